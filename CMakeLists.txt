@@ -1,0 +1,113 @@
+cmake_minimum_required(VERSION 3.18)
+project(sonde VERSION 0.1.0 DESCRIPTION "A sampling profiler for Linux" LANGUAGES C)
+
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}" is_top_level)
+option(SONDE_TESTS "Build the tests and benchmarks" ${is_top_level})
+option(SONDE_WERROR "Treat warnings as errors" OFF)
+set(SONDE_SANITIZE "" CACHE STRING "Sanitizers for all but the agent, such as address,undefined")
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(FATAL_ERROR "sonde runs on Linux on x86-64 only")
+endif()
+set(cpu x86_64)
+if(is_top_level AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The build tree has the installed layout, since sonde finds its libraries relative to itself.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+include(cmake/dependencies.cmake)
+include(cmake/system_call_names.cmake)
+
+include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
+add_compile_definitions(_GNU_SOURCE SONDE_VERSION="${PROJECT_VERSION}" SONDE_MONO_ARCHITECTURE="x86-64"
+                        SONDE_LIBRARIES_FROM_BIN="../lib")
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral -Wundef -Wwrite-strings
+                    -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers -ffunction-sections
+                    $<$<BOOL:${SONDE_WERROR}>:-Werror>)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+
+# A folder's code, and the folders and libraries that it may use.
+function(sonde_part name)
+  cmake_parse_arguments(part "" "" "SOURCES;USES" ${ARGN})
+  add_library(sonde_${name} STATIC ${part_SOURCES})
+  target_link_libraries(sonde_${name} PUBLIC ${part_USES})
+  if(SONDE_SANITIZE AND NOT name MATCHES "^(agent|handler|program_kind)$")
+    target_compile_options(sonde_${name} PUBLIC -fsanitize=${SONDE_SANITIZE} -fno-sanitize-recover=all)
+    target_link_options(sonde_${name} PUBLIC -fsanitize=${SONDE_SANITIZE})
+  endif()
+endfunction()
+
+# A library that is loaded into other people's programs: bound at once, never unloaded, and exporting only its own.
+function(sonde_loadable target file)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file})
+  target_link_options(${target} PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:--exclude-libs,ALL)
+  install(TARGETS ${target} LIBRARY DESTINATION lib)
+endfunction()
+
+sonde_part(base SOURCES base/alloc.c base/error.c base/files.c base/map.c base/text.c)
+sonde_part(writer USES sonde_base PkgConfig::zlib PkgConfig::zstd
+  SOURCES writer/log.c writer/mlpd_encoder.c writer/output.c writer/sonde_encoder.c writer/sonde_format.c
+          writer/vocabulary.c)
+sonde_part(unwind USES sonde_base PkgConfig::elfutils ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY}
+  SOURCES unwind/cfi.c unwind/code.c unwind/demangle.c unwind/expression.c unwind/frame_pointer.c unwind/image.c
+          unwind/instructions_${cpu}.c unwind/space.c unwind/symbols.c unwind/walk.c)
+# All that runs in the signal handler. A test checks which symbols it leaves undefined.
+sonde_part(handler
+  SOURCES pmu/task_clock.c sampler/agent/channel_write.c sampler/agent/clocks.c sampler/agent/context_${cpu}.c
+          sampler/agent/handler.c)
+sonde_part(pmu USES sonde_base sonde_handler SOURCES pmu/probe.c)
+sonde_part(agent USES sonde_handler ${CMAKE_DL_LIBS} Threads::Threads
+  SOURCES sampler/agent/agent.c sampler/agent/modules.c sampler/agent/notices.c)
+sonde_part(program_kind SOURCES sampler/program_kind.c)
+sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_program_kind
+  SOURCES sampler/channel_read.c sampler/collector.c sampler/files.c sampler/listener.c sampler/messages.c
+          sampler/options.c sampler/stacks.c sampler/task_state.c sampler/threads.c sampler/unsampled.c
+          sampler/wait_kind.c sampler/watcher.c)
+sonde_part(report USES sonde_writer
+  SOURCES report/builder.c report/export_folded.c report/format.c report/mlpd_skip.c report/profile.c
+          report/read_mlpd.c report/read_sonde.c report/view_functions.c report/view_quality.c report/view_threads.c
+          report/view_waits.c)
+
+add_executable(sonde
+  cli/arguments.c cli/export.c cli/main.c cli/reading.c cli/record.c cli/record/collect.c cli/record/launch.c
+  cli/record/log_file.c cli/record/supervisor.c cli/report.c)
+target_link_libraries(sonde PRIVATE sonde_sampler sonde_report)
+install(TARGETS sonde RUNTIME DESTINATION bin)
+
+set(preload alternate_stacks.c exec.c link.c next.c sandbox.c signal_actions.c signal_masks.c start.c system_calls.c
+            threads.c)
+list(TRANSFORM preload PREPEND runtime-hooks/preload/)
+sonde_loadable(sonde_preload sonde-agent ${preload})
+target_link_libraries(sonde_preload PRIVATE sonde_agent sonde_program_kind)
+# Wrappers end in tail calls to stay out of stacks, whatever the build type.
+foreach(target sonde_preload sonde_agent sonde_handler)
+  target_compile_options(${target} PRIVATE -O2 -fno-stack-protector)
+endforeach()
+
+sonde_loadable(sonde_library sonde runtime-hooks/in_process.c)
+target_link_libraries(sonde_library PRIVATE sonde_sampler sonde_agent)
+
+if(mono_FOUND)
+  # Mono's functions come from the program that loads it.
+  sonde_loadable(sonde_mono mono-profiler-sonde
+    runtime-hooks/mono/early_stubs_${cpu}.c runtime-hooks/mono/hooks.c runtime-hooks/mono/module.c)
+  target_include_directories(sonde_mono SYSTEM PRIVATE ${mono_INCLUDE_DIRS})
+  target_link_libraries(sonde_mono PRIVATE sonde_base ${CMAKE_DL_LIBS} Threads::Threads)
+else()
+  message(STATUS "Mono's headers were not found, so its module is not built (Debian: libmono-2.0-dev)")
+endif()
+
+if(SONDE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

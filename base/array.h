@@ -1,0 +1,42 @@
+// Growable arrays. A zeroed one is empty. Growing moves the items.
+#pragma once
+
+#include "base/alloc.h"
+
+#define ARRAY(type) \
+	struct { \
+		type *items; \
+		size_t count, capacity; \
+	}
+
+static inline void *array_grow(void *items, size_t *capacity, size_t needed, size_t item_size)
+{
+	if (items && needed <= *capacity)
+		return items;
+	*capacity = max_u64(max_u64(needed, 8), *capacity * 2);
+	return must_realloc(items, *capacity, item_size);
+}
+
+#define array_item_size(array) sizeof(__typeof__(*(array)->items))
+
+#define array_reserve(array, needed) \
+	((array)->items = array_grow((array)->items, &(array)->capacity, needed, array_item_size(array)))
+
+#define array_push(array, ...) \
+	({ \
+		__typeof__(*(array)->items) pushed = __VA_ARGS__; \
+		array_reserve(array, (array)->count + 1); \
+		(array)->items[(array)->count++] = pushed; \
+	})
+
+// Removes an item by moving the last one into its place.
+#define array_remove(array, index) ((array)->items[index] = (array)->items[--(array)->count])
+
+#define array_sort(array, compare) \
+	((array)->count ? qsort((array)->items, (array)->count, array_item_size(array), compare) : (void)0)
+
+#define array_free(array) (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
+
+// `item` points at each item in turn. The array must not grow meanwhile.
+#define array_each(item, array) \
+	for (__auto_type item = (array)->items; item && item < (array)->items + (array)->count; item++)

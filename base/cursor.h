@@ -1,0 +1,88 @@
+// Reads untrusted bytes. A read past the end gives zeros and sets `overrun`, so a parser checks once.
+#pragma once
+
+#include <string.h>
+
+#include "base/common.h"
+
+struct cursor {
+	const uint8_t *at;
+	size_t left;
+	bool overrun;
+};
+
+static inline struct cursor cursor_over(const void *data, size_t size)
+{
+	return (struct cursor){data, size, false};
+}
+
+static inline void cursor_fail(struct cursor *cursor)
+{
+	cursor->left = 0;
+	cursor->overrun = true;
+}
+
+// The next `size` bytes as a cursor of their own.
+static inline struct cursor cursor_take(struct cursor *cursor, uint64_t size)
+{
+	if (size > cursor->left) {
+		cursor_fail(cursor);
+		return *cursor;
+	}
+	struct cursor part = cursor_over(cursor->at, size);
+	if (size)
+		cursor->at += size;
+	cursor->left -= size;
+	return part;
+}
+
+// Little-endian, at most 8 bytes wide.
+static inline uint64_t cursor_fixed(struct cursor *cursor, size_t size)
+{
+	struct cursor part = cursor_take(cursor, size);
+	uint64_t value = 0;
+	for (size_t i = 0; i < part.left; i++)
+		value |= (uint64_t)part.at[i] << (8 * i);
+	return value;
+}
+
+static inline uint8_t cursor_byte(struct cursor *cursor)
+{
+	return (uint8_t)cursor_fixed(cursor, 1);
+}
+
+static inline uint64_t cursor_leb(struct cursor *cursor, bool is_signed)
+{
+	uint64_t value = 0;
+	for (unsigned shift = 0; shift < 64 && cursor->left; shift += 7) {
+		uint8_t byte = *cursor->at++;
+		cursor->left--;
+		value |= (uint64_t)(byte & 0x7f) << shift;
+		if (!(byte & 0x80))
+			return is_signed && (byte & 0x40) && shift < 57 ? value | (UINT64_MAX << (shift + 7)) : value;
+	}
+	cursor_fail(cursor);
+	return 0;
+}
+
+static inline uint64_t cursor_uleb(struct cursor *cursor)
+{
+	return cursor_leb(cursor, false);
+}
+
+// The two's complement, for wrapping arithmetic.
+static inline uint64_t cursor_sleb(struct cursor *cursor)
+{
+	return cursor_leb(cursor, true);
+}
+
+// A NUL-terminated string, in place.
+static inline const char *cursor_string(struct cursor *cursor)
+{
+	const uint8_t *end = cursor->left ? memchr(cursor->at, 0, cursor->left) : NULL;
+	if (!end) {
+		cursor_fail(cursor);
+		return "";
+	}
+	return (const char *)cursor_take(cursor, (size_t)(end - cursor->at) + 1).at;
+}

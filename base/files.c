@@ -1,0 +1,36 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+bool read_small_file(char *text, size_t size, const char *path_format, ...)
+{
+	char path[PATH_MAX];
+	va_list arguments;
+	va_start(arguments, path_format);
+	vsnprintf(path, sizeof path, path_format, arguments);
+	va_end(arguments);
+	*text = 0;
+	int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+	if (descriptor < 0)
+		return false;
+	ssize_t length = read(descriptor, text, size - 1);
+	close(descriptor);
+	if (length <= 0)
+		return false;
+	text[length - (text[length - 1] == '\n')] = 0;
+	return true;
+}
+
+uint64_t process_status_number(int pid, const char *key)
+{
+	char status[4096];
+	read_small_file(status, sizeof status, "/proc/%d/status", pid);
+	const char *line = strstr(status, key);
+	return line ? strtoull(line + strlen(key), NULL, 10) : 0;
+}

@@ -1,0 +1,43 @@
+// A hash map from a pair of integers to a non-zero integer or pointer. A zeroed one is empty.
+// It is on the path of every frame, and reports failed allocations through alloc.h.
+#pragma once
+
+#include "base/common.h"
+
+struct map_entry {
+	uint64_t key, subkey;
+	uint64_t value; // 0 marks a free entry
+};
+
+struct map {
+	struct map_entry *entries;
+	size_t count, capacity;
+};
+
+// Gives 0 for a missing key.
+uint64_t map_get(const struct map *map, uint64_t key, uint64_t subkey);
+void map_put(struct map *map, uint64_t key, uint64_t subkey, uint64_t value);
+void map_remove(struct map *map, uint64_t key, uint64_t subkey);
+void map_free(struct map *map);
+// For a map whose values came from malloc.
+void map_free_with_values(struct map *map);
+
+static inline void *map_get_pointer(const struct map *map, uint64_t key, uint64_t subkey)
+{
+	return (void *)(uintptr_t)map_get(map, key, subkey);
+}
+
+static inline void map_put_pointer(struct map *map, uint64_t key, uint64_t subkey, void *value)
+{
+	map_put(map, key, subkey, (uintptr_t)value);
+}
+
+// 128 bits that stand for a text, and a number that goes with it, as a key.
+struct text_key {
+	uint64_t key, subkey;
+};
+struct text_key map_key_of_text(const char *text, uint64_t number);
+
+#define map_each(entry, map) \
+	for (struct map_entry *entry = (map)->entries; entry && entry < (map)->entries + (map)->capacity; entry++) \
+		if (entry->value)

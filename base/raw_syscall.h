@@ -1,0 +1,29 @@
+// System calls that touch neither errno nor a symbol that the program or a sanitizer could intercept.
+// A failure is a negative errno.
+#pragma once
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/clock.h"
+#include "base/raw_syscall_x86_64.h"
+
+#define RAW_SYSCALL_PADDED(number, a, b, c, d, e, f, ...) \
+	raw_syscall6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define raw_syscall(...) RAW_SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+// Gives 0 on failure.
+static inline uint64_t raw_clock_read(long clock)
+{
+	struct timespec time = {0};
+	raw_syscall(SYS_clock_gettime, clock, &time);
+	return timespec_to_ns(time);
+}
+
+// Private, zeroed memory, at `fixed_address` unless that is NULL. Gives NULL on failure.
+static inline void *raw_map(void *fixed_address, size_t size, int protection)
+{
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (fixed_address ? MAP_FIXED : 0);
+	long address = raw_syscall(SYS_mmap, fixed_address, size, protection, flags, -1, 0);
+	return address < 0 ? NULL : (void *)address;
+}

@@ -1,0 +1,10 @@
+// Each takes the arguments from its own name on, and returns the exit status.
+#pragma once
+
+#define DEFAULT_LOG "profile.sonde"
+
+enum { EXIT_ERROR = 2 };
+
+int command_record(int count, char **arguments);
+int command_report(int count, char **arguments);
+int command_export(int count, char **arguments);

@@ -1,0 +1,60 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+static const struct {
+	const char *name, *summary;
+	int (*run)(int count, char **arguments);
+} commands[] = {
+    {"record", "run a command and write its profile to " DEFAULT_LOG, command_record},
+    {"report", "show where the time went", command_report},
+    {"export", "write a profile in another tool's format", command_export},
+};
+
+static void print_usage(FILE *out)
+{
+	fputs("sonde, a sampling profiler\n\n"
+	      "  sonde record -- COMMAND && sonde report          find CPU hotspots\n"
+	      "  sonde record --wall -- COMMAND && sonde report   find where it waits\n\n"
+	      "Commands:\n",
+	      out);
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
+	fputs("\n'sonde COMMAND --help' lists its options.\n", out);
+}
+
+int main(int count, char **arguments)
+{
+	if (count < 2) {
+		print_usage(stderr);
+		return EXIT_ERROR;
+	}
+	const char *name = arguments[1];
+	bool wants_help = strcmp(name, "help") == 0 || strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0;
+	for (size_t i = 0; i < COUNT_OF(commands); i++) {
+		if (strcmp(name, commands[i].name) == 0)
+			return commands[i].run(count - 1, arguments + 1);
+		if (wants_help && count > 2 && strcmp(arguments[2], commands[i].name) == 0)
+			return commands[i].run(2, (char *[]){arguments[2], (char *)"--help", NULL});
+	}
+	if (wants_help) {
+		print_usage(stdout);
+		return 0;
+	}
+	if (strcmp(name, "--version") == 0) {
+		puts("sonde " SONDE_VERSION);
+		return 0;
+	}
+	for (size_t i = 0; i < COUNT_OF(commands); i++) {
+		if (text_distance(name, commands[i].name) <= 2) {
+			say("unknown command '%s'; did you mean 'sonde %s'?", name, commands[i].name);
+			return EXIT_ERROR;
+		}
+	}
+	say("unknown command '%s'; to profile a program use 'sonde record -- COMMAND', or see 'sonde --help'",
+	    name);
+	return EXIT_ERROR;
+}

@@ -1,0 +1,61 @@
+// `sonde record` is three processes: a supervisor, its child the collector, and its child the program.
+//
+// The collector must be the program's ancestor to be allowed to look into it. The supervisor stands in for the
+// program towards the shell, and is still there to return its exit status and tell the user if the collector
+// dies.
+#pragma once
+
+#include <limits.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "sampler/options.h"
+
+enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+
+// In memory that the supervisor and the collector share.
+struct progress {
+	_Atomic int program; // its pid, once it runs
+	_Atomic bool has_ended;
+	_Atomic int status;        // as wait gives it
+	_Atomic bool is_impatient; // the user has asked not to wait for daemons after all
+	_Atomic uint64_t heartbeat;
+	_Atomic uint64_t signalled[NSIG]; // when the collector last got each, which means that the whole group did
+};
+
+struct recording {
+	struct options options;
+	const char *log_name;
+	char **command;
+	uint64_t duration; // 0 for no limit
+	bool waits_for_all;
+
+	char program[PATH_MAX];
+	char *agent;
+	struct progress *progress;
+	int supervisor;
+	// What the program inherits, and sonde has had to change for itself.
+	sigset_t inherited_mask, inherited_ignored;
+};
+
+// supervisor.c. Returns the exit status.
+int supervise(struct recording *recording);
+// Closes what was inherited, except stderr, so that the other end of a pipe sees the program close it.
+void release_inherited_descriptors(void);
+
+// collect.c. Returns the collector's exit status, which is 0 if the program ran.
+int collect(struct recording *recording);
+
+// launch.c. The first two fail with an exit status, having told the user why.
+int launch_prepare(struct recording *recording);
+int launch(const struct recording *recording, const char *link_variable, int *pid);
+
+// log_file.c. A new log takes the old one's place only once the program runs.
+struct log_file {
+	struct output *output;
+	char *path, *temporary; // both NULL if the output is not a regular file
+};
+
+bool log_file_create(struct log_file *file, const char *name);
+void log_file_commit(struct log_file *file);
+void log_file_abandon(struct log_file *file);

@@ -1,0 +1,211 @@
+// The process that the user started. It passes signals on, and ends as the program did.
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "base/text.h"
+#include "cli/record/recording.h"
+
+// A signal to a group reaches its members within this.
+#define GROUP_DELAY (5 * MILLISECOND)
+#define GROUP_MEMORY (100 * MILLISECOND)
+#define STALL (2 * SECOND)
+#define PATIENCE (10 * SECOND)
+
+struct supervisor {
+	const struct recording *recording;
+	struct progress *progress;
+	int collector; // 0 once it has ended
+	int collector_status;
+	bool has_told_of_stall;
+};
+
+void release_inherited_descriptors(void)
+{
+	DIR *open_ones = opendir("/proc/self/fd");
+	int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+	uint64_t number;
+	// All that sonde opened itself close on exec.
+	for (const struct dirent *entry; open_ones && (entry = readdir(open_ones));)
+		if (text_to_number(entry->d_name, &number) && number > STDERR_FILENO &&
+		    fcntl((int)number, F_GETFD) == 0)
+			close((int)number);
+	if (open_ones)
+		closedir(open_ones);
+	if (nothing < 0)
+		return;
+	dup2(nothing, STDIN_FILENO);
+	dup2(nothing, STDOUT_FILENO);
+	close(nothing);
+}
+
+// Otherwise one of sonde's own files would take the number, and its messages with it. The program finds it
+// closed.
+static void fill_closed_standard_descriptors(void)
+{
+	int descriptor;
+	while ((descriptor = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && descriptor <= STDERR_FILENO)
+		;
+	if (descriptor >= 0)
+		close(descriptor);
+}
+
+static bool is_pending_for(int pid, int signal)
+{
+	char status[4096];
+	read_small_file(status, sizeof status, "/proc/%d/status", pid);
+	const char *line = strstr(status, "ShdPnd:");
+	return line && (strtoull(line + strlen("ShdPnd:"), NULL, 16) >> (signal - 1) & 1);
+}
+
+// One sent to the whole group, as by Ctrl-C, must not reach the program twice.
+static bool program_got_it_too(const struct supervisor *supervisor, const siginfo_t *info)
+{
+	if (getpgid(supervisor->progress->program) != getpgrp())
+		return false;
+	if (!supervisor->collector || info->si_signo == SIGTTOU)
+		return info->si_code == SI_KERNEL;
+	uint64_t since = clock_now() - GROUP_MEMORY;
+	bool is_pending = is_pending_for(supervisor->collector, info->si_signo);
+	nanosleep(&(struct timespec){.tv_nsec = GROUP_DELAY}, NULL);
+	return is_pending || is_pending_for(supervisor->collector, info->si_signo) ||
+	       supervisor->progress->signalled[info->si_signo] > since;
+}
+
+static void pass_on(struct supervisor *supervisor, const siginfo_t *info)
+{
+	struct progress *progress = supervisor->progress;
+	int signal = info->si_signo;
+	bool is_from_within =
+	    info->si_code <= 0 &&
+	    (info->si_pid == getpid() || (supervisor->collector && info->si_pid == supervisor->collector));
+	if (is_from_within)
+		return;
+	if (progress->has_ended)
+		progress->is_impatient |=
+		    signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+	else if (program_got_it_too(supervisor, info))
+		return;
+	else if (info->si_code == SI_QUEUE)
+		sigqueue(progress->program, signal, info->si_value);
+	else
+		kill(progress->program, signal);
+}
+
+static void reap(struct supervisor *supervisor)
+{
+	struct progress *progress = supervisor->progress;
+	int pid, status;
+	// Without the collector, this process is the program's parent, and has to stop with it by itself.
+	while ((pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0) {
+		if (WIFSTOPPED(status)) {
+			if (pid == progress->program)
+				raise(SIGSTOP);
+		} else if (pid == supervisor->collector) {
+			supervisor->collector = 0;
+			supervisor->collector_status = status;
+			if (progress->program && status)
+				say("the collector died (%s); the program is not affected, and '%s' has what was written until "
+				    "now",
+				    WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "out of memory",
+				    supervisor->recording->log_name);
+		} else if (pid == progress->program) {
+			progress->status = status;
+			progress->has_ended = true;
+		}
+	}
+}
+
+static bool program_is_over(const struct progress *progress)
+{
+	char status[128];
+	read_small_file(status, sizeof status, "/proc/%d/stat", progress->program);
+	return progress->has_ended ||
+	       (strstr(status, ") Z ") && process_status_number(progress->program, "Threads:") == 1);
+}
+
+// The program must not wait for a collector that is stopped, or stuck on its output.
+static void check_collector(struct supervisor *supervisor, uint64_t awake_since)
+{
+	uint64_t silence = excess(clock_now(), max_u64(supervisor->progress->heartbeat, awake_since));
+	if (!supervisor->collector || !supervisor->progress->program || silence < STALL)
+		return;
+	if (!supervisor->has_told_of_stall)
+		say("the collector has stalled; the program is not affected, but samples may be dropped");
+	supervisor->has_told_of_stall = true;
+	if (program_is_over(supervisor->progress))
+		kill(supervisor->collector,
+		     silence < PATIENCE && !supervisor->progress->is_impatient ? SIGCONT : SIGKILL);
+}
+
+static int wait_for_end(struct supervisor *supervisor)
+{
+	struct progress *progress = supervisor->progress;
+	uint64_t awake_since = clock_now();
+	while (supervisor->collector || (progress->program && !progress->has_ended)) {
+		sigset_t wanted;
+		siginfo_t info;
+		// Other signals stay pending until there is a program to pass them to.
+		(progress->program ? sigfillset : sigemptyset)(&wanted);
+		sigaddset(&wanted, SIGCHLD);
+		int signal = sigtimedwait(
+		    &wanted, &info,
+		    &(struct timespec){.tv_nsec = progress->program ? 500 * MILLISECOND : 2 * MILLISECOND});
+		if (signal == SIGCONT || (signal < 0 && errno == EINTR))
+			awake_since = clock_now();
+		if (signal == SIGCHLD)
+			reap(supervisor);
+		else if (signal > 0)
+			pass_on(supervisor, &info);
+		check_collector(supervisor, awake_since);
+	}
+	if (progress->program)
+		return WIFSIGNALED(progress->status) ? 128 + WTERMSIG(progress->status) : WEXITSTATUS(progress->status);
+	if (WIFEXITED(supervisor->collector_status))
+		return WEXITSTATUS(supervisor->collector_status);
+	say("the collector died before the program ran (%s); check the sandbox's policy",
+	    strsignal(WTERMSIG(supervisor->collector_status)));
+	return EXIT_OWN_FAILURE;
+}
+
+static void take_signals(struct recording *recording)
+{
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &recording->inherited_mask);
+	sigemptyset(&recording->inherited_ignored);
+	for (int number = 1; number < NSIG; number++) {
+		struct sigaction action;
+		if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
+			sigaddset(&recording->inherited_ignored, number);
+	}
+	signal(SIGCHLD, SIG_DFL);
+}
+
+int supervise(struct recording *recording)
+{
+	fill_closed_standard_descriptors();
+	take_signals(recording);
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	recording->supervisor = getpid();
+	recording->progress =
+	    mmap(NULL, sizeof *recording->progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	int collector = recording->progress == MAP_FAILED ? -1 : fork();
+	if (collector < 0) {
+		say("cannot start a process: %s; check ulimit -u and ulimit -v", strerror(errno));
+		return EXIT_OWN_FAILURE;
+	}
+	if (collector == 0)
+		_exit(collect(recording));
+	release_inherited_descriptors();
+	return wait_for_end(
+	    &(struct supervisor){.recording = recording, .progress = recording->progress, .collector = collector});
+}

@@ -1,0 +1,109 @@
+#include "pmu/probe.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/files.h"
+
+static const struct {
+	const char *name, *description;
+} clocks[CLOCK_SOURCE_COUNT] = {
+    [CLOCK_PERF_ALL] = {"perf", "perf_event clock"},
+    [CLOCK_PERF_USER] = {"perf-user", "perf_event clock for user time, CPU timers for kernel time"},
+    [CLOCK_PERF_USER_SIGIO] = {"perf-sigio",
+                               "perf_event clock by F_SETSIG for user time, CPU timers for kernel time"},
+    [CLOCK_TIMERS] = {"timers", "CPU timers"},
+};
+
+// Before 6.1, sigtrap interrupts system calls, and at first it killed a thread that had SIGTRAP blocked.
+// Trying that out would be fatal, so this one feature goes by the version.
+static bool sigtrap_is_harmless(void)
+{
+	struct utsname system;
+	char *rest;
+	if (uname(&system))
+		return false;
+	unsigned long major = strtoul(system.release, &rest, 10);
+	return major > 6 || (major == 6 && *rest && strtoul(rest + 1, NULL, 10) >= 1);
+}
+
+// Returns 0 or an errno.
+static int try_clock(enum clock_source source)
+{
+	int event = task_clock_open(source, gettid(), SECOND, SIGPROF, 0);
+	if (event < 0)
+		return -event;
+	close(event);
+	return 0;
+}
+
+// A seccomp filter may answer by killing the caller, so a child asks first.
+static bool perf_event_is_fatal(void)
+{
+	if (prctl(PR_GET_SECCOMP) <= 0)
+		return false;
+	// No exit signal, so that the program's SIGCHLD handling never sees this child.
+	pid_t child = (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
+	if (child == 0) {
+		prctl(PR_SET_DUMPABLE, 0);
+		signal(SIGSYS, SIG_DFL);
+		try_clock(CLOCK_PERF_USER_SIGIO);
+		_exit(0);
+	}
+	int status = 1;
+	while (child > 0 && waitpid(child, &status, __WALL) < 0 && errno == EINTR)
+		;
+	return status != 0;
+}
+
+static enum clock_source best_permitted_by_user(void)
+{
+	const char *name = getenv("SONDE_CLOCK");
+	if (!name || !*name)
+		return CLOCK_PERF_ALL;
+	for (int source = 0; source < CLOCK_SOURCE_COUNT; source++)
+		if (strcmp(name, clocks[source].name) == 0)
+			return source;
+	say("ignoring SONDE_CLOCK=%s; use perf, perf-user, perf-sigio or timers", name);
+	return CLOCK_PERF_ALL;
+}
+
+static void explain_refusal(int refusal, char *why, size_t size)
+{
+	char level[16];
+	if (refusal == EACCES && read_small_file(level, sizeof level, "/proc/sys/kernel/perf_event_paranoid"))
+		snprintf(why, size, "perf_event_paranoid is %s", level);
+	else
+		snprintf(why, size, "perf_event_open: %s", strerror(refusal));
+}
+
+struct clock_choice probe_clock(enum clock_source best)
+{
+	struct clock_choice choice = {.source = (enum clock_source)max_u64(best, best_permitted_by_user())};
+	char why[96] = "as SONDE_CLOCK asks";
+	if (clock_uses_sigtrap(choice.source) && !sigtrap_is_harmless()) {
+		choice.source = CLOCK_PERF_USER_SIGIO;
+		snprintf(why, sizeof why, "the kernel is older than 6.1");
+	}
+	if (choice.source != CLOCK_TIMERS && perf_event_is_fatal()) {
+		choice.source = CLOCK_TIMERS;
+		snprintf(why, sizeof why, "a seccomp filter forbids perf_event_open");
+	}
+	for (int refusal; choice.source != CLOCK_TIMERS && (refusal = try_clock(choice.source)); choice.source++)
+		explain_refusal(refusal, why, sizeof why);
+	if (choice.source == best)
+		snprintf(choice.description, sizeof choice.description, "%s", clocks[choice.source].description);
+	else
+		snprintf(choice.description, sizeof choice.description, "%s (%s)", clocks[choice.source].description,
+		         why);
+	return choice;
+}

@@ -1,0 +1,12 @@
+// Finds the best clock that this machine allows this user.
+#pragma once
+
+#include "pmu/task_clock.h"
+
+struct clock_choice {
+	enum clock_source source;
+	char description[200]; // what it is, and why nothing better
+};
+
+// Starts from `best`, or from a lesser one that SONDE_CLOCK in the environment names.
+struct clock_choice probe_clock(enum clock_source best);

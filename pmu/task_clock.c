@@ -1,0 +1,35 @@
+// Runs in the signal handler.
+#include "pmu/task_clock.h"
+
+#include <fcntl.h>
+#include <linux/perf_event.h>
+
+#include "base/raw_syscall.h"
+
+int task_clock_open(enum clock_source source, int tid, uint64_t period, int signal, uint64_t cookie)
+{
+	bool sigtrap = clock_uses_sigtrap(source);
+	struct perf_event_attr attributes = {
+	    .type = PERF_TYPE_SOFTWARE,
+	    .size = sizeof attributes,
+	    .config = PERF_COUNT_SW_TASK_CLOCK,
+	    .sample_period = period,
+	    .disabled = 1,
+	    .exclude_kernel = source != CLOCK_PERF_ALL,
+	    .exclude_hv = 1,
+	    .remove_on_exec = sigtrap,
+	    .sigtrap = sigtrap,
+	    .sig_data = sigtrap ? cookie : 0,
+	};
+	int event = (int)raw_syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	if (event < 0 || sigtrap)
+		return event;
+	struct f_owner_ex owner = {F_OWNER_TID, tid};
+	long failure = raw_syscall(SYS_fcntl, event, F_SETOWN_EX, &owner);
+	failure = failure ? failure : raw_syscall(SYS_fcntl, event, F_SETSIG, signal);
+	failure = failure ? failure : raw_syscall(SYS_fcntl, event, F_SETFL, O_ASYNC);
+	if (!failure)
+		return event;
+	raw_syscall(SYS_close, event);
+	return (int)failure;
+}

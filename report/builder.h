@@ -1,0 +1,54 @@
+// Collects what a reader finds, in any order and under the log's own ids, and then makes a profile of it.
+// Whatever is used but never defined shows as [damaged].
+#pragma once
+
+#include "base/map.h"
+#include "report/profile.h"
+
+struct raw_function {
+	char *name; // NULL until defined
+	uint32_t module;
+	enum function_kind kind;
+	uint32_t resolved;
+};
+
+struct raw_frame {
+	uint32_t function, module;
+	uint64_t address;
+	bool may_repeat_caller; // it is left out if it turns out to be in its caller's function
+	uint32_t resolved;
+};
+
+struct raw_stack {
+	uint32_t caller, frame; // frame is 0 until defined
+	uint32_t resolved;
+};
+
+// Each table is indexed from 1. Index 0 means none.
+struct builder {
+	struct profile *profile;
+	ARRAY(struct raw_function) functions;
+	ARRAY(struct raw_frame) frames;
+	ARRAY(struct raw_stack) stacks;
+	struct map indexes, rows;
+	uint64_t text_size;
+};
+
+void builder_init(struct builder *builder);
+// Frees the builder.
+struct profile *builder_finish(struct builder *builder);
+bool builder_is_too_large(const struct builder *builder);
+
+// The index for an id, made on first use. `variant` tells apart ids that a reader draws from several ranges.
+uint32_t builder_module(struct builder *builder, uint64_t id);
+uint32_t builder_function(struct builder *builder, uint64_t id, uint32_t variant);
+uint32_t builder_frame(struct builder *builder, uint64_t id, uint32_t variant);
+uint32_t builder_stack(struct builder *builder, uint64_t id);
+uint32_t builder_process(struct builder *builder, uint64_t id);
+uint32_t builder_thread(struct builder *builder, uint64_t id);
+
+// Replaces *slot by a printable copy.
+void builder_set_text(struct builder *builder, char **slot, const char *text);
+void builder_add_note(struct builder *builder, const char *text);
+// In `sample`, `node` is a stack's index and `wait` a function's.
+void builder_add(struct builder *builder, const struct row *sample);

@@ -1,0 +1,44 @@
+#include "report/format.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+struct short_text format_time(uint64_t ns)
+{
+	struct short_text result = {"-"};
+	if (ns >= 1000 * SECOND)
+		snprintf(result.text, sizeof result.text, "%.0f s", (double)ns / SECOND);
+	else if (ns >= SECOND - MILLISECOND / 2)
+		snprintf(result.text, sizeof result.text, "%.2f s", (double)ns / SECOND);
+	else if (ns)
+		snprintf(result.text, sizeof result.text, "%.*f ms", ns < 10 * MILLISECOND, (double)ns / MILLISECOND);
+	return result;
+}
+
+struct short_text format_count(uint64_t count)
+{
+	struct short_text result = {""};
+	char digits[24], *out = result.text;
+	int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+	for (int i = 0; i < length; i++) {
+		if (i && (length - i) % 3 == 0)
+			*out++ = ',';
+		*out++ = digits[i];
+	}
+	return result;
+}
+
+struct short_text format_share(uint64_t part, uint64_t whole)
+{
+	struct short_text result;
+	double percent = whole ? 100.0 * (double)part / (double)whole : 0;
+	snprintf(result.text, sizeof result.text, "%.1f%%", part < whole && percent > 99.9 ? 99.9 : percent);
+	return result;
+}
+
+void print_rows_left_out(FILE *out, size_t count, const char *noun)
+{
+	if (count)
+		fprintf(out, "  ... and %s more %s%s; --all shows them\n", format_count(count).text, noun,
+		        plural(count));
+}

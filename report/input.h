@@ -1,0 +1,27 @@
+// A log's bytes as a stream, gunzipped if need be, and the reader of each dialect.
+#pragma once
+
+#include <zlib.h>
+
+#include "base/bytes.h"
+#include "base/cursor.h"
+#include "report/builder.h"
+
+struct input {
+	gzFile file;
+	bytes_t buffer;
+	size_t at;
+};
+
+// The next `size` bytes without consuming them, or as many as there are. Valid until the next call.
+struct cursor input_peek(struct input *input, size_t size);
+
+static inline void input_skip(struct input *input, size_t size)
+{
+	input->at += size;
+}
+
+// Both start at the magic number. They fail only if nothing can be read, and otherwise mark the profile's
+// losses.
+bool read_sonde(struct input *input, struct builder *builder, struct error *error);
+bool read_mlpd(struct input *input, struct builder *builder, struct error *error);

@@ -1,0 +1,129 @@
+// Opens a log and picks its reader.
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "report/input.h"
+#include "writer/mlpd_format.h"
+#include "writer/sonde_format.h"
+
+struct cursor input_peek(struct input *input, size_t size)
+{
+	enum { STEP = 256 << 10 };
+	bytes_t *buffer = &input->buffer;
+	if (buffer->count - input->at < size && input->at) {
+		memmove(buffer->items, buffer->items + input->at, buffer->count -= input->at);
+		input->at = 0;
+	}
+	// Growing in steps, so that a false size takes no more memory than the file has bytes.
+	while (buffer->count - input->at < size) {
+		array_reserve(buffer, buffer->count + STEP);
+		int got = gzread(input->file, buffer->items + buffer->count, STEP);
+		if (got <= 0)
+			break;
+		buffer->count += (size_t)got;
+	}
+	return cursor_over(buffer->items + input->at, min_u64(size, buffer->count - input->at));
+}
+
+static bool read_any(struct input *input, struct builder *builder, struct error *error)
+{
+	struct cursor start = input_peek(input, SONDE_FILE_MAGIC_SIZE);
+	if (!start.left)
+		return fail(error, "it is empty; record it again");
+	if (memcmp(start.at, SONDE_FILE_MAGIC, start.left) == 0)
+		return read_sonde(input, builder, error);
+	if (start.left == SONDE_FILE_MAGIC_SIZE && memcmp(start.at, "PERFILE2", start.left) == 0)
+		return fail(error,
+		            "it is perf's; read it with 'perf report', or record again with 'sonde record -- COMMAND'");
+	if (cursor_fixed(&start, 4) == MLPD_FILE_MAGIC)
+		return read_mlpd(input, builder, error);
+	return fail(error, "it is not a .sonde or .mlpd log; make one with 'sonde record -- COMMAND'");
+}
+
+static gzFile open_log(const char *path, struct error *error)
+{
+	struct stat status;
+	int descriptor = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+	if (descriptor < 0) {
+		fail(error, "%s; %s", strerror(errno),
+		     errno == ENOENT ? "name a log, or make one with 'sonde record -- COMMAND'"
+		                     : "check its path and permissions");
+		return NULL;
+	}
+	gzFile file =
+	    fstat(descriptor, &status) == 0 && !S_ISDIR(status.st_mode) ? gzdopen(descriptor, "rb") : NULL;
+	if (!file) {
+		close(descriptor);
+		fail(error, "it is a directory; name a log in it");
+	}
+	return file;
+}
+
+struct profile *profile_read(const char *path, struct error *error)
+{
+	struct error cause;
+	struct input input = {.file = open_log(path, &cause)};
+	struct builder builder;
+	builder_init(&builder);
+	bool is_read = input.file && read_any(&input, &builder, &cause);
+	if (is_read && builder_is_too_large(&builder))
+		is_read = fail(
+		    &cause,
+		    "its stacks and names would take over 4 GB of memory; record a shorter run, or use --max-frames");
+	if (input.file)
+		gzclose(input.file);
+	array_free(&input.buffer);
+	if (!is_read)
+		builder.profile->rows.count = 0;
+	struct profile *profile = builder_finish(&builder);
+	if (is_read)
+		return profile;
+	profile_free(profile);
+	fail(error, "cannot read '%s': %s", path, cause.text);
+	return NULL;
+}
+
+bool profile_describe_loss(const struct profile *profile, char *text, size_t size)
+{
+	char damage[96] = "";
+	const char *ending =
+	    profile->is_cut ? "the log is cut short, and was read up to its last whole chunk"
+	    : profile->is_finished
+	        ? ""
+	        : "the log has no end: it was cut short, its writer was killed, or it is still being written";
+	if (profile->damaged_chunks)
+		snprintf(damage, sizeof damage, "%" PRIu64 " damaged chunk%s of the log had to be skipped%s",
+		         profile->damaged_chunks, profile->damaged_chunks == 1 ? "" : "s", *ending ? "; " : "");
+	snprintf(text, size, "%s%s", damage, ending);
+	return *text != 0;
+}
+
+void profile_free(struct profile *profile)
+{
+	array_each (note, &profile->notes)
+		free(*note);
+	array_each (module, &profile->modules)
+		free(*module);
+	array_each (function, &profile->functions)
+		free(function->name);
+	array_each (process, &profile->processes) {
+		free(process->name);
+		free(process->not_sampled);
+	}
+	array_each (thread, &profile->threads)
+		free(thread->name);
+	array_free(&profile->notes);
+	array_free(&profile->modules);
+	array_free(&profile->functions);
+	array_free(&profile->nodes);
+	array_free(&profile->processes);
+	array_free(&profile->threads);
+	array_free(&profile->rows);
+	free(profile->command);
+	free(profile->engine);
+	free(profile);
+}

@@ -1,0 +1,79 @@
+// A log in memory. Its size grows with distinct stacks, not with samples. Every name in it is safe to print.
+#pragma once
+
+#include "base/array.h"
+#include "base/error.h"
+#include "writer/vocabulary.h"
+
+struct function {
+	char *name;
+	const char *module; // a path, or ""
+	enum function_kind kind;
+};
+
+// Node 0 is the root of all stacks, and is no function. A node comes after its caller.
+struct node {
+	uint32_t caller, function;
+};
+
+struct profile_process {
+	uint32_t pid;
+	char *name, *not_sampled;
+};
+
+struct profile_thread {
+	uint32_t process; // an index
+	uint64_t tid;
+	char *name;
+	uint64_t time[STATE_COUNT];
+	bool slept_throughout;
+};
+
+// All samples of one thread with the same stack and state.
+struct row {
+	uint32_t thread, node;
+	uint32_t wait; // the function that describes it, for a blocked thread; otherwise 0, which is no function
+	enum thread_state state;
+	uint64_t weight, records;
+};
+
+struct profile {
+	enum profile_mode mode;
+	uint64_t period, max_frames, duration;
+	char *command, *engine; // the engine is NULL in a log that sonde did not write
+	uint64_t totals[TOTAL_COUNT];
+	ARRAY(char *) notes;
+
+	bool is_finished; // its writer got to the end
+	bool is_cut;      // it ends within a chunk
+	uint64_t damaged_chunks;
+
+	ARRAY(char *) modules;
+	ARRAY(struct function) functions;
+	ARRAY(struct node) nodes;
+	ARRAY(struct profile_process) processes;
+	ARRAY(struct profile_thread) threads;
+	ARRAY(struct row) rows;
+};
+
+// Reads either dialect, with or without gzip. The path "-" is stdin.
+struct profile *profile_read(const char *path, struct error *error);
+void profile_free(struct profile *profile);
+
+// One line on what is missing from the log, or false if nothing is.
+bool profile_describe_loss(const struct profile *profile, char *text, size_t size);
+
+// Which samples a view shows.
+struct filter {
+	unsigned states; // a bit for each
+	bool leaves_out_sleepers;
+};
+
+enum { ALL_STATES = (1 << STATE_COUNT) - 1 };
+
+static inline bool filter_accepts(const struct filter *filter, const struct profile *profile,
+                                  const struct row *row)
+{
+	return (filter->states >> row->state & 1) &&
+	       !(filter->leaves_out_sleepers && profile->threads.items[row->thread].slept_throughout);
+}

@@ -1,0 +1,261 @@
+// Reads the .sonde dialect. docs/log-format.md describes it.
+#include <inttypes.h>
+#include <zstd.h>
+
+#include "report/input.h"
+#include "writer/sonde_format.h"
+
+struct open_wait {
+	struct row row; // its node is 0 if there is none
+	uint64_t since;
+};
+
+struct reader {
+	struct builder *builder;
+	struct profile *profile;
+	ARRAY(struct open_wait) open_waits; // by thread
+	uint64_t time, frame, stack;        // what the deltas in this chunk are relative to
+	ZSTD_DCtx *zstd;
+	bytes_t raw;
+};
+
+static struct open_wait *open_wait_of(struct reader *reader, uint32_t thread)
+{
+	while (reader->open_waits.count <= thread)
+		array_push(&reader->open_waits, {0});
+	return &reader->open_waits.items[thread];
+}
+
+static void read_info(struct reader *reader, struct cursor *fields)
+{
+	struct profile *profile = reader->profile;
+	profile->mode = cursor_uleb(fields) == MODE_WALL ? MODE_WALL : MODE_CPU;
+	profile->period = min_u64(max_u64(cursor_uleb(fields), 1), SECOND);
+	profile->max_frames = cursor_uleb(fields);
+	cursor_uleb(fields);
+	cursor_uleb(fields);
+	builder_set_text(reader->builder, &profile->command, cursor_string(fields));
+	builder_set_text(reader->builder, &profile->engine, cursor_string(fields));
+}
+
+static void read_process(struct reader *reader, struct cursor *fields)
+{
+	uint32_t index = builder_process(reader->builder, cursor_uleb(fields));
+	struct profile_process *process = &reader->profile->processes.items[index];
+	process->pid = (uint32_t)cursor_uleb(fields);
+	builder_set_text(reader->builder, &process->name, cursor_string(fields));
+	builder_set_text(reader->builder, &process->not_sampled, cursor_string(fields));
+}
+
+static void read_thread(struct reader *reader, struct cursor *fields)
+{
+	uint32_t index = builder_thread(reader->builder, cursor_uleb(fields));
+	struct profile_thread *thread = &reader->profile->threads.items[index];
+	thread->process = builder_process(reader->builder, cursor_uleb(fields));
+	thread->tid = cursor_uleb(fields);
+	cursor_uleb(fields);
+	builder_set_text(reader->builder, &thread->name, cursor_string(fields));
+}
+
+static void read_module(struct reader *reader, struct cursor *fields)
+{
+	uint32_t index = builder_module(reader->builder, cursor_uleb(fields));
+	if (index)
+		builder_set_text(reader->builder, &reader->profile->modules.items[index], cursor_string(fields));
+}
+
+static uint32_t function_or_none(struct builder *builder, uint64_t id)
+{
+	return id ? builder_function(builder, id, 0) : 0;
+}
+
+static void read_function(struct builder *builder, struct cursor *fields)
+{
+	uint32_t index = builder_function(builder, cursor_uleb(fields), 0);
+	struct raw_function *function = &builder->functions.items[index];
+	function->module = builder_module(builder, cursor_uleb(fields));
+	uint64_t kind = cursor_uleb(fields);
+	function->kind = kind < FUNCTION_KIND_COUNT ? (enum function_kind)kind : FUNCTION_NATIVE;
+	builder_set_text(builder, &function->name, cursor_string(fields));
+}
+
+static void read_frame(struct reader *reader, struct cursor *fields)
+{
+	struct builder *builder = reader->builder;
+	uint32_t index = builder_frame(builder, reader->frame += cursor_sleb(fields), 0);
+	struct raw_frame *frame = &builder->frames.items[index];
+	frame->module = builder_module(builder, cursor_uleb(fields));
+	frame->address = cursor_uleb(fields);
+	frame->function = function_or_none(builder, cursor_uleb(fields));
+}
+
+static void read_stack(struct reader *reader, struct cursor *fields)
+{
+	struct builder *builder = reader->builder;
+	uint64_t id = reader->stack += cursor_sleb(fields), back = cursor_uleb(fields);
+	// A caller has a lower id, which rules out cycles.
+	if (!id || back >= id) {
+		cursor_fail(fields);
+		return;
+	}
+	struct raw_stack stack = {back ? builder_stack(builder, id - back) : 0,
+	                          builder_frame(builder, cursor_uleb(fields), 0), 0};
+	uint32_t index = builder_stack(builder, id);
+	builder->stacks.items[index] = stack;
+}
+
+static void read_event(struct reader *reader, struct cursor *fields, bool is_open_wait)
+{
+	struct builder *builder = reader->builder;
+	struct row row = {.thread = builder_thread(builder, cursor_uleb(fields)), .records = 1};
+	uint64_t time = (reader->time += cursor_sleb(fields)) * MICROSECOND;
+	row.node = builder_stack(builder, cursor_uleb(fields));
+	row.weight = cursor_uleb(fields);
+	uint64_t state = cursor_uleb(fields);
+	row.wait = function_or_none(builder, cursor_uleb(fields));
+	if (fields->overrun || state >= STATE_COUNT)
+		return;
+	row.state = (enum thread_state)state;
+	struct open_wait *open = open_wait_of(reader, row.thread);
+	if (is_open_wait) {
+		*open = (struct open_wait){row, time};
+		return;
+	}
+	// The second test is for when the end of the wait was in a damaged chunk.
+	if (row.state == STATE_BLOCKED || (row.state == STATE_RUNNING && time > open->since))
+		open->row.node = 0;
+	builder_add(builder, &row);
+}
+
+static void read_totals(struct profile *profile, struct cursor *fields)
+{
+	profile->duration = cursor_uleb(fields) * MICROSECOND;
+	for (int i = 0; i < TOTAL_COUNT && fields->left; i++)
+		profile->totals[i] = cursor_uleb(fields);
+}
+
+static void read_record(struct reader *reader, uint64_t type, struct cursor *fields)
+{
+	switch (type) {
+	case RECORD_INFO: read_info(reader, fields); break;
+	case RECORD_PROCESS: read_process(reader, fields); break;
+	case RECORD_THREAD: read_thread(reader, fields); break;
+	case RECORD_THREAD_END:
+		open_wait_of(reader, builder_thread(reader->builder, cursor_uleb(fields)))->row.node = 0;
+		break;
+	case RECORD_NOTE: builder_add_note(reader->builder, cursor_string(fields)); break;
+	case RECORD_MODULE: read_module(reader, fields); break;
+	case RECORD_FUNCTION: read_function(reader->builder, fields); break;
+	case RECORD_FRAME: read_frame(reader, fields); break;
+	case RECORD_STACK: read_stack(reader, fields); break;
+	case RECORD_SAMPLE: read_event(reader, fields, false); break;
+	case RECORD_OPEN_WAIT: read_event(reader, fields, true); break;
+	case RECORD_TOTALS: read_totals(reader->profile, fields); break;
+	case RECORD_END: reader->profile->is_finished = true; break;
+	default: break; // from a later release
+	}
+}
+
+static bool read_payload(struct reader *reader, struct cursor payload, size_t raw_size)
+{
+	array_reserve(&reader->raw, raw_size);
+	if (ZSTD_decompressDCtx(reader->zstd, reader->raw.items, raw_size, payload.at, payload.left) != raw_size)
+		return false;
+	reader->time = reader->frame = reader->stack = 0;
+	for (struct cursor records = cursor_over(reader->raw.items, raw_size); records.left;) {
+		uint64_t type = cursor_uleb(&records);
+		struct cursor fields = cursor_take(&records, cursor_uleb(&records));
+		if (records.overrun)
+			return false;
+		read_record(reader, type, &fields);
+		if (fields.overrun)
+			return false;
+	}
+	return true;
+}
+
+struct chunk_header {
+	uint64_t number, size, raw_size, checksum;
+};
+
+static bool parse_header(struct cursor bytes, struct chunk_header *header)
+{
+	const uint8_t *start = bytes.at;
+	if (memcmp(cursor_take(&bytes, SONDE_CHUNK_MAGIC_SIZE).at, SONDE_CHUNK_MAGIC, SONDE_CHUNK_MAGIC_SIZE) != 0)
+		return false;
+	header->number = cursor_fixed(&bytes, 4);
+	header->size = cursor_fixed(&bytes, 4);
+	header->raw_size = cursor_fixed(&bytes, 4);
+	header->checksum = cursor_fixed(&bytes, 4);
+	return cursor_fixed(&bytes, 4) == sonde_checksum(start, SONDE_CHUNK_CHECKED_HEADER_SIZE) &&
+	       header->size <= SONDE_LARGEST_CHUNK && header->raw_size <= SONDE_LARGEST_CHUNK;
+}
+
+static void read_chunks(struct reader *reader, struct input *input)
+{
+	struct profile *profile = reader->profile;
+	uint64_t expected = 0;
+	bool is_lost = false; // bytes were skipped since the last good header
+	struct cursor bytes;
+	while ((bytes = input_peek(input, SONDE_CHUNK_HEADER_SIZE)).left == SONDE_CHUNK_HEADER_SIZE &&
+	       !builder_is_too_large(reader->builder)) {
+		struct chunk_header header;
+		if (!parse_header(bytes, &header)) {
+			is_lost = true;
+			input_skip(input, 1);
+			continue;
+		}
+		// Another log follows, whose ids would mix with this one's.
+		if (header.number < expected) {
+			builder_add_note(reader->builder, "the file goes on with another log, which was not read");
+			return;
+		}
+		profile->damaged_chunks += max_u64(header.number - expected, is_lost);
+		expected = header.number + 1;
+		is_lost = false;
+		input_skip(input, SONDE_CHUNK_HEADER_SIZE);
+		bytes = input_peek(input, header.size);
+		if (bytes.left < header.size) {
+			profile->is_cut = true;
+			return;
+		}
+		if (sonde_checksum(bytes.at, bytes.left) == header.checksum) {
+			profile->damaged_chunks += !read_payload(reader, bytes, header.raw_size);
+			input_skip(input, header.size);
+		} else {
+			// Bytes may be missing from it, so the next header could be anywhere. The gap in numbers will count
+			// it.
+			expected--;
+			is_lost = true;
+		}
+	}
+	profile->damaged_chunks += is_lost;
+	profile->is_cut = bytes.left && !is_lost;
+}
+
+bool read_sonde(struct input *input, struct builder *builder, struct error *error)
+{
+	struct cursor header = input_peek(input, SONDE_FILE_HEADER_SIZE);
+	cursor_take(&header, SONDE_FILE_MAGIC_SIZE);
+	uint64_t version = cursor_fixed(&header, 4);
+	builder_set_text(builder, &builder->profile->engine, "unknown");
+	if (header.overrun)
+		return builder->profile->is_cut = true;
+	if (!version || version > SONDE_FORMAT_VERSION)
+		return fail(error,
+		            "it has format version %" PRIu64 ", and this sonde reads up to %d; use a newer sonde",
+		            version, SONDE_FORMAT_VERSION);
+	input_skip(input, SONDE_FILE_HEADER_SIZE);
+
+	struct reader reader = {.builder = builder, .profile = builder->profile, .zstd = ZSTD_createDCtx()};
+	read_chunks(&reader, input);
+	array_each (open, &reader.open_waits) {
+		open->row.weight = excess(builder->profile->duration, open->since);
+		if (open->row.node)
+			builder_add(builder, &open->row);
+	}
+	array_free(&reader.open_waits);
+	array_free(&reader.raw);
+	ZSTD_freeDCtx(reader.zstd);
+	return true;
+}

@@ -1,0 +1,128 @@
+#include <string.h>
+
+#include "base/text.h"
+#include "report/format.h"
+#include "report/views.h"
+
+struct times {
+	uint64_t by_state[STATE_COUNT], all;
+};
+
+struct line {
+	const struct function *function;
+	uint64_t self;
+	struct times total;
+};
+
+typedef ARRAY(struct line) lines_t;
+
+static void add_times(struct times *to, const struct times *from)
+{
+	for (int i = 0; i < STATE_COUNT; i++)
+		to->by_state[i] += from->by_state[i];
+	to->all += from->all;
+}
+
+// A recursive function counts once for each sample: at its outermost call.
+static void add_totals(const struct profile *profile, const struct times *of_node, struct line *lines)
+{
+	struct links {
+		uint32_t first_callee, next_sibling;
+	} *links = must_calloc(profile->nodes.count, sizeof *links);
+	uint32_t *open_calls = must_calloc(profile->functions.count, sizeof *open_calls);
+	const struct node *nodes = profile->nodes.items;
+	for (uint32_t node = 1; node < profile->nodes.count; node++) {
+		links[node].next_sibling = links[nodes[node].caller].first_callee;
+		links[nodes[node].caller].first_callee = node;
+	}
+	for (uint32_t node = links[0].first_callee; node;) {
+		if (!open_calls[nodes[node].function]++)
+			add_times(&lines[nodes[node].function].total, &of_node[node]);
+		uint32_t next = links[node].first_callee;
+		for (; !next && node; node = nodes[node].caller) {
+			open_calls[nodes[node].function]--;
+			next = links[node].next_sibling;
+		}
+		node = next;
+	}
+	free(open_calls);
+	free(links);
+}
+
+// Returns the time of all that the filter accepts.
+static uint64_t make_lines(const struct view *view, lines_t *lines)
+{
+	const struct profile *profile = view->profile;
+	struct times *of_node = must_calloc(profile->nodes.count, sizeof *of_node);
+	array_each (function, &profile->functions)
+		array_push(lines, {.function = function});
+	array_each (row, &profile->rows) {
+		if (!filter_accepts(&view->filter, profile, row))
+			continue;
+		of_node[row->node].by_state[row->state] += row->weight;
+		of_node[row->node].all += row->weight;
+		lines->items[profile->nodes.items[row->node].function].self += row->weight;
+	}
+	for (size_t node = profile->nodes.count - 1; node > 0; node--)
+		add_times(&of_node[profile->nodes.items[node].caller], &of_node[node]);
+	add_totals(profile, of_node, lines->items);
+	uint64_t all = of_node[0].all;
+	free(of_node);
+
+	size_t kept = 0;
+	array_each (line, lines)
+		if (line->total.all)
+			lines->items[kept++] = *line;
+	lines->count = kept;
+	return all;
+}
+
+static int by_total(const void *left, const void *right)
+{
+	const struct line *a = left, *b = right;
+	int order =
+	    a->total.all != b->total.all ? compare_u64(b->total.all, a->total.all) : compare_u64(b->self, a->self);
+	// Callers were met first.
+	return order ? order : compare_u64((uintptr_t)a->function, (uintptr_t)b->function);
+}
+
+static int by_self(const void *left, const void *right)
+{
+	const struct line *a = left, *b = right;
+	return a->self != b->self ? compare_u64(b->self, a->self) : by_total(left, right);
+}
+
+static void print_line(const struct view *view, const struct line *line, uint64_t all)
+{
+	const uint64_t *by_state = line->total.by_state;
+	fprintf(view->out, "%7s %9s %7s %9s", format_share(line->self, all).text, format_time(line->self).text,
+	        format_share(line->total.all, all).text, format_time(line->total.all).text);
+	if (view->profile->mode == MODE_WALL)
+		fprintf(view->out, " %9s %9s %9s", format_time(by_state[STATE_RUNNING]).text,
+		        format_time(by_state[STATE_RUNNABLE]).text, format_time(by_state[STATE_BLOCKED]).text);
+	const char *name = line->function->name, *module = text_file_name(line->function->module);
+	bool says_module = *module && !(text_starts_with(name, module) && name[strlen(module)] == '+') &&
+	                   line->function->kind == FUNCTION_NATIVE;
+	fprintf(view->out, "  %s%s%s%s\n", name, says_module ? "  (" : "", says_module ? module : "",
+	        says_module ? ")" : "");
+}
+
+void view_functions(const struct view *view)
+{
+	lines_t lines = {0};
+	uint64_t all = make_lines(view, &lines);
+	array_sort(&lines, view->sorts_by_total ? by_total : by_self);
+	if (!lines.count) {
+		fputs("\nNo samples.\n", view->out);
+	} else {
+		fprintf(view->out, "\n%17s %17s", "Self", "Total");
+		if (view->profile->mode == MODE_WALL)
+			fprintf(view->out, " %9s %9s %9s", "On CPU", "Runnable", "Blocked");
+		fputs("  Function\n", view->out);
+	}
+	size_t shown = min_u64(lines.count, view->most_rows);
+	for (size_t i = 0; i < shown; i++)
+		print_line(view, &lines.items[i], all);
+	print_rows_left_out(view->out, lines.count - shown, "function");
+	array_free(&lines);
+}

@@ -1,0 +1,243 @@
+// libsonde.so: the agent and the collector together in the program, the collector on a thread of its own.
+#include <dirent.h>
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "base/alloc.h"
+#include "base/files.h"
+#include "base/raw_syscall.h"
+#include "base/text.h"
+#include "pmu/probe.h"
+#include "sampler/agent/agent.h"
+#include "sampler/collector.h"
+
+#define THREAD_SEARCH_INTERVAL (50 * MILLISECOND)
+enum { PATIENCE_AT_EXIT_IN_SECONDS = 30 };
+
+static struct {
+	struct options options;
+	struct collector_setup setup;
+	struct clock_choice clock;
+	char command[1024];
+	char *output_name;
+	struct channel *channel;
+	struct sigaction displaced;
+	pthread_t thread;
+	sem_t ready, stop;
+	bool has_own_descriptors;
+	_Atomic int pid; // 0 once finished
+	int failure;
+} profile;
+
+static void handle_signal(int signal, siginfo_t *info, void *context)
+{
+	if (agent_handle_signal(info, context) || profile.displaced.sa_handler == SIG_IGN)
+		return;
+	if (profile.displaced.sa_handler == SIG_DFL) {
+		sigaction(signal, &profile.displaced, NULL);
+		raise(signal);
+	} else {
+		profile.displaced.sa_sigaction(signal, info, context);
+	}
+}
+
+// Then the collector can neither use up the program's descriptors nor lose its own to the program.
+static bool take_own_descriptors(int kept)
+{
+	enum { UNSHARE = 1 << 1 };
+	if (raw_syscall(SYS_close_range, kept + 1, ~0u, UNSHARE) == 0)
+		return raw_syscall(SYS_close_range, 0, kept - 1, 0), true;
+	if (unshare(CLONE_FILES))
+		return false;
+	for (int descriptor = getdtablesize() - 1; descriptor >= 0; descriptor--)
+		if (descriptor != kept)
+			close(descriptor);
+	return true;
+}
+
+// Threads that the runtime does not announce, such as its GC workers and those of native libraries.
+static void adopt_other_threads(void)
+{
+	struct stat status;
+	// The directory has a link for each thread, this one included, and two of its own.
+	if (stat("/proc/self/task", &status) || status.st_nlink == agent_sweep_threads() + 3)
+		return;
+	DIR *tasks = opendir("/proc/self/task");
+	uint64_t tid;
+	if (!tasks)
+		return;
+	for (const struct dirent *entry; (entry = readdir(tasks));)
+		if (text_to_number(entry->d_name, &tid) && tid != (uint64_t)gettid())
+			agent_adopt_thread((int)tid);
+	closedir(tasks);
+}
+
+static void give_up_for_lack_of_memory(void)
+{
+	profile.failure = ENOMEM;
+	agent_stop();
+	sem_post(&profile.ready);
+	pthread_exit(NULL);
+}
+
+static void *collect(UNUSED void *unused)
+{
+	prctl(PR_SET_NAME, "sonde collector");
+	alloc_on_failure(give_up_for_lack_of_memory);
+	profile.has_own_descriptors = take_own_descriptors(output_descriptor(profile.setup.output));
+	struct collector *collector = collector_create(&profile.setup);
+	collector_add_process(collector, &(struct process_start){.pid = profile.pid,
+	                                                         .name = program_invocation_short_name,
+	                                                         .time = clock_now(),
+	                                                         .channel = profile.channel});
+	sem_post(&profile.ready);
+	uint64_t next_search = clock_now() + THREAD_SEARCH_INTERVAL;
+	struct timespec due;
+	do {
+		if (clock_now() >= next_search && profile.options.sample) {
+			adopt_other_threads();
+			next_search = clock_now() + THREAD_SEARCH_INTERVAL;
+		}
+		due = ns_to_timespec(collector_step(collector));
+	} while (!collector_failure(collector) && sem_clockwait(&profile.stop, CLOCK_MONOTONIC, &due));
+	profile.failure = collector_finish(collector, 0).failure;
+	return NULL;
+}
+
+static void finish(void)
+{
+	// A forked child has no collector, and nothing to finish.
+	int pid = getpid();
+	if (!atomic_compare_exchange_strong(&profile.pid, &pid, 0))
+		return;
+	sem_post(&profile.stop);
+	struct timespec deadline =
+	    ns_to_timespec(clock_read(CLOCK_REALTIME) + PATIENCE_AT_EXIT_IN_SECONDS * SECOND);
+	if (pthread_timedjoin_np(profile.thread, NULL, &deadline))
+		say("'%s' is incomplete: nothing read it for %d seconds", profile.output_name,
+		    PATIENCE_AT_EXIT_IN_SECONDS);
+	else if (profile.failure)
+		say("'%s' is incomplete: %s; what was written before that can be read", profile.output_name,
+		    strerror(profile.failure));
+	agent_stop();
+}
+
+static void report_modules(void)
+{
+	agent_report_modules(NULL);
+}
+
+static void keep_out_of_handler(int signal)
+{
+	struct sigaction action;
+	if (sigaction(signal, NULL, &action) == 0 && (action.sa_flags & SA_ONSTACK)) {
+		sigaddset(&action.sa_mask, agent_signal_for(profile.clock.source));
+		sigaction(signal, &action, NULL);
+	}
+}
+
+static void read_command(char *command, size_t size)
+{
+	read_small_file(command, size - 1, "/proc/self/cmdline");
+	for (char *end = command + strlen(command); end[1]; end += strlen(end))
+		*end = ' ';
+}
+
+static bool start_agent(void)
+{
+	// Nothing here can keep the program from taking SIGTRAP for itself, as crash reporters do.
+	profile.clock = probe_clock(profile.options.sample ? CLOCK_PERF_USER_SIGIO : CLOCK_TIMERS);
+	profile.channel = raw_map(NULL, sizeof *profile.channel, PROT_READ | PROT_WRITE);
+	struct agent_settings settings = {.clock = profile.clock.source,
+	                                  .period = profile.options.sample ? options_period(&profile.options) : 0,
+	                                  .max_frames = profile.options.max_frames,
+	                                  .max_samples = profile.options.max_samples};
+	if (!profile.channel || !agent_start(profile.channel, &settings))
+		return false;
+	madvise(profile.channel, sizeof *profile.channel, MADV_NOHUGEPAGE);
+	struct sigaction action = {.sa_sigaction = handle_signal, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+	sigfillset(&action.sa_mask);
+	sigaction(agent_signal_for(settings.clock), &action, &profile.displaced);
+	report_modules();
+	return true;
+}
+
+static bool start_collector(void)
+{
+	int descriptor = output_descriptor(profile.setup.output);
+	sem_init(&profile.ready, 0, 0);
+	sem_init(&profile.stop, 0, 0);
+	// It must take none of the program's signals, and a failed write must raise none.
+	sigset_t all, mask;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &mask);
+	int failure = pthread_create(&profile.thread, NULL, collect, NULL);
+	pthread_sigmask(SIG_SETMASK, &mask, NULL);
+	if (failure)
+		return false;
+	while (sem_wait(&profile.ready))
+		;
+	if (profile.has_own_descriptors)
+		close(descriptor);
+	return true;
+}
+
+static void warn(const char *line)
+{
+	say("%s", line);
+}
+
+EXPORT const struct notifier *sonde_private_start(const char *option_text, int *exit_status)
+{
+	static const struct notifier notifier = {
+	    .thread_began = agent_notify_thread_began,
+	    .thread_named = agent_notify_thread_named,
+	    .code_loaded = agent_notify_code_loaded,
+	    .code_unloaded = agent_notify_code_unloaded,
+	    .modules_changed = report_modules,
+	    .keep_out_of_handler = keep_out_of_handler,
+	    .note = agent_notify_note,
+	    .finish = finish,
+	};
+	struct options *options = &profile.options;
+	*options = options_parse(option_text, warn);
+	*exit_status = options->help ? 0 : 1;
+	if (options->help) {
+		fputs(options_usage, stdout);
+		return NULL;
+	}
+	struct error error;
+	profile.output_name = options_output_name(options, getpid(), clock_read(CLOCK_REALTIME));
+	struct output *output = options_open_output(profile.output_name, &error);
+	if (!output) {
+		say("Could not create log profiler output file '%s': %s; name another with output=",
+		    profile.output_name, error.text);
+		return NULL;
+	}
+	if (options->zip)
+		output_enable_gzip(output);
+	read_command(profile.command, sizeof profile.command);
+	profile.pid = getpid();
+	profile.setup =
+	    (struct collector_setup){options,
+	                             output,
+	                             log_dialect_of(options->output ? options->output : "", DIALECT_MLPD),
+	                             profile.pid,
+	                             profile.command,
+	                             profile.clock.description,
+	                             option_text,
+	                             true};
+	if (!start_agent() || !start_collector()) {
+		agent_stop();
+		say("not profiling: there is no memory or thread to spare; check ulimit -v and ulimit -u");
+		profile.pid = 0;
+	}
+	if (!options->sample)
+		agent_notify_note("sampling was not asked for; add the option `sample` or `sample-real`");
+	atexit(finish);
+	return &notifier;
+}

@@ -1,0 +1,127 @@
+#include "runtime-hooks/mono/hooks.h"
+
+#include <mono/metadata/appdomain.h>
+#include <mono/metadata/debug-helpers.h>
+#include <mono/metadata/profiler.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "base/map.h"
+
+// Exported by Mono, but missing from its headers.
+extern mono_bool mono_jit_aot_compiling(void) __attribute__((weak));
+extern int mono_use_interpreter __attribute__((weak));
+
+static const struct notifier *notifier;
+
+// Mono tells a chunk's size only when it makes it.
+static struct map chunk_sizes;
+static pthread_mutex_t chunk_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void report_early_stubs(void)
+{
+	mono_report_early_stubs(notifier);
+}
+
+static void on_thread_started(UNUSED MonoProfiler *profiler, UNUSED uintptr_t thread)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	pthread_once(&once, report_early_stubs);
+	notifier->thread_began();
+}
+
+static void on_thread_name(UNUSED MonoProfiler *profiler, uintptr_t thread, const char *name)
+{
+	notifier->thread_named(thread, name);
+}
+
+static void on_runtime_initialized(UNUSED MonoProfiler *profiler)
+{
+	notifier->keep_out_of_handler(SIGSEGV);
+	if (&mono_use_interpreter && mono_use_interpreter)
+		notifier->note("Mono ran with --interp, so stacks show the interpreter instead of the methods it ran");
+}
+
+// An AOT image is loaded with its assembly, and has no start-up code that would tell of it.
+static void on_assembly_loaded(UNUSED MonoProfiler *profiler, UNUSED MonoAssembly *assembly)
+{
+	notifier->modules_changed();
+}
+
+static void on_method_compiled(UNUSED MonoProfiler *profiler, UNUSED MonoMethod *method, MonoJitInfo *info)
+{
+	if (!info)
+		return;
+	notifier->modules_changed();
+	// For shared generics, this is the method that the code was compiled for, and `method` one use of it.
+	char *name = mono_method_full_name(mono_jit_info_get_method(info), true);
+	notifier->code_loaded(&(struct generated_code){mono_jit_info_get_code_start(info),
+	                                               (size_t)mono_jit_info_get_code_size(info), name, false, 0});
+	mono_free(name);
+}
+
+static const char *stub_kind(MonoProfilerCodeBufferType type)
+{
+	switch (type) {
+	case MONO_PROFILER_CODE_BUFFER_UNBOX_TRAMPOLINE: return "unbox";
+	case MONO_PROFILER_CODE_BUFFER_IMT_TRAMPOLINE: return "interface dispatch";
+	case MONO_PROFILER_CODE_BUFFER_GENERICS_TRAMPOLINE: return "generics";
+	case MONO_PROFILER_CODE_BUFFER_DELEGATE_INVOKE: return "delegate invoke";
+	case MONO_PROFILER_CODE_BUFFER_EXCEPTION_HANDLING: return "exception handling";
+	default: return "helper";
+	}
+}
+
+static void on_code_buffer(UNUSED MonoProfiler *profiler, const mono_byte *code, uint64_t size,
+                           MonoProfilerCodeBufferType type, const void *data)
+{
+	char name[96];
+	if (type == MONO_PROFILER_CODE_BUFFER_METHOD)
+		return;
+	bool has_name = type == MONO_PROFILER_CODE_BUFFER_SPECIFIC_TRAMPOLINE && data;
+	snprintf(name, sizeof name, "(trampoline) %s", has_name ? (const char *)data : stub_kind(type));
+	notifier->code_loaded(&(struct generated_code){code, size, name, true, 0});
+}
+
+static void on_chunk_created(UNUSED MonoProfiler *profiler, const mono_byte *chunk, uintptr_t size)
+{
+	pthread_mutex_lock(&chunk_lock);
+	map_put(&chunk_sizes, (uintptr_t)chunk, 0, size);
+	pthread_mutex_unlock(&chunk_lock);
+}
+
+static void on_chunk_destroyed(UNUSED MonoProfiler *profiler, const mono_byte *chunk)
+{
+	pthread_mutex_lock(&chunk_lock);
+	size_t size = map_get(&chunk_sizes, (uintptr_t)chunk, 0);
+	map_remove(&chunk_sizes, (uintptr_t)chunk, 0);
+	pthread_mutex_unlock(&chunk_lock);
+	notifier->code_unloaded(chunk, size);
+}
+
+static void on_shutdown(UNUSED MonoProfiler *profiler)
+{
+	notifier->finish();
+}
+
+bool mono_hooks_would_profile_aot_compiler(void)
+{
+	return mono_jit_aot_compiling && mono_jit_aot_compiling();
+}
+
+void mono_hooks_install(const struct notifier *to)
+{
+	notifier = to;
+	MonoProfilerHandle handle = mono_profiler_create(NULL);
+	mono_profiler_set_thread_started_callback(handle, on_thread_started);
+	mono_profiler_set_thread_name_callback(handle, on_thread_name);
+	mono_profiler_set_runtime_initialized_callback(handle, on_runtime_initialized);
+	mono_profiler_set_assembly_loaded_callback(handle, on_assembly_loaded);
+	mono_profiler_set_jit_done_callback(handle, on_method_compiled);
+	mono_profiler_set_jit_code_buffer_callback(handle, on_code_buffer);
+	mono_profiler_set_jit_chunk_created_callback(handle, on_chunk_created);
+	mono_profiler_set_jit_chunk_destroyed_callback(handle, on_chunk_destroyed);
+	mono_profiler_set_cleanup_callback(handle, on_shutdown);
+	notifier->thread_began();
+}

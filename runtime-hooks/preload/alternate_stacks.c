@@ -1,0 +1,124 @@
+// A signal frame alone can overflow a coroutine's stack, so samples are taken on an alternate one. A thread has
+// ours whenever the program has not given it one of its own, and the program never sees ours.
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <sys/auxv.h>
+
+#include "base/raw_syscall.h"
+#include "runtime-hooks/preload/preload.h"
+
+enum {
+	// Only what is used takes memory. The program's SA_ONSTACK handlers run here too if it has no stack of its
+	// own.
+	STACK_SIZE = 256 << 10,
+	GUARD_SIZE = 4096,
+	HANDLER_NEEDS = 1024,
+	LARGEST_KNOWN_SIGNAL_FRAME = 3632,
+	KERNEL_MINIMUM = 2048,
+	// Below this, a handler of the program's and a sample might not both fit.
+	ROOMY = 64 << 10,
+};
+
+static THREAD_LOCAL struct {
+	void *ours;
+	stack_t pretended; // what the program is told while ours is installed
+	int exit_rounds;
+} this_thread;
+
+static const stack_t no_stack = {.ss_flags = SS_DISABLE};
+static pthread_key_t exit_key;
+
+void *alternate_stack_create(void)
+{
+	char *mapping = raw_map(NULL, GUARD_SIZE + STACK_SIZE, PROT_READ | PROT_WRITE);
+	if (!mapping)
+		return NULL;
+	raw_syscall(SYS_mprotect, mapping, GUARD_SIZE, PROT_NONE);
+	return mapping + GUARD_SIZE;
+}
+
+void alternate_stack_destroy(void *stack)
+{
+	raw_syscall(SYS_munmap, (char *)stack - GUARD_SIZE, GUARD_SIZE + STACK_SIZE);
+}
+
+static stack_t installed(void)
+{
+	stack_t stack = no_stack;
+	raw_syscall(SYS_sigaltstack, NULL, &stack);
+	return stack;
+}
+
+static long install_ours(stack_t pretended)
+{
+	stack_t ours = {.ss_sp = this_thread.ours, .ss_size = STACK_SIZE};
+	long result = raw_syscall(SYS_sigaltstack, &ours, NULL);
+	if (result == 0)
+		this_thread.pretended = pretended;
+	return result;
+}
+
+static void at_thread_exit(void *value)
+{
+	// The agent stops sampling the thread in the same round, just before this.
+	if (++this_thread.exit_rounds < PTHREAD_DESTRUCTOR_ITERATIONS - 1) {
+		pthread_setspecific(exit_key, value);
+		return;
+	}
+	if (preload.is_sandboxed ||
+	    (installed().ss_sp == this_thread.ours && raw_syscall(SYS_sigaltstack, &no_stack, NULL)))
+		return;
+	alternate_stack_destroy(this_thread.ours);
+	this_thread.ours = NULL;
+}
+
+void alternate_stack_install(void *stack)
+{
+	// The first call is on the main thread, before there can be another.
+	static bool has_key;
+	has_key = has_key || pthread_key_create(&exit_key, at_thread_exit) == 0;
+	this_thread.ours = stack;
+	if (!stack)
+		return;
+	if (has_key)
+		pthread_setspecific(exit_key, stack);
+	if (installed().ss_flags & SS_DISABLE)
+		install_ours(no_stack);
+}
+
+int alternate_stack_change(const stack_t *stack, stack_t *old)
+{
+	if (!this_thread.ours || !preload_owns_process())
+		return next()->sigaltstack(stack, old);
+	stack_t before = installed();
+	if (before.ss_sp == this_thread.ours) {
+		int in_use = this_thread.pretended.ss_sp ? before.ss_flags & SS_ONSTACK : 0;
+		before = this_thread.pretended;
+		before.ss_flags |= in_use;
+	}
+	int saved_errno = errno;
+	size_t needed = max_u64(getauxval(AT_MINSIGSTKSZ), LARGEST_KNOWN_SIGNAL_FRAME) + HANDLER_NEEDS;
+	errno = saved_errno;
+	if (stack) {
+		stack_t wanted = *stack;
+		bool disables = wanted.ss_flags & SS_DISABLE;
+		if (!disables && wanted.ss_size >= needed && wanted.ss_size < ROOMY)
+			actions_protect_small_stacks();
+		if (disables || (wanted.ss_size < needed && wanted.ss_size >= KERNEL_MINIMUM)) {
+			long result = install_ours(disables ? no_stack : wanted);
+			if (result)
+				return errno = (int)-result, -1;
+		} else if (next()->sigaltstack(&wanted, NULL)) {
+			return -1;
+		}
+	}
+	if (old)
+		*old = before;
+	return 0;
+}
+
+WRAPPER(int, sigaltstack, const stack_t *stack, stack_t *old)
+{
+	return alternate_stack_change(stack, old);
+}

@@ -1,0 +1,110 @@
+// libsonde-agent.so, which `sonde record` preloads. It hosts the agent, and stands in front of those functions
+// of libc through which the program would otherwise notice the agent, or stop it from working.
+#pragma once
+
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <threads.h>
+
+#include "sampler/agent/agent.h"
+#include "sampler/link.h"
+
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+// Defines libc's `name`. The C name differs, so that fortified and variadic prototypes do not get in the way.
+#define WRAPPER(type, name, ...) \
+	EXPORT type wrapper_##name(__VA_ARGS__) __asm__(#name); \
+	type wrapper_##name(__VA_ARGS__)
+
+// The functions behind the wrappers.
+#define NEXT_FUNCTIONS(X) \
+	X(int, sigaction, int, const struct sigaction *, struct sigaction *) \
+	X(sighandler_t, signal, int, sighandler_t) \
+	X(sighandler_t, sysv_signal, int, sighandler_t) \
+	X(sighandler_t, sigset, int, sighandler_t) \
+	X(int, sigignore, int) \
+	X(int, pthread_sigmask, int, const sigset_t *, sigset_t *) \
+	X(int, sigwait, const sigset_t *, int *) \
+	X(int, sigtimedwait, const sigset_t *, siginfo_t *, const struct timespec *) \
+	X(int, sigaltstack, const stack_t *, stack_t *) \
+	X(int, pthread_create, pthread_t *, const pthread_attr_t *, void *(*)(void *), void *) \
+	X(int, thrd_create, thrd_t *, thrd_start_t, void *) \
+	X(int, mprotect, void *, size_t, int) \
+	X(int, dlclose, void *) \
+	X(int, execve, const char *, char *const *, char *const *) \
+	X(int, execvpe, const char *, char *const *, char *const *) \
+	X(int, posix_spawn, pid_t *, const char *, const posix_spawn_file_actions_t *, const posix_spawnattr_t *, \
+	  char *const *, char *const *) \
+	X(int, posix_spawnp, pid_t *, const char *, const posix_spawn_file_actions_t *, const posix_spawnattr_t *, \
+	  char *const *, char *const *) \
+	X(int, system, const char *) \
+	X(FILE *, popen, const char *, const char *) \
+	X(int, prctl, int, long, long, long, long) \
+	X(long, syscall, long, long, long, long, long, long, long)
+
+struct next_functions {
+#define AS_FIELD(type, name, ...) type (*name)(__VA_ARGS__);
+	NEXT_FUNCTIONS(AS_FIELD)
+#undef AS_FIELD
+};
+
+// Works before the agent has started, as sanitizers need.
+const struct next_functions *next(void);
+
+extern struct preload {
+	int pid;    // of the process that the agent was started in; 0 if it was not
+	int signal; // the agent's; 0 until its handler is installed
+	uint64_t link[LINK_FIELDS];
+	const char *path;  // of this library
+	bool is_sandboxed; // a seccomp filter would punish the agent's system calls, so it makes none
+} preload;
+
+// start.c
+void preload_start(void);
+// False after vfork, when the memory is the parent's, and after a clone that libc knows nothing of.
+bool preload_owns_process(void);
+
+// link.c
+bool link_read_environment(void);
+// Gives NULL, after telling the collector why if it can. `refusal` is a reason known beforehand, or NULL.
+struct channel *link_open_channel(uint64_t fork_token, const char *refusal);
+void link_send_files(const int *descriptors, size_t count);
+
+// signal_actions.c
+void actions_take_over(int signal);
+int actions_change(int signal, const struct sigaction *action, struct sigaction *old);
+// From now on, keeps samples out of handlers that run on an alternate stack.
+void actions_protect_small_stacks(void);
+// Around exec, makes the real disposition what the program believes it to be. The first says if it changed
+// anything.
+bool actions_reveal(void);
+void actions_conceal(void);
+
+// signal_masks.c
+// Makes the agent's signal deliverable on this thread, whatever mask it started with.
+void masks_take_over(void);
+// Whether the program believes the agent's signal to be blocked when the kernel has this mask.
+bool masks_block_agent_signal(const sigset_t *real);
+// The kernel's mask for a handler of the agent's signal, during which the program believes that blocked or not.
+void masks_enter_handler(sigset_t *mask, bool blocked);
+// Keeps a signal of the program's pending, by really blocking it when the handler returns.
+void masks_hold(const siginfo_t *info, ucontext_t *context);
+// Around exec and thread creation, makes the real mask what the program believes it to be.
+bool masks_reveal(void);
+// Returns 0 or an errno.
+int masks_change(int how, const sigset_t *set, sigset_t *old);
+
+// alternate_stacks.c
+// NULL on failure. Until it is installed, its memory is the caller's to use.
+void *alternate_stack_create(void);
+void alternate_stack_destroy(void *stack);
+// Gives it to the calling thread, until that exits.
+void alternate_stack_install(void *stack);
+int alternate_stack_change(const stack_t *stack, stack_t *old);
+
+// exec.c
+int exec_at(int folder, const char *path, char *const *arguments, char *const *environment, int flags);
+
+// sandbox.c. Call before the kernel is given a seccomp filter, or with NULL before strict mode.
+void sandbox_prepare_for(const void *filter);

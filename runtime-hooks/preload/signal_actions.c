@@ -1,0 +1,222 @@
+// The agent's handler stays installed whatever the program sets for that signal. What the program set is kept
+// here, and carried out for each such signal that is not a sample's.
+#include <errno.h>
+
+#include "base/raw_syscall.h"
+#include "runtime-hooks/preload/preload.h"
+
+// Writers alternate between the two, so that a handler never reads half of a change.
+static struct sigaction pretended[2];
+static _Atomic unsigned changes;
+
+// For the other signals: the handler whose mask was altered, and whether the program had the agent's signal in
+// it.
+static struct {
+	sighandler_t handler;
+	bool blocks_agent_signal;
+} altered[NSIG];
+
+static _Atomic bool has_small_stacks;
+
+static void handle_signal(int signal, siginfo_t *info, void *context);
+
+static struct sigaction pretended_action(void)
+{
+	return pretended[changes % 2];
+}
+
+static bool is_function(sighandler_t handler)
+{
+	return handler != SIG_DFL && handler != SIG_IGN;
+}
+
+void actions_conceal(void)
+{
+	struct sigaction theirs = pretended_action();
+	int restart = is_function(theirs.sa_handler) ? theirs.sa_flags & SA_RESTART : SA_RESTART;
+	struct sigaction ours = {.sa_sigaction = handle_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK | restart};
+	// libc's own signals too: cancellation must not unwind out of a half-written sample.
+	memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
+	next()->sigaction(preload.signal, &ours, NULL);
+}
+
+static void pretend(const struct sigaction *action)
+{
+	unsigned slot = changes + 1;
+	pretended[slot % 2] = *action;
+	changes = slot;
+}
+
+static void die_of(int signal, const siginfo_t *info, ucontext_t *context)
+{
+	next()->sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+	sigdelset(&context->uc_sigmask, signal);
+	raw_syscall(SYS_rt_tgsigqueueinfo, raw_syscall(SYS_getpid), raw_syscall(SYS_gettid), signal, info);
+}
+
+// Does what the kernel would have done.
+__attribute__((noinline)) static void deliver_to_program(int signal, siginfo_t *info, ucontext_t *context)
+{
+	struct sigaction action = pretended_action();
+	// If it is really blocked there, it got through by the temporary mask of a call such as sigsuspend.
+	bool is_blocked =
+	    !sigismember(&context->uc_sigmask, signal) && masks_block_agent_signal(&context->uc_sigmask);
+	bool is_from_cpu = signal == SIGTRAP && info->si_code > 0;
+	if (is_blocked && !is_from_cpu) {
+		masks_hold(info, context);
+	} else if (is_function(action.sa_handler) && !is_blocked) {
+		if (action.sa_flags & (int)SA_RESETHAND)
+			pretend(&(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = action.sa_flags});
+		sigset_t mask = action.sa_mask;
+		mask.__val[0] |= context->uc_sigmask.__val[0];
+		masks_enter_handler(&mask, !(action.sa_flags & SA_NODEFER) || sigismember(&action.sa_mask, signal));
+		if (has_small_stacks)
+			sigaddset(&mask, signal);
+		next()->pthread_sigmask(SIG_SETMASK, &mask, NULL);
+		action.sa_sigaction(signal, info, context);
+	} else if (action.sa_handler != SIG_IGN || is_from_cpu) {
+		die_of(signal, info, context);
+	}
+}
+
+static void handle_signal(int signal, siginfo_t *info, void *context)
+{
+	if (!agent_handle_signal(info, context))
+		deliver_to_program(signal, info, context);
+}
+
+void actions_take_over(int signal)
+{
+	next()->sigaction(signal, NULL, &pretended[0]);
+	preload.signal = signal;
+	actions_conceal();
+}
+
+bool actions_reveal(void)
+{
+	struct sigaction real;
+	// exec turns any handler into the default, so only "ignore" shows.
+	if (!preload.signal || pretended_action().sa_handler != SIG_IGN ||
+	    next()->sigaction(preload.signal, NULL, &real) || real.sa_sigaction != handle_signal)
+		return false;
+	return next()->sigaction(preload.signal, &(struct sigaction){.sa_handler = SIG_IGN}, NULL) == 0;
+}
+
+static int change_agent_signal(const struct sigaction *action, struct sigaction *old)
+{
+	struct sigaction before = pretended_action();
+	if (!preload_owns_process()) {
+		// A child of vfork has its own dispositions but its parent's memory, and no clocks.
+		struct sigaction real;
+		if (next()->sigaction(preload.signal, action, &real))
+			return -1;
+		before = real.sa_sigaction == handle_signal ? before : real;
+	} else if (action) {
+		pretend(action);
+		actions_conceal();
+	}
+	if (old)
+		*old = before;
+	return 0;
+}
+
+// Handlers are sampled like any other code, unless they may be on a stack with no room for that.
+static int change_other_signal(int signal, const struct sigaction *action, struct sigaction *old)
+{
+	struct sigaction adjusted;
+	__typeof__(altered[0]) before = altered[signal], after = {0};
+	if (action && is_function(action->sa_handler)) {
+		after.handler = action->sa_handler;
+		after.blocks_agent_signal = sigismember(&action->sa_mask, preload.signal);
+		adjusted = *action;
+		(has_small_stacks && (action->sa_flags & SA_ONSTACK) ? sigaddset : sigdelset)(&adjusted.sa_mask,
+		                                                                              preload.signal);
+		action = &adjusted;
+	}
+	if (next()->sigaction(signal, action, old))
+		return -1;
+	if (after.handler)
+		altered[signal] = after;
+	if (old && before.handler && old->sa_handler == before.handler)
+		(before.blocks_agent_signal ? sigaddset : sigdelset)(&old->sa_mask, preload.signal);
+	return 0;
+}
+
+int actions_change(int signal, const struct sigaction *action, struct sigaction *old)
+{
+	if (!preload.signal || signal <= 0 || signal >= NSIG)
+		return next()->sigaction(signal, action, old);
+	return signal == preload.signal ? change_agent_signal(action, old)
+	                                : change_other_signal(signal, action, old);
+}
+
+void actions_protect_small_stacks(void)
+{
+	if (atomic_exchange(&has_small_stacks, true))
+		return;
+	for (int signal = 1; signal < NSIG; signal++) {
+		struct sigaction action;
+		if (altered[signal].handler && change_other_signal(signal, NULL, &action) == 0 &&
+		    (action.sa_flags & SA_ONSTACK))
+			change_other_signal(signal, &action, NULL);
+	}
+}
+
+WRAPPER(int, sigaction, int signal, const struct sigaction *action, struct sigaction *old)
+{
+	return actions_change(signal, action, old);
+}
+
+// libc's older interfaces do not go through sigaction above.
+static sighandler_t set_handler(sighandler_t handler, int flags)
+{
+	struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, old;
+	if (flags & SA_RESTART)
+		sigaddset(&action.sa_mask, preload.signal);
+	return change_agent_signal(&action, &old) ? SIG_ERR : old.sa_handler;
+}
+
+static bool is_agent_signal(int signal)
+{
+	return signal && signal == preload.signal;
+}
+
+WRAPPER(sighandler_t, signal, int signal, sighandler_t handler)
+{
+	return is_agent_signal(signal) && handler != SIG_ERR ? set_handler(handler, SA_RESTART)
+	                                                     : next()->signal(signal, handler);
+}
+
+WRAPPER(sighandler_t, bsd_signal, int signal, sighandler_t handler)
+{
+	return wrapper_signal(signal, handler);
+}
+
+WRAPPER(sighandler_t, sysv_signal, int signal, sighandler_t handler)
+{
+	return is_agent_signal(signal) && handler != SIG_ERR
+	           ? set_handler(handler, (int)(SA_RESETHAND | SA_NODEFER))
+	           : next()->sysv_signal(signal, handler);
+}
+
+// What `signal` becomes in a program compiled as strict ISO C.
+WRAPPER(sighandler_t, __sysv_signal, int signal, sighandler_t handler)
+{
+	return wrapper_sysv_signal(signal, handler);
+}
+
+WRAPPER(int, sigignore, int signal)
+{
+	return is_agent_signal(signal) ? -(set_handler(SIG_IGN, 0) == SIG_ERR) : next()->sigignore(signal);
+}
+
+WRAPPER(sighandler_t, sigset, int signal, sighandler_t handler)
+{
+	if (!is_agent_signal(signal))
+		return next()->sigset(signal, handler);
+	sigset_t only = {0}, before = {0};
+	sigaddset(&only, signal);
+	sighandler_t old = handler == SIG_HOLD ? pretended_action().sa_handler : set_handler(handler, 0);
+	masks_change(handler == SIG_HOLD ? SIG_BLOCK : SIG_UNBLOCK, &only, &before);
+	return sigismember(&before, signal) ? SIG_HOLD : old;
+}

@@ -1,0 +1,177 @@
+// Starts the agent after exec and after fork, and follows libraries as they come and go.
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/random.h"
+#include "base/raw_syscall.h"
+#include "runtime-hooks/preload/preload.h"
+
+#define MONO_MODULE_FILE "libmono-profiler-sonde.so"
+
+struct preload preload;
+static THREAD_LOCAL uint64_t fork_token;
+
+// Not null in a program that is Mono, or links it.
+extern void mono_profiler_create(void) __attribute__((weak));
+
+bool preload_owns_process(void)
+{
+	return preload.is_sandboxed || raw_syscall(SYS_getpid) == preload.pid;
+}
+
+static bool start_agent(struct channel *channel)
+{
+	// The pid means another process in another pid namespace.
+	int collector = (int)preload.link[LINK_COLLECTOR_PID];
+	struct agent_settings settings = {.clock = (enum clock_source)preload.link[LINK_CLOCK],
+	                                  .period = preload.link[LINK_PERIOD],
+	                                  .max_frames = preload.link[LINK_MAX_FRAMES],
+	                                  .max_samples = preload.link[LINK_MAX_SAMPLES],
+	                                  .collector_pid =
+	                                      raw_syscall(SYS_kill, collector, 0) == -ESRCH ? 0 : collector};
+	if (!channel || !agent_start(channel, &settings))
+		return false;
+	if (preload.link[LINK_AVOIDS_PERF])
+		agent_avoid_perf();
+	return true;
+}
+
+static void before_fork(void)
+{
+	fork_token = 0;
+	if (!agent_is_running())
+		return;
+	uint64_t seed = raw_clock_read(CLOCK_MONOTONIC) ^ (uint64_t)raw_syscall(SYS_gettid) << 40;
+	fork_token = random_next(&seed) | 1;
+	agent_post(NOTICE_FORKING, 0, &(union notice){.fork.token = fork_token}, NULL);
+}
+
+static void in_forked_child(void)
+{
+	if (preload.is_sandboxed)
+		return;
+	preload.pid = (int)raw_syscall(SYS_getpid);
+	if (fork_token && start_agent(link_open_channel(fork_token, NULL)))
+		agent_begin_forked_thread();
+}
+
+// A debugger would stop at every sample, and strace would print them all.
+static bool is_traced(void)
+{
+	char status[512] = "";
+	long file = raw_syscall(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+	raw_syscall(SYS_read, file, status, sizeof status - 1);
+	raw_syscall(SYS_close, file);
+	return strstr(status, "TracerPid:\t") && !strstr(status, "TracerPid:\t0");
+}
+
+static void start(void)
+{
+	Dl_info self;
+	next();
+	if (!link_read_environment() || !dladdr(&preload, &self))
+		return;
+	preload.path = self.dli_fname;
+	preload.pid = (int)raw_syscall(SYS_getpid);
+	pthread_atfork(before_fork, NULL, in_forked_child);
+	if (!start_agent(link_open_channel(0, is_traced() ? "it ran under a debugger or tracer" : NULL)))
+		return;
+	actions_take_over(agent_signal_for((enum clock_source)preload.link[LINK_CLOCK]));
+	masks_take_over();
+	alternate_stack_install(alternate_stack_create());
+	agent_report_modules(link_send_files);
+	agent_begin_thread(agent_main_stack());
+}
+
+void preload_start(void)
+{
+	static bool has_started;
+	// Without an environment, libc itself has yet to start.
+	if (has_started || !environ)
+		return;
+	has_started = true;
+	int saved_errno = errno;
+	start();
+	errno = saved_errno;
+}
+
+static void report_modules(void)
+{
+	agent_report_modules(link_send_files);
+}
+
+// Every library's start-up code calls this if it exists, before its constructors. That tells of dlopen without
+// wrapping it, which would change whose RUNPATH applies, and starts the agent before any constructor has run.
+WRAPPER(void, __gmon_start__, void)
+{
+	preload_start();
+	report_modules();
+}
+
+WRAPPER(int, dlclose, void *library)
+{
+	report_modules();
+	int result = next()->dlclose(library);
+	report_modules();
+	return result;
+}
+
+// ASan otherwise refuses to start behind a preloaded library.
+WRAPPER(const char *, __asan_default_options, void)
+{
+	return "verify_asan_link_order=0";
+}
+
+static void do_nothing(void)
+{
+}
+
+// Here the wrappers see every small alternate stack for themselves.
+static void keep_out_of_handler(UNUSED int signal)
+{
+}
+
+EXPORT const struct notifier *sonde_private_join(void)
+{
+	static const struct notifier notifier = {
+	    .thread_began = agent_notify_thread_began,
+	    .thread_named = agent_notify_thread_named,
+	    .code_loaded = agent_notify_code_loaded,
+	    .code_unloaded = agent_notify_code_unloaded,
+	    .modules_changed = report_modules,
+	    .keep_out_of_handler = keep_out_of_handler,
+	    .note = agent_notify_note,
+	    .finish = do_nothing,
+	};
+	return preload.signal ? &notifier : NULL;
+}
+
+static void load_mono_module(void)
+{
+	char path[PATH_MAX];
+	const char *slash = strrchr(preload.path, '/');
+	snprintf(path, sizeof path, "%.*s" MONO_MODULE_FILE, slash ? (int)(slash + 1 - preload.path) : 0,
+	         preload.path);
+	void *module = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+	void (*init)(const char *) = module ? dlsym(module, "mono_profiler_init_sonde") : NULL;
+	if (init) {
+		init("sonde");
+	} else {
+		dlerror();
+		agent_notify_note("managed code has no names: this sonde was built without Mono's headers");
+	}
+}
+
+__attribute__((constructor)) static void construct(void)
+{
+	int saved_errno = errno;
+	preload_start();
+	if (mono_profiler_create && agent_is_running())
+		load_mono_module();
+	errno = saved_errno;
+}

@@ -1,0 +1,72 @@
+// The part of sonde that runs inside the program. It needs only libc, and never allocates from the program's
+// heap. Its host, the preloaded library or the in-process collector, supplies the channel and installs the
+// signal handler.
+#pragma once
+
+#include <signal.h>
+
+#include "pmu/task_clock.h"
+#include "sampler/channel.h"
+#include "sampler/notifier.h"
+
+struct agent_settings {
+	enum clock_source clock;
+	uint64_t period; // 0 for notices only
+	uint64_t max_frames, max_samples;
+	int collector_pid; // 0 if it cannot be told from here
+};
+
+// sigtrap can only send SIGTRAP. The other clocks take a signal that nothing on Linux uses.
+static inline int agent_signal_for(enum clock_source clock)
+{
+	return clock_uses_sigtrap(clock) ? SIGTRAP : SIGSTKFLT;
+}
+
+// Call once in each process, and again in a forked child, which starts with no agent.
+bool agent_start(struct channel *channel, const struct agent_settings *settings);
+// Whether this process has an agent and its recording still goes on.
+bool agent_is_running(void);
+// Stops every thread's clocks for good. Signals already on their way are still recognised.
+void agent_stop(void);
+// From now on, threads that need a new clock get a CPU timer.
+void agent_avoid_perf(void);
+
+// The addresses between which the calling thread's stack can be read without a fault.
+struct stack_bounds {
+	uintptr_t low, top;
+};
+
+struct stack_bounds agent_main_stack(void);
+// Starts sampling the calling thread, until it exits.
+void agent_begin_thread(struct stack_bounds stack);
+// The same for the one thread of a forked child.
+void agent_begin_forked_thread(void);
+// Part of the address space is about to be unreadable. It may be a guard page inside the calling thread's
+// stack.
+void agent_note_unreadable(uintptr_t start, size_t size);
+// Around exec, which a signal must not outlive.
+void agent_pause_thread(void);
+void agent_resume_thread(void);
+
+// For threads that never call agent_begin_thread, from a thread of the same process.
+void agent_adopt_thread(int tid);
+// Forgets adopted threads that have exited, and returns how many threads are being sampled.
+size_t agent_sweep_threads(void);
+
+// Takes a sample if the signal came from one of the agent's clocks, and says whether it did come from one.
+bool agent_handle_signal(const siginfo_t *info, const ucontext_t *context);
+
+// `tid` is 0 for the calling thread. `notice` and `text` may be NULL. Safe after vfork.
+void agent_post(enum message_type type, int tid, const union notice *notice, const char *text);
+
+// Posts the libraries that came and went since the last call. New ones are first offered as open files, if
+// asked.
+typedef void file_sender(const int *descriptors, size_t count);
+void agent_report_modules(file_sender *send_files);
+
+// The entries of a notifier that are the same for every host.
+void agent_notify_thread_began(void);
+void agent_notify_thread_named(uintptr_t pthread, const char *name);
+void agent_notify_code_loaded(const struct generated_code *code);
+void agent_notify_code_unloaded(const void *start, size_t size);
+void agent_notify_note(const char *text);

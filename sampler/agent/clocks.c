@@ -1,0 +1,241 @@
+// When to interrupt a thread, and how much time each interrupt stands for. Runs in the signal handler.
+//
+// A thread has a perf event, a CPU timer, or both: where perf may count only user time, the timer supplies the
+// kernel's. Time that neither saw is never given to a later sample. It shows as the gap between time used and
+// sampled.
+#include <linux/perf_event.h>
+
+#include "base/random.h"
+#include "base/raw_syscall.h"
+#include "sampler/agent/state.h"
+
+#define COOKIE_MARK UINT64_C(0x736f6e6400000000)
+
+enum {
+	TRAP_BY_PERF = 6,
+	PERF_SIGNAL_WAS_BLOCKED = 1,
+	// Interrupts much closer together than this leave the thread no time to run.
+	SHORTEST_PERIOD = 40 * MICROSECOND,
+	// libc blocks signals for less than this, around clone and the like.
+	LONGEST_BRIEF_BLOCK = 5 * MILLISECOND,
+	FIRST_REDRAW = 32,
+};
+
+// The kernel's clocks of a thread. The first two advance only by the ticks that land on it, so weighing a tick
+// by them is unbiased, whereas the exact clock would give it time that was spent elsewhere.
+enum cpu_clock { TICKED_TIME, TICKED_USER_TIME, EXACT_TIME };
+
+// siginfo_t as the kernel fills it for sigtrap. glibc has no names for these fields.
+struct perf_siginfo {
+	int signal, error, code, padding;
+	void *address;
+	uint64_t cookie;
+	uint32_t type, flags;
+} __attribute__((may_alias));
+
+static long clock_of(const struct thread_slot *slot, enum cpu_clock which)
+{
+	enum { PER_THREAD = 4 };
+	return ~(long)slot->tid * 8 + PER_THREAD + which;
+}
+
+static uint64_t cpu_time(const struct thread_slot *slot)
+{
+	return raw_clock_read(clock_of(slot, EXACT_TIME));
+}
+
+static uint64_t kernel_time(const struct thread_slot *slot)
+{
+	uint64_t user = raw_clock_read(clock_of(slot, TICKED_USER_TIME));
+	return excess(raw_clock_read(clock_of(slot, TICKED_TIME)), user);
+}
+
+static uint64_t cookie_of(const struct thread_slot *slot)
+{
+	return COOKIE_MARK | (uint64_t)(slot - agent->slots);
+}
+
+static void close_event(struct thread_slot *slot)
+{
+	if (slot->has_event)
+		raw_map(slot->event_page, PAGE, PROT_NONE);
+	slot->has_event = false;
+}
+
+// Mapping the new event over the old one ends that, and takes no address that the program may be counting on.
+static bool open_event(struct thread_slot *slot, uint64_t period)
+{
+	if (!slot->event_page)
+		slot->event_page = raw_map(NULL, PAGE, PROT_NONE);
+	if (!slot->event_page || agent->avoids_perf)
+		return false;
+	period = max_u64(period, SHORTEST_PERIOD);
+	int event = task_clock_open(agent->settings.clock, slot->tid, period, agent->signal, cookie_of(slot));
+	if (event < 0)
+		return false;
+	slot->has_event = true;
+	if (raw_syscall(SYS_mmap, slot->event_page, PAGE, PROT_READ, MAP_SHARED | MAP_FIXED, event, 0) < 0) {
+		close_event(slot);
+	} else {
+		slot->event_period = period;
+		slot->last_overflow = cpu_time(slot);
+		raw_syscall(SYS_ioctl, event, PERF_EVENT_IOC_ENABLE, 0);
+	}
+	raw_syscall(SYS_close, event);
+	return slot->has_event;
+}
+
+static uint64_t random_phase(struct thread_slot *slot)
+{
+	return 1 + random_below(&slot->random, agent->settings.period);
+}
+
+static bool start_timer(struct thread_slot *slot)
+{
+	if (slot->timer != NO_TIMER)
+		return true;
+	struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = agent->signal};
+	event.sigev_value.sival_ptr = (void *)cookie_of(slot);
+	event._sigev_un._tid = slot->tid;
+	if (raw_syscall(SYS_timer_create, clock_of(slot, TICKED_TIME), &event, &slot->timer))
+		return false;
+	slot->kernel_time = kernel_time(slot);
+	struct itimerspec times = {ns_to_timespec(agent->settings.period), ns_to_timespec(random_phase(slot))};
+	return raw_syscall(SYS_timer_settime, slot->timer, 0, &times) == 0;
+}
+
+enum thread_clock clocks_arm(struct thread_slot *slot)
+{
+	enum clock_source source = agent->settings.clock;
+	slot->timer = NO_TIMER;
+	slot->overflows = 0;
+	slot->next_redraw = FIRST_REDRAW;
+	// A random first period gives a brief thread its fair chance of a sample.
+	slot->in_first_period = true;
+	bool on_perf = source != CLOCK_TIMERS && open_event(slot, random_phase(slot));
+	bool on_tick = !(on_perf && source == CLOCK_PERF_ALL) && start_timer(slot);
+	slot->armed = true;
+	return on_perf ? THREAD_ON_PERF : on_tick ? THREAD_ON_TICK : THREAD_NOT_SAMPLED;
+}
+
+void clocks_disarm(struct thread_slot *slot)
+{
+	if (!atomic_exchange(&slot->armed, false))
+		return;
+	close_event(slot);
+	if (slot->timer != NO_TIMER)
+		raw_syscall(SYS_timer_delete, slot->timer);
+	slot->timer = NO_TIMER;
+}
+
+bool clocks_sent(const siginfo_t *info, struct thread_slot **slot)
+{
+	uint64_t cookie = 0;
+	if (info->si_code == SI_TIMER) {
+		cookie = (uintptr_t)info->si_value.sival_ptr;
+	} else if (info->si_signo == SIGTRAP && info->si_code == TRAP_BY_PERF) {
+		cookie = ((const struct perf_siginfo *)info)->cookie;
+	} else if (info->si_signo != SIGTRAP && info->si_code == POLL_IN &&
+	           agent->settings.clock == CLOCK_PERF_USER_SIGIO) {
+		*slot = find_slot((int)raw_syscall(SYS_gettid));
+		return true;
+	}
+	if (cookie - COOKIE_MARK >= MOST_THREADS)
+		return false;
+	*slot = &agent->slots[cookie - COOKIE_MARK];
+	return true;
+}
+
+static void restart_event(struct thread_slot *slot, uint64_t period)
+{
+	if (open_event(slot, period))
+		return;
+	// As after dropping privileges. A first period must not go on repeating, but a regular one can.
+	if (slot->in_first_period)
+		close_event(slot);
+	if (!slot->has_event)
+		start_timer(slot);
+}
+
+// A period 1.5 to 5% short of the one asked for sweeps through every phase of periodic work. The surplus
+// interrupts are dropped at random. It is drawn anew ever more rarely, since that takes a descriptor for a
+// moment.
+static void redraw_period(struct thread_slot *slot)
+{
+	uint64_t period = agent->settings.period;
+	restart_event(slot, period - period * 15 / 1000 - random_below(&slot->random, period * 35 / 1000));
+	slot->in_first_period = false;
+}
+
+static uint64_t first_overflow_span(struct thread_slot *slot, uint64_t elapsed)
+{
+	uint64_t period = agent->settings.period, late = excess(elapsed, slot->event_period);
+	if (agent->settings.clock == CLOCK_PERF_ALL) {
+		redraw_period(slot);
+		return period + late;
+	}
+	if (late < max_u64(slot->event_period * 3 / 4, 2 * SHORTEST_PERIOD)) {
+		redraw_period(slot);
+		return period;
+	}
+	// The real first overflow fell in the kernel and this is only its repeat. Wait for the one a period after
+	// it.
+	restart_event(slot, period - late % period);
+	return 0;
+}
+
+static uint64_t overflow_span(struct thread_slot *slot, enum kernel_visit visit)
+{
+	uint64_t now = cpu_time(slot), elapsed = excess(now, slot->last_overflow), period = slot->event_period;
+	// Left over from the event before, or the time was stolen by a hypervisor.
+	if (!slot->has_event || elapsed < period / 4)
+		return 0;
+	if (slot->in_first_period)
+		return first_overflow_span(slot, elapsed);
+
+	// The signal waits until the thread leaves the kernel, so one may stand for many overflows.
+	uint64_t span = elapsed > period + period / 4 ? period : elapsed;
+	if (agent->settings.clock == CLOCK_PERF_ALL && visit != VISIT_INTERRUPT) {
+		span = min_u64(elapsed, max_u64((elapsed + period / 8) / period, 1) * period);
+		slot->last_overflow += span;
+	} else {
+		slot->last_overflow = now;
+	}
+	if (++slot->overflows == slot->next_redraw) {
+		slot->next_redraw *= 2;
+		redraw_period(slot);
+	}
+	return span;
+}
+
+static uint64_t event_span(struct thread_slot *slot, const siginfo_t *info, enum kernel_visit visit)
+{
+	uint64_t span = overflow_span(slot, visit);
+	bool was_blocked =
+	    info->si_signo == SIGTRAP && (((const struct perf_siginfo *)info)->flags & PERF_SIGNAL_WAS_BLOCKED);
+	// Then this is where signals were unblocked. That is near where the time went only after a brief block.
+	if (was_blocked &&
+	    (visit != VISIT_SYSTEM_CALL || span > max_u64(LONGEST_BRIEF_BLOCK, 2 * agent->settings.period)))
+		return 0;
+	return span;
+}
+
+static uint64_t timer_span(struct thread_slot *slot, const siginfo_t *info, enum kernel_visit visit)
+{
+	uint64_t period = agent->settings.period, span = (1 + (uint64_t)info->si_overrun) * period;
+	uint64_t kernel_now = kernel_time(slot), in_kernel = excess(kernel_now, slot->kernel_time);
+	slot->kernel_time = kernel_now;
+	if (!slot->has_event)
+		// More user time than a tick or so can only have piled up while the signal was blocked.
+		return min_u64(span, in_kernel + max_u64(2 * agent->tick, period));
+	if (visit == VISIT_INTERRUPT || !in_kernel)
+		return 0;
+	return min_u64(span, max_u64(in_kernel + agent->tick / 2, period));
+}
+
+uint64_t clocks_periods(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context)
+{
+	enum kernel_visit visit = context_visit(context);
+	uint64_t span = info->si_code == SI_TIMER ? timer_span(slot, info, visit) : event_span(slot, info, visit);
+	return (span + random_below(&slot->random, agent->settings.period)) / agent->settings.period;
+}

@@ -1,0 +1,93 @@
+// Tells the collector what is not a sample: threads, generated code, and the like.
+#include <pthread.h>
+
+#include "base/raw_syscall.h"
+#include "sampler/agent/state.h"
+
+enum { LONGEST_TEXT = 16 * 1024, LARGEST_CODE = 2 << 20, PATIENCE_IN_MILLISECONDS = 100 };
+
+// Waits a little for room, but only once for a collector that has stopped reading.
+static struct message *reserve_patiently(size_t size)
+{
+	struct channel *channel = agent->channel;
+	for (int waited = 0;; waited++) {
+		struct message *message = channel_reserve(channel, size, RING_SIZE);
+		uint64_t stall = (uint64_t)ring_tail(channel->ends) + 1;
+		if (message)
+			return message;
+		if (waited == PATIENCE_IN_MILLISECONDS || agent->stalled_at == stall) {
+			agent->stalled_at = stall;
+			channel->notices_lost++;
+			return NULL;
+		}
+		raw_syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+	}
+}
+
+static void post(enum message_type type, int tid, const union notice *notice, const char *text,
+                 const void *bytes, size_t size)
+{
+	if (!agent_is_running())
+		return;
+	size_t length = text ? strnlen(text, LONGEST_TEXT) : 0;
+	// The collector cannot read past an unfinished message, so no handler may jump away from this one.
+	uint64_t all = UINT64_MAX, mask;
+	raw_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
+	struct notice_message *message =
+	    (struct notice_message *)reserve_patiently(sizeof *message + length + 1 + size);
+	if (message) {
+		message->header.type = type;
+		message->header.tid = (uint32_t)(tid ? tid : raw_syscall(SYS_gettid));
+		message->header.time = agent_now();
+		message->notice = notice ? *notice : (union notice){.module = {0}};
+		raw_copy(message->text, text, length);
+		message->text[length] = 0;
+		raw_copy(message->text + length + 1, bytes, size);
+		channel_commit(&message->header);
+	}
+	raw_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+}
+
+void agent_post(enum message_type type, int tid, const union notice *notice, const char *text)
+{
+	post(type, tid, notice, text, NULL, 0);
+}
+
+void agent_notify_thread_began(void)
+{
+	pthread_attr_t attributes;
+	void *low;
+	size_t size;
+	if (!agent_is_running())
+		return;
+	if (raw_syscall(SYS_gettid) == agent->pid) {
+		agent_begin_thread(agent_main_stack());
+	} else if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+		if (pthread_attr_getstack(&attributes, &low, &size) == 0)
+			agent_begin_thread(
+			    (struct stack_bounds){(uintptr_t)low, min_u64(raw_thread_pointer(), (uintptr_t)low + size)});
+		pthread_attr_destroy(&attributes);
+	}
+}
+
+void agent_notify_thread_named(uintptr_t pthread, const char *name)
+{
+	agent_post(NOTICE_THREAD_NAMED, 0, &(union notice){.thread.handle = pthread}, name);
+}
+
+void agent_notify_code_loaded(const struct generated_code *code)
+{
+	union notice notice = {
+	    .code = {(uintptr_t)code->start, min_u64(code->size, LARGEST_CODE), code->is_stub, code->pushed}};
+	post(NOTICE_CODE_LOADED, 0, &notice, code->name, code->start, notice.code.size);
+}
+
+void agent_notify_code_unloaded(const void *start, size_t size)
+{
+	agent_post(NOTICE_CODE_UNLOADED, 0, &(union notice){.code = {(uintptr_t)start, size, 0, 0}}, NULL);
+}
+
+void agent_notify_note(const char *text)
+{
+	agent_post(NOTICE_NOTE, 0, NULL, text);
+}

@@ -1,0 +1,73 @@
+// What the files of the agent share.
+#pragma once
+
+#include "sampler/agent/agent.h"
+
+enum { MOST_THREADS = 16384, NO_TIMER = -1, PAGE = 4096 };
+
+// Once `armed` is set, only the thread itself touches its slot.
+struct thread_slot {
+	_Atomic int tid; // 0 for a free slot
+	_Atomic bool armed;
+	_Atomic bool in_handler;
+	bool adopted;
+	struct stack_bounds stack; // zero if unknown
+	uint64_t random;
+
+	void *event_page; // keeps the perf event alive without a descriptor; the slot owns this address for good
+	bool has_event;
+	bool in_first_period;
+	uint64_t event_period;
+	uint64_t last_overflow; // in the thread's CPU time
+	uint64_t overflows, next_redraw;
+
+	int timer;
+	uint64_t kernel_time; // at the last timer signal
+};
+
+// Lives in memory that a forked child finds zeroed.
+struct agent {
+	struct channel *channel;
+	struct agent_settings settings;
+	int pid, signal;
+	uint64_t tick, largest_copy;
+	int (*read_clock)(clockid_t, struct timespec *); // the vDSO's own, or NULL
+	_Atomic bool stopped, avoids_perf;
+	_Atomic bool adopting;
+	_Atomic uint32_t beginning;  // threads that are looking for their slot
+	_Atomic uint64_t stalled_at; // one past the tail that a notice last gave up waiting on
+	_Atomic uint32_t slots_used;
+	struct thread_slot slots[MOST_THREADS];
+};
+
+extern struct agent *agent;
+
+static inline struct thread_slot *find_slot(int tid)
+{
+	for (uint32_t i = 0; i < agent->slots_used; i++)
+		if (agent->slots[i].tid == tid)
+			return &agent->slots[i];
+	return NULL;
+}
+
+uint64_t agent_now(void);
+
+// clocks.c: when to interrupt a thread, and what an interrupt stands for.
+enum thread_clock clocks_arm(struct thread_slot *slot);
+void clocks_disarm(struct thread_slot *slot);
+// Whether one of our clocks sent the signal. If so, *slot is its thread's, or NULL for a stale signal.
+bool clocks_sent(const siginfo_t *info, struct thread_slot **slot);
+// How many sampling periods this interrupt stands for, which may be none.
+uint64_t clocks_periods(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context);
+
+// context_x86_64.c
+void context_copy_registers(const ucontext_t *context, uint64_t registers[REGISTER_COUNT]);
+uintptr_t context_sp(const ucontext_t *context);
+
+// What the thread was coming back from when the signal was delivered.
+enum kernel_visit {
+	VISIT_INTERRUPT,
+	VISIT_SYSTEM_CALL,
+	VISIT_FAULT, // or, on some CPUs, an interrupt in the middle of a string instruction
+};
+enum kernel_visit context_visit(const ucontext_t *context);

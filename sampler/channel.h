@@ -1,0 +1,125 @@
+// The memory through which one process's agent talks to the collector: a ring with many writers and one reader.
+//
+// Samples and notices share the ring, so the collector sees code come and go in order with the samples that ran
+// in it. A writer reserves whole cells by moving the head, writes the message's size, fills it in, and marks it
+// ready. The reader clears the first word of each cell that it is done with. When it has caught up it moves
+// both ends back to the start, so that writers keep using the same few warm pages.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "unwind/file_identity.h"
+#include "unwind/machine.h"
+
+enum {
+	RING_SIZE = 16 << 20,
+	// Samples leave the rest to notices, which must not be dropped.
+	RING_SHARE_OF_SAMPLES = RING_SIZE / 4 * 3,
+	RING_CELL = 256,
+	MESSAGE_READY = 1,
+	THREAD_NAME_SIZE = 16,
+};
+
+struct channel {
+	// Head in the low half, tail in the high half. Both count bytes, and wrap.
+	_Atomic uint64_t ends;
+	_Atomic uint32_t samples_waiting;
+	_Atomic uint32_t closed; // the recording is over
+	_Atomic uint64_t dropped_by_limit, dropped_ring_full, notices_lost;
+	_Alignas(4096) uint8_t ring[RING_SIZE];
+};
+
+static inline uint32_t ring_head(uint64_t ends)
+{
+	return (uint32_t)ends;
+}
+
+static inline uint32_t ring_tail(uint64_t ends)
+{
+	return (uint32_t)(ends >> 32);
+}
+
+static inline uint64_t ring_ends(uint32_t head, uint32_t tail)
+{
+	return (uint64_t)tail << 32 | head;
+}
+
+enum message_type {
+	MESSAGE_PADDING,
+	MESSAGE_SAMPLE,
+	NOTICE_THREAD_BEGAN,  // text: its name
+	NOTICE_THREAD_ENDED,  // text: its name
+	NOTICE_THREAD_NAMED,  // text: the name
+	NOTICE_MODULE_LOADED, // text: its path
+	NOTICE_MODULE_UNLOADED,
+	NOTICE_CODE_LOADED, // text: its name; then its bytes
+	NOTICE_CODE_UNLOADED,
+	NOTICE_FORKING,
+	NOTICE_EXECUTING, // text: the program
+	NOTICE_EXEC_FAILED,
+	NOTICE_NOTE, // text: a sentence for the quality summary
+};
+
+struct message {
+	_Atomic uint32_t size; // a multiple of RING_CELL, plus MESSAGE_READY
+	uint32_t type;
+	uint32_t tid;
+	uint32_t notices_lost; // before this message
+	uint64_t time;
+};
+
+struct sample_message {
+	struct message header;
+	uint64_t periods;
+	uint64_t registers[REGISTER_COUNT];
+	struct {
+		uint64_t address, size;
+	} parts[2];
+	uint8_t stack[]; // one part after the other
+};
+
+enum thread_clock { THREAD_ON_PERF, THREAD_ON_TICK, THREAD_NOT_SAMPLED };
+
+union notice {
+	struct {
+		uint64_t handle, cpu_time, stack_top;
+		enum thread_clock clock;
+	} thread;
+	struct {
+		uint64_t start, end, bias, fingerprint;
+		struct file_identity file;
+	} module;
+	struct {
+		uint64_t start, size;
+		uint32_t is_stub, pushed;
+	} code;
+	struct {
+		uint64_t token;
+	} fork;
+	struct {
+		uint64_t time, cpu_time;
+		uint32_t pid, keeps_agent;
+	} exec;
+};
+
+struct notice_message {
+	struct message header;
+	union notice notice;
+	char text[];
+};
+
+// The writer's side, safe in a signal handler. Gives NULL if the ring would then hold more than `limit` bytes.
+struct message *channel_reserve(struct channel *channel, size_t size, uint32_t limit);
+void channel_commit(struct message *message);
+
+// The reader's side. The writer is not trusted: `size` is checked, and nothing else is.
+typedef void message_visitor(void *context, const struct message *message, size_t size);
+
+struct drained {
+	uint32_t bytes;      // that were waiting
+	uint32_t unfinished; // messages given up on
+};
+
+// Visits ready messages in order. If the writers are gone, it skips what they left unfinished.
+struct drained channel_drain(struct channel *channel, bool writers_are_gone, message_visitor *visit,
+                             void *context);

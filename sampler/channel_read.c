@@ -1,0 +1,46 @@
+#include "sampler/channel.h"
+
+static struct message *cell_at(struct channel *channel, uint32_t position)
+{
+	return (struct message *)(channel->ring + (size_t)(position % RING_SIZE / RING_CELL) * RING_CELL);
+}
+
+static void release_up_to(struct channel *channel, uint32_t tail)
+{
+	uint64_t ends = atomic_load(&channel->ends);
+	while (!atomic_compare_exchange_weak(&channel->ends, &ends, ring_ends(ring_head(ends), tail)))
+		;
+}
+
+struct drained channel_drain(struct channel *channel, bool writers_are_gone, message_visitor *visit,
+                             void *context)
+{
+	enum { RELEASE_STEP = 256 << 10 };
+	uint64_t ends = atomic_load(&channel->ends);
+	uint32_t head = ring_head(ends), tail = ring_tail(ends), released = tail;
+	struct drained drained = {.bytes = head - tail};
+	if (!drained.bytes || drained.bytes > RING_SIZE || (head | tail) % RING_CELL)
+		return (struct drained){0};
+	while (tail != head) {
+		struct message *message = cell_at(channel, tail);
+		uint32_t word = atomic_load_explicit(&message->size, memory_order_acquire),
+		         size = word & ~(RING_CELL - 1u);
+		bool fits = size && size <= head - tail && size <= RING_SIZE - tail % RING_SIZE;
+		if (fits && (word & MESSAGE_READY)) {
+			visit(context, message, size);
+		} else if (writers_are_gone) {
+			drained.unfinished += fits;
+			size = fits ? size : RING_CELL;
+		} else {
+			break;
+		}
+		for (uint32_t end = tail + size; tail != end; tail += RING_CELL)
+			atomic_store_explicit(&cell_at(channel, tail)->size, 0, memory_order_relaxed);
+		if (tail - released >= RELEASE_STEP)
+			release_up_to(channel, released = tail);
+	}
+	uint64_t caught_up = ring_ends(tail, released);
+	if (!atomic_compare_exchange_strong(&channel->ends, &caught_up, 0))
+		release_up_to(channel, tail);
+	return drained;
+}

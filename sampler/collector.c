@@ -1,0 +1,244 @@
+// The collector's processes, and its round of draining, naming, watching and flushing.
+#include <errno.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+#include "sampler/collector_state.h"
+
+#define DRAIN_INTERVAL (10 * MILLISECOND)
+#define UPKEEP_INTERVAL (100 * MILLISECOND)
+#define NAMING_SLICE (2 * MILLISECOND)
+// A collector in the program dies with it, and loses what it has not flushed.
+#define FLUSH_INTERVAL_IN_PROCESS (100 * MILLISECOND)
+#define FLUSH_INTERVAL (500 * MILLISECOND)
+#define SNAPSHOT_KEPT_FOR (10 * SECOND)
+
+struct collector *collector_create(const struct collector_setup *setup)
+{
+	struct collector *collector = must_new(struct collector);
+	collector->options = *setup->options;
+	collector->options.output = NULL;
+	collector->in_process = setup->in_process;
+	collector->last_flush = collector->last_upkeep = clock_now();
+	char *engine = must_format("agent; %s", setup->clock_description);
+	collector->log = log_open(setup->output, setup->dialect,
+	                          &(struct log_info){.mode = setup->options->mode,
+	                                             .period = options_period(setup->options),
+	                                             .max_frames = setup->options->max_frames,
+	                                             .start = collector->last_flush,
+	                                             .start_date = clock_read(CLOCK_REALTIME),
+	                                             .pid = (uint32_t)setup->pid,
+	                                             .command = setup->command,
+	                                             .engine = engine,
+	                                             .options = setup->option_text});
+	free(engine);
+	watcher_init(&collector->watcher, collector);
+	return collector;
+}
+
+// Returns false if the process is gone.
+static bool count_cpu_time(struct process *process)
+{
+	struct collector *collector = process->collector;
+	clockid_t clock;
+	uint64_t own = collector->in_process ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
+	if (clock_getcpuclockid(process->pid, &clock))
+		return false;
+	uint64_t more = excess(excess(clock_read(clock), own), process->cpu_seen);
+	collector->totals[TOTAL_CPU_USED] += more;
+	process->cpu_seen += more;
+	return true;
+}
+
+static void end_process(struct collector *collector, size_t index, bool is_gone, uint64_t time)
+{
+	struct process *process = collector->processes.items[index];
+	process_drain(process, is_gone);
+	count_cpu_time(process);
+	threads_end_all(process, time);
+	space_clear(&process->space);
+	rule_cache_free(&process->rules);
+	if (!collector->in_process)
+		munmap(process->channel, sizeof *process->channel);
+	array_remove(&collector->processes, index);
+	free(process);
+}
+
+static bool find_process(const struct collector *collector, int pid, size_t *index)
+{
+	for (*index = 0; *index < collector->processes.count; ++*index)
+		if (collector->processes.items[*index]->pid == pid)
+			return true;
+	return false;
+}
+
+void collector_end_process(struct collector *collector, int pid)
+{
+	size_t index;
+	if (find_process(collector, pid, &index))
+		end_process(collector, index, true, clock_now());
+}
+
+// Returns the most that any one ring held.
+static uint32_t drain_all(struct collector *collector)
+{
+	uint32_t fullest = 0;
+	array_each (process, &collector->processes)
+		fullest = (uint32_t)max_u64(fullest, process_drain(*process, false));
+	return fullest;
+}
+
+static void inherit_space(struct process *process, uint64_t fork_token)
+{
+	struct collector *collector = process->collector;
+	drain_all(collector);
+	for (size_t i = 0; i < collector->snapshots.count; i++) {
+		if (collector->snapshots.items[i].token == fork_token) {
+			process->space = collector->snapshots.items[i].space;
+			array_remove(&collector->snapshots, i);
+			return;
+		}
+	}
+}
+
+void collector_add_process(struct collector *collector, const struct process_start *start)
+{
+	struct process *process = must_new(struct process);
+	*process = (struct process){.collector = collector,
+	                            .id = ++collector->last_process_id,
+	                            .pid = start->pid,
+	                            .has_other_pids = start->has_other_pids,
+	                            .channel = start->channel};
+	size_t index;
+	if (find_process(collector, start->pid, &index)) {
+		struct process *before = collector->processes.items[index];
+		process_drain(before, true);
+		process->cpu_before_exec = before->cpu_before_exec;
+		process->cpu_seen = before->cpu_seen;
+		before->cpu_seen = UINT64_MAX; // the clock is its successor's now
+		end_process(collector, index, true, start->time);
+	}
+	if (start->fork_token)
+		inherit_space(process, start->fork_token);
+	else
+		map_put(&collector->last_hello, (uint64_t)start->pid, 0, start->time);
+	if (start->has_other_pids && collector->options.mode == MODE_WALL)
+		log_note(collector->log, "the waits of processes in another pid namespace are missing");
+	log_process(collector->log, &(struct log_process){process->id, (uint32_t)start->pid, start->name, ""});
+	array_push(&collector->processes, process);
+}
+
+void collector_add_file(struct collector *collector, int descriptor)
+{
+	files_add(&collector->files, descriptor);
+}
+
+void collector_fetch_files_by(struct collector *collector, void (*fetch)(void *context), void *context)
+{
+	collector->files.fetch = fetch;
+	collector->files.fetch_context = context;
+}
+
+static void drop_snapshots_before(struct collector *collector, uint64_t time)
+{
+	for (size_t i = collector->snapshots.count; i > 0; i--) {
+		if (collector->snapshots.items[i - 1].time <= time) {
+			space_clear(&collector->snapshots.items[i - 1].space);
+			array_remove(&collector->snapshots, i - 1);
+		}
+	}
+}
+
+static void upkeep(struct collector *collector, uint64_t now)
+{
+	for (size_t i = collector->processes.count; i > 0; i--) {
+		struct process *process = collector->processes.items[i - 1];
+		if (count_cpu_time(process))
+			threads_refresh(process, now);
+		else if (kill(process->pid, 0) && errno == ESRCH)
+			end_process(collector, i - 1, true, now);
+	}
+	drop_snapshots_before(collector, excess(now, SNAPSHOT_KEPT_FOR));
+	unsampled_review(collector, now, false);
+	files_sweep(&collector->files, now);
+	collector->last_upkeep = now;
+}
+
+static void flush(struct collector *collector, uint64_t now)
+{
+	bool is_crowded = log_is_crowded(collector->log);
+	watcher_flush(&collector->watcher, now, is_crowded);
+	if (is_crowded || log_needs_names_first(collector->log))
+		stacks_name_frames(collector, UINT64_MAX);
+	collector->failure = log_flush(collector->log, now, collector->totals);
+	collector->last_flush = now;
+	collector->logged_since_flush = 0;
+	if (!is_crowded)
+		return;
+	array_each (process, &collector->processes)
+		map_each (entry, &(*process)->threads)
+			((struct thread *)entry->value)->path.count = 0;
+	log_forget(collector->log);
+}
+
+uint64_t collector_step(struct collector *collector)
+{
+	uint32_t fullest = drain_all(collector);
+	uint64_t now = clock_now();
+	// Come back soon enough that the next batch fills about a sixteenth of the ring.
+	uint64_t pause = min_u64(DRAIN_INTERVAL, (now - collector->last_drain) * (RING_SIZE / 16) / (fullest + 1));
+	uint64_t due = now + (fullest < RING_SIZE / 256 ? DRAIN_INTERVAL : pause);
+	collector->last_drain = now;
+	if (collector->options.mode == MODE_WALL)
+		due = min_u64(due, watcher_step(&collector->watcher, now));
+	stacks_name_frames(collector, now + NAMING_SLICE);
+	if (now >= collector->last_upkeep + UPKEEP_INTERVAL)
+		upkeep(collector, now);
+	uint64_t since_flush = now - collector->last_flush;
+	bool has_news = collector->logged_since_flush || collector->options.mode == MODE_WALL;
+	if (has_news && since_flush >= (collector->in_process ? FLUSH_INTERVAL_IN_PROCESS : FLUSH_INTERVAL))
+		flush(collector, clock_now());
+	return collector->unnamed.count ? now : due;
+}
+
+int collector_failure(const struct collector *collector)
+{
+	return collector->failure;
+}
+
+struct collector_result collector_finish(struct collector *collector, uint64_t cpu_of_ended)
+{
+	uint64_t *totals = collector->totals, now = clock_now(), cpu_of_living = 0;
+	while (collector->processes.count) {
+		struct process *process = collector->processes.items[0];
+		process->channel->closed = true;
+		count_cpu_time(process);
+		cpu_of_living += process->cpu_seen;
+		process_drain(process, false);
+		threads_refresh(process, now);
+		end_process(collector, 0, false, now);
+	}
+	if (cpu_of_ended)
+		totals[TOTAL_CPU_USED] = max_u64(totals[TOTAL_CPU_USED], cpu_of_ended + cpu_of_living);
+	drop_snapshots_before(collector, UINT64_MAX);
+	unsampled_review(collector, now, true);
+	stacks_name_frames(collector, UINT64_MAX);
+	watcher_flush(&collector->watcher, now, false);
+	struct collector_result result = {
+	    .failure = log_close(collector->log, now, totals),
+	    .samples = collector->samples,
+	    .dropped =
+	        totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_RING_FULL] + totals[TOTAL_DROPPED_UNFINISHED],
+	    .unsampled_processes = collector->unsampled_processes,
+	};
+	watcher_free(&collector->watcher);
+	files_free(&collector->files);
+	array_free(&collector->processes);
+	array_free(&collector->snapshots);
+	array_free(&collector->expected);
+	array_free(&collector->frames);
+	array_free(&collector->unnamed);
+	array_free(&collector->notice);
+	free(collector);
+	return result;
+}

@@ -1,0 +1,53 @@
+// Turns what agents put in their channels into a log. It runs on one thread, in `sonde record` or in the
+// program.
+#pragma once
+
+#include "sampler/channel.h"
+#include "sampler/options.h"
+#include "writer/log.h"
+
+struct collector;
+
+struct collector_setup {
+	const struct options *options;
+	struct output *output;
+	enum log_dialect dialect;
+	int pid;
+	const char *command, *clock_description, *option_text;
+	bool in_process; // then the calling thread's own CPU time is left out, and the log is flushed more often
+};
+
+struct collector *collector_create(const struct collector_setup *setup);
+
+struct process_start {
+	int pid;
+	const char *name;
+	uint64_t time, fork_token;
+	struct channel *channel; // the collector unmaps it, unless it runs in that process
+	bool has_other_pids;     // it is in a pid namespace of its own
+};
+
+// A process that is already known under this pid has replaced its program.
+void collector_add_process(struct collector *collector, const struct process_start *start);
+void collector_add_unsampled(struct collector *collector, int pid, const char *name, const char *reason);
+// Lists the program as not sampled, unless an agent turns up in that process.
+void collector_expect_process(struct collector *collector, int pid, const char *program);
+void collector_end_process(struct collector *collector, int pid);
+// Takes over a descriptor of a file that some process has loaded.
+void collector_add_file(struct collector *collector, int descriptor);
+// `fetch` is called when a module is reported whose file has not arrived. It may only add files.
+void collector_fetch_files_by(struct collector *collector, void (*fetch)(void *context), void *context);
+
+// Does what is due, and returns when it should be called again.
+uint64_t collector_step(struct collector *collector);
+// The errno with which writing the log has failed, or 0.
+int collector_failure(const struct collector *collector);
+
+struct collector_result {
+	int failure;
+	uint64_t samples, dropped, unsampled_processes;
+};
+
+// Tells the agents to stop, completes the log, and frees the collector. `cpu_of_ended` is the CPU time of the
+// processes that have ended, if the caller knows it better than the collector can.
+struct collector_result collector_finish(struct collector *collector, uint64_t cpu_of_ended);

@@ -1,0 +1,114 @@
+// What the files of the collector share.
+#pragma once
+
+#include "base/bytes.h"
+#include "sampler/collector.h"
+#include "sampler/files.h"
+#include "sampler/watcher.h"
+#include "unwind/walk.h"
+
+// One step of a stack from its root, and the log's id for the stack so far.
+struct path_step {
+	uint64_t place;
+	uint32_t stack;
+};
+
+struct thread {
+	struct process *process;
+	struct log_thread logged; // owns its name
+	uint64_t stack_top;
+	bool has_begun; // an agent has reported it
+	bool has_clock;
+	bool named_by_runtime;
+	bool was_missing; // from /proc, at the last look there
+	uint64_t last_active, name_checked;
+	ARRAY(struct path_step) path; // its latest stack, most of which the next one will share
+	struct watch *watch;
+};
+
+struct process {
+	struct collector *collector;
+	uint32_t id;
+	int pid;
+	bool has_other_pids;
+	bool is_executing; // exec has begun, so its threads and code may be gone
+	struct channel *channel;
+	struct space space;
+	struct rule_cache rules;
+	struct map threads; // by tid
+	uint64_t maps_read;
+	uint64_t cpu_seen, cpu_before_exec;
+	uint64_t dropped_by_limit, dropped_ring_full, notices_lost; // as far as they are in the totals
+	uint32_t lost_before_message;
+};
+
+struct unnamed_frame {
+	uint32_t frame, module;
+	struct code *code;
+	uint64_t offset;
+};
+
+// A parent's address space, kept until its child says hello.
+struct fork_snapshot {
+	uint64_t token, time;
+	struct space space;
+};
+
+struct expected_process {
+	int pid;
+	uint64_t time;
+	bool keeps_agent;
+	bool is_gone;
+	char *program;
+};
+
+struct collector {
+	struct options options;
+	bool in_process;
+	struct log *log;
+	int failure;
+	uint64_t totals[TOTAL_COUNT];
+	uint64_t logged_since_flush, last_drain, last_flush, last_upkeep, samples;
+
+	ARRAY(struct process *) processes;
+	uint32_t last_process_id, last_thread_id;
+	ARRAY(struct fork_snapshot) snapshots;
+	struct files files;
+	struct watcher watcher;
+
+	ARRAY(struct expected_process) expected;
+	struct map last_hello; // by pid
+	uint64_t unsampled_processes;
+
+	ARRAY(struct frame) frames;
+	ARRAY(struct unnamed_frame) unnamed;
+	bytes_t notice; // a private copy of the one being read
+};
+
+// threads.c
+struct thread *thread_get(struct process *process, uint32_t tid, uint64_t time);
+void thread_rename(struct thread *thread, const char *name);
+// `cpu_time` is 0 if unknown.
+void thread_end(struct thread *thread, uint64_t time, uint64_t cpu_time);
+void threads_end_all(struct process *process, uint64_t time);
+// Follows changes of name, and finds threads that came or went unannounced.
+void threads_refresh(struct process *process, uint64_t now);
+
+// messages.c. Returns how many bytes were waiting.
+uint32_t process_drain(struct process *process, bool is_gone);
+
+// stacks.c
+struct walk stacks_walk(struct process *process, const struct registers *registers,
+                        const struct stack_memory *memory);
+// Interns the latest walk, and counts how it ended.
+uint32_t stacks_intern(struct thread *thread, const struct walk *walk);
+// Names frames until the deadline, or until none is left.
+void stacks_name_frames(struct collector *collector, uint64_t deadline);
+void collector_log_sample(struct collector *collector, const struct log_sample *sample);
+
+// unsampled.c
+void unsampled_expect(struct collector *collector, int pid, uint64_t time, const char *program,
+                      bool keeps_agent);
+void unsampled_cancel(struct collector *collector, int pid);
+// Lists the programs that will not say hello any more.
+void unsampled_review(struct collector *collector, uint64_t now, bool is_last);

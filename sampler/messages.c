@@ -1,0 +1,178 @@
+// Acts on what one process's agent has put in its channel. The program can write there too, so nothing is
+// trusted.
+#include "sampler/collector_state.h"
+
+// A thread may be in one system call for minutes, but not for this long.
+#define LARGEST_WEIGHT (3600 * SECOND)
+
+static struct thread *named_thread(struct process *process, const struct message *message, const char *name)
+{
+	struct thread *thread = thread_get(process, message->tid, message->time);
+	if (!thread->named_by_runtime)
+		thread_rename(thread, name);
+	return thread;
+}
+
+static void take_sample(struct process *process, const struct sample_message *sample, size_t size)
+{
+	struct collector *collector = process->collector;
+	atomic_fetch_sub(&process->channel->samples_waiting, 1);
+	struct stack_memory memory;
+	size_t used = 0;
+	for (int i = 0; i < 2; i++) {
+		size_t part = min_u64(sample->parts[i].size, size - sizeof *sample - used);
+		memory.parts[i] = (struct stack_copy){sample->parts[i].address, part, sample->stack + used};
+		used += part;
+	}
+	struct registers registers = {.known = ALL_REGISTERS};
+	memcpy(registers.value, sample->registers, sizeof registers.value);
+
+	struct thread *thread = named_thread(process, &sample->header, "");
+	struct walk walk = stacks_walk(process, &registers, &memory);
+	uint64_t period = options_period(&collector->options);
+	struct log_sample logged = {.thread = &thread->logged,
+	                            .stack = stacks_intern(thread, &walk),
+	                            .time = sample->header.time,
+	                            .weight = min_u64(sample->periods, LARGEST_WEIGHT / period) * period};
+	thread->last_active = logged.time;
+	collector->totals[TOTAL_INTERRUPTS]++;
+	if (thread->watch)
+		watcher_note_sample(&collector->watcher, thread, &logged);
+	collector_log_sample(collector, &logged);
+}
+
+static void begin_thread(struct process *process, const struct notice_message *message)
+{
+	uint64_t *totals = process->collector->totals;
+	const union notice *notice = &message->notice;
+	bool is_first = !process->threads.count;
+	struct thread *thread = thread_get(process, message->header.tid, message->header.time);
+	thread->logged.handle = notice->thread.handle;
+	thread->stack_top = notice->thread.stack_top;
+	named_thread(process, &message->header, message->text);
+	if (thread->has_begun)
+		return;
+	thread->has_begun = true;
+	thread->has_clock = notice->thread.clock != THREAD_NOT_SAMPLED;
+	totals[TOTAL_THREADS_TICK_BOUND] += notice->thread.clock == THREAD_ON_TICK;
+	totals[TOTAL_THREADS_UNSAMPLED] += !thread->has_clock && process->collector->options.sample;
+	totals[TOTAL_CPU_START_UP] += excess(notice->thread.cpu_time, is_first ? process->cpu_before_exec : 0);
+	if (thread->watch && notice->thread.handle)
+		watcher_note_begin(thread, message->header.time, notice->thread.cpu_time);
+}
+
+static void name_thread(struct process *process, uint64_t handle, const char *name)
+{
+	map_each (entry, &process->threads) {
+		struct thread *thread = (struct thread *)entry->value;
+		if (thread->logged.handle == handle && *name) {
+			thread->named_by_runtime = true;
+			thread_rename(thread, name);
+		}
+	}
+}
+
+static void load_code(struct process *process, const struct notice_message *message, size_t size)
+{
+	size_t before_bytes = sizeof *message + strlen(message->text) + 1;
+	uint64_t start = message->notice.code.start, length = message->notice.code.size;
+	if (length > excess(size, before_bytes))
+		return;
+	struct code *code = code_from_bytes(message->text, (const uint8_t *)message + before_bytes, length,
+	                                    message->notice.code.is_stub, message->notice.code.pushed);
+	space_add(&process->space, &(struct region){start, start + length, start, code});
+	code_release(code);
+}
+
+static void note_exec(struct process *process, const struct notice_message *message)
+{
+	const union notice *notice = &message->notice;
+	bool failed = message->header.type == NOTICE_EXEC_FAILED;
+	// A pid of 0 is the process itself, and any other a child that shares its memory or was spawned by it.
+	int pid = notice->exec.pid ? (int)notice->exec.pid : process->pid;
+	if (!notice->exec.pid) {
+		process->is_executing = !failed;
+		process->cpu_before_exec = notice->exec.cpu_time;
+	} else if (process->has_other_pids) {
+		return;
+	}
+	if (failed)
+		unsampled_cancel(process->collector, pid);
+	else
+		unsampled_expect(process->collector, pid, notice->exec.time, message->text, notice->exec.keeps_agent);
+}
+
+static void take_notice(struct process *process, const struct notice_message *message, size_t size)
+{
+	struct collector *collector = process->collector;
+	const union notice *notice = &message->notice;
+	switch (message->header.type) {
+	case NOTICE_THREAD_BEGAN: begin_thread(process, message); break;
+	case NOTICE_THREAD_ENDED:
+		if (map_get(&process->threads, message->header.tid, 0))
+			thread_end(named_thread(process, &message->header, message->text), message->header.time,
+			           notice->thread.cpu_time);
+		break;
+	case NOTICE_THREAD_NAMED: name_thread(process, notice->thread.handle, message->text); break;
+	case NOTICE_MODULE_LOADED:
+		files_map_module(&collector->files, &process->space, process->pid, notice, message->text);
+		break;
+	case NOTICE_MODULE_UNLOADED:
+		space_remove(&process->space, LAYER_MODULES, notice->module.start, notice->module.end);
+		space_remove(&process->space, LAYER_GENERATED, notice->module.start, notice->module.end);
+		break;
+	case NOTICE_CODE_LOADED: load_code(process, message, size); break;
+	case NOTICE_CODE_UNLOADED:
+		space_remove(&process->space, LAYER_GENERATED, notice->code.start,
+		             notice->code.start + notice->code.size);
+		break;
+	case NOTICE_FORKING:
+		array_push(&collector->snapshots, {.token = notice->fork.token, .time = message->header.time});
+		space_copy(&collector->snapshots.items[collector->snapshots.count - 1].space, &process->space);
+		break;
+	case NOTICE_EXECUTING:
+	case NOTICE_EXEC_FAILED: note_exec(process, message); break;
+	case NOTICE_NOTE: log_note(collector->log, message->text); break;
+	default: break;
+	}
+}
+
+static void take_message(void *context, const struct message *message, size_t size)
+{
+	struct process *process = context;
+	if (message->type == MESSAGE_PADDING)
+		return;
+	// What was lost may have been the unloading of some code. No name is better than a wrong one.
+	if ((int32_t)(message->notices_lost - process->lost_before_message) > 0) {
+		process->lost_before_message = message->notices_lost;
+		space_clear(&process->space);
+	}
+	if (message->type == MESSAGE_SAMPLE) {
+		take_sample(process, (const struct sample_message *)message, size);
+		return;
+	}
+	bytes_t *copy = &process->collector->notice;
+	copy->count = 0;
+	bytes_append(copy, message, size);
+	bytes_byte(copy, 0);
+	take_notice(process, (const struct notice_message *)copy->items, size);
+}
+
+static void add_to_total(struct process *process, enum log_total total, uint64_t now, uint64_t *seen)
+{
+	process->collector->totals[total] += now - *seen;
+	*seen = now;
+}
+
+uint32_t process_drain(struct process *process, bool is_gone)
+{
+	_Static_assert(sizeof(struct sample_message) <= RING_CELL && sizeof(struct notice_message) < RING_CELL,
+	               "the fixed part of any message fits in one cell");
+	struct channel *channel = process->channel;
+	struct drained drained = channel_drain(channel, is_gone, take_message, process);
+	process->collector->totals[TOTAL_DROPPED_UNFINISHED] += drained.unfinished;
+	add_to_total(process, TOTAL_DROPPED_BY_LIMIT, channel->dropped_by_limit, &process->dropped_by_limit);
+	add_to_total(process, TOTAL_DROPPED_RING_FULL, channel->dropped_ring_full, &process->dropped_ring_full);
+	add_to_total(process, TOTAL_NOTICES_LOST, channel->notices_lost, &process->notices_lost);
+	return drained.bytes;
+}

@@ -1,0 +1,36 @@
+// How a runtime's hooks tell the profiler what happens. It is the same whether the collector runs in this
+// process or in `sonde record`. Private to sonde: both sides come from one build.
+#pragma once
+
+#include "base/common.h"
+
+struct generated_code {
+	const void *start;
+	size_t size;
+	const char *name;
+	bool is_stub;
+	unsigned pushed; // bytes that lie above its return address on entry
+};
+
+struct notifier {
+	// On the thread itself. Repeats do no harm.
+	void (*thread_began)(void);
+	void (*thread_named)(uintptr_t pthread, const char *name);
+	// Before the code first runs. It replaces whatever was at those addresses.
+	void (*code_loaded)(const struct generated_code *code);
+	void (*code_unloaded)(const void *start, size_t size);
+	// A library may have been loaded or unloaded. Cheap if none was.
+	void (*modules_changed)(void);
+	// The runtime handles this signal on an alternate stack that has no room for a sample as well.
+	void (*keep_out_of_handler)(int signal);
+	// A sentence for the profile's quality summary.
+	void (*note)(const char *text);
+	// Completes the log, if this process writes one. Repeats do no harm.
+	void (*finish)(void);
+};
+
+// The preloaded agent exports the first, which gives NULL unless `sonde record` is recording this process.
+// libsonde.so exports the second, which starts a profile by an option string. It gives NULL if the process
+// should instead exit with *exit_status, having printed the help or the reason.
+const struct notifier *sonde_private_join(void);
+const struct notifier *sonde_private_start(const char *option_text, int *exit_status);

@@ -1,0 +1,37 @@
+// What to sample and where to write it, and the option string of Mono's log profiler.
+#pragma once
+
+#include "base/error.h"
+#include "writer/output.h"
+#include "writer/vocabulary.h"
+
+enum { DEFAULT_MAX_FRAMES = 2048, HIGHEST_FREQUENCY = 20000 };
+
+struct options {
+	bool sample;
+	enum profile_mode mode;
+	uint64_t frequency;
+	uint64_t max_frames;
+	uint64_t max_samples; // waiting for the collector; 0 for no limit
+	bool zip, help;
+	char *output; // as typed, or NULL; options_free releases it
+};
+
+extern const char options_usage[];
+
+// Those of `sonde record`.
+struct options options_default(void);
+
+// Parses "NAME:ITEM,ITEM". An item that is wrong gets a line through `warn`, and is left out.
+struct options options_parse(const char *text, void (*warn)(const char *line));
+void options_free(struct options *options);
+
+static inline uint64_t options_period(const struct options *options)
+{
+	return SECOND / options->frequency;
+}
+
+// Resolves +FILE, %p and %t. The caller frees the result.
+char *options_output_name(const struct options *options, int pid, uint64_t date);
+// Opens such a name: FILE, #DESCRIPTOR or |COMMAND.
+struct output *options_open_output(const char *name, struct error *error);

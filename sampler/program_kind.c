@@ -1,0 +1,93 @@
+#include "sampler/program_kind.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/raw_syscall.h"
+#include "unwind/machine.h"
+
+static bool join(char *path, size_t size, const char *folder, size_t folder_length, const char *name)
+{
+	size_t length = strlen(name);
+	if (folder_length + length + 2 > size)
+		return false;
+	memcpy(path, folder, folder_length);
+	if (folder_length)
+		path[folder_length++] = '/';
+	memcpy(path + folder_length, name, length + 1);
+	return true;
+}
+
+bool program_find(const char *name, char *path, size_t size)
+{
+	if (strchr(name, '/'))
+		return join(path, size, "", 0, name);
+	const char *folders = getenv("PATH");
+	for (folders = folders ? folders : "/bin:/usr/bin";; folders++) {
+		size_t length = strcspn(folders, ":");
+		struct stat status = {0};
+		if (join(path, size, folders, length, name) &&
+		    raw_syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 && S_ISREG(status.st_mode) &&
+		    raw_syscall(SYS_faccessat, AT_FDCWD, path, X_OK) == 0)
+			return true;
+		folders += length;
+		if (!*folders)
+			return false;
+	}
+}
+
+static enum program_kind kind_of_elf(long file, const Elf64_Ehdr *header)
+{
+	enum { MOST_SEGMENTS = 32 };
+	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != NATIVE_ELF_MACHINE)
+		return PROGRAM_FOREIGN;
+	Elf64_Phdr segment = {0};
+	for (unsigned i = 0; i < min_u64(header->e_phnum, MOST_SEGMENTS); i++) {
+		char loader[128] = "";
+		if (raw_syscall(SYS_pread64, file, &segment, sizeof segment, header->e_phoff + i * sizeof segment) !=
+		    sizeof segment)
+			return PROGRAM_UNKNOWN;
+		if (segment.p_type == PT_INTERP) {
+			raw_syscall(SYS_pread64, file, loader, sizeof loader - 1, segment.p_offset);
+			return strstr(loader, "ld-musl") ? PROGRAM_FOREIGN : PROGRAM_DYNAMIC;
+		}
+	}
+	return PROGRAM_STATIC;
+}
+
+static bool changes_identity(const struct stat *status)
+{
+	return ((status->st_mode & S_ISUID) && status->st_uid != raw_syscall(SYS_getuid)) ||
+	       ((status->st_mode & S_ISGID) && status->st_gid != raw_syscall(SYS_getgid));
+}
+
+enum program_kind program_kind_of(const char *path)
+{
+	enum { MOST_INTERPRETERS = 4 };
+	union {
+		Elf64_Ehdr elf;
+		char text[256];
+	} start = {0};
+	for (int depth = 0; depth <= MOST_INTERPRETERS; depth++) {
+		struct stat status = {0};
+		if (raw_syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) || !S_ISREG(status.st_mode))
+			return PROGRAM_UNKNOWN;
+		long file = raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+		memset(&start, 0, sizeof start);
+		raw_syscall(SYS_read, file, start.text, sizeof start.text - 1);
+		bool is_script = start.text[0] == '#' && start.text[1] == '!';
+		enum program_kind kind =
+		    memcmp(start.text, ELFMAG, SELFMAG) == 0 ? kind_of_elf(file, &start.elf) : PROGRAM_UNKNOWN;
+		raw_syscall(SYS_close, file);
+		if (!is_script)
+			return kind != PROGRAM_FOREIGN && changes_identity(&status) ? PROGRAM_SETUID : kind;
+		char *interpreter = start.text + 2 + strspn(start.text + 2, " \t");
+		interpreter[strcspn(interpreter, " \t\n")] = 0;
+		path = interpreter;
+	}
+	return PROGRAM_UNKNOWN;
+}

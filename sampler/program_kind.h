@@ -1,0 +1,17 @@
+// Whether the dynamic loader can put the agent into a program. Needs only libc, and is safe after vfork.
+#pragma once
+
+#include "base/common.h"
+
+enum program_kind {
+	PROGRAM_UNKNOWN,
+	PROGRAM_DYNAMIC,
+	PROGRAM_STATIC,
+	PROGRAM_SETUID,
+	PROGRAM_FOREIGN, // for another CPU, word size or C library: the loader would complain about the agent
+};
+
+// Looks a name without a slash up in PATH, as execvp would.
+bool program_find(const char *name, char *path, size_t size);
+// A script counts as its interpreter.
+enum program_kind program_kind_of(const char *path);

@@ -1,0 +1,111 @@
+// From registers and stack bytes to a stack in the log. Frames are logged by module and offset at once, and get
+// their names afterwards, so that loading a symbol table does not hold up the rings.
+#include "sampler/collector_state.h"
+
+#define GENERATED_CODE_MODULE "[jit]"
+#define MAPS_READ_AT_MOST_EVERY (100 * MILLISECOND)
+
+// The places of real frames start at 1 << 32.
+enum { PLACE_UNKNOWN, PLACE_TRUNCATED, PLACE_INCOMPLETE };
+
+struct walk stacks_walk(struct process *process, const struct registers *registers,
+                        const struct stack_memory *memory)
+{
+	struct collector *collector = process->collector;
+	// A frame takes at least a word of the stack.
+	size_t most =
+	    min_u64(collector->options.max_frames, (memory->parts[0].size + memory->parts[1].size) / WORD + 2);
+	array_reserve(&collector->frames, most);
+	struct walk walk = {.frames = collector->frames.items, .most = most};
+	for (;;) {
+		walk_stack(&walk, &process->space, &process->rules, registers, memory);
+		if (walk.end == WALK_FRAME_LIMIT && most < collector->options.max_frames)
+			walk.end = WALK_NO_RULE;
+		const struct frame *last = &walk.frames[walk.count - 1];
+		if (last->place != PLACE_UNKNOWN || process->is_executing ||
+		    clock_now() - process->maps_read < MAPS_READ_AT_MOST_EVERY)
+			return walk;
+		if (!files_map_address(&collector->files, &process->space, process->pid, last->address)) {
+			process->maps_read = clock_now();
+			return walk;
+		}
+	}
+}
+
+static uint32_t add_frame(struct process *process, const struct frame *frame)
+{
+	static const char *const markers[] = {MARKER_UNKNOWN, MARKER_TRUNCATED, MARKER_INCOMPLETE};
+	struct collector *collector = process->collector;
+	struct log *log = collector->log;
+	const struct region *region =
+	    frame->place < COUNT_OF(markers) ? NULL : space_find(&process->space, frame->address);
+	if (!region) {
+		uint32_t id = log_add_frame(log, frame->place, 0, 0);
+		log_name_frame(
+		    log, id, log_marker(log, markers[frame->place < COUNT_OF(markers) ? frame->place : PLACE_UNKNOWN]));
+		return id;
+	}
+	struct image *image = region->code->image;
+	uint32_t module = image ? log_module(log, image->path, image_build_id(image))
+	                        : log_module(log, GENERATED_CODE_MODULE, "");
+	uint64_t offset = frame->address - region->bias;
+	uint32_t id = log_add_frame(log, frame->place, module, offset);
+	array_push(&collector->unnamed, {id, module, code_retain(region->code), offset});
+	return id;
+}
+
+// Makes `frame` the step at `depth` of the thread's path, and returns the stack so far.
+static uint32_t step_to(struct thread *thread, size_t depth, const struct frame *frame)
+{
+	if (depth < thread->path.count && thread->path.items[depth].place == frame->place)
+		return thread->path.items[depth].stack;
+	struct log *log = thread->process->collector->log;
+	uint32_t id = log_find_frame(log, frame->place);
+	uint32_t stack = log_stack(log, depth ? thread->path.items[depth - 1].stack : 0,
+	                           id ? id : add_frame(thread->process, frame));
+	thread->path.count = depth;
+	array_push(&thread->path, {frame->place, stack});
+	return stack;
+}
+
+uint32_t stacks_intern(struct thread *thread, const struct walk *walk)
+{
+	static const enum log_total total_of[] = {
+	    [WALK_WHOLE] = TOTAL_STACKS_WHOLE,
+	    [WALK_FRAME_LIMIT] = TOTAL_STACKS_FRAME_LIMIT,
+	    [WALK_NO_RULE] = TOTAL_STACKS_NO_RULE,
+	    [WALK_PAST_COPY] = TOTAL_STACKS_PAST_COPY,
+	    [WALK_LACKS_REGISTER] = TOTAL_STACKS_NO_FRAME_POINTER,
+	};
+	thread->process->collector->totals[total_of[walk->end]] += walk->count > 0;
+	size_t depth = 0;
+	uint32_t stack = 0;
+	if (walk->end != WALK_WHOLE)
+		stack = step_to(thread, depth++,
+		                &(struct frame){0, walk->end == WALK_FRAME_LIMIT ? PLACE_TRUNCATED : PLACE_INCOMPLETE});
+	for (size_t i = walk->count; i > 0; i--)
+		stack = step_to(thread, depth++, &walk->frames[i - 1]);
+	return stack;
+}
+
+void stacks_name_frames(struct collector *collector, uint64_t deadline)
+{
+	while (collector->unnamed.count && clock_now() < deadline) {
+		struct unnamed_frame frame = collector->unnamed.items[--collector->unnamed.count];
+		struct code_name name = code_name(frame.code, frame.offset);
+		enum function_kind kind = name.is_managed ? FUNCTION_MANAGED
+		                          : name.is_stub  ? FUNCTION_STUB
+		                                          : FUNCTION_NATIVE;
+		log_name_frame(collector->log, frame.frame,
+		               log_function(collector->log, frame.module, kind, name.text, name.size));
+		free(name.text);
+		code_release(frame.code);
+	}
+}
+
+void collector_log_sample(struct collector *collector, const struct log_sample *sample)
+{
+	log_sample(collector->log, sample);
+	collector->logged_since_flush++;
+	collector->samples++;
+}

@@ -1,0 +1,30 @@
+// What /proc says about a thread that is not running, read without disturbing it.
+#pragma once
+
+#include "base/common.h"
+
+// Descriptors are kept open while there are some to spare, since opening costs more than reading.
+struct task_files {
+	int pid, tid;
+	int schedstat, syscall; // -1 if not open
+};
+
+struct schedule {
+	uint64_t running, runnable; // each is brought up to date only when it ends, or at a tick
+	uint64_t slices;
+};
+
+enum { NO_SYSTEM_CALL = -1, UNKNOWN_SYSTEM_CALL = -2 };
+
+struct system_call {
+	long number;
+	uint64_t arguments[6];
+	uint64_t sp, pc; // 0 if the number is unknown
+};
+
+bool task_read_schedule(struct task_files *files, int *descriptors_left, struct schedule *schedule);
+// False if the thread is running, is waiting for a CPU, or is gone.
+bool task_read_blocked(struct task_files *files, int *descriptors_left, struct system_call *call);
+// Returns how many bytes could be read.
+size_t task_read_memory(const struct task_files *files, uint64_t address, void *bytes, size_t size);
+void task_close(struct task_files *files, int *descriptors_left);

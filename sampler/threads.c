@@ -1,0 +1,124 @@
+// The collector's list of each process's threads.
+#include <dirent.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "sampler/collector_state.h"
+
+// A thread that no agent has reported by then never will be.
+#define TIME_TO_BEGIN (200 * MILLISECOND)
+
+struct thread *thread_get(struct process *process, uint32_t tid, uint64_t time)
+{
+	struct thread *thread = map_get_pointer(&process->threads, tid, 0);
+	if (thread)
+		return thread;
+	struct collector *collector = process->collector;
+	thread = must_new(struct thread);
+	thread->process = process;
+	thread->last_active = time;
+	thread->logged = (struct log_thread){
+	    .id = ++collector->last_thread_id, .process = process->id, .tid = tid, .begin = time};
+	map_put_pointer(&process->threads, tid, 0, thread);
+	if (collector->options.mode == MODE_WALL && !process->has_other_pids)
+		watcher_add(&collector->watcher, thread);
+	return thread;
+}
+
+void thread_rename(struct thread *thread, const char *name)
+{
+	char *old = (char *)thread->logged.name;
+	if (old && (!*name || strcmp(old, name) == 0))
+		return;
+	thread->logged.name = must_strndup(name, 256);
+	free(old);
+	log_thread(thread->process->collector->log, &thread->logged);
+	thread->process->collector->logged_since_flush++;
+}
+
+static void release(struct thread *thread, uint64_t time, uint64_t cpu_time)
+{
+	struct collector *collector = thread->process->collector;
+	if (thread->watch)
+		watcher_remove(&collector->watcher, thread, time, cpu_time);
+	if (!thread->has_begun && excess(time, thread->logged.begin) > TIME_TO_BEGIN && collector->options.sample)
+		collector->totals[TOTAL_THREADS_UNSAMPLED]++;
+	log_thread_end(collector->log, &thread->logged, time);
+	array_free(&thread->path);
+	free((char *)thread->logged.name);
+	free(thread);
+}
+
+void thread_end(struct thread *thread, uint64_t time, uint64_t cpu_time)
+{
+	map_remove(&thread->process->threads, thread->logged.tid, 0);
+	release(thread, time, cpu_time);
+}
+
+void threads_end_all(struct process *process, uint64_t time)
+{
+	map_each (entry, &process->threads)
+		release((struct thread *)entry->value, time, 0);
+	map_free(&process->threads);
+}
+
+static void read_name(struct thread *thread, uint64_t now)
+{
+	char name[THREAD_NAME_SIZE + 1];
+	read_small_file(name, sizeof name, "/proc/%d/task/%u/comm", thread->process->pid, thread->logged.tid);
+	thread_rename(thread, name);
+	thread->name_checked = now;
+}
+
+static void compare_with_kernel(struct process *process, const char *path, uint64_t now)
+{
+	DIR *tasks = opendir(path);
+	struct map present = {0};
+	uint64_t tid, own_tid = process->collector->in_process ? (uint64_t)gettid() : 0;
+	if (!tasks)
+		return;
+	for (const struct dirent *entry; (entry = readdir(tasks));)
+		if (text_to_number(entry->d_name, &tid) && tid != own_tid)
+			map_put(&present, tid, 0, 1);
+	closedir(tasks);
+
+	ARRAY(struct thread *) missing = {0};
+	map_each (entry, &process->threads) {
+		struct thread *thread = (struct thread *)entry->value;
+		// A notice of its end may still be in the ring, so one that announced itself gets a second chance.
+		bool was_missing = thread->was_missing || !thread->has_begun;
+		thread->was_missing = !map_get(&present, entry->key, 0);
+		if (thread->was_missing && was_missing)
+			array_push(&missing, thread);
+	}
+	array_each (thread, &missing)
+		thread_end(*thread, now, 0);
+	map_each (entry, &present)
+		if (!map_get(&process->threads, entry->key, 0) && entry->key != (uint64_t)process->pid)
+			read_name(thread_get(process, (uint32_t)entry->key, now), now);
+	array_free(&missing);
+	map_free(&present);
+}
+
+void threads_refresh(struct process *process, uint64_t now)
+{
+	if (process->has_other_pids || process->is_executing)
+		return;
+	// A thread can only have renamed itself if it ran. Most do so early on.
+	map_each (entry, &process->threads) {
+		struct thread *thread = (struct thread *)entry->value;
+		uint64_t interval = min_u64(excess(thread->name_checked, thread->logged.begin), SECOND);
+		if (!thread->named_by_runtime && thread->last_active > thread->name_checked &&
+		    now > thread->name_checked + interval)
+			read_name(thread, now);
+	}
+	char path[64];
+	struct stat status;
+	snprintf(path, sizeof path, "/proc/%d/task", process->pid);
+	// The directory has a link for each thread, and two of its own.
+	if (stat(path, &status) == 0 &&
+	    status.st_nlink != process->threads.count + 2 + process->collector->in_process)
+		compare_with_kernel(process, path, now);
+}

@@ -1,0 +1,85 @@
+// Finds the programs that were started but into which no agent got, and says why.
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+
+#include "base/text.h"
+#include "sampler/collector_state.h"
+#include "sampler/program_kind.h"
+
+#define HELLO_KEPT_FOR (10 * SECOND)
+
+void collector_add_unsampled(struct collector *collector, int pid, const char *name, const char *reason)
+{
+	map_put(&collector->last_hello, (uint64_t)pid, 0, clock_now());
+	log_process(collector->log,
+	            &(struct log_process){++collector->last_process_id, (uint32_t)pid, name, reason});
+	collector->unsampled_processes++;
+}
+
+void unsampled_expect(struct collector *collector, int pid, uint64_t time, const char *program,
+                      bool keeps_agent)
+{
+	array_push(&collector->expected, {pid, time, keeps_agent, false, must_strndup(program, PATH_MAX)});
+}
+
+void collector_expect_process(struct collector *collector, int pid, const char *program)
+{
+	unsampled_expect(collector, pid, 0, program, true);
+}
+
+void unsampled_cancel(struct collector *collector, int pid)
+{
+	for (size_t i = collector->expected.count; i > 0; i--) {
+		if (collector->expected.items[i - 1].pid == pid) {
+			free(collector->expected.items[i - 1].program);
+			array_remove(&collector->expected, i - 1);
+			return;
+		}
+	}
+}
+
+static const char *reason_for(const struct expected_process *process)
+{
+	switch (program_kind_of(process->program)) {
+	case PROGRAM_STATIC: return "it is statically linked";
+	case PROGRAM_SETUID: return "it is setuid or setgid";
+	case PROGRAM_FOREIGN: return "it is built for another CPU, word size or C library";
+	default:
+		return process->keeps_agent ? "the agent did not load, or could not reach sonde from its namespace"
+		                            : "its environment lacks sonde's variables, or it could not load the agent";
+	}
+}
+
+// Whether the expectation is over, one way or the other.
+static bool settle(struct collector *collector, struct expected_process *process, bool is_last)
+{
+	if (map_get(&collector->last_hello, (uint64_t)process->pid, 0) > process->time)
+		return true;
+	// Its hello may still be in the socket when it is first seen to be gone.
+	if (!is_last && !process->is_gone) {
+		process->is_gone = kill(process->pid, 0) && errno == ESRCH;
+		return false;
+	}
+	collector_add_unsampled(collector, process->pid, text_file_name(process->program), reason_for(process));
+	return true;
+}
+
+void unsampled_review(struct collector *collector, uint64_t now, bool is_last)
+{
+	size_t kept = 0;
+	array_each (process, &collector->expected) {
+		if (settle(collector, process, is_last))
+			free(process->program);
+		else
+			collector->expected.items[kept++] = *process;
+	}
+	collector->expected.count = kept;
+
+	struct map recent = {0};
+	map_each (entry, &collector->last_hello)
+		if (!is_last && entry->value + HELLO_KEPT_FOR > now)
+			map_put(&recent, entry->key, 0, entry->value);
+	map_free(&collector->last_hello);
+	collector->last_hello = recent;
+}

@@ -1,0 +1,43 @@
+// A piece of code that processes can map: an ELF image, or one function that a runtime generated.
+// Offsets are an image's own addresses, or count from the start of generated code.
+#pragma once
+
+#include "base/map.h"
+#include "unwind/image.h"
+#include "unwind/instructions.h"
+
+struct code {
+	unsigned references;
+	uint32_t serial; // never 0, and never used twice
+	struct map rules, shapes;
+	struct image *image; // NULL for generated code, which has the fields below
+	char *name;
+	bool is_stub;
+	unsigned pushed; // bytes above the return address on entry
+	size_t size;
+	uint8_t bytes[];
+};
+
+// Both start with one reference. The first takes over the image.
+struct code *code_from_image(struct image *image);
+struct code *code_from_bytes(const char *name, const uint8_t *bytes, size_t size, bool is_stub,
+                             unsigned pushed);
+struct code *code_retain(struct code *code);
+void code_release(struct code *code);
+
+// A return address is one past its call, which may be the end of the function, so its rule is that of the byte
+// before.
+struct rule code_rule(struct code *code, uint64_t offset, bool is_return_address);
+// How far FP is above SP there, or UNKNOWN_DISTANCE.
+int64_t code_sp_to_fp(struct code *code, uint64_t offset, bool is_return_address);
+bool code_function_start(struct code *code, uint64_t offset, uint64_t *start);
+enum call_kind code_call_before(struct code *code, uint64_t offset, int64_t *displacement);
+
+struct code_name {
+	char *text; // the caller frees it
+	uint32_t size;
+	bool is_managed, is_stub;
+};
+
+// Code without a symbol is MODULE+0xOFFSET of its function's start.
+struct code_name code_name(struct code *code, uint64_t offset);

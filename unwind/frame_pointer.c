@@ -1,0 +1,49 @@
+// Dead frames stay on the stack and chain into the live ones, so a plain scan for something like a frame record
+// is often wrong without a sign. Each guess here rests on the function's own code.
+#include "unwind/frame_pointer.h"
+
+enum { FARTHEST_SCAN = 1 << 20 };
+
+// The call that left its return address in the frame record at `fp`.
+static enum call_kind call_of_record(const struct space *space, const struct stack_memory *memory, uint64_t fp,
+                                     uint64_t *target)
+{
+	uint64_t return_address;
+	int64_t displacement = 0;
+	const struct region *region =
+	    stack_read(memory, fp + WORD, &return_address) ? space_find(space, return_address - 1) : NULL;
+	if (!region)
+		return CALL_NONE;
+	enum call_kind kind = code_call_before(region->code, return_address - region->bias, &displacement);
+	*target = return_address + (uint64_t)displacement;
+	if (kind != CALL_NONE || !region->code->image)
+		return kind;
+	// A signal handler and a coroutine's function return to places that no call precedes.
+	enum rule_kind rule = code_rule(region->code, return_address - region->bias, true).kind;
+	return rule == RULE_COMPLEX || rule == RULE_ROOT ? CALL_INDIRECT : CALL_NONE;
+}
+
+size_t guess_frame_pointer(const struct space *space, const struct registers *registers, bool is_return_address,
+                           const struct stack_memory *memory, uint64_t guesses[MOST_FRAME_POINTER_GUESSES])
+{
+	uint64_t pc = registers->value[REGISTER_PC], sp = registers->value[REGISTER_SP], target, start, word;
+	const struct region *region = space_find(space, pc - is_return_address);
+	if (!region)
+		return 0;
+	int64_t distance = code_sp_to_fp(region->code, pc - region->bias, is_return_address);
+	if (distance != UNKNOWN_DISTANCE &&
+	    call_of_record(space, memory, sp + (uint64_t)distance, &target) != CALL_NONE) {
+		guesses[0] = sp + (uint64_t)distance;
+		return 1;
+	}
+	// The frame's size varies, so look for a record left by a direct call to this very function.
+	size_t count = 0;
+	if (!code_function_start(region->code, pc - is_return_address - region->bias, &start))
+		return 0;
+	for (uint64_t fp = sp;
+	     count < MOST_FRAME_POINTER_GUESSES && fp - sp < FARTHEST_SCAN && stack_read(memory, fp, &word);
+	     fp += WORD)
+		if (call_of_record(space, memory, fp, &target) == CALL_DIRECT && target == start + region->bias)
+			guesses[count++] = fp;
+	return count;
+}

@@ -1,0 +1,27 @@
+#pragma once
+
+#define NATIVE_ELF_MACHINE EM_X86_64
+#define NATIVE_AUDIT_ARCH AUDIT_ARCH_X86_64
+
+// DWARF's numbering.
+enum {
+	REGISTER_RAX,
+	REGISTER_RDX,
+	REGISTER_RCX,
+	REGISTER_RBX,
+	REGISTER_RSI,
+	REGISTER_RDI,
+	REGISTER_FP,
+	REGISTER_SP,
+	REGISTER_R8,
+	REGISTER_R12 = 12,
+	REGISTER_PC = 16,
+	REGISTER_COUNT
+};
+
+enum {
+	CALLEE_SAVED_REGISTERS = 1 << REGISTER_RBX | 1 << REGISTER_FP | 0xf << REGISTER_R12,
+	// A function may use this much below its stack pointer.
+	RED_ZONE = 128,
+	WORD = 8,
+};

@@ -1,0 +1,74 @@
+#include "unwind/space.h"
+
+#include <search.h>
+
+// Regions that overlap compare as equal, so a search finds any overlap.
+static int by_address(const void *left, const void *right)
+{
+	const struct region *a = left, *b = right;
+	return a->end <= b->start ? -1 : b->end <= a->start;
+}
+
+static struct region *find_overlap(const struct space *space, enum layer layer, uint64_t start, uint64_t end)
+{
+	struct region **node =
+	    tfind(&(struct region){.start = start, .end = end}, &space->trees[layer], by_address);
+	return node ? *node : NULL;
+}
+
+static void free_region(void *region)
+{
+	code_release(((struct region *)region)->code);
+	free(region);
+}
+
+void space_remove(struct space *space, enum layer layer, uint64_t start, uint64_t end)
+{
+	for (struct region *region; start < end && (region = find_overlap(space, layer, start, end));) {
+		tdelete(region, &space->trees[layer], by_address);
+		free_region(region);
+		space->version++;
+	}
+}
+
+void space_add(struct space *space, const struct region *region)
+{
+	if (region->start >= region->end)
+		return;
+	enum layer layer = region->code->image ? LAYER_MODULES : LAYER_GENERATED;
+	struct region *copy = must_memdup(region, sizeof *region);
+	code_retain(copy->code);
+	for (enum layer replaced = LAYER_GENERATED; replaced <= layer; replaced++)
+		space_remove(space, replaced, region->start, region->end);
+	if (layer == LAYER_GENERATED && find_overlap(space, LAYER_MODULES, region->start, region->end))
+		space->version++;
+	if (!tsearch(copy, &space->trees[layer], by_address))
+		free_region(copy);
+}
+
+const struct region *space_find(const struct space *space, uint64_t address)
+{
+	const struct region *region = find_overlap(space, LAYER_GENERATED, address, address + 1);
+	return region ? region : find_overlap(space, LAYER_MODULES, address, address + 1);
+}
+
+static void copy_node(const void *node, VISIT visit, void *to)
+{
+	if (visit == postorder || visit == leaf)
+		space_add(to, *(struct region *const *)node);
+}
+
+void space_copy(struct space *to, const struct space *from)
+{
+	for (int layer = 0; layer < LAYER_COUNT; layer++)
+		twalk_r(from->trees[layer], copy_node, to);
+}
+
+void space_clear(struct space *space)
+{
+	for (int layer = 0; layer < LAYER_COUNT; layer++) {
+		tdestroy(space->trees[layer], free_region);
+		space->trees[layer] = NULL;
+	}
+	space->version++;
+}

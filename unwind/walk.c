@@ -1,0 +1,197 @@
+// Nearly every frame needs only PC, SP and FP and a rule of a few bytes. When one turns out to need another
+// register, the walk starts again and restores them all.
+#include "unwind/walk.h"
+
+#include "unwind/cfi.h"
+#include "unwind/frame_pointer.h"
+
+enum {
+	CACHE_BITS = 12,
+	SIMPLE_REGISTERS = 1 << REGISTER_PC | 1 << REGISTER_SP | 1 << REGISTER_FP,
+};
+
+struct cached_rule {
+	uint64_t key; // the PC, doubled, plus 1 for a return address
+	uint64_t place;
+	struct rule rule;
+};
+
+struct walker {
+	struct walk *walk;
+	const struct space *space;
+	struct cached_rule *cache;
+	const struct stack_memory *memory;
+	bool restores_all;
+	struct registers registers;
+	bool is_return_address;
+};
+
+void rule_cache_free(struct rule_cache *cache)
+{
+	free(cache->entries);
+	cache->entries = NULL;
+}
+
+__attribute__((noinline)) static struct cached_rule look_up(const struct space *space, uint64_t pc,
+                                                            bool is_return_address)
+{
+	const struct region *region = space_find(space, pc - is_return_address);
+	if (!region)
+		return (struct cached_rule){0};
+	uint64_t offset = pc - region->bias;
+	return (struct cached_rule){pc << 1 | is_return_address,
+	                            (uint64_t)region->code->serial << 32 | (uint32_t)(offset - is_return_address),
+	                            code_rule(region->code, offset, is_return_address)};
+}
+
+static inline const struct cached_rule *rule_at(const struct walker *walker, uint64_t pc,
+                                                bool is_return_address)
+{
+	struct cached_rule *entry = &walker->cache[(pc ^ pc >> CACHE_BITS) & ((1 << CACHE_BITS) - 1)];
+	if (!LIKELY(entry->key == (pc << 1 | is_return_address)))
+		*entry = look_up(walker->space, pc, is_return_address);
+	return entry;
+}
+
+// Adds frames for as long as simple rules apply. Returns true if the last frame needs more than that, by
+// `*rule`, and false if the walk has ended.
+static bool walk_simple_frames(struct walker *walker, struct rule *rule)
+{
+	struct walk *walk = walker->walk;
+	struct registers *registers = &walker->registers;
+	const struct stack_memory memory = *walker->memory;
+	struct frame *frame = walk->frames + walk->count, *limit = walk->frames + walk->most;
+	uint64_t pc = registers->value[REGISTER_PC], sp = registers->value[REGISTER_SP],
+	         fp = registers->value[REGISTER_FP];
+	bool fp_known = register_is_known(registers, REGISTER_FP), is_return_address = walker->is_return_address;
+	bool needs_more = false;
+	struct frame *first = frame;
+	for (;;) {
+		if (frame == limit) {
+			walk->end = WALK_FRAME_LIMIT;
+			break;
+		}
+		const struct cached_rule *entry = rule_at(walker, pc, is_return_address);
+		struct rule simple = entry->rule;
+		*frame++ = (struct frame){pc - is_return_address, entry->place};
+		bool applies = simple.kind == RULE_FROM_SP || (simple.kind == RULE_FROM_FP && fp_known);
+		if (!LIKELY(applies && !(walker->restores_all && simple.from_cfi))) {
+			*rule = simple;
+			needs_more = true;
+			break;
+		}
+		uint64_t cfa = (simple.kind == RULE_FROM_SP ? sp : fp) + (uint64_t)simple.cfa_offset;
+		if (!LIKELY(cfa > sp && stack_read(&memory, cfa - WORD, &pc))) {
+			walk->end = cfa > sp ? WALK_PAST_COPY : WALK_NO_RULE;
+			break;
+		}
+		if (simple.fp_offset)
+			fp_known = stack_read(&memory, cfa + (uint64_t)simple.fp_offset, &fp);
+		sp = cfa;
+		is_return_address = true;
+		// Hand-made stacks end in a null return address. Only CFI is trusted to have found one.
+		if (!LIKELY(pc)) {
+			walk->end = simple.from_cfi ? WALK_WHOLE : WALK_NO_RULE;
+			break;
+		}
+	}
+	if (frame - first > 1) {
+		registers->value[REGISTER_PC] = pc;
+		registers->value[REGISTER_SP] = sp;
+		registers->value[REGISTER_FP] = fp;
+		registers->known = fp_known ? SIMPLE_REGISTERS : SIMPLE_REGISTERS & ~(1u << REGISTER_FP);
+	}
+	walker->is_return_address = is_return_address;
+	walk->count = (size_t)(frame - walk->frames);
+	return needs_more;
+}
+
+// Steps out of the last frame by its whole CFI row. Returns false if the walk has ended.
+static bool step_by_row(struct walker *walker)
+{
+	static const enum walk_end end_of[] = {
+	    [EVALUATION_LACKS_REGISTER] = WALK_LACKS_REGISTER,
+	    [EVALUATION_LACKS_MEMORY] = WALK_PAST_COPY,
+	    [EVALUATION_INVALID] = WALK_NO_RULE,
+	};
+	uint64_t address = walker->registers.value[REGISTER_PC] - walker->is_return_address;
+	const struct region *region = space_find(walker->space, address);
+	bool was_signal_frame;
+	enum evaluation status = region && region->code->image
+	                             ? cfi_step(region->code->image, address - region->bias, walker->memory,
+	                                        &walker->registers, &was_signal_frame)
+	                             : EVALUATION_INVALID;
+	if (status != EVALUATED) {
+		walker->walk->end = end_of[status];
+		return false;
+	}
+	walker->is_return_address = !was_signal_frame;
+	return true;
+}
+
+// On WALK_LACKS_REGISTER, the walker is left at the last frame.
+static void walk_on(struct walker *walker)
+{
+	struct walk *walk = walker->walk;
+	struct rule rule;
+	while (walk_simple_frames(walker, &rule)) {
+		if (rule.kind == RULE_PLANTED) {
+			undo_planted_call(walker->memory, &walker->registers);
+			walker->is_return_address = false;
+			walk->count--;
+		} else if (rule.kind == RULE_NONE || rule.kind == RULE_ROOT) {
+			walk->end = rule.kind == RULE_ROOT ? WALK_WHOLE : WALK_NO_RULE;
+			return;
+		} else if (rule.kind != RULE_COMPLEX && !(walker->restores_all && rule.from_cfi)) {
+			walk->end = WALK_LACKS_REGISTER;
+			return;
+		} else if (!step_by_row(walker)) {
+			return;
+		}
+	}
+}
+
+// A guess at FP stands only if the walk then comes to its proper end.
+static bool walk_on_with_guess(const struct walker *stuck, uint64_t fp)
+{
+	struct walker walker = *stuck;
+	struct walk *walk = walker.walk;
+	size_t count = walk->count--;
+	register_set(&walker.registers, REGISTER_FP, fp);
+	walk_on(&walker);
+	if (walk->end == WALK_WHOLE || walk->end == WALK_FRAME_LIMIT)
+		return true;
+	walk->count = count;
+	walk->end = WALK_LACKS_REGISTER;
+	return false;
+}
+
+static void recover_frame_pointer(const struct walker *walker)
+{
+	uint64_t guesses[MOST_FRAME_POINTER_GUESSES];
+	size_t count = guess_frame_pointer(walker->space, &walker->registers, walker->is_return_address,
+	                                   walker->memory, guesses);
+	for (size_t i = 0; i < count && !walk_on_with_guess(walker, guesses[i]); i++)
+		;
+}
+
+void walk_stack(struct walk *walk, const struct space *space, struct rule_cache *cache,
+                const struct registers *registers, const struct stack_memory *memory)
+{
+	if (!cache->entries)
+		cache->entries = must_calloc(1 << CACHE_BITS, sizeof *cache->entries);
+	else if (cache->version != space->version)
+		memset(cache->entries, 0, sizeof *cache->entries << CACHE_BITS);
+	cache->version = space->version;
+
+	struct walker walker = {walk, space, cache->entries, memory, false, *registers, false};
+	walk->count = 0;
+	walk_on(&walker);
+	if (walk->end == WALK_LACKS_REGISTER && register_is_known(&walker.registers, REGISTER_FP)) {
+		walker = (struct walker){walk, space, cache->entries, memory, true, *registers, false};
+		walk->count = 0;
+		walk_on(&walker);
+	}
+	if (walk->end == WALK_LACKS_REGISTER && !register_is_known(&walker.registers, REGISTER_FP))
+		recover_frame_pointer(&walker);
+}

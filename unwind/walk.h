@@ -1,0 +1,35 @@
+// Turns registers and a copy of the stack into frames.
+#pragma once
+
+#include "unwind/space.h"
+
+struct frame {
+	uint64_t address; // of the interrupted instruction, or of a call's last byte
+	uint64_t place;   // the same in every process that maps the code; 0 for an address in no code
+};
+
+enum walk_end {
+	WALK_WHOLE,
+	WALK_FRAME_LIMIT,
+	WALK_NO_RULE,
+	WALK_PAST_COPY,
+	WALK_LACKS_REGISTER,
+};
+
+struct walk {
+	struct frame *frames; // the caller's, filled innermost first
+	size_t most, count;
+	enum walk_end end;
+};
+
+// The rules that one walker has lately used in one space. A zeroed one is empty.
+struct rule_cache {
+	struct cached_rule *entries;
+	uint64_t version;
+};
+
+void rule_cache_free(struct rule_cache *cache);
+
+// Needs at least PC and SP.
+void walk_stack(struct walk *walk, const struct space *space, struct rule_cache *cache,
+                const struct registers *registers, const struct stack_memory *memory);

@@ -1,0 +1,72 @@
+// What log.c shares with the encoder of each dialect.
+#pragma once
+
+#include "base/array.h"
+#include "base/map.h"
+#include "writer/log.h"
+
+// How often a definition has been written, and in which flush last. Encoders keep this up to date.
+struct written {
+	uint32_t times : 2;
+	uint32_t flush : 30;
+};
+
+struct module_entry {
+	struct written written;
+	char *path, *build_id;
+};
+
+struct function_entry {
+	struct written written;
+	uint32_t module, size;
+	enum function_kind kind;
+	char *name;
+	uint64_t made_up_address; // .mlpd only
+};
+
+struct frame_entry {
+	struct written written;
+	uint32_t module, function;
+	uint64_t address;
+};
+
+struct stack_entry {
+	struct written written;
+	uint32_t caller, frame;
+};
+
+#define TABLE(type) \
+	struct { \
+		ARRAY(type) entries; \
+		struct map ids; \
+		uint32_t forgotten; /* how many ids came before the first entry's */ \
+	}
+
+#define table_entry(table, id) (&(table)->entries.items[(id) - (table)->forgotten - 1])
+
+struct encoder {
+	void (*begin)(struct log *, const struct log_info *);
+	void (*process)(struct log *, const struct log_process *);
+	void (*thread)(struct log *, const struct log_thread *);
+	void (*thread_end)(struct log *, const struct log_thread *, uint64_t time);
+	void (*note)(struct log *, const char *text);
+	void (*frame_named)(struct log *, uint32_t frame);
+	void (*sample)(struct log *, const struct log_sample *);
+	void (*open_wait)(struct log *, const struct log_sample *);
+	void (*flush)(struct log *, uint64_t now, const uint64_t totals[TOTAL_COUNT], bool last);
+	void (*release)(struct log *);
+};
+
+struct log {
+	const struct encoder *encoder;
+	void *state; // the encoder's own
+	struct output *output;
+	uint64_t start, period;
+	TABLE(struct module_entry) modules;
+	TABLE(struct function_entry) functions;
+	TABLE(struct frame_entry) frames;
+	TABLE(struct stack_entry) stacks;
+	struct map notes;
+};
+
+extern const struct encoder sonde_encoder, mlpd_encoder;

@@ -1,0 +1,166 @@
+#include <string.h>
+
+#include "base/text.h"
+#include "writer/encoder.h"
+
+enum {
+	// Bounds the tables at about 25 MB.
+	MOST_STACKS = 380000,
+	MOST_FRAMES = 95000,
+	MOST_NOTES = 100,
+	LONGEST_NAME = 16 * 1024,
+};
+
+#define table_add(table, key, subkey, ...) \
+	({ \
+		array_push(&(table)->entries, __VA_ARGS__); \
+		uint32_t added = (table)->forgotten + (uint32_t)(table)->entries.count; \
+		map_put(&(table)->ids, key, subkey, added); \
+		added; \
+	})
+
+#define table_forget(table) \
+	((table)->forgotten += (uint32_t)(table)->entries.count, array_free(&(table)->entries), \
+	 map_free(&(table)->ids))
+
+struct log *log_open(struct output *output, enum log_dialect dialect, const struct log_info *info)
+{
+	struct log *log = must_new(struct log);
+	log->encoder = dialect == DIALECT_MLPD ? &mlpd_encoder : &sonde_encoder;
+	log->output = output;
+	log->start = info->start;
+	log->period = info->period;
+	log->encoder->begin(log, info);
+	return log;
+}
+
+int log_flush(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT])
+{
+	log->encoder->flush(log, now, totals, false);
+	return output_failure(log->output);
+}
+
+int log_close(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT])
+{
+	log->encoder->flush(log, now, totals, true);
+	log->encoder->release(log);
+	int failure = output_close(log->output);
+	log_forget(log);
+	map_free(&log->notes);
+	free(log);
+	return failure;
+}
+
+enum log_dialect log_dialect_of(const char *name, enum log_dialect otherwise)
+{
+	return text_ends_with(name, ".sonde")  ? DIALECT_SONDE
+	       : text_ends_with(name, ".mlpd") ? DIALECT_MLPD
+	                                       : otherwise;
+}
+
+bool log_needs_names_first(const struct log *log)
+{
+	return !log->encoder->frame_named;
+}
+
+void log_process(struct log *log, const struct log_process *process)
+{
+	log->encoder->process(log, process);
+}
+
+void log_thread(struct log *log, const struct log_thread *thread)
+{
+	log->encoder->thread(log, thread);
+}
+
+void log_thread_end(struct log *log, const struct log_thread *thread, uint64_t time)
+{
+	log->encoder->thread_end(log, thread, time);
+}
+
+void log_note(struct log *log, const char *text)
+{
+	struct text_key key = map_key_of_text(text, 0);
+	if (map_get(&log->notes, key.key, key.subkey) || log->notes.count >= MOST_NOTES)
+		return;
+	map_put(&log->notes, key.key, key.subkey, 1);
+	log->encoder->note(log, text);
+}
+
+uint32_t log_module(struct log *log, const char *path, const char *build_id)
+{
+	struct text_key key = map_key_of_text(path, map_key_of_text(build_id, 0).key);
+	uint32_t id = (uint32_t)map_get(&log->modules.ids, key.key, key.subkey);
+	if (id)
+		return id;
+	return table_add(&log->modules, key.key, key.subkey,
+	                 {.path = must_strdup(path), .build_id = must_strdup(build_id)});
+}
+
+uint32_t log_function(struct log *log, uint32_t module, enum function_kind kind, const char *name,
+                      uint32_t size)
+{
+	struct text_key key = map_key_of_text(name, (uint64_t)module * FUNCTION_KIND_COUNT + kind);
+	uint32_t id = (uint32_t)map_get(&log->functions.ids, key.key, key.subkey);
+	if (id)
+		return id;
+	return table_add(&log->functions, key.key, key.subkey,
+	                 {.module = module, .size = size, .kind = kind, .name = must_strndup(name, LONGEST_NAME)});
+}
+
+uint32_t log_marker(struct log *log, const char *name)
+{
+	return log_function(log, 0, FUNCTION_MARKER, name, 0);
+}
+
+uint32_t log_find_frame(const struct log *log, uint64_t key)
+{
+	return (uint32_t)map_get(&log->frames.ids, key, 0);
+}
+
+uint32_t log_add_frame(struct log *log, uint64_t key, uint32_t module, uint64_t address)
+{
+	return table_add(&log->frames, key, 0, {.module = module, .address = address});
+}
+
+void log_name_frame(struct log *log, uint32_t frame, uint32_t function)
+{
+	table_entry(&log->frames, frame)->function = function;
+	if (log->encoder->frame_named)
+		log->encoder->frame_named(log, frame);
+}
+
+uint32_t log_stack(struct log *log, uint32_t caller, uint32_t frame)
+{
+	uint32_t id = (uint32_t)map_get(&log->stacks.ids, caller, frame);
+	return id ? id : table_add(&log->stacks, caller, frame, {.caller = caller, .frame = frame});
+}
+
+void log_sample(struct log *log, const struct log_sample *sample)
+{
+	log->encoder->sample(log, sample);
+}
+
+void log_open_wait(struct log *log, const struct log_sample *wait)
+{
+	log->encoder->open_wait(log, wait);
+}
+
+bool log_is_crowded(const struct log *log)
+{
+	return log->stacks.entries.count > MOST_STACKS || log->frames.entries.count > MOST_FRAMES;
+}
+
+void log_forget(struct log *log)
+{
+	array_each (module, &log->modules.entries) {
+		free(module->path);
+		free(module->build_id);
+	}
+	array_each (function, &log->functions.entries)
+		free(function->name);
+	table_forget(&log->modules);
+	table_forget(&log->functions);
+	table_forget(&log->frames);
+	table_forget(&log->stacks);
+}

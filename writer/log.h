@@ -1,0 +1,49 @@
+// Writes a log in either dialect. Modules, functions, frames and stacks are interned here, and known by ids
+// that start at 1. Nothing is certain to reach the output before the next flush.
+#pragma once
+
+#include "writer/output.h"
+#include "writer/vocabulary.h"
+
+struct log;
+
+// The log owns the output from here on.
+struct log *log_open(struct output *output, enum log_dialect dialect, const struct log_info *info);
+// Flushes, marks the log as finished and frees it. Returns the errno of the first failed write, or 0.
+int log_close(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT]);
+// An .mlpd log needs every frame to be named by now. Returns as log_close does.
+int log_flush(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT]);
+
+// The dialect that a file name asks for by its ending, or `otherwise`.
+enum log_dialect log_dialect_of(const char *name, enum log_dialect otherwise);
+bool log_needs_names_first(const struct log *log);
+
+// Giving a process or thread again, under the same id, replaces what was said of it.
+void log_process(struct log *log, const struct log_process *process);
+void log_thread(struct log *log, const struct log_thread *thread);
+void log_thread_end(struct log *log, const struct log_thread *thread, uint64_t time);
+// A sentence for the quality summary. Repeats are left out.
+void log_note(struct log *log, const char *text);
+
+uint32_t log_module(struct log *log, const char *path, const char *build_id);
+uint32_t log_function(struct log *log, uint32_t module, enum function_kind kind, const char *name,
+                      uint32_t size);
+uint32_t log_marker(struct log *log, const char *name);
+
+// `key` is the caller's own name for a place in code. Gives 0 until log_add_frame has seen that key.
+uint32_t log_find_frame(const struct log *log, uint64_t key);
+uint32_t log_add_frame(struct log *log, uint64_t key, uint32_t module, uint64_t address);
+void log_name_frame(struct log *log, uint32_t frame, uint32_t function);
+
+// The stack made of `frame` called from the stack `caller`, which is 0 for a root.
+uint32_t log_stack(struct log *log, uint32_t caller, uint32_t frame);
+
+void log_sample(struct log *log, const struct log_sample *sample);
+// Says that a thread is still in a wait, which is taken to last until the latest flush. The thread's next
+// blocked sample is that same wait, with its final length.
+void log_open_wait(struct log *log, const struct log_sample *wait);
+
+// To keep memory flat, the caller drops every id it holds and calls log_forget when this turns true.
+bool log_is_crowded(const struct log *log);
+// Call right after a flush, with no wait open. Ids are never used twice.
+void log_forget(struct log *log);

@@ -1,0 +1,19 @@
+#include "writer/vocabulary.h"
+
+const char *const log_total_names[TOTAL_COUNT] = {
+    [TOTAL_CPU_USED] = "sonde: CPU time used (ns)",
+    [TOTAL_CPU_START_UP] = "sonde: CPU time before sampling began (ns)",
+    [TOTAL_INTERRUPTS] = "sonde: samples delivered",
+    [TOTAL_DROPPED_BY_LIMIT] = "sonde: samples dropped by maxsamples",
+    [TOTAL_DROPPED_RING_FULL] = "sonde: samples dropped, ring full",
+    [TOTAL_DROPPED_UNFINISHED] = "sonde: samples dropped, unfinished",
+    [TOTAL_NOTICES_LOST] = "sonde: notices lost",
+    [TOTAL_STACKS_WHOLE] = "sonde: stacks whole",
+    [TOTAL_STACKS_FRAME_LIMIT] = "sonde: stacks cut by maxframes",
+    [TOTAL_STACKS_NO_RULE] = "sonde: stacks without an unwind rule",
+    [TOTAL_STACKS_PAST_COPY] = "sonde: stacks larger than their copy",
+    [TOTAL_STACKS_NO_FRAME_POINTER] = "sonde: stacks lacking a register",
+    [TOTAL_THREADS_TICK_BOUND] = "sonde: threads sampled on the tick",
+    [TOTAL_THREADS_UNSAMPLED] = "sonde: threads not sampled",
+    [TOTAL_THREAD_TIME] = "sonde: thread time (ns)",
+};

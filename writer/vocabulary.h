@@ -1,0 +1,83 @@
+// What a log speaks of, in either dialect. The numbers are part of the .sonde format: only append.
+#pragma once
+
+#include "base/common.h"
+
+enum log_dialect { DIALECT_SONDE, DIALECT_MLPD };
+
+enum profile_mode { MODE_CPU, MODE_WALL };
+
+enum thread_state { STATE_RUNNING, STATE_RUNNABLE, STATE_BLOCKED, STATE_COUNT };
+
+enum function_kind {
+	FUNCTION_NATIVE,
+	FUNCTION_MANAGED,
+	FUNCTION_STUB,   // glue that a runtime generates
+	FUNCTION_MARKER, // not code: one of the names below
+	FUNCTION_KIND_COUNT
+};
+
+#define MARKER_TRUNCATED "[truncated]"
+#define MARKER_INCOMPLETE "[incomplete]"
+#define MARKER_UNKNOWN "[unknown]"
+#define MARKER_DAMAGED "[damaged]"
+// Starts the description of a wait, such as "[blocked in read: socket]".
+#define MARKER_BLOCKED_PREFIX "[blocked"
+#define MARKER_RUNNABLE "[waiting for a CPU]"
+
+// Running totals, from which a profile states its own quality.
+enum log_total {
+	TOTAL_CPU_USED,     // ns, by the kernel's accounts
+	TOTAL_CPU_START_UP, // ns of that before an agent was loaded
+	TOTAL_INTERRUPTS,   // samples that the agents delivered
+	TOTAL_DROPPED_BY_LIMIT,
+	TOTAL_DROPPED_RING_FULL,
+	TOTAL_DROPPED_UNFINISHED, // the process died while writing them
+	TOTAL_NOTICES_LOST,
+	TOTAL_STACKS_WHOLE,
+	TOTAL_STACKS_FRAME_LIMIT,
+	TOTAL_STACKS_NO_RULE,
+	TOTAL_STACKS_PAST_COPY,
+	TOTAL_STACKS_NO_FRAME_POINTER,
+	TOTAL_THREADS_TICK_BOUND,
+	TOTAL_THREADS_UNSAMPLED,
+	TOTAL_THREAD_TIME, // ns that threads were alive, in wall-clock mode
+	TOTAL_COUNT
+};
+
+// The names under which totals travel in an .mlpd log, as counters.
+extern const char *const log_total_names[TOTAL_COUNT];
+
+struct log_info {
+	enum profile_mode mode;
+	uint64_t period; // ns
+	uint64_t max_frames;
+	uint64_t start;      // on CLOCK_MONOTONIC, like every time given to the writer
+	uint64_t start_date; // ns since 1970
+	uint32_t pid;
+	const char *command;
+	const char *engine;  // which engine and clock took the samples, and why
+	const char *options; // the Mono option string, or an equivalent
+};
+
+struct log_process {
+	uint32_t id, pid;
+	const char *name;
+	const char *not_sampled; // the reason, or ""
+};
+
+struct log_thread {
+	uint32_t id, process, tid;
+	uint64_t handle; // its pthread_t
+	uint64_t begin;
+	const char *name;
+};
+
+struct log_sample {
+	const struct log_thread *thread;
+	uint32_t stack;
+	enum thread_state state;
+	uint32_t wait;   // for a blocked thread, the marker function that describes the wait
+	uint64_t time;   // of the interrupt, or of the start of a wait
+	uint64_t weight; // ns
+};
