@@ -2,6 +2,7 @@
 // A failure is a negative errno.
 #pragma once
 
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -18,6 +19,19 @@ static inline uint64_t raw_clock_read(long clock)
 	struct timespec time = {0};
 	raw_syscall(SYS_clock_gettime, clock, &time);
 	return timespec_to_ns(time);
+}
+
+// Blocks every signal, and returns the mask to restore.
+static inline uint64_t raw_block_signals(void)
+{
+	uint64_t all = UINT64_MAX, mask = 0;
+	raw_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
+	return mask;
+}
+
+static inline void raw_restore_signals(uint64_t mask)
+{
+	raw_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
 }
 
 // Private, zeroed memory, at `fixed_address` unless that is NULL. Gives NULL on failure.

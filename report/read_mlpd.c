@@ -173,7 +173,6 @@ static void take_counter(struct reader *reader, const char *name, uint64_t index
 		profile->mode = strtoull(text, &rest, 10) == MODE_WALL ? MODE_WALL : MODE_CPU;
 		profile->period = min_u64(max_u64(strtoull(rest, &rest, 10), 1), SECOND);
 		profile->max_frames = strtoull(rest, &rest, 10);
-		profile->is_finished = false;
 	} else if ((text = after(name, MLPD_ENGINE_PREFIX))) {
 		builder_set_text(builder, &profile->engine, text);
 	} else if ((text = after(name, MLPD_COMMAND_PREFIX))) {
@@ -329,6 +328,8 @@ static void take_arguments(struct builder *builder, const char *arguments)
 		}
 	}
 	builder->profile->period = SECOND / frequency;
+	// Mono's own logs have no mark at their end.
+	builder->profile->is_finished = !text_starts_with(arguments, "sonde");
 	char *command = must_format("mono --profile=%s", arguments);
 	builder_set_text(builder, &builder->profile->command, command);
 	free(command);
@@ -365,8 +366,6 @@ static bool read_header(struct reader *reader, struct input *input, struct error
 bool read_mlpd(struct input *input, struct builder *builder, struct error *error)
 {
 	struct reader reader = {.builder = builder};
-	// Mono's logs have no mark at their end.
-	builder->profile->is_finished = true;
 	if (!read_header(&reader, input, error))
 		return false;
 	read_buffers(&reader, input);

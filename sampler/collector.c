@@ -122,8 +122,6 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		inherit_space(process, start->fork_token);
 	else
 		map_put(&collector->last_hello, (uint64_t)start->pid, 0, start->time);
-	if (start->has_other_pids && collector->options.mode == MODE_WALL)
-		log_note(collector->log, "the waits of processes in another pid namespace are missing");
 	log_process(collector->log, &(struct log_process){process->id, (uint32_t)start->pid, start->name, ""});
 	array_push(&collector->processes, process);
 }

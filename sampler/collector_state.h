@@ -16,6 +16,7 @@ struct path_step {
 struct thread {
 	struct process *process;
 	struct log_thread logged; // owns its name
+	int task;                 // its id in /proc, which differs from its own in another pid namespace
 	uint64_t stack_top;
 	bool has_begun; // an agent has reported it
 	bool has_clock;

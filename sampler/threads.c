@@ -10,6 +10,43 @@
 // A thread that no agent has reported by then never will be.
 #define TIME_TO_BEGIN (200 * MILLISECOND)
 
+// The ids of the process's threads, as /proc knows them. Fails if the process is gone.
+static bool list_tasks(const struct process *process, struct map *tasks)
+{
+	char path[64];
+	uint64_t task, own = process->collector->in_process ? (uint64_t)gettid() : 0;
+	snprintf(path, sizeof path, "/proc/%d/task", process->pid);
+	DIR *folder = opendir(path);
+	if (!folder)
+		return false;
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		if (text_to_number(entry->d_name, &task) && task != own)
+			map_put(tasks, task, 0, 1);
+	closedir(folder);
+	return true;
+}
+
+// The id that a thread in another pid namespace has in ours, or 0 if it is gone.
+static int outer_id(const struct process *process, uint32_t tid)
+{
+	struct map tasks = {0};
+	int found = 0;
+	list_tasks(process, &tasks);
+	map_each (entry, &process->threads)
+		map_remove(&tasks, (uint64_t)((struct thread *)entry->value)->task, 0);
+	map_each (entry, &tasks) {
+		char status[4096];
+		read_small_file(status, sizeof status, "/proc/%d/task/%d/status", process->pid, (int)entry->key);
+		// The line lists its ids from the outermost namespace to its own.
+		const char *line = strstr(status, "\nNSpid:"),
+		           *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
+		if (last && strtoul(last, NULL, 10) == tid)
+			found = (int)entry->key;
+	}
+	map_free(&tasks);
+	return found;
+}
+
 struct thread *thread_get(struct process *process, uint32_t tid, uint64_t time)
 {
 	struct thread *thread = map_get_pointer(&process->threads, tid, 0);
@@ -18,11 +55,12 @@ struct thread *thread_get(struct process *process, uint32_t tid, uint64_t time)
 	struct collector *collector = process->collector;
 	thread = must_new(struct thread);
 	thread->process = process;
+	thread->task = process->has_other_pids ? outer_id(process, tid) : (int)tid;
 	thread->last_active = time;
 	thread->logged = (struct log_thread){
 	    .id = ++collector->last_thread_id, .process = process->id, .tid = tid, .begin = time};
 	map_put_pointer(&process->threads, tid, 0, thread);
-	if (collector->options.mode == MODE_WALL && !process->has_other_pids)
+	if (collector->options.mode == MODE_WALL)
 		watcher_add(&collector->watcher, thread);
 	return thread;
 }
@@ -67,23 +105,16 @@ void threads_end_all(struct process *process, uint64_t time)
 static void read_name(struct thread *thread, uint64_t now)
 {
 	char name[THREAD_NAME_SIZE + 1];
-	read_small_file(name, sizeof name, "/proc/%d/task/%u/comm", thread->process->pid, thread->logged.tid);
+	read_small_file(name, sizeof name, "/proc/%d/task/%d/comm", thread->process->pid, thread->task);
 	thread_rename(thread, name);
 	thread->name_checked = now;
 }
 
-static void compare_with_kernel(struct process *process, const char *path, uint64_t now)
+static void compare_with_kernel(struct process *process, uint64_t now)
 {
-	DIR *tasks = opendir(path);
 	struct map present = {0};
-	uint64_t tid, own_tid = process->collector->in_process ? (uint64_t)gettid() : 0;
-	if (!tasks)
+	if (!list_tasks(process, &present))
 		return;
-	for (const struct dirent *entry; (entry = readdir(tasks));)
-		if (text_to_number(entry->d_name, &tid) && tid != own_tid)
-			map_put(&present, tid, 0, 1);
-	closedir(tasks);
-
 	ARRAY(struct thread *) missing = {0};
 	map_each (entry, &process->threads) {
 		struct thread *thread = (struct thread *)entry->value;
@@ -104,7 +135,7 @@ static void compare_with_kernel(struct process *process, const char *path, uint6
 
 void threads_refresh(struct process *process, uint64_t now)
 {
-	if (process->has_other_pids || process->is_executing)
+	if (process->is_executing)
 		return;
 	// A thread can only have renamed itself if it ran. Most do so early on.
 	map_each (entry, &process->threads) {
@@ -118,7 +149,7 @@ void threads_refresh(struct process *process, uint64_t now)
 	struct stat status;
 	snprintf(path, sizeof path, "/proc/%d/task", process->pid);
 	// The directory has a link for each thread, and two of its own.
-	if (stat(path, &status) == 0 &&
+	if (!process->has_other_pids && stat(path, &status) == 0 &&
 	    status.st_nlink != process->threads.count + 2 + process->collector->in_process)
-		compare_with_kernel(process, path, now);
+		compare_with_kernel(process, now);
 }

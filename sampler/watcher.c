@@ -66,7 +66,7 @@ void watcher_add(struct watcher *watcher, struct thread *thread)
 {
 	struct watch *watch = thread->watch = must_new(struct watch);
 	watch->appointment = watcher->appointments.count;
-	watch->files = (struct task_files){thread->process->pid, (int)thread->logged.tid, -1, -1};
+	watch->files = (struct task_files){thread->process->pid, thread->task, -1, -1};
 	watch->base_time = watch->last_look = watch->changed = thread->logged.begin;
 	array_push(&watcher->appointments, {0, thread});
 }

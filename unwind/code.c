@@ -71,15 +71,28 @@ bool code_function_start(struct code *code, uint64_t offset, uint64_t *start)
 	return symbol != NULL;
 }
 
+static struct frame_shape shape_without_start(struct image *image, uint64_t offset)
+{
+	enum { REACH = 512 };
+	uint8_t bytes[2 * REACH];
+	// A jump may lead back a little, unless the segment begins here.
+	for (size_t before = REACH;; before /= 2) {
+		size_t got = before <= offset ? image_read(image, offset - before, bytes, before + REACH) : 0;
+		if (got > before || !before)
+			return shape_from_code_ahead(bytes, got, before);
+	}
+}
+
 static struct frame_shape shape_at(struct code *code, uint64_t offset, bool is_return_address)
 {
 	enum { LOOK_AHEAD = 16 };
-	struct frame_shape shape = {UNKNOWN_DISTANCE, UNKNOWN_DISTANCE, 0, 0};
+	struct frame_shape shape = unknown_shape;
 	uint64_t start;
 	if (!code->image)
 		return shape_from_prologue(code->bytes, code->size, offset, is_return_address, code->pushed);
-	if (!code_function_start(code, offset - is_return_address, &start) ||
-	    offset - start > LARGEST_DECODED_FUNCTION)
+	if (!code_function_start(code, offset - is_return_address, &start))
+		return shape_without_start(code->image, offset);
+	if (offset - start > LARGEST_DECODED_FUNCTION)
 		return shape;
 	size_t length = offset - start;
 	uint8_t *bytes = must_calloc(length + LOOK_AHEAD, 1);

@@ -14,6 +14,8 @@ struct frame_shape {
 	int64_t fp_slot;   // the caller's FP is this far below the CFA; 0 if it is not saved
 };
 
+static const struct frame_shape unknown_shape = {UNKNOWN_DISTANCE, UNKNOWN_DISTANCE, 0, 0};
+
 // For Mono's code, which moves SP only on entry and exit but may hold data. `offset` is where the next
 // instruction starts. `pushed` is what the caller put on the stack after the return address.
 struct frame_shape shape_from_prologue(const uint8_t *code, size_t size, size_t offset, bool is_return_address,
@@ -21,6 +23,9 @@ struct frame_shape shape_from_prologue(const uint8_t *code, size_t size, size_t 
 
 // For a C compiler's code: follows SP through every instruction from the function's start to `code + size`.
 struct frame_shape shape_from_whole_function(const uint8_t *code, size_t size);
+
+// For code with no known start, such as a library's _init: follows SP forward, from `offset` to a return.
+struct frame_shape shape_from_code_ahead(const uint8_t *code, size_t size, size_t offset);
 
 struct rule rule_from_shape(struct frame_shape shape);
 

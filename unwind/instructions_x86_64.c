@@ -243,7 +243,38 @@ struct frame_shape shape_from_whole_function(const uint8_t *code, size_t size)
 	}
 	array_free(&shapes);
 	map_free(&shape_at_target);
-	return at == size ? tracker.shape : (struct frame_shape){UNKNOWN_DISTANCE, UNKNOWN_DISTANCE, 0, 0};
+	return at == size ? tracker.shape : unknown_shape;
+}
+
+struct frame_shape shape_from_code_ahead(const uint8_t *code, size_t size, size_t offset)
+{
+	// The true depth is what is being looked for, so tracking starts from a made-up one.
+	enum { START = 1 << 20, MOST_INSTRUCTIONS = 64 };
+	struct tracker tracker = {.shape = {START, UNKNOWN_DISTANCE, 0, 0}};
+	struct instruction instruction;
+	int64_t fp_above_sp = -1;
+	size_t target;
+	for (int i = 0;
+	     i < MOST_INSTRUCTIONS && offset < size && decode(code + offset, size - offset, &instruction); i++) {
+		ZydisMnemonic mnemonic = instruction.info.mnemonic;
+		int64_t risen = START - tracker.shape.sp_to_cfa;
+		if (tracker.shape.sp_to_cfa == UNKNOWN_DISTANCE || mnemonic == ZYDIS_MNEMONIC_INT3 ||
+		    mnemonic == ZYDIS_MNEMONIC_UD2 || mnemonic == ZYDIS_MNEMONIC_HLT ||
+		    mnemonic == ZYDIS_MNEMONIC_LEAVE)
+			break;
+		if (mnemonic == ZYDIS_MNEMONIC_RET ||
+		    (mnemonic == ZYDIS_MNEMONIC_JMP && is_offset_from(&instruction.operands[0], ZYDIS_REGISTER_RIP)))
+			return (struct frame_shape){risen < 0 ? UNKNOWN_DISTANCE : risen + WORD, UNKNOWN_DISTANCE, 0,
+			                            fp_above_sp < 0 ? 0 : risen + WORD - fp_above_sp};
+		if (mnemonic == ZYDIS_MNEMONIC_POP && is_register(&instruction.operands[0], ZYDIS_REGISTER_RBP))
+			fp_above_sp = risen;
+		track(&tracker, &instruction, offset);
+		if (mnemonic != ZYDIS_MNEMONIC_JMP)
+			offset += instruction.info.length;
+		else
+			offset = jump_target(&instruction, offset, &target) ? target : size;
+	}
+	return unknown_shape;
 }
 
 struct rule rule_from_shape(struct frame_shape shape)

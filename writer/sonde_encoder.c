@@ -147,12 +147,7 @@ static void write_chunk(struct log *log)
 	chunk->count = 0;
 	// Only a lack of memory gets here. The gap in the numbers tells the reader that a chunk is missing.
 	if (!ZSTD_isError(size)) {
-		bytes_append(chunk, SONDE_CHUNK_MAGIC, SONDE_CHUNK_MAGIC_SIZE);
-		bytes_fixed(chunk, state->chunk_number, 4);
-		bytes_fixed(chunk, size, 4);
-		bytes_fixed(chunk, state->raw.count, 4);
-		bytes_fixed(chunk, sonde_checksum(payload, size), 4);
-		bytes_fixed(chunk, sonde_checksum(chunk->items, SONDE_CHUNK_CHECKED_HEADER_SIZE), 4);
+		sonde_put_chunk_header(chunk, state->chunk_number, payload, size, state->raw.count);
 		output_write(log->output, chunk->items, SONDE_CHUNK_HEADER_SIZE + size);
 	}
 	state->chunk_number++;

@@ -1,7 +1,7 @@
 // The constants of the .sonde format. docs/log-format.md describes it.
 #pragma once
 
-#include "base/common.h"
+#include "base/bytes.h"
 
 #define SONDE_FILE_MAGIC "SONDELOG"
 #define SONDE_CHUNK_MAGIC "\xf3SCK"
@@ -35,3 +35,4 @@ enum sonde_record {
 
 // The low 32 bits of XXH3, for both checks of a chunk.
 uint32_t sonde_checksum(const void *data, size_t size);
+void sonde_put_chunk_header(bytes_t *out, uint32_t number, const void *payload, size_t size, size_t raw_size);

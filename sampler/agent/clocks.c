@@ -44,10 +44,10 @@ static uint64_t cpu_time(const struct thread_slot *slot)
 	return raw_clock_read(clock_of(slot, EXACT_TIME));
 }
 
-static uint64_t kernel_time(const struct thread_slot *slot)
+static struct ticked_time ticked_time(const struct thread_slot *slot)
 {
 	uint64_t user = raw_clock_read(clock_of(slot, TICKED_USER_TIME));
-	return excess(raw_clock_read(clock_of(slot, TICKED_TIME)), user);
+	return (struct ticked_time){user, excess(raw_clock_read(clock_of(slot, TICKED_TIME)), user)};
 }
 
 static uint64_t cookie_of(const struct thread_slot *slot)
@@ -99,8 +99,11 @@ static bool start_timer(struct thread_slot *slot)
 	event._sigev_un._tid = slot->tid;
 	if (raw_syscall(SYS_timer_create, clock_of(slot, TICKED_TIME), &event, &slot->timer))
 		return false;
-	slot->kernel_time = kernel_time(slot);
-	struct itimerspec times = {ns_to_timespec(agent->settings.period), ns_to_timespec(random_phase(slot))};
+	slot->last_tick = ticked_time(slot);
+	slot->ticked_remainder = random_phase(slot) - 1;
+	// Fires on every tick that lands on the thread, so that each signal is about one tick alone.
+	struct timespec interval = ns_to_timespec(agent->tick / 4);
+	struct itimerspec times = {interval, interval};
 	return raw_syscall(SYS_timer_settime, slot->timer, 0, &times) == 0;
 }
 
@@ -184,7 +187,7 @@ static uint64_t first_overflow_span(struct thread_slot *slot, uint64_t elapsed)
 	return 0;
 }
 
-static uint64_t overflow_span(struct thread_slot *slot, enum kernel_visit visit)
+static uint64_t overflow_span(struct thread_slot *slot, bool leaves_kernel)
 {
 	uint64_t now = cpu_time(slot), elapsed = excess(now, slot->last_overflow), period = slot->event_period;
 	// Left over from the event before, or the time was stolen by a hypervisor.
@@ -195,7 +198,7 @@ static uint64_t overflow_span(struct thread_slot *slot, enum kernel_visit visit)
 
 	// The signal waits until the thread leaves the kernel, so one may stand for many overflows.
 	uint64_t span = elapsed > period + period / 4 ? period : elapsed;
-	if (agent->settings.clock == CLOCK_PERF_ALL && visit != VISIT_INTERRUPT) {
+	if (agent->settings.clock == CLOCK_PERF_ALL && leaves_kernel) {
 		span = min_u64(elapsed, max_u64((elapsed + period / 8) / period, 1) * period);
 		slot->last_overflow += span;
 	} else {
@@ -208,34 +211,45 @@ static uint64_t overflow_span(struct thread_slot *slot, enum kernel_visit visit)
 	return span;
 }
 
-static uint64_t event_span(struct thread_slot *slot, const siginfo_t *info, enum kernel_visit visit)
+static uint64_t event_periods(struct thread_slot *slot, const siginfo_t *info, bool leaves_kernel)
 {
-	uint64_t span = overflow_span(slot, visit);
+	uint64_t span = overflow_span(slot, leaves_kernel), period = agent->settings.period;
 	bool was_blocked =
 	    info->si_signo == SIGTRAP && (((const struct perf_siginfo *)info)->flags & PERF_SIGNAL_WAS_BLOCKED);
 	// Then this is where signals were unblocked. That is near where the time went only after a brief block.
-	if (was_blocked &&
-	    (visit != VISIT_SYSTEM_CALL || span > max_u64(LONGEST_BRIEF_BLOCK, 2 * agent->settings.period)))
+	if (was_blocked && span > max_u64(LONGEST_BRIEF_BLOCK, 2 * period))
 		return 0;
-	return span;
+	return (span + random_below(&slot->random, period)) / period;
 }
 
-static uint64_t timer_span(struct thread_slot *slot, const siginfo_t *info, enum kernel_visit visit)
+// Delivering perf's signal takes kernel time too, but that is already part of perf's period.
+static bool is_near_overflow(const struct thread_slot *slot)
 {
-	uint64_t period = agent->settings.period, span = (1 + (uint64_t)info->si_overrun) * period;
-	uint64_t kernel_now = kernel_time(slot), in_kernel = excess(kernel_now, slot->kernel_time);
-	slot->kernel_time = kernel_now;
-	if (!slot->has_event)
-		// More user time than a tick or so can only have piled up while the signal was blocked.
-		return min_u64(span, in_kernel + max_u64(2 * agent->tick, period));
-	if (visit == VISIT_INTERRUPT || !in_kernel)
+	uint64_t since = cpu_time(slot) - slot->last_overflow;
+	return since < SHORTEST_PERIOD || since - slot->event_period + SHORTEST_PERIOD / 4 < 2 * SHORTEST_PERIOD;
+}
+
+static uint64_t timer_periods(struct thread_slot *slot, bool leaves_kernel)
+{
+	struct ticked_time now = ticked_time(slot);
+	uint64_t user = excess(now.user, slot->last_tick.user), kernel = excess(now.kernel, slot->last_tick.kernel);
+	slot->last_tick = now;
+	// More user time than this can only have piled up while the signal was blocked.
+	if (user > 3 * agent->tick)
 		return 0;
-	return min_u64(span, max_u64(in_kernel + agent->tick / 2, period));
+	// A kernel that accounts exactly, and not by ticks, gives both kinds of time at once.
+	if (!slot->has_event)
+		slot->ticked_remainder += user + kernel;
+	else if (leaves_kernel || (!user && !is_near_overflow(slot)))
+		slot->ticked_remainder += kernel;
+	uint64_t periods = slot->ticked_remainder / agent->settings.period;
+	slot->ticked_remainder %= agent->settings.period;
+	return periods;
 }
 
 uint64_t clocks_periods(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context)
 {
-	enum kernel_visit visit = context_visit(context);
-	uint64_t span = info->si_code == SI_TIMER ? timer_span(slot, info, visit) : event_span(slot, info, visit);
-	return (span + random_below(&slot->random, agent->settings.period)) / agent->settings.period;
+	bool leaves_kernel = context_leaves_kernel(context);
+	return info->si_code == SI_TIMER ? timer_periods(slot, leaves_kernel)
+	                                 : event_periods(slot, info, leaves_kernel);
 }

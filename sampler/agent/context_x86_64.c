@@ -16,13 +16,12 @@ uintptr_t context_sp(const ucontext_t *context)
 	return (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
 }
 
-enum kernel_visit context_visit(const ucontext_t *context)
+bool context_leaves_kernel(const ucontext_t *context)
 {
 	enum { RESUME_FLAG = 1 << 16, SYSCALL_LENGTH = 2 };
 	const greg_t *registers = context->uc_mcontext.gregs;
 	// `syscall` leaves its return address in RCX. A call that will be restarted has RIP moved back.
 	uint64_t ahead = (uint64_t)registers[REG_RCX] - (uint64_t)registers[REG_RIP];
-	if (ahead == 0 || ahead == SYSCALL_LENGTH)
-		return VISIT_SYSTEM_CALL;
-	return registers[REG_EFL] & RESUME_FLAG ? VISIT_FAULT : VISIT_INTERRUPT;
+	// A fault sets the resume flag.
+	return ahead == 0 || ahead == SYSCALL_LENGTH || (registers[REG_EFL] & RESUME_FLAG);
 }

@@ -9,21 +9,29 @@
 #include "unwind/fingerprint.h"
 
 // The collector finds any further modules in /proc.
-enum { MOST_MODULES = 4096, BATCH = 16 };
+enum { MOST_MODULES = 4096, BATCH = 16, FILES_REMEMBERED = 8 };
 
 struct module {
+	const void *headers;
 	uint64_t start, end, fingerprint;
 	bool is_present;
 };
 
 // Guarded by the loader's lock, and inherited by a forked child along with the modules themselves.
-static struct module known[MOST_MODULES];
-static size_t known_count;
-static unsigned long long known_changes;
+static struct {
+	struct module modules[MOST_MODULES];
+	size_t count;
+	unsigned long long loads, unloads;
+	struct {
+		struct file_identity file;
+		uint64_t time;
+	} sent[FILES_REMEMBERED];
+} known;
 
 struct scan {
 	file_sender *send_files;
-	size_t expected; // the loader's list keeps its order, so a search starts here
+	bool may_have_swaps; // one library may have taken another's very address
+	size_t expected;     // the loader's list keeps its order, so a search starts here
 	size_t count, descriptor_count;
 	union notice notices[BATCH];
 	const char *paths[BATCH];
@@ -32,7 +40,7 @@ struct scan {
 
 static struct module describe(const struct dl_phdr_info *info)
 {
-	struct module module = {UINT64_MAX, 0, FINGERPRINT_START, true};
+	struct module module = {info->dlpi_phdr, UINT64_MAX, 0, FINGERPRINT_START, true};
 	for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum; segment++) {
 		uint64_t start = info->dlpi_addr + segment->p_vaddr;
 		module.fingerprint = fingerprint_add(module.fingerprint, segment, sizeof *segment);
@@ -46,16 +54,38 @@ static struct module describe(const struct dl_phdr_info *info)
 	return module;
 }
 
-static bool mark_if_known(struct scan *scan, const struct module *module)
+static struct module *find_known(struct scan *scan, const struct dl_phdr_info *info)
 {
-	for (size_t i = 0; i < known_count; i++) {
-		size_t index = (scan->expected + i) % known_count;
-		if (known[index].start == module->start && known[index].fingerprint == module->fingerprint) {
+	for (size_t i = 0; i < known.count; i++) {
+		size_t index = (scan->expected + i) % known.count;
+		if (known.modules[index].headers == info->dlpi_phdr) {
 			scan->expected = index + 1;
-			return known[index].is_present = true;
+			return &known.modules[index];
 		}
 	}
-	return false;
+	return NULL;
+}
+
+static int mark_present(struct dl_phdr_info *info, UNUSED size_t size, void *context)
+{
+	struct scan *scan = context;
+	struct module *module = find_known(scan, info);
+	if (module)
+		module->is_present = !scan->may_have_swaps || describe(info).fingerprint == module->fingerprint;
+	return 0;
+}
+
+static void post_absent(void)
+{
+	size_t kept = 0;
+	for (const struct module *module = known.modules; module < known.modules + known.count; module++) {
+		if (module->is_present)
+			known.modules[kept++] = *module;
+		else
+			agent_post(NOTICE_MODULE_UNLOADED, 0,
+			           &(union notice){.module = {.start = module->start, .end = module->end}}, NULL);
+	}
+	known.count = kept;
 }
 
 static void post_batch(struct scan *scan)
@@ -69,67 +99,61 @@ static void post_batch(struct scan *scan)
 	scan->count = 0;
 }
 
-static int mark_present(struct dl_phdr_info *info, UNUSED size_t size, void *scan)
+// The collector keeps a file for a while, so one that is loaded again and again need not be sent each time.
+static bool is_due_to_be_sent(const struct file_identity *file)
 {
-	struct module module = describe(info);
-	mark_if_known(scan, &module);
-	return 0;
+	__auto_type sent = &known.sent[file->inode % FILES_REMEMBERED];
+	uint64_t now = agent_now();
+	if (file_identity_equal(&sent->file, file) && now - sent->time < SECOND)
+		return false;
+	sent->file = *file;
+	sent->time = now;
+	return true;
 }
 
 static int post_if_new(struct dl_phdr_info *info, UNUSED size_t size, void *context)
 {
 	struct scan *scan = context;
-	struct module module = describe(info);
-	if (known_count == MOST_MODULES || mark_if_known(scan, &module))
+	if (known.count == MOST_MODULES || find_known(scan, info))
 		return 0;
-	known[known_count++] = module;
-
+	struct module module = known.modules[known.count++] = describe(info);
 	bool is_vdso = module.start == getauxval(AT_SYSINFO_EHDR);
 	const char *path = is_vdso ? VDSO_NAME : *info->dlpi_name ? info->dlpi_name : "/proc/self/exe";
 	struct stat status = {0};
-	long descriptor = scan->send_files && !is_vdso
-	                      ? raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
-	                      : -1;
-	if (descriptor >= 0) {
-		raw_syscall(SYS_fstat, descriptor, &status);
-		scan->descriptors[scan->descriptor_count++] = (int)descriptor;
-	} else if (!is_vdso) {
-		raw_syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0);
+	bool has_file =
+	    !is_vdso && raw_syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 && S_ISREG(status.st_mode);
+	struct file_identity file = file_identity_of(&status);
+	if (has_file && scan->send_files && is_due_to_be_sent(&file)) {
+		long descriptor = raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+		if (descriptor >= 0)
+			scan->descriptors[scan->descriptor_count++] = (int)descriptor;
 	}
 	scan->paths[scan->count] = path;
-	scan->notices[scan->count++] = (union notice){
-	    .module = {module.start, module.end, info->dlpi_addr, module.fingerprint, file_identity_of(&status)}};
+	scan->notices[scan->count++] =
+	    (union notice){.module = {module.start, module.end, info->dlpi_addr, module.fingerprint, file}};
 	if (scan->count == BATCH)
 		post_batch(scan);
 	return 0;
 }
 
-static void post_absent(void)
-{
-	size_t kept = 0;
-	for (size_t i = 0; i < known_count; i++) {
-		if (known[i].is_present)
-			known[kept++] = known[i];
-		else
-			agent_post(NOTICE_MODULE_UNLOADED, 0,
-			           &(union notice){.module = {.start = known[i].start, .end = known[i].end}}, NULL);
-	}
-	known_count = kept;
-}
-
 // Does all the work inside the first callback, to hold the loader's recursive lock throughout.
 static int compare_lists(struct dl_phdr_info *info, UNUSED size_t size, void *send_files)
 {
-	if (known_changes == info->dlpi_adds + info->dlpi_subs)
+	bool has_loads = known.loads != info->dlpi_adds, has_unloads = known.unloads != info->dlpi_subs;
+	if (!has_loads && !has_unloads)
 		return 1;
-	known_changes = info->dlpi_adds + info->dlpi_subs;
-	struct scan scan = {.send_files = send_files};
-	for (size_t i = 0; i < known_count; i++)
-		known[i].is_present = false;
+	known.loads = info->dlpi_adds;
+	known.unloads = info->dlpi_subs;
+	// This runs on behalf of the new library, so a sample must not get ahead of the news.
+	uint64_t mask = raw_block_signals();
+	struct scan scan = {.send_files = send_files, .may_have_swaps = has_loads && has_unloads};
+	for (size_t i = 0; i < known.count; i++)
+		known.modules[i].is_present = false;
 	dl_iterate_phdr(mark_present, &scan);
 	post_absent();
 	dl_iterate_phdr(post_if_new, &scan);
 	post_batch(&scan);
+	raw_restore_signals(mask);
 	return 1;
 }
 

@@ -31,8 +31,7 @@ static void post(enum message_type type, int tid, const union notice *notice, co
 		return;
 	size_t length = text ? strnlen(text, LONGEST_TEXT) : 0;
 	// The collector cannot read past an unfinished message, so no handler may jump away from this one.
-	uint64_t all = UINT64_MAX, mask;
-	raw_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
+	uint64_t mask = raw_block_signals();
 	struct notice_message *message =
 	    (struct notice_message *)reserve_patiently(sizeof *message + length + 1 + size);
 	if (message) {
@@ -45,7 +44,7 @@ static void post(enum message_type type, int tid, const union notice *notice, co
 		raw_copy(message->text + length + 1, bytes, size);
 		channel_commit(&message->header);
 	}
-	raw_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+	raw_restore_signals(mask);
 }
 
 void agent_post(enum message_type type, int tid, const union notice *notice, const char *text)

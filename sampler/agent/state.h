@@ -5,6 +5,10 @@
 
 enum { MOST_THREADS = 16384, NO_TIMER = -1, PAGE = 4096 };
 
+struct ticked_time {
+	uint64_t user, kernel;
+};
+
 // Once `armed` is set, only the thread itself touches its slot.
 struct thread_slot {
 	_Atomic int tid; // 0 for a free slot
@@ -22,7 +26,8 @@ struct thread_slot {
 	uint64_t overflows, next_redraw;
 
 	int timer;
-	uint64_t kernel_time; // at the last timer signal
+	struct ticked_time last_tick;
+	uint64_t ticked_remainder; // that has not yet made a whole period
 };
 
 // Lives in memory that a forked child finds zeroed.
@@ -64,10 +69,5 @@ uint64_t clocks_periods(struct thread_slot *slot, const siginfo_t *info, const u
 void context_copy_registers(const ucontext_t *context, uint64_t registers[REGISTER_COUNT]);
 uintptr_t context_sp(const ucontext_t *context);
 
-// What the thread was coming back from when the signal was delivered.
-enum kernel_visit {
-	VISIT_INTERRUPT,
-	VISIT_SYSTEM_CALL,
-	VISIT_FAULT, // or, on some CPUs, an interrupt in the middle of a string instruction
-};
-enum kernel_visit context_visit(const ucontext_t *context);
+// Whether the thread was coming back from a system call or a fault, as opposed to an interrupt of user code.
+bool context_leaves_kernel(const ucontext_t *context);

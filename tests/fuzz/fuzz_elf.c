@@ -1,0 +1,33 @@
+// Symbol tables and CFI of a damaged ELF file.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tests/fuzz/fuzz.h"
+#include "unwind/cfi.h"
+#include "unwind/code.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	// Where a small library has its code.
+	enum { FIRST = 0x1000, LAST = 0x1200, STEP = 13 };
+	static const uint64_t words[64];
+	struct stat status;
+	int file = memfd_create("elf", 0);
+	if (write(file, data, size) < 0 || fstat(file, &status))
+		abort();
+	struct file_identity identity = file_identity_of(&status);
+	struct code *code = code_from_image(image_from_file("fuzzed", file, &identity));
+	image_fingerprint(code->image);
+	image_build_id(code->image);
+	for (uint64_t offset = FIRST; offset < LAST; offset += STEP) {
+		struct registers registers = {.known = ALL_REGISTERS};
+		bool was_signal_frame;
+		code_rule(code, offset, offset % 2);
+		code_sp_to_fp(code, offset, offset % 2);
+		cfi_step(code->image, offset, &(struct stack_memory){{{0, sizeof words, (const uint8_t *)words}}},
+		         &registers, &was_signal_frame);
+		free(code_name(code, offset).text);
+	}
+	code_release(code);
+	return 0;
+}

@@ -1,0 +1,19 @@
+#include "base/alloc.h"
+#include "sampler/options.h"
+#include "tests/fuzz/fuzz.h"
+
+static void ignore(UNUSED const char *line)
+{
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	char *text = must_strndup(size ? (const char *)data : "", size);
+	struct options options = options_parse(text, ignore);
+	if (!options.max_frames || !options_period(&options))
+		abort();
+	free(options_output_name(&options, 1, 0));
+	options_free(&options);
+	free(text);
+	return 0;
+}

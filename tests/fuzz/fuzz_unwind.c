@@ -1,0 +1,61 @@
+// The unwinder on made-up registers, stack and generated code, among the real modules of this process.
+#include <stdio.h>
+
+#include "base/cursor.h"
+#include "tests/fuzz/fuzz.h"
+#include "tests/own_space.h"
+#include "unwind/walk.h"
+
+enum { STACK = 0x70000000, GENERATED = 0x10000, MOST_WORDS = 256, MOST_FRAMES = 300 };
+
+// Random words hardly ever point at anything, so most are steered into code or into the stack.
+static uint64_t take_word(struct cursor *input)
+{
+	uint8_t kind = cursor_byte(input);
+	switch (kind % 6) {
+	case 0: return (uintptr_t)printf - 0x30000 + cursor_fixed(input, 3) % 0x150000;
+	case 1: return (uintptr_t)walk_stack + cursor_fixed(input, 2) - 0x8000;
+	case 2: return GENERATED + cursor_byte(input);
+	case 3: return STACK + (uint64_t)cursor_byte(input) * WORD;
+	case 4: return getauxval(AT_SYSINFO_EHDR) + cursor_fixed(input, 2) % 0x2000;
+	default: return cursor_fixed(input, 8);
+	}
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static struct space space;
+	static struct rule_cache cache;
+	if (!space.trees[LAYER_MODULES])
+		load_own_space(&space);
+	struct cursor input = cursor_over(data, size), bytes = cursor_take(&input, cursor_byte(&input));
+	if (!bytes.left)
+		return 0;
+	struct code *code = code_from_bytes("generated", bytes.at, bytes.left, false, cursor_byte(&input) & WORD);
+	space_add(&space, &(struct region){GENERATED, GENERATED + bytes.left, GENERATED, code});
+	code_release(code);
+	shape_from_whole_function(bytes.at, bytes.left);
+	shape_from_code_ahead(bytes.at, bytes.left, 0);
+
+	struct registers registers = {.known = (uint32_t)cursor_fixed(&input, 2)};
+	register_set(&registers, REGISTER_PC, take_word(&input));
+	for (int i = 0; i < REGISTER_PC; i++)
+		registers.value[i] = take_word(&input);
+	register_set(&registers, REGISTER_SP, cursor_byte(&input) ? STACK : registers.value[REGISTER_SP]);
+	size_t count = 0;
+	uint64_t words[MOST_WORDS];
+	while (input.left && count < MOST_WORDS)
+		words[count++] = take_word(&input);
+	void *stack = must_memdup(words, count * WORD);
+
+	struct frame frames[MOST_FRAMES];
+	struct walk walk = {frames, MOST_FRAMES};
+	walk_stack(&walk, &space, &cache, &registers, &(struct stack_memory){{{STACK, count * WORD, stack}}});
+	if (!walk.count || walk.count > MOST_FRAMES)
+		abort();
+	const struct region *region = space_find(&space, frames[walk.count - 1].address);
+	if (region)
+		free(code_name(region->code, frames[walk.count - 1].address - region->bias).text);
+	free(stack);
+	return 0;
+}

@@ -1,0 +1,95 @@
+// Preloaded into a real program, this samples it and unwinds each sample with libunwind, in the handler. At
+// exit it unwinds the saved copies with sonde's unwinder, and prints how the two compare. It does so again
+// knowing only PC and SP, as for a blocked thread.
+#define UNW_LOCAL_ONLY
+#include <libunwind.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "sampler/agent/state.h"
+#include "tests/own_space.h"
+#include "unwind/walk.h"
+
+enum { MOST_SAMPLES = 4000, MOST_FRAMES = 256, LARGEST_STACK = 128 << 10 };
+
+struct sample {
+	struct registers registers;
+	uint64_t addresses[MOST_FRAMES];
+	size_t count;
+	struct stack_copy copy;
+	uint8_t stack[LARGEST_STACK];
+};
+
+extern char *__libc_stack_end; // NOLINT(bugprone-reserved-identifier)
+
+static struct sample *samples;
+static size_t sample_count;
+static timer_t timer;
+
+static void take_sample(UNUSED int signal, UNUSED siginfo_t *info, void *context)
+{
+	uintptr_t start = context_sp(context) - RED_ZONE, size = (uintptr_t)__libc_stack_end + WORD - start;
+	unw_cursor_t cursor;
+	if (sample_count == MOST_SAMPLES || size > LARGEST_STACK ||
+	    unw_init_local2(&cursor, context, UNW_INIT_SIGNAL_FRAME))
+		return;
+	struct sample *sample = &samples[sample_count];
+	int status;
+	sample->count = 0;
+	do
+		unw_get_reg(&cursor, UNW_REG_IP, &sample->addresses[sample->count++]);
+	while ((status = unw_step(&cursor)) > 0 && sample->count < MOST_FRAMES);
+	context_copy_registers(context, sample->registers.value);
+	sample->registers.known = ALL_REGISTERS;
+	sample->copy = (struct stack_copy){start, size, memcpy(sample->stack, (void *)start, size)};
+	// Where libunwind itself fails there is nothing to compare with.
+	sample_count += status == 0 && sample->count > 1;
+}
+
+__attribute__((constructor)) static void start(void)
+{
+	samples = mmap(NULL, MOST_SAMPLES * sizeof *samples, PROT_READ | PROT_WRITE,
+	               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	sigaction(SIGPROF, &(struct sigaction){.sa_sigaction = take_sample, .sa_flags = SA_SIGINFO | SA_RESTART},
+	          NULL);
+	timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGPROF},
+	             &timer);
+	// The first sample comes when the loader has long finished.
+	timer_settime(timer, 0, &(struct itimerspec){{0, 731000}, {0, 30000000}}, NULL);
+}
+
+// sonde gives a caller by the last byte of its call, and libunwind by the return address.
+static bool agrees(const struct walk *walk, const struct sample *sample)
+{
+	for (size_t i = 0; i < walk->count; i++)
+		if (i >= sample->count || sample->addresses[i] - walk->frames[i].address > 1)
+			return false;
+	return walk->end != WALK_WHOLE || walk->count == sample->count;
+}
+
+__attribute__((destructor)) static void compare(void)
+{
+	struct space space = {0};
+	struct rule_cache cache = {0};
+	struct frame frames[MOST_FRAMES];
+	struct walk walk = {frames, MOST_FRAMES};
+	size_t same[2] = {0}, wrong[2] = {0}, frame_count = 0;
+	timer_delete(timer);
+	load_own_space(&space);
+	for (struct sample *sample = samples; sample < samples + sample_count; sample++) {
+		frame_count += sample->count;
+		for (int is_blind = 0; is_blind < 2; is_blind++) {
+			sample->registers.known = is_blind ? 1 << REGISTER_PC | 1 << REGISTER_SP : ALL_REGISTERS;
+			walk_stack(&walk, &space, &cache, &sample->registers, &(struct stack_memory){{sample->copy}});
+			same[is_blind] += agrees(&walk, sample) && walk.end == WALK_WHOLE;
+			wrong[is_blind] += !agrees(&walk, sample);
+		}
+	}
+	FILE *out = fopen("oracle.txt", "we");
+	if (!out)
+		return;
+	fprintf(out, "samples %zu\nframes %zu\nsame %zu\nwrong %zu\nblind_same %zu\nblind_wrong %zu\n",
+	        sample_count, frame_count, same[0], wrong[0], same[1], wrong[1]);
+	fclose(out);
+}

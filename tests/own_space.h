@@ -1,0 +1,34 @@
+#pragma once
+
+#include <fcntl.h>
+#include <link.h>
+#include <sys/auxv.h>
+
+#include "unwind/space.h"
+
+static inline int add_own_module(struct dl_phdr_info *info, UNUSED size_t size, void *space)
+{
+	struct region region = {UINT64_MAX, 0, info->dlpi_addr, NULL};
+	for (const ElfW(Phdr) *segment = info->dlpi_phdr; segment < info->dlpi_phdr + info->dlpi_phnum; segment++) {
+		if (segment->p_type == PT_LOAD) {
+			region.start = min_u64(region.start, info->dlpi_addr + segment->p_vaddr);
+			region.end = max_u64(region.end, info->dlpi_addr + segment->p_vaddr + segment->p_memsz);
+		}
+	}
+	const char *path = *info->dlpi_name ? info->dlpi_name : "/proc/self/exe";
+	struct stat status = {0};
+	stat(path, &status);
+	struct file_identity identity = file_identity_of(&status);
+	bool is_vdso = region.start == getauxval(AT_SYSINFO_EHDR);
+	region.code = code_from_image(is_vdso ? image_from_vdso()
+	                                      : image_from_file(path, open(path, O_RDONLY | O_CLOEXEC), &identity));
+	space_add(space, &region);
+	code_release(region.code);
+	return 0;
+}
+
+// Fills a space with the modules of this process.
+static inline void load_own_space(struct space *space)
+{
+	dl_iterate_phdr(add_own_module, space);
+}

@@ -1,0 +1,52 @@
+// Work that a sampler with a fixed rhythm gets wrong. Each manner prints the seconds of its two functions.
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "work.h"
+
+INLINE double until(clockid_t clock, double end)
+{
+	double start = cpu_seconds();
+	while (seconds_on(clock) < end)
+		spin(30000);
+	return cpu_seconds() - start;
+}
+
+NOINLINE static double first_part(clockid_t clock, double end)
+{
+	return until(clock, end);
+}
+
+NOINLINE static double second_part(clockid_t clock, double end)
+{
+	return until(clock, end);
+}
+
+int main(int count, char **arguments)
+{
+	double *seconds =
+	    mmap(NULL, 2 * sizeof *seconds, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	const clockid_t own = CLOCK_THREAD_CPUTIME_ID;
+	CHECK(count == 2);
+	if (strcmp(arguments[1], "processes") == 0) {
+		for (int i = 0; i < 1500; i++) {
+			if (!fork()) {
+				seconds[0] += first_part(own, cpu_seconds() + 0.0004);
+				_exit(0);
+			}
+			CHECK(wait(NULL) > 0);
+		}
+		seconds[1] = second_part(own, cpu_seconds() + seconds[0]);
+	} else {
+		// Each round takes exactly one sampling period.
+		clockid_t clock = strcmp(arguments[1], "wall") == 0 ? CLOCK_MONOTONIC : own;
+		double start = seconds_on(clock);
+		for (int i = 0; i < 1500; i++) {
+			seconds[0] += first_part(clock, start + i * 0.001 + 0.0003);
+			seconds[1] += second_part(clock, start + i * 0.001 + 0.001);
+		}
+	}
+	printf("first_part %f\nsecond_part %f\n", seconds[0], seconds[1]);
+}

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "report/profile.h"
+
+// The profile in these bytes, or NULL.
+static inline struct profile *read_bytes(const void *bytes, size_t size)
+{
+	char path[64];
+	struct error error;
+	int file = memfd_create("log", 0);
+	snprintf(path, sizeof path, "/proc/self/fd/%d", file);
+	struct profile *profile = write(file, bytes, size) == (ssize_t)size ? profile_read(path, &error) : NULL;
+	close(file);
+	return profile;
+}

@@ -1,0 +1,196 @@
+"""What the end-to-end tests share: building programs, running sonde, and reading what it prints."""
+
+import atexit
+import contextlib
+import functools
+import os
+import pathlib
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+
+TESTS = pathlib.Path(__file__).resolve().parent
+BUILD = pathlib.Path(os.environ.get("SONDE_BUILD", TESTS.parent / "build")).resolve()
+IS_ROOT = os.geteuid() == 0
+NOBODY = 65534
+SKIPPED = 77
+
+# The tests run an installed copy, from a folder that an ordinary user can reach.
+SCRATCH = pathlib.Path(tempfile.mkdtemp(prefix="sonde-test-"))
+SCRATCH.chmod(0o755)
+atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)
+PREFIX = SCRATCH / "prefix"
+subprocess.run(["cmake", "--install", BUILD, "--prefix", PREFIX], check=True, stdout=subprocess.DEVNULL)
+SONDE = PREFIX / "bin/sonde"
+MONO_ENVIRONMENT = {"LD_LIBRARY_PATH": str(PREFIX / "lib")}
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return unittest.skipIf(missing, f"{', '.join(missing)} is not installed")
+
+
+def needs_mono(test):
+    built = (PREFIX / "lib/libmono-profiler-sonde.so").exists()
+    return needs("mono", "mcs")(unittest.skipUnless(built, "the Mono module was not built")(test))
+
+
+needs_root = unittest.skipUnless(IS_ROOT, "it needs root")
+
+
+@functools.lru_cache(maxsize=None)
+def build(name, *flags):
+    """Compiles a file of tests/programs."""
+    source = TESTS / "programs" / name
+    folder = pathlib.Path(tempfile.mkdtemp(dir=SCRATCH))
+    folder.chmod(0o755)
+    if source.suffix == ".cs":
+        program = folder / f"{source.stem}.exe"
+        command = ["mcs", "-optimize+", "-unsafe", f"-out:{program}", *flags, source]
+    elif source.suffix == ".rs":
+        program = folder / source.stem
+        command = ["rustc", "-O", "-o", program, *flags, source]
+    else:
+        program = folder / source.stem
+        compiler = "g++" if source.suffix == ".cc" else "gcc"
+        command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", source, "-o", program, *flags]
+    subprocess.run(command, check=True, timeout=120)
+    return program
+
+
+def wait_until(condition, timeout=20):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise AssertionError("the condition never held")
+        time.sleep(0.02)
+    return result
+
+
+class Profile:
+    """A log, as `sonde export` and `sonde report` show it."""
+
+    def __init__(self, test, log, *options):
+        self.log = log
+        self.report = test.sonde("report", log).stdout
+        self.stacks = []
+        for line in test.sonde("export", log, "--format", "folded", *options).stdout.splitlines():
+            frames, count = line.rsplit(" ", 1)
+            self.stacks.append((frames.split(";"), int(count)))
+        self.total = sum(count for _, count in self.stacks)
+
+    def count(self, *names):
+        """Periods in stacks that have frames with these words, in this order."""
+        patterns = [re.compile(rf"(?<!\w){re.escape(name)}(?!\w)") for name in names]
+
+        def matches(frames):
+            rest = iter(frames)
+            return all(any(pattern.search(frame) for frame in rest) for pattern in patterns)
+
+        return sum(count for frames, count in self.stacks if matches(frames))
+
+    def share(self, *names):
+        return self.count(*names) / self.total
+
+    def whole_share(self):
+        return 1 - self.share("[incomplete]") - self.share("[truncated]")
+
+    def number(self, pattern):
+        """The number in the report where `pattern` has a #, or 0 if there is no such text."""
+        found = re.search(re.escape(pattern).replace(r"\#", r"([\d,.]+)"), self.report)
+        return float(found[1].replace(",", "")) if found else 0
+
+    def is_tick_bound(self):
+        return "tick-bound" in self.report
+
+
+class Test(unittest.TestCase):
+    def setUp(self):
+        self.folder = pathlib.Path(tempfile.mkdtemp(dir=SCRATCH))
+        self.folder.chmod(0o777)
+
+    def start(self, *command, env=None, ordinary=False, **options):
+        """Starts a process group that is killed when the test ends."""
+        if ordinary and IS_ROOT:
+            options.update(user=NOBODY, group=NOBODY, extra_groups=[])
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE,
+                   "text": True, "start_new_session": True, **options}
+        environment = {**os.environ, "HOME": str(self.folder), **(env or {})}
+        process = subprocess.Popen([str(word) for word in command], cwd=self.folder, env=environment, **options)
+        self.addCleanup(self.kill, process)
+        return process
+
+    @staticmethod
+    def kill(process):
+        if process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        for stream in (process.stdin, process.stdout, process.stderr):
+            if stream:
+                stream.close()
+
+    def finish(self, process, status=0, timeout=60):
+        stdout, stderr = process.communicate(timeout=timeout)
+        if status is not None:
+            self.assertEqual(process.returncode, status, f"{process.args}\n{stdout}\n{stderr}")
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def execute(self, *command, status=0, timeout=60, **options):
+        return self.finish(self.start(*command, **options), status, timeout)
+
+    def sonde(self, *arguments, **options):
+        return self.execute(SONDE, *arguments, **options)
+
+    def fresh_log(self, suffix=".sonde"):
+        return self.folder / f"{time.monotonic_ns()}{suffix}"
+
+    def record(self, *command, options=(), suffix=".sonde", without_perf=False, **run_options):
+        log = self.fresh_log(suffix)
+        wrapper = [build("deny.c"), "errno", "perf_event_open"] if without_perf else []
+        result = self.execute(*wrapper, SONDE, "record", "-o", log, *options, "--", *command, **run_options)
+        profile = Profile(self, log)
+        profile.stdout, profile.stderr = result.stdout, result.stderr
+        return profile
+
+    def mono(self, options, *command, env=None, **run_options):
+        environment = {**MONO_ENVIRONMENT, **(env or {})}
+        return self.execute("mono", f"--profile=sonde:{options}", *command, env=environment, **run_options)
+
+    def record_mono(self, options, *command, suffix=".mlpd", **run_options):
+        log = self.fresh_log(suffix)
+        result = self.mono(f"{options},output={log}", *command, **run_options)
+        profile = Profile(self, log)
+        profile.stdout, profile.stderr = result.stdout, result.stderr
+        return profile
+
+    def each_setting(self):
+        """Options for `record` that between them use every kind of clock that this machine has."""
+        yield "as it is", {}
+        if IS_ROOT:
+            yield "as an ordinary user", {"ordinary": True}
+        yield "with perf_event refused", {"ordinary": True, "without_perf": True}
+
+    def need_perf(self, profile):
+        if profile.is_tick_bound():
+            self.skipTest("perf_event is not allowed here")
+
+    def assert_near(self, value, expected, margin, what=""):
+        self.assertAlmostEqual(value, expected, delta=margin, msg=what)
+
+
+def printed_numbers(text):
+    """What a test program says it measured, one `name number` to a line."""
+    return {name: float(value) for name, value in re.findall(r"^(\S+) ([\d.]+)$", text, re.M)}
+
+
+def main():
+    result = unittest.main(module="__main__", exit=False, verbosity=2).result
+    if not result.wasSuccessful() or not (result.testsRun or result.skipped):
+        sys.exit(1)
+    sys.exit(SKIPPED if len(result.skipped) >= result.testsRun else 0)

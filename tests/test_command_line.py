@@ -1,0 +1,110 @@
+"""Bad input gets one line with the remedy, and loses nothing."""
+
+import shutil
+
+from support import PREFIX, SONDE, Profile, Test, build, main
+
+
+class Mistakes(Test):
+    def refused(self, arguments, status, *words):
+        result = self.sonde(*arguments, status=status)
+        self.assertEqual(result.stdout, "")
+        self.assertEqual(result.stderr.count("\n"), 1, result.stderr)
+        for word in words:
+            self.assertIn(word, result.stderr)
+
+    def test_record_refuses_before_running_and_keeps_old_logs(self):
+        (self.folder / "profile.sonde").write_text("newer")
+        (self.folder / "profile.sonde.old").write_text("older")
+        (self.folder / "plain").write_text("")
+        (self.folder / "my-script").write_text("#!/no/such/shell\n")
+        (self.folder / "my-script").chmod(0o755)
+        before = sorted(self.folder.iterdir())
+        run = ["--", "touch", "ran"]
+        for arguments, status, *words in [
+            (["--wal", *run], 125, "'--wal'", "did you mean '--wall'"),
+            (["-wall", *run], 125, "did you mean '--wall'"),
+            (["-output", "x", *run], 125, "did you mean '--output'"),
+            (["--max-frame=3", *run], 125, "'--max-frames'"),
+            (["--wall=1", *run], 125, "takes no value"),
+            (["-x", *run], 125, "'-x'", "--help"),
+            (["-F"], 125, "needs a value"),
+            *[(["-F", value, *run], 125, "from 1 to 20000") for value in ("0", "1k", "-5", "", "1e3", "9" * 30)],
+            (["-d", "nan", *run], 125, "seconds"),
+            (["--engine", "ring", *run], 125, "auto or agent"),
+            ([], 125, "sonde record -- COMMAND"),
+            (["-o", "no/such/folder.sonde", *run], 125, "No such file", "-o"),
+            (["-o", ".", *run], 125, "directory"),
+            (["-o", "-", *run], 125, "stdout"),
+            (["--", "no-such-program"], 127, "no-such-program", "PATH"),
+            (["--", "my-script"], 127, "'./my-script'"),
+            (["--", "./my-script"], 127, "interpreter"),
+            (["--", "./plain"], 126, "executable"),
+        ]:
+            with self.subTest(arguments):
+                self.refused(["record", *arguments], status, *words)
+                self.assertEqual(sorted(self.folder.iterdir()), before)
+                self.assertEqual((self.folder / "profile.sonde").read_text(), "newer")
+                self.assertEqual((self.folder / "profile.sonde.old").read_text(), "older")
+
+    def test_readers_refuse(self):
+        (self.folder / "text").write_text("not a log at all\n")
+        (self.folder / "empty").write_text("")
+        (self.folder / "future").write_bytes(b"SONDELOG\x63\0\0\0")
+        self.refused(["report"], 2, "profile.sonde", "sonde record")
+        self.sonde("record", "--", "true")
+        for arguments, *words in [
+            (["repot"], "did you mean 'sonde report'"),
+            (["report", "text"], "not a .sonde or .mlpd log", "sonde record"),
+            (["report", "empty"], "empty"),
+            (["report", "."], "directory"),
+            (["report", "future"], "version 99", "newer sonde"),
+            (["report", "a", "b"], "one log"),
+            (["report", "profile.sonde", "--thread"], "'--threads'"),
+            (["report", "--state", "asleep"], "blocked"),
+            (["report", "--state", "blocked"], "--wall"),
+            (["export"], "--format folded"),
+            (["export", "--format", "flame"], "--format folded"),
+            (["export", "--format", "folded", "-o", "profile.sonde"], "the log itself"),
+            (["export", "--format", "folded", "-o", "no/such"], "No such file"),
+        ]:
+            with self.subTest(arguments):
+                self.refused(arguments, 2, *words)
+
+
+class Ordinary(Test):
+    def test_older_log_is_kept(self):
+        self.sonde("record", "--", "true")
+        first = (self.folder / "profile.sonde").read_bytes()
+        self.sonde("record", "false", status=1)
+        self.assertEqual((self.folder / "profile.sonde.old").read_bytes(), first)
+        self.assertIn("CPU profile of false", self.sonde("report").stdout)
+
+    def test_help(self):
+        for command in ("record", "report", "export"):
+            self.assertIn(f"Usage: sonde {command}", self.sonde(command, "--help").stdout)
+            self.assertIn(command, self.sonde("--help").stdout)
+
+    def test_both_dialects_tell_the_same(self):
+        for suffix in (".sonde", ".mlpd"):
+            profile = self.record(build("busy.c"), 0.3, 2, suffix=suffix)
+            self.assertGreater(profile.share("_start", "main", "descend", "descend", "descend", "keep_busy"), 0.95)
+            self.assertIn("keep_busy  (busy)", profile.report)
+            self.assertIn("% whole", profile.report)
+            self.assertEqual(profile.log.read_bytes().startswith(b"SONDELOG"), suffix == ".sonde")
+
+    def test_log_from_stdin_and_export_to_file(self):
+        profile = self.record(build("busy.c"), 0.1)
+        with open(profile.log) as log:
+            self.sonde("export", "-", "-o", "out.folded", stdin=log)
+        self.assertIn("main;descend;keep_busy ", (self.folder / "out.folded").read_text())
+
+    def test_runs_from_a_folder_with_spaces(self):
+        moved = self.folder / "my tools"
+        shutil.copytree(PREFIX, moved)
+        self.execute(moved / SONDE.relative_to(PREFIX), "record", "--", "sh", "-c", f"{build('busy.c')} 0.2; true")
+        self.assertGreater(Profile(self, "profile.sonde").share("keep_busy"), 0.9)
+
+
+if __name__ == "__main__":
+    main()

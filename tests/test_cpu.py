@@ -1,0 +1,118 @@
+"""CPU profiles of native programs."""
+
+import re
+
+from support import TESTS, Test, build, main, needs, printed_numbers
+
+
+class Shares(Test):
+    def check_known_shares(self, **setting):
+        profile = self.record(build("known_shares.c"), **setting)
+        seconds = printed_numbers(profile.stdout)
+        total = sum(seconds.values())
+        for name, spent in seconds.items():
+            self.assert_near(profile.share(name), spent / total, 0.05, name)
+        self.assert_near(profile.total / 1000, total, total * 0.05, "total")
+        self.assertLessEqual(profile.count("only_sleep"), 4)
+
+    def test_known_shares(self):
+        for name, setting in self.each_setting():
+            with self.subTest(name):
+                self.check_known_shares(**setting)
+
+    def test_known_shares_by_the_clock_for_older_kernels(self):
+        self.check_known_shares(env={"SONDE_CLOCK": "perf-sigio"})
+
+    def test_rate_asked_is_delivered(self):
+        for frequency in (1000, 4000):
+            for ordinary in (False, True):
+                profile = self.record(build("busy.c"), 0.8, options=["-F", frequency], ordinary=ordinary)
+                self.need_perf(profile)
+                self.assertGreater(profile.number("Samples  # on the CPU"), 0.9 * 0.8 * frequency)
+
+    def test_low_rate_keeps_the_total(self):
+        for name, setting in self.each_setting():
+            with self.subTest(name):
+                self.assert_near(self.record(build("busy.c"), 1, options=["-F", 100], **setting).total, 100, 12)
+
+    def test_timers_are_named_as_tick_bound(self):
+        profile = self.record(build("busy.c"), 0.1, without_perf=True)
+        self.assertIn("tick-bound", profile.report)
+        self.assertIn("CPU timers (perf_event_open: Operation not permitted)", profile.report)
+
+
+class Stacks(Test):
+    @needs("sqlite3")
+    def test_stripped_sqlite(self):
+        profile = self.record("sqlite3", ":memory:", f".read {TESTS}/programs/query.sql")
+        rooted = sum(count for frames, count in profile.stacks if frames[1:2] == ["__libc_start_main"])
+        self.assertGreaterEqual(profile.whole_share(), 0.995)
+        self.assertGreater(rooted / profile.total, 0.98)
+        self.assertGreater(profile.share("sqlite3_step", "sqlite3VdbeExec"), 0.9)
+        self.assertLessEqual(profile.log.stat().st_size / profile.total, 80)
+
+    def test_awkward_frames(self):
+        profile = self.record(build("awkward_frames.c"))
+        for path in (["realigned_with_alloca", "leaf"], ["based_on_rbx", "leaf"], ["through_plt_and_vdso"],
+                     ["raise_on_own_stack", "in_handler", "leaf"], ["raise_on_alternate_stack", "in_handler", "leaf"]):
+            self.assert_near(profile.share("_start", "main", *path), 0.2, 0.03, path)
+        self.assertGreaterEqual(profile.whole_share(), 0.995)
+
+    def test_plt_entries_have_names(self):
+        profile = self.record(build("awkward_frames.c"), options=["-F", 10000])
+        self.need_perf(profile)
+        self.assertGreater(profile.count("main", "through_plt_and_vdso", "sigisemptyset@plt"), 0)
+
+    def test_code_without_eh_frame(self):
+        for flags in (["-g"], ["-g0"]):
+            program = build("busy.c", "-fno-asynchronous-unwind-tables", *flags)
+            self.assertGreater(self.record(program, 0.3, 5).share("_start", "main", *["descend"] * 6, "keep_busy"), 0.97)
+
+    def test_nameless_code_adds_up_by_function(self):
+        profile = self.record(build("busy.c", "-s"), 0.3)
+        top = re.search(r"Function\n +([\d.]+)%.* (busy\+0x[0-9a-f]+)\n", profile.report)
+        self.assertGreater(float(top[1]), 85)
+        self.assertEqual(profile.count("[unknown]"), 0)
+
+    def test_demangling(self):
+        self.assertGreater(self.record(build("names.cc")).share("shapes::Grid<int>::fill(int)"), 0.4)
+        rust = self.record(build("rust_names.c"))
+        self.assertEqual({frames[4] for frames, count in rust.stacks if count > 20},
+                         {"shapes::grid::fill", "shapes::grid::drain"})
+
+    def test_hostile_name_stays_text(self):
+        profile = self.record(build("names.cc"))
+        self.assertIn("a;b?[31m?", profile.report)
+        self.assertGreater(profile.share("a:b?[31m?"), 0.4)
+
+
+class Limits(Test):
+    def test_max_frames_keeps_the_innermost(self):
+        profile = self.record(build("busy.c"), 0.3, 100, options=["--max-frames", 10])
+        self.assertEqual(max(len(frames) for frames, _ in profile.stacks), 11)
+        self.assertGreater(profile.share("[truncated]", "descend", "keep_busy"), 0.95)
+        self.assert_near(profile.number("; # truncated to 10 frames"), profile.number("Samples  # on"), 8)
+
+    def test_default_frame_limit(self):
+        profile = self.record(build("busy.c"), 0.2, 5000)
+        self.assertEqual(max(len(frames) for frames, _ in profile.stacks), 2049)
+        deep = self.record(build("busy.c"), 0.2, 5000, options=["--max-frames", 10000])
+        self.assertGreater(deep.share("_start", "main", "keep_busy"), 0.95)
+
+    def test_max_samples_drops_and_counts(self):
+        unlimited = self.record(build("busy.c"), 0.5, options=["--max-samples", 0])
+        profile = self.record(build("busy.c"), 0.5, options=["--max-samples", 1])
+        kept, dropped = profile.number("Samples  # on"), profile.number("; # dropped by the limit")
+        self.assertIn("none dropped", unlimited.report)
+        self.assertGreater(dropped, 0.15 * kept)
+        self.assert_near(kept + dropped, unlimited.number("Samples  # on"), 0.15 * (kept + dropped))
+        self.assertIn("samples were dropped", profile.stderr)
+
+    def test_duration_ends_the_log_but_not_the_program(self):
+        profile = self.record(build("busy.c"), 1.2, options=["-d", 0.3])
+        self.assertEqual(profile.stdout, "started\nok\n")
+        self.assertTrue(0 < profile.total < 900, profile.total)
+
+
+if __name__ == "__main__":
+    main()

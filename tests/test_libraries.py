@@ -1,0 +1,53 @@
+"""What sonde's libraries need, export, and call from the signal handler; and logs of every format version."""
+
+import re
+
+from support import BUILD, PREFIX, TESTS, Profile, Test, main, needs_mono
+
+AGENT = PREFIX / "lib/libsonde-agent.so"
+MODULE = PREFIX / "lib/libmono-profiler-sonde.so"
+
+
+class Symbols(Test):
+    def symbols(self, *arguments):
+        lines = self.execute("nm", *arguments).stdout.splitlines()
+        return {line.split()[-1].split("@")[0] for line in lines if len(line.split()) > 1}
+
+    def needed(self, library):
+        return set(re.findall(r"NEEDED.*\[(.*)\]", self.execute("readelf", "-d", library).stdout)) - {"ld-linux-x86-64.so.2"}
+
+    def test_handler_calls_nothing_outside_itself(self):
+        archive = BUILD / "libsonde_handler.a"
+        outside = self.symbols("--undefined-only", archive) - self.symbols("--defined-only", archive)
+        self.assertEqual(outside - {"_GLOBAL_OFFSET_TABLE_"}, {"agent"})
+
+    def test_agent_needs_only_libc_and_never_allocates(self):
+        self.assertEqual(self.needed(AGENT), {"libc.so.6"})
+        self.assertFalse(self.symbols("-D", "--undefined-only", AGENT) & {"malloc", "calloc", "realloc", "strdup", "fopen"})
+
+    def test_exports(self):
+        libc = re.search(r"/\S*libc\.so\.6", self.execute("ldd", AGENT).stdout)[0]
+        own = self.symbols("-D", "--defined-only", AGENT) - self.symbols("-D", "--defined-only", libc)
+        self.assertEqual(own, {"sonde_private_join", "__gmon_start__", "__asan_default_options"})
+        self.assertEqual(self.symbols("-D", "--defined-only", PREFIX / "lib/libsonde.so"), {"sonde_private_start"})
+
+    @needs_mono
+    def test_mono_module_brings_nothing_into_the_global_scope(self):
+        self.assertEqual(self.needed(MODULE), {"libc.so.6"})
+        self.assertEqual(self.symbols("-D", "--defined-only", MODULE), {"mono_profiler_init_sonde", "__gmon_start__"})
+
+
+class OldLogs(Test):
+    def test_each_opens_whole(self):
+        logs = [path for path in (TESTS / "logs").iterdir() if path.suffix in (".sonde", ".mlpd")]
+        self.assertGreaterEqual(len(logs), 2)
+        for log in logs:
+            with self.subTest(log.name):
+                folded = self.sonde("export", log, "--format", "folded", "--threads")
+                self.assertEqual(folded.stderr, "")
+                self.assertCountEqual(folded.stdout.splitlines(), log.with_name(log.name + ".folded").read_text().splitlines())
+                self.assertIn("% whole", Profile(self, log).report)
+
+
+if __name__ == "__main__":
+    main()

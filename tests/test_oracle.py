@@ -1,0 +1,42 @@
+"""The unwinder against libunwind, frame for frame, on samples of real programs."""
+
+import subprocess
+import sys
+import unittest
+
+from support import BUILD, TESTS, Test, build, main, needs, printed_numbers
+
+ORACLE = BUILD / "tests/liboracle.so"
+
+
+@unittest.skipUnless(ORACLE.exists(), "libunwind is not installed")
+class Agreement(Test):
+    def compare(self, *command, least_blind_share=0.99):
+        self.execute(*command, env={"LD_PRELOAD": str(ORACLE)})
+        counts = printed_numbers((self.folder / "oracle.txt").read_text())
+        print(counts, end=" ", file=sys.stderr)
+        self.assertGreater(counts["samples"], 100)
+        self.assertEqual(counts["same"], counts["samples"])
+        self.assertEqual(counts["blind_wrong"], 0)
+        self.assertGreaterEqual(counts["blind_same"], least_blind_share * counts["samples"])
+
+    @needs("sqlite3")
+    def test_sqlite(self):
+        self.compare("sqlite3", ":memory:", f".read {TESTS}/programs/query.sql")
+
+    def test_python(self):
+        self.compare(sys.executable, "-S", "-c", "for i in range(250): sorted(repr({j: [str(j)] * 3 for j in range(2000)}).split())")
+
+    def test_the_c_compiler(self):
+        compiler = subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
+        (self.folder / "many.c").write_text("".join(
+            f"int f{i}(int *a, int n) {{ int s = 0; while (n--) s += a[n] * {i} % 7; return s; }}\n" for i in range(400)))
+        self.compare(compiler, "-quiet", "-O3", "many.c", least_blind_share=0.9)
+
+    def test_awkward_frames(self):
+        for flag in ("-O2", "-O0"):
+            self.compare(build("awkward_frames.c", flag), least_blind_share=0.7)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""One true profile of the whole process tree."""
+
+import shutil
+
+from support import SONDE, Profile, Test, build, main, needs, needs_root, printed_numbers, wait_until
+
+
+class Coverage(Test):
+    def test_processes_and_threads_have_names(self):
+        profile = self.record("sh", "-c", f"{build('busy.c')} 0.2 | cat; {build('endings.c')} exit", status=3)
+        threads = self.sonde("report", profile.log, "--threads").stdout
+        self.assertRegex(threads, r"busy  \(tid (\d+) of busy, pid \1\)")
+        self.assertRegex(threads, r"helper  \(tid \d+ of endings,")
+        self.assertGreater(Profile(self, profile.log, "--threads").count("helper", "background"), 50)
+        self.assertNotIn("Missing", profile.report)
+
+    def test_unsampled_processes_are_listed_with_the_reason(self):
+        static = shutil.copy(build("busy.c", "-static"), self.folder / "static")
+        profile = self.record("sh", "-c", f"./static 0.01; env -i {build('busy.c')} 0.01; (ulimit -f 1; /bin/true); true")
+        self.assertRegex(profile.report, r"static \(pid \d+\) was not sampled: it is statically linked")
+        self.assertRegex(profile.report, r"busy \(pid \d+\) was not sampled: its environment lacks")
+        self.assertRegex(profile.report, r"true \(pid \d+\) was not sampled: its limit on file size")
+        alone = self.record(static, 0.01)
+        self.assertIn("statically linked", alone.report)
+        self.assertIn("1 process could not be sampled", alone.stderr)
+
+    @needs("strace")
+    def test_traced_process_is_left_alone(self):
+        profile = self.record("strace", "-e", "trace=none", build("busy.c"), 0.1)
+        self.assertLess(profile.stderr.count("--- SIG"), 5)
+        self.assertIn("under a debugger or tracer", profile.report)
+
+    def test_daemons_are_waited_for_only_if_asked(self):
+        busy = build("busy.c")
+        script = f"({busy} 0.5 > result 2>&1 &)"
+        self.assertLess(self.record("sh", "-c", script).count("keep_busy"), 400)
+        wait_until(lambda: (self.folder / "result").exists() and (self.folder / "result").read_text() == "started\nok\n")
+        self.assert_near(self.record("sh", "-c", script, options=["--wait-all"]).count("keep_busy"), 500, 50)
+
+    @needs_root
+    @needs("unshare")
+    def test_pid_namespace(self):
+        if self.execute("unshare", "--pid", "--fork", "true", status=None).returncode:
+            self.skipTest("pid namespaces are not allowed here")
+        profile = self.record("unshare", "--pid", "--fork", "sh", "-c", f"{build('busy.c')} 0.3; sleep 0.3", options=["--wall"])
+        self.assertGreater(profile.count("main", "keep_busy"), 270)
+        self.assertGreater(profile.count("[blocked in clock_nanosleep: timer]"), 250)
+
+
+class Fairness(Test):
+    def check_parts(self, manner, margin):
+        for ordinary in (False, True):
+            profile = self.record(build("brief_and_periodic.c"), manner, ordinary=ordinary)
+            self.need_perf(profile)
+            seconds = printed_numbers(profile.stdout)
+            first, second = profile.count("first_part"), profile.count("second_part")
+            self.assert_near(first / (first + second), seconds["first_part"] / sum(seconds.values()), margin)
+
+    def test_processes_briefer_than_a_period(self):
+        self.check_parts("processes", 0.06)
+
+    def test_work_with_the_period_of_the_sampler(self):
+        self.check_parts("cpu", 0.05)
+        self.check_parts("wall", 0.05)
+
+
+class NothingLost(Test):
+    def test_code_whose_file_is_gone(self):
+        for ordinary in (False, True):
+            shutil.copy(build("vanishing.c"), self.folder / "vanishing")
+            for name in ("first", "other"):
+                shutil.copy(build("vanishing.c", "-shared", "-fPIC", f"-DWORK={name}_work"), self.folder / name)
+            profile = self.record("./vanishing", "first", "other", ordinary=ordinary)
+            for name in ("first_work", "other_work"):
+                self.assert_near(profile.count("_start", "main", "dlopen", "on_load", name), 100, 25)
+
+    def test_abrupt_endings(self):
+        for ending, status in (("exit", 3), ("crash", 132), ("kill", 137)):
+            with self.subTest(ending):
+                profile = self.record(build("endings.c"), ending, options=["-F", 10000], status=status)
+                self.assert_near(profile.count("main", "last_work"), 3000, 300)
+                self.assert_near(profile.number("used (#%)"), 100, 8)
+                self.assertNotIn("Warning", profile.report)
+
+    def test_sonde_under_sonde(self):
+        outer = self.record(SONDE, "record", "-o", "inner.sonde", "--", build("busy.c"), 0.3)
+        self.assert_near(Profile(self, "inner.sonde").count("keep_busy"), 300, 30)
+        self.assertEqual(outer.count("keep_busy"), 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""The program behaves as if sonde were absent, and is still sampled."""
+
+import os
+import pathlib
+import shutil
+import unittest
+
+from support import PREFIX, SONDE, Profile, Test, build, main, needs, needs_root, printed_numbers
+
+JEMALLOC = next(pathlib.Path("/usr/lib").glob("*/libjemalloc.so.2"), None)
+
+
+class Scenarios(Test):
+    def check_scenarios(self, program):
+        names = self.execute(program).stdout.split()
+        self.assertGreater(len(names), 10)
+        for name in names:
+            with self.subTest(name, profiler=None):
+                alone = self.execute(program, name)
+            for label, setting in self.each_setting():
+                with self.subTest(name, profiler=label):
+                    profile = self.record(program, name, options=["-F", 4000], **setting)
+                    self.assertEqual(profile.stdout, alone.stdout)
+                    self.assertEqual([line for line in profile.stderr.splitlines() if not line.startswith("sonde: ")], [])
+                    expected = printed_numbers(alone.stdout)["checkpoint"] * 4000
+                    # A tick is 16 of these periods at 250 Hz, and 40 at 100 Hz.
+                    margin = 0.15 * expected + (160 if profile.is_tick_bound() else 20)
+                    self.assert_near(profile.count("checkpoint"), expected, margin)
+
+    def test_signals_are_its_own(self):
+        self.check_scenarios(build("own_signals.c", "-Wl,-z,now"))
+
+    def test_descriptors_threads_and_children_are_its_own(self):
+        self.check_scenarios(build("own_process.c"))
+
+
+class Builds(Test):
+    def check_busy(self, program, **options):
+        profile = self.record(program, 0.3, 3, **options)
+        self.assertEqual(profile.stdout, "started\nok\n")
+        self.assertEqual(profile.stderr.count("\n"), 1, profile.stderr)
+        self.assert_near(profile.count("main", "descend", "keep_busy"), 300, 45)
+
+    def test_address_sanitizer(self):
+        self.check_busy(build("busy.c", "-fsanitize=address,undefined"))
+        self.check_busy(build("busy.c", "-fsanitize=address", "-static-libasan"))
+        threads = self.record(build("sleepers.c", "-fsanitize=address"), 20, 0.2, options=["--wall"], env={"ASAN_OPTIONS": "detect_leaks=1"})
+        self.assertGreater(threads.share("wait_forever"), 0.8)
+
+    def test_gprof_build(self):
+        self.check_busy(build("busy.c", "-pg"))
+        self.assertTrue((self.folder / "gmon.out").exists())
+
+    def test_fixed_address_executable(self):
+        self.check_busy(build("busy.c", "-no-pie", "-fno-pie"))
+
+    @unittest.skipUnless(JEMALLOC, "jemalloc is not installed")
+    def test_another_allocator(self):
+        self.check_busy(build("busy.c"), env={"LD_PRELOAD": str(JEMALLOC)})
+        threads = self.record(build("sleepers.c"), 20, 0.1, env={"LD_PRELOAD": str(JEMALLOC), "MALLOC_CONF": "background_thread:true"})
+        self.assertGreater(threads.share("keep_busy"), 0.7)
+
+    def test_sonde_under_a_filter_that_kills(self):
+        self.execute(build("deny.c"), "kill", "perf_event_open", SONDE, "record", "--", build("busy.c"), 0.2)
+        self.assertIn("a seccomp filter forbids perf_event_open", Profile(self, "profile.sonde").report)
+
+
+class Surroundings(Test):
+    def test_environment_gains_two_variables_only(self):
+        def names(output):
+            return {entry.split("=")[0] for entry in output.split("\0")}
+
+        added = names(self.record("env", "-0").stdout) - names(self.execute("env", "-0").stdout)
+        self.assertEqual(added, {"LD_PRELOAD", "SONDE_AGENT"} - set(os.environ))
+        self.assertEqual(self.record("env", "-i", "env").stdout, "")
+
+    def test_inherited_state_is_passed_on(self):
+        setup = "trap '' INT CHLD; ulimit -Sn 77; umask 27; exec 7</dev/null <&-; exec \"$@\""
+        show = ["env", "-i", "/bin/sh", "-c", "ulimit -Sn; umask; pwd; ls /proc/$$/fd; exec grep ^Sig[BI] /proc/self/status"]
+        alone = self.execute("bash", "-c", setup, "-", *show)
+        self.assertEqual(self.execute("bash", "-c", setup, "-", SONDE, "record", "--", *show).stdout, alone.stdout)
+
+    def test_reader_sees_the_program_close_its_output(self):
+        process = self.start(SONDE, "record", "--", "sh", "-c", "echo early; exec >&-; exec sleep 100")
+        self.assertEqual(process.stdout.read(), "early\n")
+        self.assertIsNone(process.poll())
+
+    @needs_root
+    @needs("setpriv")
+    def test_user_who_cannot_read_the_agent_hears_nothing_of_it(self):
+        private = self.folder / "private"
+        shutil.copytree(PREFIX, private)
+        private.chmod(0o700)
+        result = self.execute(private / "bin/sonde", "record", "--", "setpriv", "--reuid=65534", "--", "sh", "-c", "/bin/true; /bin/true")
+        self.assertNotIn("ld.so", result.stderr)
+        self.assertIn("could not load the agent", Profile(self, "profile.sonde").report)
+
+
+if __name__ == "__main__":
+    main()
