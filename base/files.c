@@ -1,5 +1,6 @@
 #include "base/files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -7,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "base/text.h"
 
 bool read_small_file(char *text, size_t size, const char *path_format, ...)
 {
@@ -33,4 +36,19 @@ uint64_t process_status_number(int pid, const char *key)
 	read_small_file(status, sizeof status, "/proc/%d/status", pid);
 	const char *line = strstr(status, key);
 	return line ? strtoull(line + strlen(key), NULL, 10) : 0;
+}
+
+bool list_threads(int pid, int except, struct map *threads)
+{
+	char path[64];
+	uint64_t tid;
+	snprintf(path, sizeof path, "/proc/%d/task", pid);
+	DIR *folder = opendir(path);
+	if (!folder)
+		return false;
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		if (text_to_number(entry->d_name, &tid) && tid != (uint64_t)except)
+			map_put(threads, tid, 0, 1);
+	closedir(folder);
+	return true;
 }

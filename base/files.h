@@ -1,9 +1,12 @@
 #pragma once
 
-#include "base/common.h"
+#include "base/map.h"
 
 // Reads the start of a small file, such as one in /proc, as a string without its final newline.
 PRINTF_LIKE(3) bool read_small_file(char *text, size_t size, const char *path_format, ...);
 
 // The number after a key such as "TracerPid:" in /proc/PID/status, or 0.
 uint64_t process_status_number(int pid, const char *key);
+
+// Adds the id of each of a process's threads but one, as a key. Fails if the process is gone.
+bool list_threads(int pid, int except, struct map *threads);

@@ -1,16 +1,20 @@
 #include "pmu/probe.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/files.h"
 
@@ -65,6 +69,26 @@ static bool perf_event_is_fatal(void)
 	return status != 0;
 }
 
+// The kernel starts and cancels a timer whenever a thread with the clock comes on or off a CPU. That is next to
+// free on bare metal, but a hypervisor may take many microseconds over it.
+static uint64_t measure_switch_cost(uint64_t period)
+{
+	enum { TRIES = 5 };
+	uint64_t least = UINT64_MAX;
+	int event = task_clock_open(CLOCK_PERF_USER_SIGIO, gettid(), period, SIGURG, 0);
+	if (event < 0)
+		return 0;
+	fcntl(event, F_SETFL, 0); // no signal, should it fire
+	for (int i = 0; i < TRIES; i++) {
+		uint64_t start = clock_now();
+		ioctl(event, PERF_EVENT_IOC_ENABLE, 0);
+		ioctl(event, PERF_EVENT_IOC_DISABLE, 0);
+		least = min_u64(least, clock_now() - start);
+	}
+	close(event);
+	return least;
+}
+
 static enum clock_source best_permitted_by_user(void)
 {
 	const char *name = getenv("SONDE_CLOCK");
@@ -86,7 +110,7 @@ static void explain_refusal(int refusal, char *why, size_t size)
 		snprintf(why, size, "perf_event_open: %s", strerror(refusal));
 }
 
-struct clock_choice probe_clock(enum clock_source best)
+struct clock_choice probe_clock(enum clock_source best, uint64_t period)
 {
 	struct clock_choice choice = {.source = (enum clock_source)max_u64(best, best_permitted_by_user())};
 	char why[96] = "as SONDE_CLOCK asks";
@@ -100,6 +124,9 @@ struct clock_choice probe_clock(enum clock_source best)
 	}
 	for (int refusal; choice.source != CLOCK_TIMERS && (refusal = try_clock(choice.source)); choice.source++)
 		explain_refusal(refusal, why, sizeof why);
+	const char *insisted = getenv("SONDE_CLOCK");
+	if (choice.source != CLOCK_TIMERS && !(insisted && *insisted))
+		choice.switch_cost = measure_switch_cost(period);
 	if (choice.source == best)
 		snprintf(choice.description, sizeof choice.description, "%s", clocks[choice.source].description);
 	else

@@ -5,8 +5,9 @@
 
 struct clock_choice {
 	enum clock_source source;
+	uint64_t switch_cost;  // what the clock adds to each context switch, in ns; 0 if the user insists on it
 	char description[200]; // what it is, and why nothing better
 };
 
 // Starts from `best`, or from a lesser one that SONDE_CLOCK in the environment names.
-struct clock_choice probe_clock(enum clock_source best);
+struct clock_choice probe_clock(enum clock_source best, uint64_t period);

@@ -100,12 +100,13 @@ static void add_row(struct map *index, struct profile *profile, const struct row
 	uint64_t key = (uint64_t)row->thread << 32 | row->node, subkey = (uint64_t)row->wait << 8 | row->state;
 	uint64_t found = map_get(index, key, subkey);
 	if (!found) {
-		array_push(&profile->rows, {row->thread, row->node, row->wait, row->state, 0, 0});
+		array_push(&profile->rows, {row->thread, row->node, row->wait, row->state, 0, 0, 0});
 		map_put(index, key, subkey, found = profile->rows.count);
 	}
 	struct row *sum = &profile->rows.items[found - 1];
 	sum->weight = min_u64(sum->weight + min_u64(row->weight, heaviest), heaviest);
 	sum->records += row->records;
+	sum->longest = max_u64(sum->longest, row->longest);
 }
 
 void builder_add(struct builder *builder, const struct row *sample)
@@ -209,8 +210,9 @@ static void find_sleepers(struct profile *profile)
 		struct profile_thread *thread = &profile->threads.items[row->thread];
 		uint64_t life =
 		    thread->time[STATE_RUNNING] + thread->time[STATE_RUNNABLE] + thread->time[STATE_BLOCKED];
-		bool is_one_wait = row->records <= MOST_PIECES || row->weight / row->records >= 2 * SECOND;
-		if (row->state == STATE_BLOCKED && row->weight >= life / 10 * 9 && is_one_wait &&
+		bool is_broken_up = row->weight >= life / 10 * 9 &&
+		                    (row->records <= MOST_PIECES || row->weight / row->records >= 2 * SECOND);
+		if (row->state == STATE_BLOCKED && (row->longest >= life / 3 * 2 || is_broken_up) &&
 		    thread->time[STATE_RUNNING] <= life / 50 && life >= profile->duration / 2)
 			thread->slept_throughout = true;
 	}

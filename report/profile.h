@@ -34,7 +34,8 @@ struct row {
 	uint32_t thread, node;
 	uint32_t wait; // the function that describes it, for a blocked thread; otherwise 0, which is no function
 	enum thread_state state;
-	uint64_t weight, records;
+	uint64_t weight;
+	uint64_t records, longest; // how many samples or waits that was, and the weight of the heaviest
 };
 
 struct profile {

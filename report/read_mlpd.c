@@ -28,7 +28,7 @@ struct reader {
 	ranges_t methods, symbols, binaries;
 	ARRAY(struct range) addresses; // those that were hit, with their frames
 	ARRAY(uint32_t) hit_methods;
-	struct map stacks, total_of_counter, last_wait;
+	struct map stacks, total_of_counter, last_wait, length_of_last_wait;
 };
 
 static uint64_t read_pointer(const struct reader *reader, struct cursor *cursor)
@@ -140,7 +140,9 @@ static void read_hit(struct reader *reader, struct cursor *cursor)
 	// A run of equal hits was one wait.
 	uint64_t wait = row.state == STATE_BLOCKED ? row.node : 0;
 	row.records = !wait || map_get(&reader->last_wait, thread, 0) != wait;
+	row.longest = row.weight + (row.records ? 0 : map_get(&reader->length_of_last_wait, thread, 0));
 	map_put(&reader->last_wait, thread, 0, wait);
+	map_put(&reader->length_of_last_wait, thread, 0, row.longest);
 	builder_add(builder, &row);
 }
 
@@ -301,8 +303,8 @@ static void resolve_addresses(struct reader *reader)
 	array_sort(&reader->symbols, by_start);
 	array_sort(&reader->binaries, by_start);
 	array_each (symbol, &reader->symbols) {
-		// The made-up method for a native function has that function's address for its id.
-		uint32_t twin = builder_function(builder, symbol->start, BY_METHOD);
+		uint64_t method = symbol->start % MLPD_MODULE_SPAN / MLPD_SYMBOL_SPAN;
+		uint32_t twin = builder->profile->engine ? builder_function(builder, method, BY_METHOD) : symbol->index;
 		struct raw_function *functions = builder->functions.items;
 		functions[twin].module = functions[symbol->index].module = find_range(&reader->binaries, symbol->start);
 		functions[twin].kind = functions[symbol->index].kind;
@@ -378,5 +380,6 @@ bool read_mlpd(struct input *input, struct builder *builder, struct error *error
 	map_free(&reader.stacks);
 	map_free(&reader.total_of_counter);
 	map_free(&reader.last_wait);
+	map_free(&reader.length_of_last_wait);
 	return true;
 }

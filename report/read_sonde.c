@@ -110,7 +110,7 @@ static void read_event(struct reader *reader, struct cursor *fields, bool is_ope
 	struct row row = {.thread = builder_thread(builder, cursor_uleb(fields)), .records = 1};
 	uint64_t time = (reader->time += cursor_sleb(fields)) * MICROSECOND;
 	row.node = builder_stack(builder, cursor_uleb(fields));
-	row.weight = cursor_uleb(fields);
+	row.longest = row.weight = cursor_uleb(fields);
 	uint64_t state = cursor_uleb(fields);
 	row.wait = function_or_none(builder, cursor_uleb(fields));
 	if (fields->overrun || state >= STATE_COUNT)
@@ -250,7 +250,7 @@ bool read_sonde(struct input *input, struct builder *builder, struct error *erro
 	struct reader reader = {.builder = builder, .profile = builder->profile, .zstd = ZSTD_createDCtx()};
 	read_chunks(&reader, input);
 	array_each (open, &reader.open_waits) {
-		open->row.weight = excess(builder->profile->duration, open->since);
+		open->row.longest = open->row.weight = excess(builder->profile->duration, open->since);
 		if (open->row.node)
 			builder_add(builder, &open->row);
 	}

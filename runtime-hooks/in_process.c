@@ -1,5 +1,4 @@
 // libsonde.so: the agent and the collector together in the program, the collector on a thread of its own.
-#include <dirent.h>
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -10,12 +9,11 @@
 #include "base/alloc.h"
 #include "base/files.h"
 #include "base/raw_syscall.h"
-#include "base/text.h"
 #include "pmu/probe.h"
 #include "sampler/agent/agent.h"
 #include "sampler/collector.h"
 
-#define THREAD_SEARCH_INTERVAL (50 * MILLISECOND)
+#define THREAD_SEARCH_INTERVAL (40 * MILLISECOND)
 enum { PATIENCE_AT_EXIT_IN_SECONDS = 30 };
 
 static struct {
@@ -59,21 +57,25 @@ static bool take_own_descriptors(int kept)
 	return true;
 }
 
-// Threads that the runtime does not announce, such as its GC workers and those of native libraries.
-static void adopt_other_threads(void)
+// Threads that the runtime does not announce, such as its GC workers and those of native libraries. One that is
+// seen only once may be about to announce itself, or about to exit.
+static void adopt_other_threads(struct map *seen_before)
 {
 	struct stat status;
+	struct map tasks = {0}, strangers = {0};
 	// The directory has a link for each thread, this one included, and two of its own.
-	if (stat("/proc/self/task", &status) || status.st_nlink == agent_sweep_threads() + 3)
-		return;
-	DIR *tasks = opendir("/proc/self/task");
-	uint64_t tid;
-	if (!tasks)
-		return;
-	for (const struct dirent *entry; (entry = readdir(tasks));)
-		if (text_to_number(entry->d_name, &tid) && tid != (uint64_t)gettid())
-			agent_adopt_thread((int)tid);
-	closedir(tasks);
+	if (stat("/proc/self/task", &status) == 0 && status.st_nlink != agent_sweep_threads() + 3)
+		list_threads(profile.setup.pid, gettid(), &tasks);
+	map_each (task, &tasks) {
+		if (agent_knows_thread((int)task->key))
+			continue;
+		if (map_get(seen_before, task->key, 0))
+			agent_adopt_thread((int)task->key);
+		map_put(&strangers, task->key, 0, 1);
+	}
+	map_free(&tasks);
+	map_free(seen_before);
+	*seen_before = strangers;
 }
 
 static void give_up_for_lack_of_memory(void)
@@ -96,14 +98,16 @@ static void *collect(UNUSED void *unused)
 	                                                         .channel = profile.channel});
 	sem_post(&profile.ready);
 	uint64_t next_search = clock_now() + THREAD_SEARCH_INTERVAL;
+	struct map strangers = {0};
 	struct timespec due;
 	do {
 		if (clock_now() >= next_search && profile.options.sample) {
-			adopt_other_threads();
+			adopt_other_threads(&strangers);
 			next_search = clock_now() + THREAD_SEARCH_INTERVAL;
 		}
 		due = ns_to_timespec(collector_step(collector));
 	} while (!collector_failure(collector) && sem_clockwait(&profile.stop, CLOCK_MONOTONIC, &due));
+	map_free(&strangers);
 	profile.failure = collector_finish(collector, 0).failure;
 	return NULL;
 }
@@ -150,10 +154,12 @@ static void read_command(char *command, size_t size)
 static bool start_agent(void)
 {
 	// Nothing here can keep the program from taking SIGTRAP for itself, as crash reporters do.
-	profile.clock = probe_clock(profile.options.sample ? CLOCK_PERF_USER_SIGIO : CLOCK_TIMERS);
+	profile.clock = probe_clock(profile.options.sample ? CLOCK_PERF_USER_SIGIO : CLOCK_TIMERS,
+	                            options_period(&profile.options));
 	profile.channel = raw_map(NULL, sizeof *profile.channel, PROT_READ | PROT_WRITE);
 	struct agent_settings settings = {.clock = profile.clock.source,
 	                                  .period = profile.options.sample ? options_period(&profile.options) : 0,
+	                                  .switch_cost = profile.clock.switch_cost,
 	                                  .max_frames = profile.options.max_frames,
 	                                  .max_samples = profile.options.max_samples};
 	if (!profile.channel || !agent_start(profile.channel, &settings))

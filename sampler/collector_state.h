@@ -39,7 +39,8 @@ struct process {
 	struct map threads; // by tid
 	uint64_t maps_read;
 	uint64_t cpu_seen, cpu_before_exec;
-	uint64_t dropped_by_limit, dropped_ring_full, notices_lost; // as far as they are in the totals
+	uint64_t dropped_by_limit, dropped_ring_full, notices_lost,
+	    threads_moved_to_tick; // as far as they are in the totals
 	uint32_t lost_before_message;
 };
 

@@ -17,6 +17,7 @@ enum link_field {
 	LINK_AVOIDS_PERF, // set by an agent whose process installs a seccomp filter that makes perf_event_open
 	                  // fatal
 	LINK_PERIOD,
+	LINK_SWITCH_COST,
 	LINK_MAX_FRAMES,
 	LINK_MAX_SAMPLES,
 	LINK_COLLECTOR_PID,

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/random.h>
@@ -59,9 +60,20 @@ struct listener *listener_open(struct error *error)
 
 char *listener_variable(const struct listener *listener, const struct agent_settings *settings)
 {
-	return must_format("%x,0,%" PRIx64 ",%" PRIx64 ",%" PRIx64 ",%x,%" PRIx64 ",%" PRIx64 ",", settings->clock,
-	                   settings->period, settings->max_frames, settings->max_samples,
-	                   (unsigned)settings->collector_pid, listener->random[0], listener->random[1]);
+	const uint64_t fields[LINK_FIELDS] = {
+	    [LINK_CLOCK] = settings->clock,
+	    [LINK_PERIOD] = settings->period,
+	    [LINK_SWITCH_COST] = settings->switch_cost,
+	    [LINK_MAX_FRAMES] = settings->max_frames,
+	    [LINK_MAX_SAMPLES] = settings->max_samples,
+	    [LINK_COLLECTOR_PID] = (uint64_t)settings->collector_pid,
+	    [LINK_SOCKET] = listener->random[0],
+	    [LINK_SECRET] = listener->random[1],
+	};
+	char text[LINK_FIELDS * sizeof "0123456789abcdef,"];
+	for (size_t i = 0, length = 0; i < LINK_FIELDS; i++)
+		length += (size_t)snprintf(text + length, sizeof text - length, "%" PRIx64 ",", fields[i]);
+	return must_strdup(text);
 }
 
 static void take_packet(struct listener *listener, int connection, struct link_packet *packet,

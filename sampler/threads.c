@@ -1,37 +1,19 @@
 // The collector's list of each process's threads.
-#include <dirent.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/files.h"
-#include "base/text.h"
 #include "sampler/collector_state.h"
 
 // A thread that no agent has reported by then never will be.
 #define TIME_TO_BEGIN (200 * MILLISECOND)
-
-// The ids of the process's threads, as /proc knows them. Fails if the process is gone.
-static bool list_tasks(const struct process *process, struct map *tasks)
-{
-	char path[64];
-	uint64_t task, own = process->collector->in_process ? (uint64_t)gettid() : 0;
-	snprintf(path, sizeof path, "/proc/%d/task", process->pid);
-	DIR *folder = opendir(path);
-	if (!folder)
-		return false;
-	for (const struct dirent *entry; (entry = readdir(folder));)
-		if (text_to_number(entry->d_name, &task) && task != own)
-			map_put(tasks, task, 0, 1);
-	closedir(folder);
-	return true;
-}
 
 // The id that a thread in another pid namespace has in ours, or 0 if it is gone.
 static int outer_id(const struct process *process, uint32_t tid)
 {
 	struct map tasks = {0};
 	int found = 0;
-	list_tasks(process, &tasks);
+	list_threads(process->pid, 0, &tasks);
 	map_each (entry, &process->threads)
 		map_remove(&tasks, (uint64_t)((struct thread *)entry->value)->task, 0);
 	map_each (entry, &tasks) {
@@ -113,7 +95,7 @@ static void read_name(struct thread *thread, uint64_t now)
 static void compare_with_kernel(struct process *process, uint64_t now)
 {
 	struct map present = {0};
-	if (!list_tasks(process, &present))
+	if (!list_threads(process->pid, process->collector->in_process ? gettid() : 0, &present))
 		return;
 	ARRAY(struct thread *) missing = {0};
 	map_each (entry, &process->threads) {

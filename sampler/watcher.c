@@ -10,6 +10,8 @@
 #include "sampler/wait_kind.h"
 
 #define LONGEST_INTERVAL (250 * MILLISECOND)
+#define LONGEST_INTERVAL_FOR_RUNNER (10 * MILLISECOND)
+#define MOST_SLACK (12 * MILLISECOND)
 #define BUDGET_WINDOW (50 * MILLISECOND)
 
 enum {
@@ -18,7 +20,10 @@ enum {
 	EFFORT_OF_STACK = 8,
 	EFFORT_PER_PERIOD = 24,
 	// All waits of age A together are looked at this many times in a further A.
-	IDLE_LOOKS = 2048,
+	IDLE_LOOKS = 1024,
+	// The same for one thread that has been seen in no wait for A. Waking up is most of the cost of watching
+	// it.
+	LOOKS_AT_RUNNER = 32,
 	DESCRIPTORS_FOR_OTHER_USES = 320,
 	LARGEST_STACK_COPY = 4 << 20,
 	COPY_OF_UNKNOWN_STACK = 128 << 10,
@@ -68,7 +73,7 @@ void watcher_add(struct watcher *watcher, struct thread *thread)
 	watch->appointment = watcher->appointments.count;
 	watch->files = (struct task_files){thread->process->pid, thread->task, -1, -1};
 	watch->base_time = watch->last_look = watch->changed = thread->logged.begin;
-	array_push(&watcher->appointments, {0, thread});
+	array_push(&watcher->appointments, {0, 0, thread});
 }
 
 void watcher_note_begin(struct thread *thread, uint64_t time, uint64_t cpu_time)
@@ -278,7 +283,10 @@ static bool look(struct watcher *watcher, struct thread *thread)
 		return true;
 	}
 	watcher->effort += EFFORT_OF_LOOK;
-	if (!task_read_blocked(&watch->files, &watcher->descriptors_left, &call)) {
+	bool is_blocked = task_read_blocked(&watch->files, &watcher->descriptors_left, &call);
+	if (is_blocked || watch->is_waiting)
+		watch->changed = now;
+	if (!is_blocked) {
 		found_running(thread, &schedule, now);
 	} else if (read_wait(watcher, thread, &call, &schedule, &now, &stack, &wait)) {
 		found_blocked(thread, &schedule, now, stack, wait);
@@ -287,7 +295,7 @@ static bool look(struct watcher *watcher, struct thread *thread)
 		watch->blind_time += now - watch->last_look;
 	}
 	watch->last = schedule;
-	watch->last_look = watch->changed = thread->last_active = now;
+	watch->last_look = thread->last_active = now;
 	watch->first_sample = 0;
 	log_runnable(thread, now, watcher->period / 2);
 	log_unsampled_running(thread, now, 10 * watcher->period);
@@ -334,9 +342,11 @@ static void keep_to_budget(struct watcher *watcher, uint64_t now)
 
 static uint64_t interval_for(const struct watcher *watcher, const struct watch *watch, uint64_t tick)
 {
-	uint64_t idle =
-	    (watch->last_look - watch->changed) * min_u64(watcher->appointments.count, IDLE_LOOKS) / IDLE_LOOKS;
-	return min_u64(max_u64(idle, tick * watcher->stretch / 100), max_u64(LONGEST_INTERVAL, tick));
+	uint64_t age = watch->last_look - watch->changed;
+	uint64_t relaxed = watch->is_waiting ? age * min_u64(watcher->appointments.count, IDLE_LOOKS) / IDLE_LOOKS
+	                                     : min_u64(age / LOOKS_AT_RUNNER, LONGEST_INTERVAL_FOR_RUNNER) * tick /
+	                                           watcher->period;
+	return min_u64(max_u64(relaxed, tick * watcher->stretch / 100), max_u64(LONGEST_INTERVAL, tick));
 }
 
 uint64_t watcher_step(struct watcher *watcher, uint64_t now)
@@ -348,9 +358,11 @@ uint64_t watcher_step(struct watcher *watcher, uint64_t now)
 	array_each (appointment, &watcher->appointments) {
 		struct thread *thread = appointment->thread;
 		// Looks that are nearly due come along, to save a wake-up.
-		if (appointment->due <= now + watcher->period / 2) {
+		if (appointment->due <= now + appointment->slack) {
 			bool is_there = !thread->process->is_executing && look(watcher, thread);
-			appointment->due = now + (is_there ? interval_for(watcher, thread->watch, tick) : 10 * tick);
+			uint64_t interval = is_there ? interval_for(watcher, thread->watch, tick) : 10 * tick;
+			appointment->due = now + interval;
+			appointment->slack = min_u64(interval / 2, MOST_SLACK);
 		}
 		next = min_u64(next, appointment->due);
 	}

@@ -8,7 +8,7 @@ struct collector;
 struct thread;
 
 struct appointment {
-	uint64_t due;
+	uint64_t due, slack;
 	struct thread *thread;
 };
 

@@ -177,7 +177,7 @@ class Test(unittest.TestCase):
         yield "with perf_event refused", {"ordinary": True, "without_perf": True}
 
     def need_perf(self, profile):
-        if profile.is_tick_bound():
+        if "perf_event clock" not in profile.report:
             self.skipTest("perf_event is not allowed here")
 
     def assert_near(self, value, expected, margin, what=""):

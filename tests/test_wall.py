@@ -119,10 +119,12 @@ class Reports(Test):
 
 
 class Servers(Test):
-    @needs("redis-server", "redis-benchmark", "redis-cli")
+    @needs("redis-check-rdb", "redis-benchmark", "redis-cli")
     def test_redis_under_load(self):
+        # Debian's redis-server package adds this link to redis-tools, and a service that is not wanted here.
+        (self.folder / "redis-server").symlink_to(shutil.which("redis-check-rdb"))
         port = free_port()
-        server = self.start(SONDE, "record", "--wall", "--", "redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
+        server = self.start(SONDE, "record", "--wall", "--", "./redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
         wait_until(lambda: "PONG" in self.execute("redis-cli", "-p", port, "ping", status=None).stdout)
         self.execute("redis-benchmark", "-h", "127.0.0.1", "-p", port, "-n", 30000, "-c", 2, "-t", "set,get", "-q")
         self.execute("redis-cli", "-p", port, "shutdown")

@@ -16,13 +16,11 @@
 enum {
 	FULL_BUFFER = 60 * 1024,
 	FULL_OUTPUT = 1 << 20,
-	MODULE_SPAN = 1 << 26,
-	NATIVE_FUNCTION_SPAN = 16,
 };
 
 struct buffer {
 	bytes_t payload;
-	uint64_t thread, time_base, time, method;
+	uint64_t thread, pointer_base, time_base, time, method;
 };
 
 struct thread {
@@ -57,7 +55,7 @@ static void close_buffer(struct state *state, struct buffer *buffer)
 	bytes_fixed(&state->out, MLPD_BUFFER_MAGIC, 4);
 	bytes_fixed(&state->out, buffer->payload.count, 4);
 	bytes_fixed(&state->out, buffer->time_base, 8);
-	bytes_fixed(&state->out, 0, 8);
+	bytes_fixed(&state->out, buffer->pointer_base, 8);
 	bytes_fixed(&state->out, 0, 8);
 	bytes_fixed(&state->out, buffer->thread, 8);
 	bytes_fixed(&state->out, 0, 8);
@@ -232,29 +230,30 @@ static void put_open_wait(struct log *log, const struct log_sample *wait)
 static void define_native(struct log *log, uint32_t id, struct function_entry *function)
 {
 	struct state *state = log->state;
-	uint64_t module_base = NATIVE_BASE + (uint64_t)function->module * MODULE_SPAN;
+	uint64_t module_base = NATIVE_BASE + (uint64_t)function->module * MLPD_MODULE_SPAN;
 	struct module_entry *module = function->module ? table_entry(&log->modules, function->module) : NULL;
 	if (module && !module->written.times) {
 		module->written.times = 1;
 		bytes_t *out = begin_fact(state, MLPD_NATIVE_BINARY);
 		bytes_sleb(out, (int64_t)module_base);
 		bytes_uleb(out, 0);
-		bytes_uleb(out, MODULE_SPAN);
+		bytes_uleb(out, MLPD_MODULE_SPAN);
 		bytes_string(out, module->path);
 	}
-	function->made_up_address = module_base + (uint64_t)id * NATIVE_FUNCTION_SPAN % MODULE_SPAN;
+	function->made_up_address = module_base + (uint64_t)id * MLPD_SYMBOL_SPAN % MLPD_MODULE_SPAN;
 	bytes_t *out = begin_fact(state, MLPD_NATIVE_SYMBOL);
 	bytes_sleb(out, (int64_t)function->made_up_address);
-	bytes_uleb(out, NATIVE_FUNCTION_SPAN);
+	bytes_uleb(out, MLPD_SYMBOL_SPAN);
 	bytes_string(out, function->name);
 }
 
-static uint64_t method_of(struct log *log, uint32_t id)
+// Defines the function if it is new. Its id in the log is its method id.
+static uint32_t method_of(struct log *log, uint32_t id)
 {
 	struct state *state = log->state;
 	struct function_entry *function = table_entry(&log->functions, id);
 	if (function->made_up_address)
-		return function->made_up_address;
+		return id;
 	bool managed = function->kind == FUNCTION_MANAGED;
 	uint64_t size = managed ? max_u64(function->size, 1) : 0;
 	if (managed) {
@@ -265,11 +264,11 @@ static uint64_t method_of(struct log *log, uint32_t id)
 	}
 	// With no code of its own, a made-up method stays out of the JIT summary.
 	bytes_t *out = begin_fact(state, MLPD_METHOD_DEFINITION);
-	put_method(&state->facts, function->made_up_address);
+	put_method(&state->facts, id);
 	bytes_sleb(out, managed ? (int64_t)function->made_up_address : 0);
 	bytes_uleb(out, size);
 	bytes_string(out, function->name);
-	return function->made_up_address;
+	return id;
 }
 
 // Fills state->methods, defining those that are new.
@@ -291,24 +290,29 @@ static void write_run(struct log *log, const struct run *run, uint64_t now)
 	struct buffer *buffer = &state->hits;
 	if (buffer->thread != run->thread) {
 		close_buffer(state, buffer);
-		buffer->thread = run->thread;
+		buffer->thread = buffer->pointer_base = run->thread;
 		buffer->time = 0;
 	}
 	list_methods(log, run);
 	const uint64_t *methods = state->methods.items;
+	size_t count = state->methods.count;
 	// All but the first frame are the same bytes in every hit.
-	state->hit.count = 0;
-	for (size_t i = 1; i < state->methods.count; i++)
-		bytes_sleb(&state->hit, (int64_t)(methods[i] - methods[i - 1]));
+	bytes_t *hit = &state->hit;
+	hit->count = 0;
+	bytes_sleb(hit, 0); // the thread, which is the base of pointers
+	bytes_uleb(hit, 1);
+	bytes_sleb(hit, (int64_t)(table_entry(&log->functions, methods[run->state_marker != 0])->made_up_address -
+	                          run->thread));
+	bytes_uleb(hit, count);
+	size_t before_frames = hit->count;
+	for (size_t i = 1; i < count; i++)
+		bytes_sleb(hit, (int64_t)(methods[i] - methods[i - 1]));
 	for (uint64_t i = 0; i < run->hits; i++) {
 		bytes_t *out = begin_event(state, buffer, MLPD_SAMPLE_HIT, min_u64(run->time + i * log->period, now));
-		bytes_sleb(out, (int64_t)run->thread);
-		bytes_uleb(out, 1);
-		bytes_sleb(out, (int64_t)methods[run->state_marker != 0]);
-		bytes_uleb(out, state->methods.count);
+		bytes_append(out, hit->items, before_frames);
 		put_method(buffer, methods[0]);
-		bytes_append(out, state->hit.items, state->hit.count);
-		buffer->method = methods[state->methods.count - 1];
+		bytes_append(out, hit->items + before_frames, hit->count - before_frames);
+		buffer->method = methods[count - 1];
 		if (state->out.count > FULL_OUTPUT)
 			write_out(log);
 	}

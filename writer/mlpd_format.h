@@ -82,6 +82,10 @@ enum {
 	MLPD_VARIANCE_MONOTONIC = 1 << 28,
 };
 
+// A native function's made-up address is its method id times the second, within a span of the first for its
+// module.
+enum { MLPD_MODULE_SPAN = 1 << 28, MLPD_SYMBOL_SPAN = 16 };
+
 // The format cannot be extended, and mprof-report crashes on a string counter. So a text travels as the name of
 // a counter that is never sampled, behind one of these prefixes.
 #define MLPD_SETTINGS_PREFIX "sonde mode, period and frame limit: "

@@ -171,7 +171,7 @@ int collect(struct recording *recording)
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	struct error error;
 	struct log_file log;
-	struct clock_choice clock = probe_clock(CLOCK_PERF_ALL);
+	struct clock_choice clock = probe_clock(CLOCK_PERF_ALL, options_period(&recording->options));
 	struct listener *listener = listener_open(&error);
 	if (!listener)
 		say("%s", error.text);
@@ -183,8 +183,8 @@ int collect(struct recording *recording)
 
 	const struct options *options = &recording->options;
 	char *link = listener_variable(listener, &(struct agent_settings){clock.source, options_period(options),
-	                                                                  options->max_frames, options->max_samples,
-	                                                                  getpid()});
+	                                                                  clock.switch_cost, options->max_frames,
+	                                                                  options->max_samples, getpid()});
 	int program, failure = launch(recording, link, &program);
 	free(link);
 	if (failure) {

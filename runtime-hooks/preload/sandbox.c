@@ -10,7 +10,7 @@
 // Bounds the search of a filter's paths. Running out counts as harm.
 enum { MOST_STEPS = 20000, MOST_BRANCHES = 64 };
 
-static const int calls_for_perf[] = {SYS_perf_event_open, SYS_ioctl};
+static const int calls_for_perf[] = {SYS_perf_event_open, SYS_ioctl, SYS_getrusage};
 static const int other_calls[] = {
     SYS_rt_sigreturn,
     SYS_rt_sigaction,

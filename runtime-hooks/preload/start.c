@@ -30,6 +30,7 @@ static bool start_agent(struct channel *channel)
 	int collector = (int)preload.link[LINK_COLLECTOR_PID];
 	struct agent_settings settings = {.clock = (enum clock_source)preload.link[LINK_CLOCK],
 	                                  .period = preload.link[LINK_PERIOD],
+	                                  .switch_cost = preload.link[LINK_SWITCH_COST],
 	                                  .max_frames = preload.link[LINK_MAX_FRAMES],
 	                                  .max_samples = preload.link[LINK_MAX_SAMPLES],
 	                                  .collector_pid =

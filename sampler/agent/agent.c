@@ -198,6 +198,11 @@ void agent_resume_thread(void)
 		arm(own_slot());
 }
 
+bool agent_knows_thread(int tid)
+{
+	return find_slot(tid) != NULL;
+}
+
 void agent_adopt_thread(int tid)
 {
 	agent->adopting = true;

@@ -11,7 +11,8 @@
 
 struct agent_settings {
 	enum clock_source clock;
-	uint64_t period; // 0 for notices only
+	uint64_t period;      // 0 for notices only
+	uint64_t switch_cost; // see struct clock_choice
 	uint64_t max_frames, max_samples;
 	int collector_pid; // 0 if it cannot be told from here
 };
@@ -49,6 +50,7 @@ void agent_pause_thread(void);
 void agent_resume_thread(void);
 
 // For threads that never call agent_begin_thread, from a thread of the same process.
+bool agent_knows_thread(int tid);
 void agent_adopt_thread(int tid);
 // Forgets adopted threads that have exited, and returns how many threads are being sampled.
 size_t agent_sweep_threads(void);

@@ -4,6 +4,7 @@
 // kernel's. Time that neither saw is never given to a later sample. It shows as the gap between time used and
 // sampled.
 #include <linux/perf_event.h>
+#include <sys/resource.h>
 
 #include "base/random.h"
 #include "base/raw_syscall.h"
@@ -19,6 +20,13 @@ enum {
 	// libc blocks signals for less than this, around clone and the like.
 	LONGEST_BRIEF_BLOCK = 5 * MILLISECOND,
 	FIRST_REDRAW = 32,
+	// Perf is given up when its cost in context switches passes the first share, in percent, and resumed below
+	// the second.
+	COSTLY = 8,
+	CHEAP_AGAIN = 2,
+	FEWEST_COSTLY_SWITCHES = 24,
+	SIGNALS_UNTIL_REVIEW = 8,
+	SIGNALS_UNTIL_RETURN = 32,
 };
 
 // The kernel's clocks of a thread. The first two advance only by the ticks that land on it, so weighing a tick
@@ -107,11 +115,20 @@ static bool start_timer(struct thread_slot *slot)
 	return raw_syscall(SYS_timer_settime, slot->timer, 0, &times) == 0;
 }
 
+static void stop_timer(struct thread_slot *slot)
+{
+	if (slot->timer != NO_TIMER)
+		raw_syscall(SYS_timer_delete, slot->timer);
+	slot->timer = NO_TIMER;
+}
+
 enum thread_clock clocks_arm(struct thread_slot *slot)
 {
 	enum clock_source source = agent->settings.clock;
 	slot->timer = NO_TIMER;
-	slot->overflows = 0;
+	slot->signals = SIGNALS_UNTIL_REVIEW;
+	slot->overflows = slot->switches_reviewed = slot->time_reviewed = 0;
+	slot->is_spared = slot->was_spared = false;
 	slot->next_redraw = FIRST_REDRAW;
 	// A random first period gives a brief thread its fair chance of a sample.
 	slot->in_first_period = true;
@@ -126,9 +143,7 @@ void clocks_disarm(struct thread_slot *slot)
 	if (!atomic_exchange(&slot->armed, false))
 		return;
 	close_event(slot);
-	if (slot->timer != NO_TIMER)
-		raw_syscall(SYS_timer_delete, slot->timer);
-	slot->timer = NO_TIMER;
+	stop_timer(slot);
 }
 
 bool clocks_sent(const siginfo_t *info, struct thread_slot **slot)
@@ -247,9 +262,38 @@ static uint64_t timer_periods(struct thread_slot *slot, bool leaves_kernel)
 	return periods;
 }
 
+// Under a hypervisor, perf's clock can make a thread that switches very often several times slower, which also
+// bends its profile. The tick costs nothing there.
+static void reconsider_clock(struct thread_slot *slot)
+{
+	struct rusage usage;
+	usage.ru_nvcsw = usage.ru_nivcsw = 0;
+	raw_syscall(SYS_getrusage, RUSAGE_THREAD, &usage);
+	uint64_t switches = (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw), now = cpu_time(slot);
+	uint64_t new_switches = switches - slot->switches_reviewed;
+	uint64_t percent = new_switches * agent->settings.switch_cost * 100 / (now - slot->time_reviewed + 1);
+	slot->switches_reviewed = switches;
+	slot->time_reviewed = now;
+	slot->signals = 0;
+	if (slot->has_event && percent >= COSTLY && new_switches >= FEWEST_COSTLY_SWITCHES && start_timer(slot)) {
+		close_event(slot);
+		agent->channel->threads_moved_to_tick += !slot->was_spared;
+		slot->is_spared = slot->was_spared = true;
+	} else if (slot->is_spared && percent < CHEAP_AGAIN) {
+		slot->is_spared = false;
+		slot->in_first_period = true;
+		if (open_event(slot, random_phase(slot)) && agent->settings.clock == CLOCK_PERF_ALL)
+			stop_timer(slot);
+	}
+}
+
 uint64_t clocks_periods(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context)
 {
 	bool leaves_kernel = context_leaves_kernel(context);
-	return info->si_code == SI_TIMER ? timer_periods(slot, leaves_kernel)
-	                                 : event_periods(slot, info, leaves_kernel);
+	uint64_t periods = info->si_code == SI_TIMER ? timer_periods(slot, leaves_kernel)
+	                                             : event_periods(slot, info, leaves_kernel);
+	if (agent->settings.switch_cost && !agent->avoids_perf && (slot->has_event || slot->is_spared) &&
+	    ++slot->signals >= (slot->is_spared ? SIGNALS_UNTIL_RETURN : SIGNALS_UNTIL_REVIEW))
+		reconsider_clock(slot);
+	return periods;
 }

@@ -25,6 +25,10 @@ struct thread_slot {
 	uint64_t last_overflow; // in the thread's CPU time
 	uint64_t overflows, next_redraw;
 
+	uint64_t signals;
+	uint64_t switches_reviewed, time_reviewed; // the thread's totals when its clock was last reconsidered
+	bool is_spared, was_spared;                // it has been taken off perf for switching so often
+
 	int timer;
 	struct ticked_time last_tick;
 	uint64_t ticked_remainder; // that has not yet made a whole period

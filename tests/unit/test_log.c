@@ -116,7 +116,7 @@ TEST(a_log_cut_at_any_byte_gives_its_whole_chunks_and_a_warning)
 			struct profile *profile = read_bytes(written.bytes.items, size);
 			char loss[256];
 			// Part of an .mlpd header is refused.
-			if (!profile && dialect == DIALECT_MLPD && size < 66)
+			if (!profile && dialect == DIALECT_MLPD && size < 70)
 				continue;
 			assert_non_null(profile);
 			assert_true(profile_describe_loss(profile, loss, sizeof loss));
