@@ -6,7 +6,7 @@
 #include "sampler/collector_state.h"
 
 #define DRAIN_INTERVAL (10 * MILLISECOND)
-#define UPKEEP_INTERVAL (100 * MILLISECOND)
+#define UPKEEP_INTERVAL (200 * MILLISECOND)
 #define NAMING_SLICE (2 * MILLISECOND)
 // A collector in the program dies with it, and loses what it has not flushed.
 #define FLUSH_INTERVAL_IN_PROCESS (100 * MILLISECOND)
@@ -40,14 +40,12 @@ struct collector *collector_create(const struct collector_setup *setup)
 static bool count_cpu_time(struct process *process)
 {
 	struct collector *collector = process->collector;
-	clockid_t clock;
 	uint64_t own = collector->in_process ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
-	if (clock_getcpuclockid(process->pid, &clock))
-		return false;
-	uint64_t more = excess(excess(clock_read(clock), own), process->cpu_seen);
+	uint64_t used = process->cpu_clock ? clock_read(process->cpu_clock) : 0;
+	uint64_t more = excess(excess(used, own), process->cpu_seen);
 	collector->totals[TOTAL_CPU_USED] += more;
 	process->cpu_seen += more;
-	return true;
+	return used != 0;
 }
 
 static void end_process(struct collector *collector, size_t index, bool is_gone, uint64_t time)
@@ -109,6 +107,7 @@ void collector_add_process(struct collector *collector, const struct process_sta
 	                            .pid = start->pid,
 	                            .has_other_pids = start->has_other_pids,
 	                            .channel = start->channel};
+	clock_getcpuclockid(start->pid, &process->cpu_clock);
 	size_t index;
 	if (find_process(collector, start->pid, &index)) {
 		struct process *before = collector->processes.items[index];

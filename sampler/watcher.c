@@ -4,6 +4,7 @@
 // time it ran or was ready to. What of that is not yet in the log goes to the waits seen around it. A thread
 // whose accounts have not moved is still in the same wait, and is looked at ever more rarely.
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/random.h"
 #include "sampler/collector_state.h"
@@ -12,6 +13,7 @@
 #define LONGEST_INTERVAL (250 * MILLISECOND)
 #define LONGEST_INTERVAL_FOR_RUNNER (10 * MILLISECOND)
 #define MOST_SLACK (12 * MILLISECOND)
+#define ROLL_CALL_INTERVAL (200 * MILLISECOND)
 #define BUDGET_WINDOW (50 * MILLISECOND)
 
 enum {
@@ -24,6 +26,7 @@ enum {
 	// The same for one thread that has been seen in no wait for A. Waking up is most of the cost of watching
 	// it.
 	LOOKS_AT_RUNNER = 32,
+	FEWEST_FOR_ROLL_CALL = 64,
 	DESCRIPTORS_FOR_OTHER_USES = 320,
 	LARGEST_STACK_COPY = 4 << 20,
 	COPY_OF_UNKNOWN_STACK = 128 << 10,
@@ -58,6 +61,7 @@ void watcher_init(struct watcher *watcher, struct collector *collector)
 	    .period = options_period(&collector->options),
 	    .random = clock_now(),
 	    .stretch = 100,
+	    .own_files = {getpid(), gettid(), -1, -1},
 	    .descriptors_left = (int)min_u64(excess(limit.rlim_cur, DESCRIPTORS_FOR_OTHER_USES) * 3 / 4, 1 << 20)};
 }
 
@@ -65,6 +69,7 @@ void watcher_free(struct watcher *watcher)
 {
 	array_free(&watcher->appointments);
 	array_free(&watcher->stack);
+	task_close(&watcher->own_files, &watcher->descriptors_left);
 }
 
 void watcher_add(struct watcher *watcher, struct thread *thread)
@@ -264,6 +269,12 @@ static void set_base(struct watch *watch, const struct schedule *schedule, uint6
 	watch->has_base = true;
 }
 
+static void extend_wait(struct watch *watch, uint64_t now)
+{
+	watch->wait_length += (int64_t)(now - watch->last_look);
+	watch->last_look = now;
+}
+
 // Returns false if the thread is gone.
 static bool look(struct watcher *watcher, struct thread *thread)
 {
@@ -278,8 +289,7 @@ static bool look(struct watcher *watcher, struct thread *thread)
 	if (!watch->has_base)
 		set_base(watch, &schedule, now);
 	if (watch->is_waiting && schedule.slices == watch->last.slices && schedule.running == watch->last.running) {
-		watch->wait_length += (int64_t)(now - watch->last_look);
-		watch->last_look = now;
+		extend_wait(watch, now);
 		return true;
 	}
 	watcher->effort += EFFORT_OF_LOOK;
@@ -349,20 +359,71 @@ static uint64_t interval_for(const struct watcher *watcher, const struct watch *
 	return min_u64(max_u64(relaxed, tick * watcher->stretch / 100), max_u64(LONGEST_INTERVAL, tick));
 }
 
+static void schedule_look(struct watcher *watcher, const struct watch *watch, uint64_t now, uint64_t interval)
+{
+	struct appointment *appointment = &watcher->appointments.items[watch->appointment];
+	appointment->due = now + interval;
+	appointment->slack = min_u64(interval / 2, MOST_SLACK);
+}
+
+// The process's CPU time less what its threads are known to have used. It moves only if a waiting thread runs.
+static uint64_t unexplained_time(struct watcher *watcher, struct process *process)
+{
+	uint64_t time = clock_read(process->cpu_clock);
+	struct schedule fresh;
+	if (watcher->collector->in_process &&
+	    task_read_schedule(&watcher->own_files, &watcher->descriptors_left, &fresh))
+		time -= fresh.running;
+	map_each (entry, &process->threads) {
+		struct watch *watch = ((struct thread *)entry->value)->watch;
+		bool is_fresh =
+		    !watch->is_waiting && task_read_schedule(&watch->files, &watcher->descriptors_left, &fresh);
+		time -= is_fresh ? fresh.running : watch->last.running;
+	}
+	return time;
+}
+
+// One reading of the process's clock can stand in for a look at each of its waiting threads, at a twentieth of
+// the cost.
+static void take_roll_call(struct watcher *watcher, struct process *process, uint64_t now)
+{
+	uint64_t unexplained = unexplained_time(watcher, process);
+	// A tick between the readings spoils them.
+	if (unexplained != process->unexplained)
+		unexplained = unexplained_time(watcher, process);
+	if (unexplained != process->unexplained) {
+		process->unexplained = unexplained;
+		process->quiet_since = clock_now();
+		return;
+	}
+	map_each (entry, &process->threads) {
+		struct watch *watch = ((struct thread *)entry->value)->watch;
+		if (watch->is_waiting && watch->last_look >= process->quiet_since) {
+			extend_wait(watch, now);
+			schedule_look(watcher, watch, now, interval_for(watcher, watch, watcher->period));
+		}
+	}
+}
+
 uint64_t watcher_step(struct watcher *watcher, uint64_t now)
 {
 	// An uneven pace cannot fall into step with periodic work.
 	uint64_t tick = watcher->period * 3 / 4 + random_below(&watcher->random, watcher->period / 2),
 	         next = UINT64_MAX;
 	keep_to_budget(watcher, now);
+	if (now >= watcher->next_roll_call) {
+		watcher->next_roll_call = now + ROLL_CALL_INTERVAL;
+		array_each (process, &watcher->collector->processes)
+			if ((*process)->threads.count >= FEWEST_FOR_ROLL_CALL && !(*process)->is_executing)
+				take_roll_call(watcher, *process, now);
+	}
 	array_each (appointment, &watcher->appointments) {
 		struct thread *thread = appointment->thread;
 		// Looks that are nearly due come along, to save a wake-up.
 		if (appointment->due <= now + appointment->slack) {
 			bool is_there = !thread->process->is_executing && look(watcher, thread);
-			uint64_t interval = is_there ? interval_for(watcher, thread->watch, tick) : 10 * tick;
-			appointment->due = now + interval;
-			appointment->slack = min_u64(interval / 2, MOST_SLACK);
+			schedule_look(watcher, thread->watch, now,
+			              is_there ? interval_for(watcher, thread->watch, tick) : 10 * tick);
 		}
 		next = min_u64(next, appointment->due);
 	}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
+#include "sampler/task_state.h"
 #include "writer/vocabulary.h"
 
 struct collector;
@@ -21,6 +22,8 @@ struct watcher {
 	uint64_t window_start, effort; // spent since then
 	uint64_t thread_time_of_ended;
 	int descriptors_left; // that may be kept open
+	uint64_t next_roll_call;
+	struct task_files own_files; // of the collector's thread
 	bytes_t stack;
 };
 

@@ -65,6 +65,12 @@ class Shares(Test):
         self.assertLess(profile.count("keep_busy", "blocked"), 30)
         self.assert_near(profile.number("that they lived (#%)"), 100, 5)
 
+    def test_one_thread_wakes_among_many_that_sleep(self):
+        profile = self.record(build("sleepers.c"), 300, 2.4, "relay", options=WALL)
+        seconds = printed_numbers(profile.stdout)
+        for name in ("first_sleep", "second_sleep"):
+            self.assert_near(profile.count(name), seconds[name] * 1000, 250, name)
+
     def test_kinds_of_wait(self):
         for suffix in (".sonde", ".mlpd"):
             (self.folder / "fifo").unlink(missing_ok=True)
@@ -90,6 +96,10 @@ class Reports(Test):
             self.assertRegex(sleepers, r" 200  \[blocked in futex: lock\]\n +in wait_forever")
             self.assertGreater(profile.share("wait_forever"), 0.99)
         self.assertIn("wait_forever  (sleepers)", self.sonde("report", profile.log, "--sleepers").stdout)
+
+    def test_thread_that_switches_very_often_is_still_accounted_for(self):
+        profile = self.record("sh", "-c", "head -c 400000 /dev/zero | dd bs=1 status=none | dd bs=1 status=none >/dev/null", options=WALL)
+        self.assert_near(profile.number("that they lived (#%)"), 100, 15)
 
     def test_filter_by_state(self):
         log = self.record(build("waits.c", "-O2"), 0.5, options=WALL).log
