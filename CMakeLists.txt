@@ -71,7 +71,7 @@ sonde_part(program_kind SOURCES sampler/program_kind.c)
 sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_program_kind
   SOURCES sampler/channel_read.c sampler/collector.c sampler/files.c sampler/listener.c sampler/messages.c
           sampler/options.c sampler/stacks.c sampler/task_state.c sampler/threads.c sampler/unsampled.c
-          sampler/wait_kind.c sampler/watcher.c)
+          sampler/wait_kind.c sampler/watch.c sampler/watcher.c)
 sonde_part(report USES sonde_writer
   SOURCES report/builder.c report/export_folded.c report/format.c report/mlpd_skip.c report/profile.c
           report/read_mlpd.c report/read_sonde.c report/view_functions.c report/view_quality.c report/view_threads.c

@@ -2,7 +2,7 @@
 // It is on the path of every frame, and reports failed allocations through alloc.h.
 #pragma once
 
-#include "base/common.h"
+#include "base/array.h"
 
 struct map_entry {
 	uint64_t key, subkey;
@@ -37,6 +37,18 @@ struct text_key {
 	uint64_t key, subkey;
 };
 struct text_key map_key_of_text(const char *text, uint64_t number);
+
+// The item of an array that a map of indexes has under a key. A new key gets the item given.
+#define array_intern(array, map, key, subkey, ...) \
+	({ \
+		array_reserve(array, (array)->count + 1); \
+		uint64_t position = map_get(map, key, subkey); \
+		if (!position) { \
+			(array)->items[(array)->count] = (__typeof__(*(array)->items))__VA_ARGS__; \
+			map_put(map, key, subkey, position = ++(array)->count); \
+		} \
+		&(array)->items[position - 1]; \
+	})
 
 #define map_each(entry, map) \
 	for (struct map_entry *entry = (map)->entries; entry && entry < (map)->entries + (map)->capacity; entry++) \

@@ -5,6 +5,6 @@
 
 enum { EXIT_ERROR = 2 };
 
-int command_record(int count, char **arguments);
-int command_report(int count, char **arguments);
-int command_export(int count, char **arguments);
+int command_record(int count, char **values);
+int command_report(int count, char **values);
+int command_export(int count, char **values);

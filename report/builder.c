@@ -98,12 +98,8 @@ static void add_row(struct map *index, struct profile *profile, const struct row
 {
 	const uint64_t heaviest = UINT64_MAX >> 10;
 	uint64_t key = (uint64_t)row->thread << 32 | row->node, subkey = (uint64_t)row->wait << 8 | row->state;
-	uint64_t found = map_get(index, key, subkey);
-	if (!found) {
-		array_push(&profile->rows, {row->thread, row->node, row->wait, row->state, 0, 0, 0});
-		map_put(index, key, subkey, found = profile->rows.count);
-	}
-	struct row *sum = &profile->rows.items[found - 1];
+	struct row *sum = array_intern(&profile->rows, index, key, subkey,
+	                               {row->thread, row->node, row->wait, row->state, 0, 0, 0});
 	sum->weight = min_u64(sum->weight + min_u64(row->weight, heaviest), heaviest);
 	sum->records += row->records;
 	sum->longest = max_u64(sum->longest, row->longest);

@@ -46,12 +46,7 @@ void export_folded(const struct view *view, bool with_threads)
 			continue;
 		uint64_t key = (uint64_t)(with_threads ? row->thread : 0) << 32 | row->node,
 		         subkey = (uint64_t)row->wait << 8 | row->state;
-		uint64_t found = map_get(&index, key, subkey);
-		if (!found) {
-			array_push(&lines, {row, 0});
-			map_put(&index, key, subkey, found = lines.count);
-		}
-		lines.items[found - 1].weight += row->weight;
+		array_intern(&lines, &index, key, subkey, {row, 0})->weight += row->weight;
 	}
 	array_sort(&lines, by_stack);
 

@@ -54,6 +54,7 @@ static uint64_t make_lines(const struct view *view, lines_t *lines)
 {
 	const struct profile *profile = view->profile;
 	struct times *of_node = must_calloc(profile->nodes.count, sizeof *of_node);
+	array_reserve(lines, profile->functions.count);
 	array_each (function, &profile->functions)
 		array_push(lines, {.function = function});
 	array_each (row, &profile->rows) {

@@ -78,14 +78,10 @@ static void print_waits(const struct view *view, bool of_sleepers, const char *t
 		struct line line = line_for(profile, row);
 		uint64_t key = line.wait, subkey = (uint64_t)line.callers[0] << 32 | line.callers[1];
 		key = key << 42 ^ (uint64_t)line.callers[2] << 21 ^ line.callers[3];
-		uint64_t found = map_get(&index, key, subkey);
-		if (!found) {
-			array_push(&lines, line);
-			map_put(&index, key, subkey, found = lines.count);
-		}
-		lines.items[found - 1].time += row->weight;
-		lines.items[found - 1].threads += !map_get(&counted, found, row->thread);
-		map_put(&counted, found, row->thread, 1);
+		struct line *sum = array_intern(&lines, &index, key, subkey, line);
+		sum->time += row->weight;
+		sum->threads += !map_get(&counted, (uint64_t)(sum - lines.items), row->thread);
+		map_put(&counted, (uint64_t)(sum - lines.items), row->thread, 1);
 	}
 	array_sort(&lines, longest_first);
 	if (lines.count)

@@ -39,7 +39,6 @@ struct process {
 	struct map threads; // by tid
 	uint64_t maps_read;
 	clockid_t cpu_clock;
-	uint64_t unexplained, quiet_since; // see take_roll_call
 	uint64_t cpu_seen, cpu_before_exec;
 	uint64_t dropped_by_limit, dropped_ring_full, notices_lost,
 	    threads_moved_to_tick; // as far as they are in the totals

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "sampler/task_state.h"
 #include "writer/vocabulary.h"
 
 struct collector;
@@ -22,8 +21,6 @@ struct watcher {
 	uint64_t window_start, effort; // spent since then
 	uint64_t thread_time_of_ended;
 	int descriptors_left; // that may be kept open
-	uint64_t next_roll_call;
-	struct task_files own_files; // of the collector's thread
 	bytes_t stack;
 };
 

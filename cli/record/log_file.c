@@ -25,9 +25,7 @@ bool log_file_create(struct log_file *file, const char *name)
 	bool exists = stat(name, &status) == 0;
 	if (!*name || strcmp(name, "-") == 0) {
 		fail(&error, "%s", *name ? "stdout belongs to the program" : "the name is empty");
-	} else if (!exists && errno != ENOENT) {
-		fail(&error, "%s", strerror(errno));
-	} else if (exists && S_ISREG(status.st_mode) && access(name, W_OK)) {
+	} else if (exists ? S_ISREG(status.st_mode) && access(name, W_OK) : errno != ENOENT) {
 		fail(&error, "%s", strerror(errno));
 	} else if ((exists && !S_ISREG(status.st_mode)) || text_starts_with(name, "/dev/fd/") ||
 	           text_ends_with(name, "/")) {

@@ -4,7 +4,7 @@
 #include "sampler/notifier.h"
 
 // Safe before the runtime has begun to start.
-void mono_hooks_install(const struct notifier *notifier);
+void mono_hooks_install(const struct notifier *to);
 bool mono_hooks_would_profile_aot_compiler(void);
 
 // Reports the stubs that Mono generates before it loads profilers, for which it raises no event.
