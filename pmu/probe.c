@@ -94,7 +94,7 @@ static enum clock_source best_permitted_by_user(void)
 	const char *name = getenv("SONDE_CLOCK");
 	if (!name || !*name)
 		return CLOCK_PERF_ALL;
-	for (int source = 0; source < CLOCK_SOURCE_COUNT; source++)
+	for (enum clock_source source = 0; source < CLOCK_SOURCE_COUNT; source++)
 		if (strcmp(name, clocks[source].name) == 0)
 			return source;
 	say("ignoring SONDE_CLOCK=%s; use perf, perf-user, perf-sigio or timers", name);

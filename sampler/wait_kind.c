@@ -143,7 +143,8 @@ static unsigned kinds_of_call(const struct task_files *task, const char *name, c
 void describe_wait(const struct task_files *task, const struct system_call *call, struct epoll_memo *memo,
                    char *text, size_t size)
 {
-	const char *name = (uint64_t)call->number < COUNT_OF(call_names) ? call_names[call->number] : NULL;
+	const char *name =
+	    call->number >= 0 && call->number < (long)COUNT_OF(call_names) ? call_names[call->number] : NULL;
 	if (call->number == UNKNOWN_SYSTEM_CALL) {
 		snprintf(text, size, MARKER_BLOCKED_PREFIX "]");
 	} else if (call->number == NO_SYSTEM_CALL) {

@@ -154,7 +154,9 @@ static int wait_for_end(struct supervisor *supervisor)
 		sigset_t wanted;
 		siginfo_t info;
 		// Other signals stay pending until there is a program to pass them to.
-		(progress->program ? sigfillset : sigemptyset)(&wanted);
+		sigemptyset(&wanted);
+		if (progress->program)
+			sigfillset(&wanted);
 		sigaddset(&wanted, SIGCHLD);
 		int signal = sigtimedwait(
 		    &wanted, &info,

@@ -85,7 +85,6 @@ static void starts_children_every_way(void)
 	for (int way = 0; way < 5; way++) {
 		// NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork)
 		child = way % 2 ? vfork() : fork();
-		// NOLINTBEGIN(clang-analyzer-unix.Vfork)
 		if (!child) {
 			execv("/no/such/program", arguments);
 			way == 0   ? execv(self, arguments)
@@ -95,7 +94,6 @@ static void starts_children_every_way(void)
 			           : (int)syscall(SYS_execve, self, arguments, environ);
 			_exit(1);
 		}
-		// NOLINTEND(clang-analyzer-unix.Vfork)
 		expect_child_program(status_of(child));
 	}
 	CHECK(posix_spawn(&child, self, NULL, NULL, arguments, environ) == 0);

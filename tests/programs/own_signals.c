@@ -212,7 +212,6 @@ static void jump_out(int signal)
 	siglongjmp(jump, signal);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
 NOINLINE static void recurse(long depth)
 {
 	volatile char frame[200] = {0};
