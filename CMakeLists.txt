@@ -63,7 +63,7 @@ sonde_part(unwind USES sonde_base PkgConfig::elfutils ${ZYDIS_LIBRARY} ${IBERTY_
 # All that runs in the signal handler. A test checks which symbols it leaves undefined.
 sonde_part(handler
   SOURCES pmu/task_clock.c sampler/agent/channel_write.c sampler/agent/clocks.c sampler/agent/context_${cpu}.c
-          sampler/agent/handler.c)
+          sampler/agent/handler.c sampler/agent/restart_${cpu}.c)
 sonde_part(pmu USES sonde_base sonde_handler SOURCES pmu/probe.c)
 sonde_part(agent USES sonde_handler ${CMAKE_DL_LIBS} Threads::Threads
   SOURCES sampler/agent/agent.c sampler/agent/modules.c sampler/agent/notices.c)

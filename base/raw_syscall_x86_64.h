@@ -2,6 +2,14 @@
 
 #include <stddef.h>
 
+// As rt_sigaction takes it.
+struct kernel_sigaction {
+	void (*handler)(int);
+	unsigned long flags;
+	void (*restorer)(void);
+	unsigned long mask;
+};
+
 static inline long raw_syscall6(long number, long a, long b, long c, long d, long e, long f)
 {
 	register long r10 __asm__("r10") = d;

@@ -114,17 +114,23 @@ static void print_unsampled(const struct view *view)
 	}
 }
 
-static void print_caveats(const struct view *view)
+static void print_caveats(const struct view *view, uint64_t sampled)
 {
 	const struct profile *profile = view->profile;
 	uint64_t on_tick = profile->totals[TOTAL_THREADS_TICK_BOUND],
 	         unsampled = profile->totals[TOTAL_THREADS_UNSAMPLED];
+	uint64_t reachable = excess(profile->totals[TOTAL_CPU_USED], profile->totals[TOTAL_CPU_START_UP]);
 	char loss[256];
 	print_unsampled(view);
 	if (unsampled) {
 		begin_line(view, "Missing");
 		fprintf(view->out, "%s thread%s gave no CPU samples: not started by pthread_create, or out of timers\n",
 		        format_count(unsampled).text, plural(unsampled));
+	}
+	if (reachable > 50 * max_u64(profile->period, 4 * MILLISECOND) && sampled < reachable / 3 * 2) {
+		begin_line(view, "Missing");
+		fprintf(view->out, "%s of CPU time gave no samples, so the shares below are of the rest\n",
+		        format_time(reachable - sampled).text);
 	}
 	if (on_tick) {
 		begin_line(view, "Note");
@@ -176,5 +182,5 @@ void view_quality(const struct view *view)
 		      "what it lost\n",
 		      view->out);
 	}
-	print_caveats(view);
+	print_caveats(view, time[STATE_RUNNING]);
 }

@@ -166,7 +166,8 @@ static bool start_agent(void)
 		return false;
 	madvise(profile.channel, sizeof *profile.channel, MADV_NOHUGEPAGE);
 	struct sigaction action = {.sa_sigaction = handle_signal, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
-	sigfillset(&action.sa_mask);
+	// libc's own signals too: cancellation must not unwind out of a half-written sample.
+	memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
 	sigaction(agent_signal_for(settings.clock), &action, &profile.displaced);
 	report_modules();
 	return true;

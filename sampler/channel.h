@@ -27,6 +27,7 @@ struct channel {
 	_Atomic uint32_t closed; // the recording is over
 	_Atomic uint64_t dropped_by_limit, dropped_ring_full, notices_lost;
 	_Atomic uint64_t threads_moved_to_tick;
+	_Atomic bool has_spared_threads; // some of those were moved for switching so often
 	_Alignas(4096) uint8_t ring[RING_SIZE];
 };
 

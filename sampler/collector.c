@@ -11,6 +11,7 @@
 // A collector in the program dies with it, and loses what it has not flushed.
 #define FLUSH_INTERVAL_IN_PROCESS (100 * MILLISECOND)
 #define FLUSH_INTERVAL (500 * MILLISECOND)
+#define TIME_TO_SAY_HELLO (50 * MILLISECOND)
 #define SNAPSHOT_KEPT_FOR (10 * SECOND)
 
 struct collector *collector_create(const struct collector_setup *setup)
@@ -86,17 +87,24 @@ static uint32_t drain_all(struct collector *collector)
 	return fullest;
 }
 
-static void inherit_space(struct process *process, uint64_t fork_token)
+static struct space take_snapshot(struct collector *collector, uint64_t fork_token)
 {
-	struct collector *collector = process->collector;
+	struct space space = {0};
 	drain_all(collector);
-	for (size_t i = 0; i < collector->snapshots.count; i++) {
-		if (collector->snapshots.items[i].token == fork_token) {
-			process->space = collector->snapshots.items[i].space;
-			array_remove(&collector->snapshots, i);
-			return;
+	for (size_t i = collector->snapshots.count; i > 0; i--) {
+		if (collector->snapshots.items[i - 1].token == fork_token) {
+			space = collector->snapshots.items[i - 1].space;
+			array_remove(&collector->snapshots, i - 1);
+			break;
 		}
 	}
+	return space;
+}
+
+void collector_discard_fork(struct collector *collector, uint64_t fork_token)
+{
+	struct space space = take_snapshot(collector, fork_token);
+	space_clear(&space);
 }
 
 void collector_add_process(struct collector *collector, const struct process_start *start)
@@ -118,7 +126,7 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		end_process(collector, index, true, start->time);
 	}
 	if (start->fork_token)
-		inherit_space(process, start->fork_token);
+		process->space = take_snapshot(collector, start->fork_token);
 	else
 		map_put(&collector->last_hello, (uint64_t)start->pid, 0, start->time);
 	log_process(collector->log, &(struct log_process){process->id, (uint32_t)start->pid, start->name, ""});
@@ -136,10 +144,14 @@ void collector_fetch_files_by(struct collector *collector, void (*fetch)(void *c
 	collector->files.fetch_context = context;
 }
 
-static void drop_snapshots_before(struct collector *collector, uint64_t time)
+static void drop_snapshots_before(struct collector *collector, uint64_t time, uint64_t now)
 {
 	for (size_t i = collector->snapshots.count; i > 0; i--) {
 		if (collector->snapshots.items[i - 1].time <= time) {
+			if (collector->snapshots.items[i - 1].time + TIME_TO_SAY_HELLO < now)
+				log_note(collector->log,
+				         "a forked child was not sampled: it was in another network namespace, had no "
+				         "free descriptor, or was killed at once; or else fork failed");
 			space_clear(&collector->snapshots.items[i - 1].space);
 			array_remove(&collector->snapshots, i - 1);
 		}
@@ -155,7 +167,7 @@ static void upkeep(struct collector *collector, uint64_t now)
 		else if (kill(process->pid, 0) && errno == ESRCH)
 			end_process(collector, i - 1, true, now);
 	}
-	drop_snapshots_before(collector, excess(now, SNAPSHOT_KEPT_FOR));
+	drop_snapshots_before(collector, excess(now, SNAPSHOT_KEPT_FOR), now);
 	unsampled_review(collector, now, false);
 	files_sweep(&collector->files, now);
 	collector->last_upkeep = now;
@@ -217,7 +229,7 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 	}
 	if (cpu_of_ended)
 		totals[TOTAL_CPU_USED] = max_u64(totals[TOTAL_CPU_USED], cpu_of_ended + cpu_of_living);
-	drop_snapshots_before(collector, UINT64_MAX);
+	drop_snapshots_before(collector, UINT64_MAX, now);
 	unsampled_review(collector, now, true);
 	stacks_name_frames(collector, UINT64_MAX);
 	watcher_flush(&collector->watcher, now, false);

@@ -30,6 +30,8 @@ struct process_start {
 // A process that is already known under this pid has replaced its program.
 void collector_add_process(struct collector *collector, const struct process_start *start);
 void collector_add_unsampled(struct collector *collector, int pid, const char *name, const char *reason);
+// The child with this token has been heard from, but will not be sampled.
+void collector_discard_fork(struct collector *collector, uint64_t fork_token);
 // Lists the program as not sampled, unless an agent turns up in that process.
 void collector_expect_process(struct collector *collector, int pid, const char *program);
 void collector_end_process(struct collector *collector, int pid);

@@ -165,6 +165,7 @@ static void greet(struct listener *listener, const struct hello *hello)
 	if (hello->memory >= 0)
 		close(hello->memory);
 	if (!channel) {
+		collector_discard_fork(listener->collector, packet->fork_token);
 		collector_add_unsampled(listener->collector, hello->pid, packet->name,
 		                        *packet->failure ? packet->failure : "sonde ran out of descriptors or memory");
 		return;

@@ -174,7 +174,7 @@ uint32_t process_drain(struct process *process, bool is_gone)
 	add_to_total(process, TOTAL_DROPPED_BY_LIMIT, channel->dropped_by_limit, &process->dropped_by_limit);
 	add_to_total(process, TOTAL_DROPPED_RING_FULL, channel->dropped_ring_full, &process->dropped_ring_full);
 	add_to_total(process, TOTAL_NOTICES_LOST, channel->notices_lost, &process->notices_lost);
-	if (channel->threads_moved_to_tick != process->threads_moved_to_tick)
+	if (channel->threads_moved_to_tick != process->threads_moved_to_tick && channel->has_spared_threads)
 		log_note(process->collector->log,
 		         "threads were moved to the tick while they switched so often that perf_event's clock would "
 		         "have slowed them; SONDE_CLOCK=perf keeps the full rate");

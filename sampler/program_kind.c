@@ -40,23 +40,43 @@ bool program_find(const char *name, char *path, size_t size)
 	}
 }
 
+// ASan's runtime is always the first library needed, and its name lies in the first segment.
+static bool needs_asan(long file, const Elf64_Phdr *dynamic, const Elf64_Phdr *first_load)
+{
+	enum { MOST_ENTRIES = 48 };
+	Elf64_Dyn entries[MOST_ENTRIES] = {0};
+	char name[24] = "";
+	raw_syscall(SYS_pread64, file, entries, sizeof entries, dynamic->p_offset);
+	for (size_t i = 1; i < MOST_ENTRIES && entries[0].d_tag == DT_NEEDED && entries[i].d_tag != DT_NULL; i++)
+		if (entries[i].d_tag == DT_STRTAB)
+			raw_syscall(SYS_pread64, file, name, sizeof name - 1,
+			            entries[i].d_un.d_ptr - first_load->p_vaddr + entries[0].d_un.d_val);
+	return strstr(name, "libasan.so") || strstr(name, "libclang_rt.asan");
+}
+
 static enum program_kind kind_of_elf(long file, const Elf64_Ehdr *header)
 {
-	enum { MOST_SEGMENTS = 32 };
+	enum { MOST_SEGMENTS = 16 };
 	if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != NATIVE_ELF_MACHINE)
 		return PROGRAM_FOREIGN;
-	Elf64_Phdr segment = {0};
-	for (unsigned i = 0; i < min_u64(header->e_phnum, MOST_SEGMENTS); i++) {
-		char loader[128] = "";
-		if (raw_syscall(SYS_pread64, file, &segment, sizeof segment, header->e_phoff + i * sizeof segment) !=
-		    sizeof segment)
-			return PROGRAM_UNKNOWN;
-		if (segment.p_type == PT_INTERP) {
-			raw_syscall(SYS_pread64, file, loader, sizeof loader - 1, segment.p_offset);
-			return strstr(loader, "ld-musl") ? PROGRAM_FOREIGN : PROGRAM_DYNAMIC;
-		}
+	Elf64_Phdr segments[MOST_SEGMENTS] = {0};
+	const Elf64_Phdr *first_load = NULL, *dynamic = NULL;
+	char loader[128] = "";
+	raw_syscall(SYS_pread64, file, segments, min_u64(header->e_phnum, MOST_SEGMENTS) * sizeof *segments,
+	            header->e_phoff);
+	for (const Elf64_Phdr *segment = segments; segment < segments + MOST_SEGMENTS; segment++) {
+		if (segment->p_type == PT_INTERP)
+			raw_syscall(SYS_pread64, file, loader, sizeof loader - 1, segment->p_offset);
+		else if (segment->p_type == PT_DYNAMIC)
+			dynamic = segment;
+		else if (segment->p_type == PT_LOAD && !first_load)
+			first_load = segment;
 	}
-	return PROGRAM_STATIC;
+	if (!*loader)
+		return PROGRAM_STATIC;
+	if (strstr(loader, "ld-musl"))
+		return PROGRAM_FOREIGN;
+	return dynamic && first_load && needs_asan(file, dynamic, first_load) ? PROGRAM_ASAN : PROGRAM_DYNAMIC;
 }
 
 static bool changes_identity(const struct stat *status)

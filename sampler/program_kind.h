@@ -6,10 +6,14 @@
 enum program_kind {
 	PROGRAM_UNKNOWN,
 	PROGRAM_DYNAMIC,
+	PROGRAM_ASAN, // dynamic too, but it starts behind a preloaded library only with the option below
 	PROGRAM_STATIC,
 	PROGRAM_SETUID,
 	PROGRAM_FOREIGN, // for another CPU, word size or C library: the loader would complain about the agent
 };
+
+#define ASAN_VARIABLE "ASAN_OPTIONS"
+#define ASAN_BEHIND_PRELOAD "verify_asan_link_order=0"
 
 // Looks a name without a slash up in PATH, as execvp would.
 bool program_find(const char *name, char *path, size_t size);

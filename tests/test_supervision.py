@@ -91,6 +91,9 @@ class Terminal(Test):
         type_and_expect(f"{SONDE} record -- {build('busy.c')} 100\n", "started")
         type_and_expect("\x03", "sonde: wrote")
         type_and_expect("echo status $?\n", "status 130")
+        type_and_expect(f"bash -c '{SONDE} record -- {build('busy.c')} 100; exit 5'\n", "started")
+        type_and_expect("\x03", "sonde: wrote")
+        type_and_expect("echo status $?\n", "status 130")
 
 
 class Trouble(Test):

@@ -1,6 +1,7 @@
 """One true profile of the whole process tree."""
 
 import shutil
+import sys
 
 from support import SONDE, Profile, Test, build, main, needs, needs_root, printed_numbers, wait_until
 
@@ -23,6 +24,10 @@ class Coverage(Test):
         alone = self.record(static, 0.01)
         self.assertIn("statically linked", alone.report)
         self.assertIn("1 process could not be sampled", alone.stderr)
+
+    def test_child_that_cannot_reach_the_collector_is_missed_openly(self):
+        code = "import os, resource, time; resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3)); os.fork(); time.sleep(0.2)"
+        self.assertIn("a forked child was not sampled", self.record(sys.executable, "-c", code).report)
 
     @needs("strace")
     def test_traced_process_is_left_alone(self):

@@ -19,7 +19,8 @@ class Scenarios(Test):
                 alone = self.execute(program, name)
             for label, setting in self.each_setting():
                 with self.subTest(name, profiler=label):
-                    profile = self.record(program, name, options=["-F", 4000], **setting)
+                    # Insisting on the best clock keeps a thread that switches often from being spared.
+                    profile = self.record(program, name, options=["-F", 4000], env={"SONDE_CLOCK": "perf"}, **setting)
                     self.assertEqual(profile.stdout, alone.stdout)
                     self.assertEqual([line for line in profile.stderr.splitlines() if not line.startswith("sonde: ")], [])
                     expected = printed_numbers(alone.stdout)["checkpoint"] * 4000
@@ -46,6 +47,12 @@ class Builds(Test):
         self.check_busy(build("busy.c", "-fsanitize=address", "-static-libasan"))
         threads = self.record(build("sleepers.c", "-fsanitize=address"), 20, 0.2, options=["--wall"], env={"ASAN_OPTIONS": "detect_leaks=1"})
         self.assertGreater(threads.share("wait_forever"), 0.8)
+
+    def test_address_sanitizer_with_options_of_its_own(self):
+        program = build("busy.c", "-fsanitize=address", "-DOWN_ASAN_OPTIONS")
+        self.check_busy(program)
+        for options in ("", "ASAN_OPTIONS=verbosity=0"):
+            self.assertEqual(self.record("sh", "-c", f"{options} {program} 0.01; true").stdout, "started\nok\n")
 
     def test_gprof_build(self):
         self.check_busy(build("busy.c", "-pg"))

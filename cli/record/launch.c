@@ -70,6 +70,11 @@ static void prepend(const char *variable, const char *item)
 static void set_environment(const struct recording *recording, const char *link_variable)
 {
 	const char *agent = recording->agent;
+	enum program_kind kind = program_kind_of(recording->program);
+	if (kind == PROGRAM_FOREIGN)
+		return;
+	if (kind == PROGRAM_ASAN)
+		prepend(ASAN_VARIABLE, ASAN_BEHIND_PRELOAD);
 	// LD_PRELOAD splits at spaces, but the search path does not.
 	if (strchr(agent, ' ')) {
 		char *folder = must_strndup(agent, (size_t)(text_file_name(agent) - agent - 1));
@@ -96,8 +101,7 @@ int launch(const struct recording *recording, const char *link_variable, int *pi
 		return EXIT_OWN_FAILURE;
 	}
 	if (*pid == 0) {
-		if (program_kind_of(recording->program) != PROGRAM_FOREIGN)
-			set_environment(recording, link_variable);
+		set_environment(recording, link_variable);
 		restore_signals(recording);
 		execvp(recording->command[0], recording->command);
 		cause = errno;

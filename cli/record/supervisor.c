@@ -26,6 +26,7 @@ struct supervisor {
 	int collector; // 0 once it has ended
 	int collector_status;
 	bool has_told_of_stall;
+	bool saw_ctrl_c;
 };
 
 void release_inherited_descriptors(void)
@@ -89,6 +90,7 @@ static void pass_on(struct supervisor *supervisor, const siginfo_t *info)
 	    (info->si_pid == getpid() || (supervisor->collector && info->si_pid == supervisor->collector));
 	if (is_from_within)
 		return;
+	supervisor->saw_ctrl_c |= signal == SIGINT && info->si_code == SI_KERNEL;
 	if (progress->has_ended)
 		progress->is_impatient |=
 		    signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
@@ -146,6 +148,23 @@ static void check_collector(struct supervisor *supervisor, uint64_t awake_since)
 		     silence < PATIENCE && !supervisor->progress->is_impatient ? SIGCONT : SIGKILL);
 }
 
+static int end_as_program_did(const struct supervisor *supervisor)
+{
+	int status = supervisor->progress->status, number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+	if (number == SIGTRAP || number == SIGSTKFLT)
+		say("the program died of SIG%s, which sampling may use; if it does not without sonde, it reset that "
+		    "signal behind "
+		    "libc's back: try SONDE_CLOCK=timers",
+		    number == SIGTRAP ? "TRAP" : "STKFLT");
+	// A shell goes on with its script after Ctrl-C unless the command died of it. Its $? is 130 either way.
+	if (number == SIGINT && supervisor->saw_ctrl_c && getsid(0) != getpid()) {
+		signal(SIGINT, SIG_DFL);
+		raise(SIGINT);
+		sigprocmask(SIG_UNBLOCK, &(sigset_t){{1 << (SIGINT - 1)}}, NULL);
+	}
+	return number ? 128 + number : WEXITSTATUS(status);
+}
+
 static int wait_for_end(struct supervisor *supervisor)
 {
 	struct progress *progress = supervisor->progress;
@@ -170,7 +189,7 @@ static int wait_for_end(struct supervisor *supervisor)
 		check_collector(supervisor, awake_since);
 	}
 	if (progress->program)
-		return WIFSIGNALED(progress->status) ? 128 + WTERMSIG(progress->status) : WEXITSTATUS(progress->status);
+		return end_as_program_did(supervisor);
 	if (WIFEXITED(supervisor->collector_status))
 		return WEXITSTATUS(supervisor->collector_status);
 	say("the collector died before the program ran (%s); check the sandbox's policy",

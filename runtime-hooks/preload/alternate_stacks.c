@@ -61,6 +61,9 @@ static long install_ours(stack_t pretended)
 
 static void at_thread_exit(void *value)
 {
+	// The thread's function may have freed a stack of its own without saying so.
+	if (!this_thread.exit_rounds && !preload.is_sandboxed && installed().ss_sp != this_thread.ours)
+		install_ours(installed());
 	// The agent stops sampling the thread in the same round, just before this.
 	if (++this_thread.exit_rounds < PTHREAD_DESTRUCTOR_ITERATIONS - 1) {
 		pthread_setspecific(exit_key, value);

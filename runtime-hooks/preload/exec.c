@@ -69,21 +69,41 @@ static void pass_on_sandbox(char *link)
 		comma[1] = '1';
 }
 
-static int launch_with_edits(const struct launch *launch, char *const *environment, bool drops_agent)
+// Launches with `entry` in place of `old_entry`, or added if that is NULL.
+static int launch_with_entry(const struct launch *launch, char *const *environment, const char *old_entry,
+                             char *entry)
 {
-	const char *list = find_entry(environment, PRELOAD_PREFIX), *link = find_entry(environment, LINK_PREFIX);
-	if (!list || (!drops_agent && !(link && preload.link[LINK_AVOIDS_PERF])))
-		return launch_really(launch, environment);
-	const char *original = drops_agent ? list : link;
 	size_t count = 0;
 	while (environment[count])
 		count++;
-	char edited[strlen(original) + 1], *copy[count + 1];
-	memcpy(edited, original, sizeof edited);
-	(drops_agent ? blank_out_agent : pass_on_sandbox)(edited);
+	char *copy[count + 2];
 	for (size_t i = 0; i <= count; i++)
-		copy[i] = environment[i] == original ? edited : environment[i];
+		copy[i] = environment[i] == old_entry ? entry : environment[i];
+	copy[count + 1] = NULL;
 	return launch_really(launch, copy);
+}
+
+static int launch_with_edits(const struct launch *launch, char *const *environment, bool drops_agent,
+                             bool is_asan)
+{
+	const char *list = find_entry(environment, PRELOAD_PREFIX), *link = find_entry(environment, LINK_PREFIX);
+	bool passes_on_sandbox = link && preload.link[LINK_AVOIDS_PERF];
+	if (!list || !strstr(list, LINK_AGENT_FILE))
+		return launch_really(launch, environment);
+	if (drops_agent || passes_on_sandbox) {
+		const char *original = drops_agent ? list : link;
+		char edited[strlen(original) + 1];
+		memcpy(edited, original, sizeof edited);
+		(drops_agent ? blank_out_agent : pass_on_sandbox)(edited);
+		return launch_with_entry(launch, environment, original, edited);
+	}
+	if (!is_asan)
+		return launch_really(launch, environment);
+	const char *options = find_entry(environment, ASAN_VARIABLE "="),
+	           *start = options ? options : ASAN_VARIABLE "=";
+	char longer[strlen(start) + sizeof ":" ASAN_BEHIND_PRELOAD];
+	memcpy(stpcpy(longer, start), ":" ASAN_BEHIND_PRELOAD, sizeof ":" ASAN_BEHIND_PRELOAD);
+	return launch_with_entry(launch, environment, options, longer);
 }
 
 // The program's whole path, or "" if there is no such file.
@@ -116,11 +136,12 @@ static int launch_program(const struct launch *launch, char *const *environment)
 	if (!preload.path || !launch->name)
 		return launch_really(launch, environment);
 	if (preload.is_sandboxed)
-		return launch_with_edits(launch, environment, true);
+		return launch_with_edits(launch, environment, true, false);
 
 	char path[PATH_MAX / 2];
 	locate(launch, path, sizeof path);
-	bool drops_agent = !agent_can_load() || (*path && program_kind_of(path) == PROGRAM_FOREIGN);
+	enum program_kind kind = *path ? program_kind_of(path) : PROGRAM_UNKNOWN;
+	bool drops_agent = !agent_can_load() || kind == PROGRAM_FOREIGN;
 	const char *list = find_entry(environment, PRELOAD_PREFIX);
 	bool is_own = preload_owns_process(), replaces_us = is_own && !launch->spawned;
 	union notice notice = {.exec = {.time = raw_clock_read(CLOCK_MONOTONIC),
@@ -134,7 +155,7 @@ static int launch_program(const struct launch *launch, char *const *environment)
 		agent_post(NOTICE_EXECUTING, 0, &notice, path);
 	bool action_revealed = actions_reveal(), mask_revealed = masks_reveal();
 
-	int result = launch_with_edits(launch, environment, drops_agent), saved_errno = errno;
+	int result = launch_with_edits(launch, environment, drops_agent, kind == PROGRAM_ASAN), saved_errno = errno;
 
 	if (action_revealed)
 		actions_conceal();

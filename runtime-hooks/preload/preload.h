@@ -41,6 +41,7 @@
 	X(int, system, const char *) \
 	X(FILE *, popen, const char *, const char *) \
 	X(int, prctl, int, long, long, long, long) \
+	X(long, ptrace, int, long, long, long) \
 	X(long, syscall, long, long, long, long, long, long, long)
 
 struct next_functions {

@@ -32,9 +32,7 @@ static bool is_function(sighandler_t handler)
 
 void actions_conceal(void)
 {
-	struct sigaction theirs = pretended_action();
-	int restart = is_function(theirs.sa_handler) ? theirs.sa_flags & SA_RESTART : SA_RESTART;
-	struct sigaction ours = {.sa_sigaction = handle_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK | restart};
+	struct sigaction ours = {.sa_sigaction = handle_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
 	// libc's own signals too: cancellation must not unwind out of a half-written sample.
 	memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
 	next()->sigaction(preload.signal, &ours, NULL);
@@ -64,13 +62,15 @@ __attribute__((noinline)) static void deliver_to_program(int signal, siginfo_t *
 	bool is_from_cpu = signal == SIGTRAP && info->si_code > 0;
 	if (is_blocked && !is_from_cpu) {
 		masks_hold(info, context);
-	} else if (is_function(action.sa_handler) && !is_blocked) {
+	} else if (is_function(action.sa_handler)) {
+		if (!(action.sa_flags & SA_RESTART))
+			agent_cancel_restart(context);
 		if (action.sa_flags & (int)SA_RESETHAND)
 			pretend(&(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = action.sa_flags});
 		sigset_t mask = action.sa_mask;
 		mask.__val[0] |= context->uc_sigmask.__val[0];
 		masks_enter_handler(&mask, !(action.sa_flags & SA_NODEFER) || sigismember(&action.sa_mask, signal));
-		if (has_small_stacks)
+		if (has_small_stacks && !(action.sa_flags & SA_NODEFER))
 			sigaddset(&mask, signal);
 		next()->pthread_sigmask(SIG_SETMASK, &mask, NULL);
 		action.sa_sigaction(signal, info, context);
@@ -113,7 +113,6 @@ static int change_agent_signal(const struct sigaction *action, struct sigaction 
 		before = real.sa_sigaction == handle_signal ? before : real;
 	} else if (action) {
 		pretend(action);
-		actions_conceal();
 	}
 	if (old)
 		*old = before;
@@ -129,8 +128,9 @@ static int change_other_signal(int signal, const struct sigaction *action, struc
 		after.handler = action->sa_handler;
 		after.blocks_agent_signal = sigismember(&action->sa_mask, preload.signal);
 		adjusted = *action;
-		(has_small_stacks && (action->sa_flags & SA_ONSTACK) ? sigaddset : sigdelset)(&adjusted.sa_mask,
-		                                                                              preload.signal);
+		// One that lets itself nest has room to, and may leave by a longjmp that restores no mask.
+		bool is_cramped = has_small_stacks && (action->sa_flags & (SA_ONSTACK | SA_NODEFER)) == SA_ONSTACK;
+		(is_cramped ? sigaddset : sigdelset)(&adjusted.sa_mask, preload.signal);
 		action = &adjusted;
 	}
 	if (next()->sigaction(signal, action, old))

@@ -10,11 +10,13 @@
 #include "base/random.h"
 #include "base/raw_syscall.h"
 #include "runtime-hooks/preload/preload.h"
+#include "sampler/program_kind.h"
 
 #define MONO_MODULE_FILE "libmono-profiler-sonde.so"
 
 struct preload preload;
 static THREAD_LOCAL uint64_t fork_token;
+static _Atomic int forking, reporting; // threads
 
 // Not null in a program that is Mono, or links it.
 extern void mono_profiler_create(void) __attribute__((weak));
@@ -42,11 +44,42 @@ static bool start_agent(struct channel *channel)
 	return true;
 }
 
+// Bounded, since the other side may be this very thread, interrupted by a handler.
+static void wait_for_none(_Atomic int *count)
+{
+	enum { NAP = 50 * MICROSECOND, MOST_NAPS = 2000 };
+	for (int naps = 0; *count > 0 && naps < MOST_NAPS; naps++)
+		raw_syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = NAP}, NULL);
+}
+
+// A report holds the loader's lock, which a child forked meanwhile would find held for ever. So the two take
+// turns.
+static void report_modules(void)
+{
+	if (!agent_is_running())
+		return;
+	reporting++;
+	if (forking > 0) {
+		reporting--;
+		wait_for_none(&forking);
+		reporting++;
+	}
+	agent_report_modules(link_send_files);
+	reporting--;
+}
+
+static void in_forking_parent(void)
+{
+	forking--;
+}
+
 static void before_fork(void)
 {
 	fork_token = 0;
+	forking++;
 	if (!agent_is_running())
 		return;
+	wait_for_none(&reporting);
 	uint64_t seed = raw_clock_read(CLOCK_MONOTONIC) ^ (uint64_t)raw_syscall(SYS_gettid) << 40;
 	fork_token = random_next(&seed) | 1;
 	agent_post(NOTICE_FORKING, 0, &(union notice){.fork.token = fork_token}, NULL);
@@ -54,6 +87,7 @@ static void before_fork(void)
 
 static void in_forked_child(void)
 {
+	forking = reporting = 0;
 	if (preload.is_sandboxed)
 		return;
 	preload.pid = (int)raw_syscall(SYS_getpid);
@@ -79,13 +113,13 @@ static void start(void)
 		return;
 	preload.path = self.dli_fname;
 	preload.pid = (int)raw_syscall(SYS_getpid);
-	pthread_atfork(before_fork, NULL, in_forked_child);
+	pthread_atfork(before_fork, in_forking_parent, in_forked_child);
 	if (!start_agent(link_open_channel(0, is_traced() ? "it ran under a debugger or tracer" : NULL)))
 		return;
 	actions_take_over(agent_signal_for((enum clock_source)preload.link[LINK_CLOCK]));
 	masks_take_over();
 	alternate_stack_install(alternate_stack_create());
-	agent_report_modules(link_send_files);
+	report_modules();
 	agent_begin_thread(agent_main_stack());
 }
 
@@ -99,11 +133,6 @@ void preload_start(void)
 	int saved_errno = errno;
 	start();
 	errno = saved_errno;
-}
-
-static void report_modules(void)
-{
-	agent_report_modules(link_send_files);
 }
 
 // Every library's start-up code calls this if it exists, before its constructors. That tells of dlopen without
@@ -122,10 +151,10 @@ WRAPPER(int, dlclose, void *library)
 	return result;
 }
 
-// ASan otherwise refuses to start behind a preloaded library.
+// For an ASan build whose exec no wrapper saw.
 WRAPPER(const char *, __asan_default_options, void)
 {
-	return "verify_asan_link_order=0";
+	return ASAN_BEHIND_PRELOAD;
 }
 
 static void do_nothing(void)

@@ -1,19 +1,13 @@
-// syscall() and prctl(), through which a program can do what the other wrappers are there to see.
+// syscall(), prctl() and ptrace(): ways to sandbox or trace a process, and to do what the other wrappers are
+// there to see.
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
+#include <sys/ptrace.h>
 
+#include "base/raw_syscall.h"
 #include "runtime-hooks/preload/preload.h"
-
-// As rt_sigaction takes it.
-struct kernel_sigaction {
-	sighandler_t handler;
-	unsigned long flags;
-	void (*restorer)(void);
-	unsigned long mask;
-};
 
 static void see_prctl(long option, long mode, long filter)
 {
@@ -26,6 +20,19 @@ WRAPPER(int, prctl, int option, long a, long b, long c, long d)
 {
 	see_prctl(option, a, b);
 	return next()->prctl(option, a, b, c, d);
+}
+
+// The tracer would take a sample's SIGTRAP for the one that exec raises.
+static void see_ptrace(long request)
+{
+	if (request == PTRACE_TRACEME && preload_owns_process())
+		agent_stop();
+}
+
+WRAPPER(long, ptrace, int request, long pid, long address, long data)
+{
+	see_ptrace(request);
+	return next()->ptrace(request, pid, address, data);
 }
 
 __attribute__((noinline)) static long change_mask(int how, const unsigned long *set, unsigned long *old)
@@ -60,6 +67,7 @@ WRAPPER(long, syscall, long number, long a, long b, long c, long d, long e, long
 {
 	switch (preload.signal ? number : -1) {
 	case SYS_prctl: see_prctl((int)a, b, c); break;
+	case SYS_ptrace: see_ptrace(a); break;
 	case SYS_seccomp:
 		if (((int)a == SECCOMP_SET_MODE_STRICT && !(int)b) || ((int)a == SECCOMP_SET_MODE_FILTER && c))
 			sandbox_prepare_for((const void *)c);

@@ -56,7 +56,10 @@ void agent_adopt_thread(int tid);
 size_t agent_sweep_threads(void);
 
 // Takes a sample if the signal came from one of the agent's clocks, and says whether it did come from one.
-bool agent_handle_signal(const siginfo_t *info, const ucontext_t *context);
+// The handler must be installed with SA_RESTART.
+bool agent_handle_signal(const siginfo_t *info, ucontext_t *context);
+// Makes a system call that the kernel was about to restart fail with EINTR instead.
+void agent_cancel_restart(ucontext_t *context);
 
 // `tid` is 0 for the calling thread. `notice` and `text` may be NULL. Safe after vfork.
 void agent_post(enum message_type type, int tid, const union notice *notice, const char *text);

@@ -171,8 +171,8 @@ static void restart_event(struct thread_slot *slot, uint64_t period)
 	// As after dropping privileges. A first period must not go on repeating, but a regular one can.
 	if (slot->in_first_period)
 		close_event(slot);
-	if (!slot->has_event)
-		start_timer(slot);
+	if (!slot->has_event && start_timer(slot))
+		agent->channel->threads_moved_to_tick++;
 }
 
 // A period 1.5 to 5% short of the one asked for sweeps through every phase of periodic work. The surplus
@@ -277,6 +277,7 @@ static void reconsider_clock(struct thread_slot *slot)
 	slot->signals = 0;
 	if (slot->has_event && percent >= COSTLY && new_switches >= FEWEST_COSTLY_SWITCHES && start_timer(slot)) {
 		close_event(slot);
+		agent->channel->has_spared_threads = true;
 		agent->channel->threads_moved_to_tick += !slot->was_spared;
 		slot->is_spared = slot->was_spared = true;
 	} else if (slot->is_spared && percent < CHEAP_AGAIN) {

@@ -145,11 +145,13 @@ static void take_sample(const struct thread_slot *slot, const ucontext_t *contex
 	channel_commit(&sample->header);
 }
 
-bool agent_handle_signal(const siginfo_t *info, const ucontext_t *context)
+bool agent_handle_signal(const siginfo_t *info, ucontext_t *context)
 {
 	struct thread_slot *slot;
 	if (!agent || !clocks_sent(info, &slot))
 		return false;
+	// First, before another thread can take the signal that this looks for.
+	restart_as_program_would(context);
 	if (!slot)
 		return true;
 	slot->in_handler = true;

@@ -69,6 +69,9 @@ bool clocks_sent(const siginfo_t *info, struct thread_slot **slot);
 // How many sampling periods this interrupt stands for, which may be none.
 uint64_t clocks_periods(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context);
 
+// restart_x86_64.c
+void restart_as_program_would(ucontext_t *context);
+
 // context_x86_64.c
 void context_copy_registers(const ucontext_t *context, uint64_t registers[REGISTER_COUNT]);
 uintptr_t context_sp(const ucontext_t *context);

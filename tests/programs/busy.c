@@ -1,6 +1,13 @@
 // busy SECONDS [DEPTH]: user code only, under that many frames. Says when it has started.
 #include "work.h"
 
+#ifdef OWN_ASAN_OPTIONS
+const char *__asan_default_options(void)
+{
+	return "detect_leaks=0";
+}
+#endif
+
 NOINLINE static void keep_busy(double seconds)
 {
 	burn(seconds);

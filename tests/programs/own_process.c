@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <threads.h>
 #include <ucontext.h>
@@ -266,6 +267,27 @@ static void forbids_nearly_everything(void)
 	CHECK(system("/bin/true; /bin/true") == 0); // NOLINT(cert-env33-c)
 }
 
+static void traces_its_children(void)
+{
+	for (int i = 0; i < 60; i++) {
+		siginfo_t info;
+		pid_t child = fork();
+		if (!child) {
+			// Where tracing is forbidden, there is nothing to disturb.
+			if (ptrace(PTRACE_TRACEME, 0, NULL, NULL))
+				_exit(0);
+			burn(0.001);
+			execl("/bin/true", "true", NULL);
+		}
+		if (WIFSTOPPED(status_of(child))) {
+			CHECK(ptrace(PTRACE_GETSIGINFO, child, NULL, &info) == 0 && info.si_signo == SIGTRAP &&
+			      info.si_code == SI_USER);
+			CHECK(kill(child, SIGKILL) == 0 && WIFSIGNALED(status_of(child)));
+		}
+	}
+	checkpoint();
+}
+
 static void has_tight_limits(void)
 {
 	checkpoint();
@@ -289,6 +311,7 @@ int main(int count, char **arguments)
 	    SCENARIO(runs_coroutines_under_guard_pages),
 	    SCENARIO(forbids_perf_on_pain_of_death),
 	    SCENARIO(forbids_nearly_everything),
+	    SCENARIO(traces_its_children),
 	    SCENARIO(has_tight_limits),
 	    {0},
 	};

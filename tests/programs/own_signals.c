@@ -291,6 +291,64 @@ static void passes_state_on(void)
 	}
 }
 
+static volatile int alarms;
+static int rescue[2];
+
+// The second alarm in a row ends the read, which the first one did not.
+static void on_alarm(int signal)
+{
+	if (++alarms == 2 && write(rescue[1], &signal, 1) < 0)
+		_Exit(1);
+}
+
+// A sample that is waiting in the same call must not decide this in the handler's place.
+static void restarts_calls_as_it_asked(void)
+{
+	static const int signals[] = {SIGALRM, SIGTRAP, SIGSTKFLT};
+	int misses = 0;
+	CHECK(pipe(rescue) == 0);
+	for (int round = 0; round < 900; round++) {
+		int restarts = round % 2, signal = signals[round % 6 < 4 ? 0 : round / 6 % 2 + 1];
+		char byte;
+		timer_t timer;
+		sigaction(signal, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = restarts ? SA_RESTART : 0},
+		          NULL);
+		CHECK(timer_create(CLOCK_MONOTONIC,
+		                   &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = signal},
+		                   &timer) == 0);
+		spin(round * 37 % 200 * 1000);
+		alarms = 0;
+		double start = wall_seconds();
+		timer_settime(timer, 0, &(struct itimerspec){{0, 600000}, {0, 600000}}, NULL);
+		ssize_t got = read(rescue[0], &byte, 1);
+		// On a busy machine, an alarm can come before the read has begun.
+		misses += restarts ? got != 1 : got == 1 && wall_seconds() - start < 0.0014;
+		timer_delete(timer);
+		CHECK(got == 1 || alarms < 2 || read(rescue[0], &byte, 1) == 1);
+	}
+	CHECK(misses <= 3);
+	checkpoint();
+}
+
+static jmp_buf plain_jump;
+
+static void jump_without_mask(int signal)
+{
+	_longjmp(plain_jump, signal);
+}
+
+static void leaves_a_small_stack_by_longjmp(void)
+{
+	static char stack[32 << 10];
+	sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+	sigaction(SIGUSR1,
+	          &(struct sigaction){.sa_handler = jump_without_mask, .sa_flags = SA_ONSTACK | SA_NODEFER}, NULL);
+	if (!_setjmp(plain_jump))
+		raise(SIGUSR1);
+	checkpoint();
+	CHECK(!is_blocked(SIGTRAP) && !is_blocked(SIGSTKFLT));
+}
+
 static void keeps_errno(void)
 {
 	for (int i = 0; i < 3; i++) {
@@ -315,6 +373,8 @@ int main(int count, char **arguments)
 	    SCENARIO(survives_stack_overflow),
 	    SCENARIO(dies_of_its_own_signals),
 	    SCENARIO(passes_state_on),
+	    SCENARIO(restarts_calls_as_it_asked),
+	    SCENARIO(leaves_a_small_stack_by_longjmp),
 	    SCENARIO(keeps_errno),
 	    {0},
 	};
