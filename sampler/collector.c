@@ -43,7 +43,9 @@ static bool count_cpu_time(struct process *process)
 	struct collector *collector = process->collector;
 	uint64_t own = collector->in_process ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
 	uint64_t used = process->cpu_clock ? clock_read(process->cpu_clock) : 0;
-	uint64_t more = excess(excess(used, own), process->cpu_seen);
+	// Once it has been reaped, its last samples are all there is to go by.
+	uint64_t more = used ? excess(excess(used, own), process->cpu_seen) : process->sampled_since_seen;
+	process->sampled_since_seen = 0;
 	collector->totals[TOTAL_CPU_USED] += more;
 	process->cpu_seen += more;
 	return used != 0;
@@ -122,7 +124,8 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		process_drain(before, true);
 		process->cpu_before_exec = before->cpu_before_exec;
 		process->cpu_seen = before->cpu_seen;
-		before->cpu_seen = UINT64_MAX; // the clock is its successor's now
+		before->cpu_clock = 0; // it is its successor's now
+		before->sampled_since_seen = 0;
 		end_process(collector, index, true, start->time);
 	}
 	if (start->fork_token)

@@ -18,7 +18,8 @@ struct thread {
 	struct log_thread logged; // owns its name
 	int task;                 // its id in /proc, which differs from its own in another pid namespace
 	uint64_t stack_top;
-	bool has_begun; // an agent has reported it
+	bool has_begun;   // an agent has reported it
+	bool is_stranger; // it was found in /proc instead
 	bool has_clock;
 	bool named_by_runtime;
 	bool was_missing; // from /proc, at the last look there
@@ -36,9 +37,11 @@ struct process {
 	struct channel *channel;
 	struct space space;
 	struct rule_cache rules;
-	struct map threads; // by tid
+	struct map threads;   // by tid
+	struct map strangers; // unannounced threads at the last look in /proc
 	uint64_t maps_read;
 	clockid_t cpu_clock;
+	uint64_t sampled_since_seen;
 	uint64_t cpu_seen, cpu_before_exec;
 	uint64_t dropped_by_limit, dropped_ring_full, notices_lost,
 	    threads_moved_to_tick; // as far as they are in the totals

@@ -35,6 +35,7 @@ static void take_sample(struct process *process, const struct sample_message *sa
 	                            .time = sample->header.time,
 	                            .weight = min_u64(sample->periods, LARGEST_WEIGHT / period) * period};
 	thread->last_active = logged.time;
+	process->sampled_since_seen += logged.weight;
 	collector->totals[TOTAL_INTERRUPTS]++;
 	if (thread->watch)
 		watcher_note_sample(&collector->watcher, thread, &logged);

@@ -44,12 +44,24 @@ bool task_read_schedule(struct task_files *files, int *descriptors_left, struct 
 	return true;
 }
 
-static bool is_asleep(const struct task_files *files)
+// Its state letter, or 'X' if it is on its way out.
+static char state_of(const struct task_files *files)
 {
-	char status[128];
+	enum { EXITING = 4 };
+	char status[192], state = 'X';
+	unsigned flags = EXITING;
 	read_small_file(status, sizeof status, "/proc/%d/task/%d/stat", files->pid, files->tid);
 	const char *name_end = strrchr(status, ')');
-	return name_end && name_end[1] && name_end[2] && !strchr("RZX", name_end[2]);
+	// NOLINTNEXTLINE(cert-err34-c): the kernel's own numbers
+	return name_end && sscanf(name_end, ") %c %*d %*d %*d %*d %*d %u", &state, &flags) == 2 &&
+	               !(flags & EXITING)
+	           ? state
+	           : 'X';
+}
+
+bool task_is_exiting(const struct task_files *files)
+{
+	return state_of(files) == 'X';
 }
 
 bool task_read_blocked(struct task_files *files, int *descriptors_left, struct system_call *call)
@@ -63,7 +75,7 @@ bool task_read_blocked(struct task_files *files, int *descriptors_left, struct s
 	              *descriptors_left > RESERVED_FOR_SCHEDSTAT ? descriptors_left : &none, text, sizeof text);
 	*call = (struct system_call){.number = UNKNOWN_SYSTEM_CALL};
 	if (failure)
-		return failure != ESRCH && is_asleep(files);
+		return failure != ESRCH && !strchr("RX", state_of(files));
 	if (text[0] == 'r')
 		return false;
 	call->number = strtol(at, &at, 10);

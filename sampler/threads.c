@@ -5,9 +5,6 @@
 #include "base/files.h"
 #include "sampler/collector_state.h"
 
-// A thread that no agent has reported by then never will be.
-#define TIME_TO_BEGIN (200 * MILLISECOND)
-
 // The id that a thread in another pid namespace has in ours, or 0 if it is gone.
 static int outer_id(const struct process *process, uint32_t tid)
 {
@@ -63,7 +60,7 @@ static void release(struct thread *thread, uint64_t time, uint64_t cpu_time)
 	struct collector *collector = thread->process->collector;
 	if (thread->watch)
 		watcher_remove(&collector->watcher, thread, time, cpu_time);
-	if (!thread->has_begun && excess(time, thread->logged.begin) > TIME_TO_BEGIN && collector->options.sample)
+	if (!thread->has_begun && thread->is_stranger && collector->options.sample)
 		collector->totals[TOTAL_THREADS_UNSAMPLED]++;
 	log_thread_end(collector->log, &thread->logged, time);
 	array_free(&thread->path);
@@ -82,6 +79,7 @@ void threads_end_all(struct process *process, uint64_t time)
 	map_each (entry, &process->threads)
 		release((struct thread *)entry->value, time, 0);
 	map_free(&process->threads);
+	map_free(&process->strangers);
 }
 
 static void read_name(struct thread *thread, uint64_t now)
@@ -108,9 +106,20 @@ static void compare_with_kernel(struct process *process, uint64_t now)
 	}
 	array_each (thread, &missing)
 		thread_end(*thread, now, 0);
-	map_each (entry, &present)
-		if (!map_get(&process->threads, entry->key, 0) && entry->key != (uint64_t)process->pid)
-			read_name(thread_get(process, (uint32_t)entry->key, now), now);
+	// One that is seen only once may be about to announce itself, or about to exit.
+	struct map strangers = {0};
+	map_each (entry, &present) {
+		if (map_get(&process->threads, entry->key, 0) || entry->key == (uint64_t)process->pid)
+			continue;
+		if (map_get(&process->strangers, entry->key, 0)) {
+			struct thread *thread = thread_get(process, (uint32_t)entry->key, now);
+			thread->is_stranger = true;
+			read_name(thread, now);
+		}
+		map_put(&strangers, entry->key, 0, 1);
+	}
+	map_free(&process->strangers);
+	process->strangers = strangers;
 	array_free(&missing);
 	map_free(&present);
 }

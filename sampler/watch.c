@@ -126,47 +126,64 @@ static void found_running(struct thread *thread, const struct schedule *schedule
 		watch->blind_time += gap;
 }
 
-static struct stack_memory copy_stack(struct watcher *watcher, const struct thread *thread, uint64_t sp)
+static struct stack_copy copy_stack(const struct thread *thread, uint64_t sp, bytes_t *buffer)
 {
 	uint64_t to_top = thread->stack_top - sp;
 	size_t size = to_top <= LARGEST_STACK_COPY ? to_top : COPY_OF_UNKNOWN_STACK;
-	array_reserve(&watcher->stack, size);
-	return (struct stack_memory){
-	    {{sp, task_read_memory(&thread->watch->files, sp, watcher->stack.items, size), watcher->stack.items}}};
+	array_reserve(buffer, size);
+	return (struct stack_copy){sp, task_read_memory(&thread->watch->files, sp, buffer->items, size),
+	                           buffer->items};
 }
 
-// Takes the stack of a blocked thread. Fails if the thread ran meanwhile, and otherwise updates `schedule`.
-static bool read_wait(struct watcher *watcher, struct thread *thread, const struct system_call *call,
-                      struct schedule *schedule, uint64_t *now, uint32_t *stack, uint32_t *wait)
+// Whether the thread has stayed off the CPU since `schedule` was read, which is then brought up to date.
+static bool has_not_run(struct watcher *watcher, struct watch *watch, struct schedule *schedule)
 {
-	struct watch *watch = thread->watch;
-	struct log *log = watcher->collector->log;
-	char description[128];
 	struct schedule after;
-	struct stack_memory memory = call->sp ? copy_stack(watcher, thread, call->sp) : (struct stack_memory){0};
-	uint64_t confirmed = clock_now();
-	watcher->effort += EFFORT_OF_STACK;
 	if (!task_read_schedule(&watch->files, &watcher->descriptors_left, &after) ||
 	    after.slices != schedule->slices)
 		return false;
-	describe_wait(&watch->files, call, &watch->epoll, description, sizeof description);
+	*schedule = after;
+	return true;
+}
 
-	struct walk walk = {.end = WALK_NO_RULE};
-	if (call->sp) {
-		struct registers registers = {0};
-		register_set(&registers, REGISTER_SP, call->sp);
-		register_set(&registers, REGISTER_PC, call->pc);
-		walk = stacks_walk(thread->process, &registers, &memory);
-		// It may be in code of which word is still in the ring. One more look settles that.
-		watch->is_retrying = walk.end == WALK_NO_RULE && !watch->is_retrying;
-		if (watch->is_retrying)
+// Fails if the thread ran meanwhile, or is exiting and has let go of its memory.
+static bool walk_blocked(struct watcher *watcher, struct thread *thread, const struct system_call *call,
+                         struct schedule *schedule, struct walk *walk)
+{
+	struct watch *watch = thread->watch;
+	struct stack_memory memory = {{copy_stack(thread, call->sp, &watcher->stacks[0])}};
+	if (!has_not_run(watcher, watch, schedule) || (!memory.parts[0].size && task_is_exiting(&watch->files)))
+		return false;
+	struct registers registers = {0};
+	register_set(&registers, REGISTER_SP, call->sp);
+	register_set(&registers, REGISTER_PC, call->pc);
+	*walk = stacks_walk(thread->process, &registers, &memory);
+	// It is in a handler on an alternate stack, and the walk has come to the stack that was interrupted.
+	if (walk->end == WALK_PAST_COPY && walk->last_sp - call->sp > memory.parts[0].size) {
+		memory.parts[1] = copy_stack(thread, walk->last_sp, &watcher->stacks[1]);
+		if (!has_not_run(watcher, watch, schedule))
 			return false;
+		*walk = stacks_walk(thread->process, &registers, &memory);
 	}
-	if (!memory.parts[0].size)
+	// It may be in code of which word is still in the ring. One more look settles that.
+	watch->is_retrying = walk->end == WALK_NO_RULE && !watch->is_retrying;
+	return !watch->is_retrying;
+}
+
+static bool read_wait(struct watcher *watcher, struct thread *thread, const struct system_call *call,
+                      struct schedule *schedule, uint32_t *stack, uint32_t *wait)
+{
+	struct log *log = watcher->collector->log;
+	struct walk walk = {.end = WALK_NO_RULE};
+	char description[128];
+	watcher->effort += EFFORT_OF_STACK;
+	if (call->sp ? !walk_blocked(watcher, thread, call, schedule, &walk)
+	             : !has_not_run(watcher, thread->watch, schedule))
+		return false;
+	if (!call->sp)
 		log_note(log, "some waits have no stack: the kernel does not let sonde look into the process, as after "
 		              "PR_SET_DUMPABLE 0 or a change of user, or with kernel.yama.ptrace_scope above 1");
-	*schedule = after;
-	*now = confirmed;
+	describe_wait(&thread->watch->files, call, &thread->watch->epoll, description, sizeof description);
 	*stack = stacks_intern(thread, &walk);
 	*wait = log_marker(log, description);
 	return true;
@@ -204,11 +221,13 @@ bool watch_look(struct watcher *watcher, struct thread *thread)
 	}
 	watcher->effort += EFFORT_OF_LOOK;
 	bool is_blocked = task_read_blocked(&watch->files, &watcher->descriptors_left, &call);
+	// If it proves not to have run since, it was blocked at this very moment.
+	now = clock_now();
 	if (is_blocked || watch->is_waiting)
 		watch->changed = now;
 	if (!is_blocked) {
 		found_running(thread, &schedule, now);
-	} else if (read_wait(watcher, thread, &call, &schedule, &now, &stack, &wait)) {
+	} else if (read_wait(watcher, thread, &call, &schedule, &stack, &wait)) {
 		found_blocked(thread, &schedule, now, stack, wait);
 	} else {
 		found_running(thread, &schedule, now);

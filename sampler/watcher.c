@@ -36,7 +36,8 @@ void watcher_init(struct watcher *watcher, struct collector *collector)
 void watcher_free(struct watcher *watcher)
 {
 	array_free(&watcher->appointments);
-	array_free(&watcher->stack);
+	array_free(&watcher->stacks[0]);
+	array_free(&watcher->stacks[1]);
 }
 
 void watcher_add(struct watcher *watcher, struct thread *thread)

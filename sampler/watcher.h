@@ -21,7 +21,7 @@ struct watcher {
 	uint64_t window_start, effort; // spent since then
 	uint64_t thread_time_of_ended;
 	int descriptors_left; // that may be kept open
-	bytes_t stack;
+	bytes_t stacks[2];
 };
 
 void watcher_init(struct watcher *watcher, struct collector *collector);

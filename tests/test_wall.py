@@ -79,6 +79,8 @@ class Shares(Test):
                                    ("on_both", "epoll_wait: socket, pipe"), ("on_lock", "futex: lock"),
                                    ("on_child", "wait4: child"), ("nanosleep", "clock_nanosleep: timer")]:
                 self.assertGreater(profile.count(function, f"[blocked in {wait}]"), 330, function)
+            self.assertGreater(profile.count("on_alternate_stack", "in_handler", "[blocked in pause: signal]"), 330)
+            self.assertGreaterEqual(profile.whole_share(), 0.99)
 
     def test_process_that_cannot_be_looked_into(self):
         profile = self.record(build("wait_kinds.c"), "hidden", options=WALL, ordinary=True)

@@ -194,4 +194,5 @@ void walk_stack(struct walk *walk, const struct space *space, struct rule_cache 
 	}
 	if (walk->end == WALK_LACKS_REGISTER && !register_is_known(&walker.registers, REGISTER_FP))
 		recover_frame_pointer(&walker);
+	walk->last_sp = walker.registers.value[REGISTER_SP];
 }

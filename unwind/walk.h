@@ -20,6 +20,7 @@ struct walk {
 	struct frame *frames; // the caller's, filled innermost first
 	size_t most, count;
 	enum walk_end end;
+	uint64_t last_sp; // of the outermost frame
 };
 
 // The rules that one walker has lately used in one space. A zeroed one is empty.

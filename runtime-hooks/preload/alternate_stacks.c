@@ -13,6 +13,7 @@ enum {
 	// own.
 	STACK_SIZE = 256 << 10,
 	GUARD_SIZE = 4096,
+	SPARES = 32,
 	HANDLER_NEEDS = 1024,
 	LARGEST_KNOWN_SIGNAL_FRAME = 3632,
 	KERNEL_MINIMUM = 2048,
@@ -29,8 +30,16 @@ static THREAD_LOCAL struct {
 static const stack_t no_stack = {.ss_flags = SS_DISABLE};
 static pthread_key_t exit_key;
 
+// Mapping and unmapping would cost a brief thread more than all else that the agent does for it.
+static void *_Atomic spares[SPARES];
+
 void *alternate_stack_create(void)
 {
+	for (int i = 0; i < SPARES; i++) {
+		void *spare = spares[i] ? atomic_exchange(&spares[i], NULL) : NULL;
+		if (spare)
+			return spare;
+	}
 	char *mapping = raw_map(NULL, GUARD_SIZE + STACK_SIZE, PROT_READ | PROT_WRITE);
 	if (!mapping)
 		return NULL;
@@ -40,6 +49,11 @@ void *alternate_stack_create(void)
 
 void alternate_stack_destroy(void *stack)
 {
+	for (int i = 0; i < SPARES; i++) {
+		void *none = NULL;
+		if (atomic_compare_exchange_strong(&spares[i], &none, stack))
+			return;
+	}
 	raw_syscall(SYS_munmap, (char *)stack - GUARD_SIZE, GUARD_SIZE + STACK_SIZE);
 }
 

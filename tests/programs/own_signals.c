@@ -321,8 +321,9 @@ static void restarts_calls_as_it_asked(void)
 		double start = wall_seconds();
 		timer_settime(timer, 0, &(struct itimerspec){{0, 600000}, {0, 600000}}, NULL);
 		ssize_t got = read(rescue[0], &byte, 1);
-		// On a busy machine, an alarm can come before the read has begun.
-		misses += restarts ? got != 1 : got == 1 && wall_seconds() - start < 0.0014;
+		// On a busy machine, a second alarm can come before this thread runs again, but then hardly so
+		// promptly.
+		misses += restarts ? got != 1 : alarms == 2 && wall_seconds() - start < 0.0013;
 		timer_delete(timer);
 		CHECK(got == 1 || alarms < 2 || read(rescue[0], &byte, 1) == 1);
 	}

@@ -1,8 +1,8 @@
 // A thread for each kind of thing to wait on. With "hidden", the process forbids looking into it. With "hang",
 // it never ends.
 #include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
@@ -50,6 +50,20 @@ NOINLINE static void *on_lock(void *thread)
 	return NULL;
 }
 
+NOINLINE static void in_handler(int signal)
+{
+	CHECK(pause() == signal);
+}
+
+NOINLINE static void *on_alternate_stack(void *unused)
+{
+	static char stack[128 << 10];
+	sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL);
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = in_handler, .sa_flags = SA_ONSTACK}, NULL);
+	raise(SIGUSR1);
+	return unused;
+}
+
 NOINLINE static void on_child(void)
 {
 	pid_t child = fork();
@@ -62,7 +76,7 @@ NOINLINE static void on_child(void)
 
 int main(int count, char **arguments)
 {
-	static void *(*const waits[])(void *) = {on_pipe, on_socket, on_both, on_file, on_lock};
+	static void *(*const waits[])(void *) = {on_pipe, on_socket, on_both, on_file, on_lock, on_alternate_stack};
 	static pthread_t threads[sizeof waits / sizeof *waits];
 	const char *manner = count > 1 ? arguments[1] : "";
 	CHECK(pipe(pipe_ends) == 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
