@@ -12,12 +12,12 @@ ORACLE = BUILD / "tests/liboracle.so"
 @unittest.skipUnless(ORACLE.exists(), "libunwind is not installed")
 class Agreement(Test):
     def compare(self, *command, least_blind_share=0.99):
-        self.execute(*command, env={"LD_PRELOAD": str(ORACLE)})
+        differences = self.execute(*command, env={"LD_PRELOAD": str(ORACLE)}).stderr
         counts = printed_numbers((self.folder / "oracle.txt").read_text())
         print(counts, end=" ", file=sys.stderr)
         self.assertGreater(counts["samples"], 100)
-        self.assertEqual(counts["same"], counts["samples"])
-        self.assertEqual(counts["blind_wrong"], 0)
+        self.assertEqual(counts["same"], counts["samples"], differences)
+        self.assertEqual(counts["blind_wrong"], 0, differences)
         self.assertGreaterEqual(counts["blind_same"], least_blind_share * counts["samples"])
 
     @needs("sqlite3")

@@ -182,7 +182,8 @@ static void load_search_table(struct image *image, const GElf_Phdr *segment)
 	free(bytes);
 }
 
-bool cfi_function_start(struct image *image, uint64_t address, uint64_t *start)
+// How many FDEs begin at or before the address.
+static size_t functions_up_to(struct image *image, uint64_t address)
 {
 	struct cfi *cfi = load(image);
 	if (!cfi->tried_search_table) {
@@ -199,6 +200,19 @@ bool cfi_function_start(struct image *image, uint64_t address, uint64_t *start)
 		else
 			high = middle;
 	}
+	return low;
+}
+
+uint64_t cfi_next_function(struct image *image, uint64_t start)
+{
+	size_t next = functions_up_to(image, start);
+	return next < image->cfi->function_starts.count ? image->cfi->function_starts.items[next] : start;
+}
+
+bool cfi_function_start(struct image *image, uint64_t address, uint64_t *start)
+{
+	size_t low = functions_up_to(image, address);
+	struct cfi *cfi = image->cfi;
 	Dwarf_Frame *frame;
 	if (!low || dwarf_cfi_addrframe(cfi->eh_frame, address, &frame))
 		return false;

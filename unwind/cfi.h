@@ -16,4 +16,7 @@ enum evaluation cfi_step(struct image *image, uint64_t address, const struct sta
 // Where the FDE that covers the address begins. Needs .eh_frame_hdr.
 bool cfi_function_start(struct image *image, uint64_t address, uint64_t *start);
 
+// Where the next FDE after the one at `start` begins, or `start` if there is none.
+uint64_t cfi_next_function(struct image *image, uint64_t start);
+
 void cfi_free(struct cfi *cfi);

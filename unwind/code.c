@@ -95,12 +95,18 @@ static struct frame_shape shape_at(struct code *code, uint64_t offset, bool is_r
 	if (offset - start > LARGEST_DECODED_FUNCTION)
 		return shape;
 	size_t length = offset - start;
-	uint8_t *bytes = must_calloc(length + LOOK_AHEAD, 1);
-	size_t got = image_read(code->image, start, bytes, length + LOOK_AHEAD);
-	if (got >= length)
-		shape = symbols_show_mono_aot(code->image)
-		            ? shape_from_prologue(bytes, got, length, is_return_address, 0)
-		            : shape_from_whole_function(bytes, length);
+	size_t whole = max_u64(length + LOOK_AHEAD,
+	                       min_u64(cfi_next_function(code->image, start) - start, LARGEST_DECODED_FUNCTION));
+	uint8_t *bytes = must_calloc(whole, 1);
+	size_t got = image_read(code->image, start, bytes, whole);
+	if (got >= length && symbols_show_mono_aot(code->image)) {
+		shape = shape_from_prologue(bytes, got, length, is_return_address, 0);
+	} else if (got >= length) {
+		shape = shape_from_whole_function(bytes, length);
+		// An alloca further on may have run already, in a loop or out of line.
+		if (has_variable_frame(bytes, got))
+			shape.sp_to_fp = UNKNOWN_DISTANCE;
+	}
 	free(bytes);
 	return shape;
 }

@@ -24,6 +24,9 @@ struct frame_shape shape_from_prologue(const uint8_t *code, size_t size, size_t 
 // For a C compiler's code: follows SP through every instruction from the function's start to `code + size`.
 struct frame_shape shape_from_whole_function(const uint8_t *code, size_t size);
 
+// Whether a function lowers SP by a variable amount anywhere, as for alloca.
+bool has_variable_frame(const uint8_t *code, size_t size);
+
 // For code with no known start, such as a library's _init: follows SP forward, from `offset` to a return.
 struct frame_shape shape_from_code_ahead(const uint8_t *code, size_t size, size_t offset);
 

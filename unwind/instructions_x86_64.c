@@ -246,6 +246,17 @@ struct frame_shape shape_from_whole_function(const uint8_t *code, size_t size)
 	return at == size ? tracker.shape : unknown_shape;
 }
 
+bool has_variable_frame(const uint8_t *code, size_t size)
+{
+	struct instruction instruction;
+	for (size_t at = 0; at < size && decode(code + at, size - at, &instruction); at += instruction.info.length)
+		if (instruction.info.mnemonic == ZYDIS_MNEMONIC_SUB &&
+		    is_register(&instruction.operands[0], ZYDIS_REGISTER_RSP) &&
+		    instruction.operands[1].type != ZYDIS_OPERAND_TYPE_IMMEDIATE)
+			return true;
+	return false;
+}
+
 struct frame_shape shape_from_code_ahead(const uint8_t *code, size_t size, size_t offset)
 {
 	// The true depth is what is being looked for, so tracking starts from a made-up one.

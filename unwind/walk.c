@@ -24,6 +24,7 @@ struct walker {
 	bool restores_all;
 	struct registers registers;
 	bool is_return_address;
+	bool is_guessing;
 };
 
 void rule_cache_free(struct rule_cache *cache)
@@ -89,9 +90,10 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 			fp_known = stack_read(&memory, cfa + (uint64_t)simple.fp_offset, &fp);
 		sp = cfa;
 		is_return_address = true;
-		// Hand-made stacks end in a null return address. Only CFI is trusted to have found one.
+		// Hand-made stacks end in a null return address. Only CFI, with no guess before it, is trusted to have
+		// found one.
 		if (!LIKELY(pc)) {
-			walk->end = simple.from_cfi ? WALK_WHOLE : WALK_NO_RULE;
+			walk->end = simple.from_cfi && !walker->is_guessing ? WALK_WHOLE : WALK_NO_RULE;
 			break;
 		}
 	}
@@ -158,6 +160,7 @@ static bool walk_on_with_guess(const struct walker *stuck, uint64_t fp)
 	struct walk *walk = walker.walk;
 	size_t count = walk->count--;
 	register_set(&walker.registers, REGISTER_FP, fp);
+	walker.is_guessing = true;
 	walk_on(&walker);
 	if (walk->end == WALK_WHOLE || walk->end == WALK_FRAME_LIMIT)
 		return true;

@@ -30,7 +30,7 @@ static THREAD_LOCAL struct {
 static const stack_t no_stack = {.ss_flags = SS_DISABLE};
 static pthread_key_t exit_key;
 
-// Mapping and unmapping would cost a brief thread more than all else that the agent does for it.
+// Unmapping interrupts every CPU that the process runs on, so a few are kept for the next threads.
 static void *_Atomic spares[SPARES];
 
 void *alternate_stack_create(void)

@@ -82,7 +82,7 @@ static bool open_event(struct thread_slot *slot, uint64_t period)
 	if (event < 0)
 		return false;
 	slot->has_event = true;
-	if (raw_syscall(SYS_mmap, slot->event_page, PAGE, PROT_NONE, MAP_SHARED | MAP_FIXED, event, 0) < 0) {
+	if (raw_syscall(SYS_mmap, slot->event_page, PAGE, PROT_READ, MAP_SHARED | MAP_FIXED, event, 0) < 0) {
 		close_event(slot);
 	} else {
 		slot->event_period = period;

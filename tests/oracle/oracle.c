@@ -37,9 +37,13 @@ static void take_sample(UNUSED int signal, UNUSED siginfo_t *info, void *context
 	struct sample *sample = &samples[sample_count];
 	int status;
 	sample->count = 0;
-	do
+	do {
+		// Without CFI, as in GMP's assembly, libunwind guesses by the frame pointer and skips a caller.
+		unw_proc_info_t function;
+		if (unw_get_proc_info(&cursor, &function) || function.end_ip - function.start_ip <= 1)
+			return;
 		unw_get_reg(&cursor, UNW_REG_IP, &sample->addresses[sample->count++]);
-	while ((status = unw_step(&cursor)) > 0 && sample->count < MOST_FRAMES);
+	} while ((status = unw_step(&cursor)) > 0 && sample->count < MOST_FRAMES);
 	context_copy_registers(context, sample->registers.value);
 	sample->registers.known = ALL_REGISTERS;
 	sample->copy = (struct stack_copy){start, size, memcpy(sample->stack, (void *)start, size)};
@@ -68,6 +72,24 @@ static bool agrees(const struct walk *walk, const struct sample *sample)
 	return walk->end != WALK_WHOLE || walk->count == sample->count;
 }
 
+static void print_address(const struct space *space, uint64_t address)
+{
+	const struct region *region = space_find(space, address);
+	uint64_t offset = region ? address - region->bias : address;
+	fprintf(stderr, " %s@%zx", region ? code_name(region->code, offset).text : "", (size_t)offset);
+}
+
+static void print_both(const struct space *space, const struct walk *walk, const struct sample *sample)
+{
+	fputs("sonde:", stderr);
+	for (size_t i = 0; i < walk->count; i++)
+		print_address(space, walk->frames[i].address);
+	fputs("\nlibunwind:", stderr);
+	for (size_t i = 0; i < sample->count; i++)
+		print_address(space, sample->addresses[i] - (i > 0));
+	fputc('\n', stderr);
+}
+
 __attribute__((destructor)) static void compare(void)
 {
 	struct space space = {0};
@@ -84,6 +106,8 @@ __attribute__((destructor)) static void compare(void)
 			walk_stack(&walk, &space, &cache, &sample->registers, &(struct stack_memory){{sample->copy}});
 			same[is_blind] += agrees(&walk, sample) && walk.end == WALK_WHOLE;
 			wrong[is_blind] += !agrees(&walk, sample);
+			if (!agrees(&walk, sample))
+				print_both(&space, &walk, sample);
 		}
 	}
 	FILE *out = fopen("oracle.txt", "we");

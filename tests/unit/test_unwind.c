@@ -45,6 +45,14 @@ TEST(distance_to_the_frame_pointer)
 	                 UNKNOWN_DISTANCE);
 }
 
+TEST(alloca_is_found_wherever_it_lies)
+{
+	// push rbp; mov rbp,rsp; call; ret; sub rsp,rax
+	assert_true(has_variable_frame(CODE("\x55\x48\x89\xe5\xe8\0\0\0\0\xc3\x48\x29\xc4")));
+	// sub rsp,8
+	assert_false(has_variable_frame(CODE("\x48\x83\xec\x08")));
+}
+
 TEST(frame_found_from_its_epilogue)
 {
 	// add rsp,0x10; pop rbp; pop rbx; ret
@@ -99,4 +107,5 @@ TEST(demangling)
 }
 
 RUN_TESTS(T(mono_frame_on_sp), T(mono_frame_that_probes_in_a_loop), T(distance_to_the_frame_pointer),
-          T(frame_found_from_its_epilogue), T(a_reused_address_gets_its_new_rule), T(demangling))
+          T(frame_found_from_its_epilogue), T(alloca_is_found_wherever_it_lies),
+          T(a_reused_address_gets_its_new_rule), T(demangling))
