@@ -35,6 +35,23 @@ static inline void *array_grow(void *items, size_t *capacity, size_t needed, siz
 #define array_sort(array, compare) \
 	((array)->count ? qsort((array)->items, (array)->count, array_item_size(array), compare) : (void)0)
 
+static inline size_t count_keys_up_to(const void *items, size_t count, size_t item_size, uint64_t key)
+{
+	size_t low = 0;
+	while (low < count) {
+		size_t middle = low + (count - low) / 2;
+		if (*(const uint64_t *)((const char *)items + middle * item_size) <= key)
+			low = middle + 1;
+		else
+			count = middle;
+	}
+	return low;
+}
+
+// For items that begin with a uint64_t and are sorted by it: how many have that at or below `key`.
+#define array_count_up_to(array, key) \
+	count_keys_up_to((array)->items, (array)->count, array_item_size(array), key)
+
 #define array_free(array) (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
 
 // `item` points at each item in turn. The array must not grow meanwhile.

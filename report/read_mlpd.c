@@ -283,14 +283,7 @@ static int by_start(const void *left, const void *right)
 
 static uint32_t find_range(const ranges_t *ranges, uint64_t address)
 {
-	size_t low = 0, high = ranges->count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (ranges->items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t low = array_count_up_to(ranges, address);
 	return low && address - ranges->items[low - 1].start < ranges->items[low - 1].size
 	           ? ranges->items[low - 1].index
 	           : 0;

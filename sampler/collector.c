@@ -208,7 +208,8 @@ uint64_t collector_step(struct collector *collector)
 		upkeep(collector, now);
 	uint64_t since_flush = now - collector->last_flush;
 	bool has_news = collector->logged_since_flush || collector->options.mode == MODE_WALL;
-	if (has_news && since_flush >= (collector->in_process ? FLUSH_INTERVAL_IN_PROCESS : FLUSH_INTERVAL))
+	uint64_t interval = collector->in_process ? FLUSH_INTERVAL_IN_PROCESS : FLUSH_INTERVAL;
+	if ((has_news && since_flush >= interval) || log_is_crowded(collector->log))
 		flush(collector, clock_now());
 	return collector->unnamed.count ? now : due;
 }

@@ -20,6 +20,12 @@ IS_ROOT = os.geteuid() == 0
 NOBODY = 65534
 SKIPPED = 77
 
+# Whatever started the tests may have ignored or blocked signals, which the programs would inherit.
+signal.pthread_sigmask(signal.SIG_SETMASK, [])
+for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.SIG_DFL)
+
 # The tests run an installed copy, from a folder that an ordinary user can reach.
 SCRATCH = pathlib.Path(tempfile.mkdtemp(prefix="sonde-test-"))
 SCRATCH.chmod(0o755)

@@ -1,5 +1,6 @@
 """One true profile of the whole process tree."""
 
+import re
 import shutil
 import sys
 
@@ -86,6 +87,17 @@ class NothingLost(Test):
                 self.assert_near(profile.count("main", "last_work"), 3000, 300)
                 self.assert_near(profile.number("used (#%)"), 100, 8)
                 self.assertNotIn("Warning", profile.report)
+
+    def test_more_stacks_than_the_collector_keeps(self):
+        for suffix in (".sonde", ".mlpd"):
+            log = self.fresh_log(suffix)
+            result = self.sonde("record", "--wall", "-F", 2000, "-o", log, "--", build("many_stacks.c"))
+            report = self.sonde("report", log, "--sleepers").stdout
+            self.assertIn("100.0% whole", report)
+            self.assertNotIn("[damaged]", report)
+            for name in ("wander", "only_sleep"):
+                seconds = float(re.search(rf"% +([\d.]+) s [^%]+ {name} ", report)[1])
+                self.assert_near(seconds, printed_numbers(result.stdout)["elapsed"], 0.12 * seconds, name)
 
     def test_sonde_under_sonde(self):
         outer = self.record(SONDE, "record", "-o", "inner.sonde", "--", build("busy.c"), 0.3)

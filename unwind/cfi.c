@@ -192,15 +192,7 @@ static size_t functions_up_to(struct image *image, uint64_t address)
 			if (segment->p_type == PT_GNU_EH_FRAME && !cfi->function_starts.count)
 				load_search_table(image, segment);
 	}
-	size_t low = 0, high = cfi->function_starts.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (cfi->function_starts.items[middle] <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return array_count_up_to(&cfi->function_starts, address);
 }
 
 uint64_t cfi_next_function(struct image *image, uint64_t start)

@@ -117,14 +117,7 @@ static struct symbols *load(struct image *image)
 const struct symbol *symbols_find(struct image *image, uint64_t address)
 {
 	const struct symbols *symbols = load(image);
-	size_t low = 0, high = symbols->sorted.count;
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (symbols->sorted.items[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
+	size_t low = array_count_up_to(&symbols->sorted, address);
 	if (!low)
 		return NULL;
 	const struct symbol *symbol = &symbols->sorted.items[low - 1];

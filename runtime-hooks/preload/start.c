@@ -169,13 +169,9 @@ static void keep_out_of_handler(UNUSED int signal)
 EXPORT const struct notifier *sonde_private_join(void)
 {
 	static const struct notifier notifier = {
-	    .thread_began = agent_notify_thread_began,
-	    .thread_named = agent_notify_thread_named,
-	    .code_loaded = agent_notify_code_loaded,
-	    .code_unloaded = agent_notify_code_unloaded,
+	    AGENT_NOTIFIER_ENTRIES,
 	    .modules_changed = report_modules,
 	    .keep_out_of_handler = keep_out_of_handler,
-	    .note = agent_notify_note,
 	    .finish = do_nothing,
 	};
 	return preload.signal ? &notifier : NULL;

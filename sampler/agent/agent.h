@@ -70,6 +70,10 @@ typedef void file_sender(const int *descriptors, size_t count);
 void agent_report_modules(file_sender *send_files);
 
 // The entries of a notifier that are the same for every host.
+#define AGENT_NOTIFIER_ENTRIES \
+	.thread_began = agent_notify_thread_began, .thread_named = agent_notify_thread_named, \
+	.code_loaded = agent_notify_code_loaded, .code_unloaded = agent_notify_code_unloaded, \
+	.note = agent_notify_note
 void agent_notify_thread_began(void);
 void agent_notify_thread_named(uintptr_t pthread, const char *name);
 void agent_notify_code_loaded(const struct generated_code *code);

@@ -272,7 +272,7 @@ static void passes_state_on(void)
 	for (int signal = SIGTRAP; signal <= SIGSTKFLT; signal += SIGSTKFLT - SIGTRAP) {
 		pthread_t thread;
 		sigset_t set = only(signal);
-		char expected[64], line[64] = "";
+		char line[64] = "";
 		int ends[2];
 		sigprocmask(SIG_SETMASK, &set, NULL);
 		CHECK(pthread_create(&thread, NULL, check_inherited_mask, (void *)(intptr_t)signal) == 0 &&
@@ -285,9 +285,11 @@ static void passes_state_on(void)
 			dup2(ends[1], STDOUT_FILENO);
 			execle("/bin/grep", "grep", "^Sig[BI]", "/proc/self/status", NULL, (char *[]){NULL});
 		}
-		snprintf(expected, sizeof expected, "SigBlk:\t%016x\nSigIgn:\t%016x\n", 1u << (signal - 1),
-		         1u << (signal - 1));
-		CHECK(status_of(child) == 0 && read(ends[0], line, sizeof line - 1) > 0 && strcmp(line, expected) == 0);
+		CHECK(status_of(child) == 0 && read(ends[0], line, sizeof line - 1) > 0 && strstr(line, "SigIgn:"));
+		// The high bits are left out, since posix_spawn may have had libc's own signals ignored.
+		CHECK((strtoull(line + strlen("SigBlk:"), NULL, 16) & INT32_MAX) == 1u << (signal - 1));
+		CHECK((strtoull(strstr(line, "SigIgn:") + strlen("SigIgn:"), NULL, 16) & INT32_MAX) ==
+		      1u << (signal - 1));
 	}
 }
 

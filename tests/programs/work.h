@@ -46,7 +46,7 @@ INLINE void spin(int rounds)
 INLINE void burn(double seconds)
 {
 	for (double end = cpu_seconds() + seconds; cpu_seconds() < end;)
-		spin(50000);
+		spin(200000);
 }
 
 static inline void nap(double seconds)
