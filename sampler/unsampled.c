@@ -46,8 +46,9 @@ static const char *reason_for(const struct expected_process *process)
 	case PROGRAM_SETUID: return "it is setuid or setgid";
 	case PROGRAM_FOREIGN: return "it is built for another CPU, word size or C library";
 	default:
-		return process->keeps_agent ? "the agent did not load, or could not reach sonde from its namespace"
-		                            : "its environment lacks sonde's variables, or it could not load the agent";
+		return process->keeps_agent
+		           ? "it died while starting, or its agent could not reach sonde from its namespace"
+		           : "its environment lacks sonde's variables, or it could not load the agent";
 	}
 }
 

@@ -10,7 +10,7 @@
 
 enum {
 	LARGEST_DECODED_FUNCTION = 1 << 20,
-	MOST_CACHED_RULES = 1 << 18,
+	MOST_CACHED_RULES = 24000,
 	// The dynamic loader's entry code has no CFI.
 	LONGEST_ENTRY_CODE = 128,
 };

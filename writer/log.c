@@ -4,9 +4,9 @@
 #include "writer/encoder.h"
 
 enum {
-	// Bounds the tables at about 25 MB.
-	MOST_STACKS = 380000,
-	MOST_FRAMES = 95000,
+	// Bounds the tables at about 8 MB.
+	MOST_STACKS = 95000,
+	MOST_FRAMES = 47000,
 	MOST_NOTES = 100,
 	LONGEST_NAME = 16 * 1024,
 };

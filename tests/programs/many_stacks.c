@@ -1,4 +1,4 @@
-// Hardly ever has the same stack twice, 300 frames deep, beside a thread that sleeps.
+// Hardly ever has the same stack twice, 150 frames deep, beside a thread that sleeps.
 #include <pthread.h>
 #include <unistd.h>
 
@@ -23,7 +23,7 @@ NOINLINE static void turn_right(int depth)
 NOINLINE static void wander(void)
 {
 	while (cpu_seconds() < 1.1)
-		turn_left(200);
+		turn_left(100);
 }
 
 NOINLINE static void *only_sleep(void *unused)
