@@ -43,7 +43,7 @@ def add_case(source):
     setattr(Cases, f"test_{source.stem}", needs_mono(test) if source.suffix == ".cs" else test)
 
 
-for case in sorted((TESTS / "cases").glob("*.c*")):
+for case in sorted((TESTS / "cases").glob("[!.]*.c*")):
     add_case(case)
 
 if __name__ == "__main__":
