@@ -59,32 +59,39 @@ sonde_part(writer USES sonde_base PkgConfig::zlib PkgConfig::zstd
           writer/vocabulary.c)
 sonde_part(unwind USES sonde_base PkgConfig::elfutils ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY}
   SOURCES unwind/cfi.c unwind/code.c unwind/demangle.c unwind/expression.c unwind/frame_pointer.c unwind/image.c
-          unwind/instructions_${cpu}.c unwind/space.c unwind/symbols.c unwind/walk.c)
+          unwind/instructions_${cpu}.c unwind/kernel_symbols.c unwind/skid.c unwind/space.c unwind/symbols.c
+          unwind/walk.c)
 # All that runs in the signal handler. A test checks which symbols it leaves undefined.
 sonde_part(handler
-  SOURCES pmu/task_clock.c sampler/agent/channel_write.c sampler/agent/clocks.c sampler/agent/context_${cpu}.c
-          sampler/agent/handler.c sampler/agent/restart_${cpu}.c)
-sonde_part(pmu USES sonde_base sonde_handler SOURCES pmu/probe.c)
+  SOURCES pmu/event_group.c pmu/task_clock.c sampler/agent/channel_write.c sampler/agent/clocks.c
+          sampler/agent/context_${cpu}.c sampler/agent/events.c sampler/agent/handler.c sampler/agent/restart_${cpu}.c)
+sonde_part(pmu USES sonde_base sonde_handler ${CMAKE_DL_LIBS}
+  SOURCES pmu/core_kinds.c pmu/counter.c pmu/event_access.c pmu/event_names.c pmu/generic_events.c pmu/native_events.c
+          pmu/probe.c pmu/sampling.c pmu/tracepoints.c)
 sonde_part(agent USES sonde_handler ${CMAKE_DL_LIBS} Threads::Threads
   SOURCES sampler/agent/agent.c sampler/agent/modules.c sampler/agent/notices.c)
 sonde_part(program_kind SOURCES sampler/program_kind.c)
-sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_program_kind
+sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_program_kind Threads::Threads
   SOURCES sampler/channel_read.c sampler/collector.c sampler/files.c sampler/listener.c sampler/messages.c
-          sampler/options.c sampler/stacks.c sampler/task_state.c sampler/threads.c sampler/unsampled.c
-          sampler/wait_kind.c sampler/watch.c sampler/watcher.c)
-sonde_part(report USES sonde_writer
-  SOURCES report/builder.c report/export_folded.c report/format.c report/mlpd_skip.c report/profile.c
-          report/read_mlpd.c report/read_sonde.c report/view_functions.c report/view_quality.c report/view_threads.c
-          report/view_waits.c)
+          sampler/options.c sampler/ring/buffers.c sampler/ring/deep_stacks.c sampler/ring/intake.c
+          sampler/ring/record.c sampler/ring/registers_${cpu}.c sampler/ring/ring.c sampler/stacks.c
+          sampler/task_state.c sampler/threads.c sampler/unsampled.c sampler/wait_kind.c sampler/watch.c
+          sampler/watcher.c)
+sonde_part(report USES sonde_writer m
+  SOURCES report/builder.c report/export_folded.c report/format.c report/mlpd_skip.c report/profile.c report/rates.c
+          report/read_mlpd.c report/read_sonde.c report/statistics.c report/view_functions.c report/view_quality.c
+          report/view_threads.c report/view_waits.c)
 
 add_executable(sonde
-  cli/arguments.c cli/export.c cli/main.c cli/reading.c cli/record.c cli/record/collect.c cli/record/launch.c
-  cli/record/log_file.c cli/record/supervisor.c cli/report.c)
-target_link_libraries(sonde PRIVATE sonde_sampler sonde_report)
+  cli/arguments.c cli/child.c cli/doctor.c cli/events.c cli/export.c cli/installation.c cli/main.c cli/reading.c
+  cli/record.c cli/record/attach.c cli/record/collect.c cli/record/engine.c cli/record/launch.c cli/record/log_file.c
+  cli/record/recording.c cli/record/supervisor.c cli/report.c cli/stat.c cli/stat/measure.c cli/stat/print.c
+  cli/target.c)
+target_link_libraries(sonde PRIVATE sonde_sampler sonde_report PkgConfig::jansson)
 install(TARGETS sonde RUNTIME DESTINATION bin)
 
-set(preload alternate_stacks.c exec.c link.c next.c sandbox.c signal_actions.c signal_masks.c start.c system_calls.c
-            threads.c)
+set(preload alternate_stacks.c exec.c link.c next.c sandbox.c signal_actions.c signal_masks.c signal_waits.c start.c
+            system_calls.c threads.c)
 list(TRANSFORM preload PREPEND runtime-hooks/preload/)
 sonde_loadable(sonde_preload sonde-agent ${preload})
 target_link_libraries(sonde_preload PRIVATE sonde_agent sonde_program_kind)

@@ -38,6 +38,14 @@ uint64_t process_status_number(int pid, const char *key)
 	return line ? strtoull(line + strlen(key), NULL, 10) : 0;
 }
 
+void read_command_line(int pid, char *command, size_t size)
+{
+	memset(command, 0, size);
+	read_small_file(command, size - 1, "/proc/%d/cmdline", pid);
+	for (char *end = command + strlen(command); end[1]; end += strlen(end))
+		*end = ' ';
+}
+
 bool list_threads(int pid, int except, struct map *threads)
 {
 	char path[64];

@@ -8,5 +8,8 @@ PRINTF_LIKE(3) bool read_small_file(char *text, size_t size, const char *path_fo
 // The number after a key such as "TracerPid:" in /proc/PID/status, or 0.
 uint64_t process_status_number(int pid, const char *key);
 
+// With spaces between its words.
+void read_command_line(int pid, char *command, size_t size);
+
 // Adds the id of each of a process's threads but one, as a key. Fails if the process is gone.
 bool list_threads(int pid, int except, struct map *threads);

@@ -68,3 +68,24 @@ bool arguments_number(const char *option, uint64_t least, uint64_t most, uint64_
 	    most);
 	return false;
 }
+
+bool arguments_duration(uint64_t *duration)
+{
+	char *unit;
+	double seconds = strtod(optarg, &unit);
+	if ((!*unit || strcmp(unit, "s") == 0) && seconds >= 0.001 && seconds <= 1e9) {
+		*duration = (uint64_t)(seconds * SECOND);
+		return true;
+	}
+	say("'%s' is no value for -d; give a number of seconds, such as 30 or 0.5", optarg);
+	return false;
+}
+
+bool arguments_events(events_t *events)
+{
+	struct error error;
+	if (events_parse(optarg, events, &error))
+		return true;
+	say("%s", error.text);
+	return false;
+}

@@ -3,7 +3,7 @@
 
 #include <getopt.h>
 
-#include "base/common.h"
+#include "pmu/event.h"
 
 enum { ARGUMENTS_END = -1, ARGUMENT_WRONG = '?' };
 
@@ -17,3 +17,5 @@ struct arguments {
 // The next option's `val`, with its value in optarg.
 int arguments_next(const struct arguments *arguments);
 bool arguments_number(const char *option, uint64_t least, uint64_t most, uint64_t *number);
+bool arguments_duration(uint64_t *duration);
+bool arguments_events(events_t *events);

@@ -8,3 +8,6 @@ enum { EXIT_ERROR = 2 };
 int command_record(int count, char **values);
 int command_report(int count, char **values);
 int command_export(int count, char **values);
+int command_stat(int count, char **values);
+int command_events(int count, char **values);
+int command_doctor(int count, char **values);

@@ -9,9 +9,12 @@ static const struct {
 	const char *name, *summary;
 	int (*run)(int count, char **arguments);
 } commands[] = {
-    {"record", "run a command and write its profile to " DEFAULT_LOG, command_record},
+    {"record", "profile a command or a running process into " DEFAULT_LOG, command_record},
     {"report", "show where the time went", command_report},
     {"export", "write a profile in another tool's format", command_export},
+    {"stat", "count events over a command or in a running process", command_stat},
+    {"events", "list the events that can be sampled and counted here", command_events},
+    {"doctor", "say what will work here, and what would lift each limit", command_doctor},
 };
 
 static void print_usage(FILE *out)

@@ -56,7 +56,7 @@ struct profile *reading_open(const char *path, const struct filter *filter)
 	struct profile *profile = profile_read(path, &error);
 	if (!profile) {
 		say("%s", error.text);
-	} else if (profile->mode == MODE_CPU && !(filter->states & 1 << STATE_RUNNING)) {
+	} else if (profile->mode != MODE_WALL && !(filter->states & 1 << STATE_RUNNING)) {
 		say("'%s' has only time on the CPU; record with --wall, or sample-real, to see the rest", path);
 		profile_free(profile);
 		profile = NULL;

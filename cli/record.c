@@ -10,6 +10,7 @@ enum { OPTION_WALL = 256, OPTION_MAX_FRAMES, OPTION_MAX_SAMPLES, OPTION_ENGINE, 
 
 static const char usage[] =
     "Usage: sonde record [OPTIONS] -- COMMAND [ARGUMENT]...\n"
+    "       sonde record [OPTIONS] -p PID\n"
     "\n"
     "Runs the command, samples all its threads and children, and exits as it did.\n"
     "\n"
@@ -17,44 +18,82 @@ static const char usage[] =
     "                        FILE.old; a name ending in .mlpd selects Mono's format\n"
     "  -F, --frequency HZ    samples a second for each thread (default 1000)\n"
     "      --wall            sample by wall-clock time, to see waits too\n"
+    "  -e, --events EVENTS   sample by the first of these instead, and read the others\n"
+    "                        at each sample; 'sonde events' lists them\n"
+    "  -c, --period COUNT    a sample for about this many of the first event\n"
+    "  -p, --pid PID         attach to a running process, until it ends or Ctrl-C\n"
     "  -d, --duration SECONDS\n"
-    "                        end the log after this long, and let the command run on\n"
+    "                        end the log after this long, and let the program run on\n"
     "      --wait-all        go on until the command's daemons have ended too\n"
     "      --max-frames N    keep the innermost N frames of a stack (default 2048)\n"
     "      --max-samples N   drop samples while N of one process wait to be written\n"
     "                        (default 1000 for each CPU; 0 for no limit)\n"
-    "      --engine auto|agent\n";
+    "      --engine auto|agent|ring\n"
+    "                        the agent is loaded into the program; the ring engine\n"
+    "                        loads nothing, and shows the kernel's frames too\n";
 
-static bool parse_duration(uint64_t *duration)
+static bool parse_engine(struct recording *recording)
 {
-	char *unit;
-	double seconds = strtod(optarg, &unit);
-	if ((!*unit || strcmp(unit, "s") == 0) && seconds >= 0.001 && seconds <= 1e9) {
-		*duration = (uint64_t)(seconds * SECOND);
-		return true;
-	}
-	say("'%s' is no value for -d; give a number of seconds, such as 30 or 0.5", optarg);
+	static const char *const names[] = {
+	    [ENGINE_AUTO] = "auto", [ENGINE_AGENT] = "agent", [ENGINE_RING] = "ring"};
+	for (recording->engine = 0; recording->engine < COUNT_OF(names); recording->engine++)
+		if (strcmp(optarg, names[recording->engine]) == 0)
+			return true;
+	say("there is no engine '%s'; use auto, agent or ring", optarg);
 	return false;
 }
 
 static bool take_option(int option, struct recording *recording)
 {
 	struct options *options = &recording->options;
+	uint64_t pid;
 	switch (option) {
 	case 'o': recording->log_name = optarg; return true;
-	case 'F': return arguments_number("-F", 1, HIGHEST_FREQUENCY, &options->frequency);
-	case 'd': return parse_duration(&recording->duration);
+	case 'e': return arguments_events(&recording->events);
+	case 'c': return arguments_number("-c", 1, 1000 * SECOND, &recording->period);
+	case 'p': return arguments_number("-p", 1, INT_MAX, &pid) && (recording->pid = (int)pid);
+	case 'F':
+		return recording->has_frequency = arguments_number("-F", 1, HIGHEST_FREQUENCY, &options->frequency);
+	case 'd': return arguments_duration(&recording->duration);
 	case OPTION_WALL: options->mode = MODE_WALL; return true;
 	case OPTION_WAIT_ALL: return recording->waits_for_all = true;
 	case OPTION_MAX_FRAMES: return arguments_number("--max-frames", 1, INT_MAX, &options->max_frames);
 	case OPTION_MAX_SAMPLES: return arguments_number("--max-samples", 0, INT_MAX, &options->max_samples);
-	case OPTION_ENGINE:
-		if (strcmp(optarg, "auto") == 0 || strcmp(optarg, "agent") == 0)
-			return true;
-		say("this sonde has no engine '%s'; use auto or agent", optarg);
-		return false;
+	case OPTION_ENGINE: return parse_engine(recording);
 	default: return false;
 	}
+}
+
+static const char *inconsistency_of(const struct recording *recording)
+{
+	if (!*recording->command && !recording->pid)
+		return "there is no command to profile; use 'sonde record -- COMMAND', or -p PID";
+	if (*recording->command && recording->pid)
+		return "there is both a command and -p; leave one out, and use -d to limit the time";
+	if (recording->pid && recording->engine == ENGINE_AGENT)
+		return "the agent cannot be loaded into a running process; leave out --engine";
+	if (recording->pid && recording->waits_for_all)
+		return "--wait-all goes with a command; leave it out with -p";
+	if (recording->events.count && recording->options.mode == MODE_WALL)
+		return "--wall samples by time and -e by an event; leave one out";
+	if (recording->period && !recording->events.count)
+		return "-c is the period of an event; name one with -e, or use -F";
+	return recording->period && recording->has_frequency ? "-c and -F both set the pace; leave one out" : NULL;
+}
+
+static int run(struct recording *recording)
+{
+	const char *inconsistency = inconsistency_of(recording);
+	if (inconsistency) {
+		say("%s", inconsistency);
+		return EXIT_OWN_FAILURE;
+	}
+	if (recording->events.count)
+		recording->options.mode = MODE_EVENT;
+	if (recording->pid)
+		return attach(recording);
+	int failure = launch_prepare(recording);
+	return failure ? failure : supervise(recording);
 }
 
 int command_record(int count, char **values)
@@ -63,6 +102,9 @@ int command_record(int count, char **values)
 	    {"output", required_argument, NULL, 'o'},
 	    {"frequency", required_argument, NULL, 'F'},
 	    {"duration", required_argument, NULL, 'd'},
+	    {"events", required_argument, NULL, 'e'},
+	    {"period", required_argument, NULL, 'c'},
+	    {"pid", required_argument, NULL, 'p'},
 	    {"wall", no_argument, NULL, OPTION_WALL},
 	    {"wait-all", no_argument, NULL, OPTION_WAIT_ALL},
 	    {"max-frames", required_argument, NULL, OPTION_MAX_FRAMES},
@@ -71,21 +113,16 @@ int command_record(int count, char **values)
 	    {"help", no_argument, NULL, 'h'},
 	    {0},
 	};
-	struct arguments arguments = {count, values, "+:ho:F:d:", options};
+	struct arguments arguments = {count, values, "+:ho:F:d:e:c:p:", options};
 	struct recording recording = {.options = options_default(), .log_name = DEFAULT_LOG};
-	for (int option; (option = arguments_next(&arguments)) != ARGUMENTS_END;) {
-		if (option == 'h')
-			return fputs(usage, stdout) < 0;
-		if (!take_option(option, &recording))
-			return EXIT_OWN_FAILURE;
-	}
-	if (optind == count) {
-		say("there is no command to profile; use 'sonde record -- COMMAND'");
-		return EXIT_OWN_FAILURE;
-	}
+	int option;
+	while ((option = arguments_next(&arguments)) != ARGUMENTS_END && take_option(option, &recording))
+		;
 	recording.command = values + optind;
-	int failure = launch_prepare(&recording);
-	int status = failure ? failure : supervise(&recording);
+	int status = option == ARGUMENTS_END ? run(&recording)
+	             : option == 'h'         ? fputs(usage, stdout) < 0
+	                                     : EXIT_OWN_FAILURE;
+	array_free(&recording.events);
 	free(recording.agent);
 	return status;
 }

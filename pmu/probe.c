@@ -51,10 +51,8 @@ static int try_clock(enum clock_source source)
 }
 
 // A seccomp filter may answer by killing the caller, so a child asks first.
-static bool perf_event_is_fatal(void)
+static bool kills_a_child(void)
 {
-	if (prctl(PR_GET_SECCOMP) <= 0)
-		return false;
 	// No exit signal, so that the program's SIGCHLD handling never sees this child.
 	pid_t child = (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
 	if (child == 0) {
@@ -67,6 +65,21 @@ static bool perf_event_is_fatal(void)
 	while (child > 0 && waitpid(child, &status, __WALL) < 0 && errno == EINTR)
 		;
 	return status != 0;
+}
+
+bool probe_is_fatal(void)
+{
+	static enum { UNTRIED, HARMLESS, FATAL } answer;
+	if (answer == UNTRIED)
+		answer = prctl(PR_GET_SECCOMP) > 0 && kills_a_child() ? FATAL : HARMLESS;
+	return answer == FATAL;
+}
+
+int probe_paranoid_level(void)
+{
+	char level[16];
+	read_small_file(level, sizeof level, "/proc/sys/kernel/perf_event_paranoid");
+	return (int)strtol(level, NULL, 10);
 }
 
 // The kernel starts and cancels a timer whenever a thread with the clock comes on or off a CPU. That is next to
@@ -103,9 +116,8 @@ static enum clock_source best_permitted_by_user(void)
 
 static void explain_refusal(int refusal, char *why, size_t size)
 {
-	char level[16];
-	if (refusal == EACCES && read_small_file(level, sizeof level, "/proc/sys/kernel/perf_event_paranoid"))
-		snprintf(why, size, "perf_event_paranoid is %s", level);
+	if (refusal == EACCES)
+		snprintf(why, size, "perf_event_paranoid is %d", probe_paranoid_level());
 	else
 		snprintf(why, size, "perf_event_open: %s", strerror(refusal));
 }
@@ -118,7 +130,7 @@ struct clock_choice probe_clock(enum clock_source best, uint64_t period)
 		choice.source = CLOCK_PERF_USER_SIGIO;
 		snprintf(why, sizeof why, "the kernel is older than 6.1");
 	}
-	if (choice.source != CLOCK_TIMERS && perf_event_is_fatal()) {
+	if (choice.source != CLOCK_TIMERS && probe_is_fatal()) {
 		choice.source = CLOCK_TIMERS;
 		snprintf(why, sizeof why, "a seccomp filter forbids perf_event_open");
 	}

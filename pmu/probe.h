@@ -11,3 +11,7 @@ struct clock_choice {
 
 // Starts from `best`, or from a lesser one that SONDE_CLOCK in the environment names.
 struct clock_choice probe_clock(enum clock_source best, uint64_t period);
+
+// Whether a seccomp filter would kill this process for calling perf_event_open.
+bool probe_is_fatal(void);
+int probe_paranoid_level(void);

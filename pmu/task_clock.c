@@ -1,10 +1,8 @@
 // Runs in the signal handler.
 #include "pmu/task_clock.h"
 
-#include <fcntl.h>
-#include <linux/perf_event.h>
-
 #include "base/raw_syscall.h"
+#include "pmu/event_group.h"
 
 int task_clock_open(enum clock_source source, int tid, uint64_t period, int signal, uint64_t cookie)
 {
@@ -24,12 +22,9 @@ int task_clock_open(enum clock_source source, int tid, uint64_t period, int sign
 	int event = (int)raw_syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
 	if (event < 0 || sigtrap)
 		return event;
-	struct f_owner_ex owner = {F_OWNER_TID, tid};
-	long failure = raw_syscall(SYS_fcntl, event, F_SETOWN_EX, &owner);
-	failure = failure ? failure : raw_syscall(SYS_fcntl, event, F_SETSIG, signal);
-	failure = failure ? failure : raw_syscall(SYS_fcntl, event, F_SETFL, O_ASYNC);
+	int failure = event_signal_thread(event, tid, signal);
 	if (!failure)
 		return event;
 	raw_syscall(SYS_close, event);
-	return (int)failure;
+	return -failure;
 }

@@ -6,7 +6,9 @@
 #include "base/text.h"
 
 #define MOST_MEMORY (UINT64_C(4) << 30)
-enum { LONGEST_TEXT = 16 * 1024, MOST_NOTES = 200, BYTES_PER_ENTRY = 128 };
+// No sum of weights may wrap, whatever a log claims.
+#define HEAVIEST (UINT64_MAX >> 10)
+enum { LONGEST_TEXT = 16 * 1024, MOST_NOTES = 200, BYTES_PER_ENTRY = 160 };
 enum table { MODULES, FUNCTIONS, FRAMES, STACKS, PROCESSES, THREADS };
 
 #define index_in(builder, array, table, id, variant) \
@@ -80,6 +82,13 @@ void builder_set_text(struct builder *builder, char **slot, const char *text)
 	builder->text_size += strlen(*slot);
 }
 
+void builder_set_pace(struct builder *builder, uint64_t mode, uint64_t period)
+{
+	struct profile *profile = builder->profile;
+	profile->mode = mode <= MODE_EVENT ? (enum profile_mode)mode : MODE_CPU;
+	profile->period = min_u64(max_u64(period, 1), mode == MODE_EVENT ? 1000 * SECOND : SECOND);
+}
+
 void builder_add_note(struct builder *builder, const char *text)
 {
 	char *note = NULL;
@@ -93,14 +102,28 @@ void builder_add_note(struct builder *builder, const char *text)
 		free(note);
 }
 
-// No sum of weights may wrap, whatever a log claims.
+void builder_add_event(struct builder *builder, const char *name)
+{
+	struct profile *profile = builder->profile;
+	if (profile->events.count == LOG_MOST_EVENTS)
+		return;
+	array_push(&profile->events, NULL);
+	builder_set_text(builder, &profile->events.items[profile->events.count - 1], name);
+}
+
+static void add_weight(uint64_t *sum, uint64_t weight)
+{
+	*sum = min_u64(*sum + min_u64(weight, HEAVIEST), HEAVIEST);
+}
+
 static void add_row(struct map *index, struct profile *profile, const struct row *row)
 {
-	const uint64_t heaviest = UINT64_MAX >> 10;
 	uint64_t key = (uint64_t)row->thread << 32 | row->node, subkey = (uint64_t)row->wait << 8 | row->state;
 	struct row *sum = array_intern(&profile->rows, index, key, subkey,
 	                               {row->thread, row->node, row->wait, row->state, 0, 0, 0});
-	sum->weight = min_u64(sum->weight + min_u64(row->weight, heaviest), heaviest);
+	add_weight(&sum->weight, row->weight);
+	for (size_t i = 0; i < COUNT_OF(row->other_counts); i++)
+		add_weight(&sum->other_counts[i], row->other_counts[i]);
 	sum->records += row->records;
 	sum->longest = max_u64(sum->longest, row->longest);
 }
@@ -176,6 +199,26 @@ static uint32_t resolve_stack(struct resolver *resolver, uint32_t index)
 	return stacks[index].resolved;
 }
 
+static void scale_count(uint64_t *count, double scale)
+{
+	double scaled = (double)*count * scale + 0.5;
+	*count = scaled < (double)HEAVIEST ? (uint64_t)scaled : HEAVIEST;
+}
+
+static void settle_events(struct profile *profile)
+{
+	double scale = profile_scale(profile);
+	if (profile->mode == MODE_EVENT && !profile->events.count)
+		array_push(&profile->events, must_strdup("events"));
+	array_each (row, &profile->rows) {
+		if (scale <= 1)
+			return;
+		scale_count(&row->weight, scale);
+		for (size_t i = 0; i < COUNT_OF(row->other_counts); i++)
+			scale_count(&row->other_counts[i], scale);
+	}
+}
+
 static void resolve_rows(struct builder *builder)
 {
 	struct profile *profile = builder->profile;
@@ -218,6 +261,7 @@ struct profile *builder_finish(struct builder *builder)
 {
 	struct profile *profile = builder->profile;
 	resolve_rows(builder);
+	settle_events(profile);
 	find_sleepers(profile);
 	array_each (thread, &profile->threads)
 		thread->name = thread->name ? thread->name : must_strdup("");

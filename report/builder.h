@@ -49,6 +49,8 @@ uint32_t builder_thread(struct builder *builder, uint64_t id);
 
 // Replaces *slot by a printable copy.
 void builder_set_text(struct builder *builder, char **slot, const char *text);
+void builder_set_pace(struct builder *builder, uint64_t mode, uint64_t period);
+void builder_add_event(struct builder *builder, const char *name);
 void builder_add_note(struct builder *builder, const char *text);
 // In `sample`, `node` is a stack's index and `wait` a function's.
 void builder_add(struct builder *builder, const struct row *sample);

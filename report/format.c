@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "report/rates.h"
+#include "report/views.h"
+
 struct short_text format_time(uint64_t ns)
 {
 	struct short_text result = {"-"};
@@ -26,6 +29,24 @@ struct short_text format_count(uint64_t count)
 		*out++ = digits[i];
 	}
 	return result;
+}
+
+static bool weighs_time(const struct profile *profile, size_t event)
+{
+	return profile->mode != MODE_EVENT || event_counts_time(profile->events.items[event]);
+}
+
+struct short_text format_weight(const struct profile *profile, size_t event, uint64_t weight)
+{
+	return weighs_time(profile, event) || !weight ? format_time(weight) : format_count(weight);
+}
+
+int weight_width(const struct profile *profile)
+{
+	uint64_t all = 0;
+	array_each (row, &profile->rows)
+		all += row->weight;
+	return (int)max_u64(weighs_time(profile, 0) ? 0 : strlen(format_count(all).text), 9);
 }
 
 struct short_text format_share(uint64_t part, uint64_t whole)

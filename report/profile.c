@@ -102,8 +102,18 @@ bool profile_describe_loss(const struct profile *profile, char *text, size_t siz
 	return *text != 0;
 }
 
+double profile_scale(const struct profile *profile)
+{
+	uint64_t wanted = profile->totals[TOTAL_PMU_WANTED], granted = profile->totals[TOTAL_PMU_GRANTED];
+	// The two are not read at quite the same moment.
+	return granted && granted < wanted - wanted / 100 ? (double)wanted / (double)granted : 1;
+}
+
 void profile_free(struct profile *profile)
 {
+	array_each (event, &profile->events)
+		free(*event);
+	array_free(&profile->events);
 	array_each (note, &profile->notes)
 		free(*note);
 	array_each (module, &profile->modules)

@@ -36,12 +36,14 @@ struct row {
 	enum thread_state state;
 	uint64_t weight;
 	uint64_t records, longest; // how many samples or waits that was, and the weight of the heaviest
+	uint64_t other_counts[LOG_MOST_EVENTS - 1];
 };
 
 struct profile {
 	enum profile_mode mode;
 	uint64_t period, max_frames, duration;
 	char *command, *engine; // the engine is NULL in a log that sonde did not write
+	ARRAY(char *) events;   // in MODE_EVENT, at least one; weights count the first
 	uint64_t totals[TOTAL_COUNT];
 	ARRAY(char *) notes;
 
@@ -63,6 +65,10 @@ void profile_free(struct profile *profile);
 
 // One line on what is missing from the log, or false if nothing is.
 bool profile_describe_loss(const struct profile *profile, char *text, size_t size);
+
+// By how much every count was scaled up, for the time in which the events had to do without the PMU. At
+// least 1.
+double profile_scale(const struct profile *profile);
 
 // Which samples a view shows.
 struct filter {

@@ -172,9 +172,11 @@ static void take_counter(struct reader *reader, const char *name, uint64_t index
 	const char *text;
 	char *rest;
 	if ((text = after(name, MLPD_SETTINGS_PREFIX))) {
-		profile->mode = strtoull(text, &rest, 10) == MODE_WALL ? MODE_WALL : MODE_CPU;
-		profile->period = min_u64(max_u64(strtoull(rest, &rest, 10), 1), SECOND);
+		uint64_t mode = strtoull(text, &rest, 10);
+		builder_set_pace(builder, mode, strtoull(rest, &rest, 10));
 		profile->max_frames = strtoull(rest, &rest, 10);
+	} else if ((text = after(name, MLPD_EVENT_PREFIX))) {
+		builder_add_event(builder, text);
 	} else if ((text = after(name, MLPD_ENGINE_PREFIX))) {
 		builder_set_text(builder, &profile->engine, text);
 	} else if ((text = after(name, MLPD_COMMAND_PREFIX))) {

@@ -29,13 +29,17 @@ static struct open_wait *open_wait_of(struct reader *reader, uint32_t thread)
 static void read_info(struct reader *reader, struct cursor *fields)
 {
 	struct profile *profile = reader->profile;
-	profile->mode = cursor_uleb(fields) == MODE_WALL ? MODE_WALL : MODE_CPU;
-	profile->period = min_u64(max_u64(cursor_uleb(fields), 1), SECOND);
+	uint64_t mode = cursor_uleb(fields);
+	builder_set_pace(reader->builder, mode, cursor_uleb(fields));
 	profile->max_frames = cursor_uleb(fields);
 	cursor_uleb(fields);
 	cursor_uleb(fields);
 	builder_set_text(reader->builder, &profile->command, cursor_string(fields));
 	builder_set_text(reader->builder, &profile->engine, cursor_string(fields));
+	// The record comes twice.
+	for (uint64_t left = fields->left && !profile->events.count ? cursor_uleb(fields) : 0; left && fields->left;
+	     left--)
+		builder_add_event(reader->builder, cursor_string(fields));
 }
 
 static void read_process(struct reader *reader, struct cursor *fields)
@@ -113,6 +117,9 @@ static void read_event(struct reader *reader, struct cursor *fields, bool is_ope
 	row.longest = row.weight = cursor_uleb(fields);
 	uint64_t state = cursor_uleb(fields);
 	row.wait = function_or_none(builder, cursor_uleb(fields));
+	for (size_t i = 0; i < COUNT_OF(row.other_counts) && i + 1 < reader->profile->events.count && fields->left;
+	     i++)
+		row.other_counts[i] = cursor_uleb(fields);
 	if (fields->overrun || state >= STATE_COUNT)
 		return;
 	row.state = (enum thread_state)state;

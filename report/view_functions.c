@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "report/format.h"
+#include "report/rates.h"
 #include "report/views.h"
 
 struct times {
@@ -10,7 +10,7 @@ struct times {
 
 struct line {
 	const struct function *function;
-	uint64_t self;
+	uint64_t self[LOG_MOST_EVENTS]; // by event
 	struct times total;
 };
 
@@ -62,7 +62,10 @@ static uint64_t make_lines(const struct view *view, lines_t *lines)
 			continue;
 		of_node[row->node].by_state[row->state] += row->weight;
 		of_node[row->node].all += row->weight;
-		lines->items[profile->nodes.items[row->node].function].self += row->weight;
+		uint64_t *self = lines->items[profile->nodes.items[row->node].function].self;
+		self[0] += row->weight;
+		for (size_t i = 1; i < profile->events.count; i++)
+			self[i] += row->other_counts[i - 1];
 	}
 	for (size_t node = profile->nodes.count - 1; node > 0; node--)
 		add_times(&of_node[profile->nodes.items[node].caller], &of_node[node]);
@@ -81,8 +84,8 @@ static uint64_t make_lines(const struct view *view, lines_t *lines)
 static int by_total(const void *left, const void *right)
 {
 	const struct line *a = left, *b = right;
-	int order =
-	    a->total.all != b->total.all ? compare_u64(b->total.all, a->total.all) : compare_u64(b->self, a->self);
+	int order = a->total.all != b->total.all ? compare_u64(b->total.all, a->total.all)
+	                                         : compare_u64(b->self[0], a->self[0]);
 	// Callers were met first.
 	return order ? order : compare_u64((uintptr_t)a->function, (uintptr_t)b->function);
 }
@@ -90,20 +93,40 @@ static int by_total(const void *left, const void *right)
 static int by_self(const void *left, const void *right)
 {
 	const struct line *a = left, *b = right;
-	return a->self != b->self ? compare_u64(b->self, a->self) : by_total(left, right);
+	return a->self[0] != b->self[0] ? compare_u64(b->self[0], a->self[0]) : by_total(left, right);
 }
 
-static void print_line(const struct view *view, const struct line *line, uint64_t all)
+// The other events' counts in the function itself, each event followed by its rate. NULL prints the headings.
+static void print_events(const struct view *view, const struct line *line)
+{
+	const struct profile *profile = view->profile;
+	const char *const *events = (const char *const *)profile->events.items;
+	for (size_t i = 0; i < profile->events.count; i++) {
+		struct rate rate;
+		if (i)
+			fprintf(view->out, " %*s", (int)max_u64(strlen(events[i]) + 1, 15),
+			        line ? format_weight(profile, i, line->self[i]).text : events[i]);
+		if (rate_of(events, profile->events.count, i, &rate))
+			fprintf(view->out, " %11s",
+			        line ? rate_format(&rate, (double)line->self[i], (double)line->self[rate.denominator]).text
+			             : rate.heading);
+	}
+}
+
+static void print_line(const struct view *view, const struct line *line, uint64_t all, int width)
 {
 	const uint64_t *by_state = line->total.by_state;
-	fprintf(view->out, "%7s %9s %7s %9s", format_share(line->self, all).text, format_time(line->self).text,
-	        format_share(line->total.all, all).text, format_time(line->total.all).text);
+	fprintf(view->out, "%7s %*s %7s %*s", format_share(line->self[0], all).text, width,
+	        format_weight(view->profile, 0, line->self[0]).text, format_share(line->total.all, all).text, width,
+	        format_weight(view->profile, 0, line->total.all).text);
+	print_events(view, line);
 	if (view->profile->mode == MODE_WALL)
 		fprintf(view->out, " %9s %9s %9s", format_time(by_state[STATE_RUNNING]).text,
 		        format_time(by_state[STATE_RUNNABLE]).text, format_time(by_state[STATE_BLOCKED]).text);
 	const char *name = line->function->name, *module = text_file_name(line->function->module);
 	bool says_module = *module && !(text_starts_with(name, module) && name[strlen(module)] == '+') &&
-	                   line->function->kind == FUNCTION_NATIVE;
+	                   (line->function->kind == FUNCTION_NATIVE || line->function->kind == FUNCTION_KERNEL) &&
+	                   strcmp(name, module) != 0;
 	fprintf(view->out, "  %s%s%s%s\n", name, says_module ? "  (" : "", says_module ? module : "",
 	        says_module ? ")" : "");
 }
@@ -113,17 +136,19 @@ void view_functions(const struct view *view)
 	lines_t lines = {0};
 	uint64_t all = make_lines(view, &lines);
 	array_sort(&lines, view->sorts_by_total ? by_total : by_self);
+	int width = weight_width(view->profile);
 	if (!lines.count) {
 		fputs("\nNo samples.\n", view->out);
 	} else {
-		fprintf(view->out, "\n%17s %17s", "Self", "Total");
+		fprintf(view->out, "\n%*s %*s", width + 8, "Self", width + 8, "Total");
+		print_events(view, NULL);
 		if (view->profile->mode == MODE_WALL)
 			fprintf(view->out, " %9s %9s %9s", "On CPU", "Runnable", "Blocked");
 		fputs("  Function\n", view->out);
 	}
 	size_t shown = min_u64(lines.count, view->most_rows);
 	for (size_t i = 0; i < shown; i++)
-		print_line(view, &lines.items[i], all);
+		print_line(view, &lines.items[i], all, width);
 	print_rows_left_out(view->out, lines.count - shown, "function");
 	array_free(&lines);
 }

@@ -33,6 +33,26 @@ static void print_time(const struct view *view, const uint64_t time[STATE_COUNT]
 	fputc('\n', view->out);
 }
 
+static void print_events(const struct view *view, uint64_t sampled)
+{
+	const struct profile *profile = view->profile;
+	double scale = profile_scale(profile);
+	uint64_t counted = profile->totals[TOTAL_EVENTS_COUNTED];
+	begin_line(view, "Events");
+	fprintf(view->out, "%s %s sampled", sampled ? format_weight(profile, 0, sampled).text : "no",
+	        profile->events.items[0]);
+	if (counted && scale <= 1)
+		fprintf(view->out, ", of %s counted (%s)", format_weight(profile, 0, counted).text,
+		        format_share(sampled, counted).text);
+	fprintf(view->out, ", in %s of CPU time\n", format_time(max_u64(profile->totals[TOTAL_CPU_USED], 1)).text);
+	if (scale > 1) {
+		begin_line(view, "Scaled");
+		fprintf(view->out,
+		        "the events had the PMU for %.0f%% of the time, so all counts are scaled up by %.2f\n",
+		        100 / scale, scale);
+	}
+}
+
 // Continues a line with "; COUNT what", if the count is not zero.
 static void print_clause(const struct view *view, uint64_t count, const char *what)
 {
@@ -46,10 +66,11 @@ static void print_samples(const struct view *view)
 	const uint64_t *totals = profile->totals;
 	uint64_t used = excess(totals[TOTAL_CPU_USED], totals[TOTAL_CPU_START_UP]);
 	begin_line(view, "Samples");
-	fprintf(view->out, "%s on the CPU: %.0f Hz delivered, %.0f Hz asked",
-	        format_count(totals[TOTAL_INTERRUPTS]).text,
-	        used ? (double)totals[TOTAL_INTERRUPTS] * SECOND / (double)used : 0,
-	        (double)SECOND / (double)profile->period);
+	fputs(format_count(totals[TOTAL_INTERRUPTS]).text, view->out);
+	if (profile->mode != MODE_EVENT)
+		fprintf(view->out, " on the CPU: %.0f Hz delivered, %.0f Hz asked",
+		        used ? (double)totals[TOTAL_INTERRUPTS] * SECOND / (double)used : 0,
+		        (double)SECOND / (double)profile->period);
 	print_clause(view, totals[TOTAL_DROPPED_BY_LIMIT],
 	             "dropped by the limit on waiting samples (--max-samples, maxsamples=)");
 	print_clause(view, totals[TOTAL_DROPPED_RING_FULL], "dropped because the collector fell behind");
@@ -124,10 +145,13 @@ static void print_caveats(const struct view *view, uint64_t sampled)
 	print_unsampled(view);
 	if (unsampled) {
 		begin_line(view, "Missing");
-		fprintf(view->out, "%s thread%s gave no CPU samples: not started by pthread_create, or out of timers\n",
-		        format_count(unsampled).text, plural(unsampled));
+		fprintf(view->out, "%s thread%s gave no %s\n", format_count(unsampled).text, plural(unsampled),
+		        profile->mode == MODE_EVENT
+		            ? "samples: not started by pthread_create, sandboxed, or out of locked memory (ulimit -l)"
+		            : "CPU samples: not started by pthread_create, or out of timers");
 	}
-	if (reachable > 50 * max_u64(profile->period, 4 * MILLISECOND) && sampled < reachable / 3 * 2) {
+	if (profile->mode != MODE_EVENT && reachable > 50 * max_u64(profile->period, 4 * MILLISECOND) &&
+	    sampled < reachable / 3 * 2) {
 		begin_line(view, "Missing");
 		fprintf(view->out, "%s of CPU time gave no samples, so the shares below are of the rest\n",
 		        format_time(reachable - sampled).text);
@@ -139,6 +163,13 @@ static void print_caveats(const struct view *view, uint64_t sampled)
 		        "processes "
 		        "can be missed, and work in step with the tick can be misjudged\n",
 		        format_count(on_tick).text, plural(on_tick));
+	}
+	if (profile->totals[TOTAL_THROTTLES]) {
+		begin_line(view, "Missing");
+		fprintf(view->out,
+		        "the kernel throttled sampling %s time%s, and what happened meanwhile is left out; raise -c or "
+		        "lower -F\n",
+		        format_count(profile->totals[TOTAL_THROTTLES]).text, plural(profile->totals[TOTAL_THROTTLES]));
 	}
 	if (profile->totals[TOTAL_NOTICES_LOST]) {
 		begin_line(view, "Note");
@@ -162,13 +193,17 @@ void view_quality(const struct view *view)
 	array_each (row, &profile->rows)
 		time[row->state] += row->weight;
 	fprintf(view->out, "%s profile of %s (%s)\n",
-	        !profile->engine             ? "Mono's"
-	        : profile->mode == MODE_WALL ? "Wall-clock"
-	                                     : "CPU",
+	        !profile->engine              ? "Mono's"
+	        : profile->mode == MODE_WALL  ? "Wall-clock"
+	        : profile->mode == MODE_EVENT ? "Event"
+	                                      : "CPU",
 	        profile->command ? profile->command : "an unknown command",
 	        profile->duration ? format_time(profile->duration).text : "0 s");
 	if (profile->engine) {
-		print_time(view, time);
+		if (profile->mode == MODE_EVENT)
+			print_events(view, time[STATE_RUNNING]);
+		else
+			print_time(view, time);
 		print_samples(view);
 		print_stacks(view);
 		begin_line(view, "Engine");

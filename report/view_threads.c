@@ -16,12 +16,12 @@ static int busiest_first(const void *left, const void *right)
 	return order ? order : compare_u64((uintptr_t)a->thread, (uintptr_t)b->thread);
 }
 
-static void print_line(const struct view *view, const struct line *line, uint64_t on_cpu)
+static void print_line(const struct view *view, const struct line *line, uint64_t on_cpu, int width)
 {
 	const struct profile_thread *thread = line->thread;
 	const struct profile_process *process = &view->profile->processes.items[thread->process];
-	fprintf(view->out, "%7s %9s", format_share(line->time[STATE_RUNNING], on_cpu).text,
-	        format_time(line->time[STATE_RUNNING]).text);
+	fprintf(view->out, "%7s %*s", format_share(line->time[STATE_RUNNING], on_cpu).text, width,
+	        format_weight(view->profile, 0, line->time[STATE_RUNNING]).text);
 	if (view->profile->mode == MODE_WALL)
 		fprintf(view->out, " %9s %9s", format_time(line->time[STATE_RUNNABLE]).text,
 		        format_time(line->time[STATE_BLOCKED]).text);
@@ -50,15 +50,17 @@ void view_threads(const struct view *view)
 		if (lines[i].all)
 			lines[count++] = lines[i];
 	qsort(lines, count, sizeof *lines, busiest_first);
+	int width = weight_width(profile);
 	if (count) {
-		fprintf(view->out, "\n%17s", "On CPU");
+		fprintf(view->out, "\n%*s", width + 8,
+		        profile->mode == MODE_EVENT ? profile->events.items[0] : "On CPU");
 		if (profile->mode == MODE_WALL)
 			fprintf(view->out, " %9s %9s", "Runnable", "Blocked");
 		fputs("  Thread\n", view->out);
 	}
 	size_t shown = min_u64(count, view->most_rows);
 	for (size_t i = 0; i < shown; i++)
-		print_line(view, &lines[i], on_cpu);
+		print_line(view, &lines[i], on_cpu, width);
 	print_rows_left_out(view->out, count - shown, "thread");
 	free(lines);
 }

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "report/format.h"
 #include "report/profile.h"
 
 struct view {
@@ -12,6 +13,11 @@ struct view {
 	bool sorts_by_total;
 	FILE *out;
 };
+
+// A time or a count, as that event has it. Outside MODE_EVENT, event 0 is time.
+struct short_text format_weight(const struct profile *profile, size_t event, uint64_t weight);
+// How wide a column of those has to be.
+int weight_width(const struct profile *profile);
 
 // What was profiled, and how far the profile can be trusted.
 void view_quality(const struct view *view);

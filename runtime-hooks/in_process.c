@@ -21,6 +21,7 @@ static struct {
 	struct collector_setup setup;
 	struct clock_choice clock;
 	char command[1024];
+	struct error lack_of_event;
 	char *output_name;
 	struct channel *channel;
 	struct sigaction displaced;
@@ -96,6 +97,8 @@ static void *collect(UNUSED void *unused)
 	                                                         .name = program_invocation_short_name,
 	                                                         .time = clock_now(),
 	                                                         .channel = profile.channel});
+	if (*profile.lack_of_event.text)
+		collector_note(collector, profile.lack_of_event.text);
 	sem_post(&profile.ready);
 	uint64_t next_search = clock_now() + THREAD_SEARCH_INTERVAL;
 	struct map strangers = {0};
@@ -144,11 +147,14 @@ static void keep_out_of_handler(int signal)
 	}
 }
 
-static void read_command(char *command, size_t size)
+static void settle_event(enum log_dialect dialect)
 {
-	read_small_file(command, size - 1, "/proc/self/cmdline");
-	for (char *end = command + strlen(command); end[1]; end += strlen(end))
-		*end = ' ';
+	struct error cause;
+	options_settle_event(&profile.options, dialect, &cause);
+	if (profile.options.mode == MODE_EVENT)
+		return;
+	fail(&profile.lack_of_event, "sampling CPU time instead: %s", cause.text);
+	say("%s", profile.lack_of_event.text);
 }
 
 static bool start_agent(void)
@@ -156,12 +162,17 @@ static bool start_agent(void)
 	// Nothing here can keep the program from taking SIGTRAP for itself, as crash reporters do.
 	profile.clock = probe_clock(profile.options.sample ? CLOCK_PERF_USER_SIGIO : CLOCK_TIMERS,
 	                            options_period(&profile.options));
+	bool has_events = profile.options.mode == MODE_EVENT;
+	char *events = has_events ? sampling_describe(&profile.options.events) : NULL;
+	profile.setup.engine = must_format("agent; %s", events ? events : profile.clock.description);
+	free(events);
 	profile.channel = raw_map(NULL, sizeof *profile.channel, PROT_READ | PROT_WRITE);
-	struct agent_settings settings = {.clock = profile.clock.source,
+	struct agent_settings settings = {.clock = has_events ? CLOCK_PERF_USER_SIGIO : profile.clock.source,
 	                                  .period = profile.options.sample ? options_period(&profile.options) : 0,
 	                                  .switch_cost = profile.clock.switch_cost,
 	                                  .max_frames = profile.options.max_frames,
-	                                  .max_samples = profile.options.max_samples};
+	                                  .max_samples = profile.options.max_samples,
+	                                  .events = profile.options.events.group};
 	if (!profile.channel || !agent_start(profile.channel, &settings))
 		return false;
 	madvise(profile.channel, sizeof *profile.channel, MADV_NOHUGEPAGE);
@@ -223,17 +234,19 @@ EXPORT const struct notifier *sonde_private_start(const char *option_text, int *
 	}
 	if (options->zip)
 		output_enable_gzip(output);
-	read_command(profile.command, sizeof profile.command);
+	read_command_line(getpid(), profile.command, sizeof profile.command);
 	profile.pid = getpid();
-	profile.setup =
-	    (struct collector_setup){options,
-	                             output,
-	                             log_dialect_of(options->output ? options->output : "", DIALECT_MLPD),
-	                             profile.pid,
-	                             profile.command,
-	                             profile.clock.description,
-	                             option_text,
-	                             true};
+	profile.setup = (struct collector_setup){
+	    .options = options,
+	    .output = output,
+	    .dialect = log_dialect_of(options->output ? options->output : "", DIALECT_MLPD),
+	    .pid = profile.pid,
+	    .command = profile.command,
+	    .option_text = option_text,
+	    .in_process = true,
+	};
+	if (options->mode == MODE_EVENT)
+		settle_event(profile.setup.dialect);
 	if (!start_agent() || !start_collector()) {
 		agent_stop();
 		say("not profiling: there is no memory or thread to spare; check ulimit -v and ulimit -u");

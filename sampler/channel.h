@@ -8,6 +8,7 @@
 
 #include <stdatomic.h>
 
+#include "pmu/event_group.h"
 #include "unwind/file_identity.h"
 #include "unwind/machine.h"
 
@@ -70,6 +71,14 @@ struct message {
 	uint64_t time;
 };
 
+// What an interrupt by an event stands for.
+struct event_reading {
+	uint64_t counts[MOST_GROUPED_EVENTS];
+	uint64_t enabled, running; // ns since the last reading; see struct group_counts
+	uint64_t throttles;
+	uint64_t exact_pc; // where the event happened, if the PMU can tell; otherwise 0
+};
+
 struct sample_message {
 	struct message header;
 	uint64_t periods;
@@ -77,7 +86,7 @@ struct sample_message {
 	struct {
 		uint64_t address, size;
 	} parts[2];
-	uint8_t stack[]; // one part after the other
+	uint8_t data[]; // the event_reading if events are sampled, then one part after the other
 };
 
 enum thread_clock { THREAD_ON_PERF, THREAD_ON_TICK, THREAD_NOT_SAMPLED };

@@ -1,6 +1,7 @@
 // The collector's processes, and its round of draining, naming, watching and flushing.
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "sampler/collector_state.h"
@@ -13,6 +14,8 @@
 #define FLUSH_INTERVAL (500 * MILLISECOND)
 #define TIME_TO_SAY_HELLO (50 * MILLISECOND)
 #define SNAPSHOT_KEPT_FOR (10 * SECOND)
+// Keeping below a smaller limit on waiting samples would take a wake-up for nearly each.
+enum { SMALLEST_HEEDED_LIMIT = 500 };
 
 struct collector *collector_create(const struct collector_setup *setup)
 {
@@ -21,18 +24,23 @@ struct collector *collector_create(const struct collector_setup *setup)
 	collector->options.output = NULL;
 	collector->in_process = setup->in_process;
 	collector->last_flush = collector->last_upkeep = clock_now();
-	char *engine = must_format("agent; %s", setup->clock_description);
-	collector->log = log_open(setup->output, setup->dialect,
-	                          &(struct log_info){.mode = setup->options->mode,
-	                                             .period = options_period(setup->options),
-	                                             .max_frames = setup->options->max_frames,
-	                                             .start = collector->last_flush,
-	                                             .start_date = clock_read(CLOCK_REALTIME),
-	                                             .pid = (uint32_t)setup->pid,
-	                                             .command = setup->command,
-	                                             .engine = engine,
-	                                             .options = setup->option_text});
-	free(engine);
+	collector->ring = setup->ring;
+	const struct options *options = setup->options;
+	struct log_info info = {.mode = options->mode,
+	                        .period =
+	                            options->mode == MODE_EVENT ? options->events.unit : options_period(options),
+	                        .max_frames = options->max_frames,
+	                        .start = collector->last_flush,
+	                        .start_date = clock_read(CLOCK_REALTIME),
+	                        .pid = (uint32_t)setup->pid,
+	                        .command = setup->command,
+	                        .engine = setup->engine,
+	                        .options = setup->option_text,
+	                        .event_count = options->events.group.count};
+	_Static_assert((int)LOG_MOST_EVENTS == MOST_GROUPED_EVENTS, "a log holds any group");
+	for (size_t i = 0; i < info.event_count; i++)
+		info.events[i] = options->events.list[i].plain_name;
+	collector->log = log_open(setup->output, setup->dialect, &info);
 	watcher_init(&collector->watcher, collector);
 	return collector;
 }
@@ -59,7 +67,7 @@ static void end_process(struct collector *collector, size_t index, bool is_gone,
 	threads_end_all(process, time);
 	space_clear(&process->space);
 	rule_cache_free(&process->rules);
-	if (!collector->in_process)
+	if (process->channel && !collector->in_process)
 		munmap(process->channel, sizeof *process->channel);
 	array_remove(&collector->processes, index);
 	free(process);
@@ -73,20 +81,56 @@ static bool find_process(const struct collector *collector, int pid, size_t *ind
 	return false;
 }
 
-void collector_end_process(struct collector *collector, int pid)
+struct process *collector_find_process(const struct collector *collector, int pid)
 {
 	size_t index;
-	if (find_process(collector, pid, &index))
-		end_process(collector, index, true, clock_now());
+	return find_process(collector, pid, &index) ? collector->processes.items[index] : NULL;
 }
 
-// Returns the most that any one ring held.
+void collector_remove_process(struct process *process, uint64_t time)
+{
+	size_t index;
+	if (find_process(process->collector, process->pid, &index))
+		end_process(process->collector, index, true, time);
+}
+
+void collector_end_process(struct collector *collector, int pid)
+{
+	if (collector->ring)
+		intake_drain(collector);
+	struct process *process = collector_find_process(collector, pid);
+	if (process)
+		collector_remove_process(process, clock_now());
+}
+
+void collector_note(struct collector *collector, const char *text)
+{
+	log_note(collector->log, text);
+}
+
+void collector_count_pmu_time(struct collector *collector, uint64_t wanted, uint64_t granted)
+{
+	const struct event_group *group = &collector->options.events.group;
+	bool uses_pmu = false;
+	for (size_t i = 0; i < group->count; i++)
+		uses_pmu |= event_code_uses_pmu(&group->codes[i]);
+	// Time on another kind of core is not time without counters.
+	if (!uses_pmu || (group->kinds.count == 1 && group->kinds.pmu_type[0]))
+		return;
+	collector->totals[TOTAL_PMU_WANTED] += wanted;
+	collector->totals[TOTAL_PMU_GRANTED] += granted;
+}
+
+// Returns the most that any one channel held, or the equivalent of the samples against their limit.
 static uint32_t drain_all(struct collector *collector)
 {
-	uint32_t fullest = 0;
+	uint64_t fullest = 0, before = collector->totals[TOTAL_INTERRUPTS], limit = collector->options.max_samples;
 	array_each (process, &collector->processes)
-		fullest = (uint32_t)max_u64(fullest, process_drain(*process, false));
-	return fullest;
+		fullest = max_u64(fullest, process_drain(*process, false));
+	if (collector->ring)
+		intake_drain(collector);
+	uint64_t samples = min_u64(collector->totals[TOTAL_INTERRUPTS] - before, limit);
+	return (uint32_t)max_u64(fullest, limit >= SMALLEST_HEEDED_LIMIT ? samples * (RING_SIZE / 4) / limit : 0);
 }
 
 static struct space take_snapshot(struct collector *collector, uint64_t fork_token)
@@ -115,9 +159,15 @@ void collector_add_process(struct collector *collector, const struct process_sta
 	*process = (struct process){.collector = collector,
 	                            .id = ++collector->last_process_id,
 	                            .pid = start->pid,
+	                            .began = start->time,
 	                            .has_other_pids = start->has_other_pids,
 	                            .channel = start->channel};
+	snprintf(process->name, sizeof process->name, "%s", start->name);
 	clock_getcpuclockid(start->pid, &process->cpu_clock);
+	collector->has_had_agent |= start->channel != NULL;
+	// The ring may have the last samples of the program before.
+	if (start->channel && collector->ring)
+		intake_drain(collector);
 	size_t index;
 	if (find_process(collector, start->pid, &index)) {
 		struct process *before = collector->processes.items[index];
@@ -172,6 +222,12 @@ static void upkeep(struct collector *collector, uint64_t now)
 	}
 	drop_snapshots_before(collector, excess(now, SNAPSHOT_KEPT_FOR), now);
 	unsampled_review(collector, now, false);
+	if (collector->ring) {
+		intake_review(collector, now);
+		// Only the programs that come and go beside agents make it worth the look.
+		if (collector->has_had_agent)
+			ring_sweep(collector->ring);
+	}
 	files_sweep(&collector->files, now);
 	collector->last_upkeep = now;
 }
@@ -196,6 +252,7 @@ static void flush(struct collector *collector, uint64_t now)
 uint64_t collector_step(struct collector *collector)
 {
 	uint32_t fullest = drain_all(collector);
+	unsampled_follow(collector);
 	uint64_t now = clock_now();
 	// Come back soon enough that the next batch fills about a sixteenth of the ring.
 	uint64_t pause = min_u64(DRAIN_INTERVAL, (now - collector->last_drain) * (RING_SIZE / 16) / (fullest + 1));
@@ -222,9 +279,12 @@ int collector_failure(const struct collector *collector)
 struct collector_result collector_finish(struct collector *collector, uint64_t cpu_of_ended)
 {
 	uint64_t *totals = collector->totals, now = clock_now(), cpu_of_living = 0;
+	if (collector->ring)
+		intake_finish(collector);
 	while (collector->processes.count) {
 		struct process *process = collector->processes.items[0];
-		process->channel->closed = true;
+		if (process->channel)
+			process->channel->closed = true;
 		count_cpu_time(process);
 		cpu_of_living += process->cpu_seen;
 		process_drain(process, false);
@@ -246,6 +306,7 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 	};
 	watcher_free(&collector->watcher);
 	files_free(&collector->files);
+	kernel_symbols_free(&collector->kernel_symbols);
 	array_free(&collector->processes);
 	array_free(&collector->snapshots);
 	array_free(&collector->expected);

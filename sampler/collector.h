@@ -1,9 +1,10 @@
-// Turns what agents put in their channels into a log. It runs on one thread, in `sonde record` or in the
-// program.
+// Turns what agents put in their channels, and the kernel in its buffers, into a log. It runs on one thread, in
+// `sonde record` or in the program.
 #pragma once
 
 #include "sampler/channel.h"
 #include "sampler/options.h"
+#include "sampler/ring/ring.h"
 #include "writer/log.h"
 
 struct collector;
@@ -13,8 +14,9 @@ struct collector_setup {
 	struct output *output;
 	enum log_dialect dialect;
 	int pid;
-	const char *command, *clock_description, *option_text;
-	bool in_process; // then the calling thread's own CPU time is left out, and the log is flushed more often
+	const char *command, *engine, *option_text;
+	bool in_process;   // then the calling thread's own CPU time is left out, and the log is flushed more often
+	struct ring *ring; // for the programs that can have no agent, or NULL; the caller frees it afterwards
 };
 
 struct collector *collector_create(const struct collector_setup *setup);
@@ -23,12 +25,15 @@ struct process_start {
 	int pid;
 	const char *name;
 	uint64_t time, fork_token;
-	struct channel *channel; // the collector unmaps it, unless it runs in that process
+	struct channel *channel; // the collector unmaps it, unless it runs in that process; NULL without an agent
 	bool has_other_pids;     // it is in a pid namespace of its own
 };
 
 // A process that is already known under this pid has replaced its program.
 void collector_add_process(struct collector *collector, const struct process_start *start);
+// Adds a running process that has no agent, with its threads and code. The ring, if any, must be following it.
+void collector_adopt_process(struct collector *collector, int pid);
+void collector_note(struct collector *collector, const char *text);
 void collector_add_unsampled(struct collector *collector, int pid, const char *name, const char *reason);
 // The child with this token has been heard from, but will not be sampled.
 void collector_discard_fork(struct collector *collector, uint64_t fork_token);

@@ -4,7 +4,9 @@
 #include "base/bytes.h"
 #include "sampler/collector.h"
 #include "sampler/files.h"
+#include "sampler/ring/deep_stacks.h"
 #include "sampler/watcher.h"
+#include "unwind/kernel_symbols.h"
 #include "unwind/walk.h"
 
 // One step of a stack from its root, and the log's id for the stack so far.
@@ -26,15 +28,19 @@ struct thread {
 	uint64_t last_active, name_checked;
 	ARRAY(struct path_step) path; // its latest stack, most of which the next one will share
 	struct watch *watch;
+	struct map sources; // of the ring engine, by CPU
+	struct deep_stack deep;
 };
 
 struct process {
 	struct collector *collector;
 	uint32_t id;
 	int pid;
+	char name[THREAD_NAME_SIZE];
+	uint64_t began;
 	bool has_other_pids;
-	bool is_executing; // exec has begun, so its threads and code may be gone
-	struct channel *channel;
+	bool is_executing;       // exec has begun, so its threads and code may be gone
+	struct channel *channel; // NULL without an agent
 	struct space space;
 	struct rule_cache rules;
 	struct map threads;   // by tid
@@ -50,7 +56,7 @@ struct process {
 
 struct unnamed_frame {
 	uint32_t frame, module;
-	struct code *code;
+	struct code *code; // NULL for the kernel
 	uint64_t offset;
 };
 
@@ -65,6 +71,7 @@ struct expected_process {
 	uint64_t time;
 	bool keeps_agent;
 	bool is_gone;
+	bool needs_ring; // and has not been tried with it
 	char *program;
 };
 
@@ -80,7 +87,10 @@ struct collector {
 	uint32_t last_process_id, last_thread_id;
 	ARRAY(struct fork_snapshot) snapshots;
 	struct files files;
+	struct kernel_symbols kernel_symbols;
 	struct watcher watcher;
+	struct ring *ring;
+	bool has_lost_records, has_had_agent;
 
 	ARRAY(struct expected_process) expected;
 	struct map last_hello; // by pid
@@ -90,6 +100,16 @@ struct collector {
 	ARRAY(struct unnamed_frame) unnamed;
 	bytes_t notice; // a private copy of the one being read
 };
+
+// collector.c
+struct process *collector_find_process(const struct collector *collector, int pid);
+void collector_remove_process(struct process *process, uint64_t time);
+void collector_count_pmu_time(struct collector *collector, uint64_t wanted, uint64_t granted);
+
+// ring/intake.c. The first returns how many records were waiting.
+size_t intake_drain(struct collector *collector);
+void intake_review(struct collector *collector, uint64_t now);
+void intake_finish(struct collector *collector);
 
 // threads.c
 struct thread *thread_get(struct process *process, uint32_t tid, uint64_t time);
@@ -106,6 +126,11 @@ uint32_t process_drain(struct process *process, bool is_gone);
 // stacks.c
 struct walk stacks_walk(struct process *process, const struct registers *registers,
                         const struct stack_memory *memory);
+// These two change the latest walk. `exact_pc` is 0 if unknown, and the kernel's frames are innermost first.
+void stacks_correct_skid(struct process *process, struct walk *walk, uint64_t exact_pc);
+void stacks_add_kernel(struct collector *collector, struct walk *walk, const uint64_t *addresses, size_t count);
+// Logs the latest walk as a sample of a running thread. The first count is its weight.
+void stacks_take_sample(struct thread *thread, const struct walk *walk, uint64_t time, const uint64_t *counts);
 // Interns the latest walk, and counts how it ended.
 uint32_t stacks_intern(struct thread *thread, const struct walk *walk);
 // Names frames until the deadline, or until none is left.
@@ -116,5 +141,7 @@ void collector_log_sample(struct collector *collector, const struct log_sample *
 void unsampled_expect(struct collector *collector, int pid, uint64_t time, const char *program,
                       bool keeps_agent);
 void unsampled_cancel(struct collector *collector, int pid);
+// Gives the ring engine the programs that can have no agent, once they run.
+void unsampled_follow(struct collector *collector);
 // Lists the programs that will not say hello any more.
 void unsampled_review(struct collector *collector, uint64_t now, bool is_last);

@@ -18,9 +18,9 @@ struct file {
 	uint64_t last_used;
 };
 
-struct mapping {
-	uint64_t start, end, offset, inode;
-	char path[PATH_MAX];
+struct maps {
+	FILE *file;
+	char line[PATH_MAX + 128];
 };
 
 static struct text_key key_of(const struct file_identity *identity)
@@ -78,38 +78,66 @@ static struct code *add_path(struct files *files, const char *path)
 	                                                       : files_add(files, open(path, O_RDONLY | O_CLOEXEC));
 }
 
-static bool find_mapping(int pid, uint64_t address, struct mapping *mapping)
+static void open_maps(struct maps *maps, int pid)
 {
-	char line[PATH_MAX + 128];
-	snprintf(line, sizeof line, "/proc/%d/maps", pid);
-	FILE *maps = fopen(line, "re");
-	bool found = false;
-	while (maps && !found && fgets(line, sizeof line, maps)) {
-		int path_at = 0;
-		// NOLINTNEXTLINE(cert-err34-c): the kernel's own numbers
-		found = sscanf(line, "%" SCNx64 "-%" SCNx64 " %*s %" SCNx64 " %*s %" SCNu64 " %n", &mapping->start,
-		               &mapping->end, &mapping->offset, &mapping->inode, &path_at) == 4 &&
-		        address >= mapping->start && address < mapping->end && mapping->inode;
-		if (found)
-			snprintf(mapping->path, sizeof mapping->path, "%.*s", (int)strcspn(line + path_at, "\n"),
-			         line + path_at);
-	}
-	if (maps)
-		fclose(maps);
-	return found;
+	snprintf(maps->line, sizeof maps->line, "/proc/%d/maps", pid);
+	maps->file = fopen(maps->line, "re");
 }
 
+static void close_maps(struct maps *maps)
+{
+	if (maps->file)
+		fclose(maps->file);
+}
+
+// The mapping's path lasts until the next call.
+static bool next_mapping(struct maps *maps, struct mapping *mapping, bool *is_code)
+{
+	char access[5];
+	int path_at = 0;
+	// NOLINTNEXTLINE(cert-err34-c): the kernel's own numbers
+	if (!maps->file || !fgets(maps->line, sizeof maps->line, maps->file) ||
+	    sscanf(maps->line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n", &mapping->start,
+	           &mapping->end, access, &mapping->offset, &mapping->inode, &path_at) != 5)
+		return false;
+	maps->line[strcspn(maps->line, "\n")] = 0;
+	mapping->path = maps->line + path_at;
+	*is_code = strchr(access, 'x') != NULL;
+	return true;
+}
+
+// Any of these may by now lead to another file. The first needs privileges, and the second goes into the
+// process's own mount namespace.
 static struct code *add_mapped_file(struct files *files, int pid, const struct mapping *mapping)
 {
-	char path[PATH_MAX + 64];
-	snprintf(path, sizeof path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end);
-	struct code *code = add_path(files, path);
-	if (code)
-		return code;
-	// That needs privileges. A path may by now lead to another file.
-	snprintf(path, sizeof path, "/proc/%d/root%s", pid, mapping->path);
-	code = add_path(files, path);
-	return code && code->image->identity.inode == mapping->inode ? code : NULL;
+	char *paths[] = {must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
+	                 must_format("/proc/%d/root%s", pid, mapping->path), must_format("/proc/%d/exe", pid),
+	                 must_strdup(mapping->path)};
+	struct code *code = NULL;
+	for (size_t i = 0; i < COUNT_OF(paths); i++) {
+		struct stat status;
+		if (!code && stat(paths[i], &status) == 0 && status.st_ino == mapping->inode)
+			code = add_path(files, paths[i]);
+		free(paths[i]);
+	}
+	return code;
+}
+
+static struct code *add_file_at(struct files *files, int pid, uint64_t address, struct mapping *mapping)
+{
+	struct maps maps;
+	bool is_code, is_found = false;
+	for (open_maps(&maps, pid); !is_found && next_mapping(&maps, mapping, &is_code);)
+		is_found = address >= mapping->start && address < mapping->end && mapping->inode;
+	struct code *code = is_found ? add_mapped_file(files, pid, mapping) : NULL;
+	mapping->path = NULL;
+	close_maps(&maps);
+	return code;
+}
+
+static struct code *vdso(struct files *files)
+{
+	return files->vdso ? files->vdso : (files->vdso = code_from_image(image_from_vdso()));
 }
 
 static bool matches(struct code *code, const union notice *notice)
@@ -121,7 +149,7 @@ static struct code *find_module(struct files *files, int pid, const union notice
 {
 	struct mapping mapping;
 	if (strcmp(path, VDSO_NAME) == 0)
-		return files->vdso ? files->vdso : (files->vdso = code_from_image(image_from_vdso()));
+		return vdso(files);
 	struct code *code = find(files, &notice->module.file);
 	if (!code && files->fetch) {
 		files->fetch(files->fetch_context);
@@ -130,7 +158,7 @@ static struct code *find_module(struct files *files, int pid, const union notice
 	if (!code)
 		code = add_path(files, path);
 	if (!matches(code, notice))
-		code = find_mapping(pid, notice->module.start, &mapping) ? add_mapped_file(files, pid, &mapping) : NULL;
+		code = add_file_at(files, pid, notice->module.start, &mapping);
 	return matches(code, notice) ? code : NULL;
 }
 
@@ -147,11 +175,40 @@ bool files_map_address(struct files *files, struct space *space, int pid, uint64
 {
 	struct mapping mapping;
 	uint64_t in_file;
-	struct code *code = find_mapping(pid, address, &mapping) ? add_mapped_file(files, pid, &mapping) : NULL;
+	struct code *code = add_file_at(files, pid, address, &mapping);
 	if (!code || !image_address_of_offset(code->image, mapping.offset, &in_file))
 		return false;
 	space_add(space, &(struct region){mapping.start, mapping.end, mapping.start - in_file, code});
 	return true;
+}
+
+void files_map(struct files *files, struct space *space, int pid, const struct mapping *mapping)
+{
+	// That of a 32-bit process lies below 4 GB, and is not ours.
+	bool is_vdso = strcmp(mapping->path, VDSO_NAME) == 0 && mapping->start > UINT32_MAX;
+	space_remove(space, LAYER_MODULES, mapping->start, mapping->end);
+	if (!is_vdso && !mapping->inode)
+		return;
+	struct code *code = is_vdso ? vdso(files) : add_mapped_file(files, pid, mapping);
+	uint64_t in_file = is_vdso ? 0 : mapping->offset;
+	// A runtime may keep the code that it generates in a file.
+	if (code && !is_vdso && !image_address_of_offset(code->image, mapping->offset, &in_file))
+		return;
+	code = code ? code_retain(code)
+	            : code_from_image(image_from_file(mapping->path, -1, &(struct file_identity){0}));
+	space_add(space, &(struct region){mapping->start, mapping->end, mapping->start - in_file, code});
+	code_release(code);
+}
+
+void files_map_process(struct files *files, struct space *space, int pid)
+{
+	struct maps maps;
+	struct mapping mapping;
+	bool is_code;
+	for (open_maps(&maps, pid); next_mapping(&maps, &mapping, &is_code);)
+		if (is_code)
+			files_map(files, space, pid, &mapping);
+	close_maps(&maps);
 }
 
 static void forget(struct files *files, const struct map_entry *entry)

@@ -11,7 +11,8 @@
 #define LINK_VARIABLE "SONDE_AGENT"
 #define LINK_AGENT_FILE "libsonde-agent.so"
 
-// The variable's value: these numbers in hexadecimal, with a comma after each.
+// The variable's value: these numbers in hexadecimal, with a comma after each. If events are sampled, the
+// words of their group follow in the same way.
 enum link_field {
 	LINK_CLOCK,
 	LINK_AVOIDS_PERF, // set by an agent whose process installs a seccomp filter that makes perf_event_open
@@ -27,6 +28,11 @@ enum link_field {
 };
 
 enum { LINK_MOST_DESCRIPTORS = 16 };
+
+union link_events {
+	struct event_group group;
+	uint64_t words[sizeof(struct event_group) / sizeof(uint64_t)];
+};
 
 enum link_kind {
 	LINK_HELLO, // with the channel's memfd, unless `failure` says why there is none

@@ -70,9 +70,13 @@ char *listener_variable(const struct listener *listener, const struct agent_sett
 	    [LINK_SOCKET] = listener->random[0],
 	    [LINK_SECRET] = listener->random[1],
 	};
-	char text[LINK_FIELDS * sizeof "0123456789abcdef,"];
-	for (size_t i = 0, length = 0; i < LINK_FIELDS; i++)
-		length += (size_t)snprintf(text + length, sizeof text - length, "%" PRIx64 ",", fields[i]);
+	union link_events events = {settings->events};
+	size_t event_words =
+	    events.group.count ? (size_t)((uint64_t *)&events.group.codes[events.group.count] - events.words) : 0;
+	char text[(LINK_FIELDS + COUNT_OF(events.words)) * sizeof "0123456789abcdef,"];
+	for (size_t i = 0, length = 0; i < LINK_FIELDS + event_words; i++)
+		length += (size_t)snprintf(text + length, sizeof text - length, "%" PRIx64 ",",
+		                           i < LINK_FIELDS ? fields[i] : events.words[i - LINK_FIELDS]);
 	return must_strdup(text);
 }
 

@@ -1,5 +1,6 @@
 // Acts on what one process's agent has put in its channel. The program can write there too, so nothing is
 // trusted.
+#include "base/cursor.h"
 #include "sampler/collector_state.h"
 
 // A thread may be in one system call for minutes, but not for this long.
@@ -17,29 +18,30 @@ static void take_sample(struct process *process, const struct sample_message *sa
 {
 	struct collector *collector = process->collector;
 	atomic_fetch_sub(&process->channel->samples_waiting, 1);
+	uint64_t period = options_period(&collector->options);
+	struct event_reading reading = {.counts = {min_u64(sample->periods, LARGEST_WEIGHT / period) * period}};
+	struct cursor data = cursor_over(sample->data, size - sizeof *sample);
+	if (collector->options.mode == MODE_EVENT) {
+		struct cursor bytes = cursor_take(&data, sizeof reading);
+		if (data.overrun)
+			return;
+		memcpy(&reading, bytes.at, sizeof reading);
+		reading.counts[0] = min_u64(reading.counts[0], LARGEST_WEIGHT);
+		collector->totals[TOTAL_THROTTLES] += reading.throttles;
+		collector_count_pmu_time(collector, reading.enabled, reading.running);
+	}
 	struct stack_memory memory;
-	size_t used = 0;
 	for (int i = 0; i < 2; i++) {
-		size_t part = min_u64(sample->parts[i].size, size - sizeof *sample - used);
-		memory.parts[i] = (struct stack_copy){sample->parts[i].address, part, sample->stack + used};
-		used += part;
+		struct cursor part = cursor_take(&data, min_u64(sample->parts[i].size, data.left));
+		memory.parts[i] = (struct stack_copy){sample->parts[i].address, part.left, part.at};
 	}
 	struct registers registers = {.known = ALL_REGISTERS};
 	memcpy(registers.value, sample->registers, sizeof registers.value);
 
 	struct thread *thread = named_thread(process, &sample->header, "");
 	struct walk walk = stacks_walk(process, &registers, &memory);
-	uint64_t period = options_period(&collector->options);
-	struct log_sample logged = {.thread = &thread->logged,
-	                            .stack = stacks_intern(thread, &walk),
-	                            .time = sample->header.time,
-	                            .weight = min_u64(sample->periods, LARGEST_WEIGHT / period) * period};
-	thread->last_active = logged.time;
-	process->sampled_since_seen += logged.weight;
-	collector->totals[TOTAL_INTERRUPTS]++;
-	if (thread->watch)
-		watcher_note_sample(&collector->watcher, thread, &logged);
-	collector_log_sample(collector, &logged);
+	stacks_correct_skid(process, &walk, reading.exact_pc);
+	stacks_take_sample(thread, &walk, sample->header.time, reading.counts);
 }
 
 static void begin_thread(struct process *process, const struct notice_message *message)
@@ -170,6 +172,8 @@ uint32_t process_drain(struct process *process, bool is_gone)
 	_Static_assert(sizeof(struct sample_message) <= RING_CELL && sizeof(struct notice_message) < RING_CELL,
 	               "the fixed part of any message fits in one cell");
 	struct channel *channel = process->channel;
+	if (!channel)
+		return 0;
 	struct drained drained = channel_drain(channel, is_gone, take_message, process);
 	process->collector->totals[TOTAL_DROPPED_UNFINISHED] += drained.unfinished;
 	add_to_total(process, TOTAL_DROPPED_BY_LIMIT, channel->dropped_by_limit, &process->dropped_by_limit);

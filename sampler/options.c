@@ -8,12 +8,15 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "pmu/generic_events.h"
 
 enum { SAMPLES_PER_CPU = 1000, MONO_DEFAULT_FREQUENCY = 100 };
 
 const char options_usage[] = "Usage: mono --profile=sonde[:OPTION[,OPTION]...] program.exe\n"
                              "\n"
                              "  sample[=HZ]       sample by CPU time (default 100 Hz)\n"
+                             "  sample=EVENT[/HZ] sample by cycles, instr, cacherefs, cachemiss, branches,\n"
+                             "                    branchmiss, or another generic event of 'sonde events'\n"
                              "  sample-real[=HZ]  sample by wall-clock time, waits included\n"
                              "  maxframes=N       keep the innermost N frames of a stack (default 2048)\n"
                              "  maxsamples=N      drop samples while N are waiting to be written\n"
@@ -81,14 +84,16 @@ static void parse_sample(struct parser *parser, const char *value, enum profile_
 	parser->options.mode = mode;
 	if (!value)
 		return;
-	// The old spelling is TYPE or TYPE/HZ.
+	// EVENT or EVENT/HZ
 	const char *rate = value;
-	while (isalpha((unsigned char)*rate))
-		rate++;
+	if (isalpha((unsigned char)*rate))
+		rate += strcspn(rate, "/");
 	if (rate != value) {
-		char line[200];
-		snprintf(line, sizeof line, "sampling by time; the event type in '%.100s' is ignored", parser->item);
-		parser->warn(line);
+		struct event *event = &parser->options.events.list[0];
+		snprintf(event->name, sizeof event->name, "%.*s", (int)(rate - value), value);
+		parser->options.mode = mode == MODE_CPU ? MODE_EVENT : mode;
+		if (mode == MODE_WALL)
+			complain(parser, "sample-real takes no event; it samples by wall-clock time");
 		if (!*rate)
 			return;
 		rate += *rate == '/';
@@ -194,6 +199,26 @@ struct options options_parse(const char *text, void (*warn)(const char *line))
 	}
 	array_free(&item);
 	return parser.options;
+}
+
+void options_settle_event(struct options *options, enum log_dialect dialect, struct error *error)
+{
+	struct event event = options->events.list[0];
+	const struct generic_event *generic = generic_event_named(event.name);
+	struct sampling_wish wish = {.frequency = options->frequency,
+	                             .has_frequency = true,
+	                             .needs_period = dialect == DIALECT_MLPD,
+	                             .avoids_kernel = true};
+	if (generic) {
+		snprintf(event.name, sizeof event.name, "%s", generic->name);
+		snprintf(event.plain_name, sizeof event.plain_name, "%s", generic->name);
+		event.code = (struct event_code){.type = generic->type, .config = generic->config};
+	}
+	if (generic ? sampling_plan(&event, 1, &wish, &options->events, error)
+	            : fail(error, "unknown event '%s'; --profile=sonde:help lists them", event.name))
+		return;
+	options->mode = MODE_CPU;
+	options->events.group.count = 0;
 }
 
 void options_free(struct options *options)

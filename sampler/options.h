@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "pmu/event.h"
 #include "writer/output.h"
 #include "writer/vocabulary.h"
 
@@ -12,7 +13,8 @@ struct options {
 	enum profile_mode mode;
 	uint64_t frequency;
 	uint64_t max_frames;
-	uint64_t max_samples; // waiting for the collector; 0 for no limit
+	uint64_t max_samples;         // waiting for the collector; 0 for no limit
+	struct sampled_events events; // in MODE_EVENT
 	bool zip, help;
 	char *output; // as typed, or NULL; options_free releases it
 };
@@ -24,6 +26,9 @@ struct options options_default(void);
 
 // Parses "NAME:ITEM,ITEM". An item that is wrong gets a line through `warn`, and is left out.
 struct options options_parse(const char *text, void (*warn)(const char *line));
+// Makes ready the event that `sample=EVENT` named. If it cannot be had, the mode becomes MODE_CPU, and the
+// error says why.
+void options_settle_event(struct options *options, enum log_dialect dialect, struct error *error);
 void options_free(struct options *options);
 
 static inline uint64_t options_period(const struct options *options)

@@ -54,6 +54,21 @@ static bool needs_asan(long file, const Elf64_Phdr *dynamic, const Elf64_Phdr *f
 	return strstr(name, "libasan.so") || strstr(name, "libclang_rt.asan");
 }
 
+static bool has_go_note(long file, const Elf64_Phdr *segment)
+{
+	char notes[512] = "";
+	size_t size = min_u64(segment->p_filesz, sizeof notes);
+	raw_syscall(SYS_pread64, file, notes, size, segment->p_offset);
+	for (size_t at = 0; at + sizeof(Elf64_Nhdr) + sizeof "Go" <= size;) {
+		Elf64_Nhdr note;
+		memcpy(&note, notes + at, sizeof note);
+		if (memcmp(notes + at + sizeof note, "Go", sizeof "Go") == 0)
+			return true;
+		at += sizeof note + round_up(note.n_namesz, 4) + round_up(note.n_descsz, 4);
+	}
+	return false;
+}
+
 static enum program_kind kind_of_elf(long file, const Elf64_Ehdr *header)
 {
 	enum { MOST_SEGMENTS = 16 };
@@ -65,6 +80,8 @@ static enum program_kind kind_of_elf(long file, const Elf64_Ehdr *header)
 	raw_syscall(SYS_pread64, file, segments, min_u64(header->e_phnum, MOST_SEGMENTS) * sizeof *segments,
 	            header->e_phoff);
 	for (const Elf64_Phdr *segment = segments; segment < segments + MOST_SEGMENTS; segment++) {
+		if (segment->p_type == PT_NOTE && has_go_note(file, segment))
+			return PROGRAM_GO;
 		if (segment->p_type == PT_INTERP)
 			raw_syscall(SYS_pread64, file, loader, sizeof loader - 1, segment->p_offset);
 		else if (segment->p_type == PT_DYNAMIC)
@@ -110,4 +127,15 @@ enum program_kind program_kind_of(const char *path)
 		path = interpreter;
 	}
 	return PROGRAM_UNKNOWN;
+}
+
+const char *program_describe(enum program_kind kind)
+{
+	switch (kind) {
+	case PROGRAM_STATIC: return "it is statically linked";
+	case PROGRAM_GO: return "it is a Go program";
+	case PROGRAM_SETUID: return "it is setuid or setgid";
+	case PROGRAM_FOREIGN: return "it is built for another CPU, word size or C library";
+	default: return NULL;
+	}
 }

@@ -8,6 +8,7 @@ enum program_kind {
 	PROGRAM_DYNAMIC,
 	PROGRAM_ASAN, // dynamic too, but it starts behind a preloaded library only with the option below
 	PROGRAM_STATIC,
+	PROGRAM_GO, // its runtime takes the signals and makes its threads behind libc's back
 	PROGRAM_SETUID,
 	PROGRAM_FOREIGN, // for another CPU, word size or C library: the loader would complain about the agent
 };
@@ -19,3 +20,10 @@ enum program_kind {
 bool program_find(const char *name, char *path, size_t size);
 // A script counts as its interpreter.
 enum program_kind program_kind_of(const char *path);
+// Why a program of this kind can have no agent, or NULL if it can.
+const char *program_describe(enum program_kind kind);
+
+static inline bool program_needs_ring(enum program_kind kind)
+{
+	return kind == PROGRAM_STATIC || kind == PROGRAM_GO;
+}

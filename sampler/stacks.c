@@ -1,11 +1,13 @@
 // From registers and stack bytes to a stack in the log. Frames are logged by module and offset at once, and get
 // their names afterwards, so that loading a symbol table does not hold up the rings.
 #include "sampler/collector_state.h"
+#include "unwind/skid.h"
 
 #define GENERATED_CODE_MODULE "[jit]"
+#define KERNEL_MODULE "[kernel]"
 #define MAPS_READ_AT_MOST_EVERY (100 * MILLISECOND)
 
-// The places of real frames start at 1 << 32.
+// The places of real frames start at 1 << 32. That of a kernel frame is its address, which has the top bit set.
 enum { PLACE_UNKNOWN, PLACE_TRUNCATED, PLACE_INCOMPLETE };
 
 struct walk stacks_walk(struct process *process, const struct registers *registers,
@@ -32,11 +34,59 @@ struct walk stacks_walk(struct process *process, const struct registers *registe
 	}
 }
 
+static void keep_to_frame_limit(const struct collector *collector, struct walk *walk)
+{
+	if (walk->count > collector->options.max_frames) {
+		walk->count = collector->options.max_frames;
+		walk->end = WALK_FRAME_LIMIT;
+	}
+}
+
+static void make_room(struct collector *collector, struct walk *walk, size_t more)
+{
+	array_reserve(&collector->frames, walk->count + more);
+	walk->frames = collector->frames.items;
+}
+
+void stacks_correct_skid(struct process *process, struct walk *walk, uint64_t exact_pc)
+{
+	if (!exact_pc)
+		return;
+	make_room(process->collector, walk, 1);
+	skid_correct(walk, &process->space, exact_pc);
+	keep_to_frame_limit(process->collector, walk);
+}
+
+void stacks_add_kernel(struct collector *collector, struct walk *walk, const uint64_t *addresses, size_t count)
+{
+	if (!count)
+		return;
+	make_room(collector, walk, count);
+	memmove(walk->frames + count, walk->frames, walk->count * sizeof *walk->frames);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t address = addresses[i] - (i > 0);
+		walk->frames[i] = (struct frame){address, (int64_t)address < 0 ? address : PLACE_UNKNOWN};
+	}
+	walk->count += count;
+	keep_to_frame_limit(collector, walk);
+}
+
+// The address stays out of the log, which would give away where the kernel lies.
+static uint32_t add_kernel_frame(struct collector *collector, const struct frame *frame)
+{
+	uint32_t module = log_module(collector->log, KERNEL_MODULE, "");
+	uint32_t id = log_add_frame(collector->log, frame->place, module, 0);
+	array_push(&collector->unnamed, {id, module, NULL, frame->address});
+	return id;
+}
+
 static uint32_t add_frame(struct process *process, const struct frame *frame)
 {
 	static const char *const markers[] = {MARKER_UNKNOWN, MARKER_TRUNCATED, MARKER_INCOMPLETE};
 	struct collector *collector = process->collector;
 	struct log *log = collector->log;
+	if ((int64_t)frame->place < 0)
+		return add_kernel_frame(collector, frame);
 	const struct region *region =
 	    frame->place < COUNT_OF(markers) ? NULL : space_find(&process->space, frame->address);
 	if (!region) {
@@ -88,17 +138,43 @@ uint32_t stacks_intern(struct thread *thread, const struct walk *walk)
 	return stack;
 }
 
+void stacks_take_sample(struct thread *thread, const struct walk *walk, uint64_t time, const uint64_t *counts)
+{
+	struct collector *collector = thread->process->collector;
+	struct log_sample sample = {.thread = &thread->logged,
+	                            .stack = stacks_intern(thread, walk),
+	                            .time = time,
+	                            .weight = counts[0],
+	                            .other_counts = counts + 1};
+	thread->last_active = time;
+	if (collector->options.mode != MODE_EVENT)
+		thread->process->sampled_since_seen += sample.weight;
+	collector->totals[TOTAL_INTERRUPTS]++;
+	if (thread->watch)
+		watcher_note_sample(&collector->watcher, thread, &sample);
+	collector_log_sample(collector, &sample);
+}
+
+static uint32_t function_of(struct collector *collector, const struct unnamed_frame *frame)
+{
+	if (!frame->code) {
+		const char *name = kernel_symbols_find(&collector->kernel_symbols, frame->offset);
+		return log_function(collector->log, frame->module, FUNCTION_KERNEL, name ? name : KERNEL_MODULE, 0);
+	}
+	struct code_name name = code_name(frame->code, frame->offset);
+	enum function_kind kind = name.is_managed ? FUNCTION_MANAGED
+	                          : name.is_stub  ? FUNCTION_STUB
+	                                          : FUNCTION_NATIVE;
+	uint32_t function = log_function(collector->log, frame->module, kind, name.text, name.size);
+	free(name.text);
+	return function;
+}
+
 void stacks_name_frames(struct collector *collector, uint64_t deadline)
 {
 	while (collector->unnamed.count && clock_now() < deadline) {
 		struct unnamed_frame frame = collector->unnamed.items[--collector->unnamed.count];
-		struct code_name name = code_name(frame.code, frame.offset);
-		enum function_kind kind = name.is_managed ? FUNCTION_MANAGED
-		                          : name.is_stub  ? FUNCTION_STUB
-		                                          : FUNCTION_NATIVE;
-		log_name_frame(collector->log, frame.frame,
-		               log_function(collector->log, frame.module, kind, name.text, name.size));
-		free(name.text);
+		log_name_frame(collector->log, frame.frame, function_of(collector, &frame));
 		code_release(frame.code);
 	}
 }

@@ -64,6 +64,8 @@ static void release(struct thread *thread, uint64_t time, uint64_t cpu_time)
 		collector->totals[TOTAL_THREADS_UNSAMPLED]++;
 	log_thread_end(collector->log, &thread->logged, time);
 	array_free(&thread->path);
+	map_free_with_values(&thread->sources);
+	deep_stack_free(&thread->deep);
 	free((char *)thread->logged.name);
 	free(thread);
 }

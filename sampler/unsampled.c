@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
+#include <stdio.h>
 
 #include "base/text.h"
 #include "sampler/collector_state.h"
@@ -20,7 +21,9 @@ void collector_add_unsampled(struct collector *collector, int pid, const char *n
 void unsampled_expect(struct collector *collector, int pid, uint64_t time, const char *program,
                       bool keeps_agent)
 {
-	array_push(&collector->expected, {pid, time, keeps_agent, false, must_strndup(program, PATH_MAX)});
+	char *path = must_strndup(program, PATH_MAX);
+	bool needs_ring = collector->ring && program_needs_ring(program_kind_of(path));
+	array_push(&collector->expected, {pid, time, keeps_agent, false, needs_ring, path});
 }
 
 void collector_expect_process(struct collector *collector, int pid, const char *program)
@@ -39,17 +42,49 @@ void unsampled_cancel(struct collector *collector, int pid)
 	}
 }
 
-static const char *reason_for(const struct expected_process *process)
+static void follow(struct collector *collector, const struct expected_process *expected, enum program_kind kind)
 {
-	switch (program_kind_of(process->program)) {
-	case PROGRAM_STATIC: return "it is statically linked";
-	case PROGRAM_SETUID: return "it is setuid or setgid";
-	case PROGRAM_FOREIGN: return "it is built for another CPU, word size or C library";
-	default:
-		return process->keeps_agent
-		           ? "it died while starting, or its agent could not reach sonde from its namespace"
-		           : "its environment lacks sonde's variables, or it could not load the agent";
+	struct error error;
+	const struct process *known = collector_find_process(collector, expected->pid);
+	// It has inherited the ring's events.
+	if (known && !known->channel)
+		return;
+	if (!ring_follow(collector->ring, expected->pid, false, &error))
+		return;
+	collector_adopt_process(collector, expected->pid);
+	char *note = must_format("the ring engine sampled %s, from up to 10 ms after its start, since %s",
+	                         text_file_name(expected->program), program_describe(kind));
+	log_note(collector->log, note);
+	free(note);
+}
+
+void unsampled_follow(struct collector *collector)
+{
+	array_each (expected, &collector->expected) {
+		char path[64];
+		if (!expected->needs_ring)
+			continue;
+		snprintf(path, sizeof path, "/proc/%d/exe", expected->pid);
+		enum program_kind kind = program_kind_of(path);
+		if (program_needs_ring(kind)) {
+			expected->needs_ring = false;
+			follow(collector, expected, kind);
+		}
 	}
+}
+
+static char *reason_for(const struct expected_process *process)
+{
+	enum program_kind kind = program_kind_of(process->program);
+	const char *reason = program_describe(kind);
+	if (program_needs_ring(kind))
+		return must_format("%s, and %s", reason,
+		                   process->needs_ring ? "it ended before the ring engine could attach"
+		                                       : "the ring engine was refused or turned off");
+	return must_strdup(reason ? reason
+	                   : process->keeps_agent
+	                       ? "it died while starting, or its agent could not reach sonde from its namespace"
+	                       : "its environment lacks sonde's variables, or it could not load the agent");
 }
 
 // Whether the expectation is over, one way or the other.
@@ -62,7 +97,9 @@ static bool settle(struct collector *collector, struct expected_process *process
 		process->is_gone = kill(process->pid, 0) && errno == ESRCH;
 		return false;
 	}
-	collector_add_unsampled(collector, process->pid, text_file_name(process->program), reason_for(process));
+	char *reason = reason_for(process);
+	collector_add_unsampled(collector, process->pid, text_file_name(process->program), reason);
+	free(reason);
 	return true;
 }
 

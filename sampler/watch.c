@@ -12,7 +12,7 @@ enum {
 	EFFORT_OF_LOOK = 2,
 	EFFORT_OF_STACK = 8,
 	LARGEST_STACK_COPY = 4 << 20,
-	COPY_OF_UNKNOWN_STACK = 128 << 10,
+	FIRST_COPY_OF_UNKNOWN_STACK = 16 << 10,
 };
 
 static uint32_t no_stack(struct thread *thread)
@@ -126,10 +126,11 @@ static void found_running(struct thread *thread, const struct schedule *schedule
 		watch->blind_time += gap;
 }
 
-static struct stack_copy copy_stack(const struct thread *thread, uint64_t sp, bytes_t *buffer)
+static struct stack_copy copy_stack(const struct thread *thread, uint64_t sp, size_t if_unknown,
+                                    bytes_t *buffer)
 {
 	uint64_t to_top = thread->stack_top - sp;
-	size_t size = to_top <= LARGEST_STACK_COPY ? to_top : COPY_OF_UNKNOWN_STACK;
+	size_t size = to_top <= LARGEST_STACK_COPY ? to_top : if_unknown;
 	array_reserve(buffer, size);
 	return (struct stack_copy){sp, task_read_memory(&thread->watch->files, sp, buffer->items, size),
 	                           buffer->items};
@@ -151,16 +152,23 @@ static bool walk_blocked(struct watcher *watcher, struct thread *thread, const s
                          struct schedule *schedule, struct walk *walk)
 {
 	struct watch *watch = thread->watch;
-	struct stack_memory memory = {{copy_stack(thread, call->sp, &watcher->stacks[0])}};
-	if (!has_not_run(watcher, watch, schedule) || (!memory.parts[0].size && task_is_exiting(&watch->files)))
-		return false;
+	struct stack_memory memory = {0};
 	struct registers registers = {0};
 	register_set(&registers, REGISTER_SP, call->sp);
 	register_set(&registers, REGISTER_PC, call->pc);
-	*walk = stacks_walk(thread->process, &registers, &memory);
+	size_t size = FIRST_COPY_OF_UNKNOWN_STACK;
+	for (;; size *= 16) {
+		memory.parts[0] = copy_stack(thread, call->sp, size, &watcher->stacks[0]);
+		if (!has_not_run(watcher, watch, schedule) || (!memory.parts[0].size && task_is_exiting(&watch->files)))
+			return false;
+		*walk = stacks_walk(thread->process, &registers, &memory);
+		bool wants_more = walk->end == WALK_PAST_COPY || walk->end == WALK_LACKS_REGISTER;
+		if (!wants_more || memory.parts[0].size != size || size >= LARGEST_STACK_COPY)
+			break;
+	}
 	// It is in a handler on an alternate stack, and the walk has come to the stack that was interrupted.
 	if (walk->end == WALK_PAST_COPY && walk->last_sp - call->sp > memory.parts[0].size) {
-		memory.parts[1] = copy_stack(thread, walk->last_sp, &watcher->stacks[1]);
+		memory.parts[1] = copy_stack(thread, walk->last_sp, LARGEST_STACK_COPY, &watcher->stacks[1]);
 		if (!has_not_run(watcher, watch, schedule))
 			return false;
 		*walk = stacks_walk(thread->process, &registers, &memory);

@@ -2,12 +2,14 @@
 
 import atexit
 import contextlib
+import ctypes
 import functools
 import os
 import pathlib
 import re
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import tempfile
@@ -49,6 +51,21 @@ def needs_mono(test):
 needs_root = unittest.skipUnless(IS_ROOT, "it needs root")
 
 
+def can_count(kind, config, in_kernel=False):
+    """Asks the kernel itself, so that a fault of sonde's cannot make a test skip."""
+    perf_event_open, disabled, user_only = 298, 1, 0x60
+    attributes = struct.pack("IIQ24xQ16x", kind, 64, config, disabled | (0 if in_kernel else user_only))
+    event = ctypes.CDLL(None).syscall(perf_event_open, attributes, 0, -1, -1, 0)
+    return event >= 0 and not os.close(event)
+
+
+HARDWARE, SOFTWARE = 0, 1
+needs_perf = unittest.skipUnless(can_count(SOFTWARE, 1), "perf_event is not allowed here")
+needs_kernel_events = unittest.skipUnless(can_count(SOFTWARE, 1, in_kernel=True), "this user may not sample the kernel")
+needs_pmu = unittest.skipUnless(can_count(HARDWARE, 1), "this machine has no PMU")
+needs_no_pmu = unittest.skipIf(can_count(HARDWARE, 1), "this machine has a PMU")
+
+
 @functools.lru_cache(maxsize=None)
 def build(name, *flags):
     """Compiles a file of tests/programs."""
@@ -58,6 +75,9 @@ def build(name, *flags):
     if source.suffix == ".cs":
         program = folder / f"{source.stem}.exe"
         command = ["mcs", "-optimize+", "-unsafe", f"-out:{program}", *flags, source]
+    elif source.suffix == ".go":
+        program = folder / source.stem
+        command = ["env", f"GOCACHE={SCRATCH}/go", "go", "build", "-o", program, *flags, source]
     elif source.suffix == ".rs":
         program = folder / source.stem
         command = ["rustc", "-O", "-o", program, *flags, source]

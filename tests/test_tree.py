@@ -18,11 +18,12 @@ class Coverage(Test):
 
     def test_unsampled_processes_are_listed_with_the_reason(self):
         static = shutil.copy(build("busy.c", "-static"), self.folder / "static")
-        profile = self.record("sh", "-c", f"./static 0.01; env -i {build('busy.c')} 0.01; (ulimit -f 1; /bin/true); true")
+        profile = self.record("sh", "-c", f"./static 0.01; env -i {build('busy.c')} 0.01; (ulimit -f 1; /bin/true); true",
+                              options=["--engine", "agent"])
         self.assertRegex(profile.report, r"static \(pid \d+\) was not sampled: it is statically linked")
         self.assertRegex(profile.report, r"busy \(pid \d+\) was not sampled: its environment lacks")
         self.assertRegex(profile.report, r"true \(pid \d+\) was not sampled: its limit on file size")
-        alone = self.record(static, 0.01)
+        alone = self.record(static, 0.01, without_perf=True)
         self.assertIn("statically linked", alone.report)
         self.assertIn("1 process could not be sampled", alone.stderr)
 

@@ -39,10 +39,8 @@ __attribute__((noinline)) static struct cached_rule look_up(const struct space *
 	const struct region *region = space_find(space, pc - is_return_address);
 	if (!region)
 		return (struct cached_rule){0};
-	uint64_t offset = pc - region->bias;
-	return (struct cached_rule){pc << 1 | is_return_address,
-	                            (uint64_t)region->code->serial << 32 | (uint32_t)(offset - is_return_address),
-	                            code_rule(region->code, offset, is_return_address)};
+	return (struct cached_rule){pc << 1 | is_return_address, place_in(region, pc - is_return_address),
+	                            code_rule(region->code, pc - region->bias, is_return_address)};
 }
 
 static inline const struct cached_rule *rule_at(const struct walker *walker, uint64_t pc,
@@ -86,8 +84,10 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 			walk->end = cfa > sp ? WALK_PAST_COPY : WALK_NO_RULE;
 			break;
 		}
+		// A slot that is below SP and not in the copy has just been popped into the register.
 		if (simple.fp_offset)
-			fp_known = stack_read(&memory, cfa + (uint64_t)simple.fp_offset, &fp);
+			fp_known = stack_read(&memory, cfa + (uint64_t)simple.fp_offset, &fp) ||
+			           (fp_known && cfa + (uint64_t)simple.fp_offset < sp);
 		sp = cfa;
 		is_return_address = true;
 		// Hand-made stacks end in a null return address. Only CFI, with no guess before it, is trusted to have

@@ -8,6 +8,11 @@ struct frame {
 	uint64_t place;   // the same in every process that maps the code; 0 for an address in no code
 };
 
+static inline uint64_t place_in(const struct region *region, uint64_t address)
+{
+	return (uint64_t)region->code->serial << 32 | (uint32_t)(address - region->bias);
+}
+
 enum walk_end {
 	WALK_WHOLE,
 	WALK_FRAME_LIMIT,

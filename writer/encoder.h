@@ -62,6 +62,7 @@ struct log {
 	void *state; // the encoder's own
 	struct output *output;
 	uint64_t start, period;
+	size_t event_count;
 	TABLE(struct module_entry) modules;
 	TABLE(struct function_entry) functions;
 	TABLE(struct frame_entry) frames;

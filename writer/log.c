@@ -30,6 +30,7 @@ struct log *log_open(struct output *output, enum log_dialect dialect, const stru
 	log->output = output;
 	log->start = info->start;
 	log->period = info->period;
+	log->event_count = info->event_count;
 	log->encoder->begin(log, info);
 	return log;
 }

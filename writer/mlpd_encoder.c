@@ -150,6 +150,8 @@ static void begin(struct log *log, const struct log_info *info)
 	describe_counter(state, MLPD_SETTINGS_PREFIX, settings);
 	free(settings);
 	describe_counter(state, MLPD_ENGINE_PREFIX, info->engine);
+	if (info->event_count)
+		describe_counter(state, MLPD_EVENT_PREFIX, info->events[0]);
 	describe_counter(state, MLPD_COMMAND_PREFIX, info->command);
 	close_buffer(state, &state->facts);
 	write_out(log);

@@ -89,6 +89,7 @@ enum { MLPD_MODULE_SPAN = 1 << 28, MLPD_SYMBOL_SPAN = 16 };
 // The format cannot be extended, and mprof-report crashes on a string counter. So a text travels as the name of
 // a counter that is never sampled, behind one of these prefixes.
 #define MLPD_SETTINGS_PREFIX "sonde mode, period and frame limit: "
+#define MLPD_EVENT_PREFIX "sonde event: "
 #define MLPD_ENGINE_PREFIX "sonde engine: "
 #define MLPD_COMMAND_PREFIX "sonde command: "
 #define MLPD_NOTE_PREFIX "sonde note: "

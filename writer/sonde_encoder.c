@@ -189,6 +189,9 @@ static void begin(struct log *log, const struct log_info *info)
 	bytes_uleb(&state->fields, info->start_date);
 	bytes_string(&state->fields, info->command);
 	bytes_string(&state->fields, info->engine);
+	bytes_uleb(&state->fields, info->event_count);
+	for (size_t i = 0; i < info->event_count; i++)
+		bytes_string(&state->fields, info->events[i]);
 	end_fact(log, RECORD_INFO);
 	write_chunk(log);
 }
@@ -255,6 +258,8 @@ static void put_event(struct log *log, const struct log_sample *sample, enum son
 	bytes_uleb(&state->fields, sample->weight);
 	bytes_uleb(&state->fields, sample->state);
 	bytes_uleb(&state->fields, sample->wait);
+	for (size_t i = 1; i < log->event_count; i++)
+		bytes_uleb(&state->fields, sample->other_counts[i - 1]);
 	end_record(state, SECTION_EVENTS, type);
 	write_chunk_if_full(log);
 }

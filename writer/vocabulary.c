@@ -16,4 +16,8 @@ const char *const log_total_names[TOTAL_COUNT] = {
     [TOTAL_THREADS_TICK_BOUND] = "sonde: threads sampled on the tick",
     [TOTAL_THREADS_UNSAMPLED] = "sonde: threads not sampled",
     [TOTAL_THREAD_TIME] = "sonde: thread time (ns)",
+    [TOTAL_THROTTLES] = "sonde: times throttled",
+    [TOTAL_EVENTS_COUNTED] = "sonde: events counted",
+    [TOTAL_PMU_WANTED] = "sonde: time the PMU was wanted (ns)",
+    [TOTAL_PMU_GRANTED] = "sonde: time the PMU was granted (ns)",
 };

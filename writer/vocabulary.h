@@ -5,7 +5,7 @@
 
 enum log_dialect { DIALECT_SONDE, DIALECT_MLPD };
 
-enum profile_mode { MODE_CPU, MODE_WALL };
+enum profile_mode { MODE_CPU, MODE_WALL, MODE_EVENT };
 
 enum thread_state { STATE_RUNNING, STATE_RUNNABLE, STATE_BLOCKED, STATE_COUNT };
 
@@ -14,6 +14,7 @@ enum function_kind {
 	FUNCTION_MANAGED,
 	FUNCTION_STUB,   // glue that a runtime generates
 	FUNCTION_MARKER, // not code: one of the names below
+	FUNCTION_KERNEL,
 	FUNCTION_KIND_COUNT
 };
 
@@ -42,15 +43,22 @@ enum log_total {
 	TOTAL_THREADS_TICK_BOUND,
 	TOTAL_THREADS_UNSAMPLED,
 	TOTAL_THREAD_TIME, // ns that threads were alive, in wall-clock mode
+	TOTAL_THROTTLES,
+	TOTAL_EVENTS_COUNTED, // of the first event, sampled or not; 0 if unknown
+	TOTAL_PMU_WANTED,     // ns for which the events asked for the PMU's counters
+	TOTAL_PMU_GRANTED,    // ns for which they had them
 	TOTAL_COUNT
 };
 
 // The names under which totals travel in an .mlpd log, as counters.
 extern const char *const log_total_names[TOTAL_COUNT];
 
+enum { LOG_MOST_EVENTS = 8 };
+
+// In MODE_EVENT, periods and weights count the first event. Otherwise they are ns.
 struct log_info {
 	enum profile_mode mode;
-	uint64_t period; // ns
+	uint64_t period;
 	uint64_t max_frames;
 	uint64_t start;      // on CLOCK_MONOTONIC, like every time given to the writer
 	uint64_t start_date; // ns since 1970
@@ -58,6 +66,8 @@ struct log_info {
 	const char *command;
 	const char *engine;  // which engine and clock took the samples, and why
 	const char *options; // the Mono option string, or an equivalent
+	size_t event_count;
+	const char *events[LOG_MOST_EVENTS];
 };
 
 struct log_process {
@@ -77,7 +87,8 @@ struct log_sample {
 	const struct log_thread *thread;
 	uint32_t stack;
 	enum thread_state state;
-	uint32_t wait;   // for a blocked thread, the marker function that describes the wait
-	uint64_t time;   // of the interrupt, or of the start of a wait
-	uint64_t weight; // ns
+	uint32_t wait; // for a blocked thread, the marker function that describes the wait
+	uint64_t time; // of the interrupt, or of the start of a wait
+	uint64_t weight;
+	const uint64_t *other_counts; // of the events after the first, if there are any
 };

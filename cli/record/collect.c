@@ -1,19 +1,14 @@
 // The collector's process.
 #include <errno.h>
-#include <inttypes.h>
 #include <poll.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/bytes.h"
-#include "cli/commands.h"
+#include "base/clock.h"
 #include "cli/record/recording.h"
-#include "pmu/probe.h"
-#include "report/format.h"
 #include "sampler/listener.h"
 
 struct children {
@@ -81,41 +76,6 @@ static bool is_over(const struct children *children)
 	       (children->are_all_gone || !children->recording->waits_for_all || progress->is_impatient);
 }
 
-// As one would type it.
-static char *quote_command(char *const *words)
-{
-	enum { LONGEST = 1000 };
-	bytes_t text = {0};
-	for (char *const *word = words; *word && text.count < LONGEST; word++) {
-		bool is_plain = **word && !(*word)[strcspn(*word, " \t\n'\"\\$&|;<>()*?[]#~`")];
-		const char *quote = is_plain ? "" : strchr(*word, '\'') ? "\"" : "'";
-		char *piece = must_format("%s%s%.*s%s", word == words ? "" : " ", quote, LONGEST, *word, quote);
-		bytes_append(&text, piece, strlen(piece));
-		free(piece);
-	}
-	bytes_byte(&text, 0);
-	return (char *)text.items;
-}
-
-static struct collector *create_collector(const struct recording *recording, struct output *output,
-                                          const char *clock)
-{
-	// It keeps a descriptor for each process and file, and one or two for each thread that it watches.
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-	const struct options *options = &recording->options;
-	char *command = quote_command(recording->command);
-	char *option_text =
-	    must_format("sonde:sample%s=%" PRIu64, options->mode == MODE_WALL ? "-real" : "", options->frequency);
-	struct collector *collector = collector_create(
-	    &(struct collector_setup){options, output, log_dialect_of(recording->log_name, DIALECT_SONDE),
-	                              progress->program, command, clock, option_text, false});
-	free(option_text);
-	free(command);
-	return collector;
-}
-
 static uint64_t cpu_time_of_children(void)
 {
 	struct rusage usage;
@@ -125,31 +85,11 @@ static uint64_t cpu_time_of_children(void)
 	       (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND;
 }
 
-static void tell_result(const char *log_name, const struct collector_result *result)
-{
-	if (result->failure) {
-		say("'%s' is incomplete: %s; the program was not affected, and what was written can be read", log_name,
-		    strerror(result->failure));
-		return;
-	}
-	if (result->dropped)
-		say("warning: %s samples were dropped because the collector fell behind; lower -F, or raise "
-		    "--max-samples",
-		    format_count(result->dropped).text);
-	if (result->unsampled_processes)
-		say("warning: %s process%s could not be sampled; the report says why",
-		    format_count(result->unsampled_processes).text, result->unsampled_processes == 1 ? "" : "es");
-	bool is_default = strcmp(log_name, DEFAULT_LOG) == 0;
-	say("wrote %s sample%s to %s; see them with 'sonde report%s%s'", format_count(result->samples).text,
-	    plural(result->samples), log_name, is_default ? "" : " ", is_default ? "" : log_name);
-}
-
 static void record(struct children *children, struct listener *listener, struct collector *collector)
 {
 	const struct recording *recording = children->recording;
 	uint64_t end = recording->duration ? clock_now() + recording->duration : UINT64_MAX;
 	listener_serve(listener, collector);
-	collector_expect_process(collector, progress->program, recording->program);
 	for (uint64_t due = 0; !is_over(children) && !collector_failure(collector) && progress->heartbeat < end;) {
 		if (listener_wait(listener, min_u64(due, end), children->changes))
 			reap(children);
@@ -159,8 +99,21 @@ static void record(struct children *children, struct listener *listener, struct 
 	// Takes in the last arrivals, and then the ends of their processes.
 	for (int round = 0; round < 3; round++)
 		listener_wait(listener, 0, -1);
-	struct collector_result result = collector_finish(collector, cpu_time_of_children());
-	tell_result(recording->log_name, &result);
+	recording_finish(recording, collector, cpu_time_of_children());
+}
+
+static char *link_variable(const struct recording *recording, const struct engine *engine,
+                           const struct listener *listener)
+{
+	const struct options *options = &recording->options;
+	struct agent_settings settings = {.clock = engine->clock.source,
+	                                  .period = options_period(options),
+	                                  .switch_cost = engine->clock.switch_cost,
+	                                  .max_frames = options->max_frames,
+	                                  .max_samples = options->max_samples,
+	                                  .collector_pid = getpid(),
+	                                  .events = options->events.group};
+	return engine->uses_agent ? listener_variable(listener, &settings) : NULL;
 }
 
 int collect(struct recording *recording)
@@ -171,21 +124,21 @@ int collect(struct recording *recording)
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	struct error error;
 	struct log_file log;
-	struct clock_choice clock = probe_clock(CLOCK_PERF_ALL, options_period(&recording->options));
+	struct engine engine;
+	if (!engine_choose(recording, &engine))
+		return EXIT_OWN_FAILURE;
 	struct listener *listener = listener_open(&error);
 	if (!listener)
 		say("%s", error.text);
 	if (!listener || !log_file_create(&log, recording->log_name))
 		return EXIT_OWN_FAILURE;
 	// With no task event left anywhere, the kernel takes milliseconds over the next one.
-	int warm_event =
-	    clock.source == CLOCK_TIMERS ? -1 : task_clock_open(clock.source, gettid(), SECOND, SIGPROF, 0);
+	int warm_event = engine.clock.source == CLOCK_TIMERS
+	                     ? -1
+	                     : task_clock_open(engine.clock.source, gettid(), SECOND, SIGPROF, 0);
 
-	const struct options *options = &recording->options;
-	char *link = listener_variable(listener, &(struct agent_settings){clock.source, options_period(options),
-	                                                                  clock.switch_cost, options->max_frames,
-	                                                                  options->max_samples, getpid()});
-	int program, failure = launch(recording, link, &program);
+	char *link = link_variable(recording, &engine, listener);
+	int program, failure = launch(recording, &engine, link, &program);
 	free(link);
 	if (failure) {
 		log_file_abandon(&log);
@@ -196,8 +149,13 @@ int collect(struct recording *recording)
 	log_file_commit(&log);
 	release_inherited_descriptors();
 	struct children children = {.recording = recording, .changes = take_signals()};
-	record(&children, listener, create_collector(recording, log.output, clock.description));
+	char *command = quote_command(recording->command);
+	struct collector *collector = recording_collector(recording, &engine, log.output, command, program);
+	free(command);
+	collector_expect_process(collector, program, recording->program);
+	record(&children, listener, collector);
 	listener_close(listener);
+	engine_free(&engine);
 	close(warm_event);
 	for (reap(&children); !is_over(&children); reap(&children)) {
 		poll(&(struct pollfd){children.changes, POLLIN, 0}, 1, 200);

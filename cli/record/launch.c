@@ -1,53 +1,31 @@
-// Starts the program with the agent preloaded, and otherwise as sonde itself was started.
+// Starts the program under its engine, and otherwise as sonde itself was started.
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/alloc.h"
 #include "base/text.h"
+#include "cli/installation.h"
 #include "cli/record/recording.h"
 #include "sampler/link.h"
 #include "sampler/program_kind.h"
 
+struct preparation {
+	const struct recording *recording;
+	const char *link_variable; // NULL for no agent
+};
+
 static char *find_agent(void)
 {
-	char self[PATH_MAX] = "";
-	if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
-		say("cannot read /proc/self/exe: %s; sonde needs /proc to be mounted", strerror(errno));
-		return NULL;
-	}
-	char *expected = must_format("%.*s" SONDE_LIBRARIES_FROM_BIN "/" LINK_AGENT_FILE,
-	                             (int)(text_file_name(self) - self), self);
-	char *path = realpath(expected, NULL);
-	if (!path || access(path, R_OK)) {
-		say("cannot read '%s': %s; install sonde's bin and lib folders together", expected, strerror(errno));
-	} else if (strchr(path, ':')) {
+	char *path = installed_library(LINK_AGENT_FILE);
+	if (access(path, R_OK))
+		say("cannot read '%s': %s; install sonde's bin and lib folders together, and mount /proc", path,
+		    strerror(errno));
+	else if (strchr(path, ':'))
 		say("the loader cannot preload '%s' because of the colon; install sonde under another path", path);
-	} else {
-		free(expected);
+	else
 		return path;
-	}
-	free(expected);
 	free(path);
 	return NULL;
-}
-
-static int explain_failure(const char *name, int cause)
-{
-	if (cause == ENOENT && access(name, F_OK) == 0 && !strchr(name, '/'))
-		say("cannot run '%s': it is not in PATH; did you mean './%s'?", name, name);
-	else if (cause == ENOENT && access(name, F_OK) == 0)
-		say("cannot run '%s': its interpreter was not found; check its first line, or its dynamic loader",
-		    name);
-	else if (cause == ENOENT)
-		say("cannot run '%s': no such program; check its name and PATH", name);
-	else if (cause == EACCES && text_ends_with(name, ".exe"))
-		say("cannot run '%s': %s; did you mean 'mono %s'?", name, strerror(cause), name);
-	else
-		say("cannot run '%s': %s; check that it is an executable file", name, strerror(cause));
-	return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
 int launch_prepare(struct recording *recording)
@@ -71,7 +49,7 @@ static void set_environment(const struct recording *recording, const char *link_
 {
 	const char *agent = recording->agent;
 	enum program_kind kind = program_kind_of(recording->program);
-	if (kind == PROGRAM_FOREIGN)
+	if (kind == PROGRAM_FOREIGN || kind == PROGRAM_GO)
 		return;
 	if (kind == PROGRAM_ASAN)
 		prepend(ASAN_VARIABLE, ASAN_BEHIND_PRELOAD);
@@ -93,25 +71,28 @@ static void restore_signals(const struct recording *recording)
 	sigprocmask(SIG_SETMASK, &recording->inherited_mask, NULL);
 }
 
-int launch(const struct recording *recording, const char *link_variable, int *pid)
+static void prepare(const void *context)
 {
-	int report[2], cause = 0;
-	if (pipe2(report, O_CLOEXEC) || (*pid = fork()) < 0) {
-		say("cannot start a process: %s; check ulimit -u and ulimit -n", strerror(errno));
-		return EXIT_OWN_FAILURE;
-	}
-	if (*pid == 0) {
-		set_environment(recording, link_variable);
-		restore_signals(recording);
-		execvp(recording->command[0], recording->command);
-		cause = errno;
-		_exit(write(report[1], &cause, sizeof cause) < 0);
-	}
-	close(report[1]);
-	bool failed = TEMP_FAILURE_RETRY(read(report[0], &cause, sizeof cause)) > 0;
-	close(report[0]);
-	if (!failed)
-		return 0;
-	waitpid(*pid, NULL, 0);
-	return explain_failure(recording->command[0], cause);
+	const struct preparation *preparation = context;
+	if (preparation->link_variable)
+		set_environment(preparation->recording, preparation->link_variable);
+	restore_signals(preparation->recording);
+}
+
+int launch(const struct recording *recording, const struct engine *engine, const char *link_variable, int *pid)
+{
+	struct error error;
+	struct child child = {.command = recording->command,
+	                      .prepare = prepare,
+	                      .context = &(struct preparation){recording, link_variable}};
+	int failure = child_fork(&child);
+	if (failure)
+		return failure;
+	*pid = child.pid;
+	raise_descriptor_limit();
+	if (engine->uses_agent || ring_follow(engine->ring, child.pid, true, &error))
+		return child_release(&child);
+	say("cannot use the ring engine: %s", error.text);
+	child_cancel(&child);
+	return EXIT_OWN_FAILURE;
 }

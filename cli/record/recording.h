@@ -1,4 +1,5 @@
-// `sonde record` is three processes: a supervisor, its child the collector, and its child the program.
+// `sonde record -- COMMAND` is three processes: a supervisor, its child the collector, and its child the
+// program.
 //
 // The collector must be the program's ancestor to be allowed to look into it. The supervisor stands in for the
 // program towards the shell, and is still there to return its exit status and tell the user if the collector
@@ -9,9 +10,9 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "sampler/options.h"
-
-enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
+#include "cli/child.h"
+#include "pmu/probe.h"
+#include "sampler/collector.h"
 
 // In memory that the supervisor and the collector share.
 struct progress {
@@ -27,6 +28,11 @@ struct recording {
 	struct options options;
 	const char *log_name;
 	char **command;
+	int pid; // in place of a command
+	enum { ENGINE_AUTO, ENGINE_AGENT, ENGINE_RING } engine;
+	events_t events;
+	uint64_t period; // 0 unless asked for
+	bool has_frequency;
 	uint64_t duration; // 0 for no limit
 	bool waits_for_all;
 
@@ -38,6 +44,27 @@ struct recording {
 	sigset_t inherited_mask, inherited_ignored;
 };
 
+// engine.c
+struct engine {
+	bool uses_agent;
+	struct clock_choice clock; // the agent's
+	struct ring *ring;         // beside an agent, for the programs that can have none; NULL without perf_event
+	char *description;
+};
+
+// Settles the events too. Tells the user why it fails.
+bool engine_choose(struct recording *recording, struct engine *engine);
+void engine_free(struct engine *engine);
+
+// recording.c
+struct collector *recording_collector(const struct recording *recording, const struct engine *engine,
+                                      struct output *output, const char *command, int pid);
+// Tells the user the result, and returns whether the log is whole.
+bool recording_finish(const struct recording *recording, struct collector *collector, uint64_t cpu_of_ended);
+
+// attach.c. Returns the exit status.
+int attach(struct recording *recording);
+
 // supervisor.c. Returns the exit status.
 int supervise(struct recording *recording);
 // Closes what was inherited, except stderr, so that the other end of a pipe sees the program close it.
@@ -48,7 +75,7 @@ int collect(struct recording *recording);
 
 // launch.c. The first two fail with an exit status, having told the user why.
 int launch_prepare(struct recording *recording);
-int launch(const struct recording *recording, const char *link_variable, int *pid);
+int launch(const struct recording *recording, const struct engine *engine, const char *link_variable, int *pid);
 
 // log_file.c. A new log takes the old one's place only once the program runs.
 struct log_file {

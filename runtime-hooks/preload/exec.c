@@ -141,7 +141,7 @@ static int launch_program(const struct launch *launch, char *const *environment)
 	char path[PATH_MAX / 2];
 	locate(launch, path, sizeof path);
 	enum program_kind kind = *path ? program_kind_of(path) : PROGRAM_UNKNOWN;
-	bool drops_agent = !agent_can_load() || kind == PROGRAM_FOREIGN;
+	bool drops_agent = !agent_can_load() || kind == PROGRAM_FOREIGN || kind == PROGRAM_GO;
 	const char *list = find_entry(environment, PRELOAD_PREFIX);
 	bool is_own = preload_owns_process(), replaces_us = is_own && !launch->spawned;
 	union notice notice = {.exec = {.time = raw_clock_read(CLOCK_MONOTONIC),

@@ -10,11 +10,13 @@
 bool link_read_environment(void)
 {
 	char *at = getenv(LINK_VARIABLE);
-	for (int i = 0; at && i < LINK_FIELDS; i++) {
-		preload.link[i] = strtoull(at, &at, 16);
+	for (size_t i = 0; at && i < LINK_FIELDS + (*at ? COUNT_OF(preload.events.words) : 0); i++) {
+		*(i < LINK_FIELDS ? &preload.link[i] : &preload.events.words[i - LINK_FIELDS]) = strtoull(at, &at, 16);
 		at = *at == ',' ? at + 1 : NULL;
 	}
-	return at && preload.link[LINK_CLOCK] < CLOCK_SOURCE_COUNT && preload.link[LINK_PERIOD];
+	const struct event_group *events = &preload.events.group;
+	return at && preload.link[LINK_CLOCK] < CLOCK_SOURCE_COUNT && preload.link[LINK_PERIOD] &&
+	       events->count <= MOST_GROUPED_EVENTS && events->kinds.count <= MOST_CORE_KINDS;
 }
 
 // Gives a negative number unless the collector itself is at the other end.

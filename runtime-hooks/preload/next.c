@@ -10,6 +10,9 @@ const struct next_functions *next(void)
 	if (!is_filled) {
 #define LOOK_UP(type, name, ...) functions.name = dlsym(RTLD_NEXT, #name);
 		NEXT_FUNCTIONS(LOOK_UP)
+		// An older libc lacks some, and the program must not find an error of ours.
+		if (!functions.epoll_pwait2)
+			dlerror();
 		is_filled = true;
 	}
 	return &functions;

@@ -27,6 +27,12 @@
 	X(int, pthread_sigmask, int, const sigset_t *, sigset_t *) \
 	X(int, sigwait, const sigset_t *, int *) \
 	X(int, sigtimedwait, const sigset_t *, siginfo_t *, const struct timespec *) \
+	X(int, sigsuspend, const sigset_t *) \
+	X(int, ppoll, void *, unsigned long, const void *, const sigset_t *) \
+	X(int, __ppoll_chk, void *, unsigned long, const void *, const sigset_t *, size_t) \
+	X(int, pselect, int, void *, void *, void *, const void *, const sigset_t *) \
+	X(int, epoll_pwait, int, void *, int, int, const sigset_t *) \
+	X(int, epoll_pwait2, int, void *, int, const void *, const sigset_t *) \
 	X(int, sigaltstack, const stack_t *, stack_t *) \
 	X(int, pthread_create, pthread_t *, const pthread_attr_t *, void *(*)(void *), void *) \
 	X(int, thrd_create, thrd_t *, thrd_start_t, void *) \
@@ -57,6 +63,7 @@ extern struct preload {
 	int pid;    // of the process that the agent was started in; 0 if it was not
 	int signal; // the agent's; 0 until its handler is installed
 	uint64_t link[LINK_FIELDS];
+	union link_events events;
 	const char *path;  // of this library
 	bool is_sandboxed; // a seccomp filter would punish the agent's system calls, so it makes none
 } preload;
@@ -81,6 +88,8 @@ void actions_protect_small_stacks(void);
 // anything.
 bool actions_reveal(void);
 void actions_conceal(void);
+// How often the agent has interrupted the calling thread. It wraps around.
+unsigned actions_samples_on_thread(void);
 
 // signal_masks.c
 // Makes the agent's signal deliverable on this thread, whatever mask it started with.

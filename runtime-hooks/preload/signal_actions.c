@@ -17,6 +17,7 @@ static struct {
 } altered[NSIG];
 
 static _Atomic bool has_small_stacks;
+static THREAD_LOCAL volatile unsigned samples_on_thread;
 
 static void handle_signal(int signal, siginfo_t *info, void *context);
 
@@ -81,8 +82,15 @@ __attribute__((noinline)) static void deliver_to_program(int signal, siginfo_t *
 
 static void handle_signal(int signal, siginfo_t *info, void *context)
 {
-	if (!agent_handle_signal(info, context))
+	if (agent_handle_signal(info, context))
+		samples_on_thread++;
+	else
 		deliver_to_program(signal, info, context);
+}
+
+unsigned actions_samples_on_thread(void)
+{
+	return samples_on_thread;
 }
 
 void actions_take_over(int signal)

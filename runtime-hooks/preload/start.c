@@ -36,7 +36,8 @@ static bool start_agent(struct channel *channel)
 	                                  .max_frames = preload.link[LINK_MAX_FRAMES],
 	                                  .max_samples = preload.link[LINK_MAX_SAMPLES],
 	                                  .collector_pid =
-	                                      raw_syscall(SYS_kill, collector, 0) == -ESRCH ? 0 : collector};
+	                                      raw_syscall(SYS_kill, collector, 0) == -ESRCH ? 0 : collector,
+	                                  .events = preload.events.group};
 	if (!channel || !agent_start(channel, &settings))
 		return false;
 	if (preload.link[LINK_AVOIDS_PERF])

@@ -14,7 +14,8 @@ struct agent_settings {
 	uint64_t period;      // 0 for notices only
 	uint64_t switch_cost; // see struct clock_choice
 	uint64_t max_frames, max_samples;
-	int collector_pid; // 0 if it cannot be told from here
+	int collector_pid;         // 0 if it cannot be told from here
+	struct event_group events; // if it has any, they trigger the samples, and the clock says only how to signal
 };
 
 // sigtrap can only send SIGTRAP. The other clocks take a signal that nothing on Linux uses.

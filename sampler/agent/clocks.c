@@ -58,7 +58,7 @@ static struct ticked_time ticked_time(const struct thread_slot *slot)
 	return (struct ticked_time){user, excess(raw_clock_read(clock_of(slot, TICKED_TIME)), user)};
 }
 
-static uint64_t cookie_of(const struct thread_slot *slot)
+uint64_t clocks_cookie(const struct thread_slot *slot)
 {
 	return COOKIE_MARK | (uint64_t)(slot - agent->slots);
 }
@@ -78,7 +78,7 @@ static bool open_event(struct thread_slot *slot, uint64_t period)
 	if (!slot->event_page || agent->avoids_perf)
 		return false;
 	period = max_u64(period, SHORTEST_PERIOD);
-	int event = task_clock_open(agent->settings.clock, slot->tid, period, agent->signal, cookie_of(slot));
+	int event = task_clock_open(agent->settings.clock, slot->tid, period, agent->signal, clocks_cookie(slot));
 	if (event < 0)
 		return false;
 	slot->has_event = true;
@@ -103,7 +103,7 @@ static bool start_timer(struct thread_slot *slot)
 	if (slot->timer != NO_TIMER)
 		return true;
 	struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = agent->signal};
-	event.sigev_value.sival_ptr = (void *)cookie_of(slot);
+	event.sigev_value.sival_ptr = (void *)clocks_cookie(slot);
 	event._sigev_un._tid = slot->tid;
 	if (raw_syscall(SYS_timer_create, clock_of(slot, TICKED_TIME), &event, &slot->timer))
 		return false;
@@ -126,6 +126,10 @@ enum thread_clock clocks_arm(struct thread_slot *slot)
 {
 	enum clock_source source = agent->settings.clock;
 	slot->timer = NO_TIMER;
+	if (agent->settings.events.count) {
+		slot->armed = true;
+		return events_arm(slot) ? THREAD_ON_PERF : THREAD_NOT_SAMPLED;
+	}
 	slot->signals = SIGNALS_UNTIL_REVIEW;
 	slot->overflows = slot->switches_reviewed = slot->time_reviewed = 0;
 	slot->is_spared = slot->was_spared = false;
@@ -142,7 +146,7 @@ void clocks_disarm(struct thread_slot *slot)
 {
 	if (!atomic_exchange(&slot->armed, false))
 		return;
-	close_event(slot);
+	(agent->settings.events.count ? events_disarm : close_event)(slot);
 	stop_timer(slot);
 }
 
@@ -226,13 +230,16 @@ static uint64_t overflow_span(struct thread_slot *slot, bool leaves_kernel)
 	return span;
 }
 
+static bool signal_was_blocked(const siginfo_t *info)
+{
+	return info->si_signo == SIGTRAP && (((const struct perf_siginfo *)info)->flags & PERF_SIGNAL_WAS_BLOCKED);
+}
+
 static uint64_t event_periods(struct thread_slot *slot, const siginfo_t *info, bool leaves_kernel)
 {
 	uint64_t span = overflow_span(slot, leaves_kernel), period = agent->settings.period;
-	bool was_blocked =
-	    info->si_signo == SIGTRAP && (((const struct perf_siginfo *)info)->flags & PERF_SIGNAL_WAS_BLOCKED);
 	// Then this is where signals were unblocked. That is near where the time went only after a brief block.
-	if (was_blocked && span > max_u64(LONGEST_BRIEF_BLOCK, 2 * period))
+	if (signal_was_blocked(info) && span > max_u64(LONGEST_BRIEF_BLOCK, 2 * period))
 		return 0;
 	return (span + random_below(&slot->random, period)) / period;
 }

@@ -94,17 +94,16 @@ static size_t copy_part(const struct thread_slot *slot, uint8_t *to, const struc
 	return copied < 0 ? 0 : (size_t)copied;
 }
 
-static struct sample_message *reserve_sample(struct stack_part parts[2])
+static struct sample_message *reserve_sample(size_t fixed_size, struct stack_part parts[2])
 {
 	struct channel *channel = agent->channel;
-	size_t size = sizeof(struct sample_message) + parts[0].size + parts[1].size;
+	size_t size = fixed_size + parts[0].size + parts[1].size;
 	struct message *message = channel_reserve(
 	    channel, size, size > SMALL_COPY ? RING_SHARE_OF_SAMPLES - 2 * MIB : RING_SHARE_OF_SAMPLES);
 	if (!message && parts[0].size + parts[1].size > SMALL_COPY) {
 		parts[0].size = min_u64(parts[0].size, SMALL_COPY);
 		parts[1].size = 0;
-		message =
-		    channel_reserve(channel, sizeof(struct sample_message) + parts[0].size, RING_SHARE_OF_SAMPLES);
+		message = channel_reserve(channel, fixed_size + parts[0].size, RING_SHARE_OF_SAMPLES);
 	}
 	return (struct sample_message *)message;
 }
@@ -117,7 +116,8 @@ static void count_drop(_Atomic uint64_t *drops)
 		agent->stopped = true;
 }
 
-static void take_sample(const struct thread_slot *slot, const ucontext_t *context, uint64_t periods)
+static void take_sample(const struct thread_slot *slot, const ucontext_t *context, uint64_t periods,
+                        const struct event_reading *reading)
 {
 	struct channel *channel = agent->channel;
 	if (atomic_fetch_add(&channel->samples_waiting, 1) >= agent->settings.max_samples &&
@@ -127,7 +127,8 @@ static void take_sample(const struct thread_slot *slot, const ucontext_t *contex
 	}
 	struct stack_part parts[2];
 	choose_parts(slot, context, parts);
-	struct sample_message *sample = reserve_sample(parts);
+	size_t reading_size = reading ? sizeof *reading : 0;
+	struct sample_message *sample = reserve_sample(sizeof *sample + reading_size, parts);
 	if (!sample) {
 		count_drop(&channel->dropped_ring_full);
 		return;
@@ -137,12 +138,24 @@ static void take_sample(const struct thread_slot *slot, const ucontext_t *contex
 	sample->header.time = agent_now();
 	sample->periods = periods;
 	context_copy_registers(context, sample->registers);
-	uint8_t *to = sample->stack;
+	if (reading)
+		raw_copy(sample->data, reading, reading_size);
+	uint8_t *to = sample->data + reading_size;
 	for (int i = 0; i < 2; i++) {
 		sample->parts[i].address = parts[i].start;
 		to += sample->parts[i].size = copy_part(slot, to, &parts[i]);
 	}
 	channel_commit(&sample->header);
+}
+
+static void sample_event(struct thread_slot *slot, const ucontext_t *context)
+{
+	struct event_reading reading;
+	if (!events_read(slot, &reading))
+		return;
+	take_sample(slot, context, 0, &reading);
+	// Overflows meanwhile were the handler's own, such as its page faults.
+	events_read(slot, &reading);
 }
 
 bool agent_handle_signal(const siginfo_t *info, ucontext_t *context)
@@ -157,10 +170,12 @@ bool agent_handle_signal(const siginfo_t *info, ucontext_t *context)
 	slot->in_handler = true;
 	if (slot->armed && (agent->stopped || agent->channel->closed)) {
 		clocks_disarm(slot);
+	} else if (slot->armed && agent->settings.events.count) {
+		sample_event(slot, context);
 	} else if (slot->armed) {
 		uint64_t periods = clocks_periods(slot, info, context);
 		if (periods)
-			take_sample(slot, context, periods);
+			take_sample(slot, context, periods, NULL);
 	}
 	atomic_store_explicit(&slot->in_handler, false, memory_order_release);
 	return true;

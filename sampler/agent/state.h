@@ -19,6 +19,7 @@ struct thread_slot {
 	uint64_t random;
 
 	void *event_page; // keeps the perf event alive without a descriptor; the slot owns this address for good
+	struct thread_events *events; // in place of the clocks, when events are sampled
 	bool has_event;
 	bool in_first_period;
 	uint64_t event_period;
@@ -68,6 +69,15 @@ void clocks_disarm(struct thread_slot *slot);
 bool clocks_sent(const siginfo_t *info, struct thread_slot **slot);
 // How many sampling periods this interrupt stands for, which may be none.
 uint64_t clocks_periods(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context);
+
+// What a signal carries to say whose it is.
+uint64_t clocks_cookie(const struct thread_slot *slot);
+
+// events.c
+bool events_arm(struct thread_slot *slot);
+void events_disarm(struct thread_slot *slot);
+// Takes what has overflowed since the last call, and says whether anything has.
+bool events_read(struct thread_slot *slot, struct event_reading *reading);
 
 // restart_x86_64.c
 void restart_as_program_would(ucontext_t *context);

@@ -107,6 +107,29 @@ TEST(both_dialects_come_back_as_written)
 	}
 }
 
+TEST(counts_of_a_group_are_scaled_for_multiplexing)
+{
+	struct error error;
+	int file = memfd_create("log", 0);
+	struct log_info info = {
+	    MODE_EVENT, 100, 64, START, 0, 77, "command", "engine", "", 2, {"cycles", "instructions"}};
+	struct log *log = log_open(output_to_descriptor(file, &error), DIALECT_SONDE, &info);
+	log_thread(log, &thread);
+	log_sample(log,
+	           &(struct log_sample){&thread, call(log, 0, 0), STATE_RUNNING, 0, START, 100, &(uint64_t){250}});
+	log_close(log, START,
+	          (uint64_t[TOTAL_COUNT]){[TOTAL_PMU_WANTED] = 4 * SECOND, [TOTAL_PMU_GRANTED] = SECOND});
+	bytes_t bytes = contents(file);
+	struct profile *profile = read_bytes(bytes.items, bytes.count);
+	assert_int_equal(profile->events.count, 2);
+	assert_string_equal(profile->events.items[1], "instructions");
+	assert_int_equal(profile->rows.items[0].weight, 400);
+	assert_int_equal(profile->rows.items[0].other_counts[0], 1000);
+	profile_free(profile);
+	array_free(&bytes);
+	close(file);
+}
+
 TEST(a_log_cut_at_any_byte_gives_its_whole_chunks_and_a_warning)
 {
 	for (enum log_dialect dialect = DIALECT_SONDE; dialect <= DIALECT_MLPD; dialect++) {
@@ -210,6 +233,7 @@ TEST(a_name_may_come_after_its_frame)
 	close(file);
 }
 
-RUN_TESTS(T(both_dialects_come_back_as_written), T(a_log_cut_at_any_byte_gives_its_whole_chunks_and_a_warning),
+RUN_TESTS(T(both_dialects_come_back_as_written), T(counts_of_a_group_are_scaled_for_multiplexing),
+          T(a_log_cut_at_any_byte_gives_its_whole_chunks_and_a_warning),
           T(a_damaged_chunk_costs_only_its_own_samples), T(an_open_wait_grows_with_each_flush_and_counts_once),
           T(a_name_may_come_after_its_frame))

@@ -31,7 +31,10 @@ TEST(sampling)
 {
 	assert_false(parse("sonde", 0).sample);
 	assert_int_equal(parse("sonde:sample", 0).frequency, 100);
-	assert_int_equal(parse("sonde:sample=cycles/250", 1).frequency, 250);
+	struct options by_event = parse("sonde:sample=cycles/250", 0);
+	assert_true(by_event.mode == MODE_EVENT && by_event.frequency == 250);
+	assert_string_equal(by_event.events.list[0].name, "cycles");
+	assert_int_equal(parse("sonde:sample-real=cycles/250", 1).mode, MODE_WALL);
 	assert_int_equal(parse("sonde:sample=0", 1).frequency, 100);
 	struct options last_mode_wins = parse("sonde:nodefaults,,sample=300,noalloc,sample-real", 0);
 	assert_true(last_mode_wins.mode == MODE_WALL && last_mode_wins.frequency == 300);

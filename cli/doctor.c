@@ -1,0 +1,213 @@
+// Tries what sonde needs, on its own process only, and changes nothing.
+#include <errno.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/files.h"
+#include "cli/arguments.h"
+#include "cli/commands.h"
+#include "cli/installation.h"
+#include "cli/reading.h"
+#include "pmu/core_kinds.h"
+#include "pmu/event.h"
+#include "pmu/event_lists.h"
+#include "pmu/probe.h"
+#include "sampler/link.h"
+#include "sampler/program_kind.h"
+#include "unwind/kernel_symbols.h"
+
+#define SYSCTL "sudo sysctl "
+#define ALLOW_IN_CONTAINER \
+	"start the container with --cap-add PERFMON, or a seccomp profile that allows perf_event_open"
+
+static const char usage[] =
+    "Usage: sonde doctor\n"
+    "\n"
+    "Says what will work for this user on this machine, and what would lift each limit.\n"
+    "It changes nothing.\n";
+
+// `remedy` is NULL if all is well, and "" if there is none.
+PRINTF_LIKE(3) static void finding(const char *subject, const char *remedy, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	printf("%-7s  %-15s ", remedy ? "limited" : "ok", subject);
+	vprintf(format, arguments);
+	va_end(arguments);
+	printf(remedy && *remedy ? "\n%25sto lift it: %s\n" : "\n", "", remedy);
+}
+
+static int try_code(struct event_code code, struct event *event)
+{
+	*event = (struct event){.code = code};
+	return event_try(event, EVENT_SAMPLED);
+}
+
+// Returns whether perf_event can be used.
+static bool check_perf_event(void)
+{
+	struct event clock;
+	int refusal =
+	    try_code((struct event_code){.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK}, &clock);
+	int level = probe_paranoid_level();
+	bool has_filter = prctl(PR_GET_SECCOMP) > 0, is_by_level = refusal == EACCES && level > 2;
+	if (is_by_level)
+		finding("perf_event", SYSCTL "kernel.perf_event_paranoid=1",
+		        "perf_event_paranoid is %d: no events, no attaching for CPU time, no static programs", level);
+	else if (refusal)
+		finding(
+		    "perf_event", has_filter ? ALLOW_IN_CONTAINER : "use a kernel with CONFIG_PERF_EVENTS",
+		    "refused (%s) though perf_event_paranoid is %d: no events, no attaching for CPU time, no static "
+		    "programs",
+		    strerror(refusal), level);
+	else if (clock.is_user_only)
+		finding(
+		    "perf_event", SYSCTL "kernel.perf_event_paranoid=1",
+		    "perf_event_paranoid is %d: user code only, so no kernel frames, context switches or tracepoints",
+		    level);
+	else
+		finding("perf_event", NULL, "user code and the kernel can be sampled (perf_event_paranoid is %d)",
+		        level);
+	bool is_by_filter = has_filter && refusal && !is_by_level;
+	finding("seccomp", is_by_filter ? ALLOW_IN_CONTAINER : NULL, "%s",
+	        is_by_filter ? "a filter refuses perf_event_open"
+	        : has_filter ? "there is a filter, but it is not in the way"
+	                     : "no filter");
+	return !refusal;
+}
+
+static void check_clock(void)
+{
+	struct timespec tick;
+	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+	uint64_t rate = (SECOND + timespec_to_ns(tick) / 2) / timespec_to_ns(tick);
+	struct clock_choice clock = probe_clock(CLOCK_PERF_ALL, MILLISECOND);
+	finding("Sampling", NULL, "by CPU and wall-clock time, with %s", clock.description);
+	if (clock.source == CLOCK_TIMERS && rate < 1000)
+		finding("Tick rate", "allow perf_event, as above", "%lu Hz, which is then the most that can be sampled",
+		        rate);
+	else
+		finding("Tick rate", NULL, "%lu Hz; it limits only the samples that CPU timers take", rate);
+}
+
+static void check_events(bool has_perf)
+{
+	static uint64_t watched;
+	struct event event;
+	struct core_kinds kinds = core_kinds_in(PMU_FOLDER);
+	const char *as_above = "allow perf_event, as above", *model = native_events_model(),
+	           *obstacle = tracepoints_obstacle();
+	int refusal = try_code((struct event_code){.type = PERF_TYPE_HARDWARE}, &event);
+	if (!kinds.count)
+		finding("PMU",
+		        "have the hypervisor pass one through (QEMU: -cpu host,pmu=on), or use a bare-metal machine",
+		        "none: no cycles, instructions or cache misses");
+	else if (refusal)
+		finding("PMU", has_perf ? "" : as_above, "present, but it cannot sample cycles (%s)",
+		        strerror(refusal));
+	else
+		finding("PMU", NULL, "hardware events work, at precise level %lu, on %lu kind%s of core",
+		        event.code.precise_level, kinds.count, kinds.count == 1 ? "" : "s");
+	if (kinds.count)
+		finding("Native events",
+		        model ? NULL : "sudo apt-get install libpfm4, or a newer one; raw codes work without", "%s",
+		        model ? model : "libpfm4 is missing, or does not know this CPU");
+	refusal = try_code(event_watching((uintptr_t)&watched), &event);
+	finding("Breakpoints",
+	        !refusal   ? NULL
+	        : has_perf ? ""
+	                   : as_above,
+	        "%s",
+	        refusal ? "none, so the ring engine cannot complete stacks over 64 KB either"
+	                : "mem:ADDRESS events work");
+	const char *remedy = obstacle ? strstr(obstacle, "; ") : NULL;
+	finding("Tracepoints", remedy ? remedy + 2 : NULL, "%.*s", remedy ? (int)(remedy - obstacle) : INT_MAX,
+	        remedy ? obstacle : "tracefs can be read");
+}
+
+static void check_attaching(void)
+{
+	enum { ENOUGH_FOR_EACH_CPU = 2 << 20 };
+	char scope[16];
+	struct rlimit limit = {0};
+	bool is_root = geteuid() == 0;
+	if (!read_small_file(scope, sizeof scope, "/proc/sys/kernel/yama/ptrace_scope"))
+		finding("ptrace scope", NULL, "there is no Yama, so waits have stacks, also with -p");
+	else if (*scope == '0' || (is_root && *scope < '3'))
+		finding("ptrace scope", NULL, "%s, so waits have stacks, also with -p", scope);
+	else
+		finding("ptrace scope", *scope < '3' ? SYSCTL "kernel.yama.ptrace_scope=0" : "set it lower, and reboot",
+		        "%s: waits have no stacks%s", scope, *scope == '1' ? " with -p" : "");
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	if (is_root || limit.rlim_cur / (uint64_t)sysconf(_SC_NPROCESSORS_CONF) >= ENOUGH_FOR_EACH_CPU)
+		finding("Locked memory", NULL, "enough for the ring engine's buffers");
+	else
+		finding("Locked memory", "sudo prlimit --memlock=unlimited --pid $$",
+		        "%lu KB: the ring engine may drop samples", limit.rlim_cur / KIB);
+}
+
+static void check_library(const char *subject, const char *file, const char *remedy, const char *purpose)
+{
+	char *path = installed_library(file);
+	bool is_there = access(path, R_OK) == 0;
+	finding(subject, is_there ? NULL : remedy, is_there ? "%s" : "%.0s%s is missing", purpose, path);
+	free(path);
+}
+
+static void check_runtimes(void)
+{
+	static const char *const others[] = {"node", "java", "python3", "dotnet"};
+	char path[PATH_MAX];
+	check_library("Agent", LINK_AGENT_FILE, "install sonde's bin and lib folders together", "installed");
+	if (program_find("mono", path, sizeof path))
+		check_library("Runtime: mono", "libmono-profiler-sonde.so",
+		              "sudo apt-get install libmono-2.0-dev, and build sonde again",
+		              "managed frames get names");
+	for (size_t i = 0; i < COUNT_OF(others); i++) {
+		char subject[32];
+		snprintf(subject, sizeof subject, "Runtime: %s", others[i]);
+		if (program_find(others[i], path, sizeof path))
+			finding(subject, "", "only its native frames get names");
+	}
+}
+
+static void check_symbols(void)
+{
+	struct kernel_symbols symbols = {0};
+	kernel_symbols_find(&symbols, 0);
+	finding("Kernel symbols",
+	        symbols.sorted.count ? NULL : SYSCTL "kernel.kptr_restrict=0 kernel.perf_event_paranoid=1", "%s",
+	        symbols.sorted.count ? "kernel frames get names" : "their addresses are hidden from this user");
+	kernel_symbols_free(&symbols);
+	finding("Debug symbols", "build without -s, and do not strip",
+	        "separate debug files are not read, so a stripped file's own functions are MODULE+0xOFFSET");
+}
+
+int command_doctor(int count, char **values)
+{
+	static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
+	int option = arguments_next(&(struct arguments){count, values, ":h", options});
+	if (option == 'h')
+		return fputs(usage, stdout) < 0;
+	if (option == ARGUMENTS_END && optind < count)
+		say("'sonde doctor' takes no arguments; leave out '%s'", values[optind]);
+	if (option != ARGUMENTS_END || optind < count)
+		return EXIT_ERROR;
+	struct utsname system = {0};
+	uname(&system);
+	printf("sonde " SONDE_VERSION " on Linux %s, for user %u\n\n", system.release, geteuid());
+	bool has_perf = check_perf_event();
+	check_clock();
+	check_events(has_perf);
+	check_attaching();
+	check_runtimes();
+	check_symbols();
+	return reading_close_output(stdout, "stdout");
+}

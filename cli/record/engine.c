@@ -1,0 +1,105 @@
+// Chooses the engine and what triggers the samples, and says why.
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/record/recording.h"
+#include "sampler/program_kind.h"
+
+static struct event clock_event(void)
+{
+	return (struct event){.name = "task-clock",
+	                      .code = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK}};
+}
+
+static bool needs_kernel(const events_t *events)
+{
+	bool needs = false;
+	array_each (event, events)
+		needs |= event_needs_kernel(&event->code) || event->code.excludes_user;
+	return needs;
+}
+
+// Why the ring engine is called for, or NULL if the agent will do.
+static const char *reason_for_ring(const struct recording *recording, const struct engine *engine,
+                                   bool has_perf)
+{
+	enum program_kind kind = recording->pid ? PROGRAM_UNKNOWN : program_kind_of(recording->program);
+	if (recording->pid)
+		return "the process was already running";
+	if (recording->engine != ENGINE_AUTO)
+		return recording->engine == ENGINE_RING ? "--engine asks for it" : NULL;
+	if (program_needs_ring(kind) && has_perf)
+		return program_describe(kind);
+	return needs_kernel(&recording->events) && !clock_uses_sigtrap(engine->clock.source)
+	           ? "the agent cannot sample the kernel's events without sigtrap"
+	           : NULL;
+}
+
+static bool plan_events(struct recording *recording, struct engine *engine, struct error *error)
+{
+	struct sampling_wish wish = {
+	    .period = recording->period,
+	    .frequency = recording->options.frequency,
+	    .has_frequency = recording->has_frequency,
+	    .needs_period = log_dialect_of(recording->log_name, DIALECT_SONDE) == DIALECT_MLPD,
+	    .avoids_kernel = engine->uses_agent && !clock_uses_sigtrap(engine->clock.source),
+	};
+	if (wish.needs_period && recording->events.count > 1)
+		return fail(error, "an .mlpd log holds one event; name only one, or write a .sonde log");
+	if (wish.avoids_kernel)
+		engine->clock.source = CLOCK_PERF_USER_SIGIO;
+	return sampling_plan(recording->events.items, recording->events.count, &wish, &recording->options.events,
+	                     error);
+}
+
+static char *describe_trigger(const struct recording *recording, const struct engine *engine, bool sees_kernel)
+{
+	if (recording->options.mode == MODE_EVENT)
+		return sampling_describe(&recording->options.events);
+	if (engine->uses_agent)
+		return must_strdup(engine->clock.description);
+	if (!engine->ring)
+		return must_strdup("no clock, since perf_event is refused, so time on the CPU has no stacks");
+	return sees_kernel ? must_strdup("perf_event clock")
+	                   : must_format("perf_event clock for user time only (perf_event_paranoid is %d)",
+	                                 probe_paranoid_level());
+}
+
+bool engine_choose(struct recording *recording, struct engine *engine)
+{
+	const struct options *options = &recording->options;
+	struct error error;
+	struct event clock = clock_event();
+	int refusal = event_try(&clock, EVENT_SAMPLED);
+	*engine = (struct engine){.clock = probe_clock(CLOCK_PERF_ALL, options_period(options))};
+	const char *reason = reason_for_ring(recording, engine, !refusal);
+	engine->uses_agent = !reason;
+	if (options->mode == MODE_EVENT && !plan_events(recording, engine, &error)) {
+		say("%s", error.text);
+		return false;
+	}
+	// Waits can be seen without perf_event.
+	if (reason && refusal && !(recording->pid && options->mode == MODE_WALL)) {
+		event_explain_refusal(&clock, refusal, error.text, sizeof error.text);
+		say("cannot use the ring engine: %s; 'sonde record -- COMMAND' needs no perf_event", error.text);
+		return false;
+	}
+	if (!refusal && recording->engine != ENGINE_AGENT) {
+		struct event_group group = options->mode == MODE_EVENT
+		                               ? options->events.group
+		                               : ring_clock(options_period(options), !clock.is_user_only);
+		engine->ring = ring_create(&group, options->max_samples);
+	}
+	char *trigger = describe_trigger(recording, engine, !clock.is_user_only);
+	engine->description =
+	    reason ? must_format("ring, since %s; %s", reason, trigger) : must_format("agent; %s", trigger);
+	free(trigger);
+	return true;
+}
+
+void engine_free(struct engine *engine)
+{
+	if (engine->ring)
+		ring_free(engine->ring);
+	free(engine->description);
+}

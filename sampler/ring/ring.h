@@ -1,0 +1,28 @@
+// The ring engine: the kernel samples a process into perf's buffers, with nothing loaded into it.
+#pragma once
+
+#include "base/error.h"
+#include "sampler/ring/buffers.h"
+
+struct ring;
+
+// The group that samples CPU time. Its period is a little short, so that periodic work cannot fall into step.
+struct event_group ring_clock(uint64_t period, bool sees_kernel);
+
+// Takes next to nothing until it follows a process.
+struct ring *ring_create(const struct event_group *group, uint64_t most_samples);
+void ring_free(struct ring *ring);
+const struct event_group *ring_group(const struct ring *ring);
+
+// Samples the process's threads and all that they start, from now or from its next exec.
+bool ring_follow(struct ring *ring, int pid, bool from_exec, struct error *error);
+// See buffers_take.
+struct buffer_drops ring_take(struct ring *ring, ring_records_t *records);
+// Lets go of the threads that have ended, with all that they started.
+void ring_sweep(struct ring *ring);
+
+// What the first event has counted so far, sampled or not, and for how long it was enabled and running.
+struct ring_totals {
+	uint64_t counted, enabled, running;
+};
+struct ring_totals ring_totals(const struct ring *ring);
