@@ -58,8 +58,8 @@ sonde_part(writer USES sonde_base PkgConfig::zlib PkgConfig::zstd
   SOURCES writer/log.c writer/mlpd_encoder.c writer/output.c writer/sonde_encoder.c writer/sonde_format.c
           writer/vocabulary.c)
 sonde_part(unwind USES sonde_base PkgConfig::elfutils ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY}
-  SOURCES unwind/cfi.c unwind/code.c unwind/demangle.c unwind/expression.c unwind/frame_pointer.c unwind/image.c
-          unwind/instructions_${cpu}.c unwind/kernel_symbols.c unwind/skid.c unwind/space.c unwind/symbols.c
+  SOURCES unwind/cfi.c unwind/code.c unwind/demangle.c unwind/expression.c unwind/frame_pointer.c unwind/go_table.c
+          unwind/image.c unwind/instructions_${cpu}.c unwind/kernel_symbols.c unwind/skid.c unwind/space.c unwind/symbols.c
           unwind/walk.c)
 # All that runs in the signal handler. A test checks which symbols it leaves undefined.
 sonde_part(handler

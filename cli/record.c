@@ -58,7 +58,9 @@ static bool take_option(int option, struct recording *recording)
 	case OPTION_WALL: options->mode = MODE_WALL; return true;
 	case OPTION_WAIT_ALL: return recording->waits_for_all = true;
 	case OPTION_MAX_FRAMES: return arguments_number("--max-frames", 1, INT_MAX, &options->max_frames);
-	case OPTION_MAX_SAMPLES: return arguments_number("--max-samples", 0, INT_MAX, &options->max_samples);
+	case OPTION_MAX_SAMPLES:
+		return recording->has_max_samples =
+		           arguments_number("--max-samples", 0, INT_MAX, &options->max_samples);
 	case OPTION_ENGINE: return parse_engine(recording);
 	default: return false;
 	}
@@ -90,6 +92,9 @@ static int run(struct recording *recording)
 	}
 	if (recording->events.count)
 		recording->options.mode = MODE_EVENT;
+	// Events can come in bursts far beyond any frequency.
+	if (recording->events.count && !recording->has_max_samples)
+		recording->options.max_samples = 0;
 	if (recording->pid)
 		return attach(recording);
 	int failure = launch_prepare(recording);

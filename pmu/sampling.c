@@ -100,8 +100,11 @@ char *sampling_describe(const struct sampled_events *plan)
 {
 	const struct event_group *group = &plan->group;
 	char pace[64], precision[32] = "";
-	if (group->period)
-		snprintf(pace, sizeof pace, "every %" PRIu64, group->period);
+	if (group->period == 1)
+		snprintf(pace, sizeof pace, "each time");
+	else if (group->period)
+		snprintf(pace, sizeof pace, "every %" PRIu64 "%s", group->period,
+		         event_is_clock(&group->codes[0]) ? " ns" : "");
 	else
 		snprintf(pace, sizeof pace, "about %" PRIu64 " times a second", group->frequency);
 	if (event_code_uses_pmu(&group->codes[0]))

@@ -127,8 +127,7 @@ static void print_line(const struct view *view, const struct line *line, uint64_
 	bool says_module = *module && !(text_starts_with(name, module) && name[strlen(module)] == '+') &&
 	                   (line->function->kind == FUNCTION_NATIVE || line->function->kind == FUNCTION_KERNEL) &&
 	                   strcmp(name, module) != 0;
-	fprintf(view->out, "  %s%s%s%s\n", name, says_module ? "  (" : "", says_module ? module : "",
-	        says_module ? ")" : "");
+	fprintf(view->out, !says_module ? "  %s\n" : *module == '[' ? "  %s  %s\n" : "  %s  (%s)\n", name, module);
 }
 
 void view_functions(const struct view *view)

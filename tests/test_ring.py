@@ -154,12 +154,12 @@ class Launch(Test):
 
     @needs("go")
     def test_go(self):
-        for flags in ((), ("-buildmode=pie",)):
+        for flags in ((), ("-ldflags=-s -w",), ("-buildmode=pie",), ("-ldflags=-s -w -linkmode=external",)):
             profile = self.record(build("shares.go", *flags))
             self.assertIn("ring, since it is a Go program", profile.report)
             three, one = profile.count("main.worker", "main.threeQuarters"), profile.count("main.worker", "main.oneQuarter")
             self.assert_near(three / (three + one), 0.75, 0.05)
-            self.assertGreater(profile.whole_share(), 0.97, profile.report)
+            self.assertGreater(profile.share("runtime.goexit"), 0.93, profile.report)
 
     @needs_kernel_events
     def test_kernel_frames(self):

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "unwind/cfi.h"
 #include "unwind/demangle.h"
+#include "unwind/go_table.h"
 #include "unwind/symbols.h"
 
 enum {
@@ -146,9 +147,10 @@ struct rule code_rule(struct code *code, uint64_t offset, bool is_return_address
 	if (packed)
 		return rule_unpack(packed);
 	struct rule rule = {.kind = RULE_NONE};
-	if (code->image)
+	bool is_go = code->image && go_table_rule(code->image, offset - is_return_address, &rule);
+	if (code->image && !is_go)
 		rule = cfi_rule(code->image, offset - is_return_address);
-	if (rule.kind == RULE_NONE)
+	if (rule.kind == RULE_NONE && !is_go)
 		rule = rule_without_cfi(code, offset, is_return_address);
 	if (code->rules.count == MOST_CACHED_RULES)
 		map_free(&code->rules);
@@ -171,6 +173,9 @@ struct code_name code_name(struct code *code, uint64_t offset)
 {
 	if (!code->image)
 		return (struct code_name){must_strdup(code->name), (uint32_t)code->size, !code->is_stub, code->is_stub};
+	struct go_function function;
+	if (go_table_function(code->image, offset, &function))
+		return (struct code_name){.text = must_strdup(function.name), .size = (uint32_t)function.size};
 	const struct symbol *symbol = symbols_find(code->image, offset);
 	if (!symbol) {
 		uint64_t start;

@@ -37,6 +37,7 @@ void image_free(struct image *image)
 {
 	cfi_free(image->cfi);
 	symbols_free(image->symbols);
+	free(image->go_table);
 	elf_end(image->elf);
 	if (image->descriptor >= 0)
 		close(image->descriptor);

@@ -20,6 +20,7 @@ struct image {
 	ARRAY(GElf_Phdr) segments;
 	struct cfi *cfi;
 	struct symbols *symbols;
+	struct go_table *go_table;
 };
 
 // Takes over the descriptor, which may be -1.

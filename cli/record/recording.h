@@ -32,7 +32,7 @@ struct recording {
 	enum { ENGINE_AUTO, ENGINE_AGENT, ENGINE_RING } engine;
 	events_t events;
 	uint64_t period; // 0 unless asked for
-	bool has_frequency;
+	bool has_frequency, has_max_samples;
 	uint64_t duration; // 0 for no limit
 	bool waits_for_all;
 

@@ -1,7 +1,10 @@
 // Spends three quarters of its work in one function and a quarter in another, in goroutines, and makes garbage.
 package main
 
-import "sync"
+import (
+	_ "os/user" // makes it dynamically linked
+	"sync"
+)
 
 var sink []byte
 
