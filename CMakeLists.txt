@@ -57,10 +57,12 @@ sonde_part(base SOURCES base/alloc.c base/error.c base/files.c base/map.c base/t
 sonde_part(writer USES sonde_base PkgConfig::zlib PkgConfig::zstd
   SOURCES writer/log.c writer/mlpd_encoder.c writer/output.c writer/sonde_encoder.c writer/sonde_format.c
           writer/vocabulary.c)
-sonde_part(unwind USES sonde_base PkgConfig::elfutils ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY}
-  SOURCES unwind/cfi.c unwind/code.c unwind/demangle.c unwind/expression.c unwind/frame_pointer.c unwind/go_table.c
-          unwind/image.c unwind/instructions_${cpu}.c unwind/kernel_symbols.c unwind/skid.c unwind/space.c unwind/symbols.c
-          unwind/walk.c)
+# The runtimes' hooks need this much of unwind/, and none of its libraries.
+sonde_part(source_map USES sonde_base SOURCES unwind/source_map.c)
+sonde_part(unwind USES sonde_source_map PkgConfig::elfutils ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY}
+  SOURCES unwind/cfi.c unwind/code.c unwind/debug_info.c unwind/demangle.c unwind/expression.c unwind/frame_pointer.c
+          unwind/go_table.c unwind/image.c unwind/instructions_${cpu}.c unwind/jit_names.c unwind/jitdump.c
+          unwind/kernel_symbols.c unwind/perf_map.c unwind/skid.c unwind/space.c unwind/symbols.c unwind/walk.c)
 # All that runs in the signal handler. A test checks which symbols it leaves undefined.
 sonde_part(handler
   SOURCES pmu/event_group.c pmu/task_clock.c sampler/agent/channel_write.c sampler/agent/clocks.c
@@ -72,15 +74,15 @@ sonde_part(agent USES sonde_handler ${CMAKE_DL_LIBS} Threads::Threads
   SOURCES sampler/agent/agent.c sampler/agent/modules.c sampler/agent/notices.c)
 sonde_part(program_kind SOURCES sampler/program_kind.c)
 sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_program_kind Threads::Threads
-  SOURCES sampler/channel_read.c sampler/collector.c sampler/files.c sampler/listener.c sampler/messages.c
-          sampler/options.c sampler/ring/buffers.c sampler/ring/deep_stacks.c sampler/ring/intake.c
-          sampler/ring/record.c sampler/ring/registers_${cpu}.c sampler/ring/ring.c sampler/stacks.c
-          sampler/task_state.c sampler/threads.c sampler/unsampled.c sampler/wait_kind.c sampler/watch.c
-          sampler/watcher.c)
+  SOURCES sampler/channel_read.c sampler/collector.c sampler/files.c sampler/jit/jit.c sampler/jit/jit_file.c
+          sampler/listener.c sampler/messages.c sampler/names.c sampler/options.c sampler/ring/buffers.c
+          sampler/ring/deep_stacks.c sampler/ring/intake.c sampler/ring/record.c sampler/ring/registers_${cpu}.c
+          sampler/ring/ring.c sampler/samples.c sampler/stacks.c sampler/task_state.c sampler/threads.c
+          sampler/unsampled.c sampler/wait_kind.c sampler/watch.c sampler/watcher.c)
 sonde_part(report USES sonde_writer m
   SOURCES report/builder.c report/export_folded.c report/format.c report/mlpd_skip.c report/profile.c report/rates.c
-          report/read_mlpd.c report/read_sonde.c report/statistics.c report/view_functions.c report/view_quality.c
-          report/view_threads.c report/view_waits.c)
+          report/read_mlpd.c report/read_sonde.c report/statistics.c report/view_functions.c report/view_lines.c
+          report/view_quality.c report/view_threads.c report/view_waits.c)
 
 add_executable(sonde
   cli/arguments.c cli/child.c cli/doctor.c cli/events.c cli/export.c cli/installation.c cli/main.c cli/reading.c
@@ -90,8 +92,8 @@ add_executable(sonde
 target_link_libraries(sonde PRIVATE sonde_sampler sonde_report PkgConfig::jansson)
 install(TARGETS sonde RUNTIME DESTINATION bin)
 
-set(preload alternate_stacks.c exec.c link.c next.c sandbox.c signal_actions.c signal_masks.c signal_waits.c start.c
-            system_calls.c threads.c)
+set(preload alternate_stacks.c exec.c link.c next.c runtimes.c sandbox.c signal_actions.c signal_masks.c
+            signal_waits.c start.c system_calls.c threads.c)
 list(TRANSFORM preload PREPEND runtime-hooks/preload/)
 sonde_loadable(sonde_preload sonde-agent ${preload})
 target_link_libraries(sonde_preload PRIVATE sonde_agent sonde_program_kind)
@@ -108,9 +110,17 @@ if(mono_FOUND)
   sonde_loadable(sonde_mono mono-profiler-sonde
     runtime-hooks/mono/early_stubs_${cpu}.c runtime-hooks/mono/hooks.c runtime-hooks/mono/module.c)
   target_include_directories(sonde_mono SYSTEM PRIVATE ${mono_INCLUDE_DIRS})
-  target_link_libraries(sonde_mono PRIVATE sonde_base ${CMAKE_DL_LIBS} Threads::Threads)
+  target_link_libraries(sonde_mono PRIVATE sonde_source_map ${CMAKE_DL_LIBS} Threads::Threads)
 else()
   message(STATUS "Mono's headers were not found, so its module is not built (Debian: libmono-2.0-dev)")
+endif()
+
+if(JVMTI_INCLUDE_DIR)
+  sonde_loadable(sonde_jvm sonde-jvm runtime-hooks/jvm/hook.c runtime-hooks/jvm/methods.c)
+  target_include_directories(sonde_jvm SYSTEM PRIVATE ${JVMTI_INCLUDE_DIR} ${JVMTI_INCLUDE_DIR}/linux)
+  target_link_libraries(sonde_jvm PRIVATE sonde_source_map ${CMAKE_DL_LIBS})
+else()
+  message(STATUS "No JDK was found, so the JVM's hook is not built (Debian: default-jdk-headless)")
 endif()
 
 if(SONDE_TESTS)

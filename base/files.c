@@ -38,6 +38,16 @@ uint64_t process_status_number(int pid, const char *key)
 	return line ? strtoull(line + strlen(key), NULL, 10) : 0;
 }
 
+int own_thread_id(int pid, int tid)
+{
+	char status[4096];
+	read_small_file(status, sizeof status, "/proc/%d/task/%d/status", pid, tid);
+	// The line lists its ids from the outermost namespace to its own.
+	const char *line = strstr(status, "\nNSpid:"),
+	           *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
+	return last ? (int)strtol(last, NULL, 10) : 0;
+}
+
 void read_command_line(int pid, char *command, size_t size)
 {
 	memset(command, 0, size);

@@ -8,6 +8,9 @@ PRINTF_LIKE(3) bool read_small_file(char *text, size_t size, const char *path_fo
 // The number after a key such as "TracerPid:" in /proc/PID/status, or 0.
 uint64_t process_status_number(int pid, const char *key);
 
+// The id that a thread has in its own pid namespace, or 0 if it is gone.
+int own_thread_id(int pid, int tid);
+
 // With spaces between its words.
 void read_command_line(int pid, char *command, size_t size);
 

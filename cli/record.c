@@ -6,7 +6,14 @@
 #include "cli/commands.h"
 #include "cli/record/recording.h"
 
-enum { OPTION_WALL = 256, OPTION_MAX_FRAMES, OPTION_MAX_SAMPLES, OPTION_ENGINE, OPTION_WAIT_ALL };
+enum {
+	OPTION_WALL = 256,
+	OPTION_MAX_FRAMES,
+	OPTION_MAX_SAMPLES,
+	OPTION_ENGINE,
+	OPTION_WAIT_ALL,
+	OPTION_NO_RUNTIME_HOOKS
+};
 
 static const char usage[] =
     "Usage: sonde record [OPTIONS] -- COMMAND [ARGUMENT]...\n"
@@ -25,6 +32,8 @@ static const char usage[] =
     "  -d, --duration SECONDS\n"
     "                        end the log after this long, and let the program run on\n"
     "      --wait-all        go on until the command's daemons have ended too\n"
+    "      --no-runtime-hooks\n"
+    "                        do not make Mono, Node, the JVM, Python or .NET name their code\n"
     "      --max-frames N    keep the innermost N frames of a stack (default 2048)\n"
     "      --max-samples N   drop samples while N of one process wait to be written\n"
     "                        (default 1000 for each CPU; 0 for no limit)\n"
@@ -56,6 +65,7 @@ static bool take_option(int option, struct recording *recording)
 		return recording->has_frequency = arguments_number("-F", 1, HIGHEST_FREQUENCY, &options->frequency);
 	case 'd': return arguments_duration(&recording->duration);
 	case OPTION_WALL: options->mode = MODE_WALL; return true;
+	case OPTION_NO_RUNTIME_HOOKS: return recording->leaves_runtimes = true;
 	case OPTION_WAIT_ALL: return recording->waits_for_all = true;
 	case OPTION_MAX_FRAMES: return arguments_number("--max-frames", 1, INT_MAX, &options->max_frames);
 	case OPTION_MAX_SAMPLES:
@@ -112,6 +122,7 @@ int command_record(int count, char **values)
 	    {"pid", required_argument, NULL, 'p'},
 	    {"wall", no_argument, NULL, OPTION_WALL},
 	    {"wait-all", no_argument, NULL, OPTION_WAIT_ALL},
+	    {"no-runtime-hooks", no_argument, NULL, OPTION_NO_RUNTIME_HOOKS},
 	    {"max-frames", required_argument, NULL, OPTION_MAX_FRAMES},
 	    {"max-samples", required_argument, NULL, OPTION_MAX_SAMPLES},
 	    {"engine", required_argument, NULL, OPTION_ENGINE},

@@ -5,13 +5,14 @@
 #include "cli/reading.h"
 
 enum { ROWS_ON_TERMINAL = 25, ROWS_ELSEWHERE = 200, THREADS_IN_OVERVIEW = 8 };
-enum { OPTION_THREADS = 256, OPTION_STATE, OPTION_SORT, OPTION_SLEEPERS, OPTION_ALL };
+enum { OPTION_THREADS = 256, OPTION_LINES, OPTION_STATE, OPTION_SORT, OPTION_SLEEPERS, OPTION_ALL };
 
 static const char usage[] = "Usage: sonde report [FILE] [OPTIONS]\n"
                             "\n"
                             "Shows how far a profile can be trusted, then self and total time by function.\n"
                             "FILE is a .sonde or .mlpd log, or - for stdin (default " DEFAULT_LOG ").\n"
                             "\n"
+                            "      --lines           self time by source line instead\n"
                             "      --threads         time by thread instead\n" STATE_OPTION_HELP
                             "      --sort self|total (default self for CPU time, total for wall-clock time)\n"
                             "      --sleepers        count the threads that slept throughout like any other\n"
@@ -20,7 +21,7 @@ static const char usage[] = "Usage: sonde report [FILE] [OPTIONS]\n"
 struct request {
 	struct view view;
 	const char *sort;
-	bool wants_threads, wants_sleepers;
+	bool wants_lines, wants_threads, wants_sleepers;
 };
 
 // Returns whether to go on. If not, *status is the exit status.
@@ -29,6 +30,7 @@ static bool parse(const struct arguments *arguments, struct request *request, in
 	for (int option; (option = arguments_next(arguments)) != ARGUMENTS_END;) {
 		switch (option) {
 		case 'h': *status = fputs(usage, stdout) < 0; return false;
+		case OPTION_LINES: request->wants_lines = true; break;
 		case OPTION_THREADS: request->wants_threads = true; break;
 		case OPTION_SLEEPERS: request->wants_sleepers = true; break;
 		case OPTION_ALL: request->view.most_rows = SIZE_MAX; break;
@@ -73,6 +75,7 @@ static void show_wall_clock(struct view *view, bool wants_sleepers)
 int command_report(int count, char **values)
 {
 	static const struct option options[] = {
+	    {"lines", no_argument, NULL, OPTION_LINES},
 	    {"threads", no_argument, NULL, OPTION_THREADS},
 	    {"state", required_argument, NULL, OPTION_STATE},
 	    {"sort", required_argument, NULL, OPTION_SORT},
@@ -94,7 +97,9 @@ int command_report(int count, char **values)
 	view->profile = profile;
 	view->sorts_by_total = request.sort ? strcmp(request.sort, "total") == 0 : profile->mode == MODE_WALL;
 	view_quality(view);
-	if (request.wants_threads)
+	if (request.wants_lines)
+		view_lines(view);
+	else if (request.wants_threads)
 		view_threads(view);
 	else if (profile->mode == MODE_WALL)
 		show_wall_clock(view, request.wants_sleepers);

@@ -43,7 +43,12 @@ bool target_wait(const struct target *target, uint64_t until)
 	struct pollfd descriptors[] = {{target->ending, POLLIN, 0}, {target->signals, POLLIN, 0}};
 	struct timespec timeout =
 	    ns_to_timespec(min_u64(excess(min_u64(until, target->deadline), clock_now()), LOOK_INTERVAL));
-	return ppoll(descriptors, COUNT_OF(descriptors), &timeout, NULL) <= 0 && clock_now() < target->deadline &&
+	bool has_ended = ppoll(descriptors, COUNT_OF(descriptors), &timeout, NULL) > 0;
+	// Then a pending one is a second interruption.
+	if (descriptors[1].revents &&
+	    read(target->signals, &(struct signalfd_siginfo){0}, sizeof(struct signalfd_siginfo)) > 0)
+		return false;
+	return !has_ended && clock_now() < target->deadline &&
 	       (target->ending >= 0 || kill(target->pid, 0) == 0 || errno != ESRCH);
 }
 

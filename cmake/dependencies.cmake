@@ -10,3 +10,5 @@ find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 find_library(IBERTY_LIBRARY NAMES iberty_pic iberty REQUIRED)
 # The library itself is loaded when it is needed.
 find_path(PFM_INCLUDE_DIR perfmon/pfmlib.h REQUIRED)
+file(GLOB jdks /usr/lib/jvm/*)
+find_path(JVMTI_INCLUDE_DIR jvmticmlr.h HINTS ENV JAVA_HOME ${jdks} PATH_SUFFIXES include)

@@ -9,6 +9,8 @@
 // No sum of weights may wrap, whatever a log claims.
 #define HEAVIEST (UINT64_MAX >> 10)
 enum { LONGEST_TEXT = 16 * 1024, MOST_NOTES = 200, BYTES_PER_ENTRY = 160 };
+// Past this, inlined functions are left out.
+enum { MOST_NODES = 1 << 25 };
 enum table { MODULES, FUNCTIONS, FRAMES, STACKS, PROCESSES, THREADS };
 
 #define index_in(builder, array, table, id, variant) \
@@ -40,7 +42,9 @@ void builder_init(struct builder *builder)
 
 bool builder_is_too_large(const struct builder *builder)
 {
-	return (builder->indexes.count + builder->rows.count) * BYTES_PER_ENTRY + builder->text_size > MOST_MEMORY;
+	return (builder->indexes.count + builder->rows.count) * BYTES_PER_ENTRY +
+	           builder->places.count * sizeof(struct raw_place) + builder->text_size >
+	       MOST_MEMORY;
 }
 
 uint32_t builder_module(struct builder *builder, uint64_t id)
@@ -118,9 +122,11 @@ static void add_weight(uint64_t *sum, uint64_t weight)
 
 static void add_row(struct map *index, struct profile *profile, const struct row *row)
 {
-	uint64_t key = (uint64_t)row->thread << 32 | row->node, subkey = (uint64_t)row->wait << 8 | row->state;
+	// A line tells its file, given the function.
+	uint64_t key = (uint64_t)row->thread << 32 | row->node,
+	         subkey = (uint64_t)row->wait << 32 | (uint64_t)(row->line.number & 0x3fffffff) << 2 | row->state;
 	struct row *sum = array_intern(&profile->rows, index, key, subkey,
-	                               {row->thread, row->node, row->wait, row->state, 0, 0, 0});
+	                               {row->thread, row->node, row->wait, row->state, .line = row->line});
 	add_weight(&sum->weight, row->weight);
 	for (size_t i = 0; i < COUNT_OF(row->other_counts); i++)
 		add_weight(&sum->other_counts[i], row->other_counts[i]);
@@ -177,6 +183,15 @@ static uint32_t resolve_frame(struct resolver *resolver, struct raw_frame *frame
 	return frame->resolved;
 }
 
+static uint32_t intern_node(struct resolver *resolver, uint32_t caller, uint32_t function, bool is_inlined)
+{
+	struct profile *profile = resolver->builder->profile;
+	struct node *node =
+	    array_intern(&profile->nodes, &resolver->nodes, caller, function, {caller, function, false});
+	node->is_inlined |= is_inlined;
+	return (uint32_t)(node - profile->nodes.items);
+}
+
 // Readers see to it that no stack is its own caller, however indirectly.
 static uint32_t resolve_stack(struct resolver *resolver, uint32_t index)
 {
@@ -190,11 +205,11 @@ static uint32_t resolve_stack(struct resolver *resolver, uint32_t index)
 		struct raw_frame *frame = &builder->frames.items[stack->frame];
 		uint32_t caller = stacks[stack->caller].resolved, function = resolve_frame(resolver, frame);
 		bool is_repeat = frame->may_repeat_caller && profile->nodes.items[caller].function == function;
-		stack->resolved = is_repeat ? caller : (uint32_t)map_get(&resolver->nodes, caller, function);
-		if (!stack->resolved) {
-			map_put(&resolver->nodes, caller, function, stack->resolved = (uint32_t)profile->nodes.count);
-			array_push(&profile->nodes, {caller, function});
-		}
+		stack->resolved = is_repeat ? caller : intern_node(resolver, caller, function, false);
+		for (uint32_t i = 1; i < frame->place_count && profile->nodes.count < MOST_NODES; i++)
+			stack->resolved = intern_node(
+			    resolver, stack->resolved,
+			    resolve_function(resolver, builder->places.items[frame->first_place + i].function), true);
 	}
 	return stacks[index].resolved;
 }
@@ -227,6 +242,9 @@ static void resolve_rows(struct builder *builder)
 	profile->rows = (__typeof__(raw)){0};
 	map_free(&builder->rows);
 	array_each (row, &raw) {
+		const struct raw_frame *leaf = &builder->frames.items[builder->stacks.items[row->node].frame];
+		if (leaf->place_count)
+			row->line = builder->places.items[leaf->first_place + leaf->place_count - 1].line;
 		row->node = resolve_stack(&resolver, row->node);
 		row->wait = row->wait ? resolve_function(&resolver, row->wait) : 0;
 		if (row->node && row->weight)
@@ -273,6 +291,7 @@ struct profile *builder_finish(struct builder *builder)
 		free(function->name);
 	array_free(&builder->functions);
 	array_free(&builder->frames);
+	array_free(&builder->places);
 	array_free(&builder->stacks);
 	map_free(&builder->indexes);
 	map_free(&builder->rows);

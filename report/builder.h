@@ -12,10 +12,16 @@ struct raw_function {
 	uint32_t resolved;
 };
 
+struct raw_place {
+	uint32_t function;
+	struct source_line line;
+};
+
 struct raw_frame {
 	uint32_t function, module;
 	uint64_t address;
-	bool may_repeat_caller; // it is left out if it turns out to be in its caller's function
+	bool may_repeat_caller;            // it is left out if it turns out to be in its caller's function
+	uint32_t first_place, place_count; // its own function's, and then those of the inlined ones
 	uint32_t resolved;
 };
 
@@ -29,6 +35,7 @@ struct builder {
 	struct profile *profile;
 	ARRAY(struct raw_function) functions;
 	ARRAY(struct raw_frame) frames;
+	ARRAY(struct raw_place) places; // from 0
 	ARRAY(struct raw_stack) stacks;
 	struct map indexes, rows;
 	uint64_t text_size;

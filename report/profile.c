@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "report/input.h"
 #include "writer/mlpd_format.h"
 #include "writer/sonde_format.h"
@@ -100,6 +101,12 @@ bool profile_describe_loss(const struct profile *profile, char *text, size_t siz
 		         profile->damaged_chunks, profile->damaged_chunks == 1 ? "" : "s", *ending ? "; " : "");
 	snprintf(text, size, "%s%s", damage, ending);
 	return *text != 0;
+}
+
+bool function_lacks_symbol(const struct function *function)
+{
+	const char *module = text_file_name(function->module);
+	return *module && text_starts_with(function->name, module) && function->name[strlen(module)] == '+';
 }
 
 double profile_scale(const struct profile *profile)

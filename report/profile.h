@@ -14,6 +14,12 @@ struct function {
 // Node 0 is the root of all stacks, and is no function. A node comes after its caller.
 struct node {
 	uint32_t caller, function;
+	bool is_inlined; // in at least one sample
+};
+
+struct source_line {
+	uint32_t file;   // among the modules
+	uint32_t number; // 0 if unknown
 };
 
 struct profile_process {
@@ -29,7 +35,7 @@ struct profile_thread {
 	bool slept_throughout;
 };
 
-// All samples of one thread with the same stack and state.
+// All samples of one thread with the same stack, innermost line and state.
 struct row {
 	uint32_t thread, node;
 	uint32_t wait; // the function that describes it, for a blocked thread; otherwise 0, which is no function
@@ -37,6 +43,7 @@ struct row {
 	uint64_t weight;
 	uint64_t records, longest; // how many samples or waits that was, and the weight of the heaviest
 	uint64_t other_counts[LOG_MOST_EVENTS - 1];
+	struct source_line line;
 };
 
 struct profile {
@@ -51,7 +58,7 @@ struct profile {
 	bool is_cut;      // it ends within a chunk
 	uint64_t damaged_chunks;
 
-	ARRAY(char *) modules;
+	ARRAY(char *) modules; // and source files
 	ARRAY(struct function) functions;
 	ARRAY(struct node) nodes;
 	ARRAY(struct profile_process) processes;
@@ -65,6 +72,9 @@ void profile_free(struct profile *profile);
 
 // One line on what is missing from the log, or false if nothing is.
 bool profile_describe_loss(const struct profile *profile, char *text, size_t size);
+
+// Whether its name is only MODULE+0xOFFSET.
+bool function_lacks_symbol(const struct function *function);
 
 // By how much every count was scaled up, for the time in which the events had to do without the PMU. At
 // least 1.

@@ -5,6 +5,8 @@
 #include "report/input.h"
 #include "writer/sonde_format.h"
 
+enum { MOST_INLINED = 256 };
+
 struct open_wait {
 	struct row row; // its node is 0 if there is none
 	uint64_t since;
@@ -91,6 +93,14 @@ static void read_frame(struct reader *reader, struct cursor *fields)
 	frame->module = builder_module(builder, cursor_uleb(fields));
 	frame->address = cursor_uleb(fields);
 	frame->function = function_or_none(builder, cursor_uleb(fields));
+	frame->first_place = (uint32_t)builder->places.count;
+	for (frame->place_count = 0; fields->left && frame->place_count <= MOST_INLINED; frame->place_count++) {
+		struct raw_place place = {frame->place_count ? builder_function(builder, cursor_uleb(fields), 0)
+		                                             : frame->function};
+		place.line.file = builder_module(builder, cursor_uleb(fields));
+		place.line.number = (uint32_t)cursor_uleb(fields);
+		array_push(&builder->places, place);
+	}
 }
 
 static void read_stack(struct reader *reader, struct cursor *fields)

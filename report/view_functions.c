@@ -124,7 +124,7 @@ static void print_line(const struct view *view, const struct line *line, uint64_
 		fprintf(view->out, " %9s %9s %9s", format_time(by_state[STATE_RUNNING]).text,
 		        format_time(by_state[STATE_RUNNABLE]).text, format_time(by_state[STATE_BLOCKED]).text);
 	const char *name = line->function->name, *module = text_file_name(line->function->module);
-	bool says_module = *module && !(text_starts_with(name, module) && name[strlen(module)] == '+') &&
+	bool says_module = *module && !function_lacks_symbol(line->function) &&
 	                   (line->function->kind == FUNCTION_NATIVE || line->function->kind == FUNCTION_KERNEL) &&
 	                   strcmp(name, module) != 0;
 	fprintf(view->out, !says_module ? "  %s\n" : *module == '[' ? "  %s  %s\n" : "  %s  (%s)\n", name, module);

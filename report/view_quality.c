@@ -1,5 +1,7 @@
 #include <string.h>
 
+#include "base/map.h"
+#include "base/text.h"
 #include "report/format.h"
 #include "report/views.h"
 
@@ -135,6 +137,56 @@ static void print_unsampled(const struct view *view)
 	}
 }
 
+struct nameless {
+	const char *module; // "" for code in no module
+	uint64_t weight;
+};
+
+static int heaviest_first(const void *left, const void *right)
+{
+	return compare_u64(((const struct nameless *)right)->weight, ((const struct nameless *)left)->weight);
+}
+
+static void print_nameless(const struct view *view, uint64_t sampled)
+{
+	enum { MOST_SHOWN = 3, LEAST_PERCENT = 2 };
+	const struct profile *profile = view->profile;
+	ARRAY(struct nameless) modules = {0};
+	struct map index = {0};
+	array_each (row, &profile->rows) {
+		const struct function *leaf = &profile->functions.items[profile->nodes.items[row->node].function];
+		if (row->state == STATE_RUNNING &&
+		    (function_lacks_symbol(leaf) || strcmp(leaf->name, MARKER_UNKNOWN) == 0)) {
+			struct text_key key = map_key_of_text(leaf->module, 0);
+			array_intern(&modules, &index, key.key, key.subkey, {leaf->module, 0})->weight += row->weight;
+		}
+	}
+	array_sort(&modules, heaviest_first);
+	for (size_t i = 0;
+	     i < min_u64(modules.count, MOST_SHOWN) && modules.items[i].weight >= sampled / (100 / LEAST_PERCENT);
+	     i++) {
+		const char *module = modules.items[i].module;
+		begin_line(view, "Names");
+		fprintf(view->out, "%s is in ", format_share(modules.items[i].weight, sampled).text);
+		if (!*module)
+			fputs("code that no runtime named; have its JIT write a perf map or a jitdump\n", view->out);
+		else
+			fprintf(view->out, "functions of %s without symbols; %s, and record again\n",
+			        text_file_name(module),
+			        text_starts_with(module, "/usr/") || text_starts_with(module, "/lib") || *module == '['
+			            ? "install its debug package (-dbgsym) or set DEBUGINFOD_URLS"
+			            : "do not strip it, or keep its debug file beside it");
+	}
+	if (profile->totals[TOTAL_JIT_JUNK]) {
+		begin_line(view, "Names");
+		fprintf(view->out, "skipped %s junk line%s or record%s in perf maps and jitdumps\n",
+		        format_count(profile->totals[TOTAL_JIT_JUNK]).text, plural(profile->totals[TOTAL_JIT_JUNK]),
+		        plural(profile->totals[TOTAL_JIT_JUNK]));
+	}
+	array_free(&modules);
+	map_free(&index);
+}
+
 static void print_caveats(const struct view *view, uint64_t sampled)
 {
 	const struct profile *profile = view->profile;
@@ -142,6 +194,7 @@ static void print_caveats(const struct view *view, uint64_t sampled)
 	         unsampled = profile->totals[TOTAL_THREADS_UNSAMPLED];
 	uint64_t reachable = excess(profile->totals[TOTAL_CPU_USED], profile->totals[TOTAL_CPU_START_UP]);
 	char loss[256];
+	print_nameless(view, sampled);
 	print_unsampled(view);
 	if (unsampled) {
 		begin_line(view, "Missing");

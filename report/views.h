@@ -23,6 +23,7 @@ int weight_width(const struct profile *profile);
 void view_quality(const struct view *view);
 // Self and total time by function. For wall-clock time, also by state.
 void view_functions(const struct view *view);
+void view_lines(const struct view *view);
 void view_threads(const struct view *view);
 // Blocked time by kind of wait and innermost callers.
 void view_waits(const struct view *view);

@@ -55,12 +55,13 @@ enum message_type {
 	NOTICE_THREAD_NAMED,  // text: the name
 	NOTICE_MODULE_LOADED, // text: its path
 	NOTICE_MODULE_UNLOADED,
-	NOTICE_CODE_LOADED, // text: its name; then its bytes
+	NOTICE_CODE_LOADED, // text: its name; then its bytes, and its source map
 	NOTICE_CODE_UNLOADED,
 	NOTICE_FORKING,
 	NOTICE_EXECUTING, // text: the program
 	NOTICE_EXEC_FAILED,
 	NOTICE_NOTE, // text: a sentence for the quality summary
+	NOTICE_JIT_FILES_EXPECTED,
 };
 
 struct message {
@@ -89,6 +90,8 @@ struct sample_message {
 	uint8_t data[]; // the event_reading if events are sampled, then one part after the other
 };
 
+enum jit_format { JIT_MAP, JIT_DUMP, JIT_FORMAT_COUNT };
+
 enum thread_clock { THREAD_ON_PERF, THREAD_ON_TICK, THREAD_NOT_SAMPLED };
 
 union notice {
@@ -102,8 +105,9 @@ union notice {
 	} module;
 	struct {
 		uint64_t start, size;
-		uint32_t is_stub, pushed;
+		uint32_t is_stub, pushed, style, source_map_size;
 	} code;
+	unsigned jit_files; // a bit for each format
 	struct {
 		uint64_t token;
 	} fork;

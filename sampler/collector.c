@@ -12,6 +12,8 @@
 // A collector in the program dies with it, and loses what it has not flushed.
 #define FLUSH_INTERVAL_IN_PROCESS (100 * MILLISECOND)
 #define FLUSH_INTERVAL (500 * MILLISECOND)
+#define PATIENCE_FOR_NAMES (300 * MILLISECOND)
+#define LONGEST_WAIT_TO_FLUSH (10 * SECOND)
 #define TIME_TO_SAY_HELLO (50 * MILLISECOND)
 #define SNAPSHOT_KEPT_FOR (10 * SECOND)
 // Keeping below a smaller limit on waiting samples would take a wake-up for nearly each.
@@ -41,6 +43,8 @@ struct collector *collector_create(const struct collector_setup *setup)
 	for (size_t i = 0; i < info.event_count; i++)
 		info.events[i] = options->events.list[i].plain_name;
 	collector->log = log_open(setup->output, setup->dialect, &info);
+	collector->names = names_create(collector->log, setup->in_process);
+	collector->keeps_waiting = setup->keeps_waiting;
 	watcher_init(&collector->watcher, collector);
 	return collector;
 }
@@ -59,12 +63,23 @@ static bool count_cpu_time(struct process *process)
 	return used != 0;
 }
 
-static void end_process(struct collector *collector, size_t index, bool is_gone, uint64_t time)
+// `successor` is the program that it has executed, or NULL.
+static void end_process(struct collector *collector, size_t index, bool is_gone, uint64_t time,
+                        struct process *successor)
 {
 	struct process *process = collector->processes.items[index];
+	if (!successor)
+		jit_read(process);
 	process_drain(process, is_gone);
 	count_cpu_time(process);
+	// What has been written since the exec is the successor's.
+	if (successor)
+		jit_hand_over(process, successor);
+	else
+		jit_read_last(process, false);
 	threads_end_all(process, time);
+	jit_close(process);
+	array_free(&process->held);
 	space_clear(&process->space);
 	rule_cache_free(&process->rules);
 	if (process->channel && !collector->in_process)
@@ -91,7 +106,7 @@ void collector_remove_process(struct process *process, uint64_t time)
 {
 	size_t index;
 	if (find_process(process->collector, process->pid, &index))
-		end_process(process->collector, index, true, time);
+		end_process(process->collector, index, true, time, NULL);
 }
 
 void collector_end_process(struct collector *collector, int pid)
@@ -125,10 +140,17 @@ void collector_count_pmu_time(struct collector *collector, uint64_t wanted, uint
 static uint32_t drain_all(struct collector *collector)
 {
 	uint64_t fullest = 0, before = collector->totals[TOTAL_INTERRUPTS], limit = collector->options.max_samples;
-	array_each (process, &collector->processes)
+	uint64_t start = clock_now();
+	array_each (process, &collector->processes) {
+		jit_read(*process);
+		samples_retry(*process, 0);
 		fullest = max_u64(fullest, process_drain(*process, false));
+	}
 	if (collector->ring)
 		intake_drain(collector);
+	array_each (process, &collector->processes)
+		if ((*process)->jit.changes.count)
+			jit_apply_until(*process, start);
 	uint64_t samples = min_u64(collector->totals[TOTAL_INTERRUPTS] - before, limit);
 	return (uint32_t)max_u64(fullest, limit >= SMALLEST_HEEDED_LIMIT ? samples * (RING_SIZE / 4) / limit : 0);
 }
@@ -176,7 +198,7 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		process->cpu_seen = before->cpu_seen;
 		before->cpu_clock = 0; // it is its successor's now
 		before->sampled_since_seen = 0;
-		end_process(collector, index, true, start->time);
+		end_process(collector, index, true, start->time, process);
 	}
 	if (start->fork_token)
 		process->space = take_snapshot(collector, start->fork_token);
@@ -218,7 +240,7 @@ static void upkeep(struct collector *collector, uint64_t now)
 		if (count_cpu_time(process))
 			threads_refresh(process, now);
 		else if (kill(process->pid, 0) && errno == ESRCH)
-			end_process(collector, i - 1, true, now);
+			end_process(collector, i - 1, true, now, NULL);
 	}
 	drop_snapshots_before(collector, excess(now, SNAPSHOT_KEPT_FOR), now);
 	unsampled_review(collector, now, false);
@@ -236,8 +258,8 @@ static void flush(struct collector *collector, uint64_t now)
 {
 	bool is_crowded = log_is_crowded(collector->log);
 	watcher_flush(&collector->watcher, now, is_crowded);
-	if (is_crowded || log_needs_names_first(collector->log))
-		stacks_name_frames(collector, UINT64_MAX);
+	if (is_crowded)
+		names_wait(collector->names, now + PATIENCE_FOR_NAMES);
 	collector->failure = log_flush(collector->log, now, collector->totals);
 	collector->last_flush = now;
 	collector->logged_since_flush = 0;
@@ -246,6 +268,7 @@ static void flush(struct collector *collector, uint64_t now)
 	array_each (process, &collector->processes)
 		map_each (entry, &(*process)->threads)
 			((struct thread *)entry->value)->path.count = 0;
+	names_forget(collector->names);
 	log_forget(collector->log);
 }
 
@@ -260,20 +283,41 @@ uint64_t collector_step(struct collector *collector)
 	collector->last_drain = now;
 	if (collector->options.mode == MODE_WALL)
 		due = min_u64(due, watcher_step(&collector->watcher, now));
-	stacks_name_frames(collector, now + NAMING_SLICE);
+	bool has_more_to_name = names_work(collector->names, now + NAMING_SLICE);
 	if (now >= collector->last_upkeep + UPKEEP_INTERVAL)
 		upkeep(collector, now);
 	uint64_t since_flush = now - collector->last_flush;
 	bool has_news = collector->logged_since_flush || collector->options.mode == MODE_WALL;
 	uint64_t interval = collector->in_process ? FLUSH_INTERVAL_IN_PROCESS : FLUSH_INTERVAL;
-	if ((has_news && since_flush >= interval) || log_is_crowded(collector->log))
+	bool is_due = has_news && since_flush >= interval;
+	if (is_due && log_needs_names_first(collector->log))
+		is_due = !names_wait(collector->names, now + NAMING_SLICE) || since_flush >= LONGEST_WAIT_TO_FLUSH;
+	if (is_due || log_is_crowded(collector->log))
 		flush(collector, clock_now());
-	return collector->unnamed.count ? now : due;
+	return has_more_to_name ? now : due;
 }
 
 int collector_failure(const struct collector *collector)
 {
 	return collector->failure;
+}
+
+static void wait_for_names(struct collector *collector, uint64_t end)
+{
+	uint64_t start = clock_now();
+	bool is_flushed = log_needs_names_first(collector->log);
+	for (const char *path; (path = names_wait(collector->names, clock_now() + PATIENCE_FOR_NAMES));
+	     is_flushed = true) {
+		if (!is_flushed)
+			log_flush(collector->log, end, collector->totals);
+		if (collector->keeps_waiting && !collector->keeps_waiting(path, clock_now() - start)) {
+			log_note(collector->log, "reading debug information was cut short, so some names, lines and "
+			                         "inlined functions are missing");
+			break;
+		}
+	}
+	names_work(collector->names, UINT64_MAX);
+	names_free(collector->names);
 }
 
 struct collector_result collector_finish(struct collector *collector, uint64_t cpu_of_ended)
@@ -289,14 +333,14 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 		cpu_of_living += process->cpu_seen;
 		process_drain(process, false);
 		threads_refresh(process, now);
-		end_process(collector, 0, false, now);
+		end_process(collector, 0, false, now, NULL);
 	}
 	if (cpu_of_ended)
 		totals[TOTAL_CPU_USED] = max_u64(totals[TOTAL_CPU_USED], cpu_of_ended + cpu_of_living);
 	drop_snapshots_before(collector, UINT64_MAX, now);
 	unsampled_review(collector, now, true);
-	stacks_name_frames(collector, UINT64_MAX);
 	watcher_flush(&collector->watcher, now, false);
+	wait_for_names(collector, now);
 	struct collector_result result = {
 	    .failure = log_close(collector->log, now, totals),
 	    .samples = collector->samples,
@@ -306,12 +350,10 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 	};
 	watcher_free(&collector->watcher);
 	files_free(&collector->files);
-	kernel_symbols_free(&collector->kernel_symbols);
 	array_free(&collector->processes);
 	array_free(&collector->snapshots);
 	array_free(&collector->expected);
 	array_free(&collector->frames);
-	array_free(&collector->unnamed);
 	array_free(&collector->notice);
 	free(collector);
 	return result;

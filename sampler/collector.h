@@ -17,6 +17,8 @@ struct collector_setup {
 	const char *command, *engine, *option_text;
 	bool in_process;   // then the calling thread's own CPU time is left out, and the log is flushed more often
 	struct ring *ring; // for the programs that can have no agent, or NULL; the caller frees it afterwards
+	// Called now and then while the end of the log waits for a file's debug information, if it is not NULL.
+	bool (*keeps_waiting)(const char *path, uint64_t waited);
 };
 
 struct collector *collector_create(const struct collector_setup *setup);

@@ -4,9 +4,10 @@
 #include "base/bytes.h"
 #include "sampler/collector.h"
 #include "sampler/files.h"
+#include "sampler/jit/jit.h"
+#include "sampler/names.h"
 #include "sampler/ring/deep_stacks.h"
 #include "sampler/watcher.h"
-#include "unwind/kernel_symbols.h"
 #include "unwind/walk.h"
 
 // One step of a stack from its root, and the log's id for the stack so far.
@@ -30,6 +31,7 @@ struct thread {
 	struct watch *watch;
 	struct map sources; // of the ring engine, by CPU
 	struct deep_stack deep;
+	size_t held_count;
 };
 
 struct process {
@@ -43,6 +45,9 @@ struct process {
 	struct channel *channel; // NULL without an agent
 	struct space space;
 	struct rule_cache rules;
+	struct jit jit;
+	bool reports_code; // through its agent
+	ARRAY(struct held_sample *) held;
 	struct map threads;   // by tid
 	struct map strangers; // unannounced threads at the last look in /proc
 	uint64_t maps_read;
@@ -54,10 +59,15 @@ struct process {
 	uint32_t lost_before_message;
 };
 
-struct unnamed_frame {
-	uint32_t frame, module;
-	struct code *code; // NULL for the kernel
-	uint64_t offset;
+struct raw_sample {
+	uint64_t time;
+	uint64_t counts[MOST_GROUPED_EVENTS]; // the first is its weight
+	struct registers registers;           // none is known if it is not in user code
+	struct stack_memory memory;
+	bool stack_goes_on; // beyond the ring engine's copy
+	uint64_t exact_pc;  // 0 if unknown
+	const uint64_t *kernel_frames;
+	size_t kernel_frame_count;
 };
 
 // A parent's address space, kept until its child says hello.
@@ -87,7 +97,9 @@ struct collector {
 	uint32_t last_process_id, last_thread_id;
 	ARRAY(struct fork_snapshot) snapshots;
 	struct files files;
-	struct kernel_symbols kernel_symbols;
+	struct names *names;
+	size_t held_size;
+	bool (*keeps_waiting)(const char *path, uint64_t waited);
 	struct watcher watcher;
 	struct ring *ring;
 	bool has_lost_records, has_had_agent;
@@ -97,7 +109,6 @@ struct collector {
 	uint64_t unsampled_processes;
 
 	ARRAY(struct frame) frames;
-	ARRAY(struct unnamed_frame) unnamed;
 	bytes_t notice; // a private copy of the one being read
 };
 
@@ -123,18 +134,19 @@ void threads_refresh(struct process *process, uint64_t now);
 // messages.c. Returns how many bytes were waiting.
 uint32_t process_drain(struct process *process, bool is_gone);
 
+// samples.c
+void samples_take(struct thread *thread, const struct raw_sample *sample);
+// Logs the held samples whose code is known by now, and those from before that time as they are.
+void samples_retry(struct process *process, uint64_t give_up_before);
+
 // stacks.c
 struct walk stacks_walk(struct process *process, const struct registers *registers,
                         const struct stack_memory *memory);
 // These two change the latest walk. `exact_pc` is 0 if unknown, and the kernel's frames are innermost first.
 void stacks_correct_skid(struct process *process, struct walk *walk, uint64_t exact_pc);
 void stacks_add_kernel(struct collector *collector, struct walk *walk, const uint64_t *addresses, size_t count);
-// Logs the latest walk as a sample of a running thread. The first count is its weight.
-void stacks_take_sample(struct thread *thread, const struct walk *walk, uint64_t time, const uint64_t *counts);
 // Interns the latest walk, and counts how it ended.
 uint32_t stacks_intern(struct thread *thread, const struct walk *walk);
-// Names frames until the deadline, or until none is left.
-void stacks_name_frames(struct collector *collector, uint64_t deadline);
 void collector_log_sample(struct collector *collector, const struct log_sample *sample);
 
 // unsampled.c

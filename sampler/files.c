@@ -211,6 +211,19 @@ void files_map_process(struct files *files, struct space *space, int pid)
 	close_maps(&maps);
 }
 
+char *files_find_mapped(int pid, const char *name)
+{
+	struct maps maps;
+	struct mapping mapping;
+	bool is_code;
+	char *path = NULL;
+	for (open_maps(&maps, pid); !path && next_mapping(&maps, &mapping, &is_code);)
+		if (strcmp(text_file_name(mapping.path), name) == 0)
+			path = must_format("/proc/%d/root%s", pid, mapping.path);
+	close_maps(&maps);
+	return path;
+}
+
 static void forget(struct files *files, const struct map_entry *entry)
 {
 	struct file *file = (struct file *)entry->value;

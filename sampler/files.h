@@ -32,6 +32,9 @@ void files_map(struct files *files, struct space *space, int pid, const struct m
 // Adds all that a process has mapped now.
 void files_map_process(struct files *files, struct space *space, int pid);
 
+// A path to the file of this name that the process has mapped, or NULL. The caller frees it.
+char *files_find_mapped(int pid, const char *name);
+
 // Closes files that nothing has mapped for a while.
 void files_sweep(struct files *files, uint64_t now);
 void files_free(struct files *files);

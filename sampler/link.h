@@ -21,6 +21,7 @@ enum link_field {
 	LINK_SWITCH_COST,
 	LINK_MAX_FRAMES,
 	LINK_MAX_SAMPLES,
+	LINK_LEAVES_RUNTIMES,
 	LINK_COLLECTOR_PID,
 	LINK_SOCKET,
 	LINK_SECRET, // anyone can connect to an abstract socket, but only the same user can read an environment

@@ -66,6 +66,7 @@ char *listener_variable(const struct listener *listener, const struct agent_sett
 	    [LINK_SWITCH_COST] = settings->switch_cost,
 	    [LINK_MAX_FRAMES] = settings->max_frames,
 	    [LINK_MAX_SAMPLES] = settings->max_samples,
+	    [LINK_LEAVES_RUNTIMES] = settings->leaves_runtimes,
 	    [LINK_COLLECTOR_PID] = (uint64_t)settings->collector_pid,
 	    [LINK_SOCKET] = listener->random[0],
 	    [LINK_SECRET] = listener->random[1],

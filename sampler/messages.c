@@ -30,18 +30,15 @@ static void take_sample(struct process *process, const struct sample_message *sa
 		collector->totals[TOTAL_THROTTLES] += reading.throttles;
 		collector_count_pmu_time(collector, reading.enabled, reading.running);
 	}
-	struct stack_memory memory;
+	struct raw_sample raw = {
+	    .time = sample->header.time, .registers.known = ALL_REGISTERS, .exact_pc = reading.exact_pc};
 	for (int i = 0; i < 2; i++) {
 		struct cursor part = cursor_take(&data, min_u64(sample->parts[i].size, data.left));
-		memory.parts[i] = (struct stack_copy){sample->parts[i].address, part.left, part.at};
+		raw.memory.parts[i] = (struct stack_copy){sample->parts[i].address, part.left, part.at};
 	}
-	struct registers registers = {.known = ALL_REGISTERS};
-	memcpy(registers.value, sample->registers, sizeof registers.value);
-
-	struct thread *thread = named_thread(process, &sample->header, "");
-	struct walk walk = stacks_walk(process, &registers, &memory);
-	stacks_correct_skid(process, &walk, reading.exact_pc);
-	stacks_take_sample(thread, &walk, sample->header.time, reading.counts);
+	memcpy(raw.registers.value, sample->registers, sizeof raw.registers.value);
+	memcpy(raw.counts, reading.counts, sizeof raw.counts);
+	samples_take(named_thread(process, &sample->header, ""), &raw);
 }
 
 static void begin_thread(struct process *process, const struct notice_message *message)
@@ -77,13 +74,23 @@ static void name_thread(struct process *process, uint64_t handle, const char *na
 
 static void load_code(struct process *process, const struct notice_message *message, size_t size)
 {
-	size_t before_bytes = sizeof *message + strlen(message->text) + 1;
-	uint64_t start = message->notice.code.start, length = message->notice.code.size;
-	if (length > excess(size, before_bytes))
+	const union notice *notice = &message->notice;
+	struct cursor data = cursor_over(message->text, size - sizeof *message);
+	struct generated_code generated = {notice->code.start,
+	                                   notice->code.size,
+	                                   cursor_string(&data),
+	                                   notice->code.is_stub,
+	                                   notice->code.style % FRAME_STYLE_COUNT,
+	                                   notice->code.pushed,
+	                                   .source_map_size = notice->code.source_map_size};
+	generated.bytes = cursor_take(&data, generated.size).at;
+	generated.source_map = cursor_take(&data, generated.source_map_size).at;
+	if (data.overrun)
 		return;
-	struct code *code = code_from_bytes(message->text, (const uint8_t *)message + before_bytes, length,
-	                                    message->notice.code.is_stub, message->notice.code.pushed);
-	space_add(&process->space, &(struct region){start, start + length, start, code});
+	struct code *code = code_from_generated(&generated);
+	process->reports_code = true;
+	space_add(&process->space,
+	          &(struct region){generated.start, generated.start + generated.size, generated.start, code});
 	code_release(code);
 }
 
@@ -121,6 +128,7 @@ static void take_notice(struct process *process, const struct notice_message *me
 		files_map_module(&collector->files, &process->space, process->pid, notice, message->text);
 		break;
 	case NOTICE_MODULE_UNLOADED:
+		samples_retry(process, UINT64_MAX);
 		space_remove(&process->space, LAYER_MODULES, notice->module.start, notice->module.end);
 		space_remove(&process->space, LAYER_GENERATED, notice->module.start, notice->module.end);
 		break;
@@ -129,7 +137,13 @@ static void take_notice(struct process *process, const struct notice_message *me
 		space_remove(&process->space, LAYER_GENERATED, notice->code.start,
 		             notice->code.start + notice->code.size);
 		break;
+	case NOTICE_JIT_FILES_EXPECTED:
+		for (enum jit_format format = 0; format < JIT_FORMAT_COUNT; format++)
+			if (notice->jit_files >> format & 1)
+				jit_expect(process, format);
+		break;
 	case NOTICE_FORKING:
+		jit_read(process);
 		array_push(&collector->snapshots, {.token = notice->fork.token, .time = message->header.time});
 		space_copy(&collector->snapshots.items[collector->snapshots.count - 1].space, &process->space);
 		break;

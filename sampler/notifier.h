@@ -2,21 +2,14 @@
 // process or in `sonde record`. Private to sonde: both sides come from one build.
 #pragma once
 
-#include "base/common.h"
-
-struct generated_code {
-	const void *start;
-	size_t size;
-	const char *name;
-	bool is_stub;
-	unsigned pushed; // bytes that lie above its return address on entry
-};
+#include "unwind/generated.h"
 
 struct notifier {
 	// On the thread itself. Repeats do no harm.
 	void (*thread_began)(void);
 	void (*thread_named)(uintptr_t pthread, const char *name);
-	// Before the code first runs. It replaces whatever was at those addresses.
+	// Before the code first runs, or soon after. It replaces whatever was at those addresses, from where its
+	// bytes are read unless they are given.
 	void (*code_loaded)(const struct generated_code *code);
 	void (*code_unloaded)(const void *start, size_t size);
 	// A library may have been loaded or unloaded. Cheap if none was.

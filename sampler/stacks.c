@@ -4,7 +4,6 @@
 #include "unwind/skid.h"
 
 #define GENERATED_CODE_MODULE "[jit]"
-#define KERNEL_MODULE "[kernel]"
 #define MAPS_READ_AT_MOST_EVERY (100 * MILLISECOND)
 
 // The places of real frames start at 1 << 32. That of a kernel frame is its address, which has the top bit set.
@@ -76,7 +75,7 @@ static uint32_t add_kernel_frame(struct collector *collector, const struct frame
 {
 	uint32_t module = log_module(collector->log, KERNEL_MODULE, "");
 	uint32_t id = log_add_frame(collector->log, frame->place, module, 0);
-	array_push(&collector->unnamed, {id, module, NULL, frame->address});
+	names_ask(collector->names, id, module, NULL, frame->address);
 	return id;
 }
 
@@ -100,7 +99,7 @@ static uint32_t add_frame(struct process *process, const struct frame *frame)
 	                        : log_module(log, GENERATED_CODE_MODULE, "");
 	uint64_t offset = frame->address - region->bias;
 	uint32_t id = log_add_frame(log, frame->place, module, offset);
-	array_push(&collector->unnamed, {id, module, code_retain(region->code), offset});
+	names_ask(collector->names, id, module, region->code, offset);
 	return id;
 }
 
@@ -136,47 +135,6 @@ uint32_t stacks_intern(struct thread *thread, const struct walk *walk)
 	for (size_t i = walk->count; i > 0; i--)
 		stack = step_to(thread, depth++, &walk->frames[i - 1]);
 	return stack;
-}
-
-void stacks_take_sample(struct thread *thread, const struct walk *walk, uint64_t time, const uint64_t *counts)
-{
-	struct collector *collector = thread->process->collector;
-	struct log_sample sample = {.thread = &thread->logged,
-	                            .stack = stacks_intern(thread, walk),
-	                            .time = time,
-	                            .weight = counts[0],
-	                            .other_counts = counts + 1};
-	thread->last_active = time;
-	if (collector->options.mode != MODE_EVENT)
-		thread->process->sampled_since_seen += sample.weight;
-	collector->totals[TOTAL_INTERRUPTS]++;
-	if (thread->watch)
-		watcher_note_sample(&collector->watcher, thread, &sample);
-	collector_log_sample(collector, &sample);
-}
-
-static uint32_t function_of(struct collector *collector, const struct unnamed_frame *frame)
-{
-	if (!frame->code) {
-		const char *name = kernel_symbols_find(&collector->kernel_symbols, frame->offset);
-		return log_function(collector->log, frame->module, FUNCTION_KERNEL, name ? name : KERNEL_MODULE, 0);
-	}
-	struct code_name name = code_name(frame->code, frame->offset);
-	enum function_kind kind = name.is_managed ? FUNCTION_MANAGED
-	                          : name.is_stub  ? FUNCTION_STUB
-	                                          : FUNCTION_NATIVE;
-	uint32_t function = log_function(collector->log, frame->module, kind, name.text, name.size);
-	free(name.text);
-	return function;
-}
-
-void stacks_name_frames(struct collector *collector, uint64_t deadline)
-{
-	while (collector->unnamed.count && clock_now() < deadline) {
-		struct unnamed_frame frame = collector->unnamed.items[--collector->unnamed.count];
-		log_name_frame(collector->log, frame.frame, function_of(collector, &frame));
-		code_release(frame.code);
-	}
 }
 
 void collector_log_sample(struct collector *collector, const struct log_sample *sample)

@@ -13,15 +13,9 @@ static int outer_id(const struct process *process, uint32_t tid)
 	list_threads(process->pid, 0, &tasks);
 	map_each (entry, &process->threads)
 		map_remove(&tasks, (uint64_t)((struct thread *)entry->value)->task, 0);
-	map_each (entry, &tasks) {
-		char status[4096];
-		read_small_file(status, sizeof status, "/proc/%d/task/%d/status", process->pid, (int)entry->key);
-		// The line lists its ids from the outermost namespace to its own.
-		const char *line = strstr(status, "\nNSpid:"),
-		           *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
-		if (last && strtoul(last, NULL, 10) == tid)
+	map_each (entry, &tasks)
+		if (own_thread_id(process->pid, (int)entry->key) == (int)tid)
 			found = (int)entry->key;
-	}
 	map_free(&tasks);
 	return found;
 }
@@ -58,6 +52,10 @@ void thread_rename(struct thread *thread, const char *name)
 static void release(struct thread *thread, uint64_t time, uint64_t cpu_time)
 {
 	struct collector *collector = thread->process->collector;
+	if (thread->held_count) {
+		jit_read_last(thread->process, true);
+		samples_retry(thread->process, thread->last_active + 1);
+	}
 	if (thread->watch)
 		watcher_remove(&collector->watcher, thread, time, cpu_time);
 	if (!thread->has_begun && thread->is_stranger && collector->options.sample)

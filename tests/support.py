@@ -22,6 +22,9 @@ IS_ROOT = os.geteuid() == 0
 NOBODY = 65534
 SKIPPED = 77
 
+# Only a server that a test starts may be asked for symbols.
+os.environ.pop("DEBUGINFOD_URLS", None)
+
 # Whatever started the tests may have ignored or blocked signals, which the programs would inherit.
 signal.pthread_sigmask(signal.SIG_SETMASK, [])
 for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
@@ -75,6 +78,9 @@ def build(name, *flags):
     if source.suffix == ".cs":
         program = folder / f"{source.stem}.exe"
         command = ["mcs", "-optimize+", "-unsafe", f"-out:{program}", *flags, source]
+    elif source.suffix == ".java":
+        program = folder
+        command = ["javac", "-d", folder, source]
     elif source.suffix == ".go":
         program = folder / source.stem
         command = ["env", f"GOCACHE={SCRATCH}/go", "go", "build", "-o", program, *flags, source]

@@ -16,31 +16,55 @@ enum {
 	LONGEST_ENTRY_CODE = 128,
 };
 
-static struct code *create(size_t size)
+static struct code *create(void)
 {
 	static atomic_uint last_serial;
-	struct code *code = must_calloc(1, sizeof *code + size);
+	struct code *code = must_new(struct code);
 	code->references = 1;
 	code->serial = ++last_serial;
-	code->size = size;
 	return code;
 }
 
 struct code *code_from_image(struct image *image)
 {
-	struct code *code = create(0);
+	struct code *code = create();
 	code->image = image;
 	return code;
 }
 
-struct code *code_from_bytes(const char *name, const uint8_t *bytes, size_t size, bool is_stub, unsigned pushed)
+struct code *code_from_generated(const struct generated_code *generated)
 {
-	struct code *code = create(size);
-	code->name = must_strdup(name);
-	code->is_stub = is_stub;
-	code->pushed = pushed;
-	memcpy(code->bytes, bytes, size);
+	struct code *code = create();
+	code->name = must_strdup(generated->name);
+	code->is_stub = generated->is_stub;
+	code->style = generated->style;
+	code->pushed = generated->pushed;
+	code->size = generated->size;
+	code->known_size = generated->bytes ? generated->size : 0;
+	code->bytes = generated->bytes ? must_memdup(generated->bytes, generated->size) : NULL;
+	code->source_map_size = generated->source_map_size;
+	code->source_map = code->source_map_size ? must_memdup(generated->source_map, code->source_map_size) : NULL;
 	return code;
+}
+
+// Most generated code is never sampled, so this waits until it is.
+static void fetch_bytes(struct code *code)
+{
+	if (code->bytes)
+		return;
+	size_t size = min_u64(code->size, LARGEST_DECODED_FUNCTION);
+	code->bytes = must_calloc(size + 1, 1);
+	code->known_size =
+	    code->source.read ? code->source.read(code->source.pid, code->source.address, code->bytes, size) : 0;
+}
+
+struct debug_info *code_debug_info(struct code *code, bool may_download)
+{
+	// The lines in Mono's AOT images are a stub.
+	if (code->image && !code->has_tried_debug_info && !symbols_show_mono_aot(code->image))
+		code->debug_info = debug_info_open(code->image, may_download);
+	code->has_tried_debug_info = true;
+	return code->debug_info;
 }
 
 struct code *code_retain(struct code *code)
@@ -57,7 +81,10 @@ void code_release(struct code *code)
 		image_free(code->image);
 	map_free(&code->rules);
 	map_free(&code->shapes);
+	debug_info_free(code->debug_info);
 	free(code->name);
+	free(code->bytes);
+	free(code->source_map);
 	free(code);
 }
 
@@ -84,13 +111,24 @@ static struct frame_shape shape_without_start(struct image *image, uint64_t offs
 	}
 }
 
+// Generated when V8 was built, and without CFI.
+static bool is_v8_builtin(struct image *image, uint64_t offset)
+{
+	const struct symbol *symbol = symbols_find(image, offset);
+	return symbol && text_starts_with(symbol->name, "Builtins_");
+}
+
 static struct frame_shape shape_at(struct code *code, uint64_t offset, bool is_return_address)
 {
 	enum { LOOK_AHEAD = 16 };
 	struct frame_shape shape = unknown_shape;
 	uint64_t start;
-	if (!code->image)
-		return shape_from_prologue(code->bytes, code->size, offset, is_return_address, code->pushed);
+	if (!code->image) {
+		fetch_bytes(code);
+		return code->style == FRAMES_OF_MONO
+		           ? shape_from_prologue(code->bytes, code->known_size, offset, is_return_address, code->pushed)
+		           : shape_of_generated(code->bytes, code->known_size, offset, is_return_address);
+	}
 	if (!code_function_start(code, offset - is_return_address, &start))
 		return shape_without_start(code->image, offset);
 	if (offset - start > LARGEST_DECODED_FUNCTION)
@@ -102,6 +140,8 @@ static struct frame_shape shape_at(struct code *code, uint64_t offset, bool is_r
 	size_t got = image_read(code->image, start, bytes, whole);
 	if (got >= length && symbols_show_mono_aot(code->image)) {
 		shape = shape_from_prologue(bytes, got, length, is_return_address, 0);
+	} else if (got >= length && is_v8_builtin(code->image, start)) {
+		shape = shape_of_generated(bytes, got, length, is_return_address);
 	} else if (got >= length) {
 		shape = shape_from_whole_function(bytes, length);
 		// An alloca further on may have run already, in a loop or out of line.
@@ -115,13 +155,29 @@ static struct frame_shape shape_at(struct code *code, uint64_t offset, bool is_r
 enum call_kind code_call_before(struct code *code, uint64_t offset, int64_t *displacement)
 {
 	size_t size = min_u64(offset, LONGEST_CALL);
-	if (!code->image)
-		return offset <= code->size ? call_ending_at(code->bytes + offset - size, size, displacement)
-		                            : CALL_NONE;
+	if (!code->image) {
+		fetch_bytes(code);
+		return offset <= code->known_size ? call_ending_at(code->bytes + offset - size, size, displacement)
+		                                  : CALL_NONE;
+	}
 	uint8_t bytes[LONGEST_CALL];
 	return image_read(code->image, offset - size, bytes, size) == size
 	           ? call_ending_at(bytes, size, displacement)
 	           : CALL_NONE;
+}
+
+static struct rule rule_by_style(struct code *code, enum frame_style style, uint64_t offset,
+                                 bool is_return_address)
+{
+	struct rule by_fp = rule_from_shape(frame_pointer_shape);
+	if (style == FRAMES_OF_HOTSPOT_INTERPRETER)
+		return (struct rule){.kind = RULE_INTERPRETED};
+	if (style == FRAMES_OF_DOTNET_OSR)
+		return (struct rule){.kind = RULE_REPLACEMENT};
+	if (style == FRAMES_FP_ALWAYS || (style == FRAMES_FP_AT_CALLS && is_return_address))
+		return by_fp;
+	struct rule rule = rule_from_shape(shape_at(code, offset, is_return_address));
+	return rule.kind == RULE_NONE ? by_fp : rule;
 }
 
 static struct rule rule_without_cfi(struct code *code, uint64_t offset, bool is_return_address)
@@ -131,6 +187,8 @@ static struct rule rule_without_cfi(struct code *code, uint64_t offset, bool is_
 	int64_t displacement;
 	if (image && image->entry && offset - image->entry < LONGEST_ENTRY_CODE)
 		return (struct rule){.kind = RULE_ROOT};
+	if (image ? is_v8_builtin(image, offset - is_return_address) : code->style != FRAMES_OF_MONO)
+		return rule_by_style(code, image ? FRAMES_FP_AT_CALLS : code->style, offset, is_return_address);
 	if (is_return_address && code_call_before(code, offset, &displacement) == CALL_NONE) {
 		if (!image)
 			return (struct rule){.kind = RULE_PLANTED};
@@ -181,8 +239,8 @@ struct code_name code_name(struct code *code, uint64_t offset)
 		uint64_t start;
 		if (!cfi_function_start(code->image, offset, &start))
 			start = offset;
-		return (struct code_name){.text =
-		                              must_format("%s+0x%" PRIx64, text_file_name(code->image->path), start)};
+		return (struct code_name){
+		    .text = must_format("%s+0x%" PRIx64, text_file_name(code->image->path), start), .is_made_up = true};
 	}
 	struct code_name name = {.text = demangle(symbol->name), .size = (uint32_t)symbol->size};
 	if (symbol->is_plt) {

@@ -3,25 +3,38 @@
 #pragma once
 
 #include "base/map.h"
-#include "unwind/image.h"
+#include "unwind/debug_info.h"
+#include "unwind/generated.h"
 #include "unwind/instructions.h"
+
+// Where generated code that came without its bytes can be read. `read` returns how many it got.
+struct code_source {
+	size_t (*read)(int pid, uint64_t address, void *bytes, size_t size);
+	int pid;
+	uint64_t address;
+};
 
 struct code {
 	unsigned references;
 	uint32_t serial; // never 0, and never used twice
 	struct map rules, shapes;
+	struct debug_info *debug_info;
+	bool has_tried_debug_info;
 	struct image *image; // NULL for generated code, which has the fields below
 	char *name;
 	bool is_stub;
-	unsigned pushed; // bytes above the return address on entry
-	size_t size;
-	uint8_t bytes[];
+	enum frame_style style;
+	unsigned pushed;         // bytes above the return address on entry
+	size_t size, known_size; // the second is that of `bytes`
+	uint8_t *bytes;
+	struct code_source source;
+	uint8_t *source_map;
+	size_t source_map_size;
 };
 
-// Both start with one reference. The first takes over the image.
+// Both start with one reference. The first takes over the image, and the second copies all.
 struct code *code_from_image(struct image *image);
-struct code *code_from_bytes(const char *name, const uint8_t *bytes, size_t size, bool is_stub,
-                             unsigned pushed);
+struct code *code_from_generated(const struct generated_code *generated);
 struct code *code_retain(struct code *code);
 void code_release(struct code *code);
 
@@ -36,8 +49,10 @@ enum call_kind code_call_before(struct code *code, uint64_t offset, int64_t *dis
 struct code_name {
 	char *text; // the caller frees it
 	uint32_t size;
-	bool is_managed, is_stub;
+	bool is_managed, is_stub, is_made_up;
 };
 
 // Code without a symbol is MODULE+0xOFFSET of its function's start.
 struct code_name code_name(struct code *code, uint64_t offset);
+// NULL for generated code, and for a file that cannot be read. It lives as long as the code.
+struct debug_info *code_debug_info(struct code *code, bool may_download);

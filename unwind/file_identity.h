@@ -22,3 +22,13 @@ static inline bool file_identity_equal(const struct file_identity *a, const stru
 {
 	return a->device == b->device && a->inode == b->inode && a->size == b->size && a->modified == b->modified;
 }
+
+// Whether an open file is as it was.
+static inline bool file_is_still(int descriptor, const struct file_identity *identity)
+{
+	struct stat status;
+	if (descriptor < 0 || fstat(descriptor, &status))
+		return false;
+	struct file_identity now = file_identity_of(&status);
+	return file_identity_equal(&now, identity);
+}

@@ -48,17 +48,6 @@ void image_free(struct image *image)
 	free(image);
 }
 
-static bool is_unchanged(const struct image *image)
-{
-	struct stat status;
-	if (image->memory)
-		return true;
-	if (image->descriptor < 0 || fstat(image->descriptor, &status))
-		return false;
-	struct file_identity now = file_identity_of(&status);
-	return file_identity_equal(&now, &image->identity);
-}
-
 static void open_elf(struct image *image)
 {
 	elf_version(EV_CURRENT);
@@ -79,7 +68,7 @@ static void open_elf(struct image *image)
 
 Elf *image_elf(struct image *image)
 {
-	if (!is_unchanged(image))
+	if (!image->memory && !file_is_still(image->descriptor, &image->identity))
 		return NULL;
 	if (!image->opened)
 		open_elf(image);

@@ -15,6 +15,8 @@ struct frame_shape {
 };
 
 static const struct frame_shape unknown_shape = {UNKNOWN_DISTANCE, UNKNOWN_DISTANCE, 0, 0};
+static const struct frame_shape frame_pointer_shape = {UNKNOWN_DISTANCE, UNKNOWN_DISTANCE, 2 * (int64_t)WORD,
+                                                       2 * (int64_t)WORD};
 
 // For Mono's code, which moves SP only on entry and exit but may hold data. `offset` is where the next
 // instruction starts. `pushed` is what the caller put on the stack after the return address.
@@ -23,6 +25,9 @@ struct frame_shape shape_from_prologue(const uint8_t *code, size_t size, size_t 
 
 // For a C compiler's code: follows SP through every instruction from the function's start to `code + size`.
 struct frame_shape shape_from_whole_function(const uint8_t *code, size_t size);
+
+// For any other JIT's code, of which `size` bytes are known.
+struct frame_shape shape_of_generated(const uint8_t *code, size_t size, size_t offset, bool is_return_address);
 
 // Whether a function lowers SP by a variable amount anywhere, as for alloca.
 bool has_variable_frame(const uint8_t *code, size_t size);

@@ -123,6 +123,8 @@ static void track_sp_write(struct tracker *tracker, const struct instruction *in
 		lower_sp(shape, -second->mem.disp.value);
 	} else if (mnemonic == ZYDIS_MNEMONIC_LEA && is_offset_from(second, ZYDIS_REGISTER_RBP)) {
 		set_sp_from_fp(shape, -second->mem.disp.value);
+	} else if (mnemonic == ZYDIS_MNEMONIC_MOV && is_register(second, ZYDIS_REGISTER_RBP)) {
+		set_sp_from_fp(shape, 0);
 	} else if (mnemonic != ZYDIS_MNEMONIC_CALL && mnemonic != ZYDIS_MNEMONIC_RET) {
 		lose_sp(shape);
 	}
@@ -137,6 +139,18 @@ static void track(struct tracker *tracker, const struct instruction *instruction
 	} else if (is_move && is_register(first, ZYDIS_REGISTER_RBP) && is_register(second, ZYDIS_REGISTER_RSP)) {
 		tracker->shape.sp_to_fp = 0;
 		tracker->shape.fp_to_cfa = tracker->shape.sp_to_cfa < 0 ? 0 : tracker->shape.sp_to_cfa;
+	} else if (instruction->info.mnemonic == ZYDIS_MNEMONIC_LEA && is_register(first, ZYDIS_REGISTER_RBP) &&
+	           is_offset_from(second, ZYDIS_REGISTER_RSP) && tracker->shape.fp_slot &&
+	           second->mem.disp.value == tracker->shape.sp_to_cfa - tracker->shape.fp_slot) {
+		// .NET points FP at its saved copy once it has the whole frame.
+		tracker->shape.sp_to_fp = second->mem.disp.value;
+		tracker->shape.fp_to_cfa = tracker->shape.fp_slot;
+	} else if (instruction->info.mnemonic == ZYDIS_MNEMONIC_ADD && is_register(first, ZYDIS_REGISTER_RBP) &&
+	           second->type == ZYDIS_OPERAND_TYPE_IMMEDIATE && tracker->shape.sp_to_fp == 0 &&
+	           second->imm.value.s == tracker->shape.fp_to_cfa - tracker->shape.fp_slot) {
+		// HotSpot does the same in two steps.
+		tracker->shape.sp_to_fp = second->imm.value.s;
+		tracker->shape.fp_to_cfa = tracker->shape.fp_slot;
 	} else if (is_move && is_offset_from(first, ZYDIS_REGISTER_RSP) &&
 	           is_register(second, ZYDIS_REGISTER_RBP)) {
 		note_fp_saved(tracker, first->mem.disp.value);
@@ -244,6 +258,20 @@ struct frame_shape shape_from_whole_function(const uint8_t *code, size_t size)
 	array_free(&shapes);
 	map_free(&shape_at_target);
 	return at == size ? tracker.shape : unknown_shape;
+}
+
+struct frame_shape shape_of_generated(const uint8_t *code, size_t size, size_t offset, bool is_return_address)
+{
+	// Following SP costs about a millisecond for each 10 KB.
+	enum { FARTHEST_FOLLOWED = 4096 };
+	if (offset > size || !size)
+		return unknown_shape;
+	if (!is_return_address && offset < size && (code[offset] == 0xc3 || code[offset] == 0xc2))
+		return tracker_at_entry(0).shape;
+	if (offset <= FARTHEST_FOLLOWED)
+		return shape_from_whole_function(code, offset);
+	struct frame_shape shape = shape_from_prologue(code, size, offset, is_return_address, 0);
+	return shape.sp_to_cfa == WORD ? unknown_shape : shape;
 }
 
 bool has_variable_frame(const uint8_t *code, size_t size)

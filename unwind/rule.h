@@ -5,12 +5,14 @@
 #include "base/common.h"
 
 enum rule_kind {
-	RULE_NONE,    // nothing is known
-	RULE_FROM_SP, // CFA = SP + cfa_offset
-	RULE_FROM_FP, // CFA = FP + cfa_offset
-	RULE_ROOT,    // the thread's first function
-	RULE_COMPLEX, // the whole CFI row has to be evaluated
-	RULE_PLANTED, // no call precedes this return address: a runtime put it there
+	RULE_NONE,        // nothing is known
+	RULE_FROM_SP,     // CFA = SP + cfa_offset
+	RULE_FROM_FP,     // CFA = FP + cfa_offset
+	RULE_ROOT,        // the thread's first function
+	RULE_COMPLEX,     // the whole CFI row has to be evaluated
+	RULE_PLANTED,     // no call precedes this return address: a runtime put it there
+	RULE_REPLACEMENT, // by FP to another version of the same function, whose own FP is lost
+	RULE_INTERPRETED, // a frame of HotSpot's interpreter: by FP, and it tells its method
 };
 
 struct rule {

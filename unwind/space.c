@@ -52,6 +52,11 @@ const struct region *space_find(const struct space *space, uint64_t address)
 	return region ? region : find_overlap(space, LAYER_MODULES, address, address + 1);
 }
 
+bool space_has_generated(const struct space *space, uint64_t start, uint64_t end)
+{
+	return find_overlap(space, LAYER_GENERATED, start, end) != NULL;
+}
+
 static void copy_node(const void *node, VISIT visit, void *to)
 {
 	if (visit == postorder || visit == leaf)

@@ -21,21 +21,23 @@ static uint8_t rank_of(const GElf_Sym *symbol, const char *name)
 	                 (3 - underscores));
 }
 
+static void add_symbol(struct symbols *symbols, const GElf_Sym *symbol, const char *name)
+{
+	unsigned type = GELF_ST_TYPE(symbol->st_info);
+	if (!name || !*name || symbol->st_shndx == SHN_UNDEF)
+		return;
+	if (type == STT_FUNC || type == STT_GNU_IFUNC)
+		array_push(&symbols->sorted, {symbol->st_value, symbol->st_size, name, false, rank_of(symbol, name)});
+	else if (strcmp(name, "mono_aot_file_info") == 0)
+		symbols->is_mono_aot = true;
+}
+
 static void add_table(struct symbols *symbols, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
 {
 	Elf_Data *data = elf_getdata(section, NULL);
 	GElf_Sym symbol;
-	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
-		const char *name = elf_strptr(elf, header->sh_link, symbol.st_name);
-		if (!name || !*name || symbol.st_shndx == SHN_UNDEF)
-			continue;
-		unsigned type = GELF_ST_TYPE(symbol.st_info);
-		if (type == STT_FUNC || type == STT_GNU_IFUNC)
-			array_push(&symbols->sorted,
-			           {symbol.st_value, symbol.st_size, name, false, rank_of(&symbol, name)});
-		else if (strcmp(name, "mono_aot_file_info") == 0)
-			symbols->is_mono_aot = true;
-	}
+	for (int i = 0; gelf_getsym(data, i, &symbol); i++)
+		add_symbol(symbols, &symbol, elf_strptr(elf, header->sh_link, symbol.st_name));
 }
 
 static void add_imports(struct map *name_of_slot, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
@@ -84,6 +86,38 @@ static int by_start_then_rank(const void *left, const void *right)
 	return by_length ? by_length : strcmp(a->name, b->name);
 }
 
+static void keep_best_aliases(struct symbols *symbols)
+{
+	array_sort(&symbols->sorted, by_start_then_rank);
+	size_t kept = 0;
+	array_each (symbol, &symbols->sorted)
+		if (!kept || symbols->sorted.items[kept - 1].start != symbol->start)
+			symbols->sorted.items[kept++] = *symbol;
+	symbols->sorted.count = kept;
+}
+
+struct symbols *symbols_of_module(Dwfl_Module *module)
+{
+	struct symbols *symbols = must_new(struct symbols);
+	for (int i = dwfl_module_getsymtab(module) - 1; i > 0; i--) {
+		GElf_Sym symbol;
+		GElf_Addr address;
+		const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
+		symbol.st_value = name ? address : 0;
+		if (name)
+			add_symbol(symbols, &symbol, name);
+	}
+	keep_best_aliases(symbols);
+	return symbols;
+}
+
+const struct symbol *symbols_around(const struct symbols *symbols, uint64_t address)
+{
+	size_t low = array_count_up_to(&symbols->sorted, address);
+	const struct symbol *symbol = low ? &symbols->sorted.items[low - 1] : NULL;
+	return symbol && address - symbol->start < symbol->size ? symbol : NULL;
+}
+
 static struct symbols *load(struct image *image)
 {
 	if (image->symbols)
@@ -104,13 +138,7 @@ static struct symbols *load(struct image *image)
 	add_plt(symbols, image, ".plt.sec", &name_of_slot);
 	add_plt(symbols, image, ".plt.got", &name_of_slot);
 	map_free(&name_of_slot);
-
-	array_sort(&symbols->sorted, by_start_then_rank);
-	size_t kept = 0;
-	array_each (symbol, &symbols->sorted)
-		if (!kept || symbols->sorted.items[kept - 1].start != symbol->start)
-			symbols->sorted.items[kept++] = *symbol;
-	symbols->sorted.count = kept;
+	keep_best_aliases(symbols);
 	return symbols;
 }
 
@@ -122,7 +150,7 @@ const struct symbol *symbols_find(struct image *image, uint64_t address)
 		return NULL;
 	const struct symbol *symbol = &symbols->sorted.items[low - 1];
 	if (symbol->size)
-		return address - symbol->start < symbol->size ? symbol : NULL;
+		return symbols_around(symbols, address);
 	// Without a size, a symbol must not absorb the stripped functions that follow it.
 	uint64_t start;
 	return address == symbol->start || (cfi_function_start(image, address, &start) && start == symbol->start)

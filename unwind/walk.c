@@ -131,6 +131,56 @@ static bool step_by_row(struct walker *walker)
 	return true;
 }
 
+// Steps out of the last frame by its frame record. Returns false if the walk has ended.
+static bool step_by_fp(struct walker *walker)
+{
+	struct registers *registers = &walker->registers;
+	uint64_t fp = registers->value[REGISTER_FP], pc, callers_fp;
+	enum walk_end *end = &walker->walk->end;
+	*end = !register_is_known(registers, REGISTER_FP) ? WALK_LACKS_REGISTER
+	       : fp < registers->value[REGISTER_SP]       ? WALK_NO_RULE
+	                                                  : WALK_PAST_COPY;
+	if (*end != WALK_PAST_COPY || !stack_read(walker->memory, fp, &callers_fp) ||
+	    !stack_read(walker->memory, fp + WORD, &pc))
+		return false;
+	*registers = (struct registers){0};
+	register_set(registers, REGISTER_PC, pc);
+	register_set(registers, REGISTER_SP, fp + 2 * (uint64_t)WORD);
+	register_set(registers, REGISTER_FP, callers_fp);
+	walker->is_return_address = true;
+	return true;
+}
+
+// The frame takes its method's name, if that is a known one.
+static bool step_out_of_interpreter(struct walker *walker)
+{
+	uint64_t slot = walker->registers.value[REGISTER_FP] - HOTSPOT_METHOD_SLOT, method;
+	if (!step_by_fp(walker))
+		return false;
+	const struct region *region =
+	    stack_read(walker->memory, slot, &method) ? space_find(walker->space, method) : NULL;
+	if (region && region->start == method && region->end == method + 1)
+		walker->walk->frames[walker->walk->count - 1] = (struct frame){method, place_in(region, method)};
+	return true;
+}
+
+// The two versions are one call, so the frame of the first stands for both.
+static bool step_out_of_replacement(struct walker *walker)
+{
+	struct registers *registers = &walker->registers;
+	if (!step_by_fp(walker))
+		return false;
+	uint64_t pc = registers->value[REGISTER_PC];
+	const struct region *region = space_find(walker->space, pc - 1);
+	int64_t distance = region ? code_sp_to_fp(region->code, pc - region->bias, true) : UNKNOWN_DISTANCE;
+	walker->walk->end = WALK_NO_RULE;
+	if (distance == UNKNOWN_DISTANCE)
+		return false;
+	register_set(registers, REGISTER_FP, registers->value[REGISTER_SP] + (uint64_t)distance);
+	walker->walk->count--;
+	return true;
+}
+
 // On WALK_LACKS_REGISTER, the walker is left at the last frame.
 static void walk_on(struct walker *walker)
 {
@@ -141,6 +191,9 @@ static void walk_on(struct walker *walker)
 			undo_planted_call(walker->memory, &walker->registers);
 			walker->is_return_address = false;
 			walk->count--;
+		} else if (rule.kind == RULE_INTERPRETED || rule.kind == RULE_REPLACEMENT) {
+			if (!(rule.kind == RULE_INTERPRETED ? step_out_of_interpreter : step_out_of_replacement)(walker))
+				return;
 		} else if (rule.kind == RULE_NONE || rule.kind == RULE_ROOT) {
 			walk->end = rule.kind == RULE_ROOT ? WALK_WHOLE : WALK_NO_RULE;
 			return;

@@ -26,8 +26,9 @@ struct function_entry {
 
 struct frame_entry {
 	struct written written;
-	uint32_t module, function;
+	uint32_t module, function, place_count;
 	uint64_t address;
+	struct log_place *places;
 };
 
 struct stack_entry {

@@ -131,6 +131,14 @@ void log_name_frame(struct log *log, uint32_t frame, uint32_t function)
 		log->encoder->frame_named(log, frame);
 }
 
+void log_place_frame(struct log *log, uint32_t frame, const struct log_place *places, size_t count)
+{
+	struct frame_entry *entry = table_entry(&log->frames, frame);
+	entry->places = must_memdup(places, count * sizeof *places);
+	entry->place_count = (uint32_t)count;
+	log_name_frame(log, frame, entry->function);
+}
+
 uint32_t log_stack(struct log *log, uint32_t caller, uint32_t frame)
 {
 	uint32_t id = (uint32_t)map_get(&log->stacks.ids, caller, frame);
@@ -160,6 +168,8 @@ void log_forget(struct log *log)
 	}
 	array_each (function, &log->functions.entries)
 		free(function->name);
+	array_each (frame, &log->frames.entries)
+		free(frame->places);
 	table_forget(&log->modules);
 	table_forget(&log->functions);
 	table_forget(&log->frames);

@@ -34,6 +34,8 @@ uint32_t log_marker(struct log *log, const char *name);
 uint32_t log_find_frame(const struct log *log, uint64_t key);
 uint32_t log_add_frame(struct log *log, uint64_t key, uint32_t module, uint64_t address);
 void log_name_frame(struct log *log, uint32_t frame, uint32_t function);
+// The frame's own function comes first, and then those inlined into it. Call it once, after naming the frame.
+void log_place_frame(struct log *log, uint32_t frame, const struct log_place *places, size_t count);
 
 // The stack made of `frame` called from the stack `caller`, which is 0 for a root.
 uint32_t log_stack(struct log *log, uint32_t caller, uint32_t frame);

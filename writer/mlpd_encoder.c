@@ -281,8 +281,12 @@ static void list_methods(struct log *log, const struct run *run)
 	if (run->state_marker)
 		array_push(&state->methods, method_of(log, run->state_marker));
 	for (uint32_t id = run->stack; id; id = table_entry(&log->stacks, id)->caller) {
-		uint32_t function = table_entry(&log->frames, table_entry(&log->stacks, id)->frame)->function;
-		array_push(&state->methods, method_of(log, function ? function : log_marker(log, MARKER_UNKNOWN)));
+		// Naming a marker may move the tables.
+		struct frame_entry frame = *table_entry(&log->frames, table_entry(&log->stacks, id)->frame);
+		for (size_t inlined = frame.place_count; inlined > 1; inlined--)
+			array_push(&state->methods, method_of(log, frame.places[inlined - 1].function));
+		array_push(&state->methods,
+		           method_of(log, frame.function ? frame.function : log_marker(log, MARKER_UNKNOWN)));
 	}
 }
 

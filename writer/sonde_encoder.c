@@ -99,10 +99,20 @@ static void define_due_frames(struct log *log)
 		const struct frame_entry *frame = table_entry(&log->frames, *id);
 		define_module(log, frame->module);
 		define_function(log, frame->function);
+		for (size_t i = 0; i < frame->place_count; i++) {
+			define_function(log, frame->places[i].function);
+			define_module(log, frame->places[i].file);
+		}
 		put_delta(state, &state->last_frame, *id);
 		bytes_uleb(&state->fields, frame->module);
 		bytes_uleb(&state->fields, frame->address);
 		bytes_uleb(&state->fields, frame->function);
+		for (size_t i = 0; i < frame->place_count; i++) {
+			if (i)
+				bytes_uleb(&state->fields, frame->places[i].function);
+			bytes_uleb(&state->fields, frame->places[i].file);
+			bytes_uleb(&state->fields, frame->places[i].line);
+		}
 		end_record(state, SECTION_FRAMES, RECORD_FRAME);
 	}
 	state->due_frames.count = 0;

@@ -20,4 +20,5 @@ const char *const log_total_names[TOTAL_COUNT] = {
     [TOTAL_EVENTS_COUNTED] = "sonde: events counted",
     [TOTAL_PMU_WANTED] = "sonde: time the PMU was wanted (ns)",
     [TOTAL_PMU_GRANTED] = "sonde: time the PMU was granted (ns)",
+    [TOTAL_JIT_JUNK] = "sonde: junk in JIT files",
 };

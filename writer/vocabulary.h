@@ -47,6 +47,7 @@ enum log_total {
 	TOTAL_EVENTS_COUNTED, // of the first event, sampled or not; 0 if unknown
 	TOTAL_PMU_WANTED,     // ns for which the events asked for the PMU's counters
 	TOTAL_PMU_GRANTED,    // ns for which they had them
+	TOTAL_JIT_JUNK,       // lines and records of JIT files that were skipped
 	TOTAL_COUNT
 };
 
@@ -81,6 +82,11 @@ struct log_thread {
 	uint64_t handle; // its pthread_t
 	uint64_t begin;
 	const char *name;
+};
+
+// Where a frame is in one function's source. The file is a module, or 0 if unknown.
+struct log_place {
+	uint32_t function, file, line;
 };
 
 struct log_sample {

@@ -112,7 +112,8 @@ static char *link_variable(const struct recording *recording, const struct engin
 	                                  .max_frames = options->max_frames,
 	                                  .max_samples = options->max_samples,
 	                                  .collector_pid = getpid(),
-	                                  .events = options->events.group};
+	                                  .events = options->events.group,
+	                                  .leaves_runtimes = recording->leaves_runtimes};
 	return engine->uses_agent ? listener_variable(listener, &settings) : NULL;
 }
 

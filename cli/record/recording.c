@@ -4,13 +4,35 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
+#include "base/text.h"
 #include "cli/commands.h"
 #include "report/format.h"
+
+static const struct recording *current;
+
+static bool keeps_waiting(const char *path, uint64_t waited)
+{
+	static uint64_t next_word = SECOND / 2;
+	sigset_t pending;
+	if (waited >= next_word) {
+		say("reading the symbols of %s (%.0f s so far); Ctrl-C goes on without them", text_file_name(path),
+		    (double)waited / SECOND);
+		next_word = 2 * waited + SECOND;
+	}
+	if (!current->progress)
+		return sigpending(&pending) || !(sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
+	current->progress->heartbeat = clock_now();
+	return !current->progress->is_impatient;
+}
 
 struct collector *recording_collector(const struct recording *recording, const struct engine *engine,
                                       struct output *output, const char *command, int pid)
 {
 	const struct options *options = &recording->options;
+	// Its default is a minute and a half for each file that a silent server is asked for.
+	setenv("DEBUGINFOD_TIMEOUT", "10", false);
+	current = recording;
 	char *option_text =
 	    must_format("sonde:sample%s=%" PRIu64, options->mode == MODE_WALL ? "-real" : "", options->frequency);
 	struct collector *collector = collector_create(
@@ -21,7 +43,8 @@ struct collector *recording_collector(const struct recording *recording, const s
 	                              .command = command,
 	                              .engine = engine->description,
 	                              .option_text = option_text,
-	                              .ring = engine->ring});
+	                              .ring = engine->ring,
+	                              .keeps_waiting = keeps_waiting});
 	free(option_text);
 	return collector;
 }

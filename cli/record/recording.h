@@ -34,7 +34,7 @@ struct recording {
 	uint64_t period; // 0 unless asked for
 	bool has_frequency, has_max_samples;
 	uint64_t duration; // 0 for no limit
-	bool waits_for_all;
+	bool waits_for_all, leaves_runtimes;
 
 	char program[PATH_MAX];
 	char *agent;

@@ -23,7 +23,8 @@ static void search(const struct notifier *notifier, const char *at, const char *
 		if (exit)
 			size = (size_t)(exit - at) + strlen(EXIT);
 		// The stub that calls it leaves the address of its argument on the stack.
-		notifier->code_loaded(&(struct generated_code){at, size, "(trampoline) generic", true, sizeof(void *)});
+		notifier->code_loaded(&(struct generated_code){(uintptr_t)at, size, "(trampoline) generic", true,
+		                                               FRAMES_OF_MONO, sizeof(void *)});
 		at += size;
 	}
 }

@@ -2,12 +2,13 @@
 
 #include <mono/metadata/appdomain.h>
 #include <mono/metadata/debug-helpers.h>
+#include <mono/metadata/mono-debug.h>
 #include <mono/metadata/profiler.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 
-#include "base/map.h"
+#include "unwind/source_map.h"
 
 // Exported by Mono, but missing from its headers.
 extern mono_bool mono_jit_aot_compiling(void) __attribute__((weak));
@@ -49,6 +50,40 @@ static void on_assembly_loaded(UNUSED MonoProfiler *profiler, UNUSED MonoAssembl
 	notifier->modules_changed();
 }
 
+// An entry of MonoDebugMethodJitInfo's table, which Mono's headers leave opaque.
+struct line_entry {
+	uint32_t il_offset, native_offset;
+};
+
+static int by_native_offset(const void *left, const void *right)
+{
+	return compare_u64(((const struct line_entry *)left)->native_offset,
+	                   ((const struct line_entry *)right)->native_offset);
+}
+
+// Mono has lines only under --debug, which sonde does not add: it changes what exceptions print.
+static bytes_t map_lines(MonoMethod *method)
+{
+	struct source_map_builder builder = {0};
+	MonoDebugMethodInfo *source = mono_debug_enabled() ? mono_debug_lookup_method(method) : NULL;
+	MonoDebugMethodJitInfo *code = source ? mono_debug_find_method(method, mono_domain_get()) : NULL;
+	if (!code)
+		return (bytes_t){0};
+	struct line_entry *entries = (struct line_entry *)code->line_numbers;
+	if (entries)
+		qsort(entries, code->num_line_numbers, sizeof *entries, by_native_offset);
+	for (uint32_t i = 0; entries && i < code->num_line_numbers; i++) {
+		MonoDebugSourceLocation *at = mono_debug_method_lookup_location(source, (int)entries[i].il_offset);
+		if (at && at->source_file)
+			source_map_add(&builder, entries[i].native_offset,
+			               &(struct source_place){"", at->source_file, at->row}, 1);
+		if (at)
+			mono_debug_free_source_location(at);
+	}
+	mono_debug_free_method_jit_info(code);
+	return source_map_finish(&builder);
+}
+
 static void on_method_compiled(UNUSED MonoProfiler *profiler, UNUSED MonoMethod *method, MonoJitInfo *info)
 {
 	if (!info)
@@ -56,8 +91,14 @@ static void on_method_compiled(UNUSED MonoProfiler *profiler, UNUSED MonoMethod 
 	notifier->modules_changed();
 	// For shared generics, this is the method that the code was compiled for, and `method` one use of it.
 	char *name = mono_method_full_name(mono_jit_info_get_method(info), true);
-	notifier->code_loaded(&(struct generated_code){mono_jit_info_get_code_start(info),
-	                                               (size_t)mono_jit_info_get_code_size(info), name, false, 0});
+	bytes_t lines = map_lines(mono_jit_info_get_method(info));
+	notifier->code_loaded(&(struct generated_code){.start = (uintptr_t)mono_jit_info_get_code_start(info),
+	                                               .size = (size_t)mono_jit_info_get_code_size(info),
+	                                               .name = name,
+	                                               .style = FRAMES_OF_MONO,
+	                                               .source_map = lines.items,
+	                                               .source_map_size = lines.count});
+	array_free(&lines);
 	mono_free(name);
 }
 
@@ -81,7 +122,7 @@ static void on_code_buffer(UNUSED MonoProfiler *profiler, const mono_byte *code,
 		return;
 	bool has_name = type == MONO_PROFILER_CODE_BUFFER_SPECIFIC_TRAMPOLINE && data;
 	snprintf(name, sizeof name, "(trampoline) %s", has_name ? (const char *)data : stub_kind(type));
-	notifier->code_loaded(&(struct generated_code){code, size, name, true, 0});
+	notifier->code_loaded(&(struct generated_code){(uintptr_t)code, size, name, true, FRAMES_OF_MONO});
 }
 
 static void on_chunk_created(UNUSED MonoProfiler *profiler, const mono_byte *chunk, uintptr_t size)

@@ -79,6 +79,11 @@ bool link_read_environment(void);
 struct channel *link_open_channel(uint64_t fork_token, const char *refusal);
 void link_send_files(const int *descriptors, size_t count);
 
+// runtimes.c
+void runtimes_start(void);
+void runtimes_note_library(const char *path);
+void runtimes_after_fork(void);
+
 // signal_actions.c
 void actions_take_over(int signal);
 int actions_change(int signal, const struct sigaction *action, struct sigaction *old);

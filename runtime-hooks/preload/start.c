@@ -2,7 +2,6 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -12,14 +11,9 @@
 #include "runtime-hooks/preload/preload.h"
 #include "sampler/program_kind.h"
 
-#define MONO_MODULE_FILE "libmono-profiler-sonde.so"
-
 struct preload preload;
 static THREAD_LOCAL uint64_t fork_token;
 static _Atomic int forking, reporting; // threads
-
-// Not null in a program that is Mono, or links it.
-extern void mono_profiler_create(void) __attribute__((weak));
 
 bool preload_owns_process(void)
 {
@@ -65,7 +59,7 @@ static void report_modules(void)
 		wait_for_none(&forking);
 		reporting++;
 	}
-	agent_report_modules(link_send_files);
+	agent_report_modules(&(struct module_observer){link_send_files, runtimes_note_library});
 	reporting--;
 }
 
@@ -92,8 +86,10 @@ static void in_forked_child(void)
 	if (preload.is_sandboxed)
 		return;
 	preload.pid = (int)raw_syscall(SYS_getpid);
-	if (fork_token && start_agent(link_open_channel(fork_token, NULL)))
+	if (fork_token && start_agent(link_open_channel(fork_token, NULL))) {
 		agent_begin_forked_thread();
+		runtimes_after_fork();
+	}
 }
 
 // A debugger would stop at every sample, and strace would print them all.
@@ -178,27 +174,10 @@ EXPORT const struct notifier *sonde_private_join(void)
 	return preload.signal ? &notifier : NULL;
 }
 
-static void load_mono_module(void)
-{
-	char path[PATH_MAX];
-	const char *slash = strrchr(preload.path, '/');
-	snprintf(path, sizeof path, "%.*s" MONO_MODULE_FILE, slash ? (int)(slash + 1 - preload.path) : 0,
-	         preload.path);
-	void *module = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-	void (*init)(const char *) = module ? dlsym(module, "mono_profiler_init_sonde") : NULL;
-	if (init) {
-		init("sonde");
-	} else {
-		dlerror();
-		agent_notify_note("managed code has no names: this sonde was built without Mono's headers");
-	}
-}
-
 __attribute__((constructor)) static void construct(void)
 {
 	int saved_errno = errno;
 	preload_start();
-	if (mono_profiler_create && agent_is_running())
-		load_mono_module();
+	runtimes_start();
 	errno = saved_errno;
 }

@@ -16,6 +16,7 @@ struct agent_settings {
 	uint64_t max_frames, max_samples;
 	int collector_pid;         // 0 if it cannot be told from here
 	struct event_group events; // if it has any, they trigger the samples, and the clock says only how to signal
+	bool leaves_runtimes;      // it makes none of them name its code
 };
 
 // sigtrap can only send SIGTRAP. The other clocks take a signal that nothing on Linux uses.
@@ -65,10 +66,14 @@ void agent_cancel_restart(ucontext_t *context);
 // `tid` is 0 for the calling thread. `notice` and `text` may be NULL. Safe after vfork.
 void agent_post(enum message_type type, int tid, const union notice *notice, const char *text);
 
-// Posts the libraries that came and went since the last call. New ones are first offered as open files, if
-// asked.
-typedef void file_sender(const int *descriptors, size_t count);
-void agent_report_modules(file_sender *send_files);
+// What a host wants to know of new libraries, before the collector is told.
+struct module_observer {
+	void (*send_files)(const int *descriptors, size_t count);
+	void (*note_path)(const char *path);
+};
+
+// Posts the libraries that came and went since the last call. `observer` may be NULL.
+void agent_report_modules(const struct module_observer *observer);
 
 // The entries of a notifier that are the same for every host.
 #define AGENT_NOTIFIER_ENTRIES \

@@ -29,7 +29,7 @@ static struct {
 } known;
 
 struct scan {
-	file_sender *send_files;
+	const struct module_observer *observer;
 	bool may_have_swaps; // one library may have taken another's very address
 	size_t expected;     // the loader's list keeps its order, so a search starts here
 	size_t count, descriptor_count;
@@ -91,7 +91,7 @@ static void post_absent(void)
 static void post_batch(struct scan *scan)
 {
 	if (scan->descriptor_count)
-		scan->send_files(scan->descriptors, scan->descriptor_count);
+		scan->observer->send_files(scan->descriptors, scan->descriptor_count);
 	while (scan->descriptor_count)
 		raw_syscall(SYS_close, scan->descriptors[--scan->descriptor_count]);
 	for (size_t i = 0; i < scan->count; i++)
@@ -123,11 +123,13 @@ static int post_if_new(struct dl_phdr_info *info, UNUSED size_t size, void *cont
 	bool has_file =
 	    !is_vdso && raw_syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 && S_ISREG(status.st_mode);
 	struct file_identity file = file_identity_of(&status);
-	if (has_file && scan->send_files && is_due_to_be_sent(&file)) {
+	if (has_file && scan->observer && is_due_to_be_sent(&file)) {
 		long descriptor = raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 		if (descriptor >= 0)
 			scan->descriptors[scan->descriptor_count++] = (int)descriptor;
 	}
+	if (scan->observer)
+		scan->observer->note_path(path);
 	scan->paths[scan->count] = path;
 	scan->notices[scan->count++] =
 	    (union notice){.module = {module.start, module.end, info->dlpi_addr, module.fingerprint, file}};
@@ -137,7 +139,7 @@ static int post_if_new(struct dl_phdr_info *info, UNUSED size_t size, void *cont
 }
 
 // Does all the work inside the first callback, to hold the loader's recursive lock throughout.
-static int compare_lists(struct dl_phdr_info *info, UNUSED size_t size, void *send_files)
+static int compare_lists(struct dl_phdr_info *info, UNUSED size_t size, void *observer)
 {
 	bool has_loads = known.loads != info->dlpi_adds, has_unloads = known.unloads != info->dlpi_subs;
 	if (!has_loads && !has_unloads)
@@ -146,7 +148,7 @@ static int compare_lists(struct dl_phdr_info *info, UNUSED size_t size, void *se
 	known.unloads = info->dlpi_subs;
 	// This runs on behalf of the new library, so a sample must not get ahead of the news.
 	uint64_t mask = raw_block_signals();
-	struct scan scan = {.send_files = send_files, .may_have_swaps = has_loads && has_unloads};
+	struct scan scan = {.observer = observer, .may_have_swaps = has_loads && has_unloads};
 	for (size_t i = 0; i < known.count; i++)
 		known.modules[i].is_present = false;
 	dl_iterate_phdr(mark_present, &scan);
@@ -157,8 +159,8 @@ static int compare_lists(struct dl_phdr_info *info, UNUSED size_t size, void *se
 	return 1;
 }
 
-void agent_report_modules(file_sender *send_files)
+void agent_report_modules(const struct module_observer *observer)
 {
 	if (agent_is_running())
-		dl_iterate_phdr(compare_lists, send_files);
+		dl_iterate_phdr(compare_lists, (void *)observer);
 }

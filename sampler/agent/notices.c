@@ -1,5 +1,6 @@
 // Tells the collector what is not a sample: threads, generated code, and the like.
 #include <pthread.h>
+#include <sys/uio.h>
 
 #include "base/raw_syscall.h"
 #include "sampler/agent/state.h"
@@ -25,15 +26,15 @@ static struct message *reserve_patiently(size_t size)
 }
 
 static void post(enum message_type type, int tid, const union notice *notice, const char *text,
-                 const void *bytes, size_t size)
+                 const struct iovec parts[2])
 {
 	if (!agent_is_running())
 		return;
 	size_t length = text ? strnlen(text, LONGEST_TEXT) : 0;
 	// The collector cannot read past an unfinished message, so no handler may jump away from this one.
 	uint64_t mask = raw_block_signals();
-	struct notice_message *message =
-	    (struct notice_message *)reserve_patiently(sizeof *message + length + 1 + size);
+	struct notice_message *message = (struct notice_message *)reserve_patiently(
+	    sizeof *message + length + 1 + parts[0].iov_len + parts[1].iov_len);
 	if (message) {
 		message->header.type = type;
 		message->header.tid = (uint32_t)(tid ? tid : raw_syscall(SYS_gettid));
@@ -41,7 +42,8 @@ static void post(enum message_type type, int tid, const union notice *notice, co
 		message->notice = notice ? *notice : (union notice){.module = {0}};
 		raw_copy(message->text, text, length);
 		message->text[length] = 0;
-		raw_copy(message->text + length + 1, bytes, size);
+		raw_copy(message->text + length + 1, parts[0].iov_base, parts[0].iov_len);
+		raw_copy(message->text + length + 1 + parts[0].iov_len, parts[1].iov_base, parts[1].iov_len);
 		channel_commit(&message->header);
 	}
 	raw_restore_signals(mask);
@@ -49,7 +51,7 @@ static void post(enum message_type type, int tid, const union notice *notice, co
 
 void agent_post(enum message_type type, int tid, const union notice *notice, const char *text)
 {
-	post(type, tid, notice, text, NULL, 0);
+	post(type, tid, notice, text, (const struct iovec[2]){0});
 }
 
 void agent_notify_thread_began(void)
@@ -77,13 +79,16 @@ void agent_notify_thread_named(uintptr_t pthread, const char *name)
 void agent_notify_code_loaded(const struct generated_code *code)
 {
 	union notice notice = {
-	    .code = {(uintptr_t)code->start, min_u64(code->size, LARGEST_CODE), code->is_stub, code->pushed}};
-	post(NOTICE_CODE_LOADED, 0, &notice, code->name, code->start, notice.code.size);
+	    .code = {code->start, min_u64(code->size, LARGEST_CODE), code->is_stub, code->pushed, code->style,
+	             code->source_map_size <= LARGEST_CODE ? (uint32_t)code->source_map_size : 0}};
+	post(NOTICE_CODE_LOADED, 0, &notice, code->name,
+	     (const struct iovec[]){{code->bytes ? (void *)code->bytes : (void *)code->start, notice.code.size},
+	                            {(void *)code->source_map, notice.code.source_map_size}});
 }
 
 void agent_notify_code_unloaded(const void *start, size_t size)
 {
-	agent_post(NOTICE_CODE_UNLOADED, 0, &(union notice){.code = {(uintptr_t)start, size, 0, 0}}, NULL);
+	agent_post(NOTICE_CODE_UNLOADED, 0, &(union notice){.code = {(uintptr_t)start, size}}, NULL);
 }
 
 void agent_notify_note(const char *text)

@@ -32,6 +32,7 @@ void collector_adopt_process(struct collector *collector, int pid)
 	read_small_file(name, sizeof name, "/proc/%d/comm", pid);
 	struct process *process = add_process(collector, pid, name, clock_now());
 	files_map_process(&collector->files, &process->space, pid);
+	jit_look(process);
 	list_threads(pid, 0, &threads);
 	map_each (entry, &threads) {
 		read_small_file(name, sizeof name, "/proc/%d/task/%d/comm", pid, (int)entry->key);
@@ -80,22 +81,20 @@ static void take_sample(struct process *process, const struct ring_record *recor
 	struct source *source = source_of(thread, record);
 	if (!source)
 		return;
-	uint64_t counts[MOST_GROUPED_EVENTS] = {group->period + record->sample.period};
-	share_counts(source, record, group->count, counts);
-	if (record->time < process->began)
-		return;
-
 	const struct registers *registers = &record->sample.registers;
-	struct stack_memory memory = {
-	    {{registers->value[REGISTER_SP], record->sample.stack_size, ring_record_stack(record)}}};
-	struct walk walk = {.end = WALK_NO_RULE};
-	if (record->sample.stack_goes_on)
-		walk = deep_stack_walk(&thread->deep, process, record->tid, record->time, registers, &memory);
-	else if (registers->known)
-		walk = stacks_walk(process, registers, &memory);
-	stacks_correct_skid(process, &walk, record->sample.exact_pc);
-	stacks_add_kernel(collector, &walk, record->data, record->sample.kernel_frames);
-	stacks_take_sample(thread, &walk, record->time, counts);
+	struct raw_sample sample = {
+	    .time = record->time,
+	    .counts = {group->period + record->sample.period},
+	    .registers = *registers,
+	    .memory = {{{registers->value[REGISTER_SP], record->sample.stack_size, ring_record_stack(record)}}},
+	    .stack_goes_on = record->sample.stack_goes_on,
+	    .exact_pc = record->sample.exact_pc,
+	    .kernel_frames = record->data,
+	    .kernel_frame_count = record->sample.kernel_frames,
+	};
+	share_counts(source, record, group->count, sample.counts);
+	if (record->time >= process->began)
+		samples_take(thread, &sample);
 }
 
 static void take_fork(struct collector *collector, const struct ring_record *record)

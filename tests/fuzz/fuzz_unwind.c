@@ -31,7 +31,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct cursor input = cursor_over(data, size), bytes = cursor_take(&input, cursor_byte(&input));
 	if (!bytes.left)
 		return 0;
-	struct code *code = code_from_bytes("generated", bytes.at, bytes.left, false, cursor_byte(&input) & WORD);
+	uint8_t kind = cursor_byte(&input);
+	struct code *code = code_from_generated(&(struct generated_code){
+	    GENERATED, bytes.left, "generated", false, kind % FRAME_STYLE_COUNT, kind & WORD, bytes.at});
 	space_add(&space, &(struct region){GENERATED, GENERATED + bytes.left, GENERATED, code});
 	code_release(code);
 	shape_from_whole_function(bytes.at, bytes.left);

@@ -106,7 +106,8 @@ static void assert_skid(const char *walked, char exact, const char *expected)
 	struct space space = {0};
 	struct frame frames[8];
 	for (uint64_t start = '1' * SIZE; start <= '9' * SIZE; start += SIZE) {
-		struct code *code = code_from_bytes("", bytes, SIZE, false, 0);
+		struct code *code =
+		    code_from_generated(&(struct generated_code){.size = SIZE, .name = "", .bytes = bytes});
 		space_add(&space, &(struct region){start, start + SIZE, start, code});
 		code_release(code);
 	}

@@ -61,7 +61,8 @@ TEST(frame_found_from_its_epilogue)
 
 static void place(struct space *space, uint64_t start, const char *name, const uint8_t *bytes, size_t size)
 {
-	struct code *code = code_from_bytes(name, bytes, size, false, 0);
+	struct code *code = code_from_generated(
+	    &(struct generated_code){.size = size, .name = name, .style = FRAMES_OF_MONO, .bytes = bytes});
 	space_add(space, &(struct region){start, start + size, start, code});
 	code_release(code);
 }

@@ -1,0 +1,20 @@
+// The names and lines of Java methods, asked of the JVM once each.
+#pragma once
+
+#include <jvmti.h>
+
+#include "unwind/source_map.h"
+
+// As in "java.lang.String.hashCode". The caller frees it.
+char *method_name(jvmtiEnv *jvmti, const char *class_name, jmethodID method);
+char *class_name(jvmtiEnv *jvmti, jclass class);
+
+// Those of one compiled method and all that it inlines. A zeroed one is empty.
+struct methods {
+	struct map by_id;
+};
+
+// The place lives as long as the methods do.
+struct source_place methods_place(struct methods *methods, jvmtiEnv *jvmti, jmethodID method,
+                                  jint bytecode_index);
+void methods_free(struct methods *methods, jvmtiEnv *jvmti);

@@ -1,0 +1,27 @@
+// Gives the log's frames their names, inlined functions and lines.
+//
+// A name from a symbol table is logged first. Debug information can take seconds to load or download, so under
+// `sonde record` a thread of its own reads it, and the frame is logged again.
+#pragma once
+
+#include "unwind/code.h"
+#include "writer/log.h"
+
+#define KERNEL_MODULE "[kernel]"
+
+struct names;
+
+// In the program itself, there is no further thread, and nothing is downloaded.
+struct names *names_create(struct log *log, bool in_process);
+// Gives up on what is still being read.
+void names_free(struct names *names);
+
+// `code` is NULL for the kernel, and `offset` then an address.
+void names_ask(struct names *names, uint32_t frame, uint32_t module, struct code *code, uint64_t offset);
+// Works until the deadline. Returns whether there is more that it could do at once.
+bool names_work(struct names *names, uint64_t deadline);
+// Does all that it can, and waits for the rest until the deadline. Returns the path of the file being read, or
+// NULL if all is done.
+const char *names_wait(struct names *names, uint64_t deadline);
+// The log is about to forget its frames, so answers that are still to come are of no use.
+void names_forget(struct names *names);

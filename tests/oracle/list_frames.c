@@ -1,0 +1,29 @@
+// list_frames LOG MODULE: prints each frame that the log has in that module, as `eu-addr2line -a -i -f` would.
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "report/input.h"
+
+int main(int count, char **arguments)
+{
+	struct error error;
+	struct builder builder;
+	struct input input = {.file = count == 3 ? gzopen(arguments[1], "rb") : NULL};
+	builder_init(&builder);
+	if (!input.file || !read_sonde(&input, &builder, &error))
+		return 1;
+	char **modules = builder.profile->modules.items;
+	array_each (frame, &builder.frames) {
+		if (!frame->module || strcmp(modules[frame->module], arguments[2]) != 0)
+			continue;
+		printf("0x%016" PRIx64 "\n", frame->address);
+		for (uint32_t i = frame->place_count; i > 0; i--) {
+			const struct raw_place *place = &builder.places.items[frame->first_place + i - 1];
+			printf("%s\n%s:%u\n", builder.functions.items[place->function].name,
+			       place->line.file ? modules[place->line.file] : "??", place->line.number);
+		}
+	}
+	profile_free(builder_finish(&builder));
+	array_free(&input.buffer);
+	return gzclose(input.file) != Z_OK;
+}

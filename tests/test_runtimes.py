@@ -1,0 +1,157 @@
+"""Whole stacks through each runtime, with no flags from the user."""
+
+import glob
+import json
+import os
+import pathlib
+import re
+import shutil
+import subprocess
+import unittest
+
+from support import PREFIX, TESTS, Profile, Test, build, main, needs, needs_mono
+
+PROGRAMS = TESTS / "programs"
+
+
+def find_python():
+    candidates = [shutil.which(f"python3.{minor}") for minor in range(12, 20)]
+    candidates += sorted(glob.glob(os.path.expanduser("~/.pyenv/versions/3.1[2-9]*/bin/python")))
+    check = "import sysconfig, sys; sys.exit(not sysconfig.get_config_var('PY_HAVE_PERF_TRAMPOLINE'))"
+    return next((path for path in candidates if path and not subprocess.run([path, "-c", check], capture_output=True).returncode), None)
+
+
+PYTHON = find_python()
+
+
+def litter():
+    return {*glob.glob("/tmp/perf*-*.map"), *glob.glob("/tmp/jit-*.dump")}
+
+
+class Runtime:
+    """What holds for each. `path` is the hot path from the launcher on, and `wait` the function that sleeps."""
+
+    def run_recorded(self, command, **options):
+        before = litter()
+        # A shell starts it, so sonde cannot go by the command.
+        profile = self.record("sh", "-c", '"$@"; true', "sh", *command, **options)
+        self.assertEqual(litter() - before, set())
+        self.assertEqual({path.suffix for path in self.folder.iterdir()} - {".sonde"}, set())
+        return profile
+
+    def busiest_thread(self, profile):
+        by_thread = Profile(self, profile.log, "--threads")
+        thread = max(by_thread.stacks, key=lambda stack: stack[1])[0][0]
+        by_thread.stacks = [stack for stack in by_thread.stacks if stack[0][0] == thread]
+        by_thread.total = sum(count for _, count in by_thread.stacks)
+        return by_thread
+
+    def test_hot_path_under_its_launcher(self):
+        profile = self.run_recorded(self.command(4))
+        self.assertGreater(self.busiest_thread(profile).share(*self.path), 0.9, profile.report)
+        self.assertGreater(profile.whole_share(), 0.98, profile.report)
+        self.assertEqual(profile.stdout, self.execute(*self.command(0)).stdout)
+
+    def test_wall_clock_without_perf_event(self):
+        profile = self.run_recorded(self.command(0.3), options=["--wall"], without_perf=True)
+        self.assert_near(profile.count(*self.path[:-2], self.wait, "blocked"), 300, 60, profile.report)
+
+    def test_can_be_turned_off(self):
+        profile = self.run_recorded(self.command(0.3), options=["--no-runtime-hooks"])
+        self.assertEqual(profile.count(self.path[-1]), 0)
+        self.assertNotIn("Picked up", profile.stderr)
+
+
+@needs("node")
+class Node(Runtime, Test):
+    path, wait = ("_start", "__libc_start_main", "outer", "middle", "leaf"), "waitAWhile"
+
+    def command(self, seconds, *flags):
+        return ["node", *flags, PROGRAMS / "hot_path.js", seconds]
+
+    def test_tiers_are_merged_and_own_options_kept(self):
+        for flag in ("--max-old-space-size=500", "--no-opt", "--always-sparkplug"):
+            profile = self.run_recorded(self.command(1, flag), env={"NODE_OPTIONS": "--no-warnings"})
+            self.assertEqual(profile.stdout, f"options --no-warnings [ '{flag}' ]\n")
+            self.assertEqual(len({frame for frames, _ in profile.stacks for frame in frames if re.match(r"\W?leaf ", frame)}), 1)
+            self.assertGreater(profile.count(*self.path), 0.97 * profile.count("leaf"))
+            self.assertGreater(profile.count(*self.path), 0.5 * profile.total)
+
+    def test_own_jitdump_gives_lines_and_stays(self):
+        profile = self.record(*self.command(1, "--perf-prof"))
+        self.assertRegex(self.sonde("report", "--lines", profile.log).stdout, r"Line\n.*hot_path.js:4  leaf")
+        self.assertTrue(list(self.folder.glob("jit-*.dump")))
+
+
+@needs("java", "javac")
+@unittest.skipUnless((PREFIX / "lib/libsonde-jvm.so").exists(), "the JVM's hook was not built")
+class Java(Runtime, Test):
+    path, wait = ("start_thread", "JavaMain", "HotPath.main", "HotPath.outer", "HotPath.middle", "HotPath.leaf"), "waitAWhile"
+
+    def command(self, seconds, *flags):
+        return ["java", *flags, "-cp", build("HotPath.java"), "HotPath", seconds]
+
+    def test_inlined_and_interpreted_methods(self):
+        for flag in ("-Xint", "-XX:TieredStopAtLevel=1", "-XX:-TieredCompilation"):
+            profile = self.run_recorded(self.command(1, flag), env={"JAVA_TOOL_OPTIONS": "-Down=kept"})
+            self.assertEqual(profile.stdout, "options -Down=kept kept\n")
+            self.assertGreater(profile.count(*self.path), 0.97 * profile.count("HotPath.leaf"))
+            self.assertGreater(profile.count(*self.path), 0.5 * profile.total)
+        self.assertRegex(self.sonde("report", "--lines", profile.log).stdout, r"Line\n.*HotPath.java:6  HotPath.leaf")
+
+
+@unittest.skipUnless(PYTHON, "CPython 3.12 or later is not installed")
+class Python(Runtime, Test):
+    path, wait = ("_start", "Py_RunMain", "py::outer", "py::middle", "py::leaf"), "py::wait_a_while"
+
+    def command(self, seconds, *words):
+        return [PYTHON, PROGRAMS / "hot_path.py", seconds, *words]
+
+    def test_forked_child(self):
+        profile = self.run_recorded(self.command(1, "fork"))
+        self.assertGreater(profile.count(*self.path), 0.97 * profile.count("builtin_sum"))
+        self.assertEqual(len({frames[0] for frames, _ in Profile(self, profile.log, "--threads").stacks if "py::middle" in str(frames)}), 2)
+
+
+@needs("dotnet", "mcs")
+class DotNet(Runtime, Test):
+    path, wait = ("coreclr_execute_assembly", "HotPath::Main", "HotPath::Outer", "HotPath::Middle", "HotPath::Leaf"), "WaitAWhile"
+
+    def command(self, seconds):
+        program = build("HotPath.cs")
+        framework = {"name": "Microsoft.NETCore.App", "version": "8.0.0"}
+        options = {"framework": framework, "rollForward": "Major", "configProperties": {"System.Globalization.Invariant": True}}
+        program.with_suffix(".runtimeconfig.json").write_text(json.dumps({"runtimeOptions": options}))
+        return ["dotnet", program, seconds]
+
+    def test_precompiled_methods(self):
+        profile = self.run_recorded(self.command(0.3), options=["--wall"])
+        self.assertGreater(profile.count("WaitAWhile", "System.Threading.Thread::Sleep"), 200)
+
+
+@needs_mono
+class Mono(Runtime, Test):
+    path, wait = ("_start", "mono_main", "HotPath:Main", "HotPath:Outer", "HotPath:Middle", "HotPath:Leaf"), "WaitAWhile"
+
+    def command(self, seconds, *flags):
+        return ["mono", *flags, build("HotPath.cs", "-debug"), seconds]
+
+    def test_lines_under_debug(self):
+        profile = self.record(*self.command(0.5, "--debug"))
+        self.assertRegex(self.sonde("report", "--lines", profile.log).stdout, r"Line\n.*HotPath.cs:16  HotPath:Leaf .*\n.*the hot line")
+
+    def test_compiler_on_a_large_file(self):
+        text = """class C{0}<T> {{
+            IEnumerable<T> All(T x) {{ for (int i = 0; i < {0}; i++) yield return x; }}
+            async Task<int> Count(T x) {{ await Task.Yield(); return All(x).Where(y => y != null).Select(y => y.ToString()).Count(); }}
+        }}\n"""
+        usings = "using System.Collections.Generic; using System.Linq; using System.Threading.Tasks;\n"
+        pathlib.Path(self.folder / "large.cs").write_text(usings + "".join(map(text.format, range(1500))))
+        profile = self.record("mcs", "-target:library", "large.cs")
+        self.assertGreater(profile.whole_share(), 0.99, profile.report)
+        self.assertLess(profile.share("[unknown]"), 0.005)
+        self.assertGreater(max(len(frames) for frames, _ in profile.stacks), 40)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+// What is known of one piece of code that a runtime generated.
+#pragma once
+
+#include "base/common.h"
+
+// How its frames are laid out.
+enum frame_style {
+	FRAMES_UNKNOWN,                // its instructions have to tell
+	FRAMES_OF_MONO,                // SP moves only on entry and exit
+	FRAMES_FP_AT_CALLS,            // it has a frame pointer whenever it calls
+	FRAMES_FP_ALWAYS,              // other code sets its frame up
+	FRAMES_OF_HOTSPOT_INTERPRETER, // the same, and the frame holds the address that stands for the method
+	FRAMES_OF_DOTNET_OSR,          // it continues a call on top of the frame of the method's first version
+	FRAME_STYLE_COUNT
+};
+
+struct generated_code {
+	uint64_t start;
+	size_t size;
+	const char *name;
+	bool is_stub;
+	enum frame_style style;
+	unsigned pushed;           // bytes that lie above its return address on entry
+	const uint8_t *bytes;      // NULL if they have to be read from the process
+	const uint8_t *source_map; // see source_map.h
+	size_t source_map_size;
+};
