@@ -1,4 +1,5 @@
 // Tries what sonde needs, on its own process only, and changes nothing.
+#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -163,18 +164,28 @@ static void check_library(const char *subject, const char *file, const char *rem
 
 static void check_runtimes(void)
 {
-	static const char *const others[] = {"node", "java", "python3", "dotnet"};
+	static const struct {
+		const char *program, *finding;
+	} others[] = {
+	    {"node", "JavaScript functions get names"},
+	    {"python3", "Python functions get names from 3.12 on"},
+	    {"dotnet", "managed frames get names"},
+	};
 	char path[PATH_MAX];
 	check_library("Agent", LINK_AGENT_FILE, "install sonde's bin and lib folders together", "installed");
 	if (program_find("mono", path, sizeof path))
-		check_library("Runtime: mono", "libmono-profiler-sonde.so",
+		check_library("Runtime mono", "libmono-profiler-sonde.so",
 		              "sudo apt-get install libmono-2.0-dev, and build sonde again",
 		              "managed frames get names");
+	if (program_find("java", path, sizeof path))
+		check_library("Runtime java", "libsonde-jvm.so",
+		              "sudo apt-get install default-jdk-headless, and build sonde again",
+		              "Java methods get names");
 	for (size_t i = 0; i < COUNT_OF(others); i++) {
 		char subject[32];
-		snprintf(subject, sizeof subject, "Runtime: %s", others[i]);
-		if (program_find(others[i], path, sizeof path))
-			finding(subject, "", "only its native frames get names");
+		snprintf(subject, sizeof subject, "Runtime %s", others[i].program);
+		if (program_find(others[i].program, path, sizeof path))
+			finding(subject, NULL, "%s", others[i].finding);
 	}
 }
 
@@ -186,8 +197,19 @@ static void check_symbols(void)
 	        symbols.sorted.count ? NULL : SYSCTL "kernel.kptr_restrict=0 kernel.perf_event_paranoid=1", "%s",
 	        symbols.sorted.count ? "kernel frames get names" : "their addresses are hidden from this user");
 	kernel_symbols_free(&symbols);
-	finding("Debug symbols", "build without -s, and do not strip",
-	        "separate debug files are not read, so a stripped file's own functions are MODULE+0xOFFSET");
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	void *client = servers && *servers ? dlopen("libdebuginfod.so.1", RTLD_LAZY) : NULL;
+	if (client)
+		finding("Debug symbols", NULL, "read from disk, or fetched from the servers in DEBUGINFOD_URLS");
+	else if (servers && *servers)
+		finding("Debug symbols", "sudo apt-get install libdebuginfod1",
+		        "DEBUGINFOD_URLS is set, but its client is missing");
+	else if (access("/usr/lib/debug/.build-id", R_OK) == 0)
+		finding("Debug symbols", NULL, "some debug packages are installed; DEBUGINFOD_URLS would fetch others");
+	else
+		finding("Debug symbols",
+		        "sudo apt-get install libc6-dbg, or set DEBUGINFOD_URLS to your distribution's server",
+		        "none for the system's libraries, whose inner functions are then MODULE+0xOFFSET");
 }
 
 int command_doctor(int count, char **values)

@@ -142,7 +142,7 @@ void builder_add(struct builder *builder, const struct row *sample)
 struct resolver {
 	struct builder *builder;
 	struct map functions, nodes;
-	ARRAY(uint32_t) pending;
+	ARRAY(uint32_t) pending, depths; // the second by node
 };
 
 static uint32_t intern_function(struct resolver *resolver, const char *name, uint32_t module,
@@ -214,6 +214,30 @@ static uint32_t resolve_stack(struct resolver *resolver, uint32_t index)
 	return stacks[index].resolved;
 }
 
+// The writer counted only the frames that the CPU has. With the inlined ones there may be too many.
+static uint32_t keep_to_frame_limit(struct resolver *resolver, uint32_t leaf)
+{
+	struct profile *profile = resolver->builder->profile;
+	for (size_t node = resolver->depths.count; node < profile->nodes.count; node++) {
+		const struct node *each = &profile->nodes.items[node];
+		bool is_marker = !each->caller && profile->functions.items[each->function].kind == FUNCTION_MARKER;
+		array_push(&resolver->depths, is_marker ? 0 : resolver->depths.items[each->caller] + 1);
+	}
+	if (!profile->max_frames || resolver->depths.items[leaf] <= profile->max_frames ||
+	    profile->nodes.count >= MOST_NODES)
+		return leaf;
+	for (uint32_t node = leaf; resolver->pending.count < profile->max_frames;
+	     node = profile->nodes.items[node].caller)
+		array_push(&resolver->pending, node);
+	uint32_t cut =
+	    intern_node(resolver, 0, intern_function(resolver, MARKER_TRUNCATED, 0, FUNCTION_MARKER), false);
+	while (resolver->pending.count) {
+		struct node kept = profile->nodes.items[resolver->pending.items[--resolver->pending.count]];
+		cut = intern_node(resolver, cut, kept.function, kept.is_inlined);
+	}
+	return cut;
+}
+
 static void scale_count(uint64_t *count, double scale)
 {
 	double scaled = (double)*count * scale + 0.5;
@@ -245,7 +269,7 @@ static void resolve_rows(struct builder *builder)
 		const struct raw_frame *leaf = &builder->frames.items[builder->stacks.items[row->node].frame];
 		if (leaf->place_count)
 			row->line = builder->places.items[leaf->first_place + leaf->place_count - 1].line;
-		row->node = resolve_stack(&resolver, row->node);
+		row->node = keep_to_frame_limit(&resolver, resolve_stack(&resolver, row->node));
 		row->wait = row->wait ? resolve_function(&resolver, row->wait) : 0;
 		if (row->node && row->weight)
 			add_row(&builder->rows, profile, row);
@@ -254,6 +278,7 @@ static void resolve_rows(struct builder *builder)
 	map_free(&resolver.functions);
 	map_free(&resolver.nodes);
 	array_free(&resolver.pending);
+	array_free(&resolver.depths);
 }
 
 // A thread slept throughout if it spent nearly all its life in one wait, which a signal or two may have broken

@@ -62,6 +62,7 @@ enum message_type {
 	NOTICE_EXEC_FAILED,
 	NOTICE_NOTE, // text: a sentence for the quality summary
 	NOTICE_JIT_FILES_EXPECTED,
+	NOTICE_METHODS_NAMED, // text: the prefix; then the entries that notifier.h describes
 };
 
 struct message {

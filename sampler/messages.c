@@ -94,6 +94,21 @@ static void load_code(struct process *process, const struct notice_message *mess
 	code_release(code);
 }
 
+// Each is entered as one byte of code, so that the unwinder only has to look its address up.
+static void name_methods(struct process *process, const struct notice_message *message, size_t size)
+{
+	struct cursor data = cursor_over(message->text, size - sizeof *message);
+	const char *prefix = cursor_string(&data);
+	for (struct cursor entries = cursor_take(&data, message->notice.code.size); entries.left;) {
+		uint64_t address = cursor_fixed(&entries, sizeof address);
+		char *name = must_format("%s%s", prefix, cursor_string(&entries));
+		struct code *code = code_from_generated(&(struct generated_code){address, 1, name});
+		space_add(&process->space, &(struct region){address, address + 1, address, code});
+		code_release(code);
+		free(name);
+	}
+}
+
 static void note_exec(struct process *process, const struct notice_message *message)
 {
 	const union notice *notice = &message->notice;
@@ -133,6 +148,7 @@ static void take_notice(struct process *process, const struct notice_message *me
 		space_remove(&process->space, LAYER_GENERATED, notice->module.start, notice->module.end);
 		break;
 	case NOTICE_CODE_LOADED: load_code(process, message, size); break;
+	case NOTICE_METHODS_NAMED: name_methods(process, message, size); break;
 	case NOTICE_CODE_UNLOADED:
 		space_remove(&process->space, LAYER_GENERATED, notice->code.start,
 		             notice->code.start + notice->code.size);

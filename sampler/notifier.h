@@ -8,10 +8,13 @@ struct notifier {
 	// On the thread itself. Repeats do no harm.
 	void (*thread_began)(void);
 	void (*thread_named)(uintptr_t pthread, const char *name);
-	// Before the code first runs, or soon after. It replaces whatever was at those addresses, from where its
-	// bytes are read unless they are given.
+	// Before the code first runs, or soon after. It replaces whatever was at those addresses. Its bytes are
+	// read from there.
 	void (*code_loaded)(const struct generated_code *code);
 	void (*code_unloaded)(const void *start, size_t size);
+	// The addresses by which an interpreter's frames tell their methods. Each entry is such an address, in 8
+	// bytes, and the part of the method's name after the prefix, with its NUL.
+	void (*methods_named)(const char *prefix, const void *entries, size_t size);
 	// A library may have been loaded or unloaded. Cheap if none was.
 	void (*modules_changed)(void);
 	// The runtime handles this signal on an alternate stack that has no room for a sample as well.

@@ -100,7 +100,7 @@ class Ordinary(Test):
         profile = self.record(build("busy.c"), 0.1)
         with open(profile.log) as log:
             self.sonde("export", "-", "-o", "out.folded", stdin=log)
-        self.assertIn("main;descend;keep_busy ", (self.folder / "out.folded").read_text())
+        self.assertIn("main;descend;keep_busy;burn;spin ", (self.folder / "out.folded").read_text())
 
     def test_runs_from_a_folder_with_spaces(self):
         moved = self.folder / "my tools"

@@ -28,7 +28,7 @@ class Readers(Test):
 
     @needs("mprof-report")
     def test_mprof_report_reads_native_profiles_and_gzip(self):
-        self.assertGreater(self.stock_share(self.record(build("busy.c"), 0.3, suffix=".mlpd").log, "keep_busy"), 85)
+        self.assertGreater(self.stock_share(self.record(build("busy.c"), 0.3, suffix=".mlpd").log, "spin"), 85)
         zipped = self.record_mono("sample=1000,zip", build("OneBusy.cs"), 0.5)
         self.assertEqual(gzip.decompress(zipped.log.read_bytes())[:4], b"\x01ZPM")
         self.assertGreater(self.stock_share(zipped.log, "OneBusy:Crunch"), 70)

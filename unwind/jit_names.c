@@ -21,7 +21,8 @@ static char *v8_name(const char *spelt, struct generated_code *code)
 	if (!name && !is_stub && !text_starts_with(spelt, "RegExp"))
 		return NULL;
 	code->is_stub = is_stub;
-	code->style = name && *name == '^' ? FRAMES_FP_ALWAYS : FRAMES_FP_AT_CALLS;
+	// Baseline code has a builtin set up its frame, and a regular expression does so at its far end.
+	code->style = (name ? *name == '^' : !is_stub) ? FRAMES_FP_ALWAYS : FRAMES_FP_AT_CALLS;
 	if (!name)
 		return must_strdup(spelt);
 	name += *name && strchr("~^+*", *name);

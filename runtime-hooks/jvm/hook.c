@@ -63,22 +63,24 @@ static void JNICALL on_stub(UNUSED jvmtiEnv *jvmti, const char *name, const void
 	                             .style = is_interpreter ? FRAMES_OF_HOTSPOT_INTERPRETER : FRAMES_FP_AT_CALLS});
 }
 
-// An interpreter's frame holds HotSpot's own record of its method, to which a jmethodID points. That address is
-// reported as if it were the method's code, so the collector only has to look it up.
+// An interpreter's frame holds HotSpot's own record of its method, to which a jmethodID points.
 static void JNICALL on_class_prepared(jvmtiEnv *jvmti, UNUSED JNIEnv *jni, UNUSED jthread thread, jclass class)
 {
 	jint count = 0;
 	jmethodID *methods = NULL;
 	if ((*jvmti)->GetClassMethods(jvmti, class, &count, &methods) != JVMTI_ERROR_NONE)
 		return;
-	char *owner = class_name(jvmti, class);
+	bytes_t entries = {0};
 	for (jint i = 0; i < count; i++) {
-		char *name = method_name(jvmti, owner, methods[i]);
-		notifier->code_loaded(&(struct generated_code){
-		    .start = *(const uintptr_t *)methods[i], .size = 1, .name = name, .bytes = (const uint8_t *)""});
+		char *name = method_name(jvmti, "", methods[i]);
+		bytes_append(&entries, methods[i], sizeof(uint64_t));
+		bytes_string(&entries, name);
 		free(name);
 	}
+	char *owner = class_name(jvmti, class);
+	notifier->methods_named(owner, entries.items, entries.count);
 	free(owner);
+	array_free(&entries);
 	(*jvmti)->Deallocate(jvmti, (unsigned char *)methods);
 }
 

@@ -79,9 +79,10 @@ void agent_report_modules(const struct module_observer *observer);
 #define AGENT_NOTIFIER_ENTRIES \
 	.thread_began = agent_notify_thread_began, .thread_named = agent_notify_thread_named, \
 	.code_loaded = agent_notify_code_loaded, .code_unloaded = agent_notify_code_unloaded, \
-	.note = agent_notify_note
+	.methods_named = agent_notify_methods_named, .note = agent_notify_note
 void agent_notify_thread_began(void);
 void agent_notify_thread_named(uintptr_t pthread, const char *name);
 void agent_notify_code_loaded(const struct generated_code *code);
 void agent_notify_code_unloaded(const void *start, size_t size);
+void agent_notify_methods_named(const char *prefix, const void *entries, size_t size);
 void agent_notify_note(const char *text);

@@ -82,13 +82,20 @@ void agent_notify_code_loaded(const struct generated_code *code)
 	    .code = {code->start, min_u64(code->size, LARGEST_CODE), code->is_stub, code->pushed, code->style,
 	             code->source_map_size <= LARGEST_CODE ? (uint32_t)code->source_map_size : 0}};
 	post(NOTICE_CODE_LOADED, 0, &notice, code->name,
-	     (const struct iovec[]){{code->bytes ? (void *)code->bytes : (void *)code->start, notice.code.size},
+	     (const struct iovec[]){{(void *)code->start, notice.code.size},
 	                            {(void *)code->source_map, notice.code.source_map_size}});
 }
 
 void agent_notify_code_unloaded(const void *start, size_t size)
 {
 	agent_post(NOTICE_CODE_UNLOADED, 0, &(union notice){.code = {(uintptr_t)start, size}}, NULL);
+}
+
+void agent_notify_methods_named(const char *prefix, const void *entries, size_t size)
+{
+	union notice notice = {.code.size = min_u64(size, LARGEST_CODE)};
+	post(NOTICE_METHODS_NAMED, 0, &notice, prefix,
+	     (const struct iovec[2]){{(void *)entries, notice.code.size}});
 }
 
 void agent_notify_note(const char *text)

@@ -1,5 +1,6 @@
 #include "sampler/collector_state.h"
 #include "sampler/task_state.h"
+#include "unwind/symbols.h"
 
 #define LOOK_INTERVAL (20 * MILLISECOND)
 #define SEARCH_INTERVAL (200 * MILLISECOND)
@@ -31,6 +32,10 @@ static void take_event(void *context, const struct jit_event *event)
 	struct process *process = context;
 	struct jit *jit = &process->jit;
 	const struct generated_code *code = &event->code;
+	// V8 lists its builtins, and also runs a copy of them that only the symbols name.
+	const struct region *module = code->is_stub ? space_find(&process->space, code->start) : NULL;
+	if (module && module->code->image && symbols_find(module->code->image, code->start - module->bias))
+		return;
 	// A time in the future is on some other clock.
 	bool is_timed = event->time && event->time <= clock_now();
 	struct jit_change change = {is_timed ? event->time : jit->last_read, event->moved_from, code->start,
