@@ -24,6 +24,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 include(cmake/dependencies.cmake)
+include(cmake/page.cmake)
 include(cmake/system_call_names.cmake)
 
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
@@ -79,17 +80,20 @@ sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_program_kind T
           sampler/ring/deep_stacks.c sampler/ring/intake.c sampler/ring/record.c sampler/ring/registers_${cpu}.c
           sampler/ring/ring.c sampler/samples.c sampler/stacks.c sampler/task_state.c sampler/threads.c
           sampler/unsampled.c sampler/wait_kind.c sampler/watch.c sampler/watcher.c)
-sonde_part(report USES sonde_writer m
-  SOURCES report/builder.c report/export_folded.c report/format.c report/mlpd_skip.c report/profile.c report/rates.c
-          report/read_mlpd.c report/read_sonde.c report/statistics.c report/view_functions.c report/view_lines.c
-          report/view_quality.c report/view_threads.c report/view_waits.c)
+sonde_part(report USES sonde_writer PkgConfig::jansson m
+  SOURCES report/builder.c report/export/folded.c report/export/gecko.c report/export/html.c report/export/mlpd.c
+          report/export/pprof.c report/export/shared.c report/export/speedscope.c report/export/svg.c report/format.c
+          report/mlpd_skip.c report/profile.c report/quality.c report/rates.c report/read_mlpd.c report/read_sonde.c
+          report/resolve.c report/selection.c report/statistics.c report/tables.c report/terminal.c report/tree.c
+          report/view_functions.c report/view_json.c report/view_lines.c report/view_parts.c report/view_quality.c
+          report/view_threads.c report/view_tree.c report/view_waits.c)
 
 add_executable(sonde
   cli/arguments.c cli/child.c cli/doctor.c cli/events.c cli/export.c cli/installation.c cli/main.c cli/reading.c
   cli/record.c cli/record/attach.c cli/record/collect.c cli/record/engine.c cli/record/launch.c cli/record/log_file.c
-  cli/record/recording.c cli/record/supervisor.c cli/report.c cli/stat.c cli/stat/measure.c cli/stat/print.c
-  cli/target.c)
-target_link_libraries(sonde PRIVATE sonde_sampler sonde_report PkgConfig::jansson)
+  cli/record/recording.c cli/record/status_line.c cli/record/supervisor.c cli/report.c cli/stat.c cli/stat/measure.c
+  cli/stat/print.c cli/target.c cli/top.c cli/top/feed.c cli/top/screen.c cli/top/terminal_guard.c)
+target_link_libraries(sonde PRIVATE sonde_sampler sonde_report PkgConfig::ncurses)
 install(TARGETS sonde RUNTIME DESTINATION bin)
 
 set(preload alternate_stacks.c exec.c link.c next.c runtimes.c sandbox.c signal_actions.c signal_masks.c

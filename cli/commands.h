@@ -6,6 +6,9 @@
 enum { EXIT_ERROR = 2 };
 
 int command_record(int count, char **values);
+// The same without its summary, and with the first -o final.
+int command_record_for_top(int count, char **values);
+int command_top(int count, char **values);
 int command_report(int count, char **values);
 int command_export(int count, char **values);
 int command_stat(int count, char **values);

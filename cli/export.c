@@ -1,52 +1,87 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
+#include "report/export/exports.h"
 
-enum { OPTION_FORMAT = 256, OPTION_THREADS, OPTION_STATE };
+#define FORMAT_NAMES "html, svg, folded, pprof, speedscope, gecko or mlpd"
 
-static const char usage[] = "Usage: sonde export [FILE] --format folded [OPTIONS]\n"
+enum { OPTION_FORMAT = 256, OPTION_THREADS, OPTION_BY };
+
+static const char usage[] = "Usage: sonde export [FILE] [--format FORMAT] [-o OUT] [OPTIONS]\n"
                             "\n"
-                            "Writes one line for each stack, as flame graph tools read it.\n"
                             "FILE is a .sonde or .mlpd log, or - for stdin (default " DEFAULT_LOG ").\n"
+                            "Without --format, the ending of OUT tells.\n"
                             "\n"
-                            "      --format folded   'root;...;leaf N', N being a number of sampling periods\n"
+                            "      --format html        .html             a flame graph, timeline and table\n"
+                            "      --format svg         .svg              a flame graph without scripts\n"
+                            "      --format folded      .folded           'root;...;leaf N', N being periods\n"
+                            "      --format pprof       .pb.gz, .pprof    for go tool pprof\n"
+                            "      --format speedscope  .speedscope.json\n"
+                            "      --format gecko       .json             for the Firefox Profiler\n"
+                            "      --format mlpd        .mlpd             for mprof-report\n"
                             "  -o, --output OUT      write there instead of stdout\n"
-                            "      --threads         begin each stack with its thread\n" STATE_OPTION_HELP;
+                            "      --threads         begin each folded stack with its thread\n"
+                            "      --by module       each module stands in for its functions\n" FILTER_HELP;
+
+static const struct format {
+	const char *name, *endings[3];
+	int (*write)(const struct export *export);
+	bool needs_samples, has_states;
+} formats[] = {
+    {"folded", {".folded", ".collapsed"}, export_folded},
+    {"html", {".html", ".htm"}, export_html, .needs_samples = true},
+    {"svg", {".svg"}, export_svg},
+    {"pprof", {".pb.gz", ".pprof"}, export_pprof, .has_states = true},
+    {"speedscope", {".speedscope.json"}, export_speedscope, .needs_samples = true},
+    {"gecko", {".json"}, export_gecko, .needs_samples = true},
+    {"mlpd", {".mlpd"}, export_mlpd, .needs_samples = true, .has_states = true},
+};
 
 struct request {
-	struct view view;
+	struct log_request log;
 	const char *format, *output;
 	bool wants_threads;
 };
 
-// Returns whether to go on. If not, *status is the exit status.
-static bool parse(const struct arguments *arguments, struct request *request, int *status)
+static bool take_option(int option, struct request *request)
 {
-	for (int option; (option = arguments_next(arguments)) != ARGUMENTS_END;) {
-		switch (option) {
-		case 'h': *status = fputs(usage, stdout) < 0; return false;
-		case 'o': request->output = strcmp(optarg, "-") == 0 ? NULL : optarg; break;
-		case OPTION_FORMAT: request->format = optarg; break;
-		case OPTION_THREADS: request->wants_threads = true; break;
-		case OPTION_STATE:
-			if (!reading_parse_states(optarg, &request->view.filter))
-				return false;
-			break;
-		default: return false;
+	switch (option) {
+	case 'o': request->output = strcmp(optarg, "-") == 0 ? NULL : optarg; return true;
+	case OPTION_FORMAT: request->format = optarg; return true;
+	case OPTION_THREADS: return request->wants_threads = true;
+	case OPTION_BY:
+		request->log.selection.by_module = strcmp(optarg, "module") == 0;
+		if (!request->log.selection.by_module)
+			say("an export can only be grouped --by module; to pick a process, use --process");
+		return request->log.selection.by_module;
+	default: return reading_take_filter(option, &request->log);
+	}
+}
+
+static const struct format *choose_format(const struct request *request)
+{
+	for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
+		bool is_meant = request->format && strcmp(request->format, format->name) == 0;
+		for (const char *const *ending = format->endings; *ending && request->output && !request->format;
+		     ending++)
+			is_meant |= text_ends_with(request->output, *ending);
+		if (is_meant && (request->output || format->write == export_folded || !isatty(STDOUT_FILENO)))
+			return format;
+		if (is_meant) {
+			say("that is not for a terminal; add -o profile%s", format->endings[0]);
+			return NULL;
 		}
 	}
-	if (request->format ? strcmp(request->format, "folded") == 0
-	                    : request->output && text_ends_with(request->output, ".folded"))
-		return true;
 	if (request->format)
-		say("cannot export to '%s'; use --format folded", request->format);
+		say("cannot export to '%s'; use --format " FORMAT_NAMES, request->format);
 	else
-		say("no format was given; add --format folded");
-	return false;
+		say("no format was given; add --format " FORMAT_NAMES);
+	return NULL;
 }
 
 static FILE *open_output(const char *path, const char *log)
@@ -63,30 +98,44 @@ static FILE *open_output(const char *path, const char *log)
 	return out;
 }
 
+static int write_export(struct profile *profile, const struct format *format, const struct request *request,
+                        const char *log)
+{
+	const char *name = request->output ? request->output : "stdout";
+	FILE *out = request->output ? open_output(request->output, log) : stdout;
+	if (!out)
+		return EXIT_ERROR;
+	if (!format->has_states)
+		profile_add_state_frames(profile);
+	int failure = format->write(&(struct export){profile, out, request->wants_threads});
+	if (failure)
+		say("cannot write to %s: %s; free some space or write elsewhere", name, strerror(failure));
+	return reading_close_output(out, name) || failure ? EXIT_ERROR : 0;
+}
+
 int command_export(int count, char **values)
 {
 	static const struct option options[] = {
 	    {"format", required_argument, NULL, OPTION_FORMAT},
 	    {"output", required_argument, NULL, 'o'},
 	    {"threads", no_argument, NULL, OPTION_THREADS},
-	    {"state", required_argument, NULL, OPTION_STATE},
+	    {"by", required_argument, NULL, OPTION_BY},
 	    {"help", no_argument, NULL, 'h'},
+	    FILTER_OPTIONS,
 	    {0},
 	};
 	struct arguments arguments = {count, values, ":ho:", options};
-	struct request request = {.view.filter.states = ALL_STATES};
-	struct view *view = &request.view;
-	int status = EXIT_ERROR;
-	const char *path = parse(&arguments, &request, &status) ? reading_log_path(&arguments) : NULL;
-	struct profile *profile = path ? reading_open(path, &view->filter) : NULL;
+	struct request request = {.log = log_request_for_all()};
+	for (int option; (option = arguments_next(&arguments)) != ARGUMENTS_END;)
+		if (!take_option(option, &request))
+			return option == 'h' ? fputs(usage, stdout) < 0 : EXIT_ERROR;
+	const struct format *format = choose_format(&request);
+	const char *path = format ? reading_log_path(&arguments) : NULL;
+	request.log.reading.keeps_samples = format && format->needs_samples;
+	struct profile *profile = path ? reading_open(path, &request.log) : NULL;
 	if (!profile)
-		return status;
-	view->profile = profile;
-	view->out = request.output ? open_output(request.output, path) : stdout;
-	if (view->out) {
-		export_folded(view, request.wants_threads);
-		status = reading_close_output(view->out, request.output ? request.output : "stdout");
-	}
+		return EXIT_ERROR;
+	int status = write_export(profile, format, &request, path);
 	profile_free(profile);
 	return status;
 }

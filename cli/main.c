@@ -11,7 +11,8 @@ static const struct {
 } commands[] = {
     {"record", "profile a command or a running process into " DEFAULT_LOG, command_record},
     {"report", "show where the time went", command_report},
-    {"export", "write a profile in another tool's format", command_export},
+    {"export", "write a page with a flame graph, or another tool's format", command_export},
+    {"top", "show the hottest functions live", command_top},
     {"stat", "count events over a command or in a running process", command_stat},
     {"events", "list the events that can be sampled and counted here", command_events},
     {"doctor", "say what will work here, and what would lift each limit", command_doctor},

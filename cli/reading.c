@@ -4,11 +4,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/commands.h"
+#include "report/format.h"
 
 #define MONO_DEFAULT_LOG "output.mlpd"
 
-bool reading_parse_states(const char *text, struct filter *filter)
+static bool parse_states(const char *text, unsigned *states)
 {
 	static const struct {
 		const char *name;
@@ -20,7 +22,7 @@ bool reading_parse_states(const char *text, struct filter *filter)
 	    {"on-cpu", 1 << STATE_RUNNING},
 	    {"off-cpu", 1 << STATE_RUNNABLE | 1 << STATE_BLOCKED},
 	};
-	filter->states = 0;
+	*states = 0;
 	for (const char *item = text;; item++) {
 		size_t length = strcspn(item, ","), i = 0;
 		while (i < COUNT_OF(names) &&
@@ -30,10 +32,48 @@ bool reading_parse_states(const char *text, struct filter *filter)
 			say("'%s' is no value for --state; use running, runnable, blocked, on-cpu or off-cpu", text);
 			return false;
 		}
-		filter->states |= names[i].states;
+		*states |= names[i].states;
 		item += length;
 		if (!*item)
 			return true;
+	}
+}
+
+// Seconds, or a number with ms after it. Nothing at all is 0.
+static bool take_time(char **at, uint64_t *time)
+{
+	double number = **at == '.' || (**at >= '0' && **at <= '9') ? strtod(*at, at) : 0;
+	bool is_in_ms = text_starts_with(*at, "ms");
+	*at += is_in_ms ? 2 : **at == 's';
+	*time = number < 1e9 ? (uint64_t)(number * (double)(is_in_ms ? MILLISECOND : SECOND) + 0.5) : 0;
+	return number < 1e9;
+}
+
+static bool parse_range(char *text, struct reading *reading)
+{
+	char *at = text;
+	if (take_time(&at, &reading->from) && *at && strchr("-:,", *at++) &&
+	    (!*at || (take_time(&at, &reading->to) && !*at && reading->to > reading->from)))
+		return true;
+	say("'%s' is no value for --time; give seconds from the start, such as 1.5-3, 2- or -500ms", text);
+	return false;
+}
+
+struct log_request log_request_for_all(void)
+{
+	return (struct log_request){.selection.states = ALL_STATES};
+}
+
+bool reading_take_filter(int option, struct log_request *request)
+{
+	switch (option) {
+	case OPTION_THREAD: request->selection.thread = optarg; return true;
+	case OPTION_PROCESS: request->selection.process = optarg; return true;
+	case OPTION_EVENT: request->selection.event = optarg; return true;
+	case OPTION_MATCH: request->selection.match = optarg; return true;
+	case OPTION_TIME: return parse_range(optarg, &request->reading);
+	case OPTION_STATE: return parse_states(optarg, &request->selection.states);
+	default: return false;
 	}
 }
 
@@ -49,21 +89,23 @@ const char *reading_log_path(const struct arguments *arguments)
 	return access(DEFAULT_LOG, F_OK) && !access(MONO_DEFAULT_LOG, F_OK) ? MONO_DEFAULT_LOG : DEFAULT_LOG;
 }
 
-struct profile *reading_open(const char *path, const struct filter *filter)
+struct profile *reading_open(const char *path, const struct log_request *request)
 {
 	struct error error;
 	char loss[256];
-	struct profile *profile = profile_read(path, &error);
-	if (!profile) {
-		say("%s", error.text);
-	} else if (profile->mode != MODE_WALL && !(filter->states & 1 << STATE_RUNNING)) {
-		say("'%s' has only time on the CPU; record with --wall, or sample-real, to see the rest", path);
-		profile_free(profile);
-		profile = NULL;
-	} else if (profile_describe_loss(profile, loss, sizeof loss)) {
+	struct profile *profile = profile_read(path, &request->reading, &error);
+	bool works = profile && profile_select(profile, &request->selection, &error);
+	if (works && request->reading.from > profile->duration)
+		works = fail(&error, "the log is only %s long; give an earlier --time",
+		             format_time(max_u64(profile->duration, 1)).text);
+	if (works && profile_describe_loss(profile, loss, sizeof loss))
 		say("warning: %s", loss);
-	}
-	return profile;
+	if (works)
+		return profile;
+	say("%s", error.text);
+	if (profile)
+		profile_free(profile);
+	return NULL;
 }
 
 int reading_close_output(FILE *out, const char *name)

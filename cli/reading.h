@@ -1,16 +1,43 @@
 // What the commands that read a log share. Whatever fails here has told the user why.
 #pragma once
 
+#include <stdio.h>
+
 #include "cli/arguments.h"
-#include "report/views.h"
+#include "report/selection.h"
 
-#define STATE_OPTION_HELP \
-	"      --state STATES    only running, runnable (waiting for a CPU) or blocked\n" \
-	"                        time, or on-cpu or off-cpu; several with commas\n"
+enum { OPTION_THREAD = 512, OPTION_PROCESS, OPTION_TIME, OPTION_STATE, OPTION_EVENT, OPTION_MATCH };
 
-bool reading_parse_states(const char *text, struct filter *filter);
+// clang-format off
+#define FILTER_OPTIONS \
+	{"thread", required_argument, NULL, OPTION_THREAD}, \
+	{"process", required_argument, NULL, OPTION_PROCESS}, \
+	{"time", required_argument, NULL, OPTION_TIME}, \
+	{"state", required_argument, NULL, OPTION_STATE}, \
+	{"event", required_argument, NULL, OPTION_EVENT}, \
+	{"match", required_argument, NULL, OPTION_MATCH}
+// clang-format on
+
+#define FILTER_HELP \
+	"\nFilters. A pattern is a part of a name, and may have * and ?.\n" \
+	"      --thread LIST     ids or patterns, with commas between\n" \
+	"      --process LIST    the same\n" \
+	"      --time FROM-TO    in seconds from the start; either may be left out\n" \
+	"      --state STATES    running, runnable (waiting for a CPU), blocked, on-cpu\n" \
+	"                        or off-cpu, with commas between\n" \
+	"      --event NAME      weigh by this one of the events that were recorded\n" \
+	"      --match PATTERN   the stacks that have such a function\n"
+
+struct log_request {
+	struct reading reading;
+	struct selection selection;
+};
+
+struct log_request log_request_for_all(void);
+// Takes one of FILTER_OPTIONS. Fails for any other.
+bool reading_take_filter(int option, struct log_request *request);
 // The log named by the operands left after the options, or the default one.
 const char *reading_log_path(const struct arguments *arguments);
-struct profile *reading_open(const char *path, const struct filter *filter);
+struct profile *reading_open(const char *path, const struct log_request *request);
 // Returns the exit status.
 int reading_close_output(FILE *out, const char *name);

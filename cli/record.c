@@ -57,7 +57,13 @@ static bool take_option(int option, struct recording *recording)
 	struct options *options = &recording->options;
 	uint64_t pid;
 	switch (option) {
-	case 'o': recording->log_name = optarg; return true;
+	case 'o':
+		if (recording->is_for_top && recording->log_name) {
+			say("'sonde top' writes no log; leave out -o, or use 'sonde record'");
+			return false;
+		}
+		recording->log_name = optarg;
+		return true;
 	case 'e': return arguments_events(&recording->events);
 	case 'c': return arguments_number("-c", 1, 1000 * SECOND, &recording->period);
 	case 'p': return arguments_number("-p", 1, INT_MAX, &pid) && (recording->pid = (int)pid);
@@ -111,7 +117,7 @@ static int run(struct recording *recording)
 	return failure ? failure : supervise(recording);
 }
 
-int command_record(int count, char **values)
+static int parse_and_run(int count, char **values, bool is_for_top)
 {
 	static const struct option options[] = {
 	    {"output", required_argument, NULL, 'o'},
@@ -130,15 +136,26 @@ int command_record(int count, char **values)
 	    {0},
 	};
 	struct arguments arguments = {count, values, "+:ho:F:d:e:c:p:", options};
-	struct recording recording = {.options = options_default(), .log_name = DEFAULT_LOG};
+	struct recording recording = {.options = options_default(), .is_for_top = is_for_top};
 	int option;
 	while ((option = arguments_next(&arguments)) != ARGUMENTS_END && take_option(option, &recording))
 		;
 	recording.command = values + optind;
+	recording.log_name = recording.log_name ? recording.log_name : DEFAULT_LOG;
 	int status = option == ARGUMENTS_END ? run(&recording)
 	             : option == 'h'         ? fputs(usage, stdout) < 0
 	                                     : EXIT_OWN_FAILURE;
 	array_free(&recording.events);
 	free(recording.agent);
 	return status;
+}
+
+int command_record(int count, char **values)
+{
+	return parse_and_run(count, values, false);
+}
+
+int command_record_for_top(int count, char **values)
+{
+	return parse_and_run(count, values, true);
 }

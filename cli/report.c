@@ -3,108 +3,180 @@
 
 #include "cli/commands.h"
 #include "cli/reading.h"
+#include "report/views.h"
 
 enum { ROWS_ON_TERMINAL = 25, ROWS_ELSEWHERE = 200, THREADS_IN_OVERVIEW = 8 };
-enum { OPTION_THREADS = 256, OPTION_LINES, OPTION_STATE, OPTION_SORT, OPTION_SLEEPERS, OPTION_ALL };
+enum {
+	OPTION_TREE = 256,
+	OPTION_CALLERS,
+	OPTION_LINES,
+	OPTION_THREADS,
+	OPTION_BY,
+	OPTION_JSON,
+	OPTION_SORT,
+	OPTION_SLEEPERS,
+	OPTION_ALL
+};
 
 static const char usage[] = "Usage: sonde report [FILE] [OPTIONS]\n"
                             "\n"
                             "Shows how far a profile can be trusted, then self and total time by function.\n"
                             "FILE is a .sonde or .mlpd log, or - for stdin (default " DEFAULT_LOG ").\n"
                             "\n"
-                            "      --lines           self time by source line instead\n"
-                            "      --threads         time by thread instead\n" STATE_OPTION_HELP
+                            "      --tree            the call tree instead\n"
+                            "      --callers NAME    who calls this function\n"
+                            "      --lines           self time by source line\n"
+                            "      --threads         time by thread\n"
+                            "      --by module|process\n"
+                            "      --json            any of these as JSON\n"
                             "      --sort self|total (default self for CPU time, total for wall-clock time)\n"
                             "      --sleepers        count the threads that slept throughout like any other\n"
-                            "      --all             show every row\n";
+                            "      --all             show every row\n" FILTER_HELP;
 
 struct request {
-	struct view view;
-	const char *sort;
-	bool wants_lines, wants_threads, wants_sleepers;
+	struct log_request log;
+	enum view_kind kind;
+	const char *sort, *callee;
+	bool wants_json, wants_sleepers, wants_all;
 };
 
-// Returns whether to go on. If not, *status is the exit status.
-static bool parse(const struct arguments *arguments, struct request *request, int *status)
+static bool set_kind(struct request *request, enum view_kind kind)
 {
-	for (int option; (option = arguments_next(arguments)) != ARGUMENTS_END;) {
-		switch (option) {
-		case 'h': *status = fputs(usage, stdout) < 0; return false;
-		case OPTION_LINES: request->wants_lines = true; break;
-		case OPTION_THREADS: request->wants_threads = true; break;
-		case OPTION_SLEEPERS: request->wants_sleepers = true; break;
-		case OPTION_ALL: request->view.most_rows = SIZE_MAX; break;
-		case OPTION_STATE:
-			if (!reading_parse_states(optarg, &request->view.filter))
-				return false;
-			break;
-		case OPTION_SORT:
-			request->sort = optarg;
-			if (strcmp(optarg, "self") == 0 || strcmp(optarg, "total") == 0)
-				break;
-			say("'%s' is no value for --sort; use self or total", optarg);
-			return false;
-		default: return false;
-		}
+	bool is_free = request->kind == VIEW_FUNCTIONS || request->kind == kind;
+	if (!is_free)
+		say("--tree, --callers, --lines, --threads and --by process are different views; give one of them");
+	request->kind = kind;
+	return is_free;
+}
+
+static bool take_grouping(struct request *request)
+{
+	if (strcmp(optarg, "module") == 0)
+		return request->log.selection.by_module = true;
+	if (strcmp(optarg, "process") == 0 || strcmp(optarg, "thread") == 0)
+		return set_kind(request, *optarg == 'p' ? VIEW_PROCESSES : VIEW_THREADS);
+	if (strcmp(optarg, "function") == 0)
+		return true;
+	say("'%s' is no value for --by; use function, module, thread or process", optarg);
+	return false;
+}
+
+static bool take_option(int option, struct request *request)
+{
+	switch (option) {
+	case OPTION_TREE: return set_kind(request, VIEW_TREE);
+	case OPTION_CALLERS: request->callee = optarg; return set_kind(request, VIEW_CALLERS);
+	case OPTION_LINES: return set_kind(request, VIEW_LINES);
+	case OPTION_THREADS: return set_kind(request, VIEW_THREADS);
+	case OPTION_BY: return take_grouping(request);
+	case OPTION_JSON: return request->wants_json = true;
+	case OPTION_SLEEPERS: return request->wants_sleepers = true;
+	case OPTION_ALL: return request->wants_all = true;
+	case OPTION_SORT:
+		request->sort = optarg;
+		if (strcmp(optarg, "self") == 0 || strcmp(optarg, "total") == 0)
+			return true;
+		say("'%s' is no value for --sort; use self or total", optarg);
+		return false;
+	default: return reading_take_filter(option, &request->log);
 	}
-	return true;
 }
 
-// If all of them slept, as in a program that hangs, then that is the profile.
-static bool some_thread_worked(const struct profile *profile)
+// The whole name is best, then the name up to its parameters or file, and then any that matches. Among equals,
+// the heaviest.
+static bool find_callee(struct view *view, const char *typed)
 {
-	bool worked = false;
-	array_each (row, &profile->rows)
-		worked |= !profile->threads.items[row->thread].slept_throughout;
-	return worked;
+	struct table table = table_of_functions(view->profile, &view->filter, BY_TOTAL);
+	int best = 0;
+	size_t equals = 0, length = strlen(typed);
+	array_each (entry, &table.entries) {
+		const char *name = view->profile->functions.items[entry->index].name;
+		bool begins = strncmp(name, typed, length) == 0;
+		int rank = begins && !name[length]                 ? 3
+		           : begins && strchr("( <", name[length]) ? 2
+		                                                   : name_matches(name, typed);
+		equals = rank > best ? 1 : equals + (rank == best);
+		view->function = rank > best ? entry->index : view->function;
+		best = rank > best ? rank : best;
+	}
+	table_free(&table);
+	if (!best)
+		say("no function matches '%s'; 'sonde report --all' lists them", typed);
+	else if (equals > 1)
+		say("%zu functions match '%s'; this is the heaviest", equals, typed);
+	return best > 0;
 }
 
-static void show_wall_clock(struct view *view, bool wants_sleepers)
+static void show_text(const struct view *view, enum view_kind kind)
 {
-	view->filter.leaves_out_sleepers = !wants_sleepers && some_thread_worked(view->profile);
-	struct view few_threads = *view;
-	if (view->most_rows != SIZE_MAX)
-		few_threads.most_rows = THREADS_IN_OVERVIEW;
-	view_threads(&few_threads);
-	view_waits(view);
-	view_functions(view);
-	if (view->filter.leaves_out_sleepers && (view->filter.states & 1 << STATE_BLOCKED))
+	bool is_overview = kind == VIEW_FUNCTIONS && view->profile->mode == MODE_WALL;
+	view_quality(view);
+	if (is_overview) {
+		struct view few_threads = *view;
+		few_threads.most_rows = view->most_rows == SIZE_MAX ? SIZE_MAX : THREADS_IN_OVERVIEW;
+		view_threads(&few_threads, false);
+		view_waits(view);
+	}
+	switch (kind) {
+	case VIEW_FUNCTIONS: view_functions(view); break;
+	case VIEW_TREE: view_tree(view); break;
+	case VIEW_CALLERS: view_callers(view); break;
+	case VIEW_LINES: view_lines(view); break;
+	default: view_threads(view, kind == VIEW_PROCESSES);
+	}
+	if (view->filter.leaves_out_sleepers)
 		view_sleepers(view);
+}
+
+static int show(const struct profile *profile, const struct request *request)
+{
+	const struct selection *selection = &request->log.selection;
+	bool sorts_by_total = request->sort ? strcmp(request->sort, "total") == 0 : profile->mode == MODE_WALL;
+	// They are set apart only where nobody has asked for them, and no program is reading.
+	bool has_all_threads = request->wants_sleepers || request->wants_json || request->callee ||
+	                       selection->thread || selection->match || request->kind == VIEW_THREADS ||
+	                       request->kind == VIEW_PROCESSES;
+	struct view view = {.profile = profile,
+	                    .filter.leaves_out_sleepers = !has_all_threads && profile_has_worker(profile),
+	                    .most_rows = request->wants_all      ? SIZE_MAX
+	                                 : isatty(STDOUT_FILENO) ? ROWS_ON_TERMINAL
+	                                                         : ROWS_ELSEWHERE,
+	                    .order = sorts_by_total ? BY_TOTAL : BY_SELF,
+	                    .by_module = selection->by_module,
+	                    .out = stdout,
+	                    .terminal = terminal_of(STDOUT_FILENO)};
+	if (request->callee && !find_callee(&view, request->callee))
+		return EXIT_ERROR;
+	(request->wants_json ? view_json : show_text)(&view, request->kind);
+	return reading_close_output(stdout, "stdout");
 }
 
 int command_report(int count, char **values)
 {
 	static const struct option options[] = {
+	    {"tree", no_argument, NULL, OPTION_TREE},
+	    {"callers", required_argument, NULL, OPTION_CALLERS},
 	    {"lines", no_argument, NULL, OPTION_LINES},
 	    {"threads", no_argument, NULL, OPTION_THREADS},
-	    {"state", required_argument, NULL, OPTION_STATE},
+	    {"by", required_argument, NULL, OPTION_BY},
+	    {"json", no_argument, NULL, OPTION_JSON},
 	    {"sort", required_argument, NULL, OPTION_SORT},
 	    {"sleepers", no_argument, NULL, OPTION_SLEEPERS},
 	    {"all", no_argument, NULL, OPTION_ALL},
 	    {"help", no_argument, NULL, 'h'},
+	    FILTER_OPTIONS,
 	    {0},
 	};
 	struct arguments arguments = {count, values, ":h", options};
-	struct request request = {.view = {.filter.states = ALL_STATES,
-	                                   .most_rows = isatty(STDOUT_FILENO) ? ROWS_ON_TERMINAL : ROWS_ELSEWHERE,
-	                                   .out = stdout}};
-	struct view *view = &request.view;
-	int status = EXIT_ERROR;
-	const char *path = parse(&arguments, &request, &status) ? reading_log_path(&arguments) : NULL;
-	struct profile *profile = path ? reading_open(path, &view->filter) : NULL;
+	struct request request = {.log = log_request_for_all()};
+	for (int option; (option = arguments_next(&arguments)) != ARGUMENTS_END;)
+		if (!take_option(option, &request))
+			return option == 'h' ? fputs(usage, stdout) < 0 : EXIT_ERROR;
+	const char *path = reading_log_path(&arguments);
+	struct profile *profile = path ? reading_open(path, &request.log) : NULL;
 	if (!profile)
-		return status;
-	view->profile = profile;
-	view->sorts_by_total = request.sort ? strcmp(request.sort, "total") == 0 : profile->mode == MODE_WALL;
-	view_quality(view);
-	if (request.wants_lines)
-		view_lines(view);
-	else if (request.wants_threads)
-		view_threads(view);
-	else if (profile->mode == MODE_WALL)
-		show_wall_clock(view, request.wants_sleepers);
-	else
-		view_functions(view);
+		return EXIT_ERROR;
+	int status = show(profile, &request);
 	profile_free(profile);
-	return reading_close_output(stdout, "stdout");
+	return status;
 }

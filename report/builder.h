@@ -33,6 +33,7 @@ struct raw_stack {
 // Each table is indexed from 1. Index 0 means none.
 struct builder {
 	struct profile *profile;
+	struct reading reading;
 	ARRAY(struct raw_function) functions;
 	ARRAY(struct raw_frame) frames;
 	ARRAY(struct raw_place) places; // from 0
@@ -44,6 +45,9 @@ struct builder {
 void builder_init(struct builder *builder);
 // Frees the builder.
 struct profile *builder_finish(struct builder *builder);
+// For a builder that keeps samples and goes on: forgets those before that time, and gives a profile of the
+// rest.
+struct profile *builder_since(struct builder *builder, uint64_t time);
 bool builder_is_too_large(const struct builder *builder);
 
 // The index for an id, made on first use. `variant` tells apart ids that a reader draws from several ranges.
@@ -60,4 +64,12 @@ void builder_set_pace(struct builder *builder, uint64_t mode, uint64_t period);
 void builder_add_event(struct builder *builder, const char *name);
 void builder_add_note(struct builder *builder, const char *text);
 // In `sample`, `node` is a stack's index and `wait` a function's.
-void builder_add(struct builder *builder, const struct row *sample);
+void builder_add(struct builder *builder, const struct row *sample, uint64_t time);
+
+// No sum of weights may wrap, whatever a log claims.
+#define HEAVIEST (UINT64_MAX >> 10)
+
+// Adds to the row with the same key, and returns its index.
+uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row);
+// resolve.c. Gives the profile its functions and nodes, and turns its rows' stacks into those.
+void resolve_profile(struct builder *builder, struct profile *profile);

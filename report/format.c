@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "report/rates.h"
-#include "report/views.h"
 
 struct short_text format_time(uint64_t ns)
 {
@@ -31,7 +30,7 @@ struct short_text format_count(uint64_t count)
 	return result;
 }
 
-static bool weighs_time(const struct profile *profile, size_t event)
+bool weighs_time(const struct profile *profile, size_t event)
 {
 	return profile->mode != MODE_EVENT || event_counts_time(profile->events.items[event]);
 }
@@ -55,11 +54,4 @@ struct short_text format_share(uint64_t part, uint64_t whole)
 	double percent = whole ? 100.0 * (double)part / (double)whole : 0;
 	snprintf(result.text, sizeof result.text, "%.1f%%", part < whole && percent > 99.9 ? 99.9 : percent);
 	return result;
-}
-
-void print_rows_left_out(FILE *out, size_t count, const char *noun)
-{
-	if (count)
-		fprintf(out, "  ... and %s more %s%s; --all shows them\n", format_count(count).text, noun,
-		        plural(count));
 }

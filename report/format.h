@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/common.h"
+#include "report/profile.h"
 
 struct short_text {
 	char text[32];
@@ -19,4 +19,9 @@ static inline const char *plural(uint64_t count)
 	return count == 1 ? "" : "s";
 }
 
-void print_rows_left_out(FILE *out, size_t count, const char *noun);
+// Outside MODE_EVENT, event 0 is time.
+bool weighs_time(const struct profile *profile, size_t event);
+// A time or a count, as that event has it.
+struct short_text format_weight(const struct profile *profile, size_t event, uint64_t weight);
+// How wide a column of those has to be.
+int weight_width(const struct profile *profile);

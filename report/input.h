@@ -8,7 +8,7 @@
 #include "report/builder.h"
 
 struct input {
-	gzFile file;
+	gzFile file; // NULL if someone else fills the buffer
 	bytes_t buffer;
 	size_t at;
 };
@@ -25,3 +25,9 @@ static inline void input_skip(struct input *input, size_t size)
 // losses.
 bool read_sonde(struct input *input, struct builder *builder, struct error *error);
 bool read_mlpd(struct input *input, struct builder *builder, struct error *error);
+
+// For a .sonde log that is still being written, after its file header. Each call takes the chunks that are
+// whole, and counts the open waits up to the latest.
+struct sonde_reader *sonde_reader_create(struct builder *builder);
+void sonde_reader_read(struct sonde_reader *reader, struct input *input);
+void sonde_reader_free(struct sonde_reader *reader);

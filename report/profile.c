@@ -20,7 +20,7 @@ struct cursor input_peek(struct input *input, size_t size)
 		input->at = 0;
 	}
 	// Growing in steps, so that a false size takes no more memory than the file has bytes.
-	while (buffer->count - input->at < size) {
+	while (input->file && buffer->count - input->at < size) {
 		array_reserve(buffer, buffer->count + STEP);
 		int got = gzread(input->file, buffer->items + buffer->count, STEP);
 		if (got <= 0)
@@ -64,22 +64,23 @@ static gzFile open_log(const char *path, struct error *error)
 	return file;
 }
 
-struct profile *profile_read(const char *path, struct error *error)
+struct profile *profile_read(const char *path, const struct reading *reading, struct error *error)
 {
 	struct error cause;
 	struct input input = {.file = open_log(path, &cause)};
 	struct builder builder;
 	builder_init(&builder);
+	builder.reading = *reading;
 	bool is_read = input.file && read_any(&input, &builder, &cause);
 	if (is_read && builder_is_too_large(&builder))
 		is_read = fail(
 		    &cause,
-		    "its stacks and names would take over 4 GB of memory; record a shorter run, or use --max-frames");
+		    "it would take over 4 GB of memory; read a part of it with --time, or record with --max-frames");
 	if (input.file)
 		gzclose(input.file);
 	array_free(&input.buffer);
 	if (!is_read)
-		builder.profile->rows.count = 0;
+		builder.profile->rows.count = builder.profile->samples.count = 0;
 	struct profile *profile = builder_finish(&builder);
 	if (is_read)
 		return profile;
@@ -116,6 +117,41 @@ double profile_scale(const struct profile *profile)
 	return granted && granted < wanted - wanted / 100 ? (double)wanted / (double)granted : 1;
 }
 
+uint64_t profile_stack_count(const struct profile *profile)
+{
+	uint64_t all = 0;
+	for (int i = TOTAL_STACKS_WHOLE; i <= TOTAL_STACKS_NO_FRAME_POINTER; i++)
+		all += profile->totals[i];
+	return all;
+}
+
+bool profile_has_worker(const struct profile *profile)
+{
+	bool has_worker = false;
+	array_each (row, &profile->rows)
+		has_worker |= !profile->threads.items[row->thread].slept_throughout;
+	return has_worker;
+}
+
+void profile_renumber_samples(struct profile *profile, const uint32_t *new_rows)
+{
+	size_t kept = 0;
+	array_each (sample, &profile->samples) {
+		sample->row = new_rows[sample->row];
+		if (sample->row != NO_ROW && sample->weight)
+			profile->samples.items[kept++] = *sample;
+	}
+	profile->samples.count = kept;
+}
+
+size_t profile_end_of_thread(const struct profile *profile, size_t sample)
+{
+	uint32_t thread = profile->samples.items[sample].thread;
+	while (sample < profile->samples.count && profile->samples.items[sample].thread == thread)
+		sample++;
+	return sample;
+}
+
 void profile_free(struct profile *profile)
 {
 	array_each (event, &profile->events)
@@ -140,6 +176,7 @@ void profile_free(struct profile *profile)
 	array_free(&profile->processes);
 	array_free(&profile->threads);
 	array_free(&profile->rows);
+	array_free(&profile->samples);
 	free(profile->command);
 	free(profile->engine);
 	free(profile);

@@ -46,11 +46,19 @@ struct row {
 	struct source_line line;
 };
 
+// One of the samples or waits that a row adds up.
+struct sample {
+	uint64_t time; // since the start: that of the interrupt, or the beginning of a wait
+	uint64_t weight;
+	uint32_t row, thread;
+};
+
 struct profile {
 	enum profile_mode mode;
-	uint64_t period, max_frames, duration;
-	char *command, *engine; // the engine is NULL in a log that sonde did not write
-	ARRAY(char *) events;   // in MODE_EVENT, at least one; weights count the first
+	uint64_t period, max_frames, duration, start_date;
+	uint64_t sampled[STATE_COUNT]; // the weight of the whole log, before any filter
+	char *command, *engine;        // the engine is NULL in a log that sonde did not write
+	ARRAY(char *) events;          // in MODE_EVENT, at least one; weights count the first
 	uint64_t totals[TOTAL_COUNT];
 	ARRAY(char *) notes;
 
@@ -64,10 +72,16 @@ struct profile {
 	ARRAY(struct profile_process) processes;
 	ARRAY(struct profile_thread) threads;
 	ARRAY(struct row) rows;
+	ARRAY(struct sample) samples; // only if asked for; by thread, and then by time
+};
+
+struct reading {
+	uint64_t from, to; // only what lies between these times is read; `to` is 0 for the end
+	bool keeps_samples;
 };
 
 // Reads either dialect, with or without gzip. The path "-" is stdin.
-struct profile *profile_read(const char *path, struct error *error);
+struct profile *profile_read(const char *path, const struct reading *reading, struct error *error);
 void profile_free(struct profile *profile);
 
 // One line on what is missing from the log, or false if nothing is.
@@ -80,10 +94,20 @@ bool function_lacks_symbol(const struct function *function);
 // least 1.
 double profile_scale(const struct profile *profile);
 
-// Which samples a view shows.
+uint64_t profile_stack_count(const struct profile *profile);
+// False if all threads slept throughout, as in a program that hangs.
+bool profile_has_worker(const struct profile *profile);
+
+#define NO_ROW UINT32_MAX
+// Gives each sample its row's new number, and drops it if that is NO_ROW or it has no weight.
+void profile_renumber_samples(struct profile *profile, const uint32_t *new_rows);
+// One past the last sample of the thread that has this one.
+size_t profile_end_of_thread(const struct profile *profile, size_t sample);
+
+// Which of the rows a view shows.
 struct filter {
-	unsigned states; // a bit for each
 	bool leaves_out_sleepers;
+	uint32_t thread; // 0 for all
 };
 
 enum { ALL_STATES = (1 << STATE_COUNT) - 1 };
@@ -91,6 +115,7 @@ enum { ALL_STATES = (1 << STATE_COUNT) - 1 };
 static inline bool filter_accepts(const struct filter *filter, const struct profile *profile,
                                   const struct row *row)
 {
-	return (filter->states >> row->state & 1) &&
-	       !(filter->leaves_out_sleepers && profile->threads.items[row->thread].slept_throughout);
+	return filter->thread
+	           ? row->thread == filter->thread
+	           : !(filter->leaves_out_sleepers && profile->threads.items[row->thread].slept_throughout);
 }

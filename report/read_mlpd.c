@@ -143,7 +143,7 @@ static void read_hit(struct reader *reader, struct cursor *cursor)
 	row.longest = row.weight + (row.records ? 0 : map_get(&reader->length_of_last_wait, thread, 0));
 	map_put(&reader->last_wait, thread, 0, wait);
 	map_put(&reader->length_of_last_wait, thread, 0, row.longest);
-	builder_add(builder, &row);
+	builder_add(builder, &row, excess(reader->time, reader->start));
 }
 
 static void read_metadata(struct reader *reader, struct cursor *cursor, unsigned code)
@@ -341,7 +341,9 @@ static bool read_header(struct reader *reader, struct input *input, struct error
 	unsigned major = cursor_byte(&header);
 	cursor_byte(&header);
 	reader->version = cursor_byte(&header);
-	cursor_take(&header, 1 + 8 + (major >= 3 ? 8 : 0) + 4 + 4);
+	cursor_byte(&header);
+	reader->builder->profile->start_date = cursor_fixed(&header, 8) * MILLISECOND;
+	cursor_take(&header, (major >= 3 ? 8 : 0) + 4 + 4);
 	uint32_t pid = (uint32_t)cursor_fixed(&header, 4);
 	cursor_take(&header, 2);
 	struct cursor arguments = cursor_take(&header, cursor_fixed(&header, 4));

@@ -10,32 +10,35 @@ enum { MOST_INLINED = 256 };
 struct open_wait {
 	struct row row; // its node is 0 if there is none
 	uint64_t since;
+	uint64_t counted; // how much of it the builder has already
 };
 
-struct reader {
+struct sonde_reader {
 	struct builder *builder;
 	struct profile *profile;
 	ARRAY(struct open_wait) open_waits; // by thread
 	uint64_t time, frame, stack;        // what the deltas in this chunk are relative to
 	ZSTD_DCtx *zstd;
 	bytes_t raw;
+	uint64_t next_chunk;
+	bool is_lost; // bytes were skipped since the last good header
 };
 
-static struct open_wait *open_wait_of(struct reader *reader, uint32_t thread)
+static struct open_wait *open_wait_of(struct sonde_reader *reader, uint32_t thread)
 {
 	while (reader->open_waits.count <= thread)
 		array_push(&reader->open_waits, {0});
 	return &reader->open_waits.items[thread];
 }
 
-static void read_info(struct reader *reader, struct cursor *fields)
+static void read_info(struct sonde_reader *reader, struct cursor *fields)
 {
 	struct profile *profile = reader->profile;
 	uint64_t mode = cursor_uleb(fields);
 	builder_set_pace(reader->builder, mode, cursor_uleb(fields));
 	profile->max_frames = cursor_uleb(fields);
 	cursor_uleb(fields);
-	cursor_uleb(fields);
+	profile->start_date = cursor_uleb(fields);
 	builder_set_text(reader->builder, &profile->command, cursor_string(fields));
 	builder_set_text(reader->builder, &profile->engine, cursor_string(fields));
 	// The record comes twice.
@@ -44,7 +47,7 @@ static void read_info(struct reader *reader, struct cursor *fields)
 		builder_add_event(reader->builder, cursor_string(fields));
 }
 
-static void read_process(struct reader *reader, struct cursor *fields)
+static void read_process(struct sonde_reader *reader, struct cursor *fields)
 {
 	uint32_t index = builder_process(reader->builder, cursor_uleb(fields));
 	struct profile_process *process = &reader->profile->processes.items[index];
@@ -53,7 +56,7 @@ static void read_process(struct reader *reader, struct cursor *fields)
 	builder_set_text(reader->builder, &process->not_sampled, cursor_string(fields));
 }
 
-static void read_thread(struct reader *reader, struct cursor *fields)
+static void read_thread(struct sonde_reader *reader, struct cursor *fields)
 {
 	uint32_t index = builder_thread(reader->builder, cursor_uleb(fields));
 	struct profile_thread *thread = &reader->profile->threads.items[index];
@@ -63,7 +66,7 @@ static void read_thread(struct reader *reader, struct cursor *fields)
 	builder_set_text(reader->builder, &thread->name, cursor_string(fields));
 }
 
-static void read_module(struct reader *reader, struct cursor *fields)
+static void read_module(struct sonde_reader *reader, struct cursor *fields)
 {
 	uint32_t index = builder_module(reader->builder, cursor_uleb(fields));
 	if (index)
@@ -85,7 +88,7 @@ static void read_function(struct builder *builder, struct cursor *fields)
 	builder_set_text(builder, &function->name, cursor_string(fields));
 }
 
-static void read_frame(struct reader *reader, struct cursor *fields)
+static void read_frame(struct sonde_reader *reader, struct cursor *fields)
 {
 	struct builder *builder = reader->builder;
 	uint32_t index = builder_frame(builder, reader->frame += cursor_sleb(fields), 0);
@@ -103,7 +106,7 @@ static void read_frame(struct reader *reader, struct cursor *fields)
 	}
 }
 
-static void read_stack(struct reader *reader, struct cursor *fields)
+static void read_stack(struct sonde_reader *reader, struct cursor *fields)
 {
 	struct builder *builder = reader->builder;
 	uint64_t id = reader->stack += cursor_sleb(fields), back = cursor_uleb(fields);
@@ -118,7 +121,7 @@ static void read_stack(struct reader *reader, struct cursor *fields)
 	builder->stacks.items[index] = stack;
 }
 
-static void read_event(struct reader *reader, struct cursor *fields, bool is_open_wait)
+static void read_event(struct sonde_reader *reader, struct cursor *fields, bool is_open_wait)
 {
 	struct builder *builder = reader->builder;
 	struct row row = {.thread = builder_thread(builder, cursor_uleb(fields)), .records = 1};
@@ -135,13 +138,15 @@ static void read_event(struct reader *reader, struct cursor *fields, bool is_ope
 	row.state = (enum thread_state)state;
 	struct open_wait *open = open_wait_of(reader, row.thread);
 	if (is_open_wait) {
-		*open = (struct open_wait){row, time};
+		*open = (struct open_wait){row, time, 0};
 		return;
 	}
+	if (row.state == STATE_BLOCKED && open->row.node)
+		row.weight = excess(row.weight, open->counted);
 	// The second test is for when the end of the wait was in a damaged chunk.
 	if (row.state == STATE_BLOCKED || (row.state == STATE_RUNNING && time > open->since))
 		open->row.node = 0;
-	builder_add(builder, &row);
+	builder_add(builder, &row, time);
 }
 
 static void read_totals(struct profile *profile, struct cursor *fields)
@@ -151,7 +156,7 @@ static void read_totals(struct profile *profile, struct cursor *fields)
 		profile->totals[i] = cursor_uleb(fields);
 }
 
-static void read_record(struct reader *reader, uint64_t type, struct cursor *fields)
+static void read_record(struct sonde_reader *reader, uint64_t type, struct cursor *fields)
 {
 	switch (type) {
 	case RECORD_INFO: read_info(reader, fields); break;
@@ -173,7 +178,7 @@ static void read_record(struct reader *reader, uint64_t type, struct cursor *fie
 	}
 }
 
-static bool read_payload(struct reader *reader, struct cursor payload, size_t raw_size)
+static bool read_payload(struct sonde_reader *reader, struct cursor payload, size_t raw_size)
 {
 	array_reserve(&reader->raw, raw_size);
 	if (ZSTD_decompressDCtx(reader->zstd, reader->raw.items, raw_size, payload.at, payload.left) != raw_size)
@@ -208,46 +213,69 @@ static bool parse_header(struct cursor bytes, struct chunk_header *header)
 	       header->size <= SONDE_LARGEST_CHUNK && header->raw_size <= SONDE_LARGEST_CHUNK;
 }
 
-static void read_chunks(struct reader *reader, struct input *input)
+static void read_chunks(struct sonde_reader *reader, struct input *input)
 {
 	struct profile *profile = reader->profile;
-	uint64_t expected = 0;
-	bool is_lost = false; // bytes were skipped since the last good header
 	struct cursor bytes;
 	while ((bytes = input_peek(input, SONDE_CHUNK_HEADER_SIZE)).left == SONDE_CHUNK_HEADER_SIZE &&
 	       !builder_is_too_large(reader->builder)) {
 		struct chunk_header header;
 		if (!parse_header(bytes, &header)) {
-			is_lost = true;
+			reader->is_lost = true;
 			input_skip(input, 1);
 			continue;
 		}
 		// Another log follows, whose ids would mix with this one's.
-		if (header.number < expected) {
+		if (header.number < reader->next_chunk) {
 			builder_add_note(reader->builder, "the file goes on with another log, which was not read");
 			return;
 		}
-		profile->damaged_chunks += max_u64(header.number - expected, is_lost);
-		expected = header.number + 1;
-		is_lost = false;
+		bytes = input_peek(input, SONDE_CHUNK_HEADER_SIZE + header.size);
+		if (bytes.left < SONDE_CHUNK_HEADER_SIZE + header.size)
+			break;
+		profile->damaged_chunks += max_u64(header.number - reader->next_chunk, reader->is_lost);
+		reader->next_chunk = header.number + 1;
+		reader->is_lost = false;
 		input_skip(input, SONDE_CHUNK_HEADER_SIZE);
-		bytes = input_peek(input, header.size);
-		if (bytes.left < header.size) {
-			profile->is_cut = true;
-			return;
-		}
+		cursor_take(&bytes, SONDE_CHUNK_HEADER_SIZE);
 		if (sonde_checksum(bytes.at, bytes.left) == header.checksum) {
 			profile->damaged_chunks += !read_payload(reader, bytes, header.raw_size);
 			input_skip(input, header.size);
 		} else {
 			// Bytes may be missing from it, so the next header could be anywhere. The gap in numbers will count
 			// it.
-			expected--;
-			is_lost = true;
+			reader->next_chunk--;
+			reader->is_lost = true;
 		}
 	}
-	profile->damaged_chunks += is_lost;
-	profile->is_cut = bytes.left && !is_lost;
+	profile->is_cut = bytes.left >= (reader->is_lost ? SONDE_CHUNK_HEADER_SIZE : 1);
+}
+
+struct sonde_reader *sonde_reader_create(struct builder *builder)
+{
+	struct sonde_reader *reader = must_new(struct sonde_reader);
+	*reader = (struct sonde_reader){.builder = builder, .profile = builder->profile, .zstd = ZSTD_createDCtx()};
+	return reader;
+}
+
+void sonde_reader_read(struct sonde_reader *reader, struct input *input)
+{
+	read_chunks(reader, input);
+	array_each (open, &reader->open_waits) {
+		open->row.longest = excess(reader->profile->duration, open->since);
+		open->row.weight = excess(open->row.longest, open->counted);
+		if (open->row.node)
+			builder_add(reader->builder, &open->row, open->since + open->counted);
+		open->counted += open->row.weight;
+	}
+}
+
+void sonde_reader_free(struct sonde_reader *reader)
+{
+	array_free(&reader->open_waits);
+	array_free(&reader->raw);
+	ZSTD_freeDCtx(reader->zstd);
+	free(reader);
 }
 
 bool read_sonde(struct input *input, struct builder *builder, struct error *error)
@@ -264,15 +292,9 @@ bool read_sonde(struct input *input, struct builder *builder, struct error *erro
 		            version, SONDE_FORMAT_VERSION);
 	input_skip(input, SONDE_FILE_HEADER_SIZE);
 
-	struct reader reader = {.builder = builder, .profile = builder->profile, .zstd = ZSTD_createDCtx()};
-	read_chunks(&reader, input);
-	array_each (open, &reader.open_waits) {
-		open->row.longest = open->row.weight = excess(builder->profile->duration, open->since);
-		if (open->row.node)
-			builder_add(builder, &open->row);
-	}
-	array_free(&reader.open_waits);
-	array_free(&reader.raw);
-	ZSTD_freeDCtx(reader.zstd);
+	struct sonde_reader *reader = sonde_reader_create(builder);
+	sonde_reader_read(reader, input);
+	builder->profile->damaged_chunks += reader->is_lost;
+	sonde_reader_free(reader);
 	return true;
 }

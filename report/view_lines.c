@@ -2,23 +2,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/map.h"
 #include "base/text.h"
 #include "report/views.h"
-
-struct line {
-	uint32_t function;
-	struct source_line source;
-	uint64_t weight;
-};
-
-static int heaviest_first(const void *left, const void *right)
-{
-	const struct line *a = left, *b = right;
-	int order =
-	    a->weight != b->weight ? compare_u64(b->weight, a->weight) : compare_u64(a->function, b->function);
-	return order ? order : compare_u64(a->source.number, b->source.number);
-}
 
 // The log names the file, so it has to look like source: regular, and not huge.
 static void print_source(const struct view *view, const char *path, uint32_t number, int indent)
@@ -39,7 +24,8 @@ static void print_source(const struct view *view, const char *path, uint32_t num
 		for (char *tab = start; (tab = strchr(tab, '\t'));)
 			*tab = ' ';
 		text_make_printable(start);
-		fprintf(view->out, "%*s| %s\n", indent, "", start);
+		fprintf(view->out, "%*s| ", indent, "");
+		print_fitted(view->out, &view->terminal, start, indent + 2);
 	}
 	free(text);
 	if (file)
@@ -49,35 +35,28 @@ static void print_source(const struct view *view, const char *path, uint32_t num
 void view_lines(const struct view *view)
 {
 	const struct profile *profile = view->profile;
-	ARRAY(struct line) lines = {0};
-	struct map index = {0};
-	uint64_t all = 0;
-	array_each (row, &profile->rows) {
-		if (!filter_accepts(&view->filter, profile, row))
-			continue;
-		uint32_t function = profile->nodes.items[row->node].function;
-		array_intern(&lines, &index, function, (uint64_t)row->line.file << 32 | row->line.number,
-		             {function, row->line, 0})
-		    ->weight += row->weight;
-		all += row->weight;
-	}
-	array_sort(&lines, heaviest_first);
+	struct table table = table_of_lines(profile, &view->filter);
 	int width = weight_width(profile);
-	fprintf(view->out, lines.count ? "\n%*s  Line\n" : "\nNo samples.\n", width + 8, "Self");
-	size_t shown = min_u64(lines.count, view->most_rows);
-	for (const struct line *line = lines.items; line && line < lines.items + shown; line++) {
-		const char *path = line->source.number ? profile->modules.items[line->source.file] : NULL;
-		const char *function = profile->functions.items[line->function].name;
-		fprintf(view->out, "%7s %*s  ", format_share(line->weight, all).text, width,
-		        format_weight(profile, 0, line->weight).text);
-		if (!path) {
-			fprintf(view->out, "(no line)  %s\n", function);
-			continue;
-		}
-		fprintf(view->out, "%s:%u  %s\n", text_file_name(path), line->source.number, function);
-		print_source(view, path, line->source.number, width + 12);
+	if (table.entries.count) {
+		begin_heading(view);
+		fprintf(view->out, "%*s", width + 8, "Self");
+		end_heading(view, "Line");
+	} else {
+		fputs("\nNo samples.\n", view->out);
 	}
-	print_rows_left_out(view->out, lines.count - shown, "line");
-	array_free(&lines);
-	map_free(&index);
+	size_t shown = min_u64(table.entries.count, view->most_rows);
+	for (size_t i = 0; i < shown; i++) {
+		const struct entry *entry = &table.entries.items[i];
+		const char *path = entry->line.number ? profile->modules.items[entry->line.file] : NULL;
+		int used = print_weight(view, entry->self[0], table.all.all, width);
+		used += path ? fprintf(view->out, "  %s:%u  ", text_file_name(path), entry->line.number)
+		             : fprintf(view->out, "  (no line)  ");
+		struct function bare = {profile->functions.items[entry->index].name, "",
+		                        profile->functions.items[entry->index].kind};
+		print_function(view->out, &view->terminal, &bare, false, used);
+		if (path)
+			print_source(view, path, entry->line.number, width + 12);
+	}
+	print_rows_left_out(view, table.entries.count - shown, "line");
+	table_free(&table);
 }

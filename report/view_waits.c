@@ -1,7 +1,8 @@
 // Where threads wait. The innermost frames of a wait are always the same few of libc and the runtime, so each
 // wait is shown by its first callers outside those.
-#include <string.h>
+#include <limits.h>
 
+#include "base/bytes.h"
 #include "base/map.h"
 #include "base/text.h"
 #include "report/format.h"
@@ -57,12 +58,22 @@ static int longest_first(const void *left, const void *right)
 
 static void print_line(const struct view *view, const struct line *line)
 {
+	enum { INDENT = 19, LONGEST_NAME = 40 };
 	const struct function *functions = view->profile->functions.items;
-	fprintf(view->out, "%9s %7s  %s\n%19s", format_time(line->time).text, format_count(line->threads).text,
-	        functions[line->wait].name, "");
-	for (size_t i = 0; i < CALLERS_SHOWN && line->callers[i]; i++)
-		fprintf(view->out, "%s%s", i ? " < " : "  in ", functions[line->callers[i]].name);
-	fputc('\n', view->out);
+	bytes_t callers = {0};
+	fprintf(view->out, "%9s %7s  ", format_time(line->time).text, format_count(line->threads).text);
+	print_fitted(view->out, &view->terminal, functions[line->wait].name, INDENT);
+	for (size_t i = 0; i < CALLERS_SHOWN && line->callers[i]; i++) {
+		char *name =
+		    shorten_name(functions[line->callers[i]].name, view->terminal.width ? LONGEST_NAME : INT_MAX);
+		bytes_append(&callers, i ? " < " : "  in ", i ? 3 : 5);
+		bytes_append(&callers, name, strlen(name));
+		free(name);
+	}
+	bytes_byte(&callers, 0);
+	fprintf(view->out, "%*s", INDENT, "");
+	print_fitted(view->out, &view->terminal, (char *)callers.items, INDENT);
+	array_free(&callers);
 }
 
 static void print_waits(const struct view *view, bool of_sleepers, const char *title)
@@ -84,12 +95,15 @@ static void print_waits(const struct view *view, bool of_sleepers, const char *t
 		map_put(&counted, (uint64_t)(sum - lines.items), row->thread, 1);
 	}
 	array_sort(&lines, longest_first);
-	if (lines.count)
-		fprintf(view->out, "\n%9s %7s  %s\n", "Blocked", "Threads", title);
+	if (lines.count) {
+		begin_heading(view);
+		fprintf(view->out, "%9s %7s", "Blocked", "Threads");
+		end_heading(view, title);
+	}
 	size_t shown = view->most_rows == SIZE_MAX ? lines.count : min_u64(lines.count, MOST_WAITS);
 	for (size_t i = 0; i < shown; i++)
 		print_line(view, &lines.items[i]);
-	print_rows_left_out(view->out, lines.count - shown, "wait");
+	print_rows_left_out(view, lines.count - shown, "wait");
 	array_free(&lines);
 	map_free(&index);
 	map_free(&counted);
@@ -102,5 +116,5 @@ void view_waits(const struct view *view)
 
 void view_sleepers(const struct view *view)
 {
-	print_waits(view, true, "Threads that slept throughout, left out above (--sleepers includes them)");
+	print_waits(view, true, "Threads that slept throughout, left out above (--sleepers)");
 }

@@ -5,30 +5,45 @@
 
 #include "report/format.h"
 #include "report/profile.h"
+#include "report/tables.h"
+#include "report/terminal.h"
+#include "report/tree.h"
+
+enum view_kind { VIEW_FUNCTIONS, VIEW_TREE, VIEW_CALLERS, VIEW_LINES, VIEW_THREADS, VIEW_PROCESSES };
 
 struct view {
 	const struct profile *profile;
 	struct filter filter;
-	size_t most_rows; // of each table
-	bool sorts_by_total;
+	size_t most_rows; // of each table; SIZE_MAX also lists every branch of a tree
+	enum table_order order;
+	bool by_module;
+	uint32_t function; // whose callers are shown
 	FILE *out;
+	struct terminal terminal;
 };
-
-// A time or a count, as that event has it. Outside MODE_EVENT, event 0 is time.
-struct short_text format_weight(const struct profile *profile, size_t event, uint64_t weight);
-// How wide a column of those has to be.
-int weight_width(const struct profile *profile);
 
 // What was profiled, and how far the profile can be trusted.
 void view_quality(const struct view *view);
 // Self and total time by function. For wall-clock time, also by state.
 void view_functions(const struct view *view);
 void view_lines(const struct view *view);
-void view_threads(const struct view *view);
+void view_threads(const struct view *view, bool by_process);
+void view_tree(const struct view *view);
+void view_callers(const struct view *view);
 // Blocked time by kind of wait and innermost callers.
 void view_waits(const struct view *view);
 // The same for the threads that slept throughout.
 void view_sleepers(const struct view *view);
+// The summary and one of the above.
+void view_json(const struct view *view, enum view_kind kind);
 
-// One line for each stack, with a whole number of sampling periods.
-void export_folded(const struct view *view, bool with_threads);
+static inline struct tree_shape view_tree_shape(const struct view *view)
+{
+	return (struct tree_shape){.least_share = view->most_rows == SIZE_MAX ? 0 : 0.005};
+}
+
+// view_parts.c. Those that return a number give the columns that they took.
+void begin_heading(const struct view *view);
+void end_heading(const struct view *view, const char *last_column);
+int print_weight(const struct view *view, uint64_t weight, uint64_t all, int width);
+void print_rows_left_out(const struct view *view, size_t count, const char *noun);

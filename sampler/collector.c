@@ -25,14 +25,15 @@ struct collector *collector_create(const struct collector_setup *setup)
 	collector->options = *setup->options;
 	collector->options.output = NULL;
 	collector->in_process = setup->in_process;
-	collector->last_flush = collector->last_upkeep = clock_now();
+	collector->start = collector->last_flush = collector->last_upkeep = clock_now();
+	collector->is_watched = setup->is_watched;
 	collector->ring = setup->ring;
 	const struct options *options = setup->options;
 	struct log_info info = {.mode = options->mode,
 	                        .period =
 	                            options->mode == MODE_EVENT ? options->events.unit : options_period(options),
 	                        .max_frames = options->max_frames,
-	                        .start = collector->last_flush,
+	                        .start = collector->start,
 	                        .start_date = clock_read(CLOCK_REALTIME),
 	                        .pid = (uint32_t)setup->pid,
 	                        .command = setup->command,
@@ -287,7 +288,8 @@ uint64_t collector_step(struct collector *collector)
 	if (now >= collector->last_upkeep + UPKEEP_INTERVAL)
 		upkeep(collector, now);
 	uint64_t since_flush = now - collector->last_flush;
-	bool has_news = collector->logged_since_flush || collector->options.mode == MODE_WALL;
+	bool has_news =
+	    collector->logged_since_flush || collector->options.mode == MODE_WALL || collector->is_watched;
 	uint64_t interval = collector->in_process ? FLUSH_INTERVAL_IN_PROCESS : FLUSH_INTERVAL;
 	bool is_due = has_news && since_flush >= interval;
 	if (is_due && log_needs_names_first(collector->log))
@@ -300,6 +302,19 @@ uint64_t collector_step(struct collector *collector)
 int collector_failure(const struct collector *collector)
 {
 	return collector->failure;
+}
+
+struct collector_result collector_so_far(const struct collector *collector)
+{
+	const uint64_t *totals = collector->totals;
+	return (struct collector_result){
+	    .failure = collector->failure,
+	    .samples = collector->samples,
+	    .dropped =
+	        totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_RING_FULL] + totals[TOTAL_DROPPED_UNFINISHED],
+	    .unsampled_processes = collector->unsampled_processes,
+	    .duration = clock_now() - collector->start,
+	};
 }
 
 static void wait_for_names(struct collector *collector, uint64_t end)
@@ -340,14 +355,9 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 	drop_snapshots_before(collector, UINT64_MAX, now);
 	unsampled_review(collector, now, true);
 	watcher_flush(&collector->watcher, now, false);
+	struct collector_result result = collector_so_far(collector);
 	wait_for_names(collector, now);
-	struct collector_result result = {
-	    .failure = log_close(collector->log, now, totals),
-	    .samples = collector->samples,
-	    .dropped =
-	        totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_RING_FULL] + totals[TOTAL_DROPPED_UNFINISHED],
-	    .unsampled_processes = collector->unsampled_processes,
-	};
+	result.failure = log_close(collector->log, now, totals);
 	watcher_free(&collector->watcher);
 	files_free(&collector->files);
 	array_free(&collector->processes);

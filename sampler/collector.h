@@ -16,6 +16,7 @@ struct collector_setup {
 	int pid;
 	const char *command, *engine, *option_text;
 	bool in_process;   // then the calling thread's own CPU time is left out, and the log is flushed more often
+	bool is_watched;   // the log is read live, so it is flushed even with no news
 	struct ring *ring; // for the programs that can have no agent, or NULL; the caller frees it afterwards
 	// Called now and then while the end of the log waits for a file's debug information, if it is not NULL.
 	bool (*keeps_waiting)(const char *path, uint64_t waited);
@@ -54,8 +55,10 @@ int collector_failure(const struct collector *collector);
 
 struct collector_result {
 	int failure;
-	uint64_t samples, dropped, unsampled_processes;
+	uint64_t samples, dropped, unsampled_processes, duration;
 };
+
+struct collector_result collector_so_far(const struct collector *collector);
 
 // Tells the agents to stop, completes the log, and frees the collector. `cpu_of_ended` is the CPU time of the
 // processes that have ended, if the caller knows it better than the collector can.

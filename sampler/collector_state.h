@@ -87,11 +87,11 @@ struct expected_process {
 
 struct collector {
 	struct options options;
-	bool in_process;
+	bool in_process, is_watched;
 	struct log *log;
 	int failure;
 	uint64_t totals[TOTAL_COUNT];
-	uint64_t logged_since_flush, last_drain, last_flush, last_upkeep, samples;
+	uint64_t start, logged_since_flush, last_drain, last_flush, last_upkeep, samples;
 
 	ARRAY(struct process *) processes;
 	uint32_t last_process_id, last_thread_id;

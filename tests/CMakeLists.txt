@@ -25,8 +25,8 @@ foreach(name base channel events log options unwind)
   endif()
 endforeach()
 
-foreach(name cases command_line cpu events jit_files libraries mono oracle ring runtimes stat supervision
-             symbols tree undisturbed wall)
+foreach(name cases command_line cpu events exports jit_files libraries mono oracle report ring runtimes stat
+             supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   else()
@@ -40,8 +40,10 @@ if(libunwind_FOUND)
   target_link_options(oracle PRIVATE LINKER:--exclude-libs,ALL)
 endif()
 
-add_executable(list_frames oracle/list_frames.c)
-target_link_libraries(list_frames PRIVATE sonde_report)
+foreach(name list_frames make_log)
+  add_executable(${name} oracle/${name}.c)
+  target_link_libraries(${name} PRIVATE sonde_report)
+endforeach()
 
 # Without SONDE_FUZZ they are only compiled, which keeps them in step with the code.
 foreach(name elf jit log options unwind)

@@ -13,7 +13,9 @@ static inline struct profile *read_bytes(const void *bytes, size_t size)
 	struct error error;
 	int file = memfd_create("log", 0);
 	snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-	struct profile *profile = write(file, bytes, size) == (ssize_t)size ? profile_read(path, &error) : NULL;
+	struct profile *profile = write(file, bytes, size) == (ssize_t)size
+	                              ? profile_read(path, &(struct reading){.keeps_samples = true}, &error)
+	                              : NULL;
 	close(file);
 	return profile;
 }

@@ -3,9 +3,11 @@
 import atexit
 import contextlib
 import ctypes
+import fcntl
 import functools
 import os
 import pathlib
+import pty
 import re
 import shutil
 import signal
@@ -13,6 +15,7 @@ import struct
 import subprocess
 import sys
 import tempfile
+import termios
 import time
 import unittest
 
@@ -214,6 +217,29 @@ class Test(unittest.TestCase):
 
     def assert_near(self, value, expected, margin, what=""):
         self.assertAlmostEqual(value, expected, delta=margin, msg=what)
+
+
+class KnownLog(Test):
+    """Starts with the profile.sonde that tests/oracle/make_log.c describes."""
+
+    def setUp(self):
+        super().setUp()
+        self.execute(BUILD / "tests/make_log", "profile.sonde")
+
+    def on_terminal(self, *command, width=100, env=None):
+        """What the command writes to its controlling terminal."""
+        master, slave = pty.openpty()
+        fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", 24, width, 0, 0))
+        process = self.start(*command, stdin=slave, stdout=slave, stderr=slave, env={"TERM": "xterm", "NO_COLOR": "", **(env or {})},
+                             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0))
+        os.close(slave)
+        text = b""
+        with contextlib.suppress(OSError):
+            while more := os.read(master, 65536):
+                text += more
+        os.close(master)
+        self.finish(process)
+        return text.decode().replace("\r", "")
 
 
 def printed_numbers(text):

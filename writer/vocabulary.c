@@ -1,5 +1,7 @@
 #include "writer/vocabulary.h"
 
+const char *const state_names[STATE_COUNT] = {"running", "runnable", "blocked"};
+
 const char *const log_total_names[TOTAL_COUNT] = {
     [TOTAL_CPU_USED] = "sonde: CPU time used (ns)",
     [TOTAL_CPU_START_UP] = "sonde: CPU time before sampling began (ns)",

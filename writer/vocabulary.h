@@ -9,6 +9,8 @@ enum profile_mode { MODE_CPU, MODE_WALL, MODE_EVENT };
 
 enum thread_state { STATE_RUNNING, STATE_RUNNABLE, STATE_BLOCKED, STATE_COUNT };
 
+extern const char *const state_names[STATE_COUNT];
+
 enum function_kind {
 	FUNCTION_NATIVE,
 	FUNCTION_MANAGED,

@@ -4,7 +4,14 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "cli/record/recording.h"
+#include "cli/record/status_line.h"
 #include "cli/target.h"
+
+static void stop_without_status_line(UNUSED int signal)
+{
+	status_line_remove(false);
+	raise(SIGSTOP);
+}
 
 static bool start(struct recording *recording, struct engine *engine, struct log_file *log)
 {
@@ -28,6 +35,7 @@ int attach(struct recording *recording)
 	struct log_file log;
 	if (!target_open(&target, recording->pid, recording->duration))
 		return EXIT_OWN_FAILURE;
+	signal(SIGTSTP, stop_without_status_line);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	raise_descriptor_limit();
@@ -39,10 +47,10 @@ int attach(struct recording *recording)
 		collector_adopt_process(collector, target.pid);
 		if (recording->duration)
 			target.deadline = clock_now() + recording->duration;
-		else
+		else if (!recording->is_for_top)
 			say("recording process %d until it ends; Ctrl-C stops sooner", target.pid);
 		while (target_wait(&target, collector_step(collector)) && !collector_failure(collector))
-			;
+			status_line_show(collector);
 		has_worked = recording_finish(recording, collector, 0);
 	}
 	engine_free(&engine);

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "cli/record/recording.h"
+#include "cli/record/status_line.h"
 #include "sampler/listener.h"
 
 struct children {
@@ -47,6 +48,8 @@ static int take_signals(void)
 // The shell watches the supervisor, which therefore stops and continues with the program.
 static void mirror(struct children *children, bool is_stopped)
 {
+	if (is_stopped)
+		status_line_remove(false);
 	if ((is_stopped || children->has_stopped_supervisor) && getppid() == children->recording->supervisor)
 		kill(children->recording->supervisor, is_stopped ? SIGSTOP : SIGCONT);
 	children->has_stopped_supervisor = is_stopped;
@@ -95,7 +98,11 @@ static void record(struct children *children, struct listener *listener, struct 
 			reap(children);
 		due = collector_step(collector);
 		progress->heartbeat = clock_now();
+		if (!children->has_stopped_supervisor)
+			status_line_show(collector);
+		progress->has_status_line = status_line_is_shown();
 	}
+	progress->has_status_line = false;
 	// Takes in the last arrivals, and then the ends of their processes.
 	for (int round = 0; round < 3; round++)
 		listener_wait(listener, 0, -1);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/record/status_line.h"
 #include "report/format.h"
 
 static const struct recording *current;
@@ -15,6 +16,8 @@ static bool keeps_waiting(const char *path, uint64_t waited)
 {
 	static uint64_t next_word = SECOND / 2;
 	sigset_t pending;
+	if (current->is_for_top)
+		return false;
 	if (waited >= next_word) {
 		say("reading the symbols of %s (%.0f s so far); Ctrl-C goes on without them", text_file_name(path),
 		    (double)waited / SECOND);
@@ -44,7 +47,8 @@ struct collector *recording_collector(const struct recording *recording, const s
 	                              .engine = engine->description,
 	                              .option_text = option_text,
 	                              .ring = engine->ring,
-	                              .keeps_waiting = keeps_waiting});
+	                              .keeps_waiting = keeps_waiting,
+	                              .is_watched = recording->is_for_top});
 	free(option_text);
 	return collector;
 }
@@ -64,13 +68,16 @@ static void tell_result(const char *log_name, const struct collector_result *res
 		say("warning: %s process%s could not be sampled; the report says why",
 		    format_count(result->unsampled_processes).text, result->unsampled_processes == 1 ? "" : "es");
 	bool is_default = strcmp(log_name, DEFAULT_LOG) == 0;
-	say("wrote %s sample%s to %s; see them with 'sonde report%s%s'", format_count(result->samples).text,
-	    plural(result->samples), log_name, is_default ? "" : " ", is_default ? "" : log_name);
+	say("wrote %s sample%s of %s to %s; see them with 'sonde report%s%s'", format_count(result->samples).text,
+	    plural(result->samples), format_time(result->duration).text, log_name, is_default ? "" : " ",
+	    is_default ? "" : log_name);
 }
 
 bool recording_finish(const struct recording *recording, struct collector *collector, uint64_t cpu_of_ended)
 {
+	status_line_remove(false);
 	struct collector_result result = collector_finish(collector, cpu_of_ended);
-	tell_result(recording->log_name, &result);
+	if (!recording->is_for_top)
+		tell_result(recording->log_name, &result);
 	return !result.failure;
 }

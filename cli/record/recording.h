@@ -20,6 +20,7 @@ struct progress {
 	_Atomic bool has_ended;
 	_Atomic int status;        // as wait gives it
 	_Atomic bool is_impatient; // the user has asked not to wait for daemons after all
+	_Atomic bool has_status_line;
 	_Atomic uint64_t heartbeat;
 	_Atomic uint64_t signalled[NSIG]; // when the collector last got each, which means that the whole group did
 };
@@ -34,7 +35,7 @@ struct recording {
 	uint64_t period; // 0 unless asked for
 	bool has_frequency, has_max_samples;
 	uint64_t duration; // 0 for no limit
-	bool waits_for_all, leaves_runtimes;
+	bool waits_for_all, leaves_runtimes, is_for_top;
 
 	char program[PATH_MAX];
 	char *agent;

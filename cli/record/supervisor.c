@@ -13,6 +13,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/record/recording.h"
+#include "cli/record/status_line.h"
 
 // A signal to a group reaches its members within this.
 #define GROUP_DELAY (5 * MILLISECOND)
@@ -114,6 +115,7 @@ static void reap(struct supervisor *supervisor)
 		} else if (pid == supervisor->collector) {
 			supervisor->collector = 0;
 			supervisor->collector_status = status;
+			status_line_remove(progress->has_status_line);
 			if (progress->program && status)
 				say("the collector died (%s); the program is not affected, and '%s' has what was written until "
 				    "now",

@@ -2,6 +2,8 @@
 #include <zstd.h>
 
 #include "base/bytes.h"
+#include "report/export/exports.h"
+#include "report/selection.h"
 #include "report/views.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/read_bytes.h"
@@ -14,13 +16,33 @@ static void read_and_show(const uint8_t *data, size_t size)
 	struct profile *profile = read_bytes(data, size);
 	if (!profile)
 		return;
-	struct view view = {profile, {ALL_STATES, size % 2}, 10, size % 3 == 0, nowhere};
+	struct error error;
+	profile_select(
+	    profile, &(struct selection){ALL_STATES, .match = size % 5 ? NULL : "a*?", .by_module = size % 7 == 0},
+	    &error);
+	struct view view = {profile,
+	                    {size % 2},
+	                    10,
+	                    size % 3 == 0,
+	                    .function = 1 % (uint32_t)profile->functions.count,
+	                    .out = nowhere,
+	                    .terminal = {(int)(size % 90), true}};
 	view_quality(&view);
 	view_functions(&view);
-	view_threads(&view);
+	view_lines(&view);
+	view_threads(&view, size % 2);
+	view_tree(&view);
+	view_callers(&view);
 	view_waits(&view);
 	view_sleepers(&view);
-	export_folded(&view, true);
+	view_json(&view, (enum view_kind)(size % (VIEW_PROCESSES + 1)));
+	struct export export = {profile, nowhere, true};
+	export_pprof(&export);
+	profile_add_state_frames(profile);
+	export_folded(&export);
+	export_svg(&export);
+	export_html(&export);
+	export_speedscope(&export);
 	profile_free(profile);
 }
 

@@ -1,0 +1,46 @@
+#include "cli/top/terminal_guard.h"
+
+#include <curses.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/common.h"
+
+static _Noreturn void stand_guard(int line, const struct termios *mode)
+{
+	// Plain text, the cursor shown, the usual keys, and the first screen.
+	static const char *const capabilities[] = {"sgr0", "cnorm", "rmkx", "rmcup"};
+	sigset_t all;
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+	if (read(line, &(char){0}, 1) > 0)
+		_exit(0);
+	tcsetattr(STDIN_FILENO, TCSANOW, mode);
+	for (size_t i = 0; i < COUNT_OF(capabilities); i++)
+		if (tigetstr(capabilities[i]))
+			putp(tigetstr(capabilities[i]));
+	_exit(fflush(stdout));
+}
+
+int terminal_guard_post(void)
+{
+	struct termios mode;
+	int ends[2];
+	if (tcgetattr(STDIN_FILENO, &mode) || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
+		return -1;
+	bool is_guard = fork() == 0;
+	close(ends[is_guard]);
+	if (is_guard)
+		stand_guard(ends[0], &mode);
+	return ends[1];
+}
+
+void terminal_guard_dismiss(int guard)
+{
+	send(guard, "", 1, MSG_NOSIGNAL);
+	close(guard);
+}

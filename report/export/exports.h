@@ -1,0 +1,56 @@
+// A profile in other tools' formats.
+#pragma once
+
+#include <stdio.h>
+
+#include "report/profile.h"
+
+struct export
+{
+	const struct profile *profile;
+	FILE *out;
+	bool with_threads; // folded stacks begin with their thread
+};
+
+// Each returns 0, or the errno of a write that did not go through `out`'s own buffer.
+int export_folded(const struct export *export);
+int export_pprof(const struct export *export);
+int export_svg(const struct export *export);
+// These need the profile's samples.
+int export_speedscope(const struct export *export);
+int export_gecko(const struct export *export);
+int export_html(const struct export *export);
+int export_mlpd(const struct export *export);
+
+// shared.c
+// With its quotes. It is also safe within an HTML script element.
+void put_json_string(FILE *out, const char *text);
+void put_xml_text(FILE *out, const char *text);
+// As in "worker (12/34)". The caller frees it.
+char *thread_label(const struct profile *profile, uint32_t thread);
+
+// What colours tell apart.
+enum frame_class {
+	CLASS_NATIVE,
+	CLASS_MANAGED,
+	CLASS_INLINED,
+	CLASS_KERNEL,
+	CLASS_BLOCKED,
+	CLASS_OTHER,
+	CLASS_COUNT
+};
+extern const char *const frame_class_names[CLASS_COUNT];
+enum frame_class class_of(const struct function *function, bool is_inlined);
+
+// Turns weights into whole periods. What rounding takes from one goes to the next, so that many brief waits add
+// up.
+static inline uint64_t take_periods(uint64_t *carried, uint64_t weight, uint64_t period)
+{
+	uint64_t sum = *carried + weight;
+	*carried = sum % period;
+	return sum / period;
+}
+
+// The weight that one row of a format without weights stands for: the period, unless that would make too many
+// rows.
+uint64_t weight_of_row(const struct profile *profile, uint64_t most_rows);

@@ -1,0 +1,101 @@
+// The page of report/page, with the profile in it. report/page/model.js reads what this writes.
+#include <inttypes.h>
+
+#include "base/bytes.h"
+#include "base/text.h"
+#include "report/export/exports.h"
+#include "report/format.h"
+#include "report/quality.h"
+
+#define PLACE_OF_PROFILE "@PROFILE@"
+
+// page.html with its styles and scripts, as CMake put it together.
+extern const char page[];
+__asm__(".pushsection .rodata\npage:\n.incbin \"" SONDE_PAGE_FILE "\"\n.byte 0\n.popsection");
+
+// Five bits to a character, lowest first. All but the last of a number are from the upper half of the alphabet.
+static void put_packed(FILE *out, uint64_t number)
+{
+	static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+	for (; number >= 32; number >>= 5)
+		putc_unlocked(alphabet[32 + (number & 31)], out);
+	putc_unlocked(alphabet[number], out);
+}
+
+static void put_summary(const struct profile *profile, FILE *out)
+{
+	char *title = profile_title(profile);
+	quality_t lines = quality_of(profile);
+	fputs("\"title\":", out);
+	put_json_string(out, title);
+	fputs(",\"event\":", out);
+	put_json_string(out, weighs_time(profile, 0) ? "" : profile->events.items[0]);
+	fprintf(out, ",\"isWall\":%s,\"duration\":%" PRIu64 ",\"quality\":[",
+	        profile->mode == MODE_WALL ? "true" : "false", profile->duration);
+	array_each (line, &lines) {
+		fprintf(out, "%s[\"%s\",", line == lines.items ? "" : ",", line->label);
+		put_json_string(out, line->text);
+		putc(']', out);
+	}
+	putc(']', out);
+	quality_free(&lines);
+	free(title);
+}
+
+static void put_names(const struct profile *profile, FILE *out)
+{
+	fputs(",\n\"functions\":[", out);
+	array_each (function, &profile->functions) {
+		fputs(function == profile->functions.items ? "[" : ",[", out);
+		put_json_string(out, function->name);
+		putc(',', out);
+		put_json_string(out, text_file_name(function->module));
+		fprintf(out, ",%u]", class_of(function, false));
+	}
+	fputs("],\n\"threads\":[", out);
+	for (uint32_t i = 0; i < profile->threads.count; i++) {
+		char *label = thread_label(profile, i);
+		fputs(i ? ",[" : "[", out);
+		put_json_string(out, label);
+		fprintf(out, ",%d]", profile->threads.items[i].slept_throughout);
+		free(label);
+	}
+	putc(']', out);
+}
+
+static void put_numbers(const struct profile *profile, FILE *out)
+{
+	fprintf(out, ",\n\"nodeCount\":%zu,\"rowCount\":%zu,\"sampleCount\":%zu,\"numbers\":\"",
+	        profile->nodes.count, profile->rows.count, profile->samples.count);
+	for (size_t i = 0; i < profile->nodes.count; i++) {
+		put_packed(out, i - profile->nodes.items[i].caller);
+		put_packed(out, (uint64_t)profile->nodes.items[i].function << 1 | profile->nodes.items[i].is_inlined);
+	}
+	array_each (row, &profile->rows) {
+		put_packed(out, row->node);
+		put_packed(out, (uint64_t)row->thread << 2 | row->state);
+	}
+	// Times are in microseconds since the thread's sample before. A weight of 0 repeats the one before.
+	struct sample last = {0};
+	array_each (sample, &profile->samples) {
+		put_packed(out, sample->row);
+		put_packed(out,
+		           sample->time / MICROSECOND - (sample->thread == last.thread ? last.time / MICROSECOND : 0));
+		put_packed(out, sample->weight == last.weight ? 0 : sample->weight);
+		last = *sample;
+	}
+	putc('"', out);
+}
+
+int export_html(const struct export *export)
+{
+	const char *place = strstr(page, PLACE_OF_PROFILE);
+	fwrite(page, (size_t)(place - page), 1, export->out);
+	putc('{', export->out);
+	put_summary(export->profile, export->out);
+	put_names(export->profile, export->out);
+	put_numbers(export->profile, export->out);
+	putc('}', export->out);
+	fputs(place + strlen(PLACE_OF_PROFILE), export->out);
+	return 0;
+}

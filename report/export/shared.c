@@ -1,0 +1,63 @@
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "report/export/exports.h"
+
+const char *const frame_class_names[CLASS_COUNT] = {"Native", "Managed", "Inlined",
+                                                    "Kernel", "Blocked", "Other"};
+
+// The reader has left only valid UTF-8 without control characters.
+void put_json_string(FILE *out, const char *text)
+{
+	putc('"', out);
+	for (; *text; text++) {
+		if (strchr("\"\\<>&", *text) || (uint8_t)*text < ' ')
+			fprintf(out, "\\u%04x", *text);
+		else
+			putc(*text, out);
+	}
+	putc('"', out);
+}
+
+void put_xml_text(FILE *out, const char *text)
+{
+	for (; *text; text++) {
+		// U+FFFE and U+FFFF are not allowed in XML.
+		if (text_starts_with(text, "\xef\xbf\xbe") || text_starts_with(text, "\xef\xbf\xbf")) {
+			putc('?', out);
+			text += 2;
+		} else if (strchr("\"'<>&", *text)) {
+			fprintf(out, "&#%d;", *text);
+		} else {
+			putc(*text, out);
+		}
+	}
+}
+
+char *thread_label(const struct profile *profile, uint32_t index)
+{
+	const struct profile_thread *thread = &profile->threads.items[index];
+	return thread->tid ? must_format("%s (%u/%" PRIu64 ")", thread->name,
+	                                 profile->processes.items[thread->process].pid, thread->tid)
+	                   : must_format("%s (#%u)", thread->name, index);
+}
+
+enum frame_class class_of(const struct function *function, bool is_inlined)
+{
+	if (text_starts_with(function->name, MARKER_BLOCKED_PREFIX) || strcmp(function->name, MARKER_RUNNABLE) == 0)
+		return CLASS_BLOCKED;
+	return is_inlined                           ? CLASS_INLINED
+	       : function->kind == FUNCTION_NATIVE  ? CLASS_NATIVE
+	       : function->kind == FUNCTION_MANAGED ? CLASS_MANAGED
+	       : function->kind == FUNCTION_KERNEL  ? CLASS_KERNEL
+	                                            : CLASS_OTHER;
+}
+
+uint64_t weight_of_row(const struct profile *profile, uint64_t most_rows)
+{
+	uint64_t all = 0;
+	array_each (row, &profile->rows)
+		all += row->weight;
+	return profile->period * (all / profile->period / max_u64(most_rows, profile->samples.count) + 1);
+}

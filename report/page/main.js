@@ -1,0 +1,118 @@
+/* global CLASSES, Flame, FunctionTable, Profile, STATES, Timeline, byId, element, formatShare, formatTime, swatch */
+
+const profile = new Profile(JSON.parse(byId("profile").textContent));
+const filter = { from: 0, to: Infinity, threads: new Uint8Array(profile.threads.length), states: STATES.map(() => true) };
+const chosenThreads = new Set();
+const table = new FunctionTable(profile);
+const flame = new Flame(profile, (index) => table.choose(index));
+const timeline = new Timeline(profile, filter, { onRange: update, onThread: chooseThread });
+const sleepers = timeline.tracks.filter(({ thread }) => thread.slept).length;
+
+function showMatches() {
+  const weight = flame.isFound ? profile.weightWith(flame.isFound) : 0;
+  byId("matched").textContent = flame.isFound ? `${formatShare(weight, profile.total[0])} matches` : "";
+}
+
+function update() {
+  const hasRange = filter.to !== Infinity;
+  profile.threads.forEach((thread, index) => {
+    filter.threads[index] = chosenThreads.size ? chosenThreads.has(index) : !thread.slept || byId("sleepers").checked;
+  });
+  profile.select(filter);
+  byId("reset").hidden = !hasRange && !chosenThreads.size;
+  byId("selection").textContent = hasRange ? `${formatTime(filter.from)} to ${formatTime(filter.to)}` : "Drag to choose a range";
+  timeline.draw();
+  flame.update();
+  table.update();
+  showMatches();
+}
+
+/**
+ * @param {number} index
+ * @param {boolean} isAdded
+ */
+function chooseThread(index, isAdded) {
+  const wasChosen = chosenThreads.has(index) && (isAdded || chosenThreads.size === 1);
+  if (!isAdded) chosenThreads.clear();
+  if (wasChosen) chosenThreads.delete(index);
+  else chosenThreads.add(index);
+  update();
+}
+
+function search() {
+  const text = byId("search").value.toLowerCase();
+  flame.isFound = table.isFound = text ? Uint8Array.from(profile.functions, ({ name }) => name.toLowerCase().includes(text)) : null;
+  flame.draw();
+  table.draw();
+  showMatches();
+}
+
+/** @param {boolean} isInverted */
+function invert(isInverted) {
+  flame.isInverted = byId("inverted").ariaPressed = isInverted;
+  byId("top-down").ariaPressed = !isInverted;
+  flame.unzoom();
+  flame.scrollPastTrunk();
+}
+
+/** @param {boolean} isDark */
+function setTheme(isDark) {
+  document.documentElement.dataset.theme = isDark ? "dark" : "light";
+  byId("theme").textContent = isDark ? "Light" : "Dark";
+  flame.draw();
+  timeline.draw();
+}
+
+function showSummary() {
+  document.title = byId("title").textContent = byId("title").title = profile.data.title;
+  for (const [label, text] of profile.data.quality) {
+    const look = label === "Missing" || label === "Warning" ? "warning" : "";
+    byId("quality").append(element("dt", look, label), element("dd", look, text));
+  }
+  byId("classes").append(...CLASSES.map((name) => element("span", "", swatch(name), name)));
+  (profile.data.isWall ? STATES : []).forEach(({ label, colour }, state) => {
+    const box = Object.assign(element("input", ""), { type: "checkbox", checked: true });
+    box.addEventListener("change", () => {
+      filter.states[state] = box.checked;
+      update();
+    });
+    byId("states").append(element("label", "", box, " ", swatch(colour), label));
+  });
+  // If all of them slept, as in a program that hangs, then that is the profile.
+  byId("sleepers").checked = sleepers === timeline.tracks.length;
+  byId("sleepers-label").hidden = !sleepers || byId("sleepers").checked;
+  byId("sleepers-label").lastElementChild.textContent = `${sleepers} that slept throughout`;
+}
+
+function listen() {
+  const prefersDark = matchMedia("(prefers-color-scheme: dark)");
+  setTheme(prefersDark.matches);
+  prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
+  byId("theme").addEventListener("click", () => setTheme(document.documentElement.dataset.theme !== "dark"));
+  byId("sleepers").addEventListener("change", update);
+  byId("search").addEventListener("input", search);
+  byId("top-down").addEventListener("click", () => invert(false));
+  byId("inverted").addEventListener("click", () => invert(true));
+  byId("unzoom").addEventListener("click", () => flame.unzoom());
+  byId("reset").addEventListener("click", () => {
+    Object.assign(filter, { from: 0, to: Infinity });
+    chosenThreads.clear();
+    update();
+  });
+  addEventListener("keydown", (event) => {
+    if (event.target === byId("search")) return;
+    if (event.key === "Escape") flame.unzoom();
+    if (event.key !== "/") return;
+    event.preventDefault();
+    byId("search").focus();
+  });
+  // Also when the page gains a scroll bar.
+  new ResizeObserver(() => timeline.left + timeline.columns !== timeline.scroller.clientWidth && timeline.layOut()).observe(timeline.scroller);
+  new ResizeObserver(() => flame.layOut()).observe(flame.scroller);
+}
+
+showSummary();
+timeline.layOut();
+update();
+flame.scrollPastTrunk();
+listen();
