@@ -96,8 +96,8 @@ add_executable(sonde
 target_link_libraries(sonde PRIVATE sonde_sampler sonde_report PkgConfig::ncurses)
 install(TARGETS sonde RUNTIME DESTINATION bin)
 
-set(preload alternate_stacks.c exec.c link.c next.c runtimes.c sandbox.c signal_actions.c signal_masks.c
-            signal_waits.c start.c system_calls.c threads.c)
+set(preload alternate_stacks.c exec.c link.c next.c python.c runtimes.c sandbox.c signal_actions.c
+            signal_masks.c signal_waits.c start.c system_calls.c threads.c)
 list(TRANSFORM preload PREPEND runtime-hooks/preload/)
 sonde_loadable(sonde_preload sonde-agent ${preload})
 target_link_libraries(sonde_preload PRIVATE sonde_agent sonde_program_kind)

@@ -54,12 +54,15 @@ static inline uint8_t cursor_byte(struct cursor *cursor)
 static inline uint64_t cursor_leb(struct cursor *cursor, bool is_signed)
 {
 	uint64_t value = 0;
-	for (unsigned shift = 0; shift < 64 && cursor->left; shift += 7) {
-		uint8_t byte = *cursor->at++;
-		cursor->left--;
-		value |= (uint64_t)(byte & 0x7f) << shift;
-		if (!(byte & 0x80))
-			return is_signed && (byte & 0x40) && shift < 57 ? value | (UINT64_MAX << (shift + 7)) : value;
+	const uint8_t *at = cursor->at;
+	for (size_t size = 1, most = min_u64(cursor->left, 10); size <= most; size++) {
+		uint8_t byte = *at++;
+		value |= (uint64_t)(byte & 0x7f) << 7 * (size - 1);
+		if (byte & 0x80)
+			continue;
+		cursor->at = at;
+		cursor->left -= size;
+		return is_signed && (byte & 0x40) && size < 10 ? value | (UINT64_MAX << 7 * size) : value;
 	}
 	cursor_fail(cursor);
 	return 0;

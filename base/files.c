@@ -51,7 +51,7 @@ int own_thread_id(int pid, int tid)
 void read_command_line(int pid, char *command, size_t size)
 {
 	memset(command, 0, size);
-	read_small_file(command, size - 1, "/proc/%d/cmdline", pid);
+	read_small_file(command, size - 1, "/proc/%d/cmdline", living_thread(pid));
 	for (char *end = command + strlen(command); end[1]; end += strlen(end))
 		*end = ' ';
 }
@@ -69,4 +69,21 @@ bool list_threads(int pid, int except, struct map *threads)
 			map_put(threads, tid, 0, 1);
 	closedir(folder);
 	return true;
+}
+
+static bool has_memory(int tid)
+{
+	char path[32];
+	snprintf(path, sizeof path, "/proc/%d/exe", tid);
+	return readlink(path, &(char){0}, 1) >= 0;
+}
+
+int living_thread(int pid)
+{
+	struct map threads = {0};
+	int found = has_memory(pid) || !list_threads(pid, pid, &threads) ? pid : 0;
+	map_each (thread, &threads)
+		found = !found && has_memory((int)thread->key) ? (int)thread->key : found;
+	map_free(&threads);
+	return found ? found : pid;
 }

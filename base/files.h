@@ -8,6 +8,10 @@ PRINTF_LIKE(3) bool read_small_file(char *text, size_t size, const char *path_fo
 // The number after a key such as "TracerPid:" in /proc/PID/status, or 0.
 uint64_t process_status_number(int pid, const char *key);
 
+// The process's own id, or another thread's if the first has exited: only a living one shows the memory and
+// files.
+int living_thread(int pid);
+
 // The id that a thread has in its own pid namespace, or 0 if it is gone.
 int own_thread_id(int pid, int tid);
 

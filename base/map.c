@@ -38,6 +38,12 @@ uint64_t map_get(const struct map *map, uint64_t key, uint64_t subkey)
 	return map->count ? probe(map, key, subkey)->value : 0;
 }
 
+void map_prefetch(const struct map *map, uint64_t key, uint64_t subkey)
+{
+	if (map->count)
+		__builtin_prefetch(&map->entries[home_of(map, key, subkey)]);
+}
+
 void map_put(struct map *map, uint64_t key, uint64_t subkey, uint64_t value)
 {
 	if (!value) {

@@ -16,6 +16,8 @@ struct map {
 
 // Gives 0 for a missing key.
 uint64_t map_get(const struct map *map, uint64_t key, uint64_t subkey);
+// Has the CPU fetch where the key would be.
+void map_prefetch(const struct map *map, uint64_t key, uint64_t subkey);
 void map_put(struct map *map, uint64_t key, uint64_t subkey, uint64_t value);
 void map_remove(struct map *map, uint64_t key, uint64_t subkey);
 void map_free(struct map *map);

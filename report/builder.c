@@ -114,19 +114,42 @@ static void add_weight(uint64_t *sum, uint64_t weight)
 	*sum = min_u64(*sum + min_u64(weight, HEAVIEST), HEAVIEST);
 }
 
+// A line tells its file, given the function.
+static struct text_key key_of(const struct row *row)
+{
+	return (struct text_key){(uint64_t)row->thread << 32 | row->node,
+	                         (uint64_t)row->wait << 32 | (uint64_t)(row->line.number & 0x3fffffff) << 2 |
+	                             row->state};
+}
+
 uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row)
 {
-	// A line tells its file, given the function.
-	uint64_t key = (uint64_t)row->thread << 32 | row->node,
-	         subkey = (uint64_t)row->wait << 32 | (uint64_t)(row->line.number & 0x3fffffff) << 2 | row->state;
-	struct row *sum = array_intern(&profile->rows, index, key, subkey,
+	struct text_key key = key_of(row);
+	struct row *sum = array_intern(&profile->rows, index, key.key, key.subkey,
 	                               {row->thread, row->node, row->wait, row->state, .line = row->line});
 	add_weight(&sum->weight, row->weight);
-	for (size_t i = 0; i < COUNT_OF(row->other_counts); i++)
+	for (size_t i = 0; i + 1 < profile->events.count; i++)
 		add_weight(&sum->other_counts[i], row->other_counts[i]);
 	sum->records += row->records;
 	sum->longest = max_u64(sum->longest, row->longest);
 	return (uint32_t)(sum - profile->rows.items);
+}
+
+void builder_prepare(struct builder *builder, struct row *samples, const uint64_t *stack_ids, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		map_prefetch(&builder->indexes, stack_ids[i], STACKS);
+	for (struct row *sample = samples; sample < samples + count; sample++) {
+		sample->node = builder_stack(builder, stack_ids[sample - samples]);
+		map_prefetch(&builder->rows, key_of(sample).key, key_of(sample).subkey);
+	}
+	for (const struct row *sample = samples; sample < samples + count; sample++) {
+		uint64_t position = map_get(&builder->rows, key_of(sample).key, key_of(sample).subkey);
+		if (position) {
+			__builtin_prefetch(&builder->profile->rows.items[position - 1]);
+			__builtin_prefetch(&builder->profile->rows.items[position - 1].longest);
+		}
+	}
 }
 
 void builder_add(struct builder *builder, const struct row *sample, uint64_t time)

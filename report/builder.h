@@ -63,6 +63,9 @@ void builder_set_text(struct builder *builder, char **slot, const char *text);
 void builder_set_pace(struct builder *builder, uint64_t mode, uint64_t period);
 void builder_add_event(struct builder *builder, const char *name);
 void builder_add_note(struct builder *builder, const char *text);
+// Gives samples the indexes of their stacks, and has the CPU fetch their rows. One at a time, a large log is
+// read at the speed of cache misses.
+void builder_prepare(struct builder *builder, struct row *samples, const uint64_t *stack_ids, size_t count);
 // In `sample`, `node` is a stack's index and `wait` a function's.
 void builder_add(struct builder *builder, const struct row *sample, uint64_t time);
 

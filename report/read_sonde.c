@@ -5,7 +5,7 @@
 #include "report/input.h"
 #include "writer/sonde_format.h"
 
-enum { MOST_INLINED = 256 };
+enum { MOST_INLINED = 256, BATCH = 32 };
 
 struct open_wait {
 	struct row row; // its node is 0 if there is none
@@ -20,6 +20,12 @@ struct sonde_reader {
 	uint64_t time, frame, stack;        // what the deltas in this chunk are relative to
 	ZSTD_DCtx *zstd;
 	bytes_t raw;
+	struct {
+		size_t count;
+		struct row rows[BATCH];
+		uint64_t stack_ids[BATCH], times[BATCH];
+		bool is_open_wait[BATCH];
+	} batch; // of samples that have been decoded
 	uint64_t next_chunk;
 	bool is_lost; // bytes were skipped since the last good header
 };
@@ -121,32 +127,48 @@ static void read_stack(struct sonde_reader *reader, struct cursor *fields)
 	builder->stacks.items[index] = stack;
 }
 
-static void read_event(struct sonde_reader *reader, struct cursor *fields, bool is_open_wait)
+static void take_event(struct sonde_reader *reader, struct row *row, uint64_t time, bool is_open_wait)
 {
-	struct builder *builder = reader->builder;
-	struct row row = {.thread = builder_thread(builder, cursor_uleb(fields)), .records = 1};
-	uint64_t time = (reader->time += cursor_sleb(fields)) * MICROSECOND;
-	row.node = builder_stack(builder, cursor_uleb(fields));
-	row.longest = row.weight = cursor_uleb(fields);
-	uint64_t state = cursor_uleb(fields);
-	row.wait = function_or_none(builder, cursor_uleb(fields));
-	for (size_t i = 0; i < COUNT_OF(row.other_counts) && i + 1 < reader->profile->events.count && fields->left;
-	     i++)
-		row.other_counts[i] = cursor_uleb(fields);
-	if (fields->overrun || state >= STATE_COUNT)
-		return;
-	row.state = (enum thread_state)state;
-	struct open_wait *open = open_wait_of(reader, row.thread);
+	struct open_wait *open = open_wait_of(reader, row->thread);
 	if (is_open_wait) {
-		*open = (struct open_wait){row, time, 0};
+		*open = (struct open_wait){*row, time, 0};
 		return;
 	}
-	if (row.state == STATE_BLOCKED && open->row.node)
-		row.weight = excess(row.weight, open->counted);
+	if (row->state == STATE_BLOCKED && open->row.node)
+		row->weight = excess(row->weight, open->counted);
 	// The second test is for when the end of the wait was in a damaged chunk.
-	if (row.state == STATE_BLOCKED || (row.state == STATE_RUNNING && time > open->since))
+	if (row->state == STATE_BLOCKED || (row->state == STATE_RUNNING && time > open->since))
 		open->row.node = 0;
-	builder_add(builder, &row, time);
+	builder_add(reader->builder, row, time);
+}
+
+static void take_batch(struct sonde_reader *reader)
+{
+	builder_prepare(reader->builder, reader->batch.rows, reader->batch.stack_ids, reader->batch.count);
+	for (size_t i = 0; i < reader->batch.count; i++)
+		take_event(reader, &reader->batch.rows[i], reader->batch.times[i], reader->batch.is_open_wait[i]);
+	reader->batch.count = 0;
+}
+
+static void read_event(struct sonde_reader *reader, struct cursor *fields, bool is_open_wait)
+{
+	size_t at = reader->batch.count;
+	struct row *row = &reader->batch.rows[at];
+	row->thread = builder_thread(reader->builder, cursor_uleb(fields));
+	reader->batch.times[at] = (reader->time += cursor_sleb(fields)) * MICROSECOND;
+	reader->batch.stack_ids[at] = cursor_uleb(fields);
+	reader->batch.is_open_wait[at] = is_open_wait;
+	row->records = 1;
+	row->longest = row->weight = cursor_uleb(fields);
+	uint64_t state = cursor_uleb(fields);
+	row->wait = function_or_none(reader->builder, cursor_uleb(fields));
+	for (size_t i = 1; i < reader->profile->events.count; i++)
+		row->other_counts[i - 1] = fields->left ? cursor_uleb(fields) : 0;
+	if (fields->overrun || state >= STATE_COUNT)
+		return;
+	row->state = (enum thread_state)state;
+	if (++reader->batch.count == BATCH)
+		take_batch(reader);
 }
 
 static void read_totals(struct profile *profile, struct cursor *fields)
@@ -163,6 +185,7 @@ static void read_record(struct sonde_reader *reader, uint64_t type, struct curso
 	case RECORD_PROCESS: read_process(reader, fields); break;
 	case RECORD_THREAD: read_thread(reader, fields); break;
 	case RECORD_THREAD_END:
+		take_batch(reader);
 		open_wait_of(reader, builder_thread(reader->builder, cursor_uleb(fields)))->row.node = 0;
 		break;
 	case RECORD_NOTE: builder_add_note(reader->builder, cursor_string(fields)); break;
@@ -261,6 +284,7 @@ struct sonde_reader *sonde_reader_create(struct builder *builder)
 void sonde_reader_read(struct sonde_reader *reader, struct input *input)
 {
 	read_chunks(reader, input);
+	take_batch(reader);
 	array_each (open, &reader->open_waits) {
 		open->row.longest = excess(reader->profile->duration, open->since);
 		open->row.weight = excess(open->row.longest, open->counted);

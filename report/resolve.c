@@ -87,6 +87,7 @@ static uint32_t resolve_stack(struct resolver *resolver, uint32_t index)
 static uint32_t keep_to_frame_limit(struct resolver *resolver, uint32_t leaf)
 {
 	struct profile *profile = resolver->profile;
+	array_reserve(&resolver->depths, profile->nodes.count);
 	for (size_t node = resolver->depths.count; node < profile->nodes.count; node++) {
 		const struct node *each = &profile->nodes.items[node];
 		bool is_marker = !each->caller && profile->functions.items[each->function].kind == FUNCTION_MARKER;

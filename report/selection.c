@@ -112,6 +112,8 @@ static bool choose_event(struct profile *profile, const char *name, struct error
 	profile->events.items[0] = profile->events.items[index];
 	profile->events.items[index] = first;
 	profile->period = 1;
+	array_push(&profile->notes,
+	           must_format("%s is only what was counted up to each thread's last sample of %s", name, first));
 	return true;
 }
 

@@ -96,7 +96,7 @@ static void drop_folders(char *name)
 	char *first = strchr(name, '/'), *last = strrchr(name, '/');
 	if (!first || first == name || !strchr(" :", first[-1]))
 		return;
-	memmove(first, last + 1, strlen(last));
+	memmove(first, last + 1, strlen(last + 1) + 1);
 }
 
 // Keeps the last two parts at least, which are a class and its method.

@@ -11,10 +11,10 @@ struct guides {
 
 static int print_guides(const struct view *view, struct guides *guides, const struct branch *branch, int used)
 {
-	guides->level_at_depth.count = branch->depth;
-	uint32_t level =
-	    (branch->depth ? guides->level_at_depth.items[branch->depth - 1] : 0) + !branch->is_only_child;
-	array_push(&guides->level_at_depth, level);
+	array_reserve(&guides->level_at_depth, branch->depth + 1);
+	uint32_t *levels = guides->level_at_depth.items;
+	uint32_t level = levels[branch->depth] =
+	    (branch->depth ? levels[branch->depth - 1] : 0) + !branch->is_only_child;
 	level = (uint32_t)min_u64(level, MOST_LEVELS - 1);
 	if (!branch->is_only_child)
 		guides->goes_on[level] = !branch->is_last_child;

@@ -61,7 +61,7 @@ enum message_type {
 	NOTICE_EXECUTING, // text: the program
 	NOTICE_EXEC_FAILED,
 	NOTICE_NOTE, // text: a sentence for the quality summary
-	NOTICE_JIT_FILES_EXPECTED,
+	NOTICE_JIT_FILE_EXPECTED,
 	NOTICE_METHODS_NAMED, // text: the prefix; then the entries that notifier.h describes
 };
 
@@ -106,9 +106,9 @@ union notice {
 	} module;
 	struct {
 		uint64_t start, size;
-		uint32_t is_stub, pushed, style, source_map_size;
+		uint32_t is_stub, pushed, style, source_map_size, has_bytes;
 	} code;
-	unsigned jit_files; // a bit for each format
+	enum jit_format jit_format;
 	struct {
 		uint64_t token;
 	} fork;

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/text.h"
 
 #define DELETED_SUFFIX " (deleted)"
@@ -80,7 +81,7 @@ static struct code *add_path(struct files *files, const char *path)
 
 static void open_maps(struct maps *maps, int pid)
 {
-	snprintf(maps->line, sizeof maps->line, "/proc/%d/maps", pid);
+	snprintf(maps->line, sizeof maps->line, "/proc/%d/maps", living_thread(pid));
 	maps->file = fopen(maps->line, "re");
 }
 
@@ -95,9 +96,10 @@ static bool next_mapping(struct maps *maps, struct mapping *mapping, bool *is_co
 {
 	char access[5];
 	int path_at = 0;
+	if (!maps->file || !fgets(maps->line, sizeof maps->line, maps->file))
+		return false;
 	// NOLINTNEXTLINE(cert-err34-c): the kernel's own numbers
-	if (!maps->file || !fgets(maps->line, sizeof maps->line, maps->file) ||
-	    sscanf(maps->line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n", &mapping->start,
+	if (sscanf(maps->line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n", &mapping->start,
 	           &mapping->end, access, &mapping->offset, &mapping->inode, &path_at) != 5)
 		return false;
 	maps->line[strcspn(maps->line, "\n")] = 0;
@@ -110,6 +112,7 @@ static bool next_mapping(struct maps *maps, struct mapping *mapping, bool *is_co
 // process's own mount namespace.
 static struct code *add_mapped_file(struct files *files, int pid, const struct mapping *mapping)
 {
+	pid = living_thread(pid);
 	char *paths[] = {must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
 	                 must_format("/proc/%d/root%s", pid, mapping->path), must_format("/proc/%d/exe", pid),
 	                 must_strdup(mapping->path)};

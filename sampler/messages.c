@@ -83,7 +83,7 @@ static void load_code(struct process *process, const struct notice_message *mess
 	                                   notice->code.style % FRAME_STYLE_COUNT,
 	                                   notice->code.pushed,
 	                                   .source_map_size = notice->code.source_map_size};
-	generated.bytes = cursor_take(&data, generated.size).at;
+	generated.bytes = notice->code.has_bytes ? cursor_take(&data, generated.size).at : NULL;
 	generated.source_map = cursor_take(&data, generated.source_map_size).at;
 	if (data.overrun)
 		return;
@@ -153,11 +153,7 @@ static void take_notice(struct process *process, const struct notice_message *me
 		space_remove(&process->space, LAYER_GENERATED, notice->code.start,
 		             notice->code.start + notice->code.size);
 		break;
-	case NOTICE_JIT_FILES_EXPECTED:
-		for (enum jit_format format = 0; format < JIT_FORMAT_COUNT; format++)
-			if (notice->jit_files >> format & 1)
-				jit_expect(process, format);
-		break;
+	case NOTICE_JIT_FILE_EXPECTED: jit_expect(process, notice->jit_format % JIT_FORMAT_COUNT); break;
 	case NOTICE_FORKING:
 		jit_read(process);
 		array_push(&collector->snapshots, {.token = notice->fork.token, .time = message->header.time});

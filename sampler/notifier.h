@@ -8,8 +8,7 @@ struct notifier {
 	// On the thread itself. Repeats do no harm.
 	void (*thread_began)(void);
 	void (*thread_named)(uintptr_t pthread, const char *name);
-	// Before the code first runs, or soon after. It replaces whatever was at those addresses. Its bytes are
-	// read from there.
+	// Before the code first runs, or soon after. It replaces whatever was at those addresses.
 	void (*code_loaded)(const struct generated_code *code);
 	void (*code_unloaded)(const void *start, size_t size);
 	// The addresses by which an interpreter's frames tell their methods. Each entry is such an address, in 8

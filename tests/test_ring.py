@@ -6,7 +6,7 @@ import re
 import shutil
 import signal
 
-from support import IS_ROOT, SONDE, Profile, Test, build, main, needs, needs_kernel_events, needs_perf, needs_root, printed_numbers
+from support import IS_ROOT, SONDE, Profile, Test, build, main, needs, needs_kernel_events, needs_perf, needs_root, printed_numbers, wait_until
 
 
 def read_proc(pid, name):
@@ -86,6 +86,13 @@ class Attach(Attaching):
             self.assertEqual(profile.count("caller_a", "leaf_of_b") + profile.count("caller_b", "leaf_of_a"), 0)
             self.assertGreater(profile.share("[incomplete]", "descend") + profile.share("main", "descend"), 0.98)
         self.assertGreater(profile.whole_share(), 0.7, profile.report)
+
+    def test_main_thread_has_exited(self):
+        target = self.start_target(build("attached.c"), "orphans")
+        wait_until(lambda: "zombie" in read_proc(target.pid, "status"))
+        profile = self.attach(target.pid, "--wall", seconds=0.5)
+        self.assertGreater(profile.share("early_thread") + profile.share("waits_for_end"), 0.97, profile.report)
+        self.assertIn("attached orphans", profile.report)
 
     def test_file_is_gone(self):
         program = shutil.copy(build("attached.c"), self.folder)

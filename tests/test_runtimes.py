@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import unittest
 
-from support import PREFIX, TESTS, Profile, Test, build, main, needs, needs_mono
+from support import PREFIX, TESTS, Profile, Test, build, main, needs, needs_mono, needs_perf
 
 PROGRAMS = TESTS / "programs"
 
@@ -77,6 +77,20 @@ class Node(Runtime, Test):
             self.assertGreater(profile.count(*self.path), 0.97 * profile.count("leaf"))
             self.assertGreater(profile.count(*self.path), 0.5 * profile.total)
 
+    def test_scripts_own_arguments_are_not_taken_for_nodes(self):
+        self.assertGreater(self.run_recorded([*self.command(0.5), "--log-level=info", "--perf-test"]).count(*self.path), 100)
+
+    def test_snapshot_still_loads(self):
+        (self.folder / "empty.js").write_text("")
+        self.execute("node", "--snapshot-blob", "blob", "--build-snapshot", "empty.js")
+        self.assertIn("snapshots", self.record("node", "--snapshot-blob", "blob", "empty.js").report)
+
+    @needs_perf
+    def test_under_a_static_launcher(self):
+        profile = self.record(build("deny.c", "-static"), "errno", "timer_create", *self.command(1))
+        self.assertGreater(profile.share(*self.path), 0.5, profile.report)
+        self.assert_near(profile.number("used (#%)"), 100, 10)
+
     def test_own_jitdump_gives_lines_and_stays(self):
         profile = self.record(*self.command(1, "--perf-prof"))
         self.assertRegex(self.sonde("report", "--lines", profile.log).stdout, r"Line\n.*hot_path.js:4  leaf")
@@ -107,6 +121,14 @@ class Python(Runtime, Test):
     def command(self, seconds, *words):
         return [PYTHON, PROGRAMS / "hot_path.py", seconds, *words]
 
+    def test_recursion_goes_as_deep_as_without_sonde(self):
+        code = "import sys; sys.setrecursionlimit(10**6); f = lambda n: n and 1 + f(n - 1); print(sum(f(100000) for _ in range(20)))"
+        self.assertEqual(self.run_recorded([PYTHON, "-c", code]).stdout, "2000000\n")
+
+    def test_map_does_not_end_up_in_a_reused_descriptor(self):
+        code = "import os; os.closerange(3, 99); fd = os.memfd_create('own'); (lambda: 0)(); print(fd, os.fstat(fd).st_size)"
+        self.assertEqual(self.run_recorded([PYTHON, "-c", code]).stdout, "3 0\n")
+
     def test_forked_child(self):
         profile = self.run_recorded(self.command(1, "fork"))
         self.assertGreater(profile.count(*self.path), 0.97 * profile.count("builtin_sum"))
@@ -123,6 +145,9 @@ class DotNet(Runtime, Test):
         options = {"framework": framework, "rollForward": "Major", "configProperties": {"System.Globalization.Invariant": True}}
         program.with_suffix(".runtimeconfig.json").write_text(json.dumps({"runtimeOptions": options}))
         return ["dotnet", program, seconds]
+
+    def test_null_references(self):
+        self.assertEqual(self.run_recorded([*self.command(0), 5000], options=["-F", 4000]).stdout, "done\n")
 
     def test_precompiled_methods(self):
         profile = self.run_recorded(self.command(0.3), options=["--wall"])

@@ -56,8 +56,8 @@ class InFile(Symbols):
             for address, (names, lines) in ours.items():
                 their_names, their_lines = by_binutils.get(address, theirs[address])
                 self.assertEqual(lines, their_lines, address)
-                # sonde leaves out a template's return type.
-                self.assertTrue(all(their.endswith(our) for our, their in zip(names, their_names, strict=True)), (names, their_names))
+                # sonde leaves out a template's return type, and adds a scope that is missing.
+                self.assertTrue(all(their.endswith(our) or our.endswith(f'::{their}') for our, their in zip(names, their_names, strict=True)), (names, their_names))
 
     def test_log_carries_it_all(self):
         program = shutil.copy(build("inlined.cc"), self.folder / "program")
@@ -66,6 +66,9 @@ class InFile(Symbols):
         for log in logs:
             self.assert_inlined(Profile(self, log))
         self.assertRegex(self.sonde("report", "--lines", logs[0]).stdout, r"inlined.cc:16  shapes::Grid::scramble.*\n +\| cell = \(seed")
+
+    def test_inlined_function_without_a_linkage_name_keeps_its_scope(self):
+        self.assertGreater(self.record(build("inlined.cc")).count("hidden_worker", "namespace)::Local::pause"), 0)
 
     def test_split_dwarf(self):
         self.assert_inlined(self.record(build("inlined.cc", "-gsplit-dwarf")))

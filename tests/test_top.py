@@ -69,11 +69,15 @@ class Top(Test):
     def test_terminal_is_restored_however_it_ends(self):
         for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGSEGV, signal.SIGKILL):
             self.press("clear", "Enter")
-            self.start_top(f'-- sh -c "echo \\$\\$ >program; exec {build("busy.c")} 60"')
+            self.start_top(f'-- sh -c "{build("busy.c")} 60 & echo \\$! >program; wait"')
             self.see("spin")
             os.kill(int((self.folder / "pid").read_text()), ending)
             self.assert_restored()
-            wait_until(lambda: not pathlib.Path(f"/proc/{int((self.folder / 'program').read_text())}/cwd").exists())
+            program = int((self.folder / "program").read_text())
+            # Only an orderly end takes the command's children along.
+            if ending in (signal.SIGSEGV, signal.SIGKILL):
+                os.kill(program, signal.SIGKILL)
+            wait_until(lambda: not pathlib.Path(f"/proc/{program}/cwd").exists())
 
     def test_errors_come_before_the_screen(self):
         self.start_top("-- no-such-program")

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "unwind/demangle.h"
 #include "unwind/symbols.h"
 
@@ -30,6 +31,7 @@ struct debug_info {
 	Dwarf_Addr bias;
 	scopes_t units;
 	struct map functions_of_unit; // scopes_t, by the address of the unit's DIE
+	struct map names;             // by the address of the declaration's DIE
 	struct symbols *symbols;
 };
 
@@ -54,6 +56,7 @@ void debug_info_free(struct debug_info *info)
 	map_each (entry, &info->functions_of_unit)
 		array_free((scopes_t *)entry->value);
 	map_free_with_values(&info->functions_of_unit);
+	map_free_with_values(&info->names);
 	array_free(&info->units);
 	symbols_free(info->symbols);
 	dwfl_end(info->session);
@@ -187,18 +190,60 @@ static bool enter_scope(Dwarf_Die *die, uint64_t address)
 	return false;
 }
 
-static char *name_of(Dwarf_Die *die)
+// The DIE that declares what this one inlines or defines.
+static Dwarf_Die declaration_of(Dwarf_Die die)
 {
-	static const unsigned attributes[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
 	Dwarf_Attribute attribute;
-	for (size_t i = 0; i < COUNT_OF(attributes); i++) {
-		const char *name = dwarf_formstring(dwarf_attr_integrate(die, attributes[i], &attribute));
-		// In C, a linkage name is an alias for internal use.
-		if (name && *name &&
-		    (attributes[i] == DW_AT_name || (name[0] == '_' && (name[1] == 'Z' || name[1] == 'R'))))
-			return demangle(name);
+	for (int hops = 0; hops < 8 &&
+	                   (dwarf_attr(&die, DW_AT_abstract_origin, &attribute) ||
+	                    dwarf_attr(&die, DW_AT_specification, &attribute)) &&
+	                   dwarf_formref_die(&attribute, &die);
+	     hops++)
+		;
+	return die;
+}
+
+// GCC gives no linkage name to a lambda, or to what is in an anonymous namespace.
+static char *qualified_name(Dwarf_Die *declaration)
+{
+	Dwarf_Die *scopes = NULL;
+	char *name = must_strdup(dwarf_diename(declaration) ? dwarf_diename(declaration) : "(inlined)");
+	int count = dwarf_getscopes_die(declaration, &scopes), line = 0;
+	for (int i = 1; i < count - 1 && i < DEEPEST_NESTING; i++) {
+		int tag = dwarf_tag(&scopes[i]);
+		const char *own = dwarf_diename(&scopes[i]);
+		if (tag == DW_TAG_lexical_block)
+			continue;
+		if (!own && dwarf_decl_line(&scopes[i], &line))
+			dwarf_decl_line(declaration, &line);
+		char *longer = own                       ? must_format("%s::%s", own, name)
+		               : tag == DW_TAG_namespace ? must_format("(anonymous namespace)::%s", name)
+		                                         : must_format("{unnamed at line %d}::%s", line, name);
+		free(name);
+		name = longer;
 	}
-	return must_strdup("(inlined)");
+	free(scopes);
+	return name;
+}
+
+static char *name_of(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+	const char *linked = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+	linked = linked ? linked : dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
+	// In C, a linkage name is an alias for internal use.
+	if (linked && (text_starts_with(linked, "_Z") || text_starts_with(linked, "_R")))
+		return demangle(linked);
+	Dwarf_Die declaration = declaration_of(*die);
+	// Finding the scopes takes a walk through the unit.
+	int language = dwarf_srclang(unit);
+	if ((language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+	     language == DW_LANG_C11) &&
+	    dwarf_diename(&declaration))
+		return must_strdup(dwarf_diename(&declaration));
+	if (!map_get(&info->names, (uintptr_t)declaration.addr, 0))
+		map_put_pointer(&info->names, (uintptr_t)declaration.addr, 0, qualified_name(&declaration));
+	return must_strdup(map_get_pointer(&info->names, (uintptr_t)declaration.addr, 0));
 }
 
 static char *path_of(Dwarf_Die *unit, const char *file)
@@ -232,7 +277,7 @@ static void find_places(struct debug_info *info, Dwarf_Die *unit, uint64_t addre
 	dwarf_getsrcfiles(unit, &files, NULL);
 	while (calls.count) {
 		Dwarf_Die *call = &calls.items[--calls.count];
-		array_push(places, {name_of(call), path_of(unit, file), (uint32_t)line});
+		array_push(places, {name_of(info, unit, call), path_of(unit, file), (uint32_t)line});
 		file = dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
 		line = (int)number_of(call, DW_AT_call_line);
 	}

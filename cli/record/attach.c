@@ -35,7 +35,7 @@ int attach(struct recording *recording)
 	struct log_file log;
 	if (!target_open(&target, recording->pid, recording->duration))
 		return EXIT_OWN_FAILURE;
-	signal(SIGTSTP, stop_without_status_line);
+	sigaction(SIGTSTP, &(struct sigaction){.sa_handler = stop_without_status_line}, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	raise_descriptor_limit();

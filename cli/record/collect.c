@@ -121,7 +121,7 @@ static char *link_variable(const struct recording *recording, const struct engin
 	                                  .collector_pid = getpid(),
 	                                  .events = options->events.group,
 	                                  .leaves_runtimes = recording->leaves_runtimes};
-	return engine->uses_agent ? listener_variable(listener, &settings) : NULL;
+	return engine->offers_agent ? listener_variable(listener, &settings) : NULL;
 }
 
 int collect(struct recording *recording)

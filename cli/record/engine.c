@@ -74,6 +74,10 @@ bool engine_choose(struct recording *recording, struct engine *engine)
 	*engine = (struct engine){.clock = probe_clock(CLOCK_PERF_ALL, options_period(options))};
 	const char *reason = reason_for_ring(recording, engine, !refusal);
 	engine->uses_agent = !reason;
+	// The ring's events are not planned for the agent's other way of signalling.
+	engine->offers_agent =
+	    !reason || (!recording->pid && recording->engine == ENGINE_AUTO &&
+	                (options->mode != MODE_EVENT || clock_uses_sigtrap(engine->clock.source)));
 	if (options->mode == MODE_EVENT && !plan_events(recording, engine, &error)) {
 		say("%s", error.text);
 		return false;

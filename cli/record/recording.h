@@ -48,6 +48,7 @@ struct recording {
 // engine.c
 struct engine {
 	bool uses_agent;
+	bool offers_agent;         // at least to the programs that this one starts
 	struct clock_choice clock; // the agent's
 	struct ring *ring;         // beside an agent, for the programs that can have none; NULL without perf_event
 	char *description;

@@ -84,14 +84,19 @@ bool feed_read(struct feed *feed)
 static void end_recording(struct feed *feed)
 {
 	uint64_t deadline = clock_now() + PATIENCE;
-	if (!feed->is_over)
-		kill(feed->pid, SIGTERM);
-	while (waitpid(feed->pid, NULL, WNOHANG) == 0) {
+	int status = 0;
+	bool has_ended = feed->is_over;
+	// The whole group, with what the command has started.
+	if (!has_ended)
+		kill(-feed->pid, SIGTERM);
+	while (waitpid(feed->pid, &status, WNOHANG) == 0) {
 		if (clock_now() > deadline)
 			kill(-feed->pid, SIGKILL);
 		fill(feed);
 		poll(NULL, 0, 5);
 	}
+	if (has_ended && feed->builder.profile->is_finished && WIFEXITED(status) && WEXITSTATUS(status))
+		dprintf(feed->messages, "sonde: the command ended with status %d\n", WEXITSTATUS(status));
 }
 
 void feed_stop(struct feed *feed)

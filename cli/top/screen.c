@@ -130,8 +130,9 @@ static void draw_callers(const struct screen *screen)
 	ARRAY(uint32_t) chain = {0};
 	array_each (branch, &tree.branches) {
 		enum { LONGEST_CHAIN = 4 };
-		chain.count = branch->depth;
-		array_push(&chain, branch->depth && branch->is_only_child ? chain.items[branch->depth - 1] + 1 : 0);
+		array_reserve(&chain, branch->depth + 1);
+		chain.items[branch->depth] =
+		    branch->depth && branch->is_only_child ? chain.items[branch->depth - 1] + 1 : 0;
 		bool has_room =
 		    tree.branches.count < (size_t)(LINES - FIRST_ROW) || chain.items[branch->depth] <= LONGEST_CHAIN;
 		if (has_room && row < LINES - 1)

@@ -27,7 +27,7 @@ int export_mlpd(const struct export *export);
 void put_json_string(FILE *out, const char *text);
 void put_xml_text(FILE *out, const char *text);
 // As in "worker (12/34)". The caller frees it.
-char *thread_label(const struct profile *profile, uint32_t thread);
+char *thread_label(const struct profile *profile, uint32_t index);
 
 // What colours tell apart.
 enum frame_class {

@@ -38,6 +38,7 @@ static void JNICALL on_method_compiled(jvmtiEnv *jvmti, jmethodID method, jint s
 	struct methods methods = {0};
 	bytes_t source = map_source(jvmti, &methods, start, record);
 	notifier->code_loaded(&(struct generated_code){.start = (uintptr_t)start,
+	                                               .bytes = start,
 	                                               .size = (size_t)size,
 	                                               .name = methods_place(&methods, jvmti, method, 0).function,
 	                                               .style = FRAMES_FP_AT_CALLS,
@@ -57,6 +58,7 @@ static void JNICALL on_stub(UNUSED jvmtiEnv *jvmti, const char *name, const void
 	bool is_interpreter = strcmp(name, "Interpreter") == 0;
 	notifier->code_loaded(
 	    &(struct generated_code){.start = (uintptr_t)start,
+	                             .bytes = start,
 	                             .size = (size_t)size,
 	                             .name = name,
 	                             .is_stub = true,

@@ -15,6 +15,5 @@ struct methods {
 };
 
 // The place lives as long as the methods do.
-struct source_place methods_place(struct methods *methods, jvmtiEnv *jvmti, jmethodID method,
-                                  jint bytecode_index);
+struct source_place methods_place(struct methods *methods, jvmtiEnv *jvmti, jmethodID id, jint bytecode_index);
 void methods_free(struct methods *methods, jvmtiEnv *jvmti);

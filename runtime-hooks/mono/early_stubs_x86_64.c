@@ -24,7 +24,7 @@ static void search(const struct notifier *notifier, const char *at, const char *
 			size = (size_t)(exit - at) + strlen(EXIT);
 		// The stub that calls it leaves the address of its argument on the stack.
 		notifier->code_loaded(&(struct generated_code){(uintptr_t)at, size, "(trampoline) generic", true,
-		                                               FRAMES_OF_MONO, sizeof(void *)});
+		                                               FRAMES_OF_MONO, sizeof(void *), (const uint8_t *)at});
 		at += size;
 	}
 }

@@ -96,6 +96,7 @@ static void on_method_compiled(UNUSED MonoProfiler *profiler, UNUSED MonoMethod 
 	                                               .size = (size_t)mono_jit_info_get_code_size(info),
 	                                               .name = name,
 	                                               .style = FRAMES_OF_MONO,
+	                                               .bytes = mono_jit_info_get_code_start(info),
 	                                               .source_map = lines.items,
 	                                               .source_map_size = lines.count});
 	array_free(&lines);
@@ -122,7 +123,8 @@ static void on_code_buffer(UNUSED MonoProfiler *profiler, const mono_byte *code,
 		return;
 	bool has_name = type == MONO_PROFILER_CODE_BUFFER_SPECIFIC_TRAMPOLINE && data;
 	snprintf(name, sizeof name, "(trampoline) %s", has_name ? (const char *)data : stub_kind(type));
-	notifier->code_loaded(&(struct generated_code){(uintptr_t)code, size, name, true, FRAMES_OF_MONO});
+	notifier->code_loaded(
+	    &(struct generated_code){(uintptr_t)code, size, name, true, FRAMES_OF_MONO, .bytes = code});
 }
 
 static void on_chunk_created(UNUSED MonoProfiler *profiler, const mono_byte *chunk, uintptr_t size)

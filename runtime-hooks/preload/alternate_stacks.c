@@ -24,6 +24,7 @@ enum {
 static THREAD_LOCAL struct {
 	void *ours;
 	stack_t pretended; // what the program is told while ours is installed
+	stack_t programs;  // the last that it installed
 	int exit_rounds;
 } this_thread;
 
@@ -129,6 +130,7 @@ int alternate_stack_change(const stack_t *stack, stack_t *old)
 		} else if (next()->sigaltstack(&wanted, NULL)) {
 			return -1;
 		}
+		this_thread.programs = disables ? no_stack : wanted;
 	}
 	if (old)
 		*old = before;
@@ -138,4 +140,13 @@ int alternate_stack_change(const stack_t *stack, stack_t *old)
 WRAPPER(int, sigaltstack, const stack_t *stack, stack_t *old)
 {
 	return alternate_stack_change(stack, old);
+}
+
+WRAPPER(int, swapcontext, ucontext_t *from, const ucontext_t *to)
+{
+	uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+	if (here - (uintptr_t)this_thread.programs.ss_sp < this_thread.programs.ss_size ||
+	    (this_thread.ours && here - (uintptr_t)this_thread.ours < STACK_SIZE))
+		actions_avoid_alternate_stacks();
+	return next()->swapcontext(from, to);
 }

@@ -37,6 +37,8 @@
 	X(int, pthread_create, pthread_t *, const pthread_attr_t *, void *(*)(void *), void *) \
 	X(int, thrd_create, thrd_t *, thrd_start_t, void *) \
 	X(int, mprotect, void *, size_t, int) \
+	X(int, swapcontext, ucontext_t *, const ucontext_t *) \
+	X(FILE *, fdopen, int, const char *) \
 	X(int, dlclose, void *) \
 	X(int, execve, const char *, char *const *, char *const *) \
 	X(int, execvpe, const char *, char *const *, char *const *) \
@@ -82,13 +84,19 @@ void link_send_files(const int *descriptors, size_t count);
 // runtimes.c
 void runtimes_start(void);
 void runtimes_note_library(const char *path);
-void runtimes_after_fork(void);
+
+// python.c. The address is one in the interpreter. Says whether its trampoline can be turned on.
+bool python_prepare(const void *address);
+void python_after_fork(void);
 
 // signal_actions.c
 void actions_take_over(int signal);
 int actions_change(int signal, const struct sigaction *action, struct sigaction *old);
 // From now on, keeps samples out of handlers that run on an alternate stack.
 void actions_protect_small_stacks(void);
+// From now on, takes samples on the stack that they interrupt. A handler that moves off the alternate stack
+// still has its frames there, which the kernel would overwrite.
+void actions_avoid_alternate_stacks(void);
 // Around exec, makes the real disposition what the program believes it to be. The first says if it changed
 // anything.
 bool actions_reveal(void);

@@ -21,24 +21,16 @@
 extern void mono_profiler_create(void) __attribute__((weak));
 extern void v8_set_flags(const char *flags) __asm__("_ZN2v82V818SetFlagsFromStringEPKc") __attribute__((weak));
 extern void uv_run(void) __attribute__((weak));
-
-static unsigned expected_files; // a bit for each format
+extern const char dotnet_runtime_info __asm__("DotNetRuntimeInfo") __attribute__((weak));
 
 static bool hooks_runtimes(void)
 {
 	return agent_is_running() && preload_owns_process() && !preload.link[LINK_LEAVES_RUNTIMES];
 }
 
-static void expect(unsigned files)
+static void expect(enum jit_format format)
 {
-	expected_files |= files;
-	if (files)
-		agent_post(NOTICE_JIT_FILES_EXPECTED, 0, &(union notice){.jit_files = files}, NULL);
-}
-
-void runtimes_after_fork(void)
-{
-	expect(expected_files);
+	agent_post(NOTICE_JIT_FILE_EXPECTED, 0, &(union notice){.jit_format = format}, NULL);
 }
 
 // libc's getenv, which the wrapper cannot ask for while the loader is starting.
@@ -57,39 +49,51 @@ static void path_of_library(char *path, size_t size, const char *file)
 	snprintf(path, size, "%.*s%s", slash ? (int)(slash + 1 - preload.path) : 0, preload.path, file);
 }
 
-static bool command_line_has(const char *text)
+// Whether one of the runtime's own options begins so. Those end at the script's name, which is the first word
+// that is neither an option nor the value of one in `with_value`.
+static bool has_option(const char *start, const char *with_value)
 {
-	char line[4096] = "";
+	char line[4096] = "", before[32] = "";
 	long file = raw_syscall(SYS_openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-	long length = raw_syscall(SYS_read, file, line, sizeof line);
+	long length = raw_syscall(SYS_read, file, line, sizeof line - 1);
 	raw_syscall(SYS_close, file);
-	for (long i = 0; i < length; i++)
-		if (!line[i])
-			line[i] = ' ';
-	return length > 0 && memmem(line, (size_t)length, text, strlen(text));
+	for (const char *word = line + strlen(line) + 1; word < line + length && strcmp(word, "--") != 0;
+	     word += strlen(word) + 1) {
+		if (*word != '-' && !(*before && strstr(with_value, before)))
+			return false;
+		if (strncmp(word, start, strlen(start)) == 0)
+			return true;
+		snprintf(before, sizeof before, " %.28s ", word);
+	}
+	return false;
 }
 
 static bool node_was_given(const char *flag)
 {
 	const char *options = find_variable("NODE_OPTIONS");
-	return (options && strstr(options, flag)) || command_line_has(flag);
+	return (options && strstr(options, flag)) ||
+	       has_option(flag, " -r --require --import --loader --experimental-loader -C --conditions -e --eval "
+	                        "-p --print --title --env-file ");
 }
 
 static void start_node(void)
 {
-	// The log that comes with the map would be a file in the working directory. "+" makes it a temporary one.
-	static const char *const logging[] = {"--prof", "--log", "--ll-prof", "--perf-", "--perf_"};
-	bool has_log = false;
-	for (size_t i = 0; i < COUNT_OF(logging); i++)
-		has_log = has_log || node_was_given(logging[i]);
+	if (node_was_given("--snapshot-blob") || node_was_given("--build-snapshot") ||
+	    node_was_given("--experimental-sea-config")) {
+		agent_notify_note("JavaScript functions have no names: Node's snapshots work only with the flags they "
+		                  "were built with");
+		return;
+	}
+	bool has_own_file = node_was_given("--perf-") || node_was_given("--perf_");
 	if (!node_was_given("--jitless"))
 		v8_set_flags("--interpreted-frames-native-stack");
-	if (!has_log)
-		v8_set_flags("--no-logfile-per-isolate --logfile=+");
-	if (node_was_given("--perf-") || node_was_given("--perf_"))
+	if (has_own_file)
 		return;
+	// The log that comes with the map would be a file in the working directory. "+" makes it a temporary one.
+	if (!node_was_given("--prof") && !node_was_given("--log") && !node_was_given("--ll-prof"))
+		v8_set_flags("--no-logfile-per-isolate --logfile=+");
 	v8_set_flags("--perf-basic-prof");
-	expect(1 << JIT_MAP);
+	expect(JIT_MAP);
 }
 
 static void start_mono(void)
@@ -106,30 +110,39 @@ static void start_mono(void)
 	}
 }
 
-void runtimes_start(void)
-{
-	if (mono_profiler_create && hooks_runtimes())
-		start_mono();
-	if (v8_set_flags && uv_run && hooks_runtimes())
-		start_node();
-}
-
 // .NET copies the environment as it starts, and shows that copy to the program and its children. The spelling
 // of the value tells those that it is not the user's. Precompiled methods are only in the jitdump, which
 // version 10 breaks off unless stubs are listed one by one.
-void runtimes_note_library(const char *path)
+static void start_dotnet(void)
 {
-	if (!strstr(path, "/libcoreclr.so") || !hooks_runtimes())
-		return;
 	const char *setting = find_variable(DOTNET_DUMP);
-	if ((setting && strcmp(setting, DOTNET_DUMP_BY_SONDE) != 0) || find_variable("COMPlus_PerfMapEnabled"))
+	// It handles a null reference by moving from the alternate stack back to the thread's.
+	actions_avoid_alternate_stacks();
+	if (!hooks_runtimes() || (setting && strcmp(setting, DOTNET_DUMP_BY_SONDE) != 0) ||
+	    find_variable("COMPlus_PerfMapEnabled"))
 		return;
 	putenv((char *)DOTNET_DUMP "=" DOTNET_DUMP_BY_SONDE);
 	if (!find_variable(DOTNET_STUBS))
 		putenv((char *)DOTNET_STUBS "=2");
 	// Otherwise the user has a place for it.
 	if (!find_variable("DOTNET_PerfMapJitDumpPath"))
-		expect(1 << JIT_DUMP);
+		expect(JIT_DUMP);
+}
+
+void runtimes_start(void)
+{
+	if (mono_profiler_create && hooks_runtimes())
+		start_mono();
+	if (v8_set_flags && uv_run && hooks_runtimes())
+		start_node();
+	if (&dotnet_runtime_info)
+		start_dotnet();
+}
+
+void runtimes_note_library(const char *path)
+{
+	if (strstr(path, "/libcoreclr.so"))
+		start_dotnet();
 }
 
 static char *jvm_options(char *own)
@@ -164,8 +177,8 @@ WRAPPER(char *, getenv, const char *name)
 	    is_in_jvm(__builtin_return_address(0)))
 		return jvm_options(value);
 	if (*name != 'P' || value || strcmp(name, "PYTHONPERFSUPPORT") != 0 || !hooks_runtimes() ||
-	    find_variable("PYTHON_PERF_JIT_SUPPORT") || command_line_has("Xperf") || command_line_has("-X perf"))
+	    find_variable("PYTHON_PERF_JIT_SUPPORT") || has_option("-Xperf", " -X -W ") ||
+	    has_option("perf", " -X -W "))
 		return value;
-	expect(1 << JIT_MAP);
-	return (char *)"1";
+	return python_prepare(__builtin_return_address(0)) ? (char *)"1" : NULL;
 }

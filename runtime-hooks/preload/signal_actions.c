@@ -16,7 +16,7 @@ static struct {
 	bool blocks_agent_signal;
 } altered[NSIG];
 
-static _Atomic bool has_small_stacks;
+static _Atomic bool has_small_stacks, avoids_alternate_stacks;
 static THREAD_LOCAL volatile unsigned samples_on_thread;
 
 static void handle_signal(int signal, siginfo_t *info, void *context);
@@ -33,10 +33,17 @@ static bool is_function(sighandler_t handler)
 
 void actions_conceal(void)
 {
-	struct sigaction ours = {.sa_sigaction = handle_signal, .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART};
+	struct sigaction ours = {.sa_sigaction = handle_signal,
+	                         .sa_flags = SA_SIGINFO | SA_RESTART | (avoids_alternate_stacks ? 0 : SA_ONSTACK)};
 	// libc's own signals too: cancellation must not unwind out of a half-written sample.
 	memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
 	next()->sigaction(preload.signal, &ours, NULL);
+}
+
+void actions_avoid_alternate_stacks(void)
+{
+	if (preload.signal && !preload.is_sandboxed && !atomic_exchange(&avoids_alternate_stacks, true))
+		actions_conceal();
 }
 
 static void pretend(const struct sigaction *action)

@@ -83,13 +83,12 @@ static void before_fork(void)
 static void in_forked_child(void)
 {
 	forking = reporting = 0;
+	python_after_fork();
 	if (preload.is_sandboxed)
 		return;
 	preload.pid = (int)raw_syscall(SYS_getpid);
-	if (fork_token && start_agent(link_open_channel(fork_token, NULL))) {
+	if (fork_token && start_agent(link_open_channel(fork_token, NULL)))
 		agent_begin_forked_thread();
-		runtimes_after_fork();
-	}
 }
 
 // A debugger would stop at every sample, and strace would print them all.

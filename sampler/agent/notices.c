@@ -78,11 +78,12 @@ void agent_notify_thread_named(uintptr_t pthread, const char *name)
 
 void agent_notify_code_loaded(const struct generated_code *code)
 {
-	union notice notice = {
-	    .code = {code->start, min_u64(code->size, LARGEST_CODE), code->is_stub, code->pushed, code->style,
-	             code->source_map_size <= LARGEST_CODE ? (uint32_t)code->source_map_size : 0}};
+	union notice notice = {.code = {code->start, min_u64(code->size, LARGEST_CODE), code->is_stub, code->pushed,
+	                                code->style,
+	                                code->source_map_size <= LARGEST_CODE ? (uint32_t)code->source_map_size : 0,
+	                                code->bytes != NULL}};
 	post(NOTICE_CODE_LOADED, 0, &notice, code->name,
-	     (const struct iovec[]){{(void *)code->start, notice.code.size},
+	     (const struct iovec[]){{(void *)code->bytes, code->bytes ? notice.code.size : 0},
 	                            {(void *)code->source_map, notice.code.source_map_size}});
 }
 

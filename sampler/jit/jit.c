@@ -1,3 +1,4 @@
+#include "base/files.h"
 #include "sampler/collector_state.h"
 #include "sampler/task_state.h"
 #include "unwind/symbols.h"
@@ -7,7 +8,7 @@
 
 static size_t read_code(int pid, uint64_t address, void *bytes, size_t size)
 {
-	return task_read_memory(&(struct task_files){pid, pid}, address, bytes, size);
+	return task_read_memory(&(struct task_files){pid, living_thread(pid)}, address, bytes, size);
 }
 
 static void apply(struct process *process, const struct jit_change *change)
@@ -149,6 +150,7 @@ void jit_read_last(struct process *process, bool looks)
 	process->jit.last_look = 0;
 	if (looks)
 		jit_look(process);
+	jit_file_peek(&process->jit.files[JIT_MAP]);
 }
 
 void jit_close(struct process *process)

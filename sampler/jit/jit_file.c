@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/files.h"
 #include "sampler/files.h"
+#include "unwind/fingerprint.h"
 
 #define LARGEST_FILE (4096 * MIB)
 // Files are stamped by the tick, and a process's start is known to 10 ms.
@@ -51,7 +52,7 @@ static void start_over(struct jit_file *file)
 
 void jit_file_close(struct jit_file *file)
 {
-	file->reader.junk += file->unread.count > 0;
+	file->reader.junk += file->unread.count && file->reader.has_header;
 	if (file->is_open)
 		close(file->descriptor);
 	file->is_open = false;
@@ -101,13 +102,36 @@ void jit_file_find(struct jit_file *file, enum jit_format format, const struct j
 		try_path(file, format, writer, files_find_mapped(writer->pid, name));
 }
 
+static uint64_t digest_of_end(const struct jit_file *file)
+{
+	char end[1024];
+	size_t size = min_u64(file->offset, sizeof end);
+	return pread(file->descriptor, end, size, (off_t)(file->offset - size)) == (ssize_t)size
+	           ? fingerprint_add(FINGERPRINT_START, end, size)
+	           : 0;
+}
+
+void jit_file_peek(const struct jit_file *file)
+{
+	bytes_t line = {0};
+	struct jit_reader reader = {file->reader.take, file->reader.context};
+	bytes_append(&line, file->unread.items, file->unread.count);
+	bytes_byte(&line, '\n');
+	perf_map_read(&reader, cursor_over(line.items, line.count));
+	array_free(&line);
+}
+
 void jit_file_read(struct jit_file *file, enum jit_format format)
 {
 	struct stat status;
 	if (!file->is_open || fstat(file->descriptor, &status))
 		return;
 	uint64_t size = min_u64((uint64_t)status.st_size, LARGEST_FILE);
-	if (size < file->offset)
+	if (size == file->offset && timespec_to_ns(status.st_mtim) == file->modified)
+		return;
+	file->modified = timespec_to_ns(status.st_mtim);
+	// It has been written afresh.
+	if (file->offset && digest_of_end(file) != file->digest)
 		start_over(file);
 	if (size > file->offset)
 		file->written = excess(clock_now(), excess(clock_read(CLOCK_REALTIME), timespec_to_ns(status.st_mtim)));
@@ -123,4 +147,5 @@ void jit_file_read(struct jit_file *file, enum jit_format format)
 		    &file->reader, cursor_over(unread->items, unread->count));
 		memmove(unread->items, unread->items + done, unread->count -= done);
 	}
+	file->digest = digest_of_end(file);
 }

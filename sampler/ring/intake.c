@@ -33,7 +33,7 @@ void collector_adopt_process(struct collector *collector, int pid)
 	struct process *process = add_process(collector, pid, name, clock_now());
 	files_map_process(&collector->files, &process->space, pid);
 	jit_look(process);
-	list_threads(pid, 0, &threads);
+	list_threads(pid, living_thread(pid) == pid ? 0 : pid, &threads);
 	map_each (entry, &threads) {
 		read_small_file(name, sizeof name, "/proc/%d/task/%d/comm", pid, (int)entry->key);
 		ring_thread(process, (int)entry->key, clock_now(), name);
@@ -66,7 +66,9 @@ static void share_counts(struct source *source, const struct ring_record *record
                          uint64_t *counts)
 {
 	uint64_t leader = excess(record->sample.counts[0], source->counts[0]);
-	for (size_t i = 1; i < count && leader; i++)
+	// What a thread counted before its exec, or before sonde attached, belongs to no sample.
+	bool has_start = source->counts[0] || leader / 2 < counts[0];
+	for (size_t i = 1; i < count && leader && has_start; i++)
 		counts[i] = (uint64_t)((double)excess(record->sample.counts[i], source->counts[i]) * (double)counts[0] /
 		                           (double)leader +
 		                       0.5);

@@ -40,6 +40,9 @@ static class HotPath
 	static void Main(string[] arguments)
 	{
 		Outer(double.Parse(arguments[0], CultureInfo.InvariantCulture));
+		string nothing = null;
+		for (int i = arguments.Length > 1 ? int.Parse(arguments[1]) : 0; i > 0; i--)
+			try { sink += nothing.Length; } catch (NullReferenceException) { }
 		Console.WriteLine("done");
 	}
 }

@@ -1,5 +1,5 @@
 // Something to attach to. It says "ready", and runs until its stdin ends; then it says how its waits fared.
-// Usage: attached threads | deep FRAMES BYTES | two_callers MICROSECONDS
+// Usage: attached threads | orphans | deep FRAMES BYTES | two_callers MICROSECONDS
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
@@ -86,6 +86,10 @@ int main(int count, char **arguments)
 		CHECK(pthread_create(&threads[1], NULL, starts_threads, NULL) == 0);
 		say_ready();
 		early_thread(NULL);
+	} else if (strcmp(arguments[1], "orphans") == 0) {
+		CHECK(pthread_create(&threads[1], NULL, early_thread, NULL) == 0);
+		say_ready();
+		pthread_exit(NULL);
 	} else if (strcmp(arguments[1], "deep") == 0 && count > 3) {
 		frame_size = strtoul(arguments[3], NULL, 10);
 		say_ready();

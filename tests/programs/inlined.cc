@@ -25,10 +25,20 @@ struct Grid {
 };
 } // namespace shapes
 
+namespace
+{
+struct Local {
+	__attribute__((always_inline)) static void pause()
+	{
+		spin(20000);
+	}
+};
+} // namespace
+
 NOINLINE static void hidden_worker(double seconds)
 {
 	shapes::Grid grid;
-	for (double end = cpu_seconds() + seconds; cpu_seconds() < end;)
+	for (double end = cpu_seconds() + seconds; cpu_seconds() < end; Local::pause())
 		grid.step(grid.cells[7]);
 }
 

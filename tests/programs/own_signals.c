@@ -1,14 +1,17 @@
 // Everything a program can do with its signals, done to every signal, so that whichever one sonde takes is
 // among them.
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdint.h>
+#include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <ucontext.h>
 
 #include "scenarios.h"
 
@@ -129,6 +132,54 @@ static void waits_for_signals(void)
 	handle_all(count_signal, 0);
 	EACH_SIGNAL
 	CHECK(raise(signal) == 0 && sigsuspend(&none) < 0 && received[signal] == 1 && is_blocked(signal));
+	checkpoint();
+}
+
+// So often that samples fall due within the calls.
+static void waits_with_a_mask(void)
+{
+	struct timespec second = {1, 0};
+	int epoll = epoll_create1(0);
+	handle_all(count_signal, 0);
+	sigprocmask(SIG_SETMASK, &all, NULL);
+	for (int i = 1; i <= 60000; i++) {
+		raise(SIGUSR1);
+		int result = i % 4 == 0   ? sigsuspend(&none)
+		             : i % 4 == 1 ? ppoll(NULL, 0, &second, &none)
+		             : i % 4 == 2 ? pselect(0, NULL, NULL, NULL, &second, &none)
+		                          : epoll_pwait(epoll, &(struct epoll_event){0}, 1, 1000, &none);
+		CHECK(result < 0 && received[SIGUSR1] == i);
+	}
+	checkpoint();
+}
+
+static void work_elsewhere(void)
+{
+	burn(0.03);
+}
+
+static void switch_away(int signal)
+{
+	static char stack[1 << 17];
+	static ucontext_t back, away;
+	volatile int kept[256];
+	for (int i = 0; i < 256; i++)
+		kept[i] = signal;
+	getcontext(&away);
+	away.uc_stack = (stack_t){stack, 0, sizeof stack};
+	away.uc_link = &back;
+	makecontext(&away, work_elsewhere, 0);
+	swapcontext(&back, &away);
+	for (int i = 0; i < 256; i++)
+		CHECK(kept[i] == signal);
+}
+
+static void leaves_the_alternate_stack_for_a_while(void)
+{
+	static char stack[1 << 17];
+	CHECK(sigaltstack(&(stack_t){stack, 0, sizeof stack}, NULL) == 0);
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = switch_away, .sa_flags = SA_ONSTACK}, NULL);
+	raise(SIGUSR1);
 	checkpoint();
 }
 
@@ -369,6 +420,7 @@ int main(int count, char **arguments)
 	    SCENARIO(ignores_and_resets_everything),
 	    SCENARIO(blocks_each_in_turn),
 	    SCENARIO(waits_for_signals),
+	    SCENARIO(waits_with_a_mask),
 	    SCENARIO(blocks_by_system_call),
 	    SCENARIO(jumps_out_of_handlers),
 	    SCENARIO(runs_own_profiler),
@@ -378,6 +430,7 @@ int main(int count, char **arguments)
 	    SCENARIO(passes_state_on),
 	    SCENARIO(restarts_calls_as_it_asked),
 	    SCENARIO(leaves_a_small_stack_by_longjmp),
+	    SCENARIO(leaves_the_alternate_stack_for_a_while),
 	    SCENARIO(keeps_errno),
 	    {0},
 	};
