@@ -29,7 +29,7 @@ include(cmake/system_call_names.cmake)
 
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 add_compile_definitions(_GNU_SOURCE SONDE_VERSION="${PROJECT_VERSION}" SONDE_MONO_ARCHITECTURE="x86-64"
-                        SONDE_LIBRARIES_FROM_BIN="../lib")
+                        SONDE_LIBRARIES_FROM_BIN="../lib" SONDE_BIN_FROM_LIBRARIES="../bin")
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral -Wundef -Wwrite-strings
                     -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers -ffunction-sections
                     $<$<BOOL:${SONDE_WERROR}>:-Werror>)
@@ -54,10 +54,10 @@ function(sonde_loadable target file)
   install(TARGETS ${target} LIBRARY DESTINATION lib)
 endfunction()
 
-sonde_part(base SOURCES base/alloc.c base/error.c base/files.c base/map.c base/text.c)
+sonde_part(base SOURCES base/alloc.c base/error.c base/files.c base/map.c base/option_items.c base/text.c)
 sonde_part(writer USES sonde_base PkgConfig::zlib PkgConfig::zstd
-  SOURCES writer/log.c writer/mlpd_encoder.c writer/output.c writer/sonde_encoder.c writer/sonde_format.c
-          writer/vocabulary.c)
+  SOURCES writer/event_buffer.c writer/event_layouts.c writer/log.c writer/mlpd_encoder.c writer/mlpd_hits.c
+          writer/output.c writer/output_name.c writer/sonde_encoder.c writer/sonde_format.c writer/vocabulary.c)
 # The runtimes' hooks need this much of unwind/, and none of its libraries.
 sonde_part(source_map USES sonde_base SOURCES unwind/source_map.c)
 sonde_part(unwind USES sonde_source_map PkgConfig::elfutils ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY}
@@ -74,18 +74,25 @@ sonde_part(pmu USES sonde_base sonde_handler ${CMAKE_DL_LIBS}
 sonde_part(agent USES sonde_handler ${CMAKE_DL_LIBS} Threads::Threads
   SOURCES sampler/agent/agent.c sampler/agent/modules.c sampler/agent/notices.c)
 sonde_part(program_kind SOURCES sampler/program_kind.c)
-sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_program_kind Threads::Threads
-  SOURCES sampler/channel_read.c sampler/collector.c sampler/files.c sampler/jit/jit.c sampler/jit/jit_file.c
-          sampler/listener.c sampler/messages.c sampler/names.c sampler/options.c sampler/ring/buffers.c
-          sampler/ring/deep_stacks.c sampler/ring/intake.c sampler/ring/record.c sampler/ring/registers_${cpu}.c
-          sampler/ring/ring.c sampler/samples.c sampler/stacks.c sampler/task_state.c sampler/threads.c
-          sampler/unsampled.c sampler/wait_kind.c sampler/watch.c sampler/watcher.c)
+sonde_part(trace_settings USES sonde_base SOURCES sampler/trace/settings.c)
+sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_agent sonde_program_kind sonde_trace_settings
+  SOURCES sampler/channel_read.c sampler/collector.c sampler/counters/counters.c sampler/counters/system.c
+          sampler/files.c sampler/jit/jit.c sampler/jit/jit_file.c sampler/listener.c sampler/messages.c
+          sampler/names.c sampler/options.c sampler/ring/buffers.c sampler/ring/deep_stacks.c sampler/ring/intake.c
+          sampler/ring/record.c sampler/ring/registers_${cpu}.c sampler/ring/ring.c sampler/samples.c sampler/stacks.c
+          sampler/task_state.c sampler/threads.c sampler/trace/definitions.c sampler/trace/event_stacks.c
+          sampler/trace/queue.c sampler/trace/quick_walk.c sampler/trace/tracing.c sampler/unsampled.c
+          sampler/wait_kind.c sampler/watch.c sampler/watcher.c)
 sonde_part(report USES sonde_writer PkgConfig::jansson m
-  SOURCES report/builder.c report/export/folded.c report/export/gecko.c report/export/html.c report/export/mlpd.c
-          report/export/pprof.c report/export/shared.c report/export/speedscope.c report/export/svg.c report/format.c
-          report/mlpd_skip.c report/profile.c report/quality.c report/rates.c report/read_mlpd.c report/read_sonde.c
-          report/resolve.c report/selection.c report/statistics.c report/tables.c report/terminal.c report/tree.c
-          report/view_functions.c report/view_json.c report/view_lines.c report/view_parts.c report/view_quality.c
+  SOURCES report/builder.c report/decode_events.c report/export/folded.c report/export/gecko.c report/export/html.c
+          report/export/mlpd.c report/export/pprof.c report/export/shared.c report/export/speedscope.c
+          report/export/svg.c report/format.c report/mprof/counters.c report/mprof/samples.c report/mprof/sections.c
+          report/mprof/statistics.c report/profile.c report/quality.c report/rates.c report/read_mlpd.c
+          report/read_sonde.c report/resolve.c report/runtime/calls.c report/runtime/counters.c report/runtime/heap.c
+          report/runtime/names.c report/runtime/paths.c report/runtime/ranking.c report/runtime/remarks.c
+          report/runtime/runtime.c report/runtime/traces.c report/selection.c report/statistics.c report/tables.c
+          report/terminal.c report/tree.c report/view_functions.c report/view_json.c report/view_lines.c
+          report/view_parts.c report/view_quality.c report/view_runtime.c report/view_runtime_json.c
           report/view_threads.c report/view_tree.c report/view_waits.c)
 
 add_executable(sonde
@@ -94,7 +101,9 @@ add_executable(sonde
   cli/record/recording.c cli/record/status_line.c cli/record/supervisor.c cli/report.c cli/stat.c cli/stat/measure.c
   cli/stat/print.c cli/target.c cli/top.c cli/top/feed.c cli/top/screen.c cli/top/terminal_guard.c)
 target_link_libraries(sonde PRIVATE sonde_sampler sonde_report PkgConfig::ncurses)
-install(TARGETS sonde RUNTIME DESTINATION bin)
+add_executable(sonde-mprof-report cli/mprof_report.c)
+target_link_libraries(sonde-mprof-report PRIVATE sonde_report)
+install(TARGETS sonde sonde-mprof-report RUNTIME DESTINATION bin)
 
 set(preload alternate_stacks.c exec.c link.c next.c python.c runtimes.c sandbox.c signal_actions.c
             signal_masks.c signal_waits.c start.c system_calls.c threads.c)
@@ -106,15 +115,17 @@ foreach(target sonde_preload sonde_agent sonde_handler)
   target_compile_options(${target} PRIVATE -O2 -fno-stack-protector)
 endforeach()
 
-sonde_loadable(sonde_library sonde runtime-hooks/in_process.c)
-target_link_libraries(sonde_library PRIVATE sonde_sampler sonde_agent)
+sonde_part(command_server USES sonde_base SOURCES runtime-hooks/command_server.c)
+sonde_loadable(sonde_library sonde runtime-hooks/library/collector_thread.c runtime-hooks/library/start.c)
+target_link_libraries(sonde_library PRIVATE sonde_sampler sonde_command_server)
 
 if(mono_FOUND)
   # Mono's functions come from the program that loads it.
-  sonde_loadable(sonde_mono mono-profiler-sonde
-    runtime-hooks/mono/early_stubs_${cpu}.c runtime-hooks/mono/hooks.c runtime-hooks/mono/module.c)
+  set(log_module calls.c code.c counters.c early_stubs_${cpu}.c events.c gc.c internal_calls.c metadata.c module.c)
+  list(TRANSFORM log_module PREPEND runtime-hooks/mono/)
+  sonde_loadable(sonde_mono mono-profiler-sonde ${log_module})
   target_include_directories(sonde_mono SYSTEM PRIVATE ${mono_INCLUDE_DIRS})
-  target_link_libraries(sonde_mono PRIVATE sonde_source_map ${CMAKE_DL_LIBS} Threads::Threads)
+  target_link_libraries(sonde_mono PRIVATE sonde_source_map sonde_trace_settings ${CMAKE_DL_LIBS} Threads::Threads)
 else()
   message(STATUS "Mono's headers were not found, so its module is not built (Debian: libmono-2.0-dev)")
 endif()

@@ -48,7 +48,12 @@ static inline uint64_t cursor_fixed(struct cursor *cursor, size_t size)
 
 static inline uint8_t cursor_byte(struct cursor *cursor)
 {
-	return (uint8_t)cursor_fixed(cursor, 1);
+	if (!LIKELY(cursor->left)) {
+		cursor_fail(cursor);
+		return 0;
+	}
+	cursor->left--;
+	return *cursor->at++;
 }
 
 static inline uint64_t cursor_leb(struct cursor *cursor, bool is_signed)

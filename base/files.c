@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -86,4 +87,11 @@ int living_thread(int pid)
 		found = !found && has_memory((int)thread->key) ? (int)thread->key : found;
 	map_free(&threads);
 	return found ? found : pid;
+}
+
+bool is_same_file(const char *path, const char *other_path)
+{
+	struct stat one, other;
+	return !stat(path, &one) && !stat(other_path, &other) && one.st_dev == other.st_dev &&
+	       one.st_ino == other.st_ino;
 }

@@ -1,12 +1,13 @@
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
 #include "report/export/exports.h"
+#include "report/runtime/runtime.h"
 
 #define FORMAT_NAMES "html, svg, folded, pprof, speedscope, gecko or mlpd"
 
@@ -86,9 +87,7 @@ static const struct format *choose_format(const struct request *request)
 
 static FILE *open_output(const char *path, const char *log)
 {
-	struct stat of_output, of_log;
-	if (!stat(path, &of_output) && !stat(log, &of_log) && of_output.st_dev == of_log.st_dev &&
-	    of_output.st_ino == of_log.st_ino) {
+	if (is_same_file(path, log)) {
 		say("'%s' is the log itself; name another output", path);
 		return NULL;
 	}
@@ -132,9 +131,13 @@ int command_export(int count, char **values)
 	const struct format *format = choose_format(&request);
 	const char *path = format ? reading_log_path(&arguments) : NULL;
 	request.log.reading.keeps_samples = format && format->needs_samples;
+	request.log.reading.runtime.keeps_series = format && format->write == export_html;
 	struct profile *profile = path ? reading_open(path, &request.log) : NULL;
 	if (!profile)
 		return EXIT_ERROR;
+	if (!profile->rows.count && runtime_has_news(profile->runtime))
+		say("warning: there are no samples to export; --event alloc, lock or exception exports those events "
+		    "instead");
 	int status = write_export(profile, format, &request, path);
 	profile_free(profile);
 	return status;

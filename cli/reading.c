@@ -7,8 +7,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "report/format.h"
-
-#define MONO_DEFAULT_LOG "output.mlpd"
+#include "sampler/options.h"
 
 static bool parse_states(const char *text, unsigned *states)
 {
@@ -69,7 +68,10 @@ bool reading_take_filter(int option, struct log_request *request)
 	switch (option) {
 	case OPTION_THREAD: request->selection.thread = optarg; return true;
 	case OPTION_PROCESS: request->selection.process = optarg; return true;
-	case OPTION_EVENT: request->selection.event = optarg; return true;
+	case OPTION_EVENT:
+		request->reading.runtime.weight = weight_named(optarg);
+		request->selection.event = request->reading.runtime.weight ? NULL : optarg;
+		return true;
 	case OPTION_MATCH: request->selection.match = optarg; return true;
 	case OPTION_TIME: return parse_range(optarg, &request->reading);
 	case OPTION_STATE: return parse_states(optarg, &request->selection.states);

@@ -12,7 +12,8 @@ enum {
 	OPTION_MAX_SAMPLES,
 	OPTION_ENGINE,
 	OPTION_WAIT_ALL,
-	OPTION_NO_RUNTIME_HOOKS
+	OPTION_NO_RUNTIME_HOOKS,
+	OPTION_COUNTERS
 };
 
 static const char usage[] =
@@ -31,6 +32,7 @@ static const char usage[] =
     "  -p, --pid PID         attach to a running process, until it ends or Ctrl-C\n"
     "  -d, --duration SECONDS\n"
     "                        end the log after this long, and let the program run on\n"
+    "      --counters        also log CPU use, memory, threads and network traffic\n"
     "      --wait-all        go on until the command's daemons have ended too\n"
     "      --no-runtime-hooks\n"
     "                        do not make Mono, Node, the JVM, Python or .NET name their code\n"
@@ -72,6 +74,7 @@ static bool take_option(int option, struct recording *recording)
 	case 'd': return arguments_duration(&recording->duration);
 	case OPTION_WALL: options->mode = MODE_WALL; return true;
 	case OPTION_NO_RUNTIME_HOOKS: return recording->leaves_runtimes = true;
+	case OPTION_COUNTERS: return options->trace.switches = TRACE_COUNTER;
 	case OPTION_WAIT_ALL: return recording->waits_for_all = true;
 	case OPTION_MAX_FRAMES: return arguments_number("--max-frames", 1, INT_MAX, &options->max_frames);
 	case OPTION_MAX_SAMPLES:
@@ -127,6 +130,7 @@ static int parse_and_run(int count, char **values, bool is_for_top)
 	    {"period", required_argument, NULL, 'c'},
 	    {"pid", required_argument, NULL, 'p'},
 	    {"wall", no_argument, NULL, OPTION_WALL},
+	    {"counters", no_argument, NULL, OPTION_COUNTERS},
 	    {"wait-all", no_argument, NULL, OPTION_WAIT_ALL},
 	    {"no-runtime-hooks", no_argument, NULL, OPTION_NO_RUNTIME_HOOKS},
 	    {"max-frames", required_argument, NULL, OPTION_MAX_FRAMES},

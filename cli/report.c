@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/reading.h"
+#include "report/runtime/runtime.h"
 #include "report/views.h"
 
 enum { ROWS_ON_TERMINAL = 25, ROWS_ELSEWHERE = 200, THREADS_IN_OVERVIEW = 8 };
@@ -15,28 +16,33 @@ enum {
 	OPTION_JSON,
 	OPTION_SORT,
 	OPTION_SLEEPERS,
-	OPTION_ALL
+	OPTION_ALL,
+	OPTION_SECTIONS
 };
 
-static const char usage[] = "Usage: sonde report [FILE] [OPTIONS]\n"
-                            "\n"
-                            "Shows how far a profile can be trusted, then self and total time by function.\n"
-                            "FILE is a .sonde or .mlpd log, or - for stdin (default " DEFAULT_LOG ").\n"
-                            "\n"
-                            "      --tree            the call tree instead\n"
-                            "      --callers NAME    who calls this function\n"
-                            "      --lines           self time by source line\n"
-                            "      --threads         time by thread\n"
-                            "      --by module|process\n"
-                            "      --json            any of these as JSON\n"
-                            "      --sort self|total (default self for CPU time, total for wall-clock time)\n"
-                            "      --sleepers        count the threads that slept throughout like any other\n"
-                            "      --all             show every row\n" FILTER_HELP;
+static const char usage[] =
+    "Usage: sonde report [FILE] [OPTIONS]\n"
+    "\n"
+    "Shows how far a profile can be trusted, then self and total time by function.\n"
+    "FILE is a .sonde or .mlpd log, or - for stdin (default " DEFAULT_LOG ").\n"
+    "\n"
+    "      --tree            the call tree instead\n"
+    "      --callers NAME    who calls this function\n"
+    "      --lines           self time by source line\n"
+    "      --threads         time by thread\n"
+    "      --by module|process\n"
+    "      --sections LIST   only these of Mono's events and the counters: alloc, call,\n"
+    "                        monitor, exception, gc, heapshot, metadata, counters, or all\n"
+    "      --json            any of these as JSON\n"
+    "      --sort self|total (default self for CPU time, total for wall-clock time)\n"
+    "      --sleepers        count the threads that slept throughout like any other\n"
+    "      --all             show every row\n" FILTER_HELP;
 
 struct request {
 	struct log_request log;
 	enum view_kind kind;
 	const char *sort, *callee;
+	unsigned sections; // those that were asked for
 	bool wants_json, wants_sleepers, wants_all;
 };
 
@@ -61,6 +67,39 @@ static bool take_grouping(struct request *request)
 	return false;
 }
 
+static bool take_sections(struct request *request)
+{
+	char *rest;
+	for (char *name = strtok_r(optarg, ",", &rest); name; name = strtok_r(NULL, ",", &rest)) {
+		unsigned bits = strcmp(name, "all") == 0 ? ALL_SECTIONS : 0;
+		for (unsigned i = 0; i < SECTION_COUNT; i++)
+			bits |= (unsigned)(strcmp(name, section_names[i]) == 0) << i;
+		if (!bits) {
+			say("there is no section '%s'; 'sonde report --help' lists them", name);
+			return false;
+		}
+		request->sections |= bits;
+	}
+	return true;
+}
+
+// The sections are summed as the log is read, so of the filters only --time reaches them.
+static bool has_filter_of_rows(const struct selection *selection)
+{
+	return selection->thread || selection->process || selection->match || selection->states != ALL_STATES;
+}
+
+static unsigned sections_to_show(const struct request *request)
+{
+	static const unsigned of_weight[WEIGHT_COUNT] = {ALL_SECTIONS, 1 << SECTION_ALLOC, 1 << SECTION_ALLOC,
+	                                                 1 << SECTION_MONITOR, 1 << SECTION_EXCEPTION};
+	if (request->sections)
+		return request->sections;
+	return request->kind == VIEW_FUNCTIONS && !has_filter_of_rows(&request->log.selection)
+	           ? of_weight[request->log.reading.runtime.weight]
+	           : 0;
+}
+
 static bool take_option(int option, struct request *request)
 {
 	switch (option) {
@@ -71,6 +110,7 @@ static bool take_option(int option, struct request *request)
 	case OPTION_BY: return take_grouping(request);
 	case OPTION_JSON: return request->wants_json = true;
 	case OPTION_SLEEPERS: return request->wants_sleepers = true;
+	case OPTION_SECTIONS: return take_sections(request);
 	case OPTION_ALL: return request->wants_all = true;
 	case OPTION_SORT:
 		request->sort = optarg;
@@ -107,11 +147,9 @@ static bool find_callee(struct view *view, const char *typed)
 	return best > 0;
 }
 
-static void show_text(const struct view *view, enum view_kind kind)
+static void show_samples(const struct view *view, enum view_kind kind)
 {
-	bool is_overview = kind == VIEW_FUNCTIONS && view->profile->mode == MODE_WALL;
-	view_quality(view);
-	if (is_overview) {
+	if (kind == VIEW_FUNCTIONS && view->profile->mode == MODE_WALL) {
 		struct view few_threads = *view;
 		few_threads.most_rows = view->most_rows == SIZE_MAX ? SIZE_MAX : THREADS_IN_OVERVIEW;
 		view_threads(&few_threads, false);
@@ -143,11 +181,20 @@ static int show(const struct profile *profile, const struct request *request)
 	                                                         : ROWS_ELSEWHERE,
 	                    .order = sorts_by_total ? BY_TOTAL : BY_SELF,
 	                    .by_module = selection->by_module,
+	                    .is_overview = !request->sections,
 	                    .out = stdout,
 	                    .terminal = terminal_of(STDOUT_FILENO)};
 	if (request->callee && !find_callee(&view, request->callee))
 		return EXIT_ERROR;
-	(request->wants_json ? view_json : show_text)(&view, request->kind);
+	unsigned sections = runtime_has_news(profile->runtime) || request->sections ? sections_to_show(request) : 0;
+	if (request->wants_json) {
+		view_json(&view, request->kind, sections);
+	} else {
+		view_quality(&view);
+		if (!request->sections && (profile->rows.count || !sections))
+			show_samples(&view, request->kind);
+		view_runtime(&view, sections);
+	}
 	return reading_close_output(stdout, "stdout");
 }
 
@@ -163,6 +210,7 @@ int command_report(int count, char **values)
 	    {"sort", required_argument, NULL, OPTION_SORT},
 	    {"sleepers", no_argument, NULL, OPTION_SLEEPERS},
 	    {"all", no_argument, NULL, OPTION_ALL},
+	    {"sections", required_argument, NULL, OPTION_SECTIONS},
 	    {"help", no_argument, NULL, 'h'},
 	    FILTER_OPTIONS,
 	    {0},
@@ -172,6 +220,12 @@ int command_report(int count, char **values)
 	for (int option; (option = arguments_next(&arguments)) != ARGUMENTS_END;)
 		if (!take_option(option, &request))
 			return option == 'h' ? fputs(usage, stdout) < 0 : EXIT_ERROR;
+	if (request.sections && (request.kind != VIEW_FUNCTIONS || has_filter_of_rows(&request.log.selection))) {
+		say("--sections is a view of its own, and of the filters it takes only --time");
+		return EXIT_ERROR;
+	}
+	request.log.reading.runtime.finds_paths = sections_to_show(&request) >> SECTION_HEAPSHOT & 1;
+	request.log.reading.runtime.skips_recursion = sections_to_show(&request) >> SECTION_CALL & 1;
 	const char *path = reading_log_path(&arguments);
 	struct profile *profile = path ? reading_open(path, &request.log) : NULL;
 	if (!profile)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "report/runtime/runtime.h"
 
 #define MOST_MEMORY (UINT64_C(4) << 30)
 enum { LONGEST_TEXT = 16 * 1024, MOST_NOTES = 200, BYTES_PER_ENTRY = 160 };
@@ -37,7 +38,8 @@ bool builder_is_too_large(const struct builder *builder)
 {
 	return (builder->indexes.count + builder->rows.count) * BYTES_PER_ENTRY +
 	           builder->places.count * sizeof(struct raw_place) +
-	           builder->profile->samples.count * sizeof(struct sample) + builder->text_size >
+	           builder->profile->samples.count * sizeof(struct sample) + builder->text_size +
+	           (builder->profile->runtime ? runtime_size(builder->profile->runtime) : 0) >
 	       MOST_MEMORY;
 }
 
@@ -152,6 +154,21 @@ void builder_prepare(struct builder *builder, struct row *samples, const uint64_
 	}
 }
 
+// There can be millions of runtime events a second, and a timeline needs no more than one a millisecond.
+static bool merge_with_recent(struct builder *builder, uint32_t row, uint64_t weight, uint64_t time)
+{
+	if (!builder->reading.runtime.weight)
+		return false;
+	struct sample *samples = builder->profile->samples.items;
+	uint64_t position = map_get(&builder->last_samples, row, 0);
+	if (position && time - samples[position - 1].time < MILLISECOND) {
+		add_weight(&samples[position - 1].weight, weight);
+		return true;
+	}
+	map_put(&builder->last_samples, row, 0, builder->profile->samples.count + 1);
+	return false;
+}
+
 void builder_add(struct builder *builder, const struct row *sample, uint64_t time)
 {
 	struct profile *profile = builder->profile;
@@ -169,7 +186,7 @@ void builder_add(struct builder *builder, const struct row *sample, uint64_t tim
 	if (time < from || time >= to || !sample->weight)
 		return;
 	uint32_t row = rows_add(profile, &builder->rows, sample);
-	if (builder->reading.keeps_samples)
+	if (builder->reading.keeps_samples && !merge_with_recent(builder, row, sample->weight, time))
 		array_push(&profile->samples, {time, min_u64(sample->weight, HEAVIEST), row, sample->thread});
 }
 
@@ -222,7 +239,7 @@ struct profile *builder_since(struct builder *builder, uint64_t time)
 		array_push(&taken->processes,
 		           {process->pid, copy_text(process->name), copy_text(process->not_sampled)});
 	array_each (thread, &own->threads)
-		array_push(&taken->threads, {thread->process, thread->tid, copy_text(thread->name)});
+		array_push(&taken->threads, {thread->process, thread->tid, thread->key, copy_text(thread->name)});
 	array_each (row, &own->rows)
 		array_push(&taken->rows, *row);
 	resolve_profile(builder, taken);
@@ -241,6 +258,7 @@ struct profile *builder_finish(struct builder *builder)
 	array_free(&builder->places);
 	array_free(&builder->stacks);
 	map_free(&builder->indexes);
+	map_free(&builder->last_samples);
 	map_free(&builder->rows);
 	return profile;
 }

@@ -39,6 +39,7 @@ struct builder {
 	ARRAY(struct raw_place) places; // from 0
 	ARRAY(struct raw_stack) stacks;
 	struct map indexes, rows;
+	struct map last_samples; // by row
 	uint64_t text_size;
 };
 

@@ -30,13 +30,32 @@ struct short_text format_count(uint64_t count)
 	return result;
 }
 
+struct short_text format_bytes(uint64_t bytes)
+{
+	static const char *const units[] = {"B", "KB", "MB", "GB", "TB"};
+	struct short_text result;
+	double number = (double)bytes;
+	size_t unit = 0;
+	for (; number >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
+		number /= 1000;
+	snprintf(result.text, sizeof result.text, "%.*f %s",
+	         !unit || number >= 99.95 ? 0
+	         : number >= 9.995        ? 1
+	                                  : 2,
+	         number, units[unit]);
+	return result;
+}
+
 bool weighs_time(const struct profile *profile, size_t event)
 {
-	return profile->mode != MODE_EVENT || event_counts_time(profile->events.items[event]);
+	return profile->mode != MODE_EVENT || profile->weight == WEIGHT_LOCK_WAITS ||
+	       event_counts_time(profile->events.items[event]);
 }
 
 struct short_text format_weight(const struct profile *profile, size_t event, uint64_t weight)
 {
+	if (profile->weight == WEIGHT_BYTES)
+		return format_bytes(weight);
 	return weighs_time(profile, event) || !weight ? format_time(weight) : format_count(weight);
 }
 
@@ -45,7 +64,7 @@ int weight_width(const struct profile *profile)
 	uint64_t all = 0;
 	array_each (row, &profile->rows)
 		all += row->weight;
-	return (int)max_u64(weighs_time(profile, 0) ? 0 : strlen(format_count(all).text), 9);
+	return (int)max_u64(strlen(format_weight(profile, 0, all).text), 9);
 }
 
 struct short_text format_share(uint64_t part, uint64_t whole)

@@ -11,6 +11,8 @@ struct short_text {
 
 struct short_text format_time(uint64_t ns);
 struct short_text format_count(uint64_t count);
+// In powers of 1000.
+struct short_text format_bytes(uint64_t bytes);
 // To one decimal, which shows 100% only for the whole.
 struct short_text format_share(uint64_t part, uint64_t whole);
 

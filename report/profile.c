@@ -8,6 +8,7 @@
 
 #include "base/text.h"
 #include "report/input.h"
+#include "report/runtime/runtime.h"
 #include "writer/mlpd_format.h"
 #include "writer/sonde_format.h"
 
@@ -64,6 +65,19 @@ static gzFile open_log(const char *path, struct error *error)
 	return file;
 }
 
+// What the log says of its samples does not hold for the events.
+static void weigh_by_event(struct profile *profile, enum weight weight)
+{
+	array_each (event, &profile->events)
+		free(*event);
+	profile->events.count = 0;
+	array_push(&profile->events, must_strdup(weight_names[weight]));
+	profile->weight = weight;
+	profile->mode = MODE_EVENT;
+	profile->period = 1;
+	profile->max_frames = profile->totals[TOTAL_PMU_GRANTED] = 0;
+}
+
 struct profile *profile_read(const char *path, const struct reading *reading, struct error *error)
 {
 	struct error cause;
@@ -71,6 +85,7 @@ struct profile *profile_read(const char *path, const struct reading *reading, st
 	struct builder builder;
 	builder_init(&builder);
 	builder.reading = *reading;
+	builder.profile->runtime = runtime_create(&reading->runtime, &builder, reading->from, reading->to);
 	bool is_read = input.file && read_any(&input, &builder, &cause);
 	if (is_read && builder_is_too_large(&builder))
 		is_read = fail(
@@ -79,6 +94,9 @@ struct profile *profile_read(const char *path, const struct reading *reading, st
 	if (input.file)
 		gzclose(input.file);
 	array_free(&input.buffer);
+	runtime_finish(builder.profile->runtime);
+	if (reading->runtime.weight)
+		weigh_by_event(builder.profile, reading->runtime.weight);
 	if (!is_read)
 		builder.profile->rows.count = builder.profile->samples.count = 0;
 	struct profile *profile = builder_finish(&builder);
@@ -177,6 +195,8 @@ void profile_free(struct profile *profile)
 	array_free(&profile->threads);
 	array_free(&profile->rows);
 	array_free(&profile->samples);
+	if (profile->runtime)
+		runtime_free(profile->runtime);
 	free(profile->command);
 	free(profile->engine);
 	free(profile);

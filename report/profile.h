@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "base/error.h"
+#include "report/runtime/request.h"
 #include "writer/vocabulary.h"
 
 struct function {
@@ -30,6 +31,7 @@ struct profile_process {
 struct profile_thread {
 	uint32_t process; // an index
 	uint64_t tid;
+	uint64_t key; // by which runtime events know it, in a .sonde log
 	char *name;
 	uint64_t time[STATE_COUNT];
 	bool slept_throughout;
@@ -73,11 +75,15 @@ struct profile {
 	ARRAY(struct profile_thread) threads;
 	ARRAY(struct row) rows;
 	ARRAY(struct sample) samples; // only if asked for; by thread, and then by time
+
+	enum weight weight;      // if it is an event's, the mode is MODE_EVENT, and every such event is in the rows
+	struct runtime *runtime; // NULL for a log that is read live
 };
 
 struct reading {
 	uint64_t from, to; // only what lies between these times is read; `to` is 0 for the end
 	bool keeps_samples;
+	struct runtime_request runtime;
 };
 
 // Reads either dialect, with or without gzip. The path "-" is stdin.

@@ -206,7 +206,6 @@ static void describe_caveats(struct summary *summary, uint64_t sampled)
 	uint64_t on_tick = profile->totals[TOTAL_THREADS_TICK_BOUND],
 	         unsampled = profile->totals[TOTAL_THREADS_UNSAMPLED];
 	uint64_t reachable = excess(profile->totals[TOTAL_CPU_USED], profile->totals[TOTAL_CPU_START_UP]);
-	char loss[256];
 	describe_unsampled(summary);
 	if (unsampled) {
 		begin_line(summary, "Missing");
@@ -236,6 +235,12 @@ static void describe_caveats(struct summary *summary, uint64_t sampled)
 		    "lower -F",
 		    format_count(profile->totals[TOTAL_THROTTLES]).text, plural(profile->totals[TOTAL_THROTTLES]));
 	}
+}
+
+static void describe_notes(struct summary *summary)
+{
+	const struct profile *profile = summary->profile;
+	char loss[256];
 	if (profile->totals[TOTAL_NOTICES_LOST]) {
 		begin_line(summary, "Note");
 		add(summary, "%s",
@@ -251,10 +256,51 @@ static void describe_caveats(struct summary *summary, uint64_t sampled)
 	}
 }
 
+// Nothing is sampled, so only the stacks can fall short.
+static void describe_runtime_events(struct summary *summary)
+{
+	static const char *const nouns[WEIGHT_COUNT] = {"", "allocated", "objects allocated",
+	                                                "of waiting for locks", "exceptions thrown"};
+	const struct profile *profile = summary->profile;
+	uint64_t all = 0, truncated = 0, lacking = 0;
+	uint32_t *roots = must_calloc(profile->nodes.count, sizeof *roots);
+	for (size_t i = 1; i < profile->nodes.count; i++)
+		roots[i] = profile->nodes.items[i].caller ? roots[profile->nodes.items[i].caller]
+		                                          : profile->nodes.items[i].function;
+	array_each (row, &profile->rows) {
+		const struct function *root = &profile->functions.items[roots[row->node]];
+		all += row->weight;
+		if (root->kind == FUNCTION_MARKER)
+			*(strcmp(root->name, MARKER_TRUNCATED) == 0 ? &truncated : &lacking) += row->weight;
+	}
+	free(roots);
+	begin_line(summary, "Events");
+	add(summary, "%s %s", format_weight(profile, 0, profile->sampled[STATE_RUNNING]).text,
+	    nouns[profile->weight]);
+	begin_line(summary, "Stacks");
+	if (!profile->engine) {
+		add(summary, "%s", "Mono's own profiler keeps at most 32 frames, and does not say which stacks it cut");
+		return;
+	}
+	add(summary, "%s whole, of managed frames", format_share(all - truncated - lacking, all).text);
+	if (truncated)
+		add(summary, "; %s truncated (raise maxframes=)", format_share(truncated, all).text);
+	if (lacking)
+		add(summary, "; %s incomplete or in the runtime itself", format_share(lacking, all).text);
+}
+
+static bool lacks_sampling(const struct profile *profile)
+{
+	return profile->engine && strcmp(profile->engine, ENGINE_WITHOUT_SAMPLING) == 0;
+}
+
 char *profile_title(const struct profile *profile)
 {
+	static const char *const weighed[WEIGHT_COUNT] = {"", "Allocation", "Allocation", "Lock", "Exception"};
 	return must_format("%s profile of %s (%s)",
-	                   !profile->engine              ? "Mono's"
+	                   profile->weight               ? weighed[profile->weight]
+	                   : !profile->engine            ? "Mono's"
+	                   : lacks_sampling(profile)     ? "Runtime"
 	                   : profile->mode == MODE_WALL  ? "Wall-clock"
 	                   : profile->mode == MODE_EVENT ? "Event"
 	                                                 : "CPU",
@@ -266,7 +312,12 @@ static void describe_all(struct summary *summary)
 {
 	const struct profile *profile = summary->profile;
 	const uint64_t *time = profile->sampled;
-	if (profile->engine) {
+	if (profile->weight) {
+		describe_runtime_events(summary);
+	} else if (lacks_sampling(profile)) {
+		begin_line(summary, "Samples");
+		add(summary, "%s", "none were asked for; add the option `sample` or `sample-real`");
+	} else if (profile->engine) {
 		if (profile->mode == MODE_EVENT)
 			describe_events(summary, time[STATE_RUNNING]);
 		else
@@ -290,7 +341,9 @@ static void describe_all(struct summary *summary)
 		running += row->state == STATE_RUNNING ? row->weight : 0;
 	}
 	describe_nameless(summary, running);
-	describe_caveats(summary, time[STATE_RUNNING]);
+	if (!profile->weight && !lacks_sampling(profile))
+		describe_caveats(summary, time[STATE_RUNNING]);
+	describe_notes(summary);
 	// Scaling rounds each row.
 	if (shown + profile->rows.count < all) {
 		begin_line(summary, "Filtered");

@@ -1,16 +1,11 @@
-// Reads the samples of an .mlpd log, whether Mono wrote it or sonde did. Names may come after their use, so
+// Reads an .mlpd log, whether Mono wrote it or sonde did. Names may come after their use, so
 // addresses are resolved at the end, by mprof-report's rules.
 #include "base/text.h"
 #include "report/input.h"
-#include "report/mlpd_skip.h"
+#include "report/runtime/runtime.h"
 #include "writer/mlpd_format.h"
 
-enum {
-	LARGEST_BUFFER = 256 << 20,
-	LONGEST_HEADER_STRING = 64 << 10,
-	SYMBOL_REACH = 4096,
-	MONO_DEFAULT_FREQUENCY = 100
-};
+enum { LARGEST_BUFFER = 256 << 20, LONGEST_HEADER_STRING = 64 << 10, MONO_DEFAULT_FREQUENCY = 100 };
 // Which kind of id a function or frame goes by.
 enum { BY_METHOD, BY_ADDRESS, BY_NOTHING };
 
@@ -23,18 +18,13 @@ typedef ARRAY(struct range) ranges_t;
 
 struct reader {
 	struct builder *builder;
-	unsigned version;
-	uint64_t start, time, pointer_base, method;
+	struct runtime *runtime;
+	struct decoder decoder;
+	bool builds_stacks;
 	ranges_t methods, symbols, binaries;
 	ARRAY(struct range) addresses; // those that were hit, with their frames
-	ARRAY(uint32_t) hit_methods;
 	struct map stacks, total_of_counter, last_wait, length_of_last_wait;
 };
-
-static uint64_t read_pointer(const struct reader *reader, struct cursor *cursor)
-{
-	return reader->pointer_base + cursor_sleb(cursor);
-}
 
 static uint32_t define(struct reader *reader, uint64_t id, uint32_t variant, const char *name,
                        enum function_kind kind)
@@ -46,32 +36,25 @@ static uint32_t define(struct reader *reader, uint64_t id, uint32_t variant, con
 	return index;
 }
 
-static void read_method(struct reader *reader, struct cursor *cursor)
+static void take_method(struct reader *reader, const struct runtime_event *event)
 {
-	uint64_t id = reader->method += cursor_sleb(cursor), start = read_pointer(reader, cursor),
-	         size = cursor_uleb(cursor);
-	uint32_t function = define(reader, id, BY_METHOD, cursor_string(cursor), FUNCTION_MANAGED);
-	if (start && size)
-		array_push(&reader->methods, {start, size, function});
+	uint32_t function = define(reader, event->method, BY_METHOD, event->text, FUNCTION_MANAGED);
+	if (event->id && event->size)
+		array_push(&reader->methods, {event->id, event->size, function});
 }
 
-static void read_symbol(struct reader *reader, struct cursor *cursor)
+static void take_symbol(struct reader *reader, const struct runtime_event *event)
 {
-	uint64_t address = read_pointer(reader, cursor);
-	cursor_uleb(cursor);
-	const char *name = cursor_string(cursor);
-	enum function_kind kind = *name == '[' && text_ends_with(name, "]") ? FUNCTION_MARKER : FUNCTION_NATIVE;
-	array_push(&reader->symbols, {address, SYMBOL_REACH, define(reader, address, BY_ADDRESS, name, kind)});
+	enum function_kind kind = is_marker_name(event->text) ? FUNCTION_MARKER : FUNCTION_NATIVE;
+	array_push(&reader->symbols,
+	           {event->id, MLPD_SYMBOL_REACH, define(reader, event->id, BY_ADDRESS, event->text, kind)});
 }
 
-static void read_binary(struct reader *reader, struct cursor *cursor)
+static void take_binary(struct reader *reader, const struct runtime_event *event)
 {
-	uint64_t address = reader->version == 13 ? cursor_sleb(cursor) : read_pointer(reader, cursor);
-	cursor_uleb(cursor);
-	uint64_t size = cursor_uleb(cursor);
 	uint32_t module = builder_module(reader->builder, reader->binaries.count + 1);
-	builder_set_text(reader->builder, &reader->builder->profile->modules.items[module], cursor_string(cursor));
-	array_push(&reader->binaries, {address, size, module});
+	builder_set_text(reader->builder, &reader->builder->profile->modules.items[module], event->text);
+	array_push(&reader->binaries, {event->id, event->size, module});
 }
 
 static uint32_t stack_with(struct reader *reader, uint32_t caller, uint32_t frame)
@@ -114,49 +97,27 @@ static bool take_state(const struct builder *builder, uint32_t function, struct 
 	return row->state != STATE_RUNNING;
 }
 
-static void read_hit(struct reader *reader, struct cursor *cursor)
+static void take_hit(struct reader *reader, const struct runtime_event *event)
 {
 	struct builder *builder = reader->builder;
-	if (reader->version == 13)
-		cursor_byte(cursor);
-	uint64_t thread = read_pointer(reader, cursor), address_count = cursor_uleb(cursor), address = 0;
-	for (uint64_t i = 0; i < address_count && !cursor->overrun; i++) {
-		uint64_t next = read_pointer(reader, cursor);
-		address = i ? address : next;
-	}
-	reader->hit_methods.count = 0;
-	for (uint64_t left = cursor_uleb(cursor); left && !cursor->overrun; left--)
-		array_push(&reader->hit_methods,
-		           builder_function(builder, reader->method += cursor_sleb(cursor), BY_METHOD));
-	if (cursor->overrun)
-		return;
-
+	uint64_t thread = event->id;
 	struct row row = {.thread = builder_thread(builder, thread), .weight = builder->profile->period};
-	size_t first = reader->hit_methods.count && take_state(builder, reader->hit_methods.items[0], &row);
-	for (size_t i = reader->hit_methods.count; i > first; i--)
-		row.node = stack_with(reader, row.node, frame_of_method(builder, reader->hit_methods.items[i - 1]));
-	if (address_count)
-		row.node = stack_with(reader, row.node, frame_of_address(reader, address));
+	size_t first = event->index;
+	if (first < event->count)
+		first += take_state(builder, builder_function(builder, event->list[first], BY_METHOD), &row);
+	for (size_t i = event->count; i > first; i--)
+		row.node =
+		    stack_with(reader, row.node,
+		               frame_of_method(builder, builder_function(builder, event->list[i - 1], BY_METHOD)));
+	if (event->index)
+		row.node = stack_with(reader, row.node, frame_of_address(reader, event->list[0]));
 	// A run of equal hits was one wait.
 	uint64_t wait = row.state == STATE_BLOCKED ? row.node : 0;
 	row.records = !wait || map_get(&reader->last_wait, thread, 0) != wait;
 	row.longest = row.weight + (row.records ? 0 : map_get(&reader->length_of_last_wait, thread, 0));
 	map_put(&reader->last_wait, thread, 0, wait);
 	map_put(&reader->length_of_last_wait, thread, 0, row.longest);
-	builder_add(builder, &row, excess(reader->time, reader->start));
-}
-
-static void read_metadata(struct reader *reader, struct cursor *cursor, unsigned code)
-{
-	unsigned kind = cursor_byte(cursor);
-	uint64_t id = read_pointer(reader, cursor);
-	if (kind != MLPD_THREAD || code != MLPD_METADATA_NAME) {
-		mlpd_skip_metadata(cursor, code, kind, reader->version);
-		return;
-	}
-	uint32_t index = builder_thread(reader->builder, id);
-	builder_set_text(reader->builder, &reader->builder->profile->threads.items[index].name,
-	                 cursor_string(cursor));
+	builder_add(builder, &row, excess(event->time, reader->runtime->start));
 }
 
 static const char *after(const char *text, const char *prefix)
@@ -191,54 +152,35 @@ static void take_counter(struct reader *reader, const char *name, uint64_t index
 			map_put(&reader->total_of_counter, index, 0, total + 1);
 }
 
-static uint64_t read_counter_field(const struct reader *reader, struct cursor *cursor)
+static void take_for_stacks(struct reader *reader, const struct runtime_event *event)
 {
-	return reader->version <= 14 ? cursor_byte(cursor) : cursor_uleb(cursor);
-}
-
-static void read_counter_descriptions(struct reader *reader, struct cursor *cursor)
-{
-	for (uint64_t left = cursor_uleb(cursor); left && !cursor->overrun; left--) {
-		if (cursor_uleb(cursor) == MLPD_SECTION_USER)
-			cursor_string(cursor);
-		const char *name = cursor_string(cursor);
-		for (int i = 0; i < 3; i++)
-			read_counter_field(reader, cursor);
-		take_counter(reader, name, cursor_uleb(cursor));
+	switch (event->type) {
+	case EVENT_METHOD: take_method(reader, event); break;
+	case EVENT_HIT: take_hit(reader, event); break;
+	case EVENT_NATIVE_SYMBOL: take_symbol(reader, event); break;
+	case EVENT_NATIVE_BINARY: take_binary(reader, event); break;
+	default: break;
 	}
 }
 
-static void read_counter_samples(struct reader *reader, struct cursor *cursor)
+static void take_event(void *context, const struct runtime_event *event)
 {
-	for (uint64_t index; (index = cursor_uleb(cursor));) {
-		uint64_t type = read_counter_field(reader, cursor),
-		         total = map_get(&reader->total_of_counter, index, 0), change = 0;
-		if (type == MLPD_DOUBLE)
-			cursor_take(cursor, sizeof(double));
-		else if (type != MLPD_STRING)
-			change = cursor_uleb(cursor);
-		else if (cursor_byte(cursor))
-			cursor_string(cursor);
+	struct reader *reader = context;
+	struct builder *builder = reader->builder;
+	runtime_take(reader->runtime, event);
+	if (event->type > LAST_DEFINITION && event->type != EVENT_HIT)
+		return;
+	if (event->type == EVENT_COUNTER && event->parent == SECTION_OF_PROFILER) {
+		take_counter(reader, event->text, event->index);
+	} else if (event->type == EVENT_COUNTER_VALUE) {
+		uint64_t total = map_get(&reader->total_of_counter, event->index, 0);
 		if (total)
-			reader->builder->profile->totals[total - 1] += change;
-	}
-}
-
-static void read_event(struct reader *reader, struct cursor *cursor)
-{
-	unsigned code = cursor_byte(cursor);
-	reader->time += cursor_uleb(cursor);
-	switch (code) {
-	case MLPD_METADATA_NAME:
-	case MLPD_METADATA_LOAD:
-	case MLPD_METADATA_UNLOAD: read_metadata(reader, cursor, code); break;
-	case MLPD_METHOD_DEFINITION: read_method(reader, cursor); break;
-	case MLPD_SAMPLE_HIT: read_hit(reader, cursor); break;
-	case MLPD_NATIVE_SYMBOL: read_symbol(reader, cursor); break;
-	case MLPD_NATIVE_BINARY: read_binary(reader, cursor); break;
-	case MLPD_COUNTER_DESCRIPTIONS: read_counter_descriptions(reader, cursor); break;
-	case MLPD_COUNTER_SAMPLES: read_counter_samples(reader, cursor); break;
-	default: mlpd_skip_event(cursor, code, reader->version, &reader->method);
+			builder->profile->totals[total - 1] += event->size;
+	} else if (event->type == EVENT_THREAD_NAMED) {
+		uint32_t thread = builder_thread(builder, event->id);
+		builder_set_text(builder, &builder->profile->threads.items[thread].name, event->text);
+	} else if (reader->builds_stacks) {
+		take_for_stacks(reader, event);
 	}
 }
 
@@ -257,22 +199,25 @@ static void read_buffers(struct reader *reader, struct input *input)
 			continue;
 		}
 		is_lost = false;
-		reader->time = cursor_fixed(&header, 8);
-		reader->pointer_base = cursor_fixed(&header, 8);
-		cursor_take(&header, 16); // the base of objects, and the owning thread
-		reader->method = cursor_fixed(&header, 8);
-		reader->start = reader->start ? reader->start : reader->time;
+		struct event_bases *bases = &reader->decoder.bases;
+		bases->time = cursor_fixed(&header, 8);
+		bases->pointer = cursor_fixed(&header, 8);
+		bases->object = cursor_fixed(&header, 8);
+		uint64_t thread = cursor_fixed(&header, 8);
+		bases->method = cursor_fixed(&header, 8);
 		input_skip(input, MLPD_BUFFER_HEADER_SIZE);
 		struct cursor events = input_peek(input, size);
 		if (events.left < size) {
 			profile->is_cut = true;
 			return;
 		}
-		while (events.left)
-			read_event(reader, &events);
-		profile->damaged_chunks += events.overrun;
-		if (!events.overrun)
-			profile->duration = max_u64(profile->duration, excess(reader->time, reader->start));
+		if (!reader->runtime->start)
+			runtime_set_start(reader->runtime, bases->time);
+		runtime_switch_thread(reader->runtime, thread, thread);
+		if (decoder_run(&reader->decoder, events))
+			profile->duration = max_u64(profile->duration, excess(bases->time, reader->runtime->start));
+		else
+			profile->damaged_chunks++;
 		input_skip(input, size);
 	}
 	profile->is_cut = header.left && !is_lost;
@@ -335,45 +280,57 @@ static void take_arguments(struct builder *builder, const char *arguments)
 static bool read_header(struct reader *reader, struct input *input, struct error *error)
 {
 	enum { FIXED_PART = 64 };
+	struct log_header *known = &reader->runtime->header;
 	struct cursor header = input_peek(input, FIXED_PART + 3 * (4 + LONGEST_HEADER_STRING));
 	size_t available = header.left;
 	cursor_take(&header, 4);
-	unsigned major = cursor_byte(&header);
+	known->major = cursor_byte(&header);
+	known->minor = cursor_byte(&header);
+	known->version = cursor_byte(&header);
 	cursor_byte(&header);
-	reader->version = cursor_byte(&header);
-	cursor_byte(&header);
-	reader->builder->profile->start_date = cursor_fixed(&header, 8) * MILLISECOND;
-	cursor_take(&header, (major >= 3 ? 8 : 0) + 4 + 4);
-	uint32_t pid = (uint32_t)cursor_fixed(&header, 4);
-	cursor_take(&header, 2);
-	struct cursor arguments = cursor_take(&header, cursor_fixed(&header, 4));
-	for (int i = 0; i < 2; i++)
-		cursor_take(&header, cursor_fixed(&header, 4));
+	known->date = cursor_fixed(&header, 8) * MILLISECOND;
+	cursor_take(&header, known->major >= 3 ? 8 : 0);
+	known->clock_cost = cursor_fixed(&header, 4);
+	cursor_take(&header, 4);
+	known->pid = cursor_fixed(&header, 4);
+	known->port = cursor_fixed(&header, 2);
+	char **texts[] = {&known->options, &known->architecture, &known->system};
+	for (size_t i = 0; i < COUNT_OF(texts); i++) {
+		struct cursor text = cursor_take(&header, cursor_fixed(&header, 4));
+		builder_set_text(reader->builder, texts[i], cursor_string(&text));
+	}
 	if (header.overrun)
 		return fail(error, "its header is cut short or damaged; record it again");
-	if (reader->version < MLPD_OLDEST_VERSION || reader->version > MLPD_DATA_VERSION)
+	if (known->version < MLPD_OLDEST_VERSION || known->version > MLPD_DATA_VERSION)
 		return fail(
 		    error,
 		    "it has data version %u, and sonde reads %d to %d; use the mprof-report of the Mono that wrote it",
-		    reader->version, MLPD_OLDEST_VERSION, MLPD_DATA_VERSION);
-	take_arguments(reader->builder, cursor_string(&arguments));
-	reader->builder->profile->processes.items[0].pid = pid;
+		    known->version, MLPD_OLDEST_VERSION, MLPD_DATA_VERSION);
+	take_arguments(reader->builder, known->options);
+	reader->builder->profile->start_date = known->date;
+	reader->builder->profile->processes.items[0].pid = (uint32_t)known->pid;
 	input_skip(input, available - header.left);
 	return true;
 }
 
 bool read_mlpd(struct input *input, struct builder *builder, struct error *error)
 {
-	struct reader reader = {.builder = builder};
+	struct runtime *runtime = builder->profile->runtime;
+	struct reader reader = {.builder = builder,
+	                        .runtime = runtime,
+	                        .builds_stacks = !runtime->request.weight && !runtime->request.counts_addresses};
 	if (!read_header(&reader, input, error))
 		return false;
+	reader.decoder = (struct decoder){take_event, &reader, runtime->header.version, .sizes = runtime->sizes};
+	decoder_prepare(&reader.decoder);
 	read_buffers(&reader, input);
-	resolve_addresses(&reader);
+	if (reader.builds_stacks)
+		resolve_addresses(&reader);
+	decoder_free(&reader.decoder);
 	array_free(&reader.methods);
 	array_free(&reader.symbols);
 	array_free(&reader.binaries);
 	array_free(&reader.addresses);
-	array_free(&reader.hit_methods);
 	map_free(&reader.stacks);
 	map_free(&reader.total_of_counter);
 	map_free(&reader.last_wait);

@@ -3,6 +3,8 @@
 #include <zstd.h>
 
 #include "report/input.h"
+#include "report/runtime/runtime.h"
+#include "writer/mlpd_format.h"
 #include "writer/sonde_format.h"
 
 enum { MOST_INLINED = 256, BATCH = 32 };
@@ -26,6 +28,7 @@ struct sonde_reader {
 		uint64_t stack_ids[BATCH], times[BATCH];
 		bool is_open_wait[BATCH];
 	} batch; // of samples that have been decoded
+	struct decoder decoder;
 	uint64_t next_chunk;
 	bool is_lost; // bytes were skipped since the last good header
 };
@@ -47,10 +50,22 @@ static void read_info(struct sonde_reader *reader, struct cursor *fields)
 	profile->start_date = cursor_uleb(fields);
 	builder_set_text(reader->builder, &profile->command, cursor_string(fields));
 	builder_set_text(reader->builder, &profile->engine, cursor_string(fields));
-	// The record comes twice.
-	for (uint64_t left = fields->left && !profile->events.count ? cursor_uleb(fields) : 0; left && fields->left;
-	     left--)
-		builder_add_event(reader->builder, cursor_string(fields));
+	// The record comes more than once.
+	bool has_events = profile->events.count;
+	for (uint64_t left = fields->left ? cursor_uleb(fields) : 0; left && fields->left; left--) {
+		const char *name = cursor_string(fields);
+		if (!has_events)
+			builder_add_event(reader->builder, name);
+	}
+	if (!fields->left || !profile->runtime)
+		return;
+	struct log_header *header = &profile->runtime->header;
+	builder_set_text(reader->builder, &header->options, cursor_string(fields));
+	header->pid = cursor_uleb(fields);
+	header->port = cursor_uleb(fields);
+	header->clock_cost = cursor_uleb(fields);
+	builder_set_text(reader->builder, &header->architecture, cursor_string(fields));
+	header->date = profile->start_date;
 }
 
 static void read_process(struct sonde_reader *reader, struct cursor *fields)
@@ -64,12 +79,37 @@ static void read_process(struct sonde_reader *reader, struct cursor *fields)
 
 static void read_thread(struct sonde_reader *reader, struct cursor *fields)
 {
-	uint32_t index = builder_thread(reader->builder, cursor_uleb(fields));
+	uint64_t id = cursor_uleb(fields);
+	uint32_t index = builder_thread(reader->builder, id);
 	struct profile_thread *thread = &reader->profile->threads.items[index];
 	thread->process = builder_process(reader->builder, cursor_uleb(fields));
 	thread->tid = cursor_uleb(fields);
 	cursor_uleb(fields);
 	builder_set_text(reader->builder, &thread->name, cursor_string(fields));
+	thread->key = fields->left ? cursor_uleb(fields) : thread->tid;
+	if (reader->profile->runtime)
+		runtime_take(reader->profile->runtime,
+		             &(struct runtime_event){EVENT_THREAD_NAMED, .id = thread->key, .text = thread->name});
+}
+
+static void take_runtime_event(void *runtime, const struct runtime_event *event)
+{
+	runtime_take(runtime, event);
+}
+
+static void read_runtime_events(struct sonde_reader *reader, struct cursor *fields)
+{
+	struct runtime *runtime = reader->profile->runtime;
+	if (!runtime)
+		return;
+	uint64_t id = cursor_uleb(fields);
+	uint32_t thread = id ? builder_thread(reader->builder, id) : 0;
+	// A thread whose record was lost goes by its id.
+	uint64_t key = reader->profile->threads.items[thread].key;
+	runtime_switch_thread(runtime, key ? key : id, id);
+	reader->decoder.bases = (struct event_bases){true, cursor_uleb(fields)};
+	if (!decoder_run(&reader->decoder, cursor_take(fields, cursor_uleb(fields))))
+		cursor_fail(fields);
 }
 
 static void read_module(struct sonde_reader *reader, struct cursor *fields)
@@ -180,7 +220,11 @@ static void read_totals(struct profile *profile, struct cursor *fields)
 
 static void read_record(struct sonde_reader *reader, uint64_t type, struct cursor *fields)
 {
+	// The stacks of runtime events take the place of the samples'.
+	if (reader->builder->reading.runtime.weight && type >= RECORD_MODULE && type <= RECORD_OPEN_WAIT)
+		return;
 	switch (type) {
+	case RECORD_EVENTS: read_runtime_events(reader, fields); break;
 	case RECORD_INFO: read_info(reader, fields); break;
 	case RECORD_PROCESS: read_process(reader, fields); break;
 	case RECORD_THREAD: read_thread(reader, fields); break;
@@ -278,6 +322,13 @@ struct sonde_reader *sonde_reader_create(struct builder *builder)
 {
 	struct sonde_reader *reader = must_new(struct sonde_reader);
 	*reader = (struct sonde_reader){.builder = builder, .profile = builder->profile, .zstd = ZSTD_createDCtx()};
+	struct runtime *runtime = builder->profile->runtime;
+	if (runtime) {
+		runtime->header = (struct log_header){MLPD_PROFILER_MAJOR, 0, MLPD_DATA_VERSION};
+		reader->decoder =
+		    (struct decoder){take_runtime_event, runtime, MLPD_DATA_VERSION, .sizes = runtime->sizes};
+		decoder_prepare(&reader->decoder);
+	}
 	return reader;
 }
 
@@ -298,6 +349,7 @@ void sonde_reader_free(struct sonde_reader *reader)
 {
 	array_free(&reader->open_waits);
 	array_free(&reader->raw);
+	decoder_free(&reader->decoder);
 	ZSTD_freeDCtx(reader->zstd);
 	free(reader);
 }

@@ -162,6 +162,10 @@ static void group_by_module(struct profile *profile)
 
 bool profile_select(struct profile *profile, const struct selection *selection, struct error *error)
 {
+	static const char *const options[WEIGHT_COUNT] = {"", "alloc", "alloc", "monitor", "exception"};
+	if (profile->weight && !profile->sampled[STATE_RUNNING])
+		return fail(error, "the log has no '%s' events to show; they are logged by mono --profile=sonde:%s",
+		            weight_names[profile->weight], options[profile->weight]);
 	if (profile->mode != MODE_WALL && !(selection->states & 1 << STATE_RUNNING))
 		return fail(error,
 		            "the log has only time on the CPU; record with --wall, or sample-real, to see the rest");

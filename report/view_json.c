@@ -1,14 +1,7 @@
 // docs/reports.md lists the keys.
-#include <jansson.h>
-
 #include "report/quality.h"
 #include "report/rates.h"
-#include "report/views.h"
-
-static json_t *number(uint64_t value)
-{
-	return json_integer((json_int_t)min_u64(value, INT64_MAX));
-}
+#include "report/view_runtime_json.h"
 
 static void set_function(json_t *object, const struct profile *profile, uint32_t index)
 {
@@ -24,7 +17,7 @@ static void set_events(json_t *object, const struct profile *profile, const stru
 	json_t *events = json_object();
 	for (size_t i = 0; i < profile->events.count; i++) {
 		struct rate rate;
-		json_t *event = json_pack("{s:o}", "self", number(entry->self[i]));
+		json_t *event = json_pack("{s:o}", "self", json_count(entry->self[i]));
 		if (rate_of(names, profile->events.count, i, &rate) && entry->self[rate.denominator])
 			json_object_set_new(
 			    event, rate.key,
@@ -40,25 +33,25 @@ static json_t *json_of_entry(const struct profile *profile, const struct entry *
 	const struct profile_thread *thread = kind == VIEW_THREADS ? &profile->threads.items[entry->index] : NULL;
 	if (thread) {
 		const struct profile_process *process = &profile->processes.items[thread->process];
-		json_object_update_new(object,
-		                       json_pack("{s:s, s:o, s:s, s:o, s:b}", "name", thread->name, "tid",
-		                                 number(thread->tid), "process", process->name, "pid",
-		                                 number(process->pid), "slept_throughout", thread->slept_throughout));
+		json_object_update_new(object, json_pack("{s:s, s:o, s:s, s:o, s:b}", "name", thread->name, "tid",
+		                                         json_count(thread->tid), "process", process->name, "pid",
+		                                         json_count(process->pid), "slept_throughout",
+		                                         thread->slept_throughout));
 	} else if (kind == VIEW_PROCESSES) {
 		const struct profile_process *process = &profile->processes.items[entry->index];
 		json_object_update_new(object,
-		                       json_pack("{s:s, s:o}", "name", process->name, "pid", number(process->pid)));
+		                       json_pack("{s:s, s:o}", "name", process->name, "pid", json_count(process->pid)));
 	} else {
 		set_function(object, profile, entry->index);
-		json_object_set_new(object, "self", number(entry->self[0]));
+		json_object_set_new(object, "self", json_count(entry->self[0]));
 	}
 	if (kind == VIEW_LINES)
 		json_object_update_new(
 		    object, json_pack("{s:s?, s:o}", "file", profile->modules.items[entry->line.file], "line",
-		                      entry->line.number ? number(entry->line.number) : json_null()));
-	json_object_set_new(object, "total", number(entry->total.all));
+		                      entry->line.number ? json_count(entry->line.number) : json_null()));
+	json_object_set_new(object, "total", json_count(entry->total.all));
 	for (int state = 0; state < STATE_COUNT && profile->mode == MODE_WALL; state++)
-		json_object_set_new(object, state_names[state], number(entry->total.by_state[state]));
+		json_object_set_new(object, state_names[state], json_count(entry->total.by_state[state]));
 	if (profile->events.count > 1)
 		set_events(object, profile, entry);
 	return object;
@@ -83,11 +76,11 @@ static uint64_t add_tree(const struct view *view, enum view_kind kind, json_t *l
 	                                     : tree_of_callers(view->profile, &view->filter, view->function,
 	                                                       view_tree_shape(view));
 	array_each (branch, &tree.branches) {
-		json_t *object = json_pack("{s:o}", "depth", number(branch->depth));
+		json_t *object = json_pack("{s:o}", "depth", json_count(branch->depth));
 		set_function(object, view->profile, branch->function);
 		json_object_update_new(object, json_pack("{s:b, s:o, s:o*}", "inlined", branch->is_inlined, "total",
-		                                         number(branch->total), "self",
-		                                         kind == VIEW_TREE ? number(branch->self) : NULL));
+		                                         json_count(branch->total), "self",
+		                                         kind == VIEW_TREE ? json_count(branch->self) : NULL));
 		json_array_append_new(list, object);
 	}
 	tree_free(&tree);
@@ -103,27 +96,32 @@ static json_t *json_of_quality(const struct profile *profile)
 		json_array_append_new(summary, json_pack("{s:s, s:s}", "label", line->label, "text", line->text));
 	quality_free(&lines);
 	return json_pack("{s:s?, s:o, s:o, s:o, s:o, s:o, s:b, s:o}", "engine", profile->engine, "samples",
-	                 number(totals[TOTAL_INTERRUPTS]), "dropped",
-	                 number(totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_RING_FULL] +
-	                        totals[TOTAL_DROPPED_UNFINISHED]),
-	                 "cpu_time_used", number(totals[TOTAL_CPU_USED]), "stacks",
-	                 number(profile_stack_count(profile)), "whole_stacks", number(totals[TOTAL_STACKS_WHOLE]),
-	                 "is_complete", profile->is_finished && !profile->is_cut && !profile->damaged_chunks,
-	                 "summary", summary);
+	                 json_count(totals[TOTAL_INTERRUPTS]), "dropped",
+	                 json_count(totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_RING_FULL] +
+	                            totals[TOTAL_DROPPED_UNFINISHED]),
+	                 "cpu_time_used", json_count(totals[TOTAL_CPU_USED]), "stacks",
+	                 json_count(profile_stack_count(profile)), "whole_stacks",
+	                 json_count(totals[TOTAL_STACKS_WHOLE]), "is_complete",
+	                 profile->is_finished && !profile->is_cut && !profile->damaged_chunks, "summary", summary);
 }
 
-void view_json(const struct view *view, enum view_kind kind)
+void view_json(const struct view *view, enum view_kind kind, unsigned sections)
 {
 	static const char *const modes[] = {"cpu", "wall", "event"};
 	static const char *const keys[] = {"functions", "tree", "callers", "lines", "threads", "processes"};
 	const struct profile *profile = view->profile;
 	json_t *list = json_array();
 	uint64_t total = (kind == VIEW_TREE || kind == VIEW_CALLERS ? add_tree : add_table)(view, kind, list);
-	json_t *all = json_pack(
-	    "{s:s?, s:s, s:s, s:o, s:o, s:o, s:o, s:o}", "command", profile->command, "mode", modes[profile->mode],
-	    "unit", weighs_time(profile, 0) ? "ns" : profile->events.items[0], "period", number(profile->period),
-	    "duration", number(profile->duration), "total", number(total), "quality", json_of_quality(profile),
-	    kind == VIEW_FUNCTIONS && view->by_module ? "modules" : keys[kind], list);
+	json_t *all = json_pack("{s:s?, s:s, s:s, s:o, s:o, s:o, s:o, s:o}", "command", profile->command, "mode",
+	                        modes[profile->mode], "unit",
+	                        weighs_time(profile, 0)           ? "ns"
+	                        : profile->weight == WEIGHT_BYTES ? "bytes"
+	                                                          : profile->events.items[0],
+	                        "period", json_count(profile->period), "duration", json_count(profile->duration),
+	                        "total", json_count(total), "quality", json_of_quality(profile),
+	                        kind == VIEW_FUNCTIONS && view->by_module ? "modules" : keys[kind], list);
+	if (sections)
+		json_object_set_new(all, "runtime", json_of_runtime(profile->runtime, sections));
 	json_dumpf(all, view->out, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
 	fputc('\n', view->out);
 	json_decref(all);

@@ -11,12 +11,28 @@
 
 enum view_kind { VIEW_FUNCTIONS, VIEW_TREE, VIEW_CALLERS, VIEW_LINES, VIEW_THREADS, VIEW_PROCESSES };
 
+// Of what runtime events add up to, a bit for each.
+enum section {
+	SECTION_ALLOC,
+	SECTION_CALL,
+	SECTION_MONITOR,
+	SECTION_EXCEPTION,
+	SECTION_GC,
+	SECTION_HEAPSHOT,
+	SECTION_METADATA,
+	SECTION_COUNTERS,
+	SECTION_COUNT
+};
+enum { ALL_SECTIONS = (1 << SECTION_COUNT) - 1 };
+extern const char *const section_names[SECTION_COUNT];
+
 struct view {
 	const struct profile *profile;
 	struct filter filter;
 	size_t most_rows; // of each table; SIZE_MAX also lists every branch of a tree
 	enum table_order order;
 	bool by_module;
+	bool is_overview;  // then the runtime's sections are brief
 	uint32_t function; // whose callers are shown
 	FILE *out;
 	struct terminal terminal;
@@ -34,8 +50,10 @@ void view_callers(const struct view *view);
 void view_waits(const struct view *view);
 // The same for the threads that slept throughout.
 void view_sleepers(const struct view *view);
-// The summary and one of the above.
-void view_json(const struct view *view, enum view_kind kind);
+// Those that have something in them.
+void view_runtime(const struct view *view, unsigned sections);
+// The summary, one of the tables, and these sections.
+void view_json(const struct view *view, enum view_kind kind, unsigned sections);
 
 static inline struct tree_shape view_tree_shape(const struct view *view)
 {

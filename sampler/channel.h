@@ -11,6 +11,7 @@
 #include "pmu/event_group.h"
 #include "unwind/file_identity.h"
 #include "unwind/machine.h"
+#include "writer/events.h"
 
 enum {
 	RING_SIZE = 16 << 20,
@@ -63,6 +64,7 @@ enum message_type {
 	NOTICE_NOTE, // text: a sentence for the quality summary
 	NOTICE_JIT_FILE_EXPECTED,
 	NOTICE_METHODS_NAMED, // text: the prefix; then the entries that notifier.h describes
+	NOTICE_DEFINITION,    // text: its text; then its detail
 };
 
 struct message {
@@ -105,9 +107,10 @@ union notice {
 		struct file_identity file;
 	} module;
 	struct {
-		uint64_t start, size;
+		uint64_t start, size, method;
 		uint32_t is_stub, pushed, style, source_map_size, has_bytes;
 	} code;
+	struct runtime_event definition;
 	enum jit_format jit_format;
 	struct {
 		uint64_t token;
@@ -134,6 +137,7 @@ typedef void message_visitor(void *context, const struct message *message, size_
 struct drained {
 	uint32_t bytes;      // that were waiting
 	uint32_t unfinished; // messages given up on
+	bool is_held_up;     // by one that is still being written
 };
 
 // Visits ready messages in order. If the writers are gone, it skips what they left unfinished.

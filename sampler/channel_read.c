@@ -32,6 +32,7 @@ struct drained channel_drain(struct channel *channel, bool writers_are_gone, mes
 			drained.unfinished += fits;
 			size = fits ? size : RING_CELL;
 		} else {
+			drained.is_held_up = true;
 			break;
 		}
 		for (uint32_t end = tail + size; tail != end; tail += RING_CELL)

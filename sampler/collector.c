@@ -19,6 +19,15 @@
 // Keeping below a smaller limit on waiting samples would take a wake-up for nearly each.
 enum { SMALLEST_HEEDED_LIMIT = 500 };
 
+static uint32_t measure_clock_cost(void)
+{
+	enum { READINGS = 64 };
+	uint64_t first = clock_now(), last = first;
+	for (int i = 0; i < READINGS; i++)
+		last = clock_now();
+	return (uint32_t)((last - first) / READINGS);
+}
+
 struct collector *collector_create(const struct collector_setup *setup)
 {
 	struct collector *collector = must_new(struct collector);
@@ -28,6 +37,9 @@ struct collector *collector_create(const struct collector_setup *setup)
 	collector->start = collector->last_flush = collector->last_upkeep = clock_now();
 	collector->is_watched = setup->is_watched;
 	collector->ring = setup->ring;
+	collector->root_pid = setup->pid;
+	collector->trace_settings = &setup->options->trace;
+	collector->read_runtime_counters = setup->read_runtime_counters;
 	const struct options *options = setup->options;
 	struct log_info info = {.mode = options->mode,
 	                        .period =
@@ -39,10 +51,13 @@ struct collector *collector_create(const struct collector_setup *setup)
 	                        .command = setup->command,
 	                        .engine = setup->engine,
 	                        .options = setup->option_text,
-	                        .event_count = options->events.group.count};
+	                        .event_count = options->events.group.count,
+	                        .port = setup->port,
+	                        .clock_cost = measure_clock_cost()};
 	_Static_assert((int)LOG_MOST_EVENTS == MOST_GROUPED_EVENTS, "a log holds any group");
 	for (size_t i = 0; i < info.event_count; i++)
 		info.events[i] = options->events.list[i].plain_name;
+	collector->info = info;
 	collector->log = log_open(setup->output, setup->dialect, &info);
 	collector->names = names_create(collector->log, setup->in_process);
 	collector->keeps_waiting = setup->keeps_waiting;
@@ -141,11 +156,15 @@ void collector_count_pmu_time(struct collector *collector, uint64_t wanted, uint
 static uint32_t drain_all(struct collector *collector)
 {
 	uint64_t fullest = 0, before = collector->totals[TOTAL_INTERRUPTS], limit = collector->options.max_samples;
-	uint64_t start = clock_now();
+	uint64_t start = clock_now(), doubts = collector->tracing ? quick_table_doubts() : 0;
 	array_each (process, &collector->processes) {
 		jit_read(*process);
 		samples_retry(*process, 0);
 		fullest = max_u64(fullest, process_drain(*process, false));
+	}
+	if (collector->tracing && !collector->tracing->process->is_held_up) {
+		quick_table_trust(doubts);
+		tracing_drain(collector->tracing, collector->traced_until = start);
 	}
 	if (collector->ring)
 		intake_drain(collector);
@@ -197,6 +216,7 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		process_drain(before, true);
 		process->cpu_before_exec = before->cpu_before_exec;
 		process->cpu_seen = before->cpu_seen;
+		memcpy(process->counted_ticks, before->counted_ticks, sizeof process->counted_ticks);
 		before->cpu_clock = 0; // it is its successor's now
 		before->sampled_since_seen = 0;
 		end_process(collector, index, true, start->time, process);
@@ -207,6 +227,8 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		map_put(&collector->last_hello, (uint64_t)start->pid, 0, start->time);
 	log_process(collector->log, &(struct log_process){process->id, (uint32_t)start->pid, start->name, ""});
 	array_push(&collector->processes, process);
+	if (collector->in_process)
+		collector->tracing = tracing_create(process);
 }
 
 void collector_add_file(struct collector *collector, int descriptor)
@@ -261,7 +283,8 @@ static void flush(struct collector *collector, uint64_t now)
 	watcher_flush(&collector->watcher, now, is_crowded);
 	if (is_crowded)
 		names_wait(collector->names, now + PATIENCE_FOR_NAMES);
-	collector->failure = log_flush(collector->log, now, collector->totals);
+	collector->failure =
+	    log_flush(collector->log, collector->tracing ? collector->traced_until : now, collector->totals);
 	collector->last_flush = now;
 	collector->logged_since_flush = 0;
 	if (!is_crowded)
@@ -271,6 +294,59 @@ static void flush(struct collector *collector, uint64_t now)
 			((struct thread *)entry->value)->path.count = 0;
 	names_forget(collector->names);
 	log_forget(collector->log);
+}
+
+static bool wants_counters(const struct collector *collector)
+{
+	return collector->trace_settings->switches & TRACE_COUNTER;
+}
+
+// More often at first, so that a brief program has a timeline too.
+static bool are_counters_due(const struct collector *collector, uint64_t now)
+{
+	uint64_t interval = min_u64(max_u64((now - collector->start) / 8, SECOND / 10), SECOND);
+	return wants_counters(collector) && collector->processes.count &&
+	       now - collector->counters.last_read >= interval;
+}
+
+static void flush_all(struct collector *collector)
+{
+	drain_all(collector);
+	names_work(collector->names, UINT64_MAX);
+	flush(collector, clock_now());
+}
+
+void collector_change_sampling(struct collector *collector, struct sampling sampling, const char *engine)
+{
+	struct process *process = collector->processes.items[0];
+	uint64_t now = clock_now();
+	process_drain(process, false);
+	map_each (entry, &process->threads)
+		if (((struct thread *)entry->value)->watch)
+			watcher_remove(&collector->watcher, (struct thread *)entry->value, now, 0);
+	flush_all(collector);
+	if (collector->options.sample)
+		log_note(collector->log,
+		         "the program changed its sampling as it ran, so the rates above do not hold throughout");
+	else
+		log_note(collector->log, "the program turned sampling on as it ran, so the time before is missing");
+	collector->options.sample = sampling.is_on;
+	collector->options.mode = sampling.is_on ? sampling.mode : MODE_CPU;
+	collector->options.frequency = sampling.frequency;
+	if (!sampling.is_on)
+		return;
+	collector->info.period = collector->watcher.period = options_period(&collector->options);
+	collector->info.mode = sampling.mode == MODE_WALL ? MODE_WALL : collector->info.mode;
+	collector->info.engine = engine;
+	log_change_pace(collector->log, &collector->info);
+	map_each (entry, &process->threads) {
+		struct thread *thread = (struct thread *)entry->value;
+		thread->has_clock = true;
+		if (sampling.mode != MODE_WALL)
+			continue;
+		watcher_add(&collector->watcher, thread);
+		watcher_note_begin(thread, clock_now(), 0);
+	}
 }
 
 uint64_t collector_step(struct collector *collector)
@@ -291,11 +367,15 @@ uint64_t collector_step(struct collector *collector)
 	bool has_news =
 	    collector->logged_since_flush || collector->options.mode == MODE_WALL || collector->is_watched;
 	uint64_t interval = collector->in_process ? FLUSH_INTERVAL_IN_PROCESS : FLUSH_INTERVAL;
-	bool is_due = has_news && since_flush >= interval;
+	// Definitions are dated at the last flush, so that must not be long ago.
+	bool is_due = (has_news && since_flush >= interval) || (collector->tracing && since_flush >= SECOND) ||
+	              are_counters_due(collector, now);
 	if (is_due && log_needs_names_first(collector->log))
 		is_due = !names_wait(collector->names, now + NAMING_SLICE) || since_flush >= LONGEST_WAIT_TO_FLUSH;
 	if (is_due || log_is_crowded(collector->log))
 		flush(collector, clock_now());
+	if (is_due && are_counters_due(collector, now))
+		counters_read(collector);
 	return has_more_to_name ? now : due;
 }
 
@@ -335,8 +415,21 @@ static void wait_for_names(struct collector *collector, uint64_t end)
 	names_free(collector->names);
 }
 
+static void finish_tracing(struct collector *collector)
+{
+	queue_close();
+	flush_all(collector);
+	if (wants_counters(collector))
+		counters_read(collector);
+	tracing_drain(collector->tracing, UINT64_MAX);
+	tracing_free(collector->tracing);
+	collector->tracing = NULL;
+}
+
 struct collector_result collector_finish(struct collector *collector, uint64_t cpu_of_ended)
 {
+	if (collector->tracing)
+		finish_tracing(collector);
 	uint64_t *totals = collector->totals, now = clock_now(), cpu_of_living = 0;
 	if (collector->ring)
 		intake_finish(collector);
@@ -359,6 +452,7 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 	wait_for_names(collector, now);
 	result.failure = log_close(collector->log, now, totals);
 	watcher_free(&collector->watcher);
+	counters_free(&collector->counters);
 	files_free(&collector->files);
 	array_free(&collector->processes);
 	array_free(&collector->snapshots);

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "sampler/channel.h"
+#include "sampler/counters/reading.h"
+#include "sampler/notifier.h"
 #include "sampler/options.h"
 #include "sampler/ring/ring.h"
 #include "writer/log.h"
@@ -10,7 +12,7 @@
 struct collector;
 
 struct collector_setup {
-	const struct options *options;
+	const struct options *options; // its trace settings must outlive the collector
 	struct output *output;
 	enum log_dialect dialect;
 	int pid;
@@ -20,6 +22,8 @@ struct collector_setup {
 	struct ring *ring; // for the programs that can have no agent, or NULL; the caller frees it afterwards
 	// Called now and then while the end of the log waits for a file's debug information, if it is not NULL.
 	bool (*keeps_waiting)(const char *path, uint64_t waited);
+	void (*read_runtime_counters)(struct counter_sink *sink); // may be NULL
+	unsigned port;
 };
 
 struct collector *collector_create(const struct collector_setup *setup);
@@ -47,6 +51,9 @@ void collector_end_process(struct collector *collector, int pid);
 void collector_add_file(struct collector *collector, int descriptor);
 // `fetch` is called when a module is reported whose file has not arrived. It may only add files.
 void collector_fetch_files_by(struct collector *collector, void (*fetch)(void *context), void *context);
+
+// For a collector in the program, whose agent has no clocks just now. The log then has samples of both kinds.
+void collector_change_sampling(struct collector *collector, struct sampling sampling, const char *engine);
 
 // Does what is due, and returns when it should be called again.
 uint64_t collector_step(struct collector *collector);

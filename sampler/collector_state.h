@@ -3,10 +3,12 @@
 
 #include "base/bytes.h"
 #include "sampler/collector.h"
+#include "sampler/counters/counters.h"
 #include "sampler/files.h"
 #include "sampler/jit/jit.h"
 #include "sampler/names.h"
 #include "sampler/ring/deep_stacks.h"
+#include "sampler/trace/tracing.h"
 #include "sampler/watcher.h"
 #include "unwind/walk.h"
 
@@ -48,7 +50,8 @@ struct process {
 	struct jit jit;
 	bool reports_code; // through its agent
 	ARRAY(struct held_sample *) held;
-	struct map threads;   // by tid
+	struct map threads; // by tid
+	struct map handle_uses;
 	struct map strangers; // unannounced threads at the last look in /proc
 	uint64_t maps_read;
 	clockid_t cpu_clock;
@@ -57,6 +60,8 @@ struct process {
 	uint64_t dropped_by_limit, dropped_ring_full, notices_lost,
 	    threads_moved_to_tick; // as far as they are in the totals
 	uint32_t lost_before_message;
+	uint64_t counted_ticks[2];
+	bool is_held_up; // its ring could not be read to the end
 };
 
 struct raw_sample {
@@ -88,6 +93,8 @@ struct expected_process {
 struct collector {
 	struct options options;
 	bool in_process, is_watched;
+	int root_pid;
+	struct log_info info; // its texts are the caller's, and last only for a collector in the program
 	struct log *log;
 	int failure;
 	uint64_t totals[TOTAL_COUNT];
@@ -101,6 +108,11 @@ struct collector {
 	size_t held_size;
 	bool (*keeps_waiting)(const char *path, uint64_t waited);
 	struct watcher watcher;
+	const struct trace_settings *trace_settings;
+	struct tracing *tracing; // NULL unless it runs in the program
+	uint64_t traced_until;
+	struct counters counters;
+	void (*read_runtime_counters)(struct counter_sink *sink);
 	struct ring *ring;
 	bool has_lost_records, has_had_agent;
 
@@ -124,6 +136,8 @@ void intake_finish(struct collector *collector);
 
 // threads.c
 struct thread *thread_get(struct process *process, uint32_t tid, uint64_t time);
+// Before its first name.
+void thread_set_handle(struct thread *thread, uint64_t handle);
 void thread_rename(struct thread *thread, const char *name);
 // `cpu_time` is 0 if unknown.
 void thread_end(struct thread *thread, uint64_t time, uint64_t cpu_time);

@@ -47,7 +47,8 @@ static void begin_thread(struct process *process, const struct notice_message *m
 	const union notice *notice = &message->notice;
 	bool is_first = !process->threads.count;
 	struct thread *thread = thread_get(process, message->header.tid, message->header.time);
-	thread->logged.handle = notice->thread.handle;
+	if (notice->thread.handle)
+		thread_set_handle(thread, notice->thread.handle);
 	thread->stack_top = notice->thread.stack_top;
 	named_thread(process, &message->header, message->text);
 	if (thread->has_begun)
@@ -87,6 +88,8 @@ static void load_code(struct process *process, const struct notice_message *mess
 	generated.source_map = cursor_take(&data, generated.source_map_size).at;
 	if (data.overrun)
 		return;
+	if (process->collector->tracing && notice->code.method)
+		generated.method = tracing_method(process->collector->tracing, notice->code.method);
 	struct code *code = code_from_generated(&generated);
 	process->reports_code = true;
 	space_add(&process->space,
@@ -127,11 +130,35 @@ static void note_exec(struct process *process, const struct notice_message *mess
 		unsampled_expect(process->collector, pid, notice->exec.time, message->text, notice->exec.keeps_agent);
 }
 
+static void define(struct tracing *tracing, const struct notice_message *message, size_t size)
+{
+	struct cursor data = cursor_over(message->text, size - sizeof *message);
+	struct runtime_event definition = message->notice.definition;
+	definition.time = message->header.time;
+	definition.text = cursor_string(&data);
+	definition.detail = cursor_string(&data);
+	if (tracing && definition.type <= LAST_DEFINITION)
+		tracing_define(tracing, &definition);
+}
+
+// The runtime's events from before need the thread or the code that is about to go.
+static void catch_up_with_events(struct tracing *tracing, const struct message *message)
+{
+	bool unloads = message->type == NOTICE_MODULE_UNLOADED || message->type == NOTICE_CODE_UNLOADED;
+	if (unloads || message->type == NOTICE_THREAD_ENDED)
+		tracing_drain(tracing, message->time);
+	if (unloads)
+		quick_table_forget();
+}
+
 static void take_notice(struct process *process, const struct notice_message *message, size_t size)
 {
 	struct collector *collector = process->collector;
 	const union notice *notice = &message->notice;
+	if (collector->tracing)
+		catch_up_with_events(collector->tracing, &message->header);
 	switch (message->header.type) {
+	case NOTICE_DEFINITION: define(collector->tracing, message, size); break;
 	case NOTICE_THREAD_BEGAN: begin_thread(process, message); break;
 	case NOTICE_THREAD_ENDED:
 		if (map_get(&process->threads, message->header.tid, 0))
@@ -201,6 +228,7 @@ uint32_t process_drain(struct process *process, bool is_gone)
 	if (!channel)
 		return 0;
 	struct drained drained = channel_drain(channel, is_gone, take_message, process);
+	process->is_held_up = drained.is_held_up;
 	process->collector->totals[TOTAL_DROPPED_UNFINISHED] += drained.unfinished;
 	add_to_total(process, TOTAL_DROPPED_BY_LIMIT, channel->dropped_by_limit, &process->dropped_by_limit);
 	add_to_total(process, TOTAL_DROPPED_RING_FULL, channel->dropped_ring_full, &process->dropped_ring_full);

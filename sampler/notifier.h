@@ -2,7 +2,39 @@
 // process or in `sonde record`. Private to sonde: both sides come from one build.
 #pragma once
 
+#include "sampler/counters/reading.h"
+#include "sampler/trace/settings.h"
 #include "unwind/generated.h"
+#include "writer/vocabulary.h"
+
+struct sampling {
+	bool is_on;
+	enum profile_mode mode;
+	uint64_t frequency;
+};
+
+// What a runtime does when the profiler asks, on a thread that the runtime does not know.
+struct runtime_services {
+	void (*read_counters)(struct counter_sink *sink);
+	void (*ask_for_heapshot)(void);
+};
+
+// For the events besides samples, which only a collector in the same process takes. None of the first five
+// takes a lock or allocates, so they are safe while the world is stopped.
+struct tracer {
+	// Before any event that refers to it.
+	void (*define)(const struct runtime_event *definition);
+	// Its time is filled in. So is its stack, if it is to have one and has no list; that has the innermost
+	// first.
+	void (*event)(const struct runtime_event *event);
+	void (*enter)(uintptr_t method);
+	void (*leave)(uintptr_t method, bool by_exception);
+	void (*change_world)(bool is_stopped);
+	struct trace_settings *settings;
+	void (*offer)(const struct runtime_services *services);
+	struct sampling (*sampling)(void);
+	bool (*change_sampling)(struct sampling sampling);
+};
 
 struct notifier {
 	// On the thread itself. Repeats do no harm.
@@ -22,6 +54,7 @@ struct notifier {
 	void (*note)(const char *text);
 	// Completes the log, if this process writes one. Repeats do no harm.
 	void (*finish)(void);
+	const struct tracer *tracer; // NULL under `sonde record`
 };
 
 // The preloaded agent exports the first, which gives NULL unless `sonde record` is recording this process.

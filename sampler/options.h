@@ -3,8 +3,10 @@
 
 #include "base/error.h"
 #include "pmu/event.h"
-#include "writer/output.h"
+#include "sampler/trace/settings.h"
 #include "writer/vocabulary.h"
+
+#define MONO_DEFAULT_LOG "output.mlpd"
 
 enum { DEFAULT_MAX_FRAMES = 2048, HIGHEST_FREQUENCY = 20000 };
 
@@ -15,8 +17,10 @@ struct options {
 	uint64_t max_frames;
 	uint64_t max_samples;         // waiting for the collector; 0 for no limit
 	struct sampled_events events; // in MODE_EVENT
-	bool zip, help;
-	char *output; // as typed, or NULL; options_free releases it
+	struct trace_settings trace;
+	bool zip, report, help, has_port;
+	uint64_t port; // 0 for any
+	char *output;  // as typed, or NULL; options_free releases it
 };
 
 extern const char options_usage[];
@@ -35,8 +39,3 @@ static inline uint64_t options_period(const struct options *options)
 {
 	return SECOND / options->frequency;
 }
-
-// Resolves +FILE, %p and %t. The caller frees the result.
-char *options_output_name(const struct options *options, int pid, uint64_t date);
-// Opens such a name: FILE, #DESCRIPTOR or |COMMAND.
-struct output *options_open_output(const char *name, struct error *error);

@@ -38,6 +38,18 @@ struct thread *thread_get(struct process *process, uint32_t tid, uint64_t time)
 	return thread;
 }
 
+void thread_set_handle(struct thread *thread, uint64_t handle)
+{
+	// More would slow mprof-report down, which searches its threads one by one.
+	enum { DISTINCT_USES = 256 };
+	if (thread->logged.handle == handle)
+		return;
+	uint64_t uses = map_get(&thread->process->handle_uses, handle, 0);
+	map_put(&thread->process->handle_uses, handle, 0, uses + 1);
+	thread->logged.handle = handle;
+	thread->logged.reuse = uses % DISTINCT_USES;
+}
+
 void thread_rename(struct thread *thread, const char *name)
 {
 	char *old = (char *)thread->logged.name;
@@ -79,6 +91,7 @@ void threads_end_all(struct process *process, uint64_t time)
 	map_each (entry, &process->threads)
 		release((struct thread *)entry->value, time, 0);
 	map_free(&process->threads);
+	map_free(&process->handle_uses);
 	map_free(&process->strangers);
 }
 

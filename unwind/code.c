@@ -36,6 +36,7 @@ struct code *code_from_generated(const struct generated_code *generated)
 {
 	struct code *code = create();
 	code->name = must_strdup(generated->name);
+	code->method = generated->method;
 	code->is_stub = generated->is_stub;
 	code->style = generated->style;
 	code->pushed = generated->pushed;

@@ -22,6 +22,7 @@ struct code {
 	bool has_tried_debug_info;
 	struct image *image; // NULL for generated code, which has the fields below
 	char *name;
+	uint64_t method;
 	bool is_stub;
 	enum frame_style style;
 	unsigned pushed;         // bytes above the return address on entry

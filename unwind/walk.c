@@ -240,11 +240,11 @@ void walk_stack(struct walk *walk, const struct space *space, struct rule_cache 
 		memset(cache->entries, 0, sizeof *cache->entries << CACHE_BITS);
 	cache->version = space->version;
 
-	struct walker walker = {walk, space, cache->entries, memory, false, *registers, false};
+	struct walker walker = {walk, space, cache->entries, memory, false, *registers, walk->starts_at_call};
 	walk->count = 0;
 	walk_on(&walker);
 	if (walk->end == WALK_LACKS_REGISTER && register_is_known(&walker.registers, REGISTER_FP)) {
-		walker = (struct walker){walk, space, cache->entries, memory, true, *registers, false};
+		walker = (struct walker){walk, space, cache->entries, memory, true, *registers, walk->starts_at_call};
 		walk->count = 0;
 		walk_on(&walker);
 	}

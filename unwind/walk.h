@@ -25,7 +25,8 @@ struct walk {
 	struct frame *frames; // the caller's, filled innermost first
 	size_t most, count;
 	enum walk_end end;
-	uint64_t last_sp; // of the outermost frame
+	uint64_t last_sp;    // of the outermost frame
+	bool starts_at_call; // the caller sets it if the PC is a return address
 };
 
 // The rules that one walker has lately used in one space. A zeroed one is empty.

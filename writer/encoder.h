@@ -3,6 +3,7 @@
 
 #include "base/array.h"
 #include "base/map.h"
+#include "writer/event_buffer.h"
 #include "writer/log.h"
 
 // How often a definition has been written, and in which flush last. Encoders keep this up to date.
@@ -16,12 +17,17 @@ struct module_entry {
 	char *path, *build_id;
 };
 
+// How .mlpd shows a function.
+struct lowered_method {
+	uint64_t id, address;
+};
+
 struct function_entry {
 	struct written written;
 	uint32_t module, size;
 	enum function_kind kind;
 	char *name;
-	uint64_t made_up_address; // .mlpd only
+	struct lowered_method lowered;
 };
 
 struct frame_entry {
@@ -47,6 +53,7 @@ struct stack_entry {
 
 struct encoder {
 	void (*begin)(struct log *, const struct log_info *);
+	void (*info)(struct log *, const struct log_info *);
 	void (*process)(struct log *, const struct log_process *);
 	void (*thread)(struct log *, const struct log_thread *);
 	void (*thread_end)(struct log *, const struct log_thread *, uint64_t time);
@@ -54,6 +61,9 @@ struct encoder {
 	void (*frame_named)(struct log *, uint32_t frame);
 	void (*sample)(struct log *, const struct log_sample *);
 	void (*open_wait)(struct log *, const struct log_sample *);
+	void (*method)(struct log *, struct runtime_event *definition); // may be NULL
+	void (*events)(struct log *, struct event_buffer *);            // takes its payload
+	void (*sync)(struct log *, enum sync_kind, uint64_t time);      // may be NULL
 	void (*flush)(struct log *, uint64_t now, const uint64_t totals[TOTAL_COUNT], bool last);
 	void (*release)(struct log *);
 };
@@ -69,6 +79,11 @@ struct log {
 	TABLE(struct frame_entry) frames;
 	TABLE(struct stack_entry) stacks;
 	struct map notes;
+	struct event_buffer definitions, events;
+	uint64_t synced_until; // no later event is dated before this
 };
+
+// Dates it at the last sync point, so that it comes before its uses in time as well.
+void log_put_definition(struct log *log, const struct runtime_event *event);
 
 extern const struct encoder sonde_encoder, mlpd_encoder;

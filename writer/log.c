@@ -28,28 +28,51 @@ struct log *log_open(struct output *output, enum log_dialect dialect, const stru
 	struct log *log = must_new(struct log);
 	log->encoder = dialect == DIALECT_MLPD ? &mlpd_encoder : &sonde_encoder;
 	log->output = output;
-	log->start = info->start;
+	log->start = log->synced_until = info->start;
+	log->definitions.bases.is_compact = log->events.bases.is_compact = dialect == DIALECT_SONDE;
 	log->period = info->period;
 	log->event_count = info->event_count;
 	log->encoder->begin(log, info);
 	return log;
 }
 
+static void close_events(struct log *log)
+{
+	log->encoder->events(log, &log->definitions);
+	log->encoder->events(log, &log->events);
+}
+
+static void flush(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT], bool last)
+{
+	close_events(log);
+	now = max_u64(now, log->synced_until);
+	log->encoder->flush(log, now, totals, last);
+	log->synced_until = now;
+}
+
 int log_flush(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT])
 {
-	log->encoder->flush(log, now, totals, false);
+	flush(log, now, totals, false);
 	return output_failure(log->output);
 }
 
 int log_close(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT])
 {
-	log->encoder->flush(log, now, totals, true);
+	flush(log, now, totals, true);
 	log->encoder->release(log);
 	int failure = output_close(log->output);
 	log_forget(log);
 	map_free(&log->notes);
+	array_free(&log->definitions.payload);
+	array_free(&log->events.payload);
 	free(log);
 	return failure;
+}
+
+void log_change_pace(struct log *log, const struct log_info *info)
+{
+	log->period = info->period;
+	log->encoder->info(log, info);
 }
 
 enum log_dialect log_dialect_of(const char *name, enum log_dialect otherwise)
@@ -153,6 +176,50 @@ void log_sample(struct log *log, const struct log_sample *sample)
 void log_open_wait(struct log *log, const struct log_sample *wait)
 {
 	log->encoder->open_wait(log, wait);
+}
+
+void log_put_definition(struct log *log, const struct runtime_event *event)
+{
+	struct runtime_event dated = *event;
+	dated.time = log->synced_until;
+	if (log->definitions.payload.count > FULL_EVENT_BUFFER)
+		log->encoder->events(log, &log->definitions);
+	event_buffer_put(&log->definitions, &dated);
+}
+
+void log_define(struct log *log, const struct runtime_event *event)
+{
+	struct runtime_event definition = *event;
+	if (event->type == EVENT_METHOD && log->encoder->method)
+		log->encoder->method(log, &definition);
+	log_put_definition(log, &definition);
+}
+
+void log_event(struct log *log, const struct log_thread *thread, const struct runtime_event *event)
+{
+	struct event_buffer *buffer = &log->events;
+	uint64_t owner = buffer->bases.is_compact ? thread->id : log_thread_key(thread);
+	if (buffer->thread != owner || buffer->payload.count > FULL_EVENT_BUFFER) {
+		close_events(log);
+		buffer->thread = owner;
+		buffer->bases.time = 0;
+	}
+	if (LIKELY(event->time >= log->synced_until)) {
+		event_buffer_put(buffer, event);
+		return;
+	}
+	// Its thread was held up between reading the clock and handing it over.
+	struct runtime_event late = *event;
+	late.time = log->synced_until;
+	event_buffer_put(buffer, &late);
+}
+
+void log_sync(struct log *log, enum sync_kind kind, uint64_t time)
+{
+	if (!log->encoder->sync)
+		return;
+	close_events(log);
+	log->encoder->sync(log, kind, max_u64(time, log->synced_until));
 }
 
 bool log_is_crowded(const struct log *log)

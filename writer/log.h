@@ -2,6 +2,7 @@
 // that start at 1. Nothing is certain to reach the output before the next flush.
 #pragma once
 
+#include "writer/events.h"
 #include "writer/output.h"
 #include "writer/vocabulary.h"
 
@@ -13,6 +14,9 @@ struct log *log_open(struct output *output, enum log_dialect dialect, const stru
 int log_close(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT]);
 // An .mlpd log needs every frame to be named by now. Returns as log_close does.
 int log_flush(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT]);
+
+// The mode, period or engine has changed. Call right after a flush.
+void log_change_pace(struct log *log, const struct log_info *info);
 
 // The dialect that a file name asks for by its ending, or `otherwise`.
 enum log_dialect log_dialect_of(const char *name, enum log_dialect otherwise);
@@ -44,6 +48,13 @@ void log_sample(struct log *log, const struct log_sample *sample);
 // Says that a thread is still in a wait, which is taken to last until the latest flush. The thread's next
 // blocked sample is that same wait, with its final length.
 void log_open_wait(struct log *log, const struct log_sample *wait);
+
+// For the types up to LAST_DEFINITION. Its time is that of the last flush or sync point.
+void log_define(struct log *log, const struct runtime_event *event);
+// For the others. Each thread's must come in order of time.
+void log_event(struct log *log, const struct log_thread *thread, const struct runtime_event *event);
+// All events up to this time have been given. An .mlpd log needs every frame to be named by now.
+void log_sync(struct log *log, enum sync_kind kind, uint64_t time);
 
 // To keep memory flat, the caller drops every id it holds and calls log_forget when this turns true.
 bool log_is_crowded(const struct log *log);

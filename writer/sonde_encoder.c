@@ -184,14 +184,9 @@ static void end_fact(struct log *log, enum sonde_record type)
 	write_chunk_if_full(log);
 }
 
-static void begin(struct log *log, const struct log_info *info)
+static void put_info(struct log *log, const struct log_info *info)
 {
-	struct state *state = log->state = must_new(struct state);
-	state->zstd = ZSTD_createCCtx();
-	bytes_append(&state->chunk, SONDE_FILE_MAGIC, SONDE_FILE_MAGIC_SIZE);
-	bytes_fixed(&state->chunk, SONDE_FORMAT_VERSION, 4);
-	output_write(log->output, state->chunk.items, state->chunk.count);
-
+	struct state *state = log->state;
 	bytes_uleb(&state->fields, info->mode);
 	bytes_uleb(&state->fields, info->period);
 	bytes_uleb(&state->fields, info->max_frames);
@@ -202,7 +197,22 @@ static void begin(struct log *log, const struct log_info *info)
 	bytes_uleb(&state->fields, info->event_count);
 	for (size_t i = 0; i < info->event_count; i++)
 		bytes_string(&state->fields, info->events[i]);
+	bytes_string(&state->fields, info->options);
+	bytes_uleb(&state->fields, info->pid);
+	bytes_uleb(&state->fields, info->port);
+	bytes_uleb(&state->fields, info->clock_cost);
+	bytes_string(&state->fields, SONDE_MONO_ARCHITECTURE);
 	end_fact(log, RECORD_INFO);
+}
+
+static void begin(struct log *log, const struct log_info *info)
+{
+	struct state *state = log->state = must_new(struct state);
+	state->zstd = ZSTD_createCCtx();
+	bytes_append(&state->chunk, SONDE_FILE_MAGIC, SONDE_FILE_MAGIC_SIZE);
+	bytes_fixed(&state->chunk, SONDE_FORMAT_VERSION, 4);
+	output_write(log->output, state->chunk.items, state->chunk.count);
+	put_info(log, info);
 	write_chunk(log);
 }
 
@@ -224,6 +234,7 @@ static void put_thread(struct log *log, const struct log_thread *thread)
 	bytes_uleb(&state->fields, thread->tid);
 	bytes_uleb(&state->fields, log_time(log, thread->begin));
 	bytes_string(&state->fields, thread->name);
+	bytes_uleb(&state->fields, log_thread_key(thread));
 	end_fact(log, RECORD_THREAD);
 }
 
@@ -284,6 +295,20 @@ static void put_open_wait(struct log *log, const struct log_sample *wait)
 	put_event(log, wait, RECORD_OPEN_WAIT);
 }
 
+static void put_runtime_events(struct log *log, struct event_buffer *buffer)
+{
+	struct state *state = log->state;
+	if (!buffer->payload.count)
+		return;
+	bytes_uleb(&state->fields, buffer->thread);
+	bytes_uleb(&state->fields, buffer->time_base - log->start / MICROSECOND);
+	bytes_uleb(&state->fields, buffer->payload.count);
+	bytes_append(&state->fields, buffer->payload.items, buffer->payload.count);
+	buffer->payload.count = 0;
+	end_record(state, buffer == &log->definitions ? SECTION_NAMES : SECTION_EVENTS, RECORD_EVENTS);
+	write_chunk_if_full(log);
+}
+
 static void flush(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT], bool last)
 {
 	struct state *state = log->state;
@@ -312,6 +337,7 @@ static void release(struct log *log)
 
 const struct encoder sonde_encoder = {
     .begin = begin,
+    .info = put_info,
     .process = put_process,
     .thread = put_thread,
     .thread_end = put_thread_end,
@@ -319,6 +345,7 @@ const struct encoder sonde_encoder = {
     .frame_named = frame_named,
     .sample = put_sample,
     .open_wait = put_open_wait,
+    .events = put_runtime_events,
     .flush = flush,
     .release = release,
 };

@@ -31,6 +31,7 @@ enum sonde_record {
 	RECORD_OPEN_WAIT,
 	RECORD_TOTALS,
 	RECORD_END,
+	RECORD_EVENTS,
 };
 
 // The low 32 bits of XXH3, for both checks of a chunk.

@@ -1,5 +1,12 @@
 #include "writer/vocabulary.h"
 
+#include "base/text.h"
+
+bool is_marker_name(const char *name)
+{
+	return *name == '[' && text_ends_with(name, "]");
+}
+
 const char *const state_names[STATE_COUNT] = {"running", "runnable", "blocked"};
 
 const char *const log_total_names[TOTAL_COUNT] = {

@@ -28,6 +28,8 @@ enum function_kind {
 #define MARKER_BLOCKED_PREFIX "[blocked"
 #define MARKER_RUNNABLE "[waiting for a CPU]"
 
+bool is_marker_name(const char *name);
+
 // Running totals, from which a profile states its own quality.
 enum log_total {
 	TOTAL_CPU_USED,     // ns, by the kernel's accounts
@@ -58,6 +60,9 @@ extern const char *const log_total_names[TOTAL_COUNT];
 
 enum { LOG_MOST_EVENTS = 8 };
 
+// The engine of a log for which no sampling was asked.
+#define ENGINE_WITHOUT_SAMPLING "none"
+
 // In MODE_EVENT, periods and weights count the first event. Otherwise they are ns.
 struct log_info {
 	enum profile_mode mode;
@@ -71,6 +76,8 @@ struct log_info {
 	const char *options; // the Mono option string, or an equivalent
 	size_t event_count;
 	const char *events[LOG_MOST_EVENTS];
+	uint32_t port;       // of the command server, or 0
+	uint32_t clock_cost; // ns for one reading
 };
 
 struct log_process {
@@ -84,7 +91,16 @@ struct log_thread {
 	uint64_t handle; // its pthread_t
 	uint64_t begin;
 	const char *name;
+	uint32_t reuse; // tells it from earlier threads with that pthread_t
 };
+
+// Mono's format knows a thread by its pthread_t. A forked child has its parent's, so only the first process can
+// go by those.
+static inline uint64_t log_thread_key(const struct log_thread *thread)
+{
+	return thread->process == 1 && thread->handle ? thread->handle + thread->reuse
+	                                              : (uint64_t)thread->process << 32 | thread->tid;
+}
 
 // Where a frame is in one function's source. The file is a module, or 0 if unknown.
 struct log_place {

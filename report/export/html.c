@@ -1,11 +1,13 @@
 // The page of report/page, with the profile in it. report/page/model.js reads what this writes.
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/bytes.h"
 #include "base/text.h"
 #include "report/export/exports.h"
 #include "report/format.h"
 #include "report/quality.h"
+#include "report/runtime/ranking.h"
 
 #define PLACE_OF_PROFILE "@PROFILE@"
 
@@ -63,6 +65,49 @@ static void put_names(const struct profile *profile, FILE *out)
 	putc(']', out);
 }
 
+static void put_pauses(const struct runtime *runtime, FILE *out)
+{
+	fputs(",\n\"pauses\":[", out);
+	array_each (pause, &runtime->pause_series)
+		fprintf(out, "%s[%" PRIu64 ",%" PRIu64 ",%u]", pause == runtime->pause_series.items ? "" : ",",
+		        pause->time, pause->length, pause->generation);
+	putc(']', out);
+}
+
+static void put_counters(const struct runtime *runtime, FILE *out)
+{
+	enum { SHOWN_AT_FIRST = 2 };
+	ranking_t series = counter_series_by_counter(runtime);
+	size_t written = 0, shown = 0;
+	fputs(",\n\"counters\":[", out);
+	for (size_t first = 0, end; first < series.count; first = end) {
+		const struct counter *counter = &runtime->counters.items[series.items[first].weight];
+		end = array_count_up_to(&series, series.items[first].weight);
+		if (counter->is_own || counter->type == COUNTER_STRING)
+			continue;
+		bool is_in_bytes = (counter->traits & UNIT_MASK) == UNIT_BYTES;
+		bool is_shown = is_in_bytes && counter_is_prominent(counter) && shown++ < SHOWN_AT_FIRST;
+		fputs(written++ ? ",{\"section\":" : "{\"section\":", out);
+		put_json_string(out, counter->section);
+		fputs(",\"name\":", out);
+		put_json_string(out, counter->name);
+		fprintf(out, ",\"unit\":\"%s\",\"isShown\":%d,\"values\":[",
+		        counter_is_time(counter) ? "time"
+		        : is_in_bytes            ? "bytes"
+		                                 : "",
+		        is_shown);
+		for (size_t i = first; i < end; i++) {
+			const struct counter_value *value = &runtime->counter_series.items[series.items[i].index];
+			double number = counter_number(counter, value->bits);
+			fprintf(out, "%s[%" PRIu64 ",%.10g]", i == first ? "" : ",", value->time,
+			        isfinite(number) ? number : 0);
+		}
+		fputs("]}", out);
+	}
+	putc(']', out);
+	array_free(&series);
+}
+
 static void put_numbers(const struct profile *profile, FILE *out)
 {
 	fprintf(out, ",\n\"nodeCount\":%zu,\"rowCount\":%zu,\"sampleCount\":%zu,\"numbers\":\"",
@@ -94,6 +139,8 @@ int export_html(const struct export *export)
 	putc('{', export->out);
 	put_summary(export->profile, export->out);
 	put_names(export->profile, export->out);
+	put_pauses(export->profile->runtime, export->out);
+	put_counters(export->profile->runtime, export->out);
 	put_numbers(export->profile, export->out);
 	putc('}', export->out);
 	fputs(place + strlen(PLACE_OF_PROFILE), export->out);

@@ -158,7 +158,9 @@ static void put_type(struct encoder *encoder, unsigned field, size_t event)
 	         profile->mode == MODE_EVENT  ? profile->events.items[event]
 	         : profile->mode == MODE_WALL ? "wall"
 	                                      : "cpu",
-	         weighs_time(profile, event) ? "nanoseconds" : "count");
+	         weighs_time(profile, event)       ? "nanoseconds"
+	         : profile->weight == WEIGHT_BYTES ? "bytes"
+	                                           : "count");
 }
 
 // pprof shows the last type by default.

@@ -42,7 +42,10 @@ static void put_thread(const struct export *export, const struct sample *first, 
 		fprintf(out, sample < end ? "%" PRIu64 "," : "%" PRIu64, weight);
 	}
 	fprintf(out, "],\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 "}\n",
-	        weighs_time(profile, 0) ? "nanoseconds" : "none", all);
+	        weighs_time(profile, 0)           ? "nanoseconds"
+	        : profile->weight == WEIGHT_BYTES ? "bytes"
+	                                          : "none",
+	        all);
 	array_free(&path);
 }
 

@@ -67,7 +67,7 @@ int export_svg(const struct export *export)
 	free(fitted);
 	free(title);
 	for (enum frame_class class = 0; class < CLASS_COUNT; class ++) {
-		put_box(out, MARGIN + class * 90.0, 32, ROW - 1, class, 0);
+		put_box(out, MARGIN + (int)class * 90.0, 32, ROW - 1, class, 0);
 		fprintf(out, "<text x=\"%u\" y=\"44\">%s</text>\n", MARGIN + class * 90 + ROW + 4,
 		        frame_class_names[class]);
 	}

@@ -1,4 +1,4 @@
-/* exported CLASSES, STATES, byId, element, swatch, formatTime, formatShare, shortName, themeColour, fitCanvas, showTooltip */
+/* exported CLASSES, STATES, byId, element, swatch, formatTime, formatBytes, formatShare, shortName, themeColour, fitCanvas, showTooltip */
 
 /** In the order of enum frame_class. Each is also a colour in page.css. */
 const CLASSES = ["native", "managed", "inlined", "kernel", "blocked", "other"];
@@ -39,6 +39,12 @@ function swatch(colour) {
 function formatTime(ns) {
   if (ns >= 999.5e6) return `${(ns / 1e9).toFixed(ns >= 1e12 ? 0 : 2)} s`;
   return ns ? `${(ns / 1e6).toFixed(ns < 1e7 ? 1 : 0)} ms` : "0";
+}
+
+/** @param {number} bytes */
+function formatBytes(bytes) {
+  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 4);
+  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "KB", "MB", "GB", "TB"][power]}`;
 }
 
 /**

@@ -1,4 +1,4 @@
-/* global CLASSES, Flame, FunctionTable, Profile, STATES, Timeline, byId, element, formatShare, formatTime, swatch */
+/* global CLASSES, Flame, FunctionTable, Lanes, Profile, STATES, Timeline, byId, element, formatShare, formatTime, swatch */
 
 const profile = new Profile(JSON.parse(byId("profile").textContent));
 const filter = { from: 0, to: Infinity, threads: new Uint8Array(profile.threads.length), states: STATES.map(() => true) };
@@ -6,6 +6,7 @@ const chosenThreads = new Set();
 const table = new FunctionTable(profile);
 const flame = new Flame(profile, (index) => table.choose(index));
 const timeline = new Timeline(profile, filter, { onRange: update, onThread: chooseThread });
+const lanes = new Lanes(profile, timeline);
 const sleepers = timeline.tracks.filter(({ thread }) => thread.slept).length;
 
 function showMatches() {
@@ -61,6 +62,7 @@ function setTheme(isDark) {
   byId("theme").textContent = isDark ? "Light" : "Dark";
   flame.draw();
   timeline.draw();
+  lanes.draw();
 }
 
 function showSummary() {
@@ -107,7 +109,11 @@ function listen() {
     byId("search").focus();
   });
   // Also when the page gains a scroll bar.
-  new ResizeObserver(() => timeline.left + timeline.columns !== timeline.scroller.clientWidth && timeline.layOut()).observe(timeline.scroller);
+  new ResizeObserver(() => {
+    if (timeline.left + timeline.columns === timeline.scroller.clientWidth) return;
+    timeline.layOut();
+    lanes.draw();
+  }).observe(timeline.scroller);
   new ResizeObserver(() => flame.layOut()).observe(flame.scroller);
 }
 

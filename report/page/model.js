@@ -1,4 +1,4 @@
-/* global CLASSES, formatTime, shortName */
+/* global CLASSES, formatBytes, formatTime, shortName */
 /* exported Profile */
 
 /**
@@ -90,6 +90,7 @@ class Profile {
 
   /** @param {number} weight */
   format(weight) {
+    if (this.data.event === "alloc") return formatBytes(weight);
     return this.data.event ? Math.round(weight).toLocaleString("en") : formatTime(weight);
   }
 

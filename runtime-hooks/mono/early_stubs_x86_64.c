@@ -12,7 +12,7 @@
 #define EXIT "\xc9\xff\x64\x24\xf0"
 enum { LONGEST_TRAMPOLINE = 1024, LARGEST_SEARCHED = 4 << 20 };
 
-static void search(const struct notifier *notifier, const char *at, const char *end)
+static void search(const char *at, const char *end)
 {
 	while ((at = memmem(at, (size_t)(end - at), ENTRY, strlen(ENTRY)))) {
 		size_t size = min_u64((size_t)(end - at), LONGEST_TRAMPOLINE);
@@ -29,7 +29,7 @@ static void search(const struct notifier *notifier, const char *at, const char *
 	}
 }
 
-void mono_report_early_stubs(const struct notifier *notifier)
+void code_report_early_stubs(void)
 {
 	FILE *maps = fopen("/proc/self/maps", "re");
 	char line[512], access[5];
@@ -40,6 +40,6 @@ void mono_report_early_stubs(const struct notifier *notifier)
 		// NOLINTNEXTLINE(cert-err34-c): the kernel's own numbers
 		if (sscanf(line, "%" SCNxPTR "-%" SCNxPTR " %4s", &start, &end, access) == 3 &&
 		    strcmp(access, "rwxp") == 0 && end - start <= LARGEST_SEARCHED)
-			search(notifier, (const char *)start, (const char *)end);
+			search((const char *)start, (const char *)end);
 	fclose(maps);
 }

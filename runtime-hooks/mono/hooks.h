@@ -1,11 +1,79 @@
-// Passes Mono's profiler events on to a notifier.
+// Passes Mono's profiler events on to a notifier. Each file has a profiler handle of its own, and sets a
+// callback only while something needs it.
 #pragma once
+
+#include <mono/metadata/profiler.h>
 
 #include "sampler/notifier.h"
 
-// Safe before the runtime has begun to start.
-void mono_hooks_install(const struct notifier *to);
-bool mono_hooks_would_profile_aot_compiler(void);
+extern const struct notifier *notifier;
+// The notifier's, so NULL under `sonde record`. Only code.c runs then.
+extern const struct tracer *tracer;
 
+#define SET_CALLBACK(handle, event, is_on, callback) \
+	mono_profiler_set_##event##_callback(handle, (is_on) ? (callback) : NULL)
+
+// Exported by Mono, but missing from its headers.
+extern int mono_use_interpreter __attribute__((weak));
+
+static inline bool code_is_interpreted(void)
+{
+	return &mono_use_interpreter && mono_use_interpreter;
+}
+
+static inline bool is_traced(unsigned switches)
+{
+	return tracer->settings->switches & switches;
+}
+
+// What the hooks count in passing, for the counters.
+enum tally {
+	TALLY_CLASSES,
+	TALLY_LOAD_FAILURES,
+	TALLY_ASSEMBLIES,
+	TALLY_ASSEMBLIES_UNLOADED,
+	TALLY_DOMAINS_UNLOADED,
+	TALLY_CONTEXTS,
+	TALLY_CONTEXTS_UNLOADED,
+	TALLY_THREADS,
+	TALLY_THREADS_ENDED,
+	TALLY_INTEROP_STUBS,
+	TALLY_OBJECTS,
+	TALLY_BYTES,
+	TALLY_FINALIZED,
+	TALLY_COUNT
+};
+
+// These are all safe before the runtime has begun to start. The ones that follow the settings are called again
+// whenever those change.
+
+// code.c: threads and generated code, which samples need.
+void code_install(void);
 // Reports the stubs that Mono generates before it loads profilers, for which it raises no event.
-void mono_report_early_stubs(const struct notifier *notifier);
+void code_report_early_stubs(void);
+
+// metadata.c
+void metadata_install(void);
+
+// events.c: allocations, exceptions, monitors, handles and finalizers.
+void events_install(void);
+void events_follow_settings(void);
+
+// calls.c. Without a tracer, it only has the compiler prepare the methods.
+void calls_install(const struct trace_settings *settings);
+void calls_check_precompiled(MonoMethod *method, const void *code);
+
+// gc.c: collections and heapshots.
+void gc_install(void);
+void gc_follow_settings(void);
+// On a thread that Mono knows.
+void gc_take_heapshot(void);
+// On any thread.
+void gc_ask_for_heapshot(void);
+
+// counters.c
+void counters_tally(enum tally tally, uint64_t amount);
+void counters_read_all(struct counter_sink *sink);
+
+// internal_calls.c. Mono takes them only once it has started.
+void internal_calls_add(void);

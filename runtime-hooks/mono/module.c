@@ -9,7 +9,11 @@
 #include "base/text.h"
 #include "runtime-hooks/mono/hooks.h"
 
-static const struct notifier *notifier;
+// Exported by Mono, but missing from its headers.
+extern mono_bool mono_jit_aot_compiling(void) __attribute__((weak));
+
+const struct notifier *notifier;
+const struct tracer *tracer;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): every library calls this as it is
 // loaded
@@ -54,6 +58,48 @@ static const struct notifier *start_own_profile(const char *options)
 	return started;
 }
 
+static void on_initialized(UNUSED MonoProfiler *profiler)
+{
+	static const struct runtime_services services = {counters_read_all, gc_ask_for_heapshot};
+	internal_calls_add();
+	tracer->offer(&services);
+}
+
+static void on_cleanup(UNUSED MonoProfiler *profiler)
+{
+	notifier->finish();
+}
+
+static void install_tracing(void)
+{
+	MonoProfilerHandle handle = mono_profiler_create(NULL);
+	mono_profiler_set_runtime_initialized_callback(handle, on_initialized);
+	mono_profiler_set_cleanup_callback(handle, on_cleanup);
+	metadata_install();
+	events_install();
+	calls_install(tracer->settings);
+	gc_install();
+}
+
+static void warn(const char *line)
+{
+	say("%s", line);
+}
+
+static void take_setting(void *settings, const struct option_item *item)
+{
+	trace_settings_take(settings, item);
+}
+
+// The compiler itself is not profiled, but the code that it makes can log its calls.
+static void prepare_precompiled_code(const char *options)
+{
+	struct trace_settings settings = trace_settings_default();
+	option_items_each(options, warn, take_setting, &settings);
+	calls_install(&settings);
+	free(settings.callspec);
+}
+
 EXPORT void mono_profiler_init_sonde(const char *options);
 void mono_profiler_init_sonde(const char *options)
 {
@@ -61,9 +107,17 @@ void mono_profiler_init_sonde(const char *options)
 	// Mono calls this again if the option is in both MONO_ENV_OPTIONS and the command line.
 	if (notifier && !joined)
 		say("a profile is already running, so --profile=%s has no effect", options);
-	if (notifier || mono_hooks_would_profile_aot_compiler())
-		return;
-	notifier = joined ? joined : start_own_profile(options);
 	if (notifier)
-		mono_hooks_install(notifier);
+		return;
+	if (mono_jit_aot_compiling && mono_jit_aot_compiling()) {
+		prepare_precompiled_code(options);
+		return;
+	}
+	notifier = joined ? joined : start_own_profile(options);
+	if (!notifier)
+		return;
+	tracer = notifier->tracer;
+	code_install();
+	if (tracer)
+		install_tracing();
 }

@@ -67,11 +67,8 @@ bool agent_is_running(void)
 	return agent && agent->channel && !agent->stopped && !agent->channel->closed;
 }
 
-void agent_stop(void)
+static void disarm_all(void)
 {
-	if (!agent || !agent->channel)
-		return;
-	agent->stopped = true;
 	for (uint32_t i = 0; i < agent->slots_used; i++) {
 		struct thread_slot *slot = &agent->slots[i];
 		// A handler that began earlier may be replacing its event.
@@ -79,6 +76,14 @@ void agent_stop(void)
 			raw_syscall(SYS_sched_yield);
 		clocks_disarm(slot);
 	}
+}
+
+void agent_stop(void)
+{
+	if (!agent || !agent->channel)
+		return;
+	agent->stopped = true;
+	disarm_all();
 }
 
 void agent_avoid_perf(void)
@@ -95,6 +100,11 @@ struct stack_bounds agent_main_stack(void)
 	raw_syscall(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit);
 	uintptr_t top = (uintptr_t)__libc_stack_end + WORD;
 	return (struct stack_bounds){top - min_u64(limit.rlim_cur, reserved), top};
+}
+
+struct stack_bounds agent_thread_stack(void)
+{
+	return this_thread.stack;
 }
 
 static struct thread_slot *claim_slot(int tid)
@@ -128,26 +138,31 @@ static void post_about_this_thread(enum message_type type, enum thread_clock clo
 	agent_post(type, 0, &notice, name);
 }
 
+// Either the adopter sees that this thread is on its way, or this thread waits and sees what the adopter did.
+static void keep_adopter_out(void)
+{
+	agent->beginning++;
+	while (agent->adopting)
+		raw_syscall(SYS_sched_yield);
+}
+
 void agent_begin_thread(struct stack_bounds stack)
 {
 	if (!agent_is_running() || this_thread.slot)
 		return;
 	int tid = (int)raw_syscall(SYS_gettid);
-	// Either the adopter sees that this thread is on its way, or this thread waits and sees the adopter's slot.
-	agent->beginning++;
-	while (agent->adopting)
-		raw_syscall(SYS_sched_yield);
+	keep_adopter_out();
 	struct thread_slot *adopted = find_slot(tid), *slot = adopted ? adopted : claim_slot(tid);
-	agent->beginning--;
-
 	this_thread.slot = slot;
 	this_thread.stack = stack;
 	if (slot) {
 		slot->adopted = false;
 		slot->stack = stack;
 	}
+	enum thread_clock clock = adopted ? THREAD_ON_PERF : arm(slot);
+	agent->beginning--;
 	pthread_setspecific(exit_key, &this_thread);
-	post_about_this_thread(NOTICE_THREAD_BEGAN, adopted ? THREAD_ON_PERF : arm(slot));
+	post_about_this_thread(NOTICE_THREAD_BEGAN, clock);
 }
 
 void agent_begin_forked_thread(void)
@@ -170,6 +185,7 @@ static void end_thread(void *value)
 		return;
 	}
 	struct thread_slot *slot = own_slot();
+	keep_adopter_out();
 	if (slot)
 		clocks_disarm(slot);
 	if (agent_is_running())
@@ -177,6 +193,7 @@ static void end_thread(void *value)
 	this_thread.slot = NULL;
 	if (slot)
 		slot->tid = 0;
+	agent->beginning--;
 }
 
 void agent_note_unreadable(uintptr_t start, size_t size)
@@ -214,6 +231,31 @@ void agent_adopt_thread(int tid)
 		}
 	}
 	agent->adopting = false;
+}
+
+bool agent_change_clocks(enum clock_source clock, uint64_t period, uint64_t switch_cost)
+{
+	enum { MOST_TRIES = 1000 };
+	for (int tries = 0;; tries++) {
+		agent->adopting = true;
+		if (!agent->beginning)
+			break;
+		agent->adopting = false;
+		if (tries == MOST_TRIES)
+			return false;
+		raw_syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = MILLISECOND}, NULL);
+	}
+	agent->is_changing_clocks = true;
+	disarm_all();
+	agent->settings.clock = clock;
+	agent->settings.period = period;
+	agent->settings.switch_cost = switch_cost;
+	agent->is_changing_clocks = false;
+	for (uint32_t i = 0; i < agent->slots_used; i++)
+		if (agent->slots[i].tid)
+			arm(&agent->slots[i]);
+	agent->adopting = false;
+	return true;
 }
 
 size_t agent_sweep_threads(void)

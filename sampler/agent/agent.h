@@ -31,6 +31,11 @@ bool agent_start(struct channel *channel, const struct agent_settings *settings)
 bool agent_is_running(void);
 // Stops every thread's clocks for good. Signals already on their way are still recognised.
 void agent_stop(void);
+// Gives every thread new clocks, or none for a period of 0. For the thread that adopts others. Fails if threads
+// kept beginning and ending.
+bool agent_change_clocks(enum clock_source clock, uint64_t period, uint64_t switch_cost);
+// On CLOCK_MONOTONIC, whatever the program has done to libc's clocks.
+uint64_t agent_now(void);
 // From now on, threads that need a new clock get a CPU timer.
 void agent_avoid_perf(void);
 
@@ -40,6 +45,8 @@ struct stack_bounds {
 };
 
 struct stack_bounds agent_main_stack(void);
+// Zero if the calling thread has not begun.
+struct stack_bounds agent_thread_stack(void);
 // Starts sampling the calling thread, until it exits.
 void agent_begin_thread(struct stack_bounds stack);
 // The same for the one thread of a forked child.
@@ -86,3 +93,4 @@ void agent_notify_code_loaded(const struct generated_code *code);
 void agent_notify_code_unloaded(const void *start, size_t size);
 void agent_notify_methods_named(const char *prefix, const void *entries, size_t size);
 void agent_notify_note(const char *text);
+void agent_notify_definition(const struct runtime_event *definition);

@@ -168,11 +168,12 @@ bool agent_handle_signal(const siginfo_t *info, ucontext_t *context)
 	if (!slot)
 		return true;
 	slot->in_handler = true;
-	if (slot->armed && (agent->stopped || agent->channel->closed)) {
+	bool is_armed = !agent->is_changing_clocks && slot->armed;
+	if (is_armed && (agent->stopped || agent->channel->closed)) {
 		clocks_disarm(slot);
-	} else if (slot->armed && agent->settings.events.count) {
+	} else if (is_armed && agent->settings.events.count) {
 		sample_event(slot, context);
-	} else if (slot->armed) {
+	} else if (is_armed) {
 		uint64_t periods = clocks_periods(slot, info, context);
 		if (periods)
 			take_sample(slot, context, periods, NULL);

@@ -78,8 +78,8 @@ void agent_notify_thread_named(uintptr_t pthread, const char *name)
 
 void agent_notify_code_loaded(const struct generated_code *code)
 {
-	union notice notice = {.code = {code->start, min_u64(code->size, LARGEST_CODE), code->is_stub, code->pushed,
-	                                code->style,
+	union notice notice = {.code = {code->start, min_u64(code->size, LARGEST_CODE), code->method, code->is_stub,
+	                                code->pushed, code->style,
 	                                code->source_map_size <= LARGEST_CODE ? (uint32_t)code->source_map_size : 0,
 	                                code->bytes != NULL}};
 	post(NOTICE_CODE_LOADED, 0, &notice, code->name,
@@ -102,4 +102,11 @@ void agent_notify_methods_named(const char *prefix, const void *entries, size_t 
 void agent_notify_note(const char *text)
 {
 	agent_post(NOTICE_NOTE, 0, NULL, text);
+}
+
+void agent_notify_definition(const struct runtime_event *definition)
+{
+	const char *detail = definition->detail ? definition->detail : "";
+	post(NOTICE_DEFINITION, 0, &(union notice){.definition = *definition}, definition->text,
+	     (const struct iovec[2]){{(void *)detail, strlen(detail) + 1}});
 }

@@ -43,8 +43,8 @@ struct agent {
 	uint64_t tick, largest_copy;
 	int (*read_clock)(clockid_t, struct timespec *); // the vDSO's own, or NULL
 	_Atomic bool stopped, avoids_perf;
-	_Atomic bool adopting;
-	_Atomic uint32_t beginning;  // threads that are looking for their slot
+	_Atomic bool adopting, is_changing_clocks;
+	_Atomic uint32_t beginning;  // threads that are taking or giving up their slot
 	_Atomic uint64_t stalled_at; // one past the tail that a notice last gave up waiting on
 	_Atomic uint32_t slots_used;
 	struct thread_slot slots[MOST_THREADS];
@@ -59,8 +59,6 @@ static inline struct thread_slot *find_slot(int tid)
 			return &agent->slots[i];
 	return NULL;
 }
-
-uint64_t agent_now(void);
 
 // clocks.c: when to interrupt a thread, and what an interrupt stands for.
 enum thread_clock clocks_arm(struct thread_slot *slot);

@@ -3,6 +3,7 @@
 
 #include "base/bytes.h"
 #include "report/export/exports.h"
+#include "report/mprof/mprof.h"
 #include "report/selection.h"
 #include "report/views.h"
 #include "tests/fuzz/fuzz.h"
@@ -13,7 +14,18 @@ static void read_and_show(const uint8_t *data, size_t size)
 {
 	static FILE *nowhere;
 	nowhere = nowhere ? nowhere : fopen("/dev/null", "we");
-	struct profile *profile = read_bytes(data, size);
+	struct runtime_request request = {size % 11 < WEIGHT_COUNT ? size % 11 : 0,
+	                                  true,
+	                                  true,
+	                                  true,
+	                                  size % 4 == 0,
+	                                  size % 3 == 1,
+	                                  size % 13 == 0,
+	                                  6,
+	                                  .found_size = size % 17 ? 0 : 24,
+	                                  .remarks = nowhere};
+	struct profile *profile =
+	    read_bytes_as(data, size, &(struct reading){.keeps_samples = true, .runtime = request});
 	if (!profile)
 		return;
 	struct error error;
@@ -35,7 +47,11 @@ static void read_and_show(const uint8_t *data, size_t size)
 	view_callers(&view);
 	view_waits(&view);
 	view_sleepers(&view);
-	view_json(&view, (enum view_kind)(size % (VIEW_PROCESSES + 1)));
+	view_json(&view, (enum view_kind)(size % (VIEW_PROCESSES + 1)), ALL_SECTIONS);
+	view_runtime(&view, ALL_SECTIONS);
+	struct mprof mprof = {profile, profile->runtime, nowhere, size % 2, size % 3 == 0};
+	for (const char *name = MPROF_DEFAULT_SECTIONS ",stats,"; *name; name = strchr(name, ',') + 1)
+		mprof_section_named(name, strcspn(name, ","))(&mprof);
 	struct export export = {profile, nowhere, true};
 	export_pprof(&export);
 	profile_add_state_frames(profile);

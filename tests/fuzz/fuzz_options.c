@@ -1,6 +1,7 @@
 #include "base/alloc.h"
 #include "sampler/options.h"
 #include "tests/fuzz/fuzz.h"
+#include "writer/output_name.h"
 
 static void ignore(UNUSED const char *line)
 {
@@ -12,7 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct options options = options_parse(text, ignore);
 	if (!options.max_frames || !options_period(&options))
 		abort();
-	free(options_output_name(&options, 1, 0));
+	free(output_name_resolve(options.output ? options.output : "", 1, 0));
 	options_free(&options);
 	free(text);
 	return 0;

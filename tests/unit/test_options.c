@@ -2,6 +2,7 @@
 
 #include "sampler/options.h"
 #include "tests/unit/unit.h"
+#include "writer/output_name.h"
 
 static int warnings;
 
@@ -21,7 +22,7 @@ static struct options parse(const char *text, int expected_warnings)
 static void expect_output(const char *text, const char *expected)
 {
 	struct options options = parse(text, 0);
-	char *name = options_output_name(&options, 42, 86400 * SECOND);
+	char *name = output_name_resolve(options.output ? options.output : MONO_DEFAULT_LOG, 42, 86400 * SECOND);
 	assert_string_equal(name, expected);
 	free(name);
 	options_free(&options);

@@ -1,34 +1,23 @@
-#include "runtime-hooks/mono/hooks.h"
-
+// Threads and generated code.
 #include <mono/metadata/appdomain.h>
 #include <mono/metadata/debug-helpers.h>
 #include <mono/metadata/mono-debug.h>
-#include <mono/metadata/profiler.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/text.h"
+#include "runtime-hooks/mono/hooks.h"
 #include "unwind/source_map.h"
-
-// Exported by Mono, but missing from its headers.
-extern mono_bool mono_jit_aot_compiling(void) __attribute__((weak));
-extern int mono_use_interpreter __attribute__((weak));
-
-static const struct notifier *notifier;
 
 // Mono tells a chunk's size only when it makes it.
 static struct map chunk_sizes;
 static pthread_mutex_t chunk_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static void report_early_stubs(void)
-{
-	mono_report_early_stubs(notifier);
-}
-
 static void on_thread_started(UNUSED MonoProfiler *profiler, UNUSED uintptr_t thread)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	pthread_once(&once, report_early_stubs);
+	pthread_once(&once, code_report_early_stubs);
 	notifier->thread_began();
 }
 
@@ -40,7 +29,7 @@ static void on_thread_name(UNUSED MonoProfiler *profiler, uintptr_t thread, cons
 static void on_runtime_initialized(UNUSED MonoProfiler *profiler)
 {
 	notifier->keep_out_of_handler(SIGSEGV);
-	if (&mono_use_interpreter && mono_use_interpreter)
+	if (code_is_interpreted())
 		notifier->note("Mono ran with --interp, so stacks show the interpreter instead of the methods it ran");
 }
 
@@ -84,21 +73,50 @@ static bytes_t map_lines(MonoMethod *method)
 	return source_map_finish(&builder);
 }
 
-static void on_method_compiled(UNUSED MonoProfiler *profiler, UNUSED MonoMethod *method, MonoJitInfo *info)
+// The frames between a method and the event that it raises.
+static bool is_plumbing(const char *name)
+{
+	return text_starts_with(name, "(wrapper alloc) ") ||
+	       text_starts_with(name, "(wrapper managed-to-native) object:__icall_wrapper_");
+}
+
+// For shared generics, `shared` is the method that the code was compiled for, and `used` one use of it.
+static void define_method(MonoMethod *used, MonoMethod *shared, const struct generated_code *code)
+{
+	struct runtime_event definition = {EVENT_METHOD, .method = (uintptr_t)shared, .id = code->start,
+	                                   .size = code->size, .text = code->name};
+	tracer->define(&definition);
+	if (used != shared) {
+		char *name = mono_method_full_name(used, true);
+		tracer->define(&(struct runtime_event){EVENT_METHOD, .method = (uintptr_t)used, .text = name});
+		mono_free(name);
+	}
+	if (text_starts_with(code->name, "(wrapper managed-to-native)") ||
+	    text_starts_with(code->name, "(wrapper native-to-managed)"))
+		counters_tally(TALLY_INTEROP_STUBS, 1);
+	if (tracer->settings->logs_calls)
+		calls_check_precompiled(shared, code->bytes);
+}
+
+static void on_method_compiled(UNUSED MonoProfiler *profiler, MonoMethod *used, MonoJitInfo *info)
 {
 	if (!info)
 		return;
 	notifier->modules_changed();
-	// For shared generics, this is the method that the code was compiled for, and `method` one use of it.
-	char *name = mono_method_full_name(mono_jit_info_get_method(info), true);
-	bytes_t lines = map_lines(mono_jit_info_get_method(info));
-	notifier->code_loaded(&(struct generated_code){.start = (uintptr_t)mono_jit_info_get_code_start(info),
-	                                               .size = (size_t)mono_jit_info_get_code_size(info),
-	                                               .name = name,
-	                                               .style = FRAMES_OF_MONO,
-	                                               .bytes = mono_jit_info_get_code_start(info),
-	                                               .source_map = lines.items,
-	                                               .source_map_size = lines.count});
+	MonoMethod *method = mono_jit_info_get_method(info);
+	char *name = mono_method_full_name(method, true);
+	bytes_t lines = map_lines(method);
+	struct generated_code code = {.start = (uintptr_t)mono_jit_info_get_code_start(info),
+	                              .size = (size_t)mono_jit_info_get_code_size(info),
+	                              .name = name,
+	                              .style = FRAMES_OF_MONO,
+	                              .bytes = mono_jit_info_get_code_start(info),
+	                              .source_map = lines.items,
+	                              .source_map_size = lines.count,
+	                              .method = is_plumbing(name) ? 0 : (uintptr_t)method};
+	if (tracer)
+		define_method(used, method, &code);
+	notifier->code_loaded(&code);
 	array_free(&lines);
 	mono_free(name);
 }
@@ -119,9 +137,12 @@ static void on_code_buffer(UNUSED MonoProfiler *profiler, const mono_byte *code,
                            MonoProfilerCodeBufferType type, const void *data)
 {
 	char name[96];
+	bool has_name = type == MONO_PROFILER_CODE_BUFFER_SPECIFIC_TRAMPOLINE && data;
+	if (tracer && is_traced(TRACE_JIT))
+		tracer->event(&(struct runtime_event){EVENT_CODE_BUFFER, (uint8_t)type, .id = (uintptr_t)code,
+		                                      .size = size, .text = has_name ? data : NULL});
 	if (type == MONO_PROFILER_CODE_BUFFER_METHOD)
 		return;
-	bool has_name = type == MONO_PROFILER_CODE_BUFFER_SPECIFIC_TRAMPOLINE && data;
 	snprintf(name, sizeof name, "(trampoline) %s", has_name ? (const char *)data : stub_kind(type));
 	notifier->code_loaded(
 	    &(struct generated_code){(uintptr_t)code, size, name, true, FRAMES_OF_MONO, .bytes = code});
@@ -143,19 +164,8 @@ static void on_chunk_destroyed(UNUSED MonoProfiler *profiler, const mono_byte *c
 	notifier->code_unloaded(chunk, size);
 }
 
-static void on_shutdown(UNUSED MonoProfiler *profiler)
+void code_install(void)
 {
-	notifier->finish();
-}
-
-bool mono_hooks_would_profile_aot_compiler(void)
-{
-	return mono_jit_aot_compiling && mono_jit_aot_compiling();
-}
-
-void mono_hooks_install(const struct notifier *to)
-{
-	notifier = to;
 	MonoProfilerHandle handle = mono_profiler_create(NULL);
 	mono_profiler_set_thread_started_callback(handle, on_thread_started);
 	mono_profiler_set_thread_name_callback(handle, on_thread_name);
@@ -165,6 +175,5 @@ void mono_hooks_install(const struct notifier *to)
 	mono_profiler_set_jit_code_buffer_callback(handle, on_code_buffer);
 	mono_profiler_set_jit_chunk_created_callback(handle, on_chunk_created);
 	mono_profiler_set_jit_chunk_destroyed_callback(handle, on_chunk_destroyed);
-	mono_profiler_set_cleanup_callback(handle, on_shutdown);
 	notifier->thread_began();
 }

@@ -1,0 +1,222 @@
+// sonde-mprof-report: the flags, layouts and exit statuses of Mono's mprof-report.
+#include <errno.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/text.h"
+#include "report/mprof/mprof.h"
+
+enum { EXIT_BAD_INPUT = 1, EXIT_NO_FILE = 2, DEFAULT_TRACE_FRAMES = 6 };
+
+static const char usage[] =
+    "Usage: sonde-mprof-report [OPTIONS] FILE\n"
+    "\n"
+    "Prints what Mono's mprof-report does, from a log of Mono's or of sonde's. FILE may be - for stdin.\n"
+    "\n"
+    "  --out=FILE              write there instead of stdout\n"
+    "  --reports=A,B           these sections, in this order; also stats. The default is\n"
+    "                          " MPROF_DEFAULT_SECTIONS "\n"
+    "  --traces                with stacks, and in heapshots with roots and referrers\n"
+    "  --maxframes=N           frames of each stack (default 6)\n"
+    "  --method-sort=MODE      total, self or calls\n"
+    "  --alloc-sort=MODE       bytes or count\n"
+    "  --counters-sort=MODE    time or category, with --verbose\n"
+    "  --verbose               every row and every counter\n"
+    "  --time=FROM-TO          only between these seconds from the start\n"
+    "  --thread=ID             only this thread, as the thread summary gives it\n"
+    "  --track=ADDRESS,...     the history of these objects instead\n"
+    "  --find=S:SIZE           the same for objects of at least this size\n"
+    "  --find=T:TEXT           and for those whose class has this in its name\n"
+    "  --debug                 a line for each event first\n"
+    "  --help\n";
+
+struct request {
+	struct reading reading;
+	struct mprof mprof;
+	const char *path, *output, *sections;
+};
+
+static bool choose(const char *value, const char *const *names, unsigned *choice)
+{
+	for (*choice = 0; names[*choice]; ++*choice)
+		if (strcmp(value, names[*choice]) == 0)
+			return true;
+	return false;
+}
+
+// In decimal, or with 0x in hexadecimal. Returns what follows it, or NULL.
+static const char *take_number(const char *text, uint64_t *number)
+{
+	char *end;
+	*number = strtoull(text, &end, text_starts_with(text, "0x") ? 16 : 10);
+	return *text >= '0' && *text <= '9' ? end : NULL;
+}
+
+static bool is_number(const char *text, uint64_t *number)
+{
+	const char *end = take_number(text, number);
+	return end && !*end;
+}
+
+static bool parse_addresses(const char *text, struct runtime_request *request)
+{
+	for (uint64_t address; (text = take_number(text, &address)); text++) {
+		array_push(&request->tracked, address);
+		if (*text != ',')
+			return !*text;
+	}
+	return false;
+}
+
+static bool parse_range(const char *text, struct reading *reading)
+{
+	char *dash, *end;
+	double from = strtod(text, &dash), to = *dash == '-' ? strtod(dash + 1, &end) : -1;
+	if (!(from >= 0 && from <= to && to < 1e9) || dash == text || end == dash + 1 || *end)
+		return false;
+	reading->from = (uint64_t)(from * SECOND);
+	reading->to = max_u64((uint64_t)(to * SECOND), 1);
+	return true;
+}
+
+static const char *end_of_section(const char *name)
+{
+	return name + strcspn(name, ",");
+}
+
+static bool are_sections(const char *list)
+{
+	for (const char *name = list; *name; name = end_of_section(name) + (*end_of_section(name) == ','))
+		if (!mprof_section_named(name, (size_t)(end_of_section(name) - name)))
+			return false;
+	return true;
+}
+
+static const char *value_of(const char *argument, const char *flag)
+{
+	return text_starts_with(argument, flag) ? argument + strlen(flag) : NULL;
+}
+
+static bool take_sort(const char *argument, struct mprof *mprof)
+{
+	const char *value;
+	unsigned choice;
+	if ((value = value_of(argument, "--method-sort=")) &&
+	    choose(value, (const char *[]){"total", "self", "calls", NULL}, &choice))
+		mprof->method_order = choice;
+	else if ((value = value_of(argument, "--alloc-sort=")) &&
+	         choose(value, (const char *[]){"bytes", "count", NULL}, &choice))
+		mprof->class_order = choice;
+	else if ((value = value_of(argument, "--counters-sort=")) &&
+	         choose(value, (const char *[]){"time", "category", NULL}, &choice))
+		mprof->sorts_counters_by_category = choice;
+	else
+		return false;
+	return true;
+}
+
+static bool take_option(const char *argument, struct request *request)
+{
+	struct runtime_request *wishes = &request->reading.runtime;
+	const char *value;
+	if (strcmp(argument, "--traces") == 0)
+		return wishes->keeps_traces = true;
+	if (strcmp(argument, "--debug") == 0)
+		return wishes->lists_events = true;
+	if (strcmp(argument, "--verbose") == 0)
+		return wishes->keeps_series = request->mprof.is_verbose = true;
+	if ((value = value_of(argument, "--out=")))
+		return *(request->output = value);
+	if ((value = value_of(argument, "--reports=")))
+		return are_sections(request->sections = value);
+	if ((value = value_of(argument, "--maxframes=")))
+		return is_number(value, &wishes->trace_frames);
+	if ((value = value_of(argument, "--thread=")))
+		return is_number(value, &wishes->thread);
+	if ((value = value_of(argument, "--time=")))
+		return parse_range(value, &request->reading);
+	if ((value = value_of(argument, "--track=")))
+		return parse_addresses(value, wishes);
+	if ((value = value_of(argument, "--find=S:")))
+		return is_number(value, &wishes->found_size);
+	if ((value = value_of(argument, "--find=T:")))
+		return *(wishes->found_name = value);
+	return value_of(argument, "--coverage-out=") || take_sort(argument, &request->mprof);
+}
+
+static int report(struct request *request)
+{
+	struct error error;
+	char loss[256];
+	struct profile *profile = profile_read(request->path, &request->reading, &error);
+	if (!profile) {
+		// Scripts look for these words on stdout.
+		if (strcmp(request->path, "-") != 0 && access(request->path, R_OK))
+			printf("Cannot open file: %s\n", request->path);
+		else
+			puts("Not a log profiler data file (or unsupported version).");
+		say("%s", error.text);
+		return EXIT_BAD_INPUT;
+	}
+	request->mprof.profile = profile;
+	request->mprof.runtime = profile->runtime;
+	for (const char *name = request->sections; *name && !profile->runtime->has_tracked;
+	     name = end_of_section(name) + (*end_of_section(name) == ','))
+		mprof_section_named(name, (size_t)(end_of_section(name) - name))(&request->mprof);
+	if (profile_describe_loss(profile, loss, sizeof loss))
+		say("warning: %s", loss);
+	profile_free(profile);
+	return 0;
+}
+
+static FILE *open_output(const char *path, const char *log)
+{
+	bool is_log = is_same_file(path, log);
+	FILE *out = is_log ? NULL : fopen(path, "we");
+	if (!out) {
+		say("%s; name another with --out", is_log ? "that is the log itself" : strerror(errno));
+		printf("Cannot open output file: %s\n", path);
+	}
+	return out;
+}
+
+static int run(struct request *request, int count, char **arguments)
+{
+	for (int i = 1; i < count; i++) {
+		if (strcmp(arguments[i], "--help") == 0)
+			return fputs(usage, stdout) < 0;
+		bool is_option = text_starts_with(arguments[i], "--");
+		if (is_option ? !take_option(arguments[i], request) : request->path != NULL) {
+			fputs(usage, stdout);
+			say(is_option ? "'%s' is no option, or has a wrong value"
+			              : "only one log can be read, but '%s' was given too",
+			    arguments[i]);
+			return EXIT_BAD_INPUT;
+		}
+		request->path = is_option ? request->path : arguments[i];
+	}
+	if (!request->path) {
+		fputs(usage, stdout);
+		return EXIT_NO_FILE;
+	}
+	FILE *out = request->output ? open_output(request->output, request->path) : stdout;
+	if (!out)
+		return EXIT_BAD_INPUT;
+	request->mprof.out = request->reading.runtime.remarks = out;
+	int status = report(request);
+	bool has_failed = ferror(out);
+	if (!fclose(out) && !has_failed)
+		return status;
+	say("cannot write the report: %s; free some space or write elsewhere", strerror(errno));
+	return EXIT_BAD_INPUT;
+}
+
+int main(int count, char **arguments)
+{
+	struct request request = {
+	    .reading.runtime = {.counts_addresses = true, .trace_frames = DEFAULT_TRACE_FRAMES},
+	    .sections = MPROF_DEFAULT_SECTIONS};
+	int status = run(&request, count, arguments);
+	array_free(&request.reading.runtime.tracked);
+	return status;
+}

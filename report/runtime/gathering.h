@@ -1,0 +1,82 @@
+// What the files that add up runtime events share.
+#pragma once
+
+#include "report/runtime/runtime.h"
+
+// Which table of `indexes` a key is in.
+enum index_kind {
+	INDEX_METHOD,
+	INDEX_CLASS,
+	INDEX_VTABLE,
+	INDEX_THREAD,
+	INDEX_LOCK,
+	INDEX_COUNTER,
+	INDEX_DOMAIN,
+	INDEX_CONTEXT
+};
+
+enum { RECENT_METHODS = 4096 };
+
+struct gathering {
+	struct builder *builder;
+	uint32_t thread;
+	uint64_t builder_thread;
+	struct map indexes, traces, traces_by_hash, tallies, tracked;
+	struct {
+		uint64_t id;
+		uint32_t index;
+	} recent_methods[RECENT_METHODS];
+	uint64_t text_size;
+	struct heap *heap;
+};
+
+static inline struct runtime_thread *current_thread(const struct runtime *runtime)
+{
+	return &runtime->threads.items[runtime->gathering->thread];
+}
+
+static inline bool is_in_range(const struct runtime *runtime, uint64_t time)
+{
+	return time >= runtime->from && time < runtime->to;
+}
+
+static inline bool is_chosen_thread(const struct runtime *runtime, uint64_t key)
+{
+	return !runtime->request.thread || runtime->request.thread == key;
+}
+
+// names.c. These give the index for an id, made on first use.
+uint32_t runtime_method(struct runtime *runtime, uint64_t id);
+uint32_t runtime_class(struct runtime *runtime, uint64_t id);
+uint32_t runtime_thread(struct runtime *runtime, uint64_t key);
+// For the id in an allocation or a heap object.
+uint32_t runtime_class_of_object(struct runtime *runtime, uint64_t id);
+const char *runtime_method_name(struct runtime *runtime, uint32_t method);
+const char *runtime_class_name(struct runtime *runtime, uint32_t class);
+void runtime_set_text(struct runtime *runtime, char **slot, const char *text);
+void names_take(struct runtime *runtime, const struct runtime_event *event);
+void names_finish(struct runtime *runtime);
+
+// traces.c. The event's own stack, or else the thread's open calls. It is 0 unless the request needs it.
+uint32_t trace_of_event(struct runtime *runtime, const struct runtime_event *event);
+void trace_tally(struct runtime *runtime, uint64_t owner, uint32_t trace, uint64_t weight);
+void trace_weigh(struct runtime *runtime, uint32_t trace, uint64_t time, uint64_t weight);
+void traces_finish(struct runtime *runtime);
+
+// calls.c
+void calls_enter(struct runtime *runtime, const struct runtime_event *event);
+void calls_leave(struct runtime *runtime, const struct runtime_event *event);
+void calls_finish(struct runtime *runtime);
+
+// counters.c
+void counters_describe(struct runtime *runtime, const struct runtime_event *event);
+void counters_take_value(struct runtime *runtime, const struct runtime_event *event);
+
+// heap.c
+void heap_take(struct runtime *runtime, const struct runtime_event *event);
+uint64_t heap_size(const struct heap *heap);
+void heap_free(struct heap *heap);
+
+// remarks.c
+void remark_on_event(struct runtime *runtime, const struct runtime_event *event);
+void remark_on_object(struct runtime *runtime, const struct runtime_event *event, uint32_t trace);

@@ -1,0 +1,148 @@
+// What the runtime loads and unloads.
+#include <mono/metadata/appdomain.h>
+#include <mono/metadata/assembly.h>
+#include <mono/metadata/class.h>
+#include <stdio.h>
+
+#include "runtime-hooks/mono/hooks.h"
+
+// Exported by Mono, but missing from its headers.
+extern const char *mono_runtime_get_aotid(void) __attribute__((weak));
+
+// Mono cannot spell out a type until it has loaded the basic ones, which it has by the first vtable.
+static _Atomic bool has_basic_types;
+
+static void define_class(MonoClass *class)
+{
+	char plain[256], *name = has_basic_types ? mono_type_get_name(mono_class_get_type(class)) : NULL;
+	const char *space = mono_class_get_namespace(class);
+	if (!name)
+		snprintf(plain, sizeof plain, "%s%s%s", space, *space ? "." : "", mono_class_get_name(class));
+	tracer->define(&(struct runtime_event){EVENT_CLASS, .id = (uintptr_t) class,
+	                                       .parent = (uintptr_t)mono_class_get_image(class),
+	                                       .text = name ? name : plain});
+	mono_free(name);
+}
+
+static void on_class_loaded(UNUSED MonoProfiler *profiler, MonoClass *class)
+{
+	counters_tally(TALLY_CLASSES, 1);
+	define_class(class);
+}
+
+static void on_class_failed(UNUSED MonoProfiler *profiler, UNUSED MonoClass *class)
+{
+	counters_tally(TALLY_LOAD_FAILURES, 1);
+}
+
+// By the time that it has loaded, objects of it may exist.
+static void on_vtable_loading(UNUSED MonoProfiler *profiler, MonoVTable *vtable)
+{
+	MonoDomain *domain = mono_vtable_domain(vtable);
+	MonoClass *class = mono_vtable_class(vtable);
+	has_basic_types = true;
+	define_class(class);
+	tracer->define(&(struct runtime_event){EVENT_VTABLE, .id = (uintptr_t)vtable, .parent = (uintptr_t) class,
+	                                       .domain = domain ? (uint64_t)mono_domain_get_id(domain) : 0});
+}
+
+// Its unloading is not logged: mprof-report and Mono.Profiler.Log disagree on that event's fields.
+static void on_image_loaded(UNUSED MonoProfiler *profiler, MonoImage *image)
+{
+	tracer->define(&(struct runtime_event){
+	    EVENT_IMAGE_LOADED, .id = (uintptr_t)image, .text = mono_image_get_filename(image),
+	    .detail = mono_image_is_dynamic(image) ? "" : mono_image_get_guid(image)});
+}
+
+static void report_assembly(MonoAssembly *assembly, bool is_loaded)
+{
+	char *name = mono_stringify_assembly_name(mono_assembly_get_name(assembly));
+	counters_tally(is_loaded ? TALLY_ASSEMBLIES : TALLY_ASSEMBLIES_UNLOADED, 1);
+	(is_loaded ? tracer->define : tracer->event)(&(struct runtime_event){
+	    is_loaded ? EVENT_ASSEMBLY_LOADED : EVENT_ASSEMBLY_UNLOADED, .id = (uintptr_t)assembly,
+	    .parent = (uintptr_t)mono_assembly_get_image(assembly), .text = name});
+	mono_free(name);
+}
+
+static void on_assembly_loaded(UNUSED MonoProfiler *profiler, MonoAssembly *assembly)
+{
+	report_assembly(assembly, true);
+}
+
+static void on_assembly_unloading(UNUSED MonoProfiler *profiler, MonoAssembly *assembly)
+{
+	report_assembly(assembly, false);
+}
+
+static void on_domain_loaded(UNUSED MonoProfiler *profiler, MonoDomain *domain)
+{
+	tracer->define(&(struct runtime_event){EVENT_DOMAIN_LOADED, .id = (uint64_t)mono_domain_get_id(domain)});
+}
+
+static void on_domain_name(UNUSED MonoProfiler *profiler, MonoDomain *domain, const char *name)
+{
+	tracer->define(
+	    &(struct runtime_event){EVENT_DOMAIN_NAMED, .id = (uint64_t)mono_domain_get_id(domain), .text = name});
+}
+
+static void on_domain_unloaded(UNUSED MonoProfiler *profiler, MonoDomain *domain)
+{
+	counters_tally(TALLY_DOMAINS_UNLOADED, 1);
+	tracer->event(&(struct runtime_event){EVENT_DOMAIN_UNLOADED, .id = (uint64_t)mono_domain_get_id(domain)});
+}
+
+static struct runtime_event event_of_context(enum event_type type, MonoAppContext *context)
+{
+	return (struct runtime_event){(uint8_t)type, .id = (uint64_t)mono_context_get_id(context),
+	                              .domain = (uint64_t)mono_context_get_domain_id(context)};
+}
+
+static void on_context_loaded(UNUSED MonoProfiler *profiler, MonoAppContext *context)
+{
+	struct runtime_event event = event_of_context(EVENT_CONTEXT_LOADED, context);
+	counters_tally(TALLY_CONTEXTS, 1);
+	tracer->define(&event);
+}
+
+static void on_context_unloaded(UNUSED MonoProfiler *profiler, MonoAppContext *context)
+{
+	struct runtime_event event = event_of_context(EVENT_CONTEXT_UNLOADED, context);
+	counters_tally(TALLY_CONTEXTS_UNLOADED, 1);
+	tracer->event(&event);
+}
+
+static void on_thread_started(UNUSED MonoProfiler *profiler, UNUSED uintptr_t thread)
+{
+	counters_tally(TALLY_THREADS, 1);
+}
+
+static void on_thread_stopped(UNUSED MonoProfiler *profiler, UNUSED uintptr_t thread)
+{
+	counters_tally(TALLY_THREADS_ENDED, 1);
+}
+
+static void on_shutdown_begin(UNUSED MonoProfiler *profiler)
+{
+	const char *id = mono_runtime_get_aotid ? mono_runtime_get_aotid() : NULL;
+	if (id)
+		tracer->event(&(struct runtime_event){EVENT_AOT_ID, .text = id});
+}
+
+void metadata_install(void)
+{
+	MonoProfilerHandle handle = mono_profiler_create(NULL);
+	mono_profiler_set_class_loaded_callback(handle, on_class_loaded);
+	mono_profiler_set_class_failed_callback(handle, on_class_failed);
+	mono_profiler_set_vtable_loading_callback(handle, on_vtable_loading);
+	mono_profiler_set_image_loaded_callback(handle, on_image_loaded);
+	mono_profiler_set_assembly_loaded_callback(handle, on_assembly_loaded);
+	mono_profiler_set_assembly_unloading_callback(handle, on_assembly_unloading);
+	mono_profiler_set_domain_loaded_callback(handle, on_domain_loaded);
+	mono_profiler_set_domain_name_callback(handle, on_domain_name);
+	mono_profiler_set_domain_unloaded_callback(handle, on_domain_unloaded);
+	mono_profiler_set_context_loaded_callback(handle, on_context_loaded);
+	mono_profiler_set_context_unloaded_callback(handle, on_context_unloaded);
+	mono_profiler_set_thread_started_callback(handle, on_thread_started);
+	mono_profiler_set_thread_stopped_callback(handle, on_thread_stopped);
+	mono_profiler_set_runtime_shutdown_begin_callback(handle, on_shutdown_begin);
+}

@@ -1,0 +1,138 @@
+#include "sampler/collector_state.h"
+
+struct tracing *tracing_create(struct process *process)
+{
+	struct tracing *tracing = must_new(struct tracing);
+	tracing->process = process;
+	tracing->epoch = queue_epoch();
+	tracing->last_id[ID_METHOD] = FIRST_METHOD_ID;
+	return tracing;
+}
+
+static void adopt_new_streams(struct tracing *tracing)
+{
+	size_t first = tracing->readers.count;
+	for (struct stream *stream = queue_take_new_streams(); stream; stream = stream->older)
+		array_push(&tracing->readers, {stream, stream->first});
+	// A thread can have a second stream after its first has ended.
+	for (size_t last = tracing->readers.count; first + 1 < last; first++, last--) {
+		struct stream_reader newer = tracing->readers.items[first];
+		tracing->readers.items[first] = tracing->readers.items[last - 1];
+		tracing->readers.items[last - 1] = newer;
+	}
+}
+
+static void find_thread(struct tracing *tracing, struct stream_reader *reader, uint64_t time)
+{
+	struct thread *thread = thread_get(tracing->process, (uint32_t)reader->stream->tid, time);
+	if (!thread->logged.name) {
+		thread_set_handle(thread, reader->stream->handle);
+		thread_rename(thread, "");
+	}
+	reader->thread = thread->logged;
+	reader->thread.name = NULL;
+}
+
+static void translate(struct tracing *tracing, const struct record *record, struct runtime_event *event)
+{
+	*event = record->event;
+	event->list = (const uint64_t *)(record + 1);
+	event->text = event->text ? (const char *)(event->list + event->count) : NULL;
+	if (event->type == EVENT_ALLOCATION || event->type == EVENT_HEAP_OBJECT)
+		event->id = tracing_vtable(tracing, event->id);
+	else if (event->type == EVENT_CLAUSE)
+		event->method = tracing_method(tracing, event->method);
+	else if (event->type == EVENT_ROOT_RANGE_ADDED && event->kind == ROOT_STATIC && event->parent)
+		event->parent = tracing_vtable(tracing, event->parent);
+	if (event->has_stack)
+		tracing_settle_stack(tracing, record, event);
+}
+
+static void take_record(struct tracing *tracing, struct stream_reader *reader, const struct record *record)
+{
+	struct collector *collector = tracing->process->collector;
+	struct runtime_event event;
+	if (record->size == CALL_RECORD_SIZE) {
+		event.type = record->event.type;
+		event.has_stack = false;
+		event.time = record->event.time;
+		event.method = tracing_method(tracing, record->event.method);
+	} else {
+		translate(tracing, record, &event);
+	}
+	if (!reader->thread.id)
+		find_thread(tracing, reader, event.time);
+	if (event.type == EVENT_ROOT_RANGE_ADDED && event.parent == reader->thread.handle)
+		event.parent = log_thread_key(&reader->thread);
+	tracing->latest = max_u64(tracing->latest, event.time);
+	log_event(collector->log, &reader->thread, &event);
+	collector->logged_since_flush++;
+}
+
+enum stop { STOP_AT_END, STOP_AT_EPOCH, STOP_AT_TIME };
+
+static enum stop drain_stream(struct tracing *tracing, struct stream_reader *reader, uint64_t until)
+{
+	for (;;) {
+		struct block *next = atomic_load_explicit(&reader->block->next, memory_order_acquire);
+		for (uint32_t used = atomic_load_explicit(&reader->block->used, memory_order_acquire);
+		     reader->at < used;) {
+			const struct record *record = (const struct record *)(reader->block->data + reader->at);
+			if ((int32_t)(record->epoch - tracing->epoch) > 0)
+				return STOP_AT_EPOCH;
+			if (record->event.time > until)
+				return STOP_AT_TIME;
+			take_record(tracing, reader, record);
+			reader->at += record->size;
+		}
+		if (!next)
+			return STOP_AT_END;
+		queue_release_block(reader->block);
+		reader->block = next;
+		reader->at = 0;
+	}
+}
+
+// Says whether it got to the end of the epoch in every stream.
+static bool drain_epoch(struct tracing *tracing, uint64_t until)
+{
+	bool is_through = true;
+	size_t kept = 0;
+	array_each (reader, &tracing->readers) {
+		bool has_ended = reader->stream->has_ended;
+		enum stop stop = drain_stream(tracing, reader, until);
+		is_through &= stop != STOP_AT_TIME;
+		if (has_ended && stop == STOP_AT_END) {
+			queue_release_block(reader->block);
+			queue_release_stream(reader->stream);
+		} else {
+			tracing->readers.items[kept++] = *reader;
+		}
+	}
+	tracing->readers.count = kept;
+	return is_through;
+}
+
+void tracing_drain(struct tracing *tracing, uint64_t until)
+{
+	struct collector *collector = tracing->process->collector;
+	uint32_t newest = queue_epoch();
+	adopt_new_streams(tracing);
+	while (drain_epoch(tracing, until) && tracing->epoch != newest) {
+		if (log_needs_names_first(collector->log))
+			names_work(collector->names, UINT64_MAX);
+		log_sync(collector->log, ++tracing->epoch & 1 ? SYNC_WORLD_STOP : SYNC_WORLD_START, tracing->latest);
+	}
+	if (queue_has_lost_events())
+		log_note(collector->log,
+		         "the runtime's events end early: there was no memory for more while the output stood still");
+}
+
+// Threads that still run may be writing to their streams, so those stay.
+void tracing_free(struct tracing *tracing)
+{
+	array_free(&tracing->readers);
+	array_free(&tracing->ids);
+	map_free(&tracing->id_index);
+	free(tracing);
+}

@@ -1,0 +1,53 @@
+// The collector's side of a runtime's events. Their definitions come through the agent's ring, in one order for
+// all threads, and the events themselves through the queue.
+#pragma once
+
+#include "base/map.h"
+#include "sampler/trace/queue.h"
+#include "writer/vocabulary.h"
+
+struct process;
+
+// A stream, as far as it has been read.
+struct stream_reader {
+	struct stream *stream;
+	struct block *block;
+	uint32_t at;
+	struct log_thread thread; // without its name; its id is 0 until the first event
+};
+
+// A runtime's ids are addresses, which get reused. The log's never are.
+struct log_id {
+	uint64_t id;
+	uint64_t meaning; // what it was last defined as, or 0 if it has only been mentioned
+	bool has_code;
+};
+
+enum id_kind { ID_METHOD, ID_CLASS, ID_VTABLE, ID_MADE_UP, ID_KINDS };
+
+struct tracing {
+	struct process *process;
+	ARRAY(struct stream_reader) readers;
+	uint32_t epoch;
+	uint64_t latest; // of the events so far
+	ARRAY(struct log_id) ids;
+	struct map id_index; // by the runtime's id and its kind
+	uint64_t last_id[ID_KINDS];
+	uint64_t methods[MOST_EVENT_FRAMES + 1];
+};
+
+// tracing.c
+struct tracing *tracing_create(struct process *process);
+// Logs the events up to that time. The ring must have been read that far.
+void tracing_drain(struct tracing *tracing, uint64_t until);
+void tracing_free(struct tracing *tracing);
+
+// definitions.c
+void tracing_define(struct tracing *tracing, const struct runtime_event *definition);
+// These define what the runtime has not.
+uint64_t tracing_method(struct tracing *tracing, uint64_t runtime_id);
+uint64_t tracing_vtable(struct tracing *tracing, uint64_t runtime_id);
+uint64_t tracing_made_up_method(struct tracing *tracing, const char *name);
+
+// event_stacks.c. Makes the list of a record with a stack what the log wants.
+void tracing_settle_stack(struct tracing *tracing, const struct record *record, struct runtime_event *event);
