@@ -27,18 +27,35 @@ static inline void bytes_fixed(bytes_t *bytes, uint64_t value, size_t size)
 		bytes_byte(bytes, (uint8_t)(value >> (8 * i)));
 }
 
-static inline void bytes_uleb(bytes_t *bytes, uint64_t value)
+enum { LONGEST_LEB = 10 };
+
+// These two write where there is room for the longest, and return the end.
+static inline uint8_t *put_uleb(uint8_t *at, uint64_t value)
 {
 	for (; value >= 0x80; value >>= 7)
-		bytes_byte(bytes, (value & 0x7f) | 0x80);
-	bytes_byte(bytes, (unsigned)value);
+		*at++ = (uint8_t)(value | 0x80);
+	*at = (uint8_t)value;
+	return at + 1;
+}
+
+static inline uint8_t *put_sleb(uint8_t *at, int64_t value)
+{
+	for (; (uint64_t)value + 0x40 >= 0x80; value >>= 7)
+		*at++ = (uint8_t)(value | 0x80);
+	*at = value & 0x7f;
+	return at + 1;
+}
+
+static inline void bytes_uleb(bytes_t *bytes, uint64_t value)
+{
+	array_reserve(bytes, bytes->count + LONGEST_LEB);
+	bytes->count = (size_t)(put_uleb(bytes->items + bytes->count, value) - bytes->items);
 }
 
 static inline void bytes_sleb(bytes_t *bytes, int64_t value)
 {
-	for (; value < -0x40 || value >= 0x40; value >>= 7)
-		bytes_byte(bytes, (value & 0x7f) | 0x80);
-	bytes_byte(bytes, value & 0x7f);
+	array_reserve(bytes, bytes->count + LONGEST_LEB);
+	bytes->count = (size_t)(put_sleb(bytes->items + bytes->count, value) - bytes->items);
 }
 
 // With its final NUL.

@@ -56,10 +56,33 @@ static inline uint8_t cursor_byte(struct cursor *cursor)
 	return *cursor->at++;
 }
 
-static inline uint64_t cursor_leb(struct cursor *cursor, bool is_signed)
+// Squeezes the top bits out of up to 8 bytes without a branch, which a loop would mispredict on every address.
+static ALWAYS_INLINE uint64_t cursor_short_leb(struct cursor *cursor, uint64_t word, unsigned size,
+                                               bool is_signed)
+{
+	cursor->at += size;
+	cursor->left -= size;
+	word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
+	word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
+	word = ((word & 0x0fffffff) | (word & 0x0fffffff00000000) >> 4) << (64 - 7 * size);
+	return is_signed ? (uint64_t)((int64_t)word >> (64 - 7 * size)) : word >> (64 - 7 * size);
+}
+
+static ALWAYS_INLINE uint64_t cursor_leb(struct cursor *cursor, bool is_signed)
 {
 	uint64_t value = 0;
 	const uint8_t *at = cursor->at;
+	if (LIKELY(cursor->left && *at < 0x80)) {
+		cursor->at++;
+		cursor->left--;
+		return is_signed ? (uint64_t)(*at ^ 0x40) - 0x40 : *at;
+	}
+	if (LIKELY(cursor->left >= sizeof value)) {
+		uint64_t word, ends;
+		memcpy(&word, at, sizeof word);
+		if (LIKELY(ends = ~word & 0x8080808080808080))
+			return cursor_short_leb(cursor, word, (unsigned)__builtin_ctzll(ends) / 8 + 1, is_signed);
+	}
 	for (size_t size = 1, most = min_u64(cursor->left, 10); size <= most; size++) {
 		uint8_t byte = *at++;
 		value |= (uint64_t)(byte & 0x7f) << 7 * (size - 1);
@@ -73,13 +96,13 @@ static inline uint64_t cursor_leb(struct cursor *cursor, bool is_signed)
 	return 0;
 }
 
-static inline uint64_t cursor_uleb(struct cursor *cursor)
+static ALWAYS_INLINE uint64_t cursor_uleb(struct cursor *cursor)
 {
 	return cursor_leb(cursor, false);
 }
 
 // The two's complement, for wrapping arithmetic.
-static inline uint64_t cursor_sleb(struct cursor *cursor)
+static ALWAYS_INLINE uint64_t cursor_sleb(struct cursor *cursor)
 {
 	return cursor_leb(cursor, true);
 }

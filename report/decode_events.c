@@ -41,21 +41,21 @@ void decoder_free(struct decoder *decoder)
 	array_free(&decoder->list);
 }
 
-static inline uint64_t read_pointer(const struct decoder *decoder, struct cursor *cursor)
+static ALWAYS_INLINE uint64_t read_pointer(const struct decoder *decoder, struct cursor *cursor)
 {
 	return decoder->bases.pointer + cursor_sleb(cursor);
 }
 
-static inline uint64_t read_object(struct decoder *decoder, struct cursor *cursor, enum address_role role)
+static ALWAYS_INLINE uint64_t read_object(struct decoder *decoder, struct cursor *cursor, uint64_t *last)
 {
 	struct event_bases *bases = &decoder->bases;
 	uint64_t change = cursor_sleb(cursor);
-	return (bases->is_compact ? bases->last[role] += change : bases->object + change) << OBJECT_SHIFT;
+	return (bases->is_compact ? *last += change : bases->object + change) << OBJECT_SHIFT;
 }
 
 // Makes room for `count` more items of a list, each of which takes at least a byte.
-static uint64_t *extend_list(struct decoder *decoder, struct cursor *cursor, struct runtime_event *event,
-                             uint64_t *count)
+static ALWAYS_INLINE uint64_t *extend_list(struct decoder *decoder, struct cursor *cursor,
+                                           struct runtime_event *event, uint64_t *count)
 {
 	if (*count > cursor->left) {
 		cursor_fail(cursor);
@@ -66,16 +66,14 @@ static uint64_t *extend_list(struct decoder *decoder, struct cursor *cursor, str
 	return decoder->list.items + event->count - *count;
 }
 
-static void read_methods(struct decoder *decoder, struct cursor *cursor, struct runtime_event *event)
+static ALWAYS_INLINE void read_methods(struct decoder *decoder, struct cursor *cursor,
+                                       struct runtime_event *event)
 {
 	uint64_t count = cursor_uleb(cursor), *methods = extend_list(decoder, cursor, event, &count);
 	uint64_t method = decoder->bases.method;
-	// A copy that stays in registers, since most of a log can be stacks.
-	struct cursor own = *cursor;
 	for (size_t i = 0; i < count; i++)
-		methods[i] = method += cursor_sleb(&own);
+		methods[i] = method += cursor_sleb(cursor);
 	decoder->bases.method = method;
-	*cursor = own;
 }
 
 static void read_pairs(struct decoder *decoder, struct cursor *cursor, struct runtime_event *event, char field)
@@ -84,17 +82,18 @@ static void read_pairs(struct decoder *decoder, struct cursor *cursor, struct ru
 	uint64_t given = min_u64(cursor_uleb(cursor), UINT32_MAX),
 	         count = field == 'M' ? given & ~UINT64_C(1) : given * 2;
 	uint64_t *list = extend_list(decoder, cursor, event, &count), offset = 0;
-	bases->last[ROLE_REFERENCE] = event->object >> OBJECT_SHIFT;
+	// A copy stays in registers.
+	struct cursor own = *cursor;
 	for (size_t i = 0; i < count; i += 2) {
-		list[i] = field == 'M'        ? read_object(decoder, cursor, ROLE_MOVED_FROM)
-		          : field == 'F'      ? (offset += cursor_uleb(cursor))
-		          : bases->is_compact ? (bases->last[ROLE_SLOT] += cursor_sleb(cursor))
-		                              : read_pointer(decoder, cursor);
-		list[i + 1] = read_object(decoder, cursor,
-		                          field == 'M'   ? ROLE_MOVED_TO
-		                          : field == 'F' ? ROLE_REFERENCE
-		                                         : ROLE_ROOT);
+		list[i] = field == 'M'        ? read_object(decoder, &own, &decoder->bases.last[ROLE_MOVED_FROM])
+		          : field == 'F'      ? (offset += cursor_uleb(&own))
+		          : bases->is_compact ? (bases->last[ROLE_SLOT] += cursor_sleb(&own))
+		                              : read_pointer(decoder, &own);
+		list[i + 1] = read_object(decoder, &own,
+		                          field == 'F' ? last_target(bases, event->id, offset)
+		                                       : &bases->last[field == 'M' ? ROLE_MOVED_TO : ROLE_ROOT]);
 	}
+	*cursor = own;
 }
 
 static inline void read_field(struct decoder *decoder, struct cursor *cursor, struct runtime_event *event,
@@ -109,7 +108,7 @@ static inline void read_field(struct decoder *decoder, struct cursor *cursor, st
 	case 'i': event->id = read_pointer(decoder, cursor); break;
 	case 'p': event->parent = read_pointer(decoder, cursor); break;
 	case 'd': event->domain = read_pointer(decoder, cursor); break;
-	case 'o': event->object = read_object(decoder, cursor, ROLE_OBJECT); break;
+	case 'o': event->object = read_object(decoder, cursor, &decoder->bases.last[ROLE_OBJECT]); break;
 	case 'm': event->method = decoder->bases.method += cursor_sleb(cursor); break;
 	case 't': event->text = cursor_string(cursor); break;
 	case 'u': event->detail = cursor_string(cursor); break;
@@ -123,7 +122,7 @@ static void read_old_roots(struct decoder *decoder, struct cursor *cursor, struc
 	         *list = extend_list(decoder, cursor, event, &count);
 	cursor_uleb(cursor); // how many collections there have been
 	for (size_t i = 0; i < count; i += 2) {
-		list[i + 1] = read_object(decoder, cursor, ROLE_ROOT);
+		list[i + 1] = read_object(decoder, cursor, &decoder->bases.last[ROLE_ROOT]);
 		list[i] = decoder->version == 13 ? cursor_byte(cursor) : cursor_uleb(cursor);
 		cursor_uleb(cursor);
 	}
@@ -219,31 +218,67 @@ static inline void count_size(struct event_sizes *sizes, uint64_t size)
 	sizes->bytes += size;
 }
 
+// Says whether the event is still to be passed on.
+__attribute__((noinline)) static bool read_by_layout(struct decoder *decoder, struct cursor *cursor,
+                                                     struct runtime_event *event, unsigned code)
+{
+	unsigned metadata = (code & FAMILY_MASK) == FAMILY_METADATA ? cursor_byte(cursor) : 0;
+	event->type = metadata < METADATA_KINDS ? decoder->type_of[code][metadata] : NO_TYPE;
+	if (event->type == NO_TYPE) {
+		cursor_fail(cursor);
+		return false;
+	}
+	for (const char *field = decoder->fields_of[event->type]; *field; field++)
+		read_field(decoder, cursor, event, *field);
+	bool is_due = read_irregular(decoder, cursor, event, code);
+	event->has_stack =
+	    event->type == EVENT_MONITOR ? code >> 7 : code && code == event_layouts[event->type].code_with_stack;
+	if (event->has_stack)
+		read_methods(decoder, cursor, event);
+	return is_due;
+}
+
+// Calls and allocations are nearly all of a large log. They go by a path on which the cursor stays in
+// registers, and each has an event of its own, whose other fields stay blank.
 bool decoder_run(struct decoder *decoder, struct cursor events)
 {
 	static const struct runtime_event blank = {.text = "", .detail = ""};
-	uint64_t time_unit = decoder->bases.is_compact ? COMPACT_TIME_UNIT : 1;
+	struct runtime_event call = blank, allocation = blank, other;
+	uint64_t time = decoder->bases.time, time_unit = decoder->bases.is_compact ? COMPACT_TIME_UNIT : 1;
 	while (events.left) {
 		size_t left = events.left;
-		unsigned code = cursor_byte(&events);
-		struct runtime_event event = blank;
-		event.time = (decoder->bases.time += cursor_uleb(&events)) * time_unit;
-		unsigned metadata = (code & FAMILY_MASK) == FAMILY_METADATA ? cursor_byte(&events) : 0;
-		event.type = metadata < METADATA_KINDS ? decoder->type_of[code][metadata] : NO_TYPE;
-		if (event.type == NO_TYPE)
-			return false;
-		for (const char *field = decoder->fields_of[event.type]; *field; field++)
-			read_field(decoder, &events, &event, *field);
-		bool is_due = read_irregular(decoder, &events, &event, code);
-		event.has_stack =
-		    event.type == EVENT_MONITOR ? code >> 7 : code && code == event_layouts[event.type].code_with_stack;
-		if (event.has_stack)
-			read_methods(decoder, &events, &event);
+		unsigned code = cursor_byte(&events), type = decoder->type_of[code][0];
+		struct runtime_event *event;
+		bool is_due = true;
+		time += cursor_uleb(&events);
+		if (type == EVENT_ENTER || type == EVENT_LEAVE) {
+			event = &call;
+			call.type = (uint8_t)type;
+			call.method = decoder->bases.method += cursor_sleb(&events);
+		} else if (type == EVENT_ALLOCATION) {
+			event = &allocation;
+			allocation.type = EVENT_ALLOCATION;
+			allocation.id = read_pointer(decoder, &events);
+			allocation.object = read_object(decoder, &events, &decoder->bases.last[ROLE_OBJECT]);
+			allocation.size = cursor_uleb(&events);
+			allocation.count = 0;
+			if ((allocation.has_stack = code))
+				read_methods(decoder, &events, event);
+		} else {
+			struct cursor copy = events;
+			event = &other;
+			other = blank;
+			other.time = time * time_unit;
+			is_due = read_by_layout(decoder, &copy, event, code);
+			events = copy;
+		}
 		if (events.overrun)
 			return false;
+		event->time = time * time_unit;
 		count_size(&decoder->sizes[code], left - events.left);
 		if (is_due)
-			decoder->take(decoder->context, &event);
+			decoder->take(decoder->context, event);
 	}
+	decoder->bases.time = time;
 	return true;
 }

@@ -163,13 +163,9 @@ static void take_for_stacks(struct reader *reader, const struct runtime_event *e
 	}
 }
 
-static void take_event(void *context, const struct runtime_event *event)
+__attribute__((noinline)) static void take_for_profile(struct reader *reader, const struct runtime_event *event)
 {
-	struct reader *reader = context;
 	struct builder *builder = reader->builder;
-	runtime_take(reader->runtime, event);
-	if (event->type > LAST_DEFINITION && event->type != EVENT_HIT)
-		return;
 	if (event->type == EVENT_COUNTER && event->parent == SECTION_OF_PROFILER) {
 		take_counter(reader, event->text, event->index);
 	} else if (event->type == EVENT_COUNTER_VALUE) {
@@ -182,6 +178,14 @@ static void take_event(void *context, const struct runtime_event *event)
 	} else if (reader->builds_stacks) {
 		take_for_stacks(reader, event);
 	}
+}
+
+static void take_event(void *context, const struct runtime_event *event)
+{
+	struct reader *reader = context;
+	if (event->type <= LAST_DEFINITION || event->type == EVENT_HIT)
+		take_for_profile(reader, event);
+	runtime_take(reader->runtime, event);
 }
 
 static void read_buffers(struct reader *reader, struct input *input)

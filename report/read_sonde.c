@@ -107,7 +107,7 @@ static void read_runtime_events(struct sonde_reader *reader, struct cursor *fiel
 	// A thread whose record was lost goes by its id.
 	uint64_t key = reader->profile->threads.items[thread].key;
 	runtime_switch_thread(runtime, key ? key : id, id);
-	reader->decoder.bases = (struct event_bases){true, cursor_uleb(fields)};
+	event_bases_reset(&reader->decoder.bases, cursor_uleb(fields));
 	if (!decoder_run(&reader->decoder, cursor_take(fields, cursor_uleb(fields))))
 		cursor_fail(fields);
 }
@@ -325,8 +325,8 @@ struct sonde_reader *sonde_reader_create(struct builder *builder)
 	struct runtime *runtime = builder->profile->runtime;
 	if (runtime) {
 		runtime->header = (struct log_header){MLPD_PROFILER_MAJOR, 0, MLPD_DATA_VERSION};
-		reader->decoder =
-		    (struct decoder){take_runtime_event, runtime, MLPD_DATA_VERSION, .sizes = runtime->sizes};
+		reader->decoder = (struct decoder){take_runtime_event, runtime, MLPD_DATA_VERSION,
+		                                   .bases.is_compact = true, .sizes = runtime->sizes};
 		decoder_prepare(&reader->decoder);
 	}
 	return reader;

@@ -108,7 +108,7 @@ union notice {
 	} module;
 	struct {
 		uint64_t start, size, method;
-		uint32_t is_stub, pushed, style, source_map_size, has_bytes;
+		uint32_t is_stub, pushed, style, source_map_size, has_bytes, is_plumbing;
 	} code;
 	struct runtime_event definition;
 	enum jit_format jit_format;

@@ -88,8 +88,13 @@ static void load_code(struct process *process, const struct notice_message *mess
 	generated.source_map = cursor_take(&data, generated.source_map_size).at;
 	if (data.overrun)
 		return;
-	if (process->collector->tracing && notice->code.method)
-		generated.method = tracing_method(process->collector->tracing, notice->code.method);
+	struct tracing *tracing = process->collector->tracing;
+	if (tracing && notice->code.method) {
+		tracing_define(tracing, &(struct runtime_event){EVENT_METHOD, .time = message->header.time,
+		                                                .method = notice->code.method, .id = generated.start,
+		                                                .size = generated.size, .text = generated.name});
+		generated.method = notice->code.is_plumbing ? 0 : tracing_id(tracing, ID_METHOD, notice->code.method);
+	}
 	struct code *code = code_from_generated(&generated);
 	process->reports_code = true;
 	space_add(&process->space,

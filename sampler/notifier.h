@@ -19,7 +19,14 @@ struct runtime_services {
 	void (*ask_for_heapshot)(void);
 };
 
-// For the events besides samples, which only a collector in the same process takes. None of the first five
+struct heap_object_report {
+	uintptr_t object, vtable, size; // the size is 0 if it continues the object before
+	unsigned generation;
+	size_t count;
+	const uintptr_t *offsets, *targets;
+};
+
+// For the events besides samples, which only a collector in the same process takes. None of the first six
 // takes a lock or allocates, so they are safe while the world is stopped.
 struct tracer {
 	// Before any event that refers to it.
@@ -29,6 +36,7 @@ struct tracer {
 	void (*event)(const struct runtime_event *event);
 	void (*enter)(uintptr_t method);
 	void (*leave)(uintptr_t method, bool by_exception);
+	void (*heap_object)(const struct heap_object_report *report);
 	void (*change_world)(bool is_stopped);
 	struct trace_settings *settings;
 	void (*offer)(const struct runtime_services *services);

@@ -25,7 +25,7 @@ foreach(name base channel events log options unwind)
   endif()
 endforeach()
 
-foreach(name cases command_line cpu events exports jit_files libraries mono oracle report ring runtimes stat
+foreach(name cases command_line cpu events exports jit_files libraries mono mono_events mprof_report oracle report ring runtimes stat
              supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)

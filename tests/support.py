@@ -41,6 +41,8 @@ atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)
 PREFIX = SCRATCH / "prefix"
 subprocess.run(["cmake", "--install", BUILD, "--prefix", PREFIX], check=True, stdout=subprocess.DEVNULL)
 SONDE = PREFIX / "bin/sonde"
+MPROF_REPORT = PREFIX / "bin/sonde-mprof-report"
+LOG_LIBRARY = pathlib.Path("/usr/lib/mono/4.5/Mono.Profiler.Log.dll")
 MONO_ENVIRONMENT = {"LD_LIBRARY_PATH": str(PREFIX / "lib")}
 
 
@@ -54,6 +56,7 @@ def needs_mono(test):
     return needs("mono", "mcs")(unittest.skipUnless(built, "the Mono module was not built")(test))
 
 
+needs_stock_profiler = unittest.skipUnless(LOG_LIBRARY.exists() and shutil.which("mprof-report"), "libmono-profiler or mono-utils is not installed")
 needs_root = unittest.skipUnless(IS_ROOT, "it needs root")
 
 
@@ -80,7 +83,7 @@ def build(name, *flags):
     folder.chmod(0o755)
     if source.suffix == ".cs":
         program = folder / f"{source.stem}.exe"
-        command = ["mcs", "-optimize+", "-unsafe", f"-out:{program}", *flags, source]
+        command = ["mcs", "-optimize+", "-unsafe", "-nowarn:414,649", f"-out:{program}", *flags, source]
     elif source.suffix == ".java":
         program = folder
         command = ["javac", "-d", folder, source]

@@ -1,14 +1,10 @@
 """The Mono module, read back by sonde and by Mono's own tools."""
 
 import gzip
-import pathlib
 import re
-import unittest
 
-from support import MONO_ENVIRONMENT, SONDE, Profile, Test, build, main, needs, needs_mono, printed_numbers
-
-LOG_LIBRARY = pathlib.Path("/usr/lib/mono/4.5/Mono.Profiler.Log.dll")
-needs_stock_profiler = unittest.skipUnless(LOG_LIBRARY.exists(), "libmono-profiler is not installed")
+from support import (LOG_LIBRARY, MONO_ENVIRONMENT, SONDE, Profile, Test, build, main, needs, needs_mono, needs_stock_profiler,
+                     printed_numbers)
 
 
 @needs_mono
@@ -117,7 +113,8 @@ class Options(Test):
         self.assertEqual(list(self.folder.iterdir()), [])
 
     def test_bad_options_are_named_and_the_program_runs(self):
-        bad = ["sampel", "maxframes", "maxsamples=x", "zip=1", "sample=0", "sample=-1", "output=", "=", "alloc"]
+        bad = ["sampel", "maxframes", "maxsamples=x", "zip=1", "sample=0", "sample=-1", "output=", "=", "aloc", "gc=1",
+               "heapshot=0gc", "heapshot=soon", "calldepth", "calldepth=-1", "callspec", "port=70000", "port", "coverage"]
         result = self.run_briefly(",".join(bad))
         self.assertEqual(result.stdout, "ok\n")
         for item, line in zip(bad, result.stderr.splitlines(), strict=True):

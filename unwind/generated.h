@@ -24,5 +24,6 @@ struct generated_code {
 	const uint8_t *bytes;      // NULL if they have to be read from the process
 	const uint8_t *source_map; // see source_map.h
 	size_t source_map_size;
-	uint64_t method; // by which events know it; 0 to leave it out of their stacks
+	uint64_t method;  // by which events know it, or 0
+	bool is_plumbing; // it is left out of their stacks
 };

@@ -4,8 +4,8 @@
 #include "base/bytes.h"
 #include "writer/event_layouts.h"
 
-// Mono's own buffers stay under 64 KB.
-enum { FULL_EVENT_BUFFER = 60 * 1024 };
+// Mono's own buffers stay under 64 KB. A compact one gains from being longer.
+enum { FULL_EVENT_BUFFER = 60 * 1024, FULL_COMPACT_BUFFER = 500 * 1024 };
 
 struct event_buffer {
 	bytes_t payload;

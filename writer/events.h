@@ -62,8 +62,7 @@ struct runtime_event {
 	bool has_stack; // then `list` holds its methods, outermost first
 	uint32_t count; // of `list`
 	uint64_t time, method;
-	// A call needs only the fields above.
-	uint64_t id, parent, domain, object, size, index;
+	uint64_t object, id, size, parent, domain, index;
 	const char *text, *detail;
 	const uint64_t *list;
 };

@@ -199,7 +199,8 @@ void log_event(struct log *log, const struct log_thread *thread, const struct ru
 {
 	struct event_buffer *buffer = &log->events;
 	uint64_t owner = buffer->bases.is_compact ? thread->id : log_thread_key(thread);
-	if (buffer->thread != owner || buffer->payload.count > FULL_EVENT_BUFFER) {
+	if (buffer->thread != owner ||
+	    buffer->payload.count > (buffer->bases.is_compact ? FULL_COMPACT_BUFFER : FULL_EVENT_BUFFER)) {
 		close_events(log);
 		buffer->thread = owner;
 		buffer->bases.time = 0;

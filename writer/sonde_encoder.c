@@ -11,6 +11,8 @@
 
 enum {
 	ZSTD_LEVEL = 3,
+	// For the chunks that fill before a flush, when there is much to write.
+	ZSTD_QUICK_LEVEL = 1,
 	FULL_CHUNK = 1 << 20,
 };
 
@@ -35,13 +37,20 @@ struct state {
 	ZSTD_CCtx *zstd;
 };
 
-static void end_record(struct state *state, enum section section, enum sonde_record type)
+// Takes `rest` after the fields, without copying it there first.
+static void end_record_with(struct state *state, enum section section, enum sonde_record type, bytes_t *rest)
 {
 	bytes_t *out = &state->sections[section];
 	bytes_uleb(out, type);
-	bytes_uleb(out, state->fields.count);
+	bytes_uleb(out, state->fields.count + rest->count);
 	bytes_append(out, state->fields.items, state->fields.count);
-	state->fields.count = 0;
+	bytes_append(out, rest->items, rest->count);
+	state->fields.count = rest->count = 0;
+}
+
+static void end_record(struct state *state, enum section section, enum sonde_record type)
+{
+	end_record_with(state, section, type, &(bytes_t){0});
 }
 
 static void put_delta(struct state *state, uint64_t *last, uint64_t value)
@@ -153,7 +162,8 @@ static void write_chunk(struct log *log)
 	size_t room = ZSTD_compressBound(state->raw.count);
 	array_reserve(chunk, SONDE_CHUNK_HEADER_SIZE + room);
 	uint8_t *payload = chunk->items + SONDE_CHUNK_HEADER_SIZE;
-	size_t size = ZSTD_compressCCtx(state->zstd, payload, room, state->raw.items, state->raw.count, ZSTD_LEVEL);
+	size_t size = ZSTD_compressCCtx(state->zstd, payload, room, state->raw.items, state->raw.count,
+	                                state->raw.count > FULL_CHUNK ? ZSTD_QUICK_LEVEL : ZSTD_LEVEL);
 	chunk->count = 0;
 	// Only a lack of memory gets here. The gap in the numbers tells the reader that a chunk is missing.
 	if (!ZSTD_isError(size)) {
@@ -303,9 +313,8 @@ static void put_runtime_events(struct log *log, struct event_buffer *buffer)
 	bytes_uleb(&state->fields, buffer->thread);
 	bytes_uleb(&state->fields, buffer->time_base - log->start / MICROSECOND);
 	bytes_uleb(&state->fields, buffer->payload.count);
-	bytes_append(&state->fields, buffer->payload.items, buffer->payload.count);
-	buffer->payload.count = 0;
-	end_record(state, buffer == &log->definitions ? SECTION_NAMES : SECTION_EVENTS, RECORD_EVENTS);
+	end_record_with(state, buffer == &log->definitions ? SECTION_NAMES : SECTION_EVENTS, RECORD_EVENTS,
+	                &buffer->payload);
 	write_chunk_if_full(log);
 }
 

@@ -10,10 +10,12 @@ void calls_enter(struct runtime *runtime, const struct runtime_event *event)
 	struct runtime_thread *thread = current_thread(runtime);
 	if (!is_chosen_thread(runtime, thread->key) || thread->calls.count == MOST_OPEN_CALLS)
 		return;
-	struct call call = {runtime_method(runtime, event->method), is_in_range(runtime, event->time), event->time};
-	if (runtime->request.keeps_traces && call.is_counted)
-		trace_tally(runtime, tally_owner(TALLY_METHOD, call.method), trace_of_event(runtime, event), 1);
-	array_push(&thread->calls, call);
+	uint32_t method = runtime_method(runtime, event->method);
+	bool is_counted = is_in_range(runtime, event->time);
+	if (runtime->request.keeps_traces && is_counted)
+		trace_tally(runtime, tally_owner(TALLY_METHOD, method), trace_of_event(runtime, event), 1);
+	array_reserve(&thread->calls, thread->calls.count + 1);
+	thread->calls.items[thread->calls.count++] = (struct call){method, is_counted, event->time};
 }
 
 static bool is_recursive(const struct runtime_thread *thread, uint32_t method)
@@ -24,7 +26,7 @@ static bool is_recursive(const struct runtime_thread *thread, uint32_t method)
 	return false;
 }
 
-static void end_call(struct runtime *runtime, struct runtime_thread *thread, uint64_t time)
+static inline void end_call(struct runtime *runtime, struct runtime_thread *thread, uint64_t time)
 {
 	const struct call *call = &thread->calls.items[--thread->calls.count];
 	if (!call->is_counted)

@@ -15,17 +15,25 @@ enum index_kind {
 	INDEX_CONTEXT
 };
 
-enum { RECENT_METHODS = 4096 };
+enum { RECENT_BITS = 12 };
+
+// Spares most events a search of `indexes`.
+struct recent {
+	uint64_t id;
+	uint32_t index;
+};
+
+static inline struct recent *recent_for(struct recent *table, uint64_t id)
+{
+	return &table[id * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
+}
 
 struct gathering {
 	struct builder *builder;
 	uint32_t thread;
 	uint64_t builder_thread;
 	struct map indexes, traces, traces_by_hash, tallies, tracked;
-	struct {
-		uint64_t id;
-		uint32_t index;
-	} recent_methods[RECENT_METHODS];
+	struct recent recent_methods[1 << RECENT_BITS], recent_vtables[1 << RECENT_BITS];
 	uint64_t text_size;
 	struct heap *heap;
 };
@@ -46,7 +54,7 @@ static inline bool is_chosen_thread(const struct runtime *runtime, uint64_t key)
 }
 
 // names.c. These give the index for an id, made on first use.
-uint32_t runtime_method(struct runtime *runtime, uint64_t id);
+uint32_t runtime_find_method(struct runtime *runtime, uint64_t id);
 uint32_t runtime_class(struct runtime *runtime, uint64_t id);
 uint32_t runtime_thread(struct runtime *runtime, uint64_t key);
 // For the id in an allocation or a heap object.
@@ -56,6 +64,14 @@ const char *runtime_class_name(struct runtime *runtime, uint32_t class);
 void runtime_set_text(struct runtime *runtime, char **slot, const char *text);
 void names_take(struct runtime *runtime, const struct runtime_event *event);
 void names_finish(struct runtime *runtime);
+
+static inline uint32_t runtime_method(struct runtime *runtime, uint64_t id)
+{
+	struct recent *recent = recent_for(runtime->gathering->recent_methods, id);
+	if (!LIKELY(recent->id == id && recent->index))
+		*recent = (struct recent){id, runtime_find_method(runtime, id)};
+	return recent->index;
+}
 
 // traces.c. The event's own stack, or else the thread's open calls. It is 0 unless the request needs it.
 uint32_t trace_of_event(struct runtime *runtime, const struct runtime_event *event);

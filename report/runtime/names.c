@@ -22,14 +22,9 @@ void runtime_set_text(struct runtime *runtime, char **slot, const char *text)
 	runtime->gathering->text_size += strlen(*slot) + BYTES_PER_TEXT;
 }
 
-uint32_t runtime_method(struct runtime *runtime, uint64_t id)
+uint32_t runtime_find_method(struct runtime *runtime, uint64_t id)
 {
-	__auto_type recent = &runtime->gathering->recent_methods[(id ^ id >> 12) % RECENT_METHODS];
-	if (!LIKELY(recent->id == id && recent->index)) {
-		recent->id = id;
-		recent->index = index_for(&runtime->methods, id, INDEX_METHOD);
-	}
-	return recent->index;
+	return index_for(&runtime->methods, id, INDEX_METHOD);
 }
 
 uint32_t runtime_class(struct runtime *runtime, uint64_t id)
@@ -46,9 +41,11 @@ uint32_t runtime_class_of_object(struct runtime *runtime, uint64_t id)
 {
 	if (runtime->header.version <= 14)
 		return runtime_class(runtime, id);
-	uint32_t class = (uint32_t)map_get(&runtime->gathering->indexes, id, INDEX_VTABLE);
-	if (class)
-		return class;
+	struct recent *recent = recent_for(runtime->gathering->recent_vtables, id);
+	if (!LIKELY(recent->id == id && recent->index))
+		*recent = (struct recent){id, (uint32_t)map_get(&runtime->gathering->indexes, id, INDEX_VTABLE)};
+	if (LIKELY(recent->index))
+		return recent->index;
 	// Mono allocates objects before it has logged their vtable.
 	map_put(&runtime->gathering->indexes, id, INDEX_VTABLE, runtime->classes.count);
 	array_push(&runtime->classes, {.is_stand_in = true});
@@ -62,6 +59,7 @@ static void define_vtable(struct runtime *runtime, const struct runtime_event *e
 	if (runtime->classes.items[before].is_stand_in)
 		runtime->classes.items[before].stands_for = class;
 	map_put(&runtime->gathering->indexes, event->id, INDEX_VTABLE, class);
+	recent_for(runtime->gathering->recent_vtables, event->id)->index = 0;
 }
 
 static const char *name_or_address(struct runtime *runtime, char **name, const char *prefix, uint64_t id)

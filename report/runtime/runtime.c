@@ -59,8 +59,9 @@ static bool is_chosen(const struct runtime *runtime, const struct runtime_event 
 
 static void take_allocation(struct runtime *runtime, const struct runtime_event *event)
 {
-	uint32_t class = runtime_class_of_object(runtime, event->id), trace = trace_of_event(runtime, event);
 	enum weight weight = runtime->request.weight;
+	uint32_t class = runtime_class_of_object(runtime, event->id);
+	uint32_t trace = weight || runtime->request.keeps_traces ? trace_of_event(runtime, event) : 0;
 	runtime->classes.items[class].objects++;
 	runtime->classes.items[class].bytes += event->size;
 	if (trace)
@@ -179,7 +180,6 @@ static void take_hit(struct runtime *runtime, const struct runtime_event *event)
 static void take_chosen(struct runtime *runtime, const struct runtime_event *event)
 {
 	switch (event->type) {
-	case EVENT_ALLOCATION: take_allocation(runtime, event); break;
 	case EVENT_THROW: take_throw(runtime, event); break;
 	case EVENT_CLAUSE: runtime->clauses[event->kind % CLAUSE_KINDS] += event->kind < CLAUSE_KINDS; break;
 	case EVENT_FINALIZER_BEGIN: runtime->finalized++; break;
@@ -187,16 +187,9 @@ static void take_chosen(struct runtime *runtime, const struct runtime_event *eve
 	}
 }
 
-void runtime_take(struct runtime *runtime, const struct runtime_event *event)
+__attribute__((noinline)) static void take_other(struct runtime *runtime, const struct runtime_event *event)
 {
-	current_thread(runtime)->last_time = event->time;
-	if (runtime->request.lists_events)
-		remark_on_event(runtime, event);
 	switch (event->type) {
-	case EVENT_ENTER: calls_enter(runtime, event); break;
-	case EVENT_LEAVE:
-	case EVENT_LEAVE_BY_EXCEPTION: calls_leave(runtime, event); break;
-	case EVENT_ALLOCATION:
 	case EVENT_THROW:
 	case EVENT_CLAUSE:
 	case EVENT_FINALIZER_BEGIN:
@@ -230,6 +223,21 @@ void runtime_take(struct runtime *runtime, const struct runtime_event *event)
 	case EVENT_ROOT_RANGE_REMOVED: heap_take(runtime, event); break;
 	default: names_take(runtime, event);
 	}
+}
+
+void runtime_take(struct runtime *runtime, const struct runtime_event *event)
+{
+	current_thread(runtime)->last_time = event->time;
+	if (!LIKELY(!runtime->request.lists_events))
+		remark_on_event(runtime, event);
+	if (event->type == EVENT_ENTER)
+		calls_enter(runtime, event);
+	else if (event->type == EVENT_LEAVE || event->type == EVENT_LEAVE_BY_EXCEPTION)
+		calls_leave(runtime, event);
+	else if (event->type != EVENT_ALLOCATION)
+		take_other(runtime, event);
+	else if (is_chosen(runtime, event))
+		take_allocation(runtime, event);
 }
 
 uint64_t runtime_size(const struct runtime *runtime)

@@ -12,15 +12,17 @@
 #define THREAD_SEARCH_INTERVAL (40 * MILLISECOND)
 
 // Then the collector can neither use up the program's descriptors nor lose its own to the program.
-static bool take_own_descriptors(int kept)
+static bool take_own_descriptors(int kept, bool keeps_stderr)
 {
 	enum { UNSHARE = 1 << 1 };
-	if (raw_syscall(SYS_close_range, kept + 1, ~0u, UNSHARE) == 0)
-		return raw_syscall(SYS_close_range, 0, kept - 1, 0), true;
+	if (raw_syscall(SYS_close_range, kept + 1, ~0u, UNSHARE) == 0) {
+		raw_syscall(SYS_close_range, STDERR_FILENO + 1, kept - 1, 0);
+		return raw_syscall(SYS_close_range, 0, keeps_stderr ? STDOUT_FILENO : STDERR_FILENO, 0), true;
+	}
 	if (unshare(CLONE_FILES))
 		return false;
 	for (int descriptor = getdtablesize() - 1; descriptor >= 0; descriptor--)
-		if (descriptor != kept)
+		if (descriptor != kept && !(descriptor == STDERR_FILENO && keeps_stderr))
 			close(descriptor);
 	return true;
 }
@@ -107,7 +109,8 @@ static void *collect(UNUSED void *unused)
 	struct command_server *server = NULL;
 	prctl(PR_SET_NAME, "sonde collector");
 	alloc_on_failure(give_up_for_lack_of_memory);
-	profile.has_own_descriptors = take_own_descriptors(output_descriptor(profile.setup.output));
+	profile.has_own_descriptors =
+	    take_own_descriptors(output_descriptor(profile.setup.output), profile.options.has_port);
 	if (profile.options.has_port)
 		server = command_server_open((unsigned)profile.options.port, take_command, "'heapshot'",
 		                             &profile.lack_of_port);

@@ -198,6 +198,7 @@ static const struct tracer tracer = {
     .event = queue_event,
     .enter = queue_enter,
     .leave = queue_leave,
+    .heap_object = queue_heap_object,
     .change_world = queue_change_world,
     .settings = &profile.options.trace,
     .offer = take_offer,

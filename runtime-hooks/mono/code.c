@@ -80,43 +80,29 @@ static bool is_plumbing(const char *name)
 	       text_starts_with(name, "(wrapper managed-to-native) object:__icall_wrapper_");
 }
 
-// For shared generics, `shared` is the method that the code was compiled for, and `used` one use of it.
-static void define_method(MonoMethod *used, MonoMethod *shared, const struct generated_code *code)
-{
-	struct runtime_event definition = {EVENT_METHOD, .method = (uintptr_t)shared, .id = code->start,
-	                                   .size = code->size, .text = code->name};
-	tracer->define(&definition);
-	if (used != shared) {
-		char *name = mono_method_full_name(used, true);
-		tracer->define(&(struct runtime_event){EVENT_METHOD, .method = (uintptr_t)used, .text = name});
-		mono_free(name);
-	}
-	if (text_starts_with(code->name, "(wrapper managed-to-native)") ||
-	    text_starts_with(code->name, "(wrapper native-to-managed)"))
-		counters_tally(TALLY_INTEROP_STUBS, 1);
-	if (tracer->settings->logs_calls)
-		calls_check_precompiled(shared, code->bytes);
-}
-
-static void on_method_compiled(UNUSED MonoProfiler *profiler, MonoMethod *used, MonoJitInfo *info)
+static void on_method_compiled(UNUSED MonoProfiler *profiler, UNUSED MonoMethod *used, MonoJitInfo *info)
 {
 	if (!info)
 		return;
 	notifier->modules_changed();
+	// For shared generics, this is the method that the code was compiled for, and `used` one use of it.
 	MonoMethod *method = mono_jit_info_get_method(info);
 	char *name = mono_method_full_name(method, true);
 	bytes_t lines = map_lines(method);
-	struct generated_code code = {.start = (uintptr_t)mono_jit_info_get_code_start(info),
-	                              .size = (size_t)mono_jit_info_get_code_size(info),
-	                              .name = name,
-	                              .style = FRAMES_OF_MONO,
-	                              .bytes = mono_jit_info_get_code_start(info),
-	                              .source_map = lines.items,
-	                              .source_map_size = lines.count,
-	                              .method = is_plumbing(name) ? 0 : (uintptr_t)method};
-	if (tracer)
-		define_method(used, method, &code);
-	notifier->code_loaded(&code);
+	notifier->code_loaded(&(struct generated_code){.start = (uintptr_t)mono_jit_info_get_code_start(info),
+	                                               .size = (size_t)mono_jit_info_get_code_size(info),
+	                                               .name = name,
+	                                               .style = FRAMES_OF_MONO,
+	                                               .bytes = mono_jit_info_get_code_start(info),
+	                                               .source_map = lines.items,
+	                                               .source_map_size = lines.count,
+	                                               .method = (uintptr_t)method,
+	                                               .is_plumbing = is_plumbing(name)});
+	if (text_starts_with(name, "(wrapper managed-to-native)") ||
+	    text_starts_with(name, "(wrapper native-to-managed)"))
+		counters_tally(TALLY_INTEROP_STUBS, 1);
+	if (tracer && tracer->settings->logs_calls)
+		calls_check_precompiled(method, mono_jit_info_get_code_start(info));
 	array_free(&lines);
 	mono_free(name);
 }

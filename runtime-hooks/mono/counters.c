@@ -27,6 +27,15 @@ void counters_tally(enum tally tally, uint64_t amount)
 	atomic_fetch_add_explicit(&tallies[shard].of[tally], amount, memory_order_relaxed);
 }
 
+static _Atomic int waiters, most_waiters;
+
+void counters_change_waiters(int change)
+{
+	int now = waiters += change;
+	for (int most = most_waiters; now > most && !atomic_compare_exchange_weak(&most_waiters, &most, now);)
+		;
+}
+
 static double tally_sum(enum tally tally)
 {
 	uint64_t sum = 0;
@@ -257,9 +266,12 @@ static void read_threads(struct round *round)
 {
 	double managed = tally_sum(TALLY_THREADS) - tally_sum(TALLY_THREADS_ENDED);
 	round->category = ".NET CLR LocksAndThreads";
-	count(round, "Total # of Contentions", "Contention Rate / sec", shared(round, SHARED_CONTENTIONS));
+	// Mono counts a contention again whenever the thread retries, and its peak is a sum.
+	count(round, "Total # of Contentions", "Contention Rate / sec",
+	      is_traced(TRACE_MONITOR) ? tally_sum(TALLY_CONTENTIONS) : shared(round, SHARED_CONTENTIONS));
 	count(round, "Current Queue Length", NULL, shared(round, SHARED_QUEUE_LENGTH));
-	count(round, "Queue Length Peak", "Queue Length / sec", shared(round, SHARED_QUEUE_TOTAL));
+	count(round, "Queue Length Peak", NULL, is_traced(TRACE_MONITOR) ? (double)most_waiters : NAN);
+	count(round, NULL, "Queue Length / sec", shared(round, SHARED_QUEUE_TOTAL));
 	count(round, "# of current logical Threads", NULL, managed);
 	// One is the collector's.
 	count(round, "# of current physical Threads", NULL,

@@ -68,16 +68,20 @@ static void on_clause(UNUSED MonoProfiler *profiler, MonoMethod *method, uint32_
 
 static void on_contention(UNUSED MonoProfiler *profiler, MonoObject *lock)
 {
+	counters_tally(TALLY_CONTENTIONS, 1);
+	counters_change_waiters(1);
 	report_with_stack(&(struct runtime_event){EVENT_MONITOR, MONITOR_CONTENDED, .object = (uintptr_t)lock});
 }
 
 static void on_acquired(UNUSED MonoProfiler *profiler, MonoObject *lock)
 {
+	counters_change_waiters(-1);
 	report_with_stack(&(struct runtime_event){EVENT_MONITOR, MONITOR_ACQUIRED, .object = (uintptr_t)lock});
 }
 
 static void on_not_acquired(UNUSED MonoProfiler *profiler, MonoObject *lock)
 {
+	counters_change_waiters(-1);
 	report_with_stack(&(struct runtime_event){EVENT_MONITOR, MONITOR_FAILED, .object = (uintptr_t)lock});
 }
 

@@ -65,22 +65,10 @@ static void on_root_range_removed(UNUSED MonoProfiler *profiler, const mono_byte
 static int report_object(MonoObject *object, UNUSED MonoClass *class, uintptr_t size, uintptr_t count,
                          MonoObject **targets, uintptr_t *offsets, UNUSED void *unused)
 {
-	uint64_t list[2 * PAIRS_PER_EVENT];
-	struct runtime_event event = {EVENT_HEAP_OBJECT,
-	                              .generation = (uint8_t)mono_gc_get_generation(object),
-	                              .id = (uintptr_t)object->vtable & ~(uintptr_t)VTABLE_TAG_BITS,
-	                              .object = (uintptr_t)object,
-	                              .size = round_up(size, sizeof(uint64_t)),
-	                              .list = list};
-	size_t done = 0;
-	do {
-		for (event.count = 0; done < count && event.count < COUNT_OF(list); done++) {
-			list[event.count++] = offsets[done];
-			list[event.count++] = (uintptr_t)targets[done];
-		}
-		tracer->event(&event);
-		event.size = 0;
-	} while (done < count);
+	tracer->heap_object(
+	    &(struct heap_object_report){(uintptr_t)object, (uintptr_t)object->vtable & ~(uintptr_t)VTABLE_TAG_BITS,
+	                                 round_up(size, sizeof(uint64_t)), (unsigned)mono_gc_get_generation(object),
+	                                 count, offsets, (const uintptr_t *)targets});
 	return 0;
 }
 

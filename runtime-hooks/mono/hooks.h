@@ -41,6 +41,7 @@ enum tally {
 	TALLY_OBJECTS,
 	TALLY_BYTES,
 	TALLY_FINALIZED,
+	TALLY_CONTENTIONS,
 	TALLY_COUNT
 };
 
@@ -73,6 +74,7 @@ void gc_ask_for_heapshot(void);
 
 // counters.c
 void counters_tally(enum tally tally, uint64_t amount);
+void counters_change_waiters(int change);
 void counters_read_all(struct counter_sink *sink);
 
 // internal_calls.c. Mono takes them only once it has started.

@@ -7,6 +7,9 @@
 
 enum { LONGEST_TEXT = 16 * 1024, LARGEST_CODE = 2 << 20, PATIENCE_IN_MILLISECONDS = 100 };
 
+// For a notice that is not about a thread, which saves asking the kernel.
+enum { ANY_THREAD = -1 };
+
 // Waits a little for room, but only once for a collector that has stopped reading.
 static struct message *reserve_patiently(size_t size)
 {
@@ -81,8 +84,8 @@ void agent_notify_code_loaded(const struct generated_code *code)
 	union notice notice = {.code = {code->start, min_u64(code->size, LARGEST_CODE), code->method, code->is_stub,
 	                                code->pushed, code->style,
 	                                code->source_map_size <= LARGEST_CODE ? (uint32_t)code->source_map_size : 0,
-	                                code->bytes != NULL}};
-	post(NOTICE_CODE_LOADED, 0, &notice, code->name,
+	                                code->bytes != NULL, code->is_plumbing}};
+	post(NOTICE_CODE_LOADED, ANY_THREAD, &notice, code->name,
 	     (const struct iovec[]){{(void *)code->bytes, code->bytes ? notice.code.size : 0},
 	                            {(void *)code->source_map, notice.code.source_map_size}});
 }
@@ -107,6 +110,6 @@ void agent_notify_note(const char *text)
 void agent_notify_definition(const struct runtime_event *definition)
 {
 	const char *detail = definition->detail ? definition->detail : "";
-	post(NOTICE_DEFINITION, 0, &(union notice){.definition = *definition}, definition->text,
+	post(NOTICE_DEFINITION, ANY_THREAD, &(union notice){.definition = *definition}, definition->text,
 	     (const struct iovec[2]){{(void *)detail, strlen(detail) + 1}});
 }

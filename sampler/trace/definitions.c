@@ -32,6 +32,7 @@ static uint64_t id_to_define(struct tracing *tracing, enum id_kind kind, uint64_
 		tracing_drain(tracing, definition->time);
 	known.id = known.id && !is_reused ? known.id : ++tracing->last_id[kind];
 	*id_for(tracing, kind, runtime_id) = (struct log_id){known.id, meaning, has_code};
+	tracing_recent(tracing, kind, runtime_id)->id = 0;
 	return known.id;
 }
 
@@ -64,7 +65,7 @@ void tracing_define(struct tracing *tracing, const struct runtime_event *definit
 		define(tracing, &own);
 }
 
-uint64_t tracing_method(struct tracing *tracing, uint64_t runtime_id)
+static uint64_t method_of(struct tracing *tracing, uint64_t runtime_id)
 {
 	struct log_id *known = id_for(tracing, ID_METHOD, runtime_id);
 	if (!LIKELY(known->id))
@@ -74,7 +75,7 @@ uint64_t tracing_method(struct tracing *tracing, uint64_t runtime_id)
 	return known->id;
 }
 
-uint64_t tracing_vtable(struct tracing *tracing, uint64_t runtime_id)
+static uint64_t vtable_of(struct tracing *tracing, uint64_t runtime_id)
 {
 	uint64_t id = id_for(tracing, ID_VTABLE, runtime_id)->id;
 	if (LIKELY(id))
@@ -84,6 +85,11 @@ uint64_t tracing_vtable(struct tracing *tracing, uint64_t runtime_id)
 	*id_for(tracing, ID_VTABLE, runtime_id) = (struct log_id){id = ++tracing->last_id[ID_VTABLE], class};
 	define(tracing, &(struct runtime_event){EVENT_VTABLE, .id = id, .parent = class});
 	return id;
+}
+
+uint64_t tracing_find_id(struct tracing *tracing, enum id_kind kind, uint64_t runtime_id)
+{
+	return (kind == ID_METHOD ? method_of : vtable_of)(tracing, runtime_id);
 }
 
 uint64_t tracing_made_up_method(struct tracing *tracing, const char *name)

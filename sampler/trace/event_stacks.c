@@ -78,9 +78,12 @@ void tracing_settle_stack(struct tracing *tracing, const struct record *record, 
 {
 	struct listing listing = {tracing->methods, event->count};
 	for (size_t i = 0; i < event->count; i++)
-		listing.methods[i] = record->has_runtime_ids ? tracing_method(tracing, event->list[i]) : event->list[i];
-	listing.marker = record->is_cut ? MARKER_TRUNCATED : record->is_incomplete ? MARKER_INCOMPLETE : NULL;
-	if (record->has_rest) {
+		listing.methods[i] =
+		    record->stack.has_runtime_ids ? tracing_id(tracing, ID_METHOD, event->list[i]) : event->list[i];
+	listing.marker = record->stack.is_cut          ? MARKER_TRUNCATED
+	                 : record->stack.is_incomplete ? MARKER_INCOMPLETE
+	                                               : NULL;
+	if (record->stack.has_rest) {
 		const struct stack_rest *rest = (const struct stack_rest *)(event->list + event->count);
 		listing.most = rest->most_frames;
 		walk_rest(tracing, &listing, rest);

@@ -9,10 +9,10 @@ enum {
 	BLOCK_ROOM = BLOCK_SIZE - sizeof(struct block),
 	LARGEST_REST = 128 << 10,
 	LONGEST_TEXT = 1024,
-	SPARE_BLOCKS = 16,
+	SPARE_BLOCKS = 36,
 	// Counted in full blocks that wait for the collector.
 	BACKLOG_TO_WAKE = 4,
-	BACKLOG_TO_WAIT = 64,
+	BACKLOG_TO_WAIT = 32,
 	BACKLOG_TO_DROP = 4096,
 	PATIENCE_IN_MILLISECONDS = 100,
 };
@@ -134,13 +134,15 @@ static inline struct record *reserve(struct stream *stream, size_t size)
 	if (!LIKELY(atomic_load_explicit(&stream->last->used, memory_order_relaxed) + size <= BLOCK_ROOM) &&
 	    !begin_block(stream))
 		return NULL;
-	return (struct record *)(stream->last->data +
-	                         atomic_load_explicit(&stream->last->used, memory_order_relaxed));
+	uint8_t *at = stream->last->data + atomic_load_explicit(&stream->last->used, memory_order_relaxed);
+	// The collector's core has the block in its cache.
+	__builtin_prefetch(at + PREFETCH_DISTANCE, 1);
+	return (struct record *)at;
 }
 
 static inline void commit(struct stream *stream, struct record *record, size_t size)
 {
-	record->size = round_up(size, sizeof(uint64_t)) & 0xffffff;
+	record->size = (uint32_t)round_up(size, sizeof(uint64_t));
 	record->epoch = atomic_load_explicit(&queue.epoch, memory_order_acquire);
 	atomic_store_explicit(&stream->last->used,
 	                      (uint32_t)((uint8_t *)record - stream->last->data) + record->size,
@@ -157,21 +159,21 @@ static void put_walked(struct stream *stream, const struct runtime_event *event,
 	                        min_u64(depth, LARGEST_REST) + WORD);
 	if (!record)
 		return;
-	*record = (struct record){.is_incomplete = !depth && bounds.top, .event = *event};
+	record->event = *event;
 	record->event.time = stream->time;
 	uint64_t *methods = (uint64_t *)(record + 1);
 	enum quick_end end =
 	    depth ? quick_walk(&frame, bounds.top, methods, most, &record->event.count) : QUICK_WHOLE;
 	struct stack_rest *rest = (struct stack_rest *)(methods + record->event.count);
-	record->is_cut = end == QUICK_CUT;
-	record->has_rest = end == QUICK_STUCK;
-	if (record->has_rest) {
+	record->stack = (struct stack_notes){
+	    .has_rest = end == QUICK_STUCK, .is_cut = end == QUICK_CUT, .is_incomplete = !depth && bounds.top};
+	if (record->stack.has_rest) {
 		*rest = (struct stack_rest){frame, min_u64(bounds.top - frame.sp, LARGEST_REST), most};
 		raw_copy(rest->bytes, (const void *)frame.sp, rest->size);
 		stream->block_has_rest = true;
 	}
 	commit(stream, record,
-	       (size_t)((record->has_rest ? rest->bytes + rest->size : (uint8_t *)rest) - (uint8_t *)record));
+	       (size_t)((record->stack.has_rest ? rest->bytes + rest->size : (uint8_t *)rest) - (uint8_t *)record));
 }
 
 static void put_whole(struct stream *stream, const struct runtime_event *event)
@@ -183,7 +185,8 @@ static void put_whole(struct stream *stream, const struct runtime_event *event)
 	struct record *record = reserve(stream, size + WORD);
 	if (!record)
 		return;
-	*record = (struct record){.is_cut = event->count > most, .has_runtime_ids = true, .event = *event};
+	*record =
+	    (struct record){.event = *event, .stack = {.is_cut = event->count > most, .has_runtime_ids = true}};
 	record->event.time = stream->time;
 	record->event.count = (uint32_t)(list_size / sizeof(uint64_t));
 	char *text = (char *)(record + 1) + list_size;
@@ -199,13 +202,38 @@ __attribute__((noinline)) void queue_event(const struct runtime_event *event)
 	struct stream *stream = stream_of_thread();
 	if (!stream)
 		return;
-	// These come in their millions, between two events that tell the time.
-	if (event->type != EVENT_HEAP_OBJECT || !stream->time)
-		stream->time = agent_now();
+	stream->time = agent_now();
 	if (event->has_stack && !event->list)
 		put_walked(stream, event, QUICK_FRAME_OF_CALLER());
 	else
 		put_whole(stream, event);
+}
+
+// These come in their millions, between two events that tell the time.
+void queue_heap_object(const struct heap_object_report *report)
+{
+	enum { MOST_REFERENCES = 128 };
+	struct stream *stream = stream_of_thread();
+	for (size_t done = 0, count; stream && (!done || done < report->count); done += MOST_REFERENCES) {
+		count = min_u64(report->count - done, MOST_REFERENCES);
+		size_t size = HEAP_RECORD_SIZE + 2 * count * sizeof(uint64_t);
+		struct record *record = reserve(stream, size);
+		if (!record)
+			return;
+		record->event.type = EVENT_HEAP_OBJECT;
+		record->event.generation = (uint8_t)report->generation;
+		record->event.count = 2 * (uint32_t)count;
+		record->event.time = stream->time;
+		record->event.object = report->object;
+		record->event.id = report->vtable;
+		record->event.size = done ? 0 : report->size;
+		uint64_t *list = (uint64_t *)((uint8_t *)record + HEAP_RECORD_SIZE);
+		for (size_t i = 0; i < count; i++) {
+			list[2 * i] = report->offsets[done + i];
+			list[2 * i + 1] = report->targets[done + i];
+		}
+		commit(stream, record, size);
+	}
 }
 
 static void put_call(struct stream *stream, enum event_type type, uintptr_t method)

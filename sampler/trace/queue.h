@@ -5,11 +5,10 @@
 // epoch, and the collector takes all threads' records of one epoch before any of the next.
 #pragma once
 
+#include "sampler/notifier.h"
 #include "sampler/trace/quick_walk.h"
-#include "sampler/trace/settings.h"
-#include "writer/events.h"
 
-enum { BLOCK_SIZE = 256 << 10 };
+enum { BLOCK_SIZE = 256 << 10, PREFETCH_DISTANCE = 1024 };
 
 struct block {
 	_Atomic(struct block *) next; // set once it is full
@@ -17,19 +16,23 @@ struct block {
 	_Alignas(8) uint8_t data[];
 };
 
-// For a call, it ends after the event's method. Otherwise the list follows it, and then the text or the rest
-// of the stack. A stack's list has the innermost method first.
+// Calls and heap objects have only the first few fields of the event. Its list follows it, and then the text or
+// the rest of the stack. A stack's list has the innermost method first.
 struct record {
-	uint32_t size : 24;
-	bool has_rest : 1;        // of a stack that the thread could not walk
-	bool is_cut : 1;          // by the limit on frames
-	bool is_incomplete : 1;   // its stack is not the thread's own
-	bool has_runtime_ids : 1; // the runtime gave the stack, so its methods do not have the log's ids yet
-	uint32_t epoch;
+	uint32_t size, epoch;
 	struct runtime_event event;
+	struct stack_notes {
+		bool has_rest;        // which the thread could not walk
+		bool is_cut;          // by the limit on frames
+		bool is_incomplete;   // it is not the thread's own
+		bool has_runtime_ids; // the runtime gave it, so its methods do not have the log's ids yet
+	} stack;
 };
 
-enum { CALL_RECORD_SIZE = offsetof(struct record, event.id) };
+enum {
+	CALL_RECORD_SIZE = offsetof(struct record, event.object),
+	HEAP_RECORD_SIZE = offsetof(struct record, event.parent)
+};
 
 struct stack_rest {
 	struct quick_frame from;
@@ -61,6 +64,7 @@ void queue_event(const struct runtime_event *event);
 // A leave that matches no enter is dropped, and leaves that were never reported are made up for.
 void queue_enter(uintptr_t method);
 void queue_leave(uintptr_t method, bool by_exception);
+void queue_heap_object(const struct heap_object_report *report);
 void queue_change_world(bool is_stopped);
 
 // The collector's side. An odd epoch is one in which the world is stopped.

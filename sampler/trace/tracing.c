@@ -38,12 +38,12 @@ static void translate(struct tracing *tracing, const struct record *record, stru
 	*event = record->event;
 	event->list = (const uint64_t *)(record + 1);
 	event->text = event->text ? (const char *)(event->list + event->count) : NULL;
-	if (event->type == EVENT_ALLOCATION || event->type == EVENT_HEAP_OBJECT)
-		event->id = tracing_vtable(tracing, event->id);
+	if (event->type == EVENT_ALLOCATION)
+		event->id = tracing_id(tracing, ID_VTABLE, event->id);
 	else if (event->type == EVENT_CLAUSE)
-		event->method = tracing_method(tracing, event->method);
+		event->method = tracing_id(tracing, ID_METHOD, event->method);
 	else if (event->type == EVENT_ROOT_RANGE_ADDED && event->kind == ROOT_STATIC && event->parent)
-		event->parent = tracing_vtable(tracing, event->parent);
+		event->parent = tracing_id(tracing, ID_VTABLE, event->parent);
 	if (event->has_stack)
 		tracing_settle_stack(tracing, record, event);
 }
@@ -51,21 +51,29 @@ static void translate(struct tracing *tracing, const struct record *record, stru
 static void take_record(struct tracing *tracing, struct stream_reader *reader, const struct record *record)
 {
 	struct collector *collector = tracing->process->collector;
-	struct runtime_event event;
+	const struct runtime_event *given = &record->event;
+	struct runtime_event *event = &tracing->brief;
+	if (!LIKELY(reader->thread.id))
+		find_thread(tracing, reader, given->time);
 	if (record->size == CALL_RECORD_SIZE) {
-		event.type = record->event.type;
-		event.has_stack = false;
-		event.time = record->event.time;
-		event.method = tracing_method(tracing, record->event.method);
+		event->count = 0;
+		event->method = tracing_id(tracing, ID_METHOD, given->method);
+	} else if (given->type == EVENT_HEAP_OBJECT) {
+		event->generation = given->generation;
+		event->count = given->count;
+		event->object = given->object;
+		event->id = tracing_id(tracing, ID_VTABLE, given->id);
+		event->size = given->size;
+		event->list = (const uint64_t *)((const uint8_t *)record + HEAP_RECORD_SIZE);
 	} else {
-		translate(tracing, record, &event);
+		translate(tracing, record, event = &tracing->whole);
+		if (event->type == EVENT_ROOT_RANGE_ADDED && event->parent == reader->thread.handle)
+			event->parent = log_thread_key(&reader->thread);
 	}
-	if (!reader->thread.id)
-		find_thread(tracing, reader, event.time);
-	if (event.type == EVENT_ROOT_RANGE_ADDED && event.parent == reader->thread.handle)
-		event.parent = log_thread_key(&reader->thread);
-	tracing->latest = max_u64(tracing->latest, event.time);
-	log_event(collector->log, &reader->thread, &event);
+	event->type = given->type;
+	event->time = given->time;
+	tracing->latest = max_u64(tracing->latest, event->time);
+	log_event(collector->log, &reader->thread, event);
 	collector->logged_since_flush++;
 }
 
@@ -78,6 +86,7 @@ static enum stop drain_stream(struct tracing *tracing, struct stream_reader *rea
 		for (uint32_t used = atomic_load_explicit(&reader->block->used, memory_order_acquire);
 		     reader->at < used;) {
 			const struct record *record = (const struct record *)(reader->block->data + reader->at);
+			__builtin_prefetch((const uint8_t *)record + PREFETCH_DISTANCE);
 			if ((int32_t)(record->epoch - tracing->epoch) > 0)
 				return STOP_AT_EPOCH;
 			if (record->event.time > until)

@@ -25,6 +25,12 @@ struct log_id {
 
 enum id_kind { ID_METHOD, ID_CLASS, ID_VTABLE, ID_MADE_UP, ID_KINDS };
 
+enum { RECENT_ID_BITS = 11 };
+
+struct recent_id {
+	uint64_t runtime_id, id;
+};
+
 struct tracing {
 	struct process *process;
 	ARRAY(struct stream_reader) readers;
@@ -33,6 +39,8 @@ struct tracing {
 	ARRAY(struct log_id) ids;
 	struct map id_index; // by the runtime's id and its kind
 	uint64_t last_id[ID_KINDS];
+	struct recent_id recent[ID_MADE_UP][1 << RECENT_ID_BITS];
+	struct runtime_event whole, brief; // the second is for calls and heap objects, and otherwise stays blank
 	uint64_t methods[MOST_EVENT_FRAMES + 1];
 };
 
@@ -44,10 +52,22 @@ void tracing_free(struct tracing *tracing);
 
 // definitions.c
 void tracing_define(struct tracing *tracing, const struct runtime_event *definition);
-// These define what the runtime has not.
-uint64_t tracing_method(struct tracing *tracing, uint64_t runtime_id);
-uint64_t tracing_vtable(struct tracing *tracing, uint64_t runtime_id);
+// For a method or a vtable. It defines what the runtime has not.
+uint64_t tracing_find_id(struct tracing *tracing, enum id_kind kind, uint64_t runtime_id);
 uint64_t tracing_made_up_method(struct tracing *tracing, const char *name);
+
+static inline struct recent_id *tracing_recent(struct tracing *tracing, enum id_kind kind, uint64_t runtime_id)
+{
+	return &tracing->recent[kind][runtime_id * 0x9e3779b97f4a7c15 >> (64 - RECENT_ID_BITS)];
+}
+
+static inline uint64_t tracing_id(struct tracing *tracing, enum id_kind kind, uint64_t runtime_id)
+{
+	struct recent_id *recent = tracing_recent(tracing, kind, runtime_id);
+	if (!LIKELY(recent->runtime_id == runtime_id && recent->id))
+		*recent = (struct recent_id){runtime_id, tracing_find_id(tracing, kind, runtime_id)};
+	return recent->id;
+}
 
 // event_stacks.c. Makes the list of a record with a stack what the log wants.
 void tracing_settle_stack(struct tracing *tracing, const struct record *record, struct runtime_event *event);

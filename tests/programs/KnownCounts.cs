@@ -76,9 +76,8 @@ namespace Known {
 			Fibonacci(15);
 			Throw();
 			Contend();
-			for (int i = 0; i < 11; i++) {
+			for (int i = 0; i < 11; i++)
 				GCHandle.Alloc(new Mortal(), GCHandleType.WeakTrackResurrection).Free();
-			}
 			for (int i = 0; i < 3; i++) {
 				Leak(500);
 				GC.Collect();
