@@ -55,9 +55,10 @@ function(sonde_loadable target file)
 endfunction()
 
 sonde_part(base SOURCES base/alloc.c base/error.c base/files.c base/map.c base/option_items.c base/text.c)
-sonde_part(writer USES sonde_base PkgConfig::zlib PkgConfig::zstd
+sonde_part(output USES sonde_base PkgConfig::zlib SOURCES writer/output.c writer/output_name.c)
+sonde_part(writer USES sonde_output PkgConfig::zstd
   SOURCES writer/event_buffer.c writer/event_layouts.c writer/log.c writer/mlpd_encoder.c writer/mlpd_hits.c
-          writer/output.c writer/output_name.c writer/sonde_encoder.c writer/sonde_format.c writer/vocabulary.c)
+          writer/sonde_encoder.c writer/sonde_format.c writer/vocabulary.c)
 # The runtimes' hooks need this much of unwind/, and none of its libraries.
 sonde_part(source_map USES sonde_base SOURCES unwind/source_map.c)
 sonde_part(unwind USES sonde_source_map PkgConfig::elfutils ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY}
@@ -83,8 +84,9 @@ sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_agent sonde_pr
           sampler/task_state.c sampler/threads.c sampler/trace/definitions.c sampler/trace/event_stacks.c
           sampler/trace/queue.c sampler/trace/quick_walk.c sampler/trace/tracing.c sampler/unsampled.c
           sampler/wait_kind.c sampler/watch.c sampler/watcher.c)
-sonde_part(report USES sonde_writer PkgConfig::jansson m
-  SOURCES report/builder.c report/decode_events.c report/export/folded.c report/export/gecko.c report/export/html.c
+sonde_part(report USES sonde_writer PkgConfig::expat PkgConfig::jansson m
+  SOURCES report/coverage/formats.c report/coverage/groups.c report/coverage/read.c
+          report/builder.c report/decode_events.c report/export/folded.c report/export/gecko.c report/export/html.c
           report/export/mlpd.c report/export/pprof.c report/export/shared.c report/export/speedscope.c
           report/export/svg.c report/format.c report/mprof/counters.c report/mprof/samples.c report/mprof/sections.c
           report/mprof/statistics.c report/profile.c report/quality.c report/rates.c report/read_mlpd.c
@@ -96,7 +98,8 @@ sonde_part(report USES sonde_writer PkgConfig::jansson m
           report/view_threads.c report/view_tree.c report/view_waits.c)
 
 add_executable(sonde
-  cli/arguments.c cli/child.c cli/doctor.c cli/events.c cli/export.c cli/installation.c cli/main.c cli/reading.c
+  cli/arguments.c cli/child.c cli/coverage.c
+  cli/doctor.c cli/events.c cli/export.c cli/installation.c cli/main.c cli/reading.c
   cli/record.c cli/record/attach.c cli/record/collect.c cli/record/engine.c cli/record/launch.c cli/record/log_file.c
   cli/record/recording.c cli/record/status_line.c cli/record/supervisor.c cli/report.c cli/stat.c cli/stat/measure.c
   cli/stat/print.c cli/target.c cli/top.c cli/top/feed.c cli/top/screen.c cli/top/terminal_guard.c)
@@ -115,19 +118,29 @@ foreach(target sonde_preload sonde_agent sonde_handler)
   target_compile_options(${target} PRIVATE -O2 -fno-stack-protector)
 endforeach()
 
+sonde_part(coverage_filter USES sonde_base SOURCES runtime-hooks/mono/coverage/filter.c)
 sonde_part(command_server USES sonde_base SOURCES runtime-hooks/command_server.c)
 sonde_loadable(sonde_library sonde runtime-hooks/library/collector_thread.c runtime-hooks/library/start.c)
 target_link_libraries(sonde_library PRIVATE sonde_sampler sonde_command_server)
 
 if(mono_FOUND)
   # Mono's functions come from the program that loads it.
-  set(log_module calls.c code.c counters.c early_stubs_${cpu}.c events.c gc.c internal_calls.c metadata.c module.c)
-  list(TRANSFORM log_module PREPEND runtime-hooks/mono/)
-  sonde_loadable(sonde_mono mono-profiler-sonde ${log_module})
-  target_include_directories(sonde_mono SYSTEM PRIVATE ${mono_INCLUDE_DIRS})
-  target_link_libraries(sonde_mono PRIVATE sonde_source_map sonde_trace_settings ${CMAKE_DL_LIBS} Threads::Threads)
+  function(sonde_mono_module name)
+    cmake_parse_arguments(module "" "" "SOURCES;USES" ${ARGN})
+    list(TRANSFORM module_SOURCES PREPEND runtime-hooks/mono/)
+    sonde_loadable(mono_${name} mono-profiler-${name} ${module_SOURCES})
+    target_include_directories(mono_${name} SYSTEM PRIVATE ${mono_INCLUDE_DIRS})
+    target_link_libraries(mono_${name} PRIVATE ${module_USES} ${CMAKE_DL_LIBS} Threads::Threads)
+  endfunction()
+  sonde_mono_module(sonde USES sonde_source_map sonde_trace_settings
+    SOURCES log/calls.c log/code.c log/counters.c log/early_stubs_${cpu}.c log/events.c log/gc.c log/internal_calls.c
+            log/metadata.c log/module.c)
+  sonde_mono_module(sonde_coverage USES sonde_output sonde_coverage_filter
+    SOURCES coverage/inlining.c coverage/module.c coverage/statements.c coverage/xml.c final_output.c)
+  sonde_mono_module(sonde_aot USES sonde_output sonde_command_server
+    SOURCES aot/module.c aot/receiver.c aot/records.c final_output.c)
 else()
-  message(STATUS "Mono's headers were not found, so its module is not built (Debian: libmono-2.0-dev)")
+  message(STATUS "Mono's headers were not found, so its modules are not built (Debian: libmono-2.0-dev)")
 endif()
 
 if(JVMTI_INCLUDE_DIR)

@@ -89,3 +89,13 @@ bool arguments_events(events_t *events)
 	say("%s", error.text);
 	return false;
 }
+
+bool arguments_percent(const char *option, double most, double *percent)
+{
+	char *rest;
+	*percent = strtod(optarg, &rest);
+	if (rest != optarg && (!*rest || strcmp(rest, "%") == 0) && *percent >= 0 && *percent <= most)
+		return true;
+	say("'%s' is no value for %s; give a percentage from 0 to %g", optarg, option, most);
+	return false;
+}

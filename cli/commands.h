@@ -14,3 +14,4 @@ int command_export(int count, char **values);
 int command_stat(int count, char **values);
 int command_events(int count, char **values);
 int command_doctor(int count, char **values);
+int command_coverage(int count, char **values);

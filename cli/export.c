@@ -1,8 +1,6 @@
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/files.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/reading.h"
@@ -85,23 +83,11 @@ static const struct format *choose_format(const struct request *request)
 	return NULL;
 }
 
-static FILE *open_output(const char *path, const char *log)
-{
-	if (is_same_file(path, log)) {
-		say("'%s' is the log itself; name another output", path);
-		return NULL;
-	}
-	FILE *out = fopen(path, "we");
-	if (!out)
-		say("cannot write to '%s': %s; name another output with -o", path, strerror(errno));
-	return out;
-}
-
 static int write_export(struct profile *profile, const struct format *format, const struct request *request,
                         const char *log)
 {
 	const char *name = request->output ? request->output : "stdout";
-	FILE *out = request->output ? open_output(request->output, log) : stdout;
+	FILE *out = reading_open_output(request->output, &log, 1);
 	if (!out)
 		return EXIT_ERROR;
 	if (!format->has_states)

@@ -14,6 +14,7 @@ static const struct {
     {"export", "write a page with a flame graph, or another tool's format", command_export},
     {"top", "show the hottest functions live", command_top},
     {"stat", "count events over a command or in a running process", command_stat},
+    {"coverage", "sum up and convert the coverage of Mono programs", command_coverage},
     {"events", "list the events that can be sampled and counted here", command_events},
     {"doctor", "say what will work here, and what would lift each limit", command_doctor},
 };

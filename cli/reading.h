@@ -40,5 +40,7 @@ bool reading_take_filter(int option, struct log_request *request);
 // The log named by the operands left after the options, or the default one.
 const char *reading_log_path(const struct arguments *arguments);
 struct profile *reading_open(const char *path, const struct log_request *request);
+// Gives stdout if the path is NULL. It refuses to overwrite one of the inputs.
+FILE *reading_open_output(const char *path, const char *const *inputs, size_t count);
 // Returns the exit status.
 int reading_close_output(FILE *out, const char *name);

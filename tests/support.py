@@ -196,9 +196,9 @@ class Test(unittest.TestCase):
         profile.stdout, profile.stderr = result.stdout, result.stderr
         return profile
 
-    def mono(self, options, *command, env=None, **run_options):
+    def mono(self, options, *command, env=None, module="sonde", **run_options):
         environment = {**MONO_ENVIRONMENT, **(env or {})}
-        return self.execute("mono", f"--profile=sonde:{options}", *command, env=environment, **run_options)
+        return self.execute("mono", f"--profile={module}:{options}", *command, env=environment, **run_options)
 
     def record_mono(self, options, *command, suffix=".mlpd", **run_options):
         log = self.fresh_log(suffix)

@@ -68,7 +68,7 @@ class Mistakes(Test):
             (["report", "--state", "blocked"], "--wall"),
             (["export"], "--format folded"),
             (["export", "--format", "flame"], "--format folded"),
-            (["export", "--format", "folded", "-o", "profile.sonde"], "the log itself"),
+            (["export", "--format", "folded", "-o", "profile.sonde"], "the input itself"),
             (["export", "--format", "folded", "-o", "no/such"], "No such file"),
         ]:
             with self.subTest(arguments):

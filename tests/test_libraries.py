@@ -35,6 +35,11 @@ class Symbols(Test):
     def test_mono_module_brings_nothing_into_the_global_scope(self):
         self.assertEqual(self.needed(MODULE), {"libc.so.6"})
         self.assertEqual(self.symbols("-D", "--defined-only", MODULE), {"mono_profiler_init_sonde", "__gmon_start__"})
+        for name in ("sonde_coverage", "sonde_aot"):
+            module = PREFIX / f"lib/libmono-profiler-{name}.so"
+            # Mono itself needs zlib.
+            self.assertEqual(self.needed(module), {"libc.so.6", "libz.so.1"})
+            self.assertEqual(self.symbols("-D", "--defined-only", module), {f"mono_profiler_init_{name}"})
 
 
 class OldLogs(Test):

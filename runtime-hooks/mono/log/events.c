@@ -2,7 +2,7 @@
 #include <mono/metadata/appdomain.h>
 #include <mono/metadata/loader.h>
 
-#include "runtime-hooks/mono/hooks.h"
+#include "runtime-hooks/mono/log/hooks.h"
 
 enum { MOST_INTERPRETED_FRAMES = 256 };
 
@@ -39,7 +39,7 @@ __attribute__((noinline)) static void report_interpreted(struct runtime_event *e
 static inline void report_with_stack(struct runtime_event *event)
 {
 	event->has_stack = !tracer->settings->logs_calls && tracer->settings->frames > 0;
-	if (event->has_stack && code_is_interpreted())
+	if (event->has_stack && mono_use_interpreter)
 		report_interpreted(event);
 	else
 		tracer->event(event);

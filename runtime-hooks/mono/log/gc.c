@@ -3,7 +3,7 @@
 #include <mono/metadata/mono-gc.h>
 
 #include "base/clock.h"
-#include "runtime-hooks/mono/hooks.h"
+#include "runtime-hooks/mono/log/hooks.h"
 
 enum { PAIRS_PER_EVENT = 128, MAJOR = 1, VTABLE_TAG_BITS = 7 };
 

@@ -4,6 +4,7 @@
 
 #include <mono/metadata/profiler.h>
 
+#include "runtime-hooks/mono/unlisted.h"
 #include "sampler/notifier.h"
 
 extern const struct notifier *notifier;
@@ -12,14 +13,6 @@ extern const struct tracer *tracer;
 
 #define SET_CALLBACK(handle, event, is_on, callback) \
 	mono_profiler_set_##event##_callback(handle, (is_on) ? (callback) : NULL)
-
-// Exported by Mono, but missing from its headers.
-extern int mono_use_interpreter __attribute__((weak));
-
-static inline bool code_is_interpreted(void)
-{
-	return &mono_use_interpreter && mono_use_interpreter;
-}
 
 static inline bool is_traced(unsigned switches)
 {

@@ -2,7 +2,7 @@
 #include <mono/metadata/loader.h>
 #include <pthread.h>
 
-#include "runtime-hooks/mono/hooks.h"
+#include "runtime-hooks/mono/log/hooks.h"
 
 enum { SAMPLE_NONE, SAMPLE_PROCESS, SAMPLE_REAL };
 

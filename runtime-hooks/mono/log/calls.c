@@ -2,16 +2,7 @@
 #include <dlfcn.h>
 
 #include "base/error.h"
-#include "runtime-hooks/mono/hooks.h"
-
-// Exported by Mono, but missing from its headers.
-struct callspec {
-	int term_count, is_enabled;
-	void *terms;
-};
-
-extern mono_bool mono_callspec_parse(const char *text, struct callspec *spec, char **error);
-extern mono_bool mono_callspec_eval(MonoMethod *method, const struct callspec *spec);
+#include "runtime-hooks/mono/log/hooks.h"
 
 static struct callspec spec;
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "runtime-hooks/mono/hooks.h"
+#include "runtime-hooks/mono/log/hooks.h"
 
 // mov [rsp-0x18],r11; pop r11; push rbp
 #define ENTRY "\x4c\x89\x5c\x24\xe8\x41\x5b\x55"

@@ -9,10 +9,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
-#include "runtime-hooks/mono/hooks.h"
-
-// Exported by Mono, but missing from its headers.
-extern void *mono_shared_area(void) __attribute__((weak));
+#include "runtime-hooks/mono/log/hooks.h"
 
 enum { TALLY_SHARDS = 16 };
 
@@ -88,7 +85,7 @@ static const char *find_shared_counters(void)
 	}
 	if (maps)
 		fclose(maps);
-	if (maps && !header && mono_shared_area)
+	if (maps && !header)
 		header = mono_shared_area();
 	return header && header->counters_size == SHARED_SIZE ? (const char *)header + header->counters_start
 	                                                      : NULL;

@@ -7,7 +7,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "runtime-hooks/mono/hooks.h"
+#include "runtime-hooks/mono/log/hooks.h"
 #include "unwind/source_map.h"
 
 // Mono tells a chunk's size only when it makes it.
@@ -29,7 +29,7 @@ static void on_thread_name(UNUSED MonoProfiler *profiler, uintptr_t thread, cons
 static void on_runtime_initialized(UNUSED MonoProfiler *profiler)
 {
 	notifier->keep_out_of_handler(SIGSEGV);
-	if (code_is_interpreted())
+	if (&mono_use_interpreter && mono_use_interpreter)
 		notifier->note("Mono ran with --interp, so stacks show the interpreter instead of the methods it ran");
 }
 

@@ -4,10 +4,7 @@
 #include <mono/metadata/class.h>
 #include <stdio.h>
 
-#include "runtime-hooks/mono/hooks.h"
-
-// Exported by Mono, but missing from its headers.
-extern const char *mono_runtime_get_aotid(void) __attribute__((weak));
+#include "runtime-hooks/mono/log/hooks.h"
 
 // Mono cannot spell out a type until it has loaded the basic ones, which it has by the first vtable.
 static _Atomic bool has_basic_types;
@@ -123,7 +120,7 @@ static void on_thread_stopped(UNUSED MonoProfiler *profiler, UNUSED uintptr_t th
 
 static void on_shutdown_begin(UNUSED MonoProfiler *profiler)
 {
-	const char *id = mono_runtime_get_aotid ? mono_runtime_get_aotid() : NULL;
+	const char *id = mono_runtime_get_aotid();
 	if (id)
 		tracer->event(&(struct runtime_event){EVENT_AOT_ID, .text = id});
 }

@@ -7,10 +7,7 @@
 #include "base/alloc.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "runtime-hooks/mono/hooks.h"
-
-// Exported by Mono, but missing from its headers.
-extern mono_bool mono_jit_aot_compiling(void) __attribute__((weak));
+#include "runtime-hooks/mono/log/hooks.h"
 
 const struct notifier *notifier;
 const struct tracer *tracer;
