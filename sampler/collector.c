@@ -216,6 +216,7 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		process_drain(before, true);
 		process->cpu_before_exec = before->cpu_before_exec;
 		process->cpu_seen = before->cpu_seen;
+		process->sampled_by_ring_until = before->sampled_by_ring_until;
 		memcpy(process->counted_ticks, before->counted_ticks, sizeof process->counted_ticks);
 		before->cpu_clock = 0; // it is its successor's now
 		before->sampled_since_seen = 0;

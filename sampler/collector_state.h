@@ -42,6 +42,7 @@ struct process {
 	int pid;
 	char name[THREAD_NAME_SIZE];
 	uint64_t began;
+	uint64_t sampled_by_ring_until; // an agent that the collector heard of late has samples of that time too
 	bool has_other_pids;
 	bool is_executing;       // exec has begun, so its threads and code may be gone
 	struct channel *channel; // NULL without an agent

@@ -18,6 +18,8 @@ static void take_sample(struct process *process, const struct sample_message *sa
 {
 	struct collector *collector = process->collector;
 	atomic_fetch_sub(&process->channel->samples_waiting, 1);
+	if (sample->header.time <= process->sampled_by_ring_until)
+		return;
 	uint64_t period = options_period(&collector->options);
 	struct event_reading reading = {.counts = {min_u64(sample->periods, LARGEST_WEIGHT / period) * period}};
 	struct cursor data = cursor_over(sample->data, size - sizeof *sample);

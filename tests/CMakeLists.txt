@@ -34,6 +34,11 @@ foreach(name cases command_line cpu events exports jit_files libraries mono mono
   endif()
 endforeach()
 
+# These judge by the wall clock or by the rate of samples, and need the machine to themselves.
+set_tests_properties(cpu events mono ring stat supervision top undisturbed wall PROPERTIES RUN_SERIAL ON)
+# The longest of the others start first.
+set_tests_properties(cases mono_events runtimes PROPERTIES COST 60)
+
 if(libunwind_FOUND)
   add_library(oracle MODULE oracle/oracle.c)
   target_link_libraries(oracle PRIVATE sonde_unwind sonde_handler PkgConfig::libunwind)

@@ -85,8 +85,8 @@ class Software(Events):
             report = self.sonde("report").stdout
             self.assertRegex(report, r"page-faults +A second +Function")
             faults = {name: float(count.replace(",", "").replace("-", "0"))
-                      for count, name in re.findall(r"([\d,-]+) +\S+  (only_\w+)", report)}
-            self.assertLess(faults["only_computes"], 0.02 * faults["only_faults"], report)
+                      for count, name in re.findall(r"([\d,-]+) +\S+  (spin|fault) ", report)}
+            self.assertLess(faults["spin"], 0.02 * faults["fault"], report)
 
     @needs_mono
     def test_mono_module(self):

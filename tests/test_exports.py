@@ -4,7 +4,7 @@ import re
 import xml.etree.ElementTree
 
 from browser import Browser
-from support import BUILD, KnownLog, Profile, main, needs, wait_until
+from support import BUILD, KnownLog, Profile, Test, build, main, needs, needs_mono, wait_until
 
 HOSTILE = "</script><img src=x onerror=\"document.title='hacked'\">"
 SPEEDSCOPE = BUILD / "node/node_modules/speedscope/dist/release/index.html"
@@ -150,6 +150,38 @@ class Page(KnownLog):
         self.browser.click("#functions th:nth-child(2)")
         self.assertEqual(set(list(self.totals().values())[:3]), {"4.00 s", "5.00 s"})
         self.assertIn("made up", self.text("#quality"))
+
+
+@needs("chromium")
+@needs_mono
+class Lanes(Test):
+    def test_pauses_and_counters(self):
+        self.mono("gc,counter,sample,output=a.sonde", build("KnownCounts.cs"), 1)
+        self.sonde("export", "a.sonde", "-o", "page.html")
+        browser = Browser(self.folder)
+        self.addCleanup(browser.close)
+        browser.open((self.folder / "page.html").as_uri())
+
+        def names():
+            return browser.evaluate("lanes.lanes.map((lane) => lane.name)")
+
+        def tooltip_at(x, lane):
+            box = browser.box("#lanes")
+            browser.call("Input.dispatchMouseEvent", type="mouseMoved", x=box["x"] + x, y=box["y"] + 32 * lane + 16)
+            return browser.evaluate("document.querySelector('#tooltip').innerText")
+
+        self.assertEqual(names()[0], "GC pauses")
+        major = browser.evaluate("lanes.xOf(profile.data.pauses.find((pause) => pause[2])[0])")
+        self.assertRegex(tooltip_at(major + 1, 0), r"M..or pause of [\d.]+ .s")
+        shown = names()
+        self.assertIn(f"{shown[1]}: ", tooltip_at(browser.box("#lanes")["width"] - 1, 1))
+        browser.click("#lanes", 20, 48)
+        self.assertEqual(names(), shown[:1] + shown[2:])
+        browser.evaluate(f"""{{ const choice = document.querySelector('#counter');
+            choice.selectedIndex = [...choice.options].findIndex((each) => each.text.endsWith(': {shown[1]}'));
+            choice.dispatchEvent(new Event('change')) }}""")
+        self.assertEqual(names()[-1], shown[1])
+        self.assertEqual(browser.seen("Runtime.exceptionThrown"), [])
 
 
 if __name__ == "__main__":

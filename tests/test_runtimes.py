@@ -5,6 +5,7 @@ import json
 import os
 import pathlib
 import re
+import shlex
 import shutil
 import subprocess
 import unittest
@@ -90,6 +91,12 @@ class Node(Runtime, Test):
         profile = self.record(build("deny.c", "-static"), "errno", "timer_create", *self.command(1))
         self.assertGreater(profile.share(*self.path), 0.5, profile.report)
         self.assert_near(profile.number("used (#%)"), 100, 10)
+
+    @needs_perf
+    def test_late_collector_counts_no_time_twice(self):
+        script = f"kill -STOP $PPID; (sleep 0.6; kill -CONT $PPID) & exec {shlex.join(map(str, self.command(1)))}"
+        profile = self.record(build("deny.c", "-static"), "errno", "timer_create", "/bin/sh", "-c", script)
+        self.assertLess(profile.number("used (#%)"), 110, profile.report)
 
     def test_own_jitdump_gives_lines_and_stays(self):
         profile = self.record(*self.command(1, "--perf-prof"))

@@ -9,7 +9,7 @@
 #include "base/raw_syscall.h"
 #include "runtime-hooks/preload/preload.h"
 
-// Some 300 calls. They use up less than half of the recursion that Python allows in C.
+// Some 200 calls. They use up less than half of the recursion that Python allows in C.
 #define NAMED_DEPTH (128 * KIB)
 
 typedef void *evaluator(void *thread, void *frame, int throws);
@@ -29,7 +29,7 @@ __attribute__((noinline)) static void *evaluate_without_names(void *thread, void
 	void *interpreter = python.main_interpreter();
 	evaluator *before = python.get_evaluator(interpreter);
 	if (!has_told)
-		agent_notify_note("Python calls more than about 300 deep have no names, and count as their caller");
+		agent_notify_note("Python calls more than about 200 deep have no names, and count as their caller");
 	has_told = true;
 	python.set_evaluator(interpreter, python.plain);
 	void *result = python.plain(thread, frame, throws);

@@ -95,8 +95,10 @@ static void take_sample(struct process *process, const struct ring_record *recor
 	    .kernel_frame_count = record->sample.kernel_frames,
 	};
 	share_counts(source, record, group->count, sample.counts);
-	if (record->time >= process->began)
-		samples_take(thread, &sample);
+	if (record->time < process->began)
+		return;
+	process->sampled_by_ring_until = record->time;
+	samples_take(thread, &sample);
 }
 
 static void take_fork(struct collector *collector, const struct ring_record *record)

@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "runtime-hooks/mono/coverage/filter.h"
 #include "tests/unit/unit.h"
 
