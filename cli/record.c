@@ -74,7 +74,7 @@ static bool take_option(int option, struct recording *recording)
 	case 'd': return arguments_duration(&recording->duration);
 	case OPTION_WALL: options->mode = MODE_WALL; return true;
 	case OPTION_NO_RUNTIME_HOOKS: return recording->leaves_runtimes = true;
-	case OPTION_COUNTERS: return options->trace.switches = TRACE_COUNTER;
+	case OPTION_COUNTERS: options->trace.switches = TRACE_COUNTER; return true;
 	case OPTION_WAIT_ALL: return recording->waits_for_all = true;
 	case OPTION_MAX_FRAMES: return arguments_number("--max-frames", 1, INT_MAX, &options->max_frames);
 	case OPTION_MAX_SAMPLES:

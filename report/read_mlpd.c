@@ -132,6 +132,7 @@ static void take_counter(struct reader *reader, const char *name, uint64_t index
 	struct profile *profile = builder->profile;
 	const char *text;
 	char *rest;
+	profile->is_finished |= strcmp(name, MLPD_FINISHED) == 0;
 	if ((text = after(name, MLPD_SETTINGS_PREFIX))) {
 		uint64_t mode = strtoull(text, &rest, 10);
 		builder_set_pace(builder, mode, strtoull(rest, &rest, 10));
@@ -144,8 +145,6 @@ static void take_counter(struct reader *reader, const char *name, uint64_t index
 		builder_set_text(builder, &profile->command, text);
 	} else if ((text = after(name, MLPD_NOTE_PREFIX))) {
 		builder_add_note(builder, text);
-	} else if (strcmp(name, MLPD_FINISHED) == 0) {
-		profile->is_finished = true;
 	}
 	for (unsigned total = 0; total < TOTAL_COUNT; total++)
 		if (strcmp(name, log_total_names[total]) == 0)

@@ -88,10 +88,10 @@ struct log_process {
 
 struct log_thread {
 	uint32_t id, process, tid;
+	uint32_t reuse;  // tells it from earlier threads with its handle
 	uint64_t handle; // its pthread_t
 	uint64_t begin;
 	const char *name;
-	uint32_t reuse; // tells it from earlier threads with that pthread_t
 };
 
 // Mono's format knows a thread by its pthread_t. A forked child has its parent's, so only the first process can

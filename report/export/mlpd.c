@@ -51,7 +51,7 @@ static void play(struct log *log, const struct profile *profile, const uint64_t 
 		struct log_thread *thread = &threads[row->thread];
 		uint64_t time = START + samples[i].time;
 		if (!thread->id) {
-			*thread = (struct log_thread){row->thread, 1, (uint32_t)known->tid, 0, time, known->name};
+			*thread = (struct log_thread){row->thread, 1, (uint32_t)known->tid, 0, 0, time, known->name};
 			log_thread(log, thread);
 		}
 		uint32_t wait = row->wait ? function_of(log, &profile->functions.items[row->wait]) : 0;

@@ -19,7 +19,7 @@ static void add_hits(struct hits *hits, const void *identity, struct place place
 {
 	uint32_t index = (uint32_t)(array_intern(&hits->places, &hits->index, (uintptr_t)identity, 0, place) -
 	                            hits->places.items);
-	if (index == hits->ranking.count)
+	if (index >= hits->ranking.count)
 		array_push(&hits->ranking, {0, index});
 	hits->ranking.items[index].weight += count;
 }

@@ -108,17 +108,23 @@ static void keep_pace_with_collector(void)
 	}
 }
 
+static bool close_queue(void)
+{
+	queue.is_open = false;
+	return false;
+}
+
 static bool begin_block(struct stream *stream)
 {
 	// A forked child has no collector.
 	if (!agent_is_running())
-		return queue.is_open = false;
+		return close_queue();
 	keep_pace_with_collector();
 	struct block *block = queue.filled - queue.released < BACKLOG_TO_DROP ? new_block() : NULL;
 	// A log with a hole in it would be wrong, where one that ends early is not.
 	if (!block) {
 		queue.has_lost_events = true;
-		return queue.is_open = false;
+		return close_queue();
 	}
 	bool is_urgent = ++queue.filled - queue.released >= BACKLOG_TO_WAKE || stream->block_has_rest;
 	atomic_store_explicit(&stream->last->next, block, memory_order_release);
@@ -254,7 +260,7 @@ static bool make_room_for_calls(struct stream *stream)
 	                  : (long)raw_map(NULL, larger, PROT_READ | PROT_WRITE);
 	if (calls <= 0) {
 		queue.has_lost_events = true;
-		return queue.is_open = false;
+		return close_queue();
 	}
 	stream->calls = (uint64_t *)calls;
 	stream->call_room = larger / sizeof *stream->calls;

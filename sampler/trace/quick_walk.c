@@ -13,9 +13,10 @@ struct entry {
 static struct {
 	_Atomic uint64_t doubts, doubts_settled;
 	_Atomic uint64_t clearings; // odd during one
-	_Alignas(64) size_t count;
-	uint16_t filled[MOST_ENTRIES];
 	struct entry entries[TABLE_SIZE];
+	// The writer's own, away from what every reader loads.
+	uint16_t filled[MOST_ENTRIES];
+	size_t count;
 } table;
 
 // The entry with this key, or the free one where it belongs.

@@ -59,7 +59,7 @@ static void take_heapshot(struct trace_settings *settings, const struct option_i
 	} else if (unit && strcmp(unit, "ms") == 0) {
 		settings->heapshot_mode = HEAPSHOT_BY_TIME;
 		settings->heapshot_milliseconds = (int)number;
-	} else if (number && strcmp(unit, "gc") == 0) {
+	} else if (unit && number && strcmp(unit, "gc") == 0) {
 		settings->heapshot_mode = HEAPSHOT_BY_COUNT;
 		settings->heapshot_collections = (int)number;
 	} else {

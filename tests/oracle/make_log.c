@@ -59,10 +59,10 @@ static void spend(const struct log_thread *thread, enum thread_state state, uint
 
 static uint64_t write_known(void)
 {
-	static const struct log_thread threads[] = {{1, 1, 100, 0, START, "main"},
-	                                            {2, 1, 101, 0, START, "worker"},
-	                                            {3, 1, 102, 0, START, "idler"},
-	                                            {4, 2, 200, 0, START, "</script><b>\"\x1b[2J"}};
+	static const struct log_thread threads[] = {{1, 1, 100, 0, 0, START, "main"},
+	                                            {2, 1, 101, 0, 0, START, "worker"},
+	                                            {3, 1, 102, 0, 0, START, "idler"},
+	                                            {4, 2, 200, 0, 0, START, "</script><b>\"\x1b[2J"}};
 	static const char *const hostile[] = {
 	    "</script><img src=x onerror=\"document.title='hacked'\">",
 	    "semi;colon",
@@ -99,7 +99,7 @@ static uint64_t write_random(uint64_t count)
 	uint64_t seed = 1;
 	log_process(out, &(struct log_process){1, 100, "server", ""});
 	for (uint32_t i = 0; i < THREADS; i++) {
-		threads[i] = (struct log_thread){i + 1, 1, 100 + i, 0, START, "worker"};
+		threads[i] = (struct log_thread){i + 1, 1, 100 + i, 0, 0, START, "worker"};
 		log_thread(out, &threads[i]);
 	}
 	for (size_t i = 0; i < STACKS; i++) {

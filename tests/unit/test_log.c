@@ -15,7 +15,7 @@ struct written_log {
 };
 
 static const uint64_t no_totals[TOTAL_COUNT];
-static const struct log_thread thread = {1, 1, 77, 0, START, "worker"};
+static const struct log_thread thread = {1, 1, 77, 0, 0, START, "worker"};
 
 static struct log *begin(int file, enum log_dialect dialect)
 {

@@ -28,7 +28,7 @@ static _Atomic int waiters, most_waiters;
 
 void counters_change_waiters(int change)
 {
-	int now = waiters += change;
+	int now = atomic_fetch_add(&waiters, change) + change;
 	for (int most = most_waiters; now > most && !atomic_compare_exchange_weak(&most_waiters, &most, now);)
 		;
 }

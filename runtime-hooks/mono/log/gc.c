@@ -75,7 +75,7 @@ static int report_object(MonoObject *object, UNUSED MonoClass *class, uintptr_t 
 static bool is_heapshot_due(bool is_major)
 {
 	const struct trace_settings *settings = tracer->settings;
-	switch (settings->heapshot_mode) {
+	switch (atomic_load(&settings->heapshot_mode)) {
 	case HEAPSHOT_EVERY_MAJOR: return is_major;
 	case HEAPSHOT_BY_COUNT:
 		return is_major && heapshots.majors % max_u64((uint64_t)settings->heapshot_collections, 1) == 0;
