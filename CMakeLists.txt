@@ -54,7 +54,8 @@ function(sonde_loadable target file)
   install(TARGETS ${target} LIBRARY DESTINATION lib)
 endfunction()
 
-sonde_part(base SOURCES base/alloc.c base/error.c base/files.c base/map.c base/option_items.c base/text.c)
+sonde_part(base SOURCES base/alloc.c base/error.c base/files.c base/map.c base/option_items.c base/own_files.c
+                        base/text.c)
 sonde_part(output USES sonde_base PkgConfig::zlib SOURCES writer/output.c writer/output_name.c)
 sonde_part(writer USES sonde_output PkgConfig::zstd
   SOURCES writer/event_buffer.c writer/event_layouts.c writer/log.c writer/mlpd_encoder.c writer/mlpd_hits.c
@@ -73,19 +74,21 @@ sonde_part(pmu USES sonde_base sonde_handler ${CMAKE_DL_LIBS}
   SOURCES pmu/core_kinds.c pmu/counter.c pmu/event_access.c pmu/event_names.c pmu/generic_events.c pmu/native_events.c
           pmu/probe.c pmu/sampling.c pmu/tracepoints.c)
 sonde_part(agent USES sonde_handler ${CMAKE_DL_LIBS} Threads::Threads
-  SOURCES sampler/agent/agent.c sampler/agent/modules.c sampler/agent/notices.c)
+  SOURCES sampler/agent/agent.c sampler/agent/modules.c sampler/agent/notices.c sampler/agent/regions.c)
 sonde_part(program_kind SOURCES sampler/program_kind.c)
 sonde_part(trace_settings USES sonde_base SOURCES sampler/trace/settings.c)
 sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_agent sonde_program_kind sonde_trace_settings
   SOURCES sampler/channel_read.c sampler/collector.c sampler/counters/counters.c sampler/counters/system.c
           sampler/files.c sampler/jit/jit.c sampler/jit/jit_file.c sampler/listener.c sampler/messages.c
-          sampler/names.c sampler/options.c sampler/ring/buffers.c sampler/ring/deep_stacks.c sampler/ring/intake.c
+          sampler/names.c sampler/options.c sampler/pauses.c sampler/processes.c sampler/regions.c sampler/rotation.c
+          sampler/ring/buffers.c sampler/ring/deep_stacks.c sampler/ring/intake.c
           sampler/ring/record.c sampler/ring/registers_${cpu}.c sampler/ring/ring.c sampler/samples.c sampler/stacks.c
           sampler/task_state.c sampler/threads.c sampler/trace/definitions.c sampler/trace/event_stacks.c
           sampler/trace/queue.c sampler/trace/quick_walk.c sampler/trace/tracing.c sampler/unsampled.c
           sampler/wait_kind.c sampler/watch.c sampler/watcher.c)
 sonde_part(report USES sonde_writer PkgConfig::expat PkgConfig::jansson m
   SOURCES report/coverage/formats.c report/coverage/groups.c report/coverage/read.c
+          report/diff/judge.c report/diff/print.c report/diff/runs.c report/merge.c report/view_regions.c
           report/builder.c report/decode_events.c report/export/folded.c report/export/gecko.c report/export/html.c
           report/export/mlpd.c report/export/pprof.c report/export/shared.c report/export/speedscope.c
           report/export/svg.c report/format.c report/mprof/counters.c report/mprof/samples.c report/mprof/sections.c
@@ -98,12 +101,13 @@ sonde_part(report USES sonde_writer PkgConfig::expat PkgConfig::jansson m
           report/view_threads.c report/view_tree.c report/view_waits.c)
 
 add_executable(sonde
-  cli/arguments.c cli/child.c cli/coverage.c
+  cli/arguments.c cli/child.c cli/coverage.c cli/diff.c cli/push/http.c cli/push/pusher.c cli/push/target.c cli/record/control.c cli/record/rotation.c
   cli/doctor.c cli/events.c cli/export.c cli/installation.c cli/main.c cli/reading.c
   cli/record.c cli/record/attach.c cli/record/collect.c cli/record/engine.c cli/record/launch.c cli/record/log_file.c
   cli/record/recording.c cli/record/status_line.c cli/record/supervisor.c cli/report.c cli/stat.c cli/stat/measure.c
   cli/stat/print.c cli/target.c cli/top.c cli/top/feed.c cli/top/screen.c cli/top/terminal_guard.c)
 target_link_libraries(sonde PRIVATE sonde_sampler sonde_report PkgConfig::ncurses)
+target_include_directories(sonde SYSTEM PRIVATE ${CURL_INCLUDE_DIR})
 add_executable(sonde-mprof-report cli/mprof_report.c)
 target_link_libraries(sonde-mprof-report PRIVATE sonde_report)
 install(TARGETS sonde sonde-mprof-report RUNTIME DESTINATION bin)
@@ -120,8 +124,10 @@ endforeach()
 
 sonde_part(coverage_filter USES sonde_base SOURCES runtime-hooks/mono/coverage/filter.c)
 sonde_part(command_server USES sonde_base SOURCES runtime-hooks/command_server.c)
-sonde_loadable(sonde_library sonde runtime-hooks/library/collector_thread.c runtime-hooks/library/start.c)
-target_link_libraries(sonde_library PRIVATE sonde_sampler sonde_command_server)
+sonde_loadable(sonde_collector sonde-collector
+  runtime-hooks/in_process/collector_thread.c runtime-hooks/in_process/output.c runtime-hooks/in_process/start.c)
+target_link_libraries(sonde_collector PRIVATE sonde_sampler sonde_command_server)
+include(cmake/library.cmake)
 
 if(mono_FOUND)
   # Mono's functions come from the program that loads it.
@@ -132,7 +138,7 @@ if(mono_FOUND)
     target_include_directories(mono_${name} SYSTEM PRIVATE ${mono_INCLUDE_DIRS})
     target_link_libraries(mono_${name} PRIVATE ${module_USES} ${CMAKE_DL_LIBS} Threads::Threads)
   endfunction()
-  sonde_mono_module(sonde USES sonde_source_map sonde_trace_settings
+  sonde_mono_module(sonde USES sonde_trace_settings
     SOURCES log/calls.c log/code.c log/counters.c log/early_stubs_${cpu}.c log/events.c log/gc.c log/internal_calls.c
             log/metadata.c log/module.c)
   sonde_mono_module(sonde_coverage USES sonde_output sonde_coverage_filter

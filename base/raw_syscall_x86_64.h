@@ -15,10 +15,10 @@ static inline long raw_syscall6(long number, long a, long b, long c, long d, lon
 	register long r10 __asm__("r10") = d;
 	register long r8 __asm__("r8") = e;
 	register long r9 __asm__("r9") = f;
-	long result;
+	long result = number;
 	__asm__ volatile("syscall"
-	                 : "=a"(result)
-	                 : "a"(number), "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+	                 : "+a"(result)
+	                 : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
 	                 : "rcx", "r11", "memory");
 	return result;
 }
@@ -32,7 +32,7 @@ static inline void raw_copy(void *to, const void *from, size_t size)
 // What pthread_self returns.
 static inline unsigned long raw_thread_pointer(void)
 {
-	unsigned long pointer;
+	unsigned long pointer = 0;
 	__asm__("mov %%fs:0, %0" : "=r"(pointer));
 	return pointer;
 }

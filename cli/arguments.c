@@ -69,15 +69,22 @@ bool arguments_number(const char *option, uint64_t least, uint64_t most, uint64_
 	return false;
 }
 
-bool arguments_duration(uint64_t *duration)
+bool arguments_duration(const char *option, uint64_t *duration)
 {
+	static const struct {
+		const char *name;
+		double seconds;
+	} units[] = {{"", 1}, {"s", 1}, {"ms", 0.001}, {"m", 60}, {"min", 60}, {"h", 3600}};
 	char *unit;
-	double seconds = strtod(optarg, &unit);
-	if ((!*unit || strcmp(unit, "s") == 0) && seconds >= 0.001 && seconds <= 1e9) {
-		*duration = (uint64_t)(seconds * SECOND);
-		return true;
+	double number = strtod(optarg, &unit);
+	for (size_t i = 0; i < COUNT_OF(units); i++) {
+		double seconds = number * units[i].seconds;
+		if (strcmp(unit, units[i].name) == 0 && seconds >= 0.001 && seconds <= 1e9) {
+			*duration = (uint64_t)(seconds * SECOND);
+			return true;
+		}
 	}
-	say("'%s' is no value for -d; give a number of seconds, such as 30 or 0.5", optarg);
+	say("'%s' is no value for %s; give a number of seconds, or a time such as 500ms, 5m or 1h", optarg, option);
 	return false;
 }
 

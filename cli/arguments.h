@@ -17,6 +17,6 @@ struct arguments {
 // The next option's `val`, with its value in optarg.
 int arguments_next(const struct arguments *arguments);
 bool arguments_number(const char *option, uint64_t least, uint64_t most, uint64_t *number);
-bool arguments_duration(uint64_t *duration);
+bool arguments_duration(const char *option, uint64_t *duration);
 bool arguments_events(events_t *events);
 bool arguments_percent(const char *option, double most, double *percent);

@@ -10,6 +10,8 @@
 #include "base/error.h"
 #include "base/text.h"
 
+static struct rlimit inherited_limit; // on descriptors, once it has been raised
+
 static int explain_failure(const char *name, int cause)
 {
 	if (cause == ENOENT && access(name, F_OK) == 0 && !strchr(name, '/'))
@@ -32,6 +34,8 @@ static _Noreturn void run_when_released(const struct child *child, int gate)
 	char go;
 	if (TEMP_FAILURE_RETRY(read(gate, &go, sizeof go)) <= 0)
 		_exit(EXIT_OWN_FAILURE);
+	if (inherited_limit.rlim_max)
+		setrlimit(RLIMIT_NOFILE, &inherited_limit);
 	if (child->prepare)
 		child->prepare(child->context);
 	execvp(child->command[0], child->command);
@@ -88,7 +92,6 @@ char *quote_command(char *const *words)
 
 void raise_descriptor_limit(void)
 {
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+	if (!inherited_limit.rlim_max && getrlimit(RLIMIT_NOFILE, &inherited_limit) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){inherited_limit.rlim_max, inherited_limit.rlim_max});
 }

@@ -20,5 +20,5 @@ void child_cancel(struct child *child);
 
 // As one would type it. The caller frees it.
 char *quote_command(char *const *words);
-// For a process that keeps a descriptor for each thread of another. Children started later would inherit it.
+// For a process that keeps a descriptor for each thread of another. Children do not inherit it.
 void raise_descriptor_limit(void);

@@ -1,7 +1,7 @@
 // Each takes the arguments from its own name on, and returns the exit status.
 #pragma once
 
-#define DEFAULT_LOG "profile.sonde"
+#include "writer/output_name.h"
 
 enum { EXIT_ERROR = 2 };
 
@@ -11,6 +11,7 @@ int command_record_for_top(int count, char **values);
 int command_top(int count, char **values);
 int command_report(int count, char **values);
 int command_export(int count, char **values);
+int command_diff(int count, char **values);
 int command_stat(int count, char **values);
 int command_events(int count, char **values);
 int command_doctor(int count, char **values);

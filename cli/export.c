@@ -11,10 +11,10 @@
 
 enum { OPTION_FORMAT = 256, OPTION_THREADS, OPTION_BY };
 
-static const char usage[] = "Usage: sonde export [FILE] [--format FORMAT] [-o OUT] [OPTIONS]\n"
+static const char usage[] = "Usage: sonde export [FILE]... [--format FORMAT] [-o OUT] [OPTIONS]\n"
                             "\n"
                             "FILE is a .sonde or .mlpd log, or - for stdin (default " DEFAULT_LOG ").\n"
-                            "Without --format, the ending of OUT tells.\n"
+                            "Several are merged. Without --format, the ending of OUT tells.\n"
                             "\n"
                             "      --format html        .html             a flame graph, timeline and table\n"
                             "      --format svg         .svg              a flame graph without scripts\n"
@@ -25,7 +25,8 @@ static const char usage[] = "Usage: sonde export [FILE] [--format FORMAT] [-o OU
                             "      --format mlpd        .mlpd             for mprof-report\n"
                             "  -o, --output OUT      write there instead of stdout\n"
                             "      --threads         begin each folded stack with its thread\n"
-                            "      --by module       each module stands in for its functions\n" FILTER_HELP;
+                            "      --by module       each module stands in for its functions\n"
+                            "      --by region       begin each stack with its regions\n" FILTER_HELP;
 
 static const struct format {
 	const char *name, *endings[3];
@@ -54,10 +55,12 @@ static bool take_option(int option, struct request *request)
 	case OPTION_FORMAT: request->format = optarg; return true;
 	case OPTION_THREADS: return request->wants_threads = true;
 	case OPTION_BY:
-		request->log.selection.by_module = strcmp(optarg, "module") == 0;
-		if (!request->log.selection.by_module)
-			say("an export can only be grouped --by module; to pick a process, use --process");
-		return request->log.selection.by_module;
+		if (strcmp(optarg, "module") == 0)
+			return request->log.selection.by_module = true;
+		if (strcmp(optarg, "region") == 0)
+			return request->log.selection.by_region = true;
+		say("an export can only be grouped --by module or region; to pick a process, use --process");
+		return false;
 	default: return reading_take_filter(option, &request->log);
 	}
 }
@@ -84,10 +87,10 @@ static const struct format *choose_format(const struct request *request)
 }
 
 static int write_export(struct profile *profile, const struct format *format, const struct request *request,
-                        const char *log)
+                        struct logs logs)
 {
 	const char *name = request->output ? request->output : "stdout";
-	FILE *out = reading_open_output(request->output, &log, 1);
+	FILE *out = reading_open_output(request->output, logs.paths, logs.count);
 	if (!out)
 		return EXIT_ERROR;
 	if (!format->has_states)
@@ -115,16 +118,16 @@ int command_export(int count, char **values)
 		if (!take_option(option, &request))
 			return option == 'h' ? fputs(usage, stdout) < 0 : EXIT_ERROR;
 	const struct format *format = choose_format(&request);
-	const char *path = format ? reading_log_path(&arguments) : NULL;
+	struct logs logs = reading_logs(&arguments);
 	request.log.reading.keeps_samples = format && format->needs_samples;
 	request.log.reading.runtime.keeps_series = format && format->write == export_html;
-	struct profile *profile = path ? reading_open(path, &request.log) : NULL;
+	struct profile *profile = format ? reading_open(logs, &request.log) : NULL;
 	if (!profile)
 		return EXIT_ERROR;
 	if (!profile->rows.count && runtime_has_news(profile->runtime))
 		say("warning: there are no samples to export; --event alloc, lock or exception exports those events "
 		    "instead");
-	int status = write_export(profile, format, &request, path);
+	int status = write_export(profile, format, &request, logs);
 	profile_free(profile);
 	return status;
 }

@@ -12,6 +12,7 @@ static const struct {
     {"record", "profile a command or a running process into " DEFAULT_LOG, command_record},
     {"report", "show where the time went", command_report},
     {"export", "write a page with a flame graph, or another tool's format", command_export},
+    {"diff", "compare two sets of runs, and fail on a regression", command_diff},
     {"top", "show the hottest functions live", command_top},
     {"stat", "count events over a command or in a running process", command_stat},
     {"coverage", "sum up and convert the coverage of Mono programs", command_coverage},

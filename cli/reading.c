@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "report/format.h"
-#include "sampler/options.h"
+#include "report/merge.h"
 
 static bool parse_states(const char *text, unsigned *states)
 {
@@ -73,6 +73,7 @@ bool reading_take_filter(int option, struct log_request *request)
 		request->reading.runtime.weight = weight_named(optarg);
 		request->selection.event = request->reading.runtime.weight ? NULL : optarg;
 		return true;
+	case OPTION_REGION: request->selection.region = optarg; return true;
 	case OPTION_MATCH: request->selection.match = optarg; return true;
 	case OPTION_TIME: return parse_range(optarg, &request->reading);
 	case OPTION_STATE: return parse_states(optarg, &request->selection.states);
@@ -80,23 +81,39 @@ bool reading_take_filter(int option, struct log_request *request)
 	}
 }
 
-const char *reading_log_path(const struct arguments *arguments)
+struct logs reading_logs(const struct arguments *arguments)
 {
-	if (arguments->count - optind > 1) {
-		say("'sonde %s' reads one log, but was given '%s' too", arguments->values[0],
-		    arguments->values[optind + 1]);
-		return NULL;
-	}
+	static const char *const usual[] = {DEFAULT_LOG, MONO_DEFAULT_LOG};
 	if (optind < arguments->count)
-		return arguments->values[optind];
-	return access(DEFAULT_LOG, F_OK) && !access(MONO_DEFAULT_LOG, F_OK) ? MONO_DEFAULT_LOG : DEFAULT_LOG;
+		return (struct logs){(const char *const *)arguments->values + optind,
+		                     (size_t)(arguments->count - optind)};
+	return (struct logs){usual + (access(DEFAULT_LOG, F_OK) && !access(MONO_DEFAULT_LOG, F_OK)), 1};
 }
 
-struct profile *reading_open(const char *path, const struct log_request *request)
+// The range of time is one of all logs end to end.
+static struct profile *read_all(struct logs logs, const struct reading *reading, struct error *error)
+{
+	struct merger merger = {0};
+	bool works = true;
+	for (size_t i = 0; i < logs.count && works; i++) {
+		struct reading part = *reading;
+		uint64_t start = merger.profile ? merger.profile->duration : 0;
+		part.from = reading->to && reading->to <= start ? UINT64_MAX / 2 : excess(reading->from, start);
+		part.to = excess(reading->to, start);
+		struct profile *profile = profile_read(logs.paths[i], &part, error);
+		works = profile && merger_add(&merger, profile, error);
+	}
+	struct profile *all = merger_finish(&merger);
+	if (all && !works)
+		profile_free(all);
+	return works ? all : NULL;
+}
+
+struct profile *reading_open(struct logs logs, const struct log_request *request)
 {
 	struct error error;
 	char loss[256];
-	struct profile *profile = profile_read(path, &request->reading, &error);
+	struct profile *profile = read_all(logs, &request->reading, &error);
 	bool works = profile && profile_select(profile, &request->selection, &error);
 	if (works && request->reading.from > profile->duration)
 		works = fail(&error, "the log is only %s long; give an earlier --time",

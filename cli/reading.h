@@ -6,7 +6,15 @@
 #include "cli/arguments.h"
 #include "report/selection.h"
 
-enum { OPTION_THREAD = 512, OPTION_PROCESS, OPTION_TIME, OPTION_STATE, OPTION_EVENT, OPTION_MATCH };
+enum {
+	OPTION_THREAD = 512,
+	OPTION_PROCESS,
+	OPTION_TIME,
+	OPTION_STATE,
+	OPTION_EVENT,
+	OPTION_MATCH,
+	OPTION_REGION
+};
 
 // clang-format off
 #define FILTER_OPTIONS \
@@ -15,6 +23,7 @@ enum { OPTION_THREAD = 512, OPTION_PROCESS, OPTION_TIME, OPTION_STATE, OPTION_EV
 	{"time", required_argument, NULL, OPTION_TIME}, \
 	{"state", required_argument, NULL, OPTION_STATE}, \
 	{"event", required_argument, NULL, OPTION_EVENT}, \
+	{"region", required_argument, NULL, OPTION_REGION}, \
 	{"match", required_argument, NULL, OPTION_MATCH}
 // clang-format on
 
@@ -22,6 +31,7 @@ enum { OPTION_THREAD = 512, OPTION_PROCESS, OPTION_TIME, OPTION_STATE, OPTION_EV
 	"\nFilters. A pattern is a part of a name, and may have * and ?.\n" \
 	"      --thread LIST     ids or patterns, with commas between\n" \
 	"      --process LIST    the same\n" \
+	"      --region LIST     patterns for the regions, with those inside them\n" \
 	"      --time FROM-TO    in seconds from the start; either may be left out\n" \
 	"      --state STATES    running, runnable (waiting for a CPU), blocked, on-cpu\n" \
 	"                        or off-cpu, with commas between\n" \
@@ -37,9 +47,16 @@ struct log_request {
 struct log_request log_request_for_all(void);
 // Takes one of FILTER_OPTIONS. Fails for any other.
 bool reading_take_filter(int option, struct log_request *request);
-// The log named by the operands left after the options, or the default one.
-const char *reading_log_path(const struct arguments *arguments);
-struct profile *reading_open(const char *path, const struct log_request *request);
+
+struct logs {
+	const char *const *paths;
+	size_t count;
+};
+
+// Those named by the operands left after the options, or the default one.
+struct logs reading_logs(const struct arguments *arguments);
+// Merges several.
+struct profile *reading_open(struct logs logs, const struct log_request *request);
 // Gives stdout if the path is NULL. It refuses to overwrite one of the inputs.
 FILE *reading_open_output(const char *path, const char *const *inputs, size_t count);
 // Returns the exit status.

@@ -13,7 +13,13 @@ enum {
 	OPTION_ENGINE,
 	OPTION_WAIT_ALL,
 	OPTION_NO_RUNTIME_HOOKS,
-	OPTION_COUNTERS
+	OPTION_COUNTERS,
+	OPTION_PAUSED,
+	OPTION_CONTROL,
+	OPTION_ROTATE,
+	OPTION_KEEP,
+	OPTION_PUSH,
+	OPTION_LABEL
 };
 
 static const char usage[] =
@@ -41,7 +47,18 @@ static const char usage[] =
     "                        (default 1000 for each CPU; 0 for no limit)\n"
     "      --engine auto|agent|ring\n"
     "                        the agent is loaded into the program; the ring engine\n"
-    "                        loads nothing, and shows the kernel's frames too\n";
+    "                        loads nothing, and shows the kernel's frames too\n"
+    "\n"
+    "Benchmarks:\n"
+    "  -r, --runs N          run the command N times into one log, for 'sonde diff'\n"
+    "      --paused          record nothing until the program or --control resumes\n"
+    "      --control FIFO    take the lines pause, resume and next-run from it\n"
+    "\n"
+    "Services:\n"
+    "      --rotate TIME     begin a new log this often, as in 60s, 5m or 1h\n"
+    "      --keep N          delete all but the last N of those\n"
+    "      --push URL        send each to Grafana Pyroscope (default: every 15s, keep 8)\n"
+    "      --label KEY=VALUE a label for that, such as service_name=shop\n";
 
 static bool parse_engine(struct recording *recording)
 {
@@ -71,7 +88,14 @@ static bool take_option(int option, struct recording *recording)
 	case 'p': return arguments_number("-p", 1, INT_MAX, &pid) && (recording->pid = (int)pid);
 	case 'F':
 		return recording->has_frequency = arguments_number("-F", 1, HIGHEST_FREQUENCY, &options->frequency);
-	case 'd': return arguments_duration(&recording->duration);
+	case 'd': return arguments_duration("-d", &recording->duration);
+	case 'r': return arguments_number("-r", 1, 100000, &recording->runs);
+	case OPTION_PAUSED: return recording->starts_paused = true;
+	case OPTION_CONTROL: recording->control.path = optarg; return true;
+	case OPTION_ROTATE: return arguments_duration("--rotate", &recording->rotation.interval);
+	case OPTION_KEEP: return arguments_number("--keep", 1, 1000000, &recording->rotation.kept);
+	case OPTION_PUSH: return push_target_take_url(&recording->push, optarg);
+	case OPTION_LABEL: return push_target_take_label(&recording->push, optarg);
 	case OPTION_WALL: options->mode = MODE_WALL; return true;
 	case OPTION_NO_RUNTIME_HOOKS: return recording->leaves_runtimes = true;
 	case OPTION_COUNTERS: options->trace.switches = TRACE_COUNTER; return true;
@@ -83,6 +107,27 @@ static bool take_option(int option, struct recording *recording)
 	case OPTION_ENGINE: return parse_engine(recording);
 	default: return false;
 	}
+}
+
+static const char *inconsistency_of_series(const struct recording *recording)
+{
+	bool rotates = recording->rotation.interval || recording->push.url;
+	if (recording->is_for_top && (rotates || recording->runs > 1))
+		return "'sonde top' writes no log; use 'sonde record' for -r, --rotate and --push";
+	if (recording->runs > 1 && (recording->pid || recording->duration || rotates))
+		return "-r repeats a command into one log; leave out -p, -d, --rotate and --push";
+	if ((rotates || recording->runs > 1) && log_dialect_of(recording->log_name, DIALECT_SONDE) == DIALECT_MLPD)
+		return "-r, --rotate and --push need a .sonde log; name one with -o";
+	if (recording->rotation.interval && recording->rotation.interval < SECOND / 10)
+		return "that is too often for --rotate; give 0.1s or more";
+	if (recording->rotation.kept && !rotates)
+		return "--keep counts rotated logs; add --rotate";
+	if (recording->push.labels.count && !recording->push.url)
+		return "--label is for Pyroscope; add --push URL";
+	return recording->starts_paused && !recording->control.path &&
+	               (recording->pid || recording->engine == ENGINE_RING)
+	           ? "under the ring engine only a script can end --paused; add --control FIFO"
+	           : NULL;
 }
 
 static const char *inconsistency_of(const struct recording *recording)
@@ -99,7 +144,8 @@ static const char *inconsistency_of(const struct recording *recording)
 		return "--wall samples by time and -e by an event; leave one out";
 	if (recording->period && !recording->events.count)
 		return "-c is the period of an event; name one with -e, or use -F";
-	return recording->period && recording->has_frequency ? "-c and -F both set the pace; leave one out" : NULL;
+	return recording->period && recording->has_frequency ? "-c and -F both set the pace; leave one out"
+	                                                     : inconsistency_of_series(recording);
 }
 
 static int run(struct recording *recording)
@@ -136,11 +182,19 @@ static int parse_and_run(int count, char **values, bool is_for_top)
 	    {"max-frames", required_argument, NULL, OPTION_MAX_FRAMES},
 	    {"max-samples", required_argument, NULL, OPTION_MAX_SAMPLES},
 	    {"engine", required_argument, NULL, OPTION_ENGINE},
+	    {"runs", required_argument, NULL, 'r'},
+	    {"paused", no_argument, NULL, OPTION_PAUSED},
+	    {"control", required_argument, NULL, OPTION_CONTROL},
+	    {"rotate", required_argument, NULL, OPTION_ROTATE},
+	    {"keep", required_argument, NULL, OPTION_KEEP},
+	    {"push", required_argument, NULL, OPTION_PUSH},
+	    {"label", required_argument, NULL, OPTION_LABEL},
 	    {"help", no_argument, NULL, 'h'},
 	    {0},
 	};
-	struct arguments arguments = {count, values, "+:ho:F:d:e:c:p:", options};
-	struct recording recording = {.options = options_default(), .is_for_top = is_for_top};
+	struct arguments arguments = {count, values, "+:ho:F:d:e:c:p:r:", options};
+	struct recording recording = {
+	    .options = options_default(), .runs = 1, .is_for_top = is_for_top, .control.fifo = -1};
 	int option;
 	while ((option = arguments_next(&arguments)) != ARGUMENTS_END && take_option(option, &recording))
 		;
@@ -150,6 +204,7 @@ static int parse_and_run(int count, char **values, bool is_for_top)
 	             : option == 'h'         ? fputs(usage, stdout) < 0
 	                                     : EXIT_OWN_FAILURE;
 	array_free(&recording.events);
+	array_free(&recording.push.labels);
 	free(recording.agent);
 	return status;
 }

@@ -6,7 +6,7 @@
 #include "report/runtime/runtime.h"
 #include "report/views.h"
 
-enum { ROWS_ON_TERMINAL = 25, ROWS_ELSEWHERE = 200, THREADS_IN_OVERVIEW = 8 };
+enum { ROWS_ON_TERMINAL = 25, ROWS_ELSEWHERE = 200, ROWS_IN_OVERVIEW = 8 };
 enum {
 	OPTION_TREE = 256,
 	OPTION_CALLERS,
@@ -21,16 +21,17 @@ enum {
 };
 
 static const char usage[] =
-    "Usage: sonde report [FILE] [OPTIONS]\n"
+    "Usage: sonde report [FILE]... [OPTIONS]\n"
     "\n"
     "Shows how far a profile can be trusted, then self and total time by function.\n"
     "FILE is a .sonde or .mlpd log, or - for stdin (default " DEFAULT_LOG ").\n"
+    "Several are merged.\n"
     "\n"
     "      --tree            the call tree instead\n"
     "      --callers NAME    who calls this function\n"
     "      --lines           self time by source line\n"
     "      --threads         time by thread\n"
-    "      --by module|process\n"
+    "      --by module|process|region\n"
     "      --sections LIST   only these of Mono's events and the counters: alloc, call,\n"
     "                        monitor, exception, gc, heapshot, metadata, counters, or all\n"
     "      --json            any of these as JSON\n"
@@ -50,7 +51,8 @@ static bool set_kind(struct request *request, enum view_kind kind)
 {
 	bool is_free = request->kind == VIEW_FUNCTIONS || request->kind == kind;
 	if (!is_free)
-		say("--tree, --callers, --lines, --threads and --by process are different views; give one of them");
+		say("--tree, --callers, --lines, --threads, --by process and --by region are different views; give one "
+		    "of them");
 	request->kind = kind;
 	return is_free;
 }
@@ -61,9 +63,11 @@ static bool take_grouping(struct request *request)
 		return request->log.selection.by_module = true;
 	if (strcmp(optarg, "process") == 0 || strcmp(optarg, "thread") == 0)
 		return set_kind(request, *optarg == 'p' ? VIEW_PROCESSES : VIEW_THREADS);
+	if (strcmp(optarg, "region") == 0)
+		return set_kind(request, VIEW_REGIONS);
 	if (strcmp(optarg, "function") == 0)
 		return true;
-	say("'%s' is no value for --by; use function, module, thread or process", optarg);
+	say("'%s' is no value for --by; use function, module, thread, process or region", optarg);
 	return false;
 }
 
@@ -86,7 +90,8 @@ static bool take_sections(struct request *request)
 // The sections are summed as the log is read, so of the filters only --time reaches them.
 static bool has_filter_of_rows(const struct selection *selection)
 {
-	return selection->thread || selection->process || selection->match || selection->states != ALL_STATES;
+	return selection->thread || selection->process || selection->match || selection->region ||
+	       selection->states != ALL_STATES;
 }
 
 static unsigned sections_to_show(const struct request *request)
@@ -151,11 +156,17 @@ static void show_samples(const struct view *view, enum view_kind kind)
 {
 	if (kind == VIEW_FUNCTIONS && view->profile->mode == MODE_WALL) {
 		struct view few_threads = *view;
-		few_threads.most_rows = view->most_rows == SIZE_MAX ? SIZE_MAX : THREADS_IN_OVERVIEW;
+		few_threads.most_rows = view->most_rows == SIZE_MAX ? SIZE_MAX : ROWS_IN_OVERVIEW;
 		view_threads(&few_threads, false);
 		view_waits(view);
 	}
+	if (kind == VIEW_FUNCTIONS && view->profile->regions.count > 1) {
+		struct view few_regions = *view;
+		few_regions.most_rows = view->most_rows == SIZE_MAX ? SIZE_MAX : ROWS_IN_OVERVIEW;
+		view_regions(&few_regions);
+	}
 	switch (kind) {
+	case VIEW_REGIONS: view_regions(view); break;
 	case VIEW_FUNCTIONS: view_functions(view); break;
 	case VIEW_TREE: view_tree(view); break;
 	case VIEW_CALLERS: view_callers(view); break;
@@ -172,7 +183,8 @@ static int show(const struct profile *profile, const struct request *request)
 	bool sorts_by_total = request->sort ? strcmp(request->sort, "total") == 0 : profile->mode == MODE_WALL;
 	// They are set apart only where nobody has asked for them, and no program is reading.
 	bool has_all_threads = request->wants_sleepers || request->wants_json || request->callee ||
-	                       selection->thread || selection->match || request->kind == VIEW_THREADS ||
+	                       selection->thread || selection->match || selection->region ||
+	                       request->kind == VIEW_REGIONS || request->kind == VIEW_THREADS ||
 	                       request->kind == VIEW_PROCESSES;
 	struct view view = {.profile = profile,
 	                    .filter.leaves_out_sleepers = !has_all_threads && profile_has_worker(profile),
@@ -181,6 +193,8 @@ static int show(const struct profile *profile, const struct request *request)
 	                                                         : ROWS_ELSEWHERE,
 	                    .order = sorts_by_total ? BY_TOTAL : BY_SELF,
 	                    .by_module = selection->by_module,
+	                    .has_other_filters = selection->thread || selection->process ||
+	                                         request->log.reading.from || request->log.reading.to,
 	                    .is_overview = !request->sections,
 	                    .out = stdout,
 	                    .terminal = terminal_of(STDOUT_FILENO)};
@@ -226,8 +240,7 @@ int command_report(int count, char **values)
 	}
 	request.log.reading.runtime.finds_paths = sections_to_show(&request) >> SECTION_HEAPSHOT & 1;
 	request.log.reading.runtime.skips_recursion = sections_to_show(&request) >> SECTION_CALL & 1;
-	const char *path = reading_log_path(&arguments);
-	struct profile *profile = path ? reading_open(path, &request.log) : NULL;
+	struct profile *profile = reading_open(reading_logs(&arguments), &request.log);
 	if (!profile)
 		return EXIT_ERROR;
 	int status = show(profile, &request);

@@ -44,7 +44,7 @@ static bool take_option(int option, struct request *request)
 	case 'e': return arguments_events(&request->events);
 	case 'r': return arguments_number("-r", 1, MOST_RUNS, &request->runs);
 	case 'p': return arguments_number("-p", 1, INT_MAX, &request->pid);
-	case 'd': return arguments_duration(&request->duration);
+	case 'd': return arguments_duration("-d", &request->duration);
 	case 'o': request->output = optarg; return true;
 	case OPTION_JSON: return request->wants_json = true;
 	default: return false;

@@ -10,7 +10,8 @@ pkg_check_modules(xxhash REQUIRED libxxhash>=0.8)
 pkg_check_modules(mono QUIET mono-2)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 find_library(IBERTY_LIBRARY NAMES iberty_pic iberty REQUIRED)
-# The library itself is loaded when it is needed.
+# These two libraries are loaded when they are needed.
+find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
 find_path(PFM_INCLUDE_DIR perfmon/pfmlib.h REQUIRED)
 file(GLOB jdks /usr/lib/jvm/*)
 find_path(JVMTI_INCLUDE_DIR jvmticmlr.h HINTS ENV JAVA_HOME ${jdks} PATH_SUFFIXES include)

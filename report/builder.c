@@ -6,8 +6,8 @@
 #include "report/runtime/runtime.h"
 
 #define MOST_MEMORY (UINT64_C(4) << 30)
-enum { LONGEST_TEXT = 16 * 1024, MOST_NOTES = 200, BYTES_PER_ENTRY = 160 };
-enum table { MODULES, FUNCTIONS, FRAMES, STACKS, PROCESSES, THREADS };
+enum { LONGEST_TEXT = 16 * 1024, BYTES_PER_ENTRY = 160 };
+enum table { MODULES, FUNCTIONS, FRAMES, STACKS, PROCESSES, THREADS, REGIONS };
 
 #define index_in(builder, array, table, id, variant) \
 	({ \
@@ -32,6 +32,7 @@ void builder_init(struct builder *builder)
 	array_push(&builder->functions, {0});
 	array_push(&builder->frames, {0});
 	array_push(&builder->stacks, {0});
+	array_push(&builder->regions, {0});
 }
 
 bool builder_is_too_large(const struct builder *builder)
@@ -63,6 +64,11 @@ uint32_t builder_stack(struct builder *builder, uint64_t id)
 	return id ? index_in(builder, &builder->stacks, STACKS, id, 0) : 0;
 }
 
+uint32_t builder_region(struct builder *builder, uint64_t id)
+{
+	return id ? index_in(builder, &builder->regions, REGIONS, id, 0) : 0;
+}
+
 uint32_t builder_process(struct builder *builder, uint64_t id)
 {
 	return index_in(builder, &builder->profile->processes, PROCESSES, id, 0);
@@ -91,15 +97,10 @@ void builder_set_pace(struct builder *builder, uint64_t mode, uint64_t period)
 
 void builder_add_note(struct builder *builder, const char *text)
 {
-	char *note = NULL;
-	bool is_new = builder->profile->notes.count < MOST_NOTES;
-	builder_set_text(builder, &note, text);
-	array_each (known, &builder->profile->notes)
-		is_new = is_new && strcmp(*known, note) != 0;
-	if (is_new)
-		array_push(&builder->profile->notes, note);
-	else
-		free(note);
+	char *note = must_strndup(text, LONGEST_TEXT);
+	text_make_printable(note);
+	profile_add_note(builder->profile, note);
+	free(note);
 }
 
 void builder_add_event(struct builder *builder, const char *name)
@@ -119,16 +120,36 @@ static void add_weight(uint64_t *sum, uint64_t weight)
 // A line tells its file, given the function.
 static struct text_key key_of(const struct row *row)
 {
-	return (struct text_key){(uint64_t)row->thread << 32 | row->node,
-	                         (uint64_t)row->wait << 32 | (uint64_t)(row->line.number & 0x3fffffff) << 2 |
-	                             row->state};
+	uint64_t rest = (uint64_t)row->wait << 32 | (uint64_t)(row->line.number & 0x3fffffff) << 2 | row->state;
+	return (struct text_key){(uint64_t)row->thread << 32 | row->node, rest ^ row->region * 0x9e3779b97f4a7c15};
+}
+
+uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
+                     const struct profile_region *region)
+{
+	enum { DEEPEST = 32, LONGEST_NAME = 128 };
+	struct profile_region around = profile->regions.items[outer];
+	if (around.depth == DEEPEST)
+		return outer;
+	struct text_key key = map_key_of_text(region->name, outer);
+	struct profile_region *sum = array_intern(&profile->regions, index, key.key, key.subkey,
+	                                          {outer, around.depth + 1, .is_left_out = region->is_left_out});
+	if (!sum->path) {
+		sum->path = must_format("%s%s%.*s", around.path, outer ? "/" : "", LONGEST_NAME, region->name);
+		sum->name = sum->path + strlen(around.path) + (outer != 0);
+		text_make_printable(sum->path);
+	}
+	add_weight(&sum->count, region->count);
+	add_weight(&sum->elapsed, region->elapsed);
+	return (uint32_t)(sum - profile->regions.items);
 }
 
 uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row)
 {
 	struct text_key key = key_of(row);
-	struct row *sum = array_intern(&profile->rows, index, key.key, key.subkey,
-	                               {row->thread, row->node, row->wait, row->state, .line = row->line});
+	struct row *sum =
+	    array_intern(&profile->rows, index, key.key, key.subkey,
+	                 {row->thread, row->node, row->wait, row->state, .line = row->line, .region = row->region});
 	add_weight(&sum->weight, row->weight);
 	for (size_t i = 0; i + 1 < profile->events.count; i++)
 		add_weight(&sum->other_counts[i], row->other_counts[i]);
@@ -208,10 +229,10 @@ static void forget_before(struct builder *builder, uint64_t time)
 	memset(profile->sampled, 0, sizeof profile->sampled);
 	array_each (sample, &samples) {
 		const struct row *row = &rows.items[sample->row];
-		builder_add(
-		    builder,
-		    &(struct row){row->thread, row->node, row->wait, row->state, sample->weight, 1, row->longest},
-		    sample->time);
+		builder_add(builder,
+		            &(struct row){row->thread, row->node, row->wait, row->state, sample->weight, 1,
+		                          row->longest, .region = row->region},
+		            sample->time);
 	}
 	array_free(&rows);
 	array_free(&samples);
@@ -237,7 +258,7 @@ struct profile *builder_since(struct builder *builder, uint64_t time)
 		array_push(&taken->modules, copy_text(*module));
 	array_each (process, &own->processes)
 		array_push(&taken->processes,
-		           {process->pid, copy_text(process->name), copy_text(process->not_sampled)});
+		           {process->pid, process->run, copy_text(process->name), copy_text(process->not_sampled)});
 	array_each (thread, &own->threads)
 		array_push(&taken->threads, {thread->process, thread->tid, thread->key, copy_text(thread->name)});
 	array_each (row, &own->rows)
@@ -253,6 +274,9 @@ struct profile *builder_finish(struct builder *builder)
 	resolve_profile(builder, profile);
 	array_each (function, &builder->functions)
 		free(function->name);
+	array_each (region, &builder->regions)
+		free(region->name);
+	array_free(&builder->regions);
 	array_free(&builder->functions);
 	array_free(&builder->frames);
 	array_free(&builder->places);

@@ -30,6 +30,12 @@ struct raw_stack {
 	uint32_t resolved;
 };
 
+struct raw_region {
+	char *name; // NULL until defined
+	uint32_t outer, resolved;
+	uint64_t count, elapsed;
+};
+
 // Each table is indexed from 1. Index 0 means none.
 struct builder {
 	struct profile *profile;
@@ -38,6 +44,7 @@ struct builder {
 	ARRAY(struct raw_frame) frames;
 	ARRAY(struct raw_place) places; // from 0
 	ARRAY(struct raw_stack) stacks;
+	ARRAY(struct raw_region) regions;
 	struct map indexes, rows;
 	struct map last_samples; // by row
 	uint64_t text_size;
@@ -56,6 +63,7 @@ uint32_t builder_module(struct builder *builder, uint64_t id);
 uint32_t builder_function(struct builder *builder, uint64_t id, uint32_t variant);
 uint32_t builder_frame(struct builder *builder, uint64_t id, uint32_t variant);
 uint32_t builder_stack(struct builder *builder, uint64_t id);
+uint32_t builder_region(struct builder *builder, uint64_t id);
 uint32_t builder_process(struct builder *builder, uint64_t id);
 uint32_t builder_thread(struct builder *builder, uint64_t id);
 
@@ -67,7 +75,7 @@ void builder_add_note(struct builder *builder, const char *text);
 // Gives samples the indexes of their stacks, and has the CPU fetch their rows. One at a time, a large log is
 // read at the speed of cache misses.
 void builder_prepare(struct builder *builder, struct row *samples, const uint64_t *stack_ids, size_t count);
-// In `sample`, `node` is a stack's index and `wait` a function's.
+// In `sample`, `node` is a stack's index, `wait` a function's, and `region` a raw region's.
 void builder_add(struct builder *builder, const struct row *sample, uint64_t time);
 
 // No sum of weights may wrap, whatever a log claims.
@@ -75,5 +83,9 @@ void builder_add(struct builder *builder, const struct row *sample, uint64_t tim
 
 // Adds to the row with the same key, and returns its index.
 uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row);
+// The same for a region, of which only the name, count and time are read. One that is too deep is its outer
+// one.
+uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
+                     const struct profile_region *region);
 // resolve.c. Gives the profile its functions and nodes, and turns its rows' stacks into those.
 void resolve_profile(struct builder *builder, struct profile *profile);

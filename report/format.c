@@ -74,3 +74,10 @@ struct short_text format_share(uint64_t part, uint64_t whole)
 	snprintf(result.text, sizeof result.text, "%.1f%%", part < whole && percent > 99.9 ? 99.9 : percent);
 	return result;
 }
+
+const char *weight_unit(const struct profile *profile)
+{
+	return weighs_time(profile, 0)           ? "ns"
+	       : profile->weight == WEIGHT_BYTES ? "bytes"
+	                                         : profile->events.items[0];
+}

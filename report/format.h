@@ -23,6 +23,8 @@ static inline const char *plural(uint64_t count)
 
 // Outside MODE_EVENT, event 0 is time.
 bool weighs_time(const struct profile *profile, size_t event);
+// As JSON names it.
+const char *weight_unit(const struct profile *profile);
 // A time or a count, as that event has it.
 struct short_text format_weight(const struct profile *profile, size_t event, uint64_t weight);
 // How wide a column of those has to be.

@@ -97,6 +97,8 @@ struct profile *profile_read(const char *path, const struct reading *reading, st
 	runtime_finish(builder.profile->runtime);
 	if (reading->runtime.weight)
 		weigh_by_event(builder.profile, reading->runtime.weight);
+	if (reading->most_frames)
+		builder.profile->max_frames = min_u64(builder.profile->max_frames - 1, reading->most_frames - 1) + 1;
 	if (!is_read)
 		builder.profile->rows.count = builder.profile->samples.count = 0;
 	struct profile *profile = builder_finish(&builder);
@@ -135,6 +137,24 @@ double profile_scale(const struct profile *profile)
 	return granted && granted < wanted - wanted / 100 ? (double)wanted / (double)granted : 1;
 }
 
+void profile_add_note(struct profile *profile, const char *text)
+{
+	enum { MOST_NOTES = 200 };
+	bool is_new = profile->notes.count < MOST_NOTES;
+	array_each (known, &profile->notes)
+		is_new = is_new && strcmp(*known, text) != 0;
+	if (is_new)
+		array_push(&profile->notes, must_strdup(text));
+}
+
+uint64_t profile_run_count(const struct profile *profile)
+{
+	uint64_t last = 0;
+	array_each (process, &profile->processes)
+		last = max_u64(last, process->run);
+	return last + 1;
+}
+
 uint64_t profile_stack_count(const struct profile *profile)
 {
 	uint64_t all = 0;
@@ -162,6 +182,17 @@ void profile_renumber_samples(struct profile *profile, const uint32_t *new_rows)
 	profile->samples.count = kept;
 }
 
+static int by_thread_and_time(const void *left, const void *right)
+{
+	const struct sample *a = left, *b = right;
+	return a->thread != b->thread ? compare_u64(a->thread, b->thread) : compare_u64(a->time, b->time);
+}
+
+void profile_sort_samples(struct profile *profile)
+{
+	array_sort(&profile->samples, by_thread_and_time);
+}
+
 size_t profile_end_of_thread(const struct profile *profile, size_t sample)
 {
 	uint32_t thread = profile->samples.items[sample].thread;
@@ -187,6 +218,9 @@ void profile_free(struct profile *profile)
 	}
 	array_each (thread, &profile->threads)
 		free(thread->name);
+	array_each (region, &profile->regions)
+		free(region->path);
+	array_free(&profile->regions);
 	array_free(&profile->notes);
 	array_free(&profile->modules);
 	array_free(&profile->functions);

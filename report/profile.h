@@ -24,8 +24,17 @@ struct source_line {
 };
 
 struct profile_process {
-	uint32_t pid;
+	uint32_t pid, run;
 	char *name, *not_sampled;
+};
+
+// Region 0 is none. A region comes after the one around it.
+struct profile_region {
+	uint32_t outer, depth;
+	char *path;       // the names from the outermost, with slashes between
+	const char *name; // the last of them
+	uint64_t count, elapsed;
+	bool is_left_out; // by a filter
 };
 
 struct profile_thread {
@@ -37,7 +46,7 @@ struct profile_thread {
 	bool slept_throughout;
 };
 
-// All samples of one thread with the same stack, innermost line and state.
+// All samples of one thread with the same stack, innermost line, state and region.
 struct row {
 	uint32_t thread, node;
 	uint32_t wait; // the function that describes it, for a blocked thread; otherwise 0, which is no function
@@ -46,6 +55,7 @@ struct row {
 	uint64_t records, longest; // how many samples or waits that was, and the weight of the heaviest
 	uint64_t other_counts[LOG_MOST_EVENTS - 1];
 	struct source_line line;
+	uint32_t region;
 };
 
 // One of the samples or waits that a row adds up.
@@ -67,12 +77,14 @@ struct profile {
 	bool is_finished; // its writer got to the end
 	bool is_cut;      // it ends within a chunk
 	uint64_t damaged_chunks;
+	uint64_t log_count; // 0 unless it was merged from several
 
 	ARRAY(char *) modules; // and source files
 	ARRAY(struct function) functions;
 	ARRAY(struct node) nodes;
 	ARRAY(struct profile_process) processes;
 	ARRAY(struct profile_thread) threads;
+	ARRAY(struct profile_region) regions;
 	ARRAY(struct row) rows;
 	ARRAY(struct sample) samples; // only if asked for; by thread, and then by time
 
@@ -81,7 +93,8 @@ struct profile {
 };
 
 struct reading {
-	uint64_t from, to; // only what lies between these times is read; `to` is 0 for the end
+	uint64_t from, to;    // only what lies between these times is read; `to` is 0 for the end
+	uint64_t most_frames; // a lower limit than the log's, or 0
 	bool keeps_samples;
 	struct runtime_request runtime;
 };
@@ -100,6 +113,9 @@ bool function_lacks_symbol(const struct function *function);
 // least 1.
 double profile_scale(const struct profile *profile);
 
+// Repeats are left out.
+void profile_add_note(struct profile *profile, const char *text);
+uint64_t profile_run_count(const struct profile *profile);
 uint64_t profile_stack_count(const struct profile *profile);
 // False if all threads slept throughout, as in a program that hangs.
 bool profile_has_worker(const struct profile *profile);
@@ -107,6 +123,7 @@ bool profile_has_worker(const struct profile *profile);
 #define NO_ROW UINT32_MAX
 // Gives each sample its row's new number, and drops it if that is NO_ROW or it has no weight.
 void profile_renumber_samples(struct profile *profile, const uint32_t *new_rows);
+void profile_sort_samples(struct profile *profile);
 // One past the last sample of the thread that has this one.
 size_t profile_end_of_thread(const struct profile *profile, size_t sample);
 

@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "report/format.h"
+#include "report/tables.h"
 
 enum { MOST_UNSAMPLED_SHOWN = 10 };
 
@@ -65,7 +66,8 @@ static void describe_events(struct summary *summary, uint64_t sampled)
 	if (counted && scale <= 1)
 		add(summary, ", of %s counted (%s)", format_weight(profile, 0, counted).text,
 		    format_share(sampled, counted).text);
-	add(summary, ", in %s of CPU time", format_time(max_u64(profile->totals[TOTAL_CPU_USED], 1)).text);
+	if (!profile->totals[TOTAL_TIME_PAUSED])
+		add(summary, ", in %s of CPU time", format_time(max_u64(profile->totals[TOTAL_CPU_USED], 1)).text);
 	if (scale > 1) {
 		begin_line(summary, "Scaled");
 		add(summary, "the events had the PMU for %.0f%% of the time, so all counts are scaled up by %.2f",
@@ -206,6 +208,11 @@ static void describe_caveats(struct summary *summary, uint64_t sampled)
 	uint64_t on_tick = profile->totals[TOTAL_THREADS_TICK_BOUND],
 	         unsampled = profile->totals[TOTAL_THREADS_UNSAMPLED];
 	uint64_t reachable = excess(profile->totals[TOTAL_CPU_USED], profile->totals[TOTAL_CPU_START_UP]);
+	if (profile->totals[TOTAL_TIME_PAUSED]) {
+		begin_line(summary, "Paused");
+		add(summary, "for %s, which is left out%s", format_time(profile->totals[TOTAL_TIME_PAUSED]).text,
+		    sampled ? "" : "; sonde_resume() or the control FIFO ends a pause");
+	}
 	describe_unsampled(summary);
 	if (unsampled) {
 		begin_line(summary, "Missing");
@@ -297,14 +304,19 @@ static bool lacks_sampling(const struct profile *profile)
 char *profile_title(const struct profile *profile)
 {
 	static const char *const weighed[WEIGHT_COUNT] = {"", "Allocation", "Allocation", "Lock", "Exception"};
-	return must_format("%s profile of %s (%s)",
+	uint64_t parts = profile->log_count ? profile->log_count : profile_run_count(profile);
+	char of_parts[48] = "";
+	if (parts > 1)
+		snprintf(of_parts, sizeof of_parts, "%s %s, ", format_count(parts).text,
+		         profile->log_count ? "logs" : "runs");
+	return must_format("%s profile of %s (%s%s)",
 	                   profile->weight               ? weighed[profile->weight]
 	                   : !profile->engine            ? "Mono's"
 	                   : lacks_sampling(profile)     ? "Runtime"
 	                   : profile->mode == MODE_WALL  ? "Wall-clock"
 	                   : profile->mode == MODE_EVENT ? "Event"
 	                                                 : "CPU",
-	                   profile->command ? profile->command : "an unknown command",
+	                   profile->command ? profile->command : "an unknown command", of_parts,
 	                   profile->duration ? format_time(profile->duration).text : "0 s");
 }
 
@@ -314,7 +326,7 @@ static void describe_all(struct summary *summary)
 	const uint64_t *time = profile->sampled;
 	if (profile->weight) {
 		describe_runtime_events(summary);
-	} else if (lacks_sampling(profile)) {
+	} else if (lacks_sampling(profile) && !profile->totals[TOTAL_INTERRUPTS]) {
 		begin_line(summary, "Samples");
 		add(summary, "%s", "none were asked for; add the option `sample` or `sample-real`");
 	} else if (profile->engine) {
@@ -358,6 +370,25 @@ quality_t quality_of(const struct profile *profile)
 	struct summary summary = {profile};
 	describe_all(&summary);
 	return summary.lines;
+}
+
+void quality_add_regions(quality_t *lines, const struct profile *profile)
+{
+	enum { MOST_SHOWN = 20 };
+	struct summary summary = {profile, *lines};
+	struct table table = table_of_regions(profile, &(struct filter){0});
+	for (const struct entry *entry = table.entries.items;
+	     entry < table.entries.items + min_u64(table.entries.count, MOST_SHOWN); entry++) {
+		const struct profile_region *region = &profile->regions.items[entry->index];
+		begin_line(&summary, "Region");
+		add(&summary, "%s: %s time%s, %s elapsed; sampled:", region->path, format_count(region->count).text,
+		    plural(region->count), format_time(region->elapsed).text);
+		for (size_t i = 0; i < max_u64(profile->events.count, 1); i++)
+			add(&summary, "%s %s%s%s", i ? "," : "", format_weight(profile, i, entry->self[i]).text,
+			    profile->events.count ? " " : "", profile->events.count ? profile->events.items[i] : "");
+	}
+	table_free(&table);
+	*lines = summary.lines;
 }
 
 void quality_free(quality_t *lines)

@@ -11,6 +11,8 @@ struct quality_line {
 typedef ARRAY(struct quality_line) quality_t;
 
 quality_t quality_of(const struct profile *profile);
+// For the exports that have no other place for their counts and times.
+void quality_add_regions(quality_t *lines, const struct profile *profile);
 void quality_free(quality_t *lines);
 // As in "CPU profile of make (1.20 s)". The caller frees it.
 char *profile_title(const struct profile *profile);

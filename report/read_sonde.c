@@ -75,6 +75,22 @@ static void read_process(struct sonde_reader *reader, struct cursor *fields)
 	process->pid = (uint32_t)cursor_uleb(fields);
 	builder_set_text(reader->builder, &process->name, cursor_string(fields));
 	builder_set_text(reader->builder, &process->not_sampled, cursor_string(fields));
+	process->run = fields->left ? (uint32_t)cursor_uleb(fields) : 0;
+}
+
+static void read_region(struct builder *builder, struct cursor *fields)
+{
+	uint64_t id = cursor_uleb(fields), outer_id = cursor_uleb(fields);
+	if (outer_id >= id) {
+		cursor_fail(fields);
+		return;
+	}
+	uint32_t outer = builder_region(builder, outer_id), index = builder_region(builder, id);
+	struct raw_region *region = &builder->regions.items[index];
+	region->outer = outer;
+	builder_set_text(builder, &region->name, cursor_string(fields));
+	region->count = cursor_uleb(fields);
+	region->elapsed = cursor_uleb(fields);
 }
 
 static void read_thread(struct sonde_reader *reader, struct cursor *fields)
@@ -204,6 +220,7 @@ static void read_event(struct sonde_reader *reader, struct cursor *fields, bool 
 	row->wait = function_or_none(reader->builder, cursor_uleb(fields));
 	for (size_t i = 1; i < reader->profile->events.count; i++)
 		row->other_counts[i - 1] = fields->left ? cursor_uleb(fields) : 0;
+	row->region = fields->left ? builder_region(reader->builder, cursor_uleb(fields)) : 0;
 	if (fields->overrun || state >= STATE_COUNT)
 		return;
 	row->state = (enum thread_state)state;
@@ -227,6 +244,7 @@ static void read_record(struct sonde_reader *reader, uint64_t type, struct curso
 	case RECORD_EVENTS: read_runtime_events(reader, fields); break;
 	case RECORD_INFO: read_info(reader, fields); break;
 	case RECORD_PROCESS: read_process(reader, fields); break;
+	case RECORD_REGION: read_region(reader->builder, fields); break;
 	case RECORD_THREAD: read_thread(reader, fields); break;
 	case RECORD_THREAD_END:
 		take_batch(reader);

@@ -10,7 +10,7 @@ enum { MOST_NODES = 1 << 25 };
 struct resolver {
 	struct builder *builder;
 	struct profile *profile;
-	struct map functions, nodes;
+	struct map functions, nodes, regions;
 	ARRAY(uint32_t) pending, depths; // the second by node
 };
 
@@ -108,6 +108,27 @@ static uint32_t keep_to_frame_limit(struct resolver *resolver, uint32_t leaf)
 	return cut;
 }
 
+// Readers see to it that none is inside itself.
+static void resolve_regions(struct resolver *resolver)
+{
+	struct raw_region *regions = resolver->builder->regions.items;
+	array_push(&resolver->profile->regions, {.path = must_strdup(""), .name = ""});
+	array_each (region, &resolver->builder->regions)
+		region->resolved = 0;
+	for (uint32_t index = 1; index < resolver->builder->regions.count; index++) {
+		for (uint32_t at = index; at && !regions[at].resolved; at = regions[at].outer)
+			array_push(&resolver->pending, at);
+		while (resolver->pending.count) {
+			struct raw_region *raw = &regions[resolver->pending.items[--resolver->pending.count]];
+			raw->resolved = regions_add(resolver->profile, &resolver->regions, regions[raw->outer].resolved,
+			                            &(struct profile_region){.name = raw->name ? raw->name : MARKER_DAMAGED,
+			                                                     .count = raw->count,
+			                                                     .elapsed = raw->elapsed});
+		}
+	}
+	map_free(&resolver->regions);
+}
+
 static void scale_count(uint64_t *count, double scale)
 {
 	double scaled = (double)*count * scale + 0.5;
@@ -138,7 +159,9 @@ static void resolve_rows(struct builder *builder, struct profile *profile)
 	uint32_t *new_rows = must_calloc(profile->rows.count + 1, sizeof *new_rows);
 	__typeof__(profile->rows) raw = profile->rows;
 	profile->rows = (__typeof__(raw)){0};
+	resolve_regions(&resolver);
 	array_each (row, &raw) {
+		row->region = builder->regions.items[row->region].resolved;
 		const struct raw_frame *leaf = &builder->frames.items[builder->stacks.items[row->node].frame];
 		if (leaf->place_count)
 			row->line = builder->places.items[leaf->first_place + leaf->place_count - 1].line;
@@ -163,6 +186,7 @@ static void find_sleepers(struct profile *profile, const struct reading *reading
 	enum { MOST_PIECES = 4 };
 	uint64_t span =
 	    excess(reading->to ? min_u64(reading->to, profile->duration) : profile->duration, reading->from);
+	span = excess(span, profile->totals[TOTAL_TIME_PAUSED]) / profile_run_count(profile);
 	array_each (row, &profile->rows)
 		profile->threads.items[row->thread].time[row->state] += row->weight;
 	array_each (row, &profile->rows) {
@@ -177,12 +201,6 @@ static void find_sleepers(struct profile *profile, const struct reading *reading
 	}
 }
 
-static int by_thread_and_time(const void *left, const void *right)
-{
-	const struct sample *a = left, *b = right;
-	return a->thread != b->thread ? compare_u64(a->thread, b->thread) : compare_u64(a->time, b->time);
-}
-
 void resolve_profile(struct builder *builder, struct profile *profile)
 {
 	array_push(&profile->functions, {must_strdup(""), "", FUNCTION_MARKER});
@@ -194,7 +212,7 @@ void resolve_profile(struct builder *builder, struct profile *profile)
 	array_each (stack, &builder->stacks)
 		stack->resolved = 0;
 	resolve_rows(builder, profile);
-	array_sort(&profile->samples, by_thread_and_time);
+	profile_sort_samples(profile);
 	settle_events(profile);
 	find_sleepers(profile, &builder->reading);
 	array_each (thread, &profile->threads)

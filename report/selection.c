@@ -26,13 +26,15 @@ bool name_matches(const char *name, const char *pattern)
 	return true;
 }
 
+// `id` is UINT64_MAX for what has none.
 static bool is_listed(const char *list, uint64_t id, const char *name)
 {
 	bool found = !list;
 	for (const char *item = list; item && !found; item = strchr(item, ',') ? strchr(item, ',') + 1 : NULL) {
 		uint64_t number;
 		char *word = must_strndup(item, strcspn(item, ","));
-		found = text_to_number(word, &number) ? number == id : *word && name_matches(name, word);
+		found = id != UINT64_MAX && text_to_number(word, &number) ? number == id
+		                                                          : *word && name_matches(name, word);
 		free(word);
 	}
 	return found;
@@ -76,6 +78,16 @@ static bool *choose_nodes(const struct profile *profile, const char *pattern, st
 	free(is_chosen);
 	fail(error, "no function matches '%s'; 'sonde report --all' lists them", pattern);
 	return NULL;
+}
+
+static bool choose_regions(struct profile *profile, const char *list, struct error *error)
+{
+	bool has_any = false;
+	array_each (region, &profile->regions) {
+		region->is_left_out = !region->depth || !is_listed(list, UINT64_MAX, region->path);
+		has_any |= !region->is_left_out;
+	}
+	return has_any || fail(error, "no region matches '%s'; 'sonde report --by region' lists them", list);
 }
 
 static void swap_u64(uint64_t *a, uint64_t *b)
@@ -160,6 +172,33 @@ static void group_by_module(struct profile *profile)
 	map_free(&index);
 }
 
+static void group_by_region(struct profile *profile)
+{
+	struct map index = {0};
+	ARRAY(uint32_t) path = {0};
+	uint32_t *roots = must_calloc(profile->regions.count, sizeof *roots);
+	for (size_t i = 1; i < profile->regions.count; i++) {
+		roots[i] = (uint32_t)profile->nodes.count;
+		array_push(&profile->nodes,
+		           {roots[profile->regions.items[i].outer], (uint32_t)profile->functions.count});
+		array_push(&profile->functions,
+		           {must_format("[region %s]", profile->regions.items[i].name), "", FUNCTION_MARKER});
+	}
+	array_each (row, &profile->rows) {
+		for (uint32_t node = row->node; node && row->region; node = profile->nodes.items[node].caller)
+			array_push(&path, node);
+		for (row->node = row->region ? roots[row->region] : row->node; path.count;) {
+			struct node old = profile->nodes.items[path.items[--path.count]];
+			const struct node *node = array_intern(&profile->nodes, &index, row->node, old.function,
+			                                       {row->node, old.function, old.is_inlined});
+			row->node = (uint32_t)(node - profile->nodes.items);
+		}
+	}
+	free(roots);
+	array_free(&path);
+	map_free(&index);
+}
+
 bool profile_select(struct profile *profile, const struct selection *selection, struct error *error)
 {
 	static const char *const options[WEIGHT_COUNT] = {"", "alloc", "alloc", "monitor", "exception"};
@@ -171,12 +210,13 @@ bool profile_select(struct profile *profile, const struct selection *selection, 
 		            "the log has only time on the CPU; record with --wall, or sample-real, to see the rest");
 	bool *threads = choose_threads(profile, selection, error);
 	bool *nodes = threads ? choose_nodes(profile, selection->match, error) : NULL;
-	bool works = nodes && (!selection->event || choose_event(profile, selection->event, error));
+	bool works = nodes && (!selection->region || choose_regions(profile, selection->region, error)) &&
+	             (!selection->event || choose_event(profile, selection->event, error));
 	uint32_t *renumbered = must_calloc(profile->rows.count + 1, sizeof *renumbered), kept = 0;
 	for (size_t i = 0; i < profile->rows.count && works; i++) {
 		const struct row *row = &profile->rows.items[i];
-		bool is_kept =
-		    threads[row->thread] && nodes[row->node] && (selection->states >> row->state & 1) && row->weight;
+		bool is_kept = threads[row->thread] && nodes[row->node] && (selection->states >> row->state & 1) &&
+		               row->weight && !profile->regions.items[row->region].is_left_out;
 		renumbered[i] = is_kept ? kept : NO_ROW;
 		if (is_kept)
 			profile->rows.items[kept++] = *row;
@@ -187,6 +227,8 @@ bool profile_select(struct profile *profile, const struct selection *selection, 
 	}
 	if (works && selection->by_module)
 		group_by_module(profile);
+	if (works && selection->by_region)
+		group_by_region(profile);
 	free(renumbered);
 	free(threads);
 	free(nodes);

@@ -13,6 +13,8 @@ struct selection {
 	const char *process; // the same
 	const char *event;   // the one whose counts become the weights
 	const char *match;   // some function of the stack must match it
+	const char *region;  // patterns, with commas between, of which the path must match one
+	bool by_region;      // each stack begins with its regions
 	bool by_module;      // each module stands in for its functions
 };
 

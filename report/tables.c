@@ -96,6 +96,29 @@ struct table table_of_functions(const struct profile *profile, const struct filt
 	return table;
 }
 
+struct table table_of_regions(const struct profile *profile, const struct filter *filter)
+{
+	struct entry *entries = must_calloc(profile->regions.count, sizeof *entries);
+	struct table table = {{entries, 0, profile->regions.count}};
+	array_each (row, &profile->rows) {
+		if (!filter_accepts(filter, profile, row))
+			continue;
+		add_row(&table.all, row);
+		entries[row->region].own += row->weight;
+		for (uint32_t at = row->region; at; at = profile->regions.items[at].outer) {
+			add_row(&entries[at].total, row);
+			add_to_self(&entries[at], row);
+		}
+	}
+	for (uint32_t i = 1; i < profile->regions.count; i++) {
+		entries[i].index = i;
+		if (!profile->regions.items[i].is_left_out && (entries[i].total.all || profile->regions.items[i].count))
+			entries[table.entries.count++] = entries[i];
+	}
+	array_sort(&table.entries, by_total);
+	return table;
+}
+
 enum grouping { GROUP_LINES, GROUP_THREADS, GROUP_PROCESSES };
 
 static struct table group_rows(const struct profile *profile, const struct filter *filter,

@@ -8,10 +8,11 @@ struct weights {
 };
 
 struct entry {
-	uint32_t index; // of the function, thread or process
+	uint32_t index; // of the function, thread, process or region
 	struct source_line line;
 	uint64_t self[LOG_MOST_EVENTS]; // by event
 	struct weights total;
+	uint64_t own; // of a region, without those inside it, which its `self` includes
 };
 
 struct table {
@@ -25,6 +26,7 @@ enum table_order { BY_SELF, BY_TOTAL };
 struct table table_of_functions(const struct profile *profile, const struct filter *filter,
                                 enum table_order order);
 struct table table_of_lines(const struct profile *profile, const struct filter *filter);
+struct table table_of_regions(const struct profile *profile, const struct filter *filter);
 // Busiest first.
 struct table table_of_threads(const struct profile *profile, const struct filter *filter, bool by_process);
 

@@ -146,11 +146,8 @@ void print_function(FILE *out, const struct terminal *terminal, const struct fun
 	const char *module = text_file_name(function->module);
 	bool says_module = *module && !function_lacks_symbol(function) && strcmp(function->name, module) != 0 &&
 	                   (function->kind == FUNCTION_NATIVE || function->kind == FUNCTION_KERNEL);
-	char *remark = is_inlined ? must_strdup("  (inlined)")
-	                          : must_format(!says_module     ? ""
-	                                        : *module == '[' ? "  %s"
-	                                                         : "  (%s)",
-	                                        module);
+	char *remark = is_inlined || !says_module ? must_strdup(is_inlined ? "  (inlined)" : "")
+	                                          : must_format(*module == '[' ? "  %s" : "  (%s)", module);
 	int room = room_of(terminal, used);
 	char *name = shorten_name(function->name, room);
 	enum look look = function->kind == FUNCTION_MANAGED  ? LOOK_MANAGED

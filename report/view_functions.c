@@ -1,44 +1,4 @@
-#include <string.h>
-
-#include "report/rates.h"
 #include "report/views.h"
-
-// Narrower than this, a wall-clock table gives up the columns that can be worked out from the rest.
-enum { WIDTH_FOR_ALL_COLUMNS = 110 };
-
-// The other events' counts in the function itself, each event followed by its rate. NULL prints the headings.
-static int print_events(const struct view *view, const struct entry *entry)
-{
-	const struct profile *profile = view->profile;
-	const char *const *events = (const char *const *)profile->events.items;
-	int used = 0;
-	for (size_t i = 0; i < profile->events.count; i++) {
-		struct rate rate;
-		bool has_rate = rate_of(events, profile->events.count, i, &rate);
-		bool is_cramped = view->terminal.width && view->terminal.width < 70 + 28 * (int)i;
-		if (i && !(has_rate && is_cramped))
-			used += fprintf(view->out, " %*s", (int)max_u64(strlen(events[i]) + 1, 15),
-			                entry ? format_weight(profile, i, entry->self[i]).text : events[i]);
-		if (has_rate)
-			used += fprintf(
-			    view->out, " %11s",
-			    entry ? rate_format(&rate, (double)entry->self[i], (double)entry->self[rate.denominator]).text
-			          : rate.heading);
-	}
-	return used;
-}
-
-// NULL prints the headings.
-static int print_states(const struct view *view, const struct entry *entry)
-{
-	static const char *const headings[STATE_COUNT] = {"On CPU", "Runnable", "Blocked"};
-	bool is_cramped = view->terminal.width && view->terminal.width < WIDTH_FOR_ALL_COLUMNS;
-	int used = 0;
-	for (int state = 0; state < (is_cramped ? 1 : STATE_COUNT) && view->profile->mode == MODE_WALL; state++)
-		used += fprintf(view->out, " %9s",
-		                entry ? format_time(entry->total.by_state[state]).text : headings[state]);
-	return used;
-}
 
 void view_functions(const struct view *view)
 {

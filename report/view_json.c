@@ -11,13 +11,14 @@ static void set_function(json_t *object, const struct profile *profile, uint32_t
 	                                         function->module, "kind", kinds[function->kind]));
 }
 
-static void set_events(json_t *object, const struct profile *profile, const struct entry *entry)
+static void set_events(json_t *object, const struct profile *profile, const struct entry *entry,
+                       const char *key)
 {
 	const char *const *names = (const char *const *)profile->events.items;
 	json_t *events = json_object();
 	for (size_t i = 0; i < profile->events.count; i++) {
 		struct rate rate;
-		json_t *event = json_pack("{s:o}", "self", json_count(entry->self[i]));
+		json_t *event = json_pack("{s:o}", key, json_count(entry->self[i]));
 		if (rate_of(names, profile->events.count, i, &rate) && entry->self[rate.denominator])
 			json_object_set_new(
 			    event, rate.key,
@@ -41,6 +42,11 @@ static json_t *json_of_entry(const struct profile *profile, const struct entry *
 		const struct profile_process *process = &profile->processes.items[entry->index];
 		json_object_update_new(object,
 		                       json_pack("{s:s, s:o}", "name", process->name, "pid", json_count(process->pid)));
+	} else if (kind == VIEW_REGIONS) {
+		const struct profile_region *region = &profile->regions.items[entry->index];
+		json_object_update_new(object, json_pack("{s:s, s:s, s:o, s:o, s:o}", "name", region->name, "path",
+		                                         region->path, "count", json_count(region->count), "elapsed",
+		                                         json_count(region->elapsed), "self", json_count(entry->own)));
 	} else {
 		set_function(object, profile, entry->index);
 		json_object_set_new(object, "self", json_count(entry->self[0]));
@@ -53,13 +59,14 @@ static json_t *json_of_entry(const struct profile *profile, const struct entry *
 	for (int state = 0; state < STATE_COUNT && profile->mode == MODE_WALL; state++)
 		json_object_set_new(object, state_names[state], json_count(entry->total.by_state[state]));
 	if (profile->events.count > 1)
-		set_events(object, profile, entry);
+		set_events(object, profile, entry, kind == VIEW_REGIONS ? "total" : "self");
 	return object;
 }
 
 static uint64_t add_table(const struct view *view, enum view_kind kind, json_t *list)
 {
 	struct table table = kind == VIEW_FUNCTIONS ? table_of_functions(view->profile, &view->filter, view->order)
+	                     : kind == VIEW_REGIONS ? table_of_regions(view->profile, &view->filter)
 	                     : kind == VIEW_LINES
 	                         ? table_of_lines(view->profile, &view->filter)
 	                         : table_of_threads(view->profile, &view->filter, kind == VIEW_PROCESSES);
@@ -108,18 +115,21 @@ static json_t *json_of_quality(const struct profile *profile)
 void view_json(const struct view *view, enum view_kind kind, unsigned sections)
 {
 	static const char *const modes[] = {"cpu", "wall", "event"};
-	static const char *const keys[] = {"functions", "tree", "callers", "lines", "threads", "processes"};
+	static const char *const keys[] = {"functions", "tree",      "callers", "lines",
+	                                   "threads",   "processes", "regions"};
 	const struct profile *profile = view->profile;
 	json_t *list = json_array();
 	uint64_t total = (kind == VIEW_TREE || kind == VIEW_CALLERS ? add_tree : add_table)(view, kind, list);
 	json_t *all = json_pack("{s:s?, s:s, s:s, s:o, s:o, s:o, s:o, s:o}", "command", profile->command, "mode",
-	                        modes[profile->mode], "unit",
-	                        weighs_time(profile, 0)           ? "ns"
-	                        : profile->weight == WEIGHT_BYTES ? "bytes"
-	                                                          : profile->events.items[0],
-	                        "period", json_count(profile->period), "duration", json_count(profile->duration),
-	                        "total", json_count(total), "quality", json_of_quality(profile),
+	                        modes[profile->mode], "unit", weight_unit(profile), "period",
+	                        json_count(profile->period), "duration", json_count(profile->duration), "total",
+	                        json_count(total), "quality", json_of_quality(profile),
 	                        kind == VIEW_FUNCTIONS && view->by_module ? "modules" : keys[kind], list);
+	json_object_set_new(all, "runs", json_count(profile_run_count(profile)));
+	if (kind == VIEW_FUNCTIONS && profile->regions.count > 1) {
+		json_object_set_new(all, "regions", list = json_array());
+		add_table(view, VIEW_REGIONS, list);
+	}
 	if (sections)
 		json_object_set_new(all, "runtime", json_of_runtime(profile->runtime, sections));
 	json_dumpf(all, view->out, JSON_INDENT(1) | JSON_REAL_PRECISION(6));

@@ -9,7 +9,15 @@
 #include "report/terminal.h"
 #include "report/tree.h"
 
-enum view_kind { VIEW_FUNCTIONS, VIEW_TREE, VIEW_CALLERS, VIEW_LINES, VIEW_THREADS, VIEW_PROCESSES };
+enum view_kind {
+	VIEW_FUNCTIONS,
+	VIEW_TREE,
+	VIEW_CALLERS,
+	VIEW_LINES,
+	VIEW_THREADS,
+	VIEW_PROCESSES,
+	VIEW_REGIONS
+};
 
 // Of what runtime events add up to, a bit for each.
 enum section {
@@ -32,8 +40,9 @@ struct view {
 	size_t most_rows; // of each table; SIZE_MAX also lists every branch of a tree
 	enum table_order order;
 	bool by_module;
-	bool is_overview;  // then the runtime's sections are brief
-	uint32_t function; // whose callers are shown
+	bool has_other_filters; // than by region
+	bool is_overview;       // then the runtime's sections are brief
+	uint32_t function;      // whose callers are shown
 	FILE *out;
 	struct terminal terminal;
 };
@@ -44,6 +53,7 @@ void view_quality(const struct view *view);
 void view_functions(const struct view *view);
 void view_lines(const struct view *view);
 void view_threads(const struct view *view, bool by_process);
+void view_regions(const struct view *view);
 void view_tree(const struct view *view);
 void view_callers(const struct view *view);
 // Blocked time by kind of wait and innermost callers.
@@ -64,4 +74,8 @@ static inline struct tree_shape view_tree_shape(const struct view *view)
 void begin_heading(const struct view *view);
 void end_heading(const struct view *view, const char *last_column);
 int print_weight(const struct view *view, uint64_t weight, uint64_t all, int width);
+// The columns of the other events, each followed by its rate, and those of the states. NULL prints the
+// headings.
+int print_events(const struct view *view, const struct entry *entry);
+int print_states(const struct view *view, const struct entry *entry);
 void print_rows_left_out(const struct view *view, size_t count, const char *noun);

@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "pmu/event_group.h"
+#include "sampler/pause_clock.h"
 #include "unwind/file_identity.h"
 #include "unwind/machine.h"
 #include "writer/events.h"
@@ -20,6 +21,17 @@ enum {
 	RING_CELL = 256,
 	MESSAGE_READY = 1,
 	THREAD_NAME_SIZE = 16,
+	MOST_THREADS = 16384,
+	MOST_REGIONS = 4096,
+	REGION_NAME_SIZE = 104,
+};
+
+// A name within an outer region. Index 0 is no region.
+struct shared_region {
+	_Atomic uint64_t count, elapsed;
+	_Atomic uint32_t depth; // from 1, and set last
+	uint32_t outer;
+	char name[REGION_NAME_SIZE];
 };
 
 struct channel {
@@ -30,6 +42,18 @@ struct channel {
 	_Atomic uint64_t dropped_by_limit, dropped_ring_full, notices_lost;
 	_Atomic uint64_t threads_moved_to_tick;
 	_Atomic bool has_spared_threads; // some of those were moved for switching so often
+	_Atomic uint64_t periods_paused;
+
+	_Alignas(64) pause_clock_t pause_clock;
+	_Atomic uint64_t pause_asked_at; // when the program last paused or resumed
+	_Atomic bool is_welcome;         // the collector has set the pause clock
+	_Atomic bool has_refused_regions;
+	_Atomic uint32_t last_region;
+	_Alignas(64) struct shared_region regions[MOST_REGIONS];
+	struct {
+		_Alignas(64) _Atomic uint32_t region;
+	} threads[MOST_THREADS]; // by the agent's slots
+
 	_Alignas(4096) uint8_t ring[RING_SIZE];
 };
 
@@ -56,7 +80,7 @@ enum message_type {
 	NOTICE_THREAD_NAMED,  // text: the name
 	NOTICE_MODULE_LOADED, // text: its path
 	NOTICE_MODULE_UNLOADED,
-	NOTICE_CODE_LOADED, // text: its name; then its bytes, and its source map
+	NOTICE_CODE_LOADED, // text: its name; then its bytes, its source map and its unwind rows
 	NOTICE_CODE_UNLOADED,
 	NOTICE_FORKING,
 	NOTICE_EXECUTING, // text: the program
@@ -65,6 +89,9 @@ enum message_type {
 	NOTICE_JIT_FILE_EXPECTED,
 	NOTICE_METHODS_NAMED, // text: the prefix; then the entries that notifier.h describes
 	NOTICE_DEFINITION,    // text: its text; then its detail
+	NOTICE_CODE_MOVED,
+	NOTICE_OWN_SAMPLE, // text: none; then its addresses, innermost first
+	NOTICE_COUNTER,    // text: its name; then its section's, and its value if that is a text
 };
 
 struct message {
@@ -86,6 +113,7 @@ struct event_reading {
 struct sample_message {
 	struct message header;
 	uint64_t periods;
+	uint64_t region;
 	uint64_t registers[REGISTER_COUNT];
 	struct {
 		uint64_t address, size;
@@ -101,6 +129,7 @@ union notice {
 	struct {
 		uint64_t handle, cpu_time, stack_top;
 		enum thread_clock clock;
+		uint32_t slot; // from 1, or 0 for none
 	} thread;
 	struct {
 		uint64_t start, end, bias, fingerprint;
@@ -108,8 +137,18 @@ union notice {
 	} module;
 	struct {
 		uint64_t start, size, method;
-		uint32_t is_stub, pushed, style, source_map_size, has_bytes, is_plumbing;
+		uint32_t is_stub, pushed, style, source_map_size, has_bytes, is_plumbing, row_count;
 	} code;
+	struct {
+		uint64_t from, to;
+	} move;
+	struct {
+		uint64_t weight, count, region;
+	} own_sample;
+	struct {
+		uint64_t bits;
+		uint32_t section, type, traits;
+	} counter;
 	struct runtime_event definition;
 	enum jit_format jit_format;
 	struct {

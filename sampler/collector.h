@@ -16,8 +16,9 @@ struct collector_setup {
 	struct output *output;
 	enum log_dialect dialect;
 	int pid;
-	const char *command, *engine, *option_text;
+	const char *command, *engine, *option_text; // these must outlive the collector
 	bool in_process;   // then the calling thread's own CPU time is left out, and the log is flushed more often
+	bool starts_late;  // the CPU time that the process has used so far is not the profile's
 	bool is_watched;   // the log is read live, so it is flushed even with no news
 	struct ring *ring; // for the programs that can have no agent, or NULL; the caller frees it afterwards
 	// Called now and then while the end of the log waits for a file's debug information, if it is not NULL.
@@ -54,6 +55,15 @@ void collector_fetch_files_by(struct collector *collector, void (*fetch)(void *c
 
 // For a collector in the program, whose agent has no clocks just now. The log then has samples of both kinds.
 void collector_change_sampling(struct collector *collector, struct sampling sampling, const char *engine);
+
+void collector_set_paused(struct collector *collector, bool is_paused);
+// The processes that come from now on belong to another run of the command.
+void collector_begin_run(struct collector *collector);
+
+// Whether a log that ended now would lack no name or line.
+bool collector_has_all_names(struct collector *collector);
+// Completes the log and goes on in another, with no gap. Returns the errno with which the first failed, or 0.
+int collector_rotate(struct collector *collector, struct output *output);
 
 // Does what is due, and returns when it should be called again.
 uint64_t collector_step(struct collector *collector);

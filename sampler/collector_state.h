@@ -25,7 +25,8 @@ struct thread {
 	uint64_t stack_top;
 	bool has_begun;   // an agent has reported it
 	bool is_stranger; // it was found in /proc instead
-	bool has_clock;
+	bool has_clock, began_on_tick;
+	uint32_t slot; // the agent's, from 1
 	bool named_by_runtime;
 	bool was_missing; // from /proc, at the last look there
 	uint64_t last_active, name_checked;
@@ -36,9 +37,23 @@ struct thread {
 	size_t held_count;
 };
 
+// What the collector has made of a shared_region.
+struct known_region {
+	uint32_t id, outer;
+	uint64_t count, elapsed, count_before, elapsed_before; // the last two are in earlier logs
+	bool is_logged;
+};
+
+struct pauses {
+	uint64_t counted_until;
+	uint64_t changes[16]; // the times of the latest
+	size_t change_count;
+	bool is_paused;
+};
+
 struct process {
 	struct collector *collector;
-	uint32_t id;
+	uint32_t id, run;
 	int pid;
 	char name[THREAD_NAME_SIZE];
 	uint64_t began;
@@ -62,7 +77,10 @@ struct process {
 	    threads_moved_to_tick; // as far as they are in the totals
 	uint32_t lost_before_message;
 	uint64_t counted_ticks[2];
-	bool is_held_up; // its ring could not be read to the end
+	uint64_t welcomed, pause_asked_at, time_paused, cpu_paused;
+	ARRAY(struct known_region) regions;
+	ARRAY(char *) notes; // for later logs
+	bool is_held_up;     // its ring could not be read to the end
 };
 
 struct raw_sample {
@@ -74,6 +92,7 @@ struct raw_sample {
 	uint64_t exact_pc;  // 0 if unknown
 	const uint64_t *kernel_frames;
 	size_t kernel_frame_count;
+	uint32_t region; // its index in the channel
 };
 
 // A parent's address space, kept until its child says hello.
@@ -93,16 +112,17 @@ struct expected_process {
 
 struct collector {
 	struct options options;
-	bool in_process, is_watched;
+	bool in_process, is_watched, starts_late;
 	int root_pid;
-	struct log_info info; // its texts are the caller's, and last only for a collector in the program
+	struct log_info info; // its texts are the caller's
 	struct log *log;
 	int failure;
-	uint64_t totals[TOTAL_COUNT];
+	uint64_t totals[TOTAL_COUNT], totals_before[TOTAL_COUNT]; // the second are those of earlier logs
+	struct pauses pauses;
 	uint64_t start, logged_since_flush, last_drain, last_flush, last_upkeep, samples;
 
 	ARRAY(struct process *) processes;
-	uint32_t last_process_id, last_thread_id;
+	uint32_t last_process_id, last_thread_id, last_region_id, run;
 	ARRAY(struct fork_snapshot) snapshots;
 	struct files files;
 	struct names *names;
@@ -125,10 +145,37 @@ struct collector {
 	bytes_t notice; // a private copy of the one being read
 };
 
-// collector.c
-struct process *collector_find_process(const struct collector *collector, int pid);
-void collector_remove_process(struct process *process, uint64_t time);
+// collector.c. The first returns the most that any one channel held, or the equivalent of the samples against
+// their limit.
+uint32_t collector_drain(struct collector *collector);
+// Those of the present log.
+void collector_totals(const struct collector *collector, uint64_t totals[TOTAL_COUNT]);
+// Drops the ids of stacks and frames, when the log has.
+void collector_forget_ids(struct collector *collector);
 void collector_count_pmu_time(struct collector *collector, uint64_t wanted, uint64_t granted);
+
+// processes.c
+struct process *collector_find_process(const struct collector *collector, int pid);
+void process_log(const struct process *process);
+// Returns false if the process is gone.
+bool process_count_cpu_time(struct process *process);
+// `successor` is the program that it has executed, or NULL.
+void process_end(struct process *process, bool is_gone, uint64_t time, struct process *successor);
+void processes_drop_snapshots(struct collector *collector, uint64_t before, uint64_t now);
+
+// pauses.c. The first takes note of what the programs have asked for.
+void pauses_follow(struct collector *collector);
+void pauses_welcome(struct process *process);
+// Whether a sample of that time has to be left out.
+bool pauses_cover(const struct process *process, uint64_t time);
+
+// regions.c. The first two give the log's id, or 0.
+uint32_t regions_id(struct process *process, uint32_t index);
+uint32_t regions_id_of_thread(struct thread *thread);
+// Logs the counts that have changed.
+void regions_update(struct process *process);
+// For a new log.
+void regions_restart(struct process *process);
 
 // ring/intake.c. The first returns how many records were waiting.
 size_t intake_drain(struct collector *collector);
@@ -143,6 +190,8 @@ void thread_rename(struct thread *thread, const char *name);
 // `cpu_time` is 0 if unknown.
 void thread_end(struct thread *thread, uint64_t time, uint64_t cpu_time);
 void threads_end_all(struct process *process, uint64_t time);
+// Adds or removes the watches, as the mode and the pauses now have it.
+void threads_follow_watching(struct process *process, uint64_t time);
 // Follows changes of name, and finds threads that came or went unannounced.
 void threads_refresh(struct process *process, uint64_t now);
 
@@ -151,12 +200,16 @@ uint32_t process_drain(struct process *process, bool is_gone);
 
 // samples.c
 void samples_take(struct thread *thread, const struct raw_sample *sample);
+// For one whose stack the program has listed itself, innermost first. The addresses need not be aligned.
+void samples_take_listed(struct thread *thread, const struct raw_sample *sample, const uint8_t *addresses,
+                         size_t count);
 // Logs the held samples whose code is known by now, and those from before that time as they are.
 void samples_retry(struct process *process, uint64_t give_up_before);
 
 // stacks.c
 struct walk stacks_walk(struct process *process, const struct registers *registers,
                         const struct stack_memory *memory);
+struct walk stacks_from_addresses(struct process *process, const uint8_t *addresses, size_t count);
 // These two change the latest walk. `exact_pc` is 0 if unknown, and the kernel's frames are innermost first.
 void stacks_correct_skid(struct process *process, struct walk *walk, uint64_t exact_pc);
 void stacks_add_kernel(struct collector *collector, struct walk *walk, const uint64_t *addresses, size_t count);

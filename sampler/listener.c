@@ -25,6 +25,7 @@ struct hello {
 
 struct listener {
 	int socket, events;
+	bool is_quiet;      // at the end of the last wait
 	uint64_t random[2]; // the socket's number, and the secret
 	struct collector *collector;
 	ARRAY(int) connections; // oldest first, so that a parent's hello comes before its child's
@@ -199,13 +200,21 @@ static void greet_all(struct listener *listener)
 	listener->hellos.count = 0;
 }
 
-bool listener_wait(struct listener *listener, uint64_t deadline, int other)
+unsigned listener_wait(struct listener *listener, uint64_t deadline, const int others[2])
 {
 	struct timespec timeout = ns_to_timespec(listener->hellos.count ? 0 : excess(deadline, clock_now()));
-	struct pollfd descriptors[] = {{listener->events, POLLIN, 0}, {other, POLLIN, 0}};
+	struct pollfd descriptors[] = {
+	    {others[0], POLLIN, 0}, {others[1], POLLIN, 0}, {listener->events, POLLIN, 0}};
 	ppoll(descriptors, COUNT_OF(descriptors), &timeout, NULL);
+	listener->is_quiet = !descriptors[2].revents;
+	return (descriptors[0].revents != 0) | (unsigned)(descriptors[1].revents != 0) << 1;
+}
+
+void listener_pass_on(struct listener *listener)
+{
 	struct epoll_event events[EVENTS_AT_ONCE];
-	int count = descriptors[0].revents ? epoll_wait(listener->events, events, EVENTS_AT_ONCE, 0) : 0;
+	int count = listener->is_quiet ? 0 : epoll_wait(listener->events, events, EVENTS_AT_ONCE, 0);
+	listener->is_quiet = false;
 	// Whatever a process sent, it sent before it ended.
 	if (count > 0 || listener->hellos.count)
 		greet_all(listener);
@@ -217,7 +226,6 @@ bool listener_wait(struct listener *listener, uint64_t deadline, int other)
 		map_remove(&listener->pidfds, pid, 0);
 		collector_end_process(listener->collector, (int)pid);
 	}
-	return descriptors[1].revents != 0;
 }
 
 void listener_close(struct listener *listener)

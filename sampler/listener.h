@@ -11,7 +11,9 @@ struct listener *listener_open(struct error *error);
 char *listener_variable(const struct listener *listener, const struct agent_settings *settings);
 void listener_serve(struct listener *listener, struct collector *collector);
 
-// Passes on whatever happens before the deadline, returning as soon as something has, or `other` is readable.
-// Says whether it is.
-bool listener_wait(struct listener *listener, uint64_t deadline, int other);
+// Returns at the deadline, or as soon as there is something to pass on or one of two others is readable. Gives
+// a bit for each of those that is.
+unsigned listener_wait(struct listener *listener, uint64_t deadline, const int others[2]);
+// Passes on what has happened.
+void listener_pass_on(struct listener *listener);
 void listener_close(struct listener *listener);

@@ -32,8 +32,10 @@ static void take_sample(struct process *process, const struct sample_message *sa
 		collector->totals[TOTAL_THROTTLES] += reading.throttles;
 		collector_count_pmu_time(collector, reading.enabled, reading.running);
 	}
-	struct raw_sample raw = {
-	    .time = sample->header.time, .registers.known = ALL_REGISTERS, .exact_pc = reading.exact_pc};
+	struct raw_sample raw = {.time = sample->header.time,
+	                         .registers.known = ALL_REGISTERS,
+	                         .exact_pc = reading.exact_pc,
+	                         .region = (uint32_t)sample->region};
 	for (int i = 0; i < 2; i++) {
 		struct cursor part = cursor_take(&data, min_u64(sample->parts[i].size, data.left));
 		raw.memory.parts[i] = (struct stack_copy){sample->parts[i].address, part.left, part.at};
@@ -41,6 +43,42 @@ static void take_sample(struct process *process, const struct sample_message *sa
 	memcpy(raw.registers.value, sample->registers, sizeof raw.registers.value);
 	memcpy(raw.counts, reading.counts, sizeof raw.counts);
 	samples_take(named_thread(process, &sample->header, ""), &raw);
+}
+
+static void take_own_sample(struct process *process, const struct notice_message *message, size_t size)
+{
+	const struct options *options = &process->collector->options;
+	const __auto_type given = &message->notice.own_sample;
+	uint64_t period = options->mode == MODE_EVENT ? options->events.unit : options_period(options);
+	size_t count = min_u64(given->count, excess(size, sizeof *message + 1) / sizeof(uint64_t));
+	struct raw_sample sample = {.time = message->header.time,
+	                            .counts = {given->weight ? min_u64(given->weight, LARGEST_WEIGHT) : period},
+	                            .region = (uint32_t)given->region};
+	if (count)
+		samples_take_listed(named_thread(process, &message->header, ""), &sample,
+		                    (const uint8_t *)message->text + 1, count);
+}
+
+static void take_counter(struct process *process, const struct notice_message *message, size_t size)
+{
+	const __auto_type given = &message->notice.counter;
+	struct cursor data = cursor_over(message->text, size - sizeof *message);
+	struct counter_reading reading = {.name = cursor_string(&data),
+	                                  .traits = given->traits,
+	                                  .section = given->section,
+	                                  .type = given->type % COUNTER_TYPE_COUNT,
+	                                  .bits = given->bits};
+	reading.category = cursor_string(&data);
+	reading.text = cursor_string(&data);
+	counters_take_reported(process->collector, process->pid, &reading);
+}
+
+static void take_note(struct process *process, const char *text)
+{
+	enum { MOST_KEPT = 8 };
+	log_note(process->collector->log, text);
+	if (process->notes.count < MOST_KEPT)
+		array_push(&process->notes, must_strdup(text));
 }
 
 static void begin_thread(struct process *process, const struct notice_message *message)
@@ -52,14 +90,17 @@ static void begin_thread(struct process *process, const struct notice_message *m
 	if (notice->thread.handle)
 		thread_set_handle(thread, notice->thread.handle);
 	thread->stack_top = notice->thread.stack_top;
+	thread->slot = notice->thread.slot;
 	named_thread(process, &message->header, message->text);
 	if (thread->has_begun)
 		return;
 	thread->has_begun = true;
 	thread->has_clock = notice->thread.clock != THREAD_NOT_SAMPLED;
-	totals[TOTAL_THREADS_TICK_BOUND] += notice->thread.clock == THREAD_ON_TICK;
+	thread->began_on_tick = notice->thread.clock == THREAD_ON_TICK;
+	totals[TOTAL_THREADS_TICK_BOUND] += thread->began_on_tick;
 	totals[TOTAL_THREADS_UNSAMPLED] += !thread->has_clock && process->collector->options.sample;
-	totals[TOTAL_CPU_START_UP] += excess(notice->thread.cpu_time, is_first ? process->cpu_before_exec : 0);
+	if (!process->collector->starts_late)
+		totals[TOTAL_CPU_START_UP] += excess(notice->thread.cpu_time, is_first ? process->cpu_before_exec : 0);
 	if (thread->watch && notice->thread.handle)
 		watcher_note_begin(thread, message->header.time, notice->thread.cpu_time);
 }
@@ -88,6 +129,8 @@ static void load_code(struct process *process, const struct notice_message *mess
 	                                   .source_map_size = notice->code.source_map_size};
 	generated.bytes = notice->code.has_bytes ? cursor_take(&data, generated.size).at : NULL;
 	generated.source_map = cursor_take(&data, generated.source_map_size).at;
+	generated.row_count = notice->code.row_count;
+	generated.rows = (const void *)cursor_take(&data, generated.row_count * sizeof *generated.rows).at;
 	if (data.overrun)
 		return;
 	struct tracing *tracing = process->collector->tracing;
@@ -102,6 +145,17 @@ static void load_code(struct process *process, const struct notice_message *mess
 	space_add(&process->space,
 	          &(struct region){generated.start, generated.start + generated.size, generated.start, code});
 	code_release(code);
+}
+
+static void move_code(struct process *process, uint64_t from, uint64_t to)
+{
+	const struct region *found = space_find(&process->space, from);
+	if (!found || found->start != from || found->code->image)
+		return;
+	struct region moved = {to, to + (found->end - from), to, code_retain(found->code)};
+	space_remove(&process->space, LAYER_GENERATED, from, found->end);
+	space_add(&process->space, &moved);
+	code_release(moved.code);
 }
 
 // Each is entered as one byte of code, so that the unwinder only has to look its address up.
@@ -151,7 +205,8 @@ static void define(struct tracing *tracing, const struct notice_message *message
 // The runtime's events from before need the thread or the code that is about to go.
 static void catch_up_with_events(struct tracing *tracing, const struct message *message)
 {
-	bool unloads = message->type == NOTICE_MODULE_UNLOADED || message->type == NOTICE_CODE_UNLOADED;
+	bool unloads = message->type == NOTICE_MODULE_UNLOADED || message->type == NOTICE_CODE_UNLOADED ||
+	               message->type == NOTICE_CODE_MOVED;
 	if (unloads || message->type == NOTICE_THREAD_ENDED)
 		tracing_drain(tracing, message->time);
 	if (unloads)
@@ -195,7 +250,10 @@ static void take_notice(struct process *process, const struct notice_message *me
 		break;
 	case NOTICE_EXECUTING:
 	case NOTICE_EXEC_FAILED: note_exec(process, message); break;
-	case NOTICE_NOTE: log_note(collector->log, message->text); break;
+	case NOTICE_NOTE: take_note(process, message->text); break;
+	case NOTICE_CODE_MOVED: move_code(process, notice->move.from, notice->move.to); break;
+	case NOTICE_OWN_SAMPLE: take_own_sample(process, message, size); break;
+	case NOTICE_COUNTER: take_counter(process, message, size); break;
 	default: break;
 	}
 }
@@ -239,6 +297,8 @@ uint32_t process_drain(struct process *process, bool is_gone)
 	process->collector->totals[TOTAL_DROPPED_UNFINISHED] += drained.unfinished;
 	add_to_total(process, TOTAL_DROPPED_BY_LIMIT, channel->dropped_by_limit, &process->dropped_by_limit);
 	add_to_total(process, TOTAL_DROPPED_RING_FULL, channel->dropped_ring_full, &process->dropped_ring_full);
+	add_to_total(process, TOTAL_CPU_PAUSED,
+	             channel->periods_paused * options_period(&process->collector->options), &process->cpu_paused);
 	add_to_total(process, TOTAL_NOTICES_LOST, channel->notices_lost, &process->notices_lost);
 	if (channel->threads_moved_to_tick != process->threads_moved_to_tick && channel->has_spared_threads)
 		log_note(process->collector->log,

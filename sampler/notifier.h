@@ -1,7 +1,8 @@
-// How a runtime's hooks tell the profiler what happens. It is the same whether the collector runs in this
-// process or in `sonde record`. Private to sonde: both sides come from one build.
+// How libsonde.so and the JVM's hook tell the profiler what happens. It is the same whether the collector runs
+// in this process or in `sonde record`. Private to sonde: both sides come from one build.
 #pragma once
 
+#include "base/error.h"
 #include "sampler/counters/reading.h"
 #include "sampler/trace/settings.h"
 #include "unwind/generated.h"
@@ -44,12 +45,26 @@ struct tracer {
 	bool (*change_sampling)(struct sampling sampling);
 };
 
+// Its index is 0 if it is not being recorded.
+struct open_region {
+	uint32_t generation, index;
+	uint64_t began;
+};
+
 struct notifier {
+	bool (*is_running)(void);
+	void (*set_paused)(bool is_paused);
+	struct open_region (*begin_region)(const char *name);
+	void (*end_region)(struct open_region open);
+	void (*counter)(const struct counter_reading *reading);
+	// Of the calling thread, innermost first. A weight of 0 is one period.
+	void (*own_sample)(const uint64_t *addresses, size_t count, uint64_t weight);
 	// On the thread itself. Repeats do no harm.
 	void (*thread_began)(void);
 	void (*thread_named)(uintptr_t pthread, const char *name);
 	// Before the code first runs, or soon after. It replaces whatever was at those addresses.
 	void (*code_loaded)(const struct generated_code *code);
+	void (*code_moved)(uintptr_t from, uintptr_t to);
 	void (*code_unloaded)(const void *start, size_t size);
 	// The addresses by which an interpreter's frames tell their methods. Each entry is such an address, in 8
 	// bytes, and the part of the method's name after the prefix, with its NUL.
@@ -60,13 +75,25 @@ struct notifier {
 	void (*keep_out_of_handler)(int signal);
 	// A sentence for the profile's quality summary.
 	void (*note)(const char *text);
-	// Completes the log, if this process writes one. Repeats do no harm.
-	void (*finish)(void);
-	const struct tracer *tracer; // NULL under `sonde record`
+	// Completes the log that this process writes. Repeats do no harm. NULL under `sonde record`, as is the
+	// tracer.
+	bool (*finish)(struct error *error);
+	const struct tracer *tracer;
 };
 
-// The preloaded agent exports the first, which gives NULL unless `sonde record` is recording this process.
-// libsonde.so exports the second, which starts a profile by an option string. It gives NULL if the process
-// should instead exit with *exit_status, having printed the help or the reason.
-const struct notifier *sonde_private_join(void);
-const struct notifier *sonde_private_start(const char *option_text, int *exit_status);
+struct start_request {
+	const char *option_text;
+	// Then the defaults are those of Mono's profiler, and a wrong option is only warned of.
+	bool is_from_mono;
+	bool is_paused;
+	const char *output; // in place of the text's, or NULL
+	uint64_t frequency; // the same, or 0
+	bool wanted_help;   // set if it printed the help instead of starting
+	bool is_fatal;      // set if Mono's profiler would have ended the program for this failure
+	struct error error;
+};
+
+// The preloaded agent exports the first, which gives NULL unless a `sonde record` of that version is recording
+// this process. libsonde-collector.so exports the second, which starts a profile or gives NULL.
+const struct notifier *sonde_private_join(const char *version);
+const struct notifier *sonde_private_start(struct start_request *request);

@@ -77,7 +77,9 @@ static void parse_sample(struct options *options, const struct option_item *item
 		rate += *rate == '/';
 	}
 	uint64_t frequency;
-	if (text_to_number(rate, &frequency) && frequency >= 1 && frequency <= HIGHEST_FREQUENCY)
+	options->has_frequency =
+	    text_to_number(rate, &frequency) && frequency >= 1 && frequency <= HIGHEST_FREQUENCY;
+	if (options->has_frequency)
 		options->frequency = frequency;
 	else
 		option_complain(

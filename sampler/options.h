@@ -6,8 +6,6 @@
 #include "sampler/trace/settings.h"
 #include "writer/vocabulary.h"
 
-#define MONO_DEFAULT_LOG "output.mlpd"
-
 enum { DEFAULT_MAX_FRAMES = 2048, HIGHEST_FREQUENCY = 20000 };
 
 struct options {
@@ -18,7 +16,7 @@ struct options {
 	uint64_t max_samples;         // waiting for the collector; 0 for no limit
 	struct sampled_events events; // in MODE_EVENT
 	struct trace_settings trace;
-	bool zip, report, help, has_port;
+	bool zip, report, help, has_port, has_frequency;
 	uint64_t port; // 0 for any
 	char *output;  // as typed, or NULL; options_free releases it
 };

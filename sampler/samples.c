@@ -33,7 +33,8 @@ static void log_walk(struct thread *thread, const struct raw_sample *sample, str
 	                            .stack = stacks_intern(thread, walk),
 	                            .time = sample->time,
 	                            .weight = sample->counts[0],
-	                            .other_counts = sample->counts + 1};
+	                            .other_counts = sample->counts + 1,
+	                            .region = regions_id(thread->process, sample->region)};
 	if (thread->watch)
 		watcher_note_sample(&collector->watcher, thread, &logged);
 	collector_log_sample(collector, &logged);
@@ -78,6 +79,10 @@ void samples_take(struct thread *thread, const struct raw_sample *sample)
 	thread->last_active = max_u64(thread->last_active, sample->time);
 	if (collector->options.mode != MODE_EVENT)
 		process->sampled_since_seen += sample->counts[0];
+	if (pauses_cover(process, sample->time)) {
+		collector->totals[TOTAL_CPU_PAUSED] += collector->options.mode == MODE_EVENT ? 0 : sample->counts[0];
+		return;
+	}
 	collector->totals[TOTAL_INTERRUPTS]++;
 	struct walk walk = walk_sample(thread, sample);
 	if (unknown_address(&walk) && jit_look(process)) {
@@ -89,6 +94,17 @@ void samples_take(struct thread *thread, const struct raw_sample *sample)
 		hold(thread, sample, unknown_address(&walk));
 	else
 		log_walk(thread, sample, &walk);
+}
+
+void samples_take_listed(struct thread *thread, const struct raw_sample *sample, const uint8_t *addresses,
+                         size_t count)
+{
+	struct collector *collector = thread->process->collector;
+	struct walk walk = stacks_from_addresses(thread->process, addresses, count);
+	log_note(collector->log,
+	         "some samples are the program's own, with the stacks and weights that it gave them");
+	collector->totals[TOTAL_INTERRUPTS]++;
+	log_walk(thread, sample, &walk);
 }
 
 // Returns whether it is in the log now.

@@ -47,6 +47,19 @@ static void make_room(struct collector *collector, struct walk *walk, size_t mor
 	walk->frames = collector->frames.items;
 }
 
+struct walk stacks_from_addresses(struct process *process, const uint8_t *addresses, size_t count)
+{
+	struct walk walk = {.end = WALK_WHOLE};
+	make_room(process->collector, &walk, count);
+	for (uint64_t address; walk.count < count; walk.count++) {
+		memcpy(&address, addresses + walk.count * sizeof address, sizeof address);
+		const struct region *region = space_find(&process->space, address);
+		walk.frames[walk.count] = (struct frame){address, region ? place_in(region, address) : PLACE_UNKNOWN};
+	}
+	keep_to_frame_limit(process->collector, &walk);
+	return walk;
+}
+
 void stacks_correct_skid(struct process *process, struct walk *walk, uint64_t exact_pc)
 {
 	if (!exact_pc)

@@ -20,6 +20,25 @@ static int outer_id(const struct process *process, uint32_t tid)
 	return found;
 }
 
+static bool is_watching(const struct collector *collector)
+{
+	return collector->options.mode == MODE_WALL && !collector->pauses.is_paused;
+}
+
+void threads_follow_watching(struct process *process, uint64_t time)
+{
+	struct collector *collector = process->collector;
+	map_each (entry, &process->threads) {
+		struct thread *thread = (struct thread *)entry->value;
+		if (thread->watch && !is_watching(collector)) {
+			watcher_remove(&collector->watcher, thread, time, 0);
+		} else if (!thread->watch && is_watching(collector)) {
+			watcher_add(&collector->watcher, thread);
+			watcher_note_begin(thread, time, 0);
+		}
+	}
+}
+
 struct thread *thread_get(struct process *process, uint32_t tid, uint64_t time)
 {
 	struct thread *thread = map_get_pointer(&process->threads, tid, 0);
@@ -33,7 +52,7 @@ struct thread *thread_get(struct process *process, uint32_t tid, uint64_t time)
 	thread->logged = (struct log_thread){
 	    .id = ++collector->last_thread_id, .process = process->id, .tid = tid, .begin = time};
 	map_put_pointer(&process->threads, tid, 0, thread);
-	if (collector->options.mode == MODE_WALL)
+	if (is_watching(collector))
 		watcher_add(&collector->watcher, thread);
 	return thread;
 }

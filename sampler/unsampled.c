@@ -13,8 +13,8 @@
 void collector_add_unsampled(struct collector *collector, int pid, const char *name, const char *reason)
 {
 	map_put(&collector->last_hello, (uint64_t)pid, 0, clock_now());
-	log_process(collector->log,
-	            &(struct log_process){++collector->last_process_id, (uint32_t)pid, name, reason});
+	log_process(collector->log, &(struct log_process){++collector->last_process_id, (uint32_t)pid, name, reason,
+	                                                  collector->run});
 	collector->unsampled_processes++;
 }
 

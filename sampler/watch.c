@@ -26,7 +26,8 @@ static void log_time(struct thread *thread, enum thread_state state, uint32_t st
 	if (length >= MICROSECOND)
 		collector_log_sample(thread->process->collector,
 		                     &(struct log_sample){&thread->logged, stack ? stack : no_stack(thread), state, 0,
-		                                          excess(end, length), length / MICROSECOND * MICROSECOND});
+		                                          excess(end, length), length / MICROSECOND * MICROSECOND,
+		                                          .region = thread->watch->last_region});
 }
 
 // Time spent waiting for a CPU takes the stack that was seen last.
@@ -104,8 +105,13 @@ static void found_blocked(struct thread *thread, const struct schedule *schedule
 	}
 	watch->is_waiting = true;
 	watch->wait_length = time;
-	watch->wait = (struct log_sample){
-	    &thread->logged, stack, STATE_BLOCKED, wait, now - (uint64_t)(time > 0 ? time : 0), 0};
+	watch->wait = (struct log_sample){&thread->logged,
+	                                  stack,
+	                                  STATE_BLOCKED,
+	                                  wait,
+	                                  now - (uint64_t)(time > 0 ? time : 0),
+	                                  .region = watch->region_of_wait};
+	watch->last_region = watch->region_of_wait;
 	watch->last_stack = stack;
 	watch->blind_time = 0;
 }
@@ -185,6 +191,7 @@ static bool read_wait(struct watcher *watcher, struct thread *thread, const stru
 	struct walk walk = {.end = WALK_NO_RULE};
 	char description[128];
 	watcher->effort += EFFORT_OF_STACK;
+	thread->watch->region_of_wait = regions_id_of_thread(thread);
 	if (call->sp ? !walk_blocked(watcher, thread, call, schedule, &walk)
 	             : !has_not_run(watcher, thread->watch, schedule))
 		return false;

@@ -16,7 +16,7 @@ struct watch {
 	uint64_t blocked_logged, runnable_logged, running_logged;
 	uint64_t blind_time; // in which a wait could have passed unseen, since the last one that was seen
 
-	uint32_t last_stack;
+	uint32_t last_stack, last_region, region_of_wait;
 	uint64_t first_sample; // since the last look, or 0
 
 	bool is_waiting, is_announced, is_retrying;

@@ -61,6 +61,7 @@ void watcher_note_sample(struct watcher *watcher, struct thread *thread, const s
 {
 	struct watch *watch = thread->watch;
 	watch->last_stack = sample->stack;
+	watch->last_region = sample->region;
 	if (!watch->first_sample && sample->time > watch->last_look)
 		watch->first_sample = sample->time;
 	if (watch->is_waiting && watch->first_sample)
@@ -124,6 +125,13 @@ uint64_t watcher_step(struct watcher *watcher, uint64_t now)
 	return next;
 }
 
+void watcher_look_at_all(struct watcher *watcher)
+{
+	array_each (appointment, &watcher->appointments)
+		appointment->due = 0;
+	watcher_step(watcher, clock_now());
+}
+
 void watcher_flush(struct watcher *watcher, uint64_t now, bool forget)
 {
 	uint64_t thread_time = watcher->thread_time_of_ended;
@@ -133,7 +141,7 @@ void watcher_flush(struct watcher *watcher, uint64_t now, bool forget)
 		if (forget) {
 			if (watch->is_waiting)
 				watch_close_wait(appointment->thread, 0);
-			watch->last_stack = 0;
+			watch->last_stack = watch->last_region = 0;
 		} else if (watch->is_waiting && !watch->is_announced) {
 			log_open_wait(watcher->collector->log, &watch->wait);
 			watch->is_announced = true;

@@ -36,5 +36,6 @@ void watcher_remove(struct watcher *watcher, struct thread *thread, uint64_t tim
 
 // Looks at the threads that are due, and returns when the next one is.
 uint64_t watcher_step(struct watcher *watcher, uint64_t now);
+void watcher_look_at_all(struct watcher *watcher);
 // Tells the log of the waits that go on. With `forget`, it ends them instead, and drops every id that it holds.
 void watcher_flush(struct watcher *watcher, uint64_t now, bool forget);

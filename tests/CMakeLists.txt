@@ -25,7 +25,7 @@ foreach(name base channel events filter log options unwind)
   endif()
 endforeach()
 
-foreach(name cases command_line cpu events exports jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle report ring runtimes stat
+foreach(name api cases command_line cpu diff events exports jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle report ring runtimes services stat
              supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
@@ -45,7 +45,7 @@ if(libunwind_FOUND)
   target_link_options(oracle PRIVATE LINKER:--exclude-libs,ALL)
 endif()
 
-foreach(name list_frames make_log)
+foreach(name list_frames make_log make_runs)
   add_executable(${name} oracle/${name}.c)
   target_link_libraries(${name} PRIVATE sonde_report)
 endforeach()

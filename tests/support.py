@@ -101,6 +101,11 @@ def build(name, *flags):
     return program
 
 
+def stolen_seconds():
+    """For how long a hypervisor has kept the CPUs from this machine. No thread's accounts have that time."""
+    return int(pathlib.Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def wait_until(condition, timeout=20):
     deadline = time.monotonic() + timeout
     while not (result := condition()):
@@ -191,8 +196,10 @@ class Test(unittest.TestCase):
     def record(self, *command, options=(), suffix=".sonde", without_perf=False, **run_options):
         log = self.fresh_log(suffix)
         wrapper = [build("deny.c"), "errno", "perf_event_open"] if without_perf else []
+        stolen = stolen_seconds()
         result = self.execute(*wrapper, SONDE, "record", "-o", log, *options, "--", *command, **run_options)
         profile = Profile(self, log)
+        profile.stolen = stolen_seconds() - stolen
         profile.stdout, profile.stderr = result.stdout, result.stderr
         return profile
 

@@ -29,7 +29,15 @@ class Symbols(Test):
         libc = re.search(r"/\S*libc\.so\.6", self.execute("ldd", AGENT).stdout)[0]
         own = self.symbols("-D", "--defined-only", AGENT) - self.symbols("-D", "--defined-only", libc)
         self.assertEqual(own, {"sonde_private_join", "__gmon_start__", "__asan_default_options"})
-        self.assertEqual(self.symbols("-D", "--defined-only", PREFIX / "lib/libsonde.so"), {"sonde_private_start"})
+        self.assertEqual(self.symbols("-D", "--defined-only", PREFIX / "lib/libsonde-collector.so"), {"sonde_private_start"})
+
+    def test_library_exports_its_header_with_versions_and_needs_only_libc(self):
+        library = PREFIX / "lib/libsonde.so"
+        public = re.search(r"visibility push(.*)visibility pop", (PREFIX / "include/sonde.h").read_text(), re.S)[1]
+        declared = set(re.findall(r"^(?!typedef)\w[\w *]*?(sonde_\w+)(?:\(|;)", public, re.M))
+        exported = set(re.findall(r" [TDB] (\S+)", self.execute("nm", "-D", library).stdout))
+        self.assertEqual(exported, {f"{name}@@SONDE_0.1" for name in declared} | {"sonde_private_calls@@SONDE_PRIVATE", "__gmon_start__@@SONDE_PRIVATE"})
+        self.assertEqual(self.needed(library), {"libc.so.6"})
 
     @needs_mono
     def test_mono_module_brings_nothing_into_the_global_scope(self):

@@ -49,7 +49,7 @@ class Shares(Test):
                     seconds = printed_numbers(profile.stdout)
                     total = sum(seconds.values())
                     for function, spent in seconds.items():
-                        self.assert_near(profile.share("_start", "main", function), spent / total, 0.03, function)
+                        self.assert_near(profile.share("_start", "main", function), spent / total, 0.03 + profile.stolen / total, function)
                     self.assert_near(profile.total / 1000, total, 0.05 * total)
                     self.assertGreaterEqual(profile.whole_share(), 0.99)
                     self.assertEqual(profile.count("main", "read_into_array"), profile.count("wait_reading", "read_into_array"))

@@ -45,6 +45,8 @@ struct code *code_from_generated(const struct generated_code *generated)
 	code->bytes = generated->bytes ? must_memdup(generated->bytes, generated->size) : NULL;
 	code->source_map_size = generated->source_map_size;
 	code->source_map = code->source_map_size ? must_memdup(generated->source_map, code->source_map_size) : NULL;
+	code->row_count = generated->row_count;
+	code->rows = code->row_count ? must_memdup(generated->rows, code->row_count * sizeof *code->rows) : NULL;
 	return code;
 }
 
@@ -86,6 +88,7 @@ void code_release(struct code *code)
 	free(code->name);
 	free(code->bytes);
 	free(code->source_map);
+	free(code->rows);
 	free(code);
 }
 
@@ -181,11 +184,23 @@ static struct rule rule_by_style(struct code *code, enum frame_style style, uint
 	return rule.kind == RULE_NONE ? by_fp : rule;
 }
 
+static struct rule rule_by_rows(const struct code *code, uint64_t offset)
+{
+	const struct unwind_row *row = code->rows + code->row_count;
+	while (row > code->rows && row[-1].offset > offset)
+		row--;
+	if (row-- == code->rows)
+		return (struct rule){.kind = RULE_NONE};
+	return (struct rule){row->cfa_offset, row->fp_offset, row->is_from_fp ? RULE_FROM_FP : RULE_FROM_SP};
+}
+
 static struct rule rule_without_cfi(struct code *code, uint64_t offset, bool is_return_address)
 {
 	struct image *image = code->image;
 	uint64_t start;
 	int64_t displacement;
+	if (code->rows)
+		return rule_by_rows(code, offset - is_return_address);
 	if (image && image->entry && offset - image->entry < LONGEST_ENTRY_CODE)
 		return (struct rule){.kind = RULE_ROOT};
 	if (image ? is_v8_builtin(image, offset - is_return_address) : code->style != FRAMES_OF_MONO)

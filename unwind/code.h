@@ -31,6 +31,8 @@ struct code {
 	struct code_source source;
 	uint8_t *source_map;
 	size_t source_map_size;
+	struct unwind_row *rows;
+	size_t row_count;
 };
 
 // Both start with one reference. The first takes over the image, and the second copies all.

@@ -14,6 +14,13 @@ enum frame_style {
 	FRAME_STYLE_COUNT
 };
 
+// Holds from its offset on. The layout is that of sonde.h's.
+struct unwind_row {
+	uint32_t offset, is_from_fp;
+	int32_t cfa_offset;
+	int16_t fp_offset, return_offset;
+};
+
 struct generated_code {
 	uint64_t start;
 	size_t size;
@@ -24,6 +31,8 @@ struct generated_code {
 	const uint8_t *bytes;      // NULL if they have to be read from the process
 	const uint8_t *source_map; // see source_map.h
 	size_t source_map_size;
-	uint64_t method;  // by which events know it, or 0
-	bool is_plumbing; // it is left out of their stacks
+	uint64_t method;               // by which events know it, or 0
+	bool is_plumbing;              // it is left out of their stacks
+	const struct unwind_row *rows; // by offset; they take the place of the style, and need not be aligned
+	size_t row_count;
 };

@@ -57,6 +57,7 @@ struct encoder {
 	void (*process)(struct log *, const struct log_process *);
 	void (*thread)(struct log *, const struct log_thread *);
 	void (*thread_end)(struct log *, const struct log_thread *, uint64_t time);
+	void (*region)(struct log *, const struct log_region *); // may be NULL
 	void (*note)(struct log *, const char *text);
 	void (*frame_named)(struct log *, uint32_t frame);
 	void (*sample)(struct log *, const struct log_sample *);

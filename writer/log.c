@@ -23,16 +23,21 @@ enum {
 	((table)->forgotten += (uint32_t)(table)->entries.count, array_free(&(table)->entries), \
 	 map_free(&(table)->ids))
 
+static void begin(struct log *log, struct output *output, const struct log_info *info)
+{
+	log->output = output;
+	log->start = log->synced_until = info->start;
+	log->period = info->period;
+	log->event_count = info->event_count;
+	log->encoder->begin(log, info);
+}
+
 struct log *log_open(struct output *output, enum log_dialect dialect, const struct log_info *info)
 {
 	struct log *log = must_new(struct log);
 	log->encoder = dialect == DIALECT_MLPD ? &mlpd_encoder : &sonde_encoder;
-	log->output = output;
-	log->start = log->synced_until = info->start;
 	log->definitions.bases.is_compact = log->events.bases.is_compact = dialect == DIALECT_SONDE;
-	log->period = info->period;
-	log->event_count = info->event_count;
-	log->encoder->begin(log, info);
+	begin(log, output, info);
 	return log;
 }
 
@@ -56,13 +61,26 @@ int log_flush(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT])
 	return output_failure(log->output);
 }
 
-int log_close(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT])
+static int finish(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT])
 {
 	flush(log, now, totals, true);
 	log->encoder->release(log);
-	int failure = output_close(log->output);
 	log_forget(log);
 	map_free(&log->notes);
+	return output_close(log->output);
+}
+
+int log_continue(struct log *log, const uint64_t totals[TOTAL_COUNT], struct output *output,
+                 const struct log_info *info)
+{
+	int failure = finish(log, info->start, totals);
+	begin(log, output, info);
+	return failure;
+}
+
+int log_close(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT])
+{
+	int failure = finish(log, now, totals);
 	array_free(&log->definitions.payload);
 	array_free(&log->events.payload);
 	free(log);
@@ -100,6 +118,14 @@ void log_thread(struct log *log, const struct log_thread *thread)
 void log_thread_end(struct log *log, const struct log_thread *thread, uint64_t time)
 {
 	log->encoder->thread_end(log, thread, time);
+}
+
+void log_region(struct log *log, const struct log_region *region)
+{
+	if (log->encoder->region)
+		log->encoder->region(log, region);
+	else
+		log_note(log, "the program's regions are left out, since only a .sonde log can hold them");
 }
 
 void log_note(struct log *log, const char *text)

@@ -15,6 +15,11 @@ int log_close(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT])
 // An .mlpd log needs every frame to be named by now. Returns as log_close does.
 int log_flush(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT]);
 
+// Finishes the log as of `info->start`, and begins another in `output`. It forgets as log_forget does, and all
+// processes, threads and regions too. Returns as log_close does.
+int log_continue(struct log *log, const uint64_t totals[TOTAL_COUNT], struct output *output,
+                 const struct log_info *info);
+
 // The mode, period or engine has changed. Call right after a flush.
 void log_change_pace(struct log *log, const struct log_info *info);
 
@@ -22,10 +27,11 @@ void log_change_pace(struct log *log, const struct log_info *info);
 enum log_dialect log_dialect_of(const char *name, enum log_dialect otherwise);
 bool log_needs_names_first(const struct log *log);
 
-// Giving a process or thread again, under the same id, replaces what was said of it.
+// Giving a process, thread or region again, under the same id, replaces what was said of it.
 void log_process(struct log *log, const struct log_process *process);
 void log_thread(struct log *log, const struct log_thread *thread);
 void log_thread_end(struct log *log, const struct log_thread *thread, uint64_t time);
+void log_region(struct log *log, const struct log_region *region);
 // A sentence for the quality summary. Repeats are left out.
 void log_note(struct log *log, const char *text);
 

@@ -233,7 +233,19 @@ static void put_process(struct log *log, const struct log_process *process)
 	bytes_uleb(&state->fields, process->pid);
 	bytes_string(&state->fields, process->name);
 	bytes_string(&state->fields, process->not_sampled);
+	bytes_uleb(&state->fields, process->run);
 	end_fact(log, RECORD_PROCESS);
+}
+
+static void put_region(struct log *log, const struct log_region *region)
+{
+	struct state *state = log->state;
+	bytes_uleb(&state->fields, region->id);
+	bytes_uleb(&state->fields, region->outer);
+	bytes_string(&state->fields, region->name);
+	bytes_uleb(&state->fields, region->count);
+	bytes_uleb(&state->fields, region->elapsed);
+	end_fact(log, RECORD_REGION);
 }
 
 static void put_thread(struct log *log, const struct log_thread *thread)
@@ -291,6 +303,8 @@ static void put_event(struct log *log, const struct log_sample *sample, enum son
 	bytes_uleb(&state->fields, sample->wait);
 	for (size_t i = 1; i < log->event_count; i++)
 		bytes_uleb(&state->fields, sample->other_counts[i - 1]);
+	if (sample->region)
+		bytes_uleb(&state->fields, sample->region);
 	end_record(state, SECTION_EVENTS, type);
 	write_chunk_if_full(log);
 }
@@ -350,6 +364,7 @@ const struct encoder sonde_encoder = {
     .process = put_process,
     .thread = put_thread,
     .thread_end = put_thread_end,
+    .region = put_region,
     .note = put_note,
     .frame_named = frame_named,
     .sample = put_sample,

@@ -32,6 +32,7 @@ enum sonde_record {
 	RECORD_TOTALS,
 	RECORD_END,
 	RECORD_EVENTS,
+	RECORD_REGION,
 };
 
 // The low 32 bits of XXH3, for both checks of a chunk.

@@ -30,4 +30,6 @@ const char *const log_total_names[TOTAL_COUNT] = {
     [TOTAL_PMU_WANTED] = "sonde: time the PMU was wanted (ns)",
     [TOTAL_PMU_GRANTED] = "sonde: time the PMU was granted (ns)",
     [TOTAL_JIT_JUNK] = "sonde: junk in JIT files",
+    [TOTAL_TIME_PAUSED] = "sonde: time paused (ns)",
+    [TOTAL_CPU_PAUSED] = "sonde: CPU time while paused (ns)",
 };

@@ -52,6 +52,8 @@ enum log_total {
 	TOTAL_PMU_WANTED,     // ns for which the events asked for the PMU's counters
 	TOTAL_PMU_GRANTED,    // ns for which they had them
 	TOTAL_JIT_JUNK,       // lines and records of JIT files that were skipped
+	TOTAL_TIME_PAUSED,    // ns
+	TOTAL_CPU_PAUSED,     // ns by the samples that were left out, which TOTAL_CPU_USED does not have
 	TOTAL_COUNT
 };
 
@@ -84,6 +86,14 @@ struct log_process {
 	uint32_t id, pid;
 	const char *name;
 	const char *not_sampled; // the reason, or ""
+	uint32_t run;            // of the command, from 0
+};
+
+// Each process has its own. One that is inside another has the higher id.
+struct log_region {
+	uint32_t id, outer;
+	const char *name;
+	uint64_t count, elapsed; // of the times that it has ended
 };
 
 struct log_thread {
@@ -115,4 +125,5 @@ struct log_sample {
 	uint64_t time; // of the interrupt, or of the start of a wait
 	uint64_t weight;
 	const uint64_t *other_counts; // of the events after the first, if there are any
+	uint32_t region;
 };

@@ -17,7 +17,7 @@ static bool start(struct recording *recording, struct engine *engine, struct log
 {
 	struct error error;
 	char maps[2];
-	if (!engine_choose(recording, engine) || !log_file_create(log, recording->log_name))
+	if (!engine_choose(recording, engine) || !recording_open(recording, log))
 		return false;
 	if (engine->ring ? ring_follow(engine->ring, recording->pid, false, &error)
 	                 : read_small_file(maps, sizeof maps, "/proc/%d/maps", recording->pid) ||
@@ -49,10 +49,11 @@ int attach(struct recording *recording)
 			target.deadline = clock_now() + recording->duration;
 		else if (!recording->is_for_top)
 			say("recording process %d until it ends; Ctrl-C stops sooner", target.pid);
-		while (target_wait(&target, collector_step(collector)) && !collector_failure(collector))
+		while (target_wait(&target, recording_step(recording, collector)) && !collector_failure(collector))
 			status_line_show(collector);
 		has_worked = recording_finish(recording, collector, 0);
 	}
+	control_close(&recording->control);
 	engine_free(&engine);
 	target_close(&target);
 	return has_worked ? 0 : EXIT_OWN_FAILURE;

@@ -1,5 +1,6 @@
 // The collector's process.
 #include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -13,9 +14,12 @@
 #include "sampler/listener.h"
 
 struct children {
-	const struct recording *recording;
+	struct recording *recording;
+	const struct engine *engine;
+	char *link_variable;
 	int changes; // a signalfd
-	bool has_stopped_supervisor, are_all_gone;
+	uint64_t runs_left;
+	bool has_stopped_supervisor, are_all_gone, is_between_runs;
 };
 
 static struct progress *progress;
@@ -66,7 +70,8 @@ static void reap(struct children *children)
 			continue;
 		if (WIFEXITED(status) || WIFSIGNALED(status)) {
 			progress->status = status;
-			progress->has_ended = true;
+			children->is_between_runs = !status && children->runs_left;
+			progress->has_ended = !children->is_between_runs;
 		}
 		mirror(children, WIFSTOPPED(status));
 	}
@@ -88,15 +93,55 @@ static uint64_t cpu_time_of_children(void)
 	       (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * MICROSECOND;
 }
 
+// Later runs need what was inherited, too.
+static int start_run(struct children *children)
+{
+	int program, failure = launch(children->recording, children->engine, children->link_variable, &program);
+	if (failure)
+		return failure;
+	progress->heartbeat = clock_now();
+	progress->program = program;
+	if (!--children->runs_left)
+		release_inherited_descriptors();
+	return 0;
+}
+
+static void start_next_run(struct children *children, struct listener *listener, struct collector *collector)
+{
+	listener_pass_on(listener);
+	collector_end_process(collector, progress->program);
+	children->is_between_runs = false;
+	if (progress->is_interrupted || progress->signalled[SIGINT]) {
+		progress->has_ended = true;
+		return;
+	}
+	collector_begin_run(collector);
+	collector_set_paused(collector, children->recording->starts_paused);
+	int failure = start_run(children);
+	progress->status = W_EXITCODE(failure, 0);
+	progress->has_ended = failure;
+	if (!failure)
+		collector_expect_process(collector, progress->program, children->recording->program);
+}
+
 static void record(struct children *children, struct listener *listener, struct collector *collector)
 {
-	const struct recording *recording = children->recording;
+	enum { HAS_CHANGES = 1, HAS_COMMANDS = 2 };
+	struct recording *recording = children->recording;
 	uint64_t end = recording->duration ? clock_now() + recording->duration : UINT64_MAX;
 	listener_serve(listener, collector);
 	for (uint64_t due = 0; !is_over(children) && !collector_failure(collector) && progress->heartbeat < end;) {
-		if (listener_wait(listener, min_u64(due, end), children->changes))
+		unsigned ready =
+		    listener_wait(listener, min_u64(due, end), (int[]){children->changes, recording->control.fifo});
+		// A script's command holds for the processes that it starts afterwards.
+		if (ready & HAS_COMMANDS)
+			control_serve(&recording->control, collector);
+		listener_pass_on(listener);
+		if (ready & HAS_CHANGES)
 			reap(children);
-		due = collector_step(collector);
+		if (children->is_between_runs)
+			start_next_run(children, listener, collector);
+		due = recording_step(recording, collector);
 		progress->heartbeat = clock_now();
 		if (!children->has_stopped_supervisor)
 			status_line_show(collector);
@@ -105,7 +150,11 @@ static void record(struct children *children, struct listener *listener, struct 
 	progress->has_status_line = false;
 	// Takes in the last arrivals, and then the ends of their processes.
 	for (int round = 0; round < 3; round++)
-		listener_wait(listener, 0, -1);
+		listener_pass_on(listener);
+	if (children->runs_left)
+		say("warning: stopped after run %" PRIu64 " of %" PRIu64 "%s", recording->runs - children->runs_left,
+		    recording->runs, progress->status ? ", which failed" : "");
+	children->runs_left = 0;
 	recording_finish(recording, collector, cpu_time_of_children());
 }
 
@@ -138,36 +187,38 @@ int collect(struct recording *recording)
 	struct listener *listener = listener_open(&error);
 	if (!listener)
 		say("%s", error.text);
-	if (!listener || !log_file_create(&log, recording->log_name))
+	if (!listener || !recording_open(recording, &log))
 		return EXIT_OWN_FAILURE;
 	// With no task event left anywhere, the kernel takes milliseconds over the next one.
 	int warm_event = engine.clock.source == CLOCK_TIMERS
 	                     ? -1
 	                     : task_clock_open(engine.clock.source, gettid(), SECOND, SIGPROF, 0);
 
-	char *link = link_variable(recording, &engine, listener);
-	int program, failure = launch(recording, &engine, link, &program);
-	free(link);
+	struct children children = {recording, &engine, link_variable(recording, &engine, listener),
+	                            .runs_left = recording->runs};
+	int failure = start_run(&children);
 	if (failure) {
 		log_file_abandon(&log);
+		control_close(&recording->control);
 		return failure;
 	}
-	progress->heartbeat = clock_now();
-	progress->program = program;
 	log_file_commit(&log);
-	release_inherited_descriptors();
-	struct children children = {.recording = recording, .changes = take_signals()};
+	children.changes = take_signals();
 	char *command = quote_command(recording->command);
-	struct collector *collector = recording_collector(recording, &engine, log.output, command, program);
-	free(command);
-	collector_expect_process(collector, program, recording->program);
+	struct collector *collector =
+	    recording_collector(recording, &engine, log.output, command, progress->program);
+	collector_expect_process(collector, progress->program, recording->program);
 	record(&children, listener, collector);
+	free(command);
+	free(children.link_variable);
 	listener_close(listener);
 	engine_free(&engine);
 	close(warm_event);
 	for (reap(&children); !is_over(&children); reap(&children)) {
 		poll(&(struct pollfd){children.changes, POLLIN, 0}, 1, 200);
+		control_serve(&recording->control, NULL);
 		progress->heartbeat = clock_now();
 	}
+	control_close(&recording->control);
 	return 0;
 }

@@ -33,6 +33,7 @@ int launch_prepare(struct recording *recording)
 	// Where the search fails, exec will tell the exact cause.
 	if (!program_find(recording->command[0], recording->program, sizeof recording->program))
 		snprintf(recording->program, sizeof recording->program, "%s", recording->command[0]);
+	recording->inherited_environment = environ;
 	recording->agent = find_agent();
 	return recording->agent ? 0 : EXIT_OWN_FAILURE;
 }
@@ -74,6 +75,7 @@ static void restore_signals(const struct recording *recording)
 static void prepare(const void *context)
 {
 	const struct preparation *preparation = context;
+	environ = preparation->recording->inherited_environment;
 	if (preparation->link_variable)
 		set_environment(preparation->recording, preparation->link_variable);
 	restore_signals(preparation->recording);

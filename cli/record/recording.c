@@ -12,10 +12,18 @@
 
 static const struct recording *current;
 
+bool recording_may_linger(const struct recording *recording)
+{
+	sigset_t pending;
+	if (!recording->progress)
+		return sigpending(&pending) || !(sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
+	recording->progress->heartbeat = clock_now();
+	return !recording->progress->is_impatient;
+}
+
 static bool keeps_waiting(const char *path, uint64_t waited)
 {
 	static uint64_t next_word = SECOND / 2;
-	sigset_t pending;
 	if (current->is_for_top)
 		return false;
 	if (waited >= next_word) {
@@ -23,20 +31,35 @@ static bool keeps_waiting(const char *path, uint64_t waited)
 		    (double)waited / SECOND);
 		next_word = 2 * waited + SECOND;
 	}
-	if (!current->progress)
-		return sigpending(&pending) || !(sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM));
-	current->progress->heartbeat = clock_now();
-	return !current->progress->is_impatient;
+	return recording_may_linger(current);
 }
 
-struct collector *recording_collector(const struct recording *recording, const struct engine *engine,
+bool recording_open(struct recording *recording, struct log_file *log)
+{
+	const char *name = rotation_begin(recording);
+	if (!name || !log_file_create(log, name))
+		return false;
+	if (control_open(&recording->control))
+		return true;
+	log_file_abandon(log);
+	return false;
+}
+
+uint64_t recording_step(struct recording *recording, struct collector *collector)
+{
+	control_serve(&recording->control, collector);
+	uint64_t due = collector_step(collector);
+	return min_u64(due, rotation_step(recording, collector));
+}
+
+struct collector *recording_collector(struct recording *recording, const struct engine *engine,
                                       struct output *output, const char *command, int pid)
 {
 	const struct options *options = &recording->options;
 	// Its default is a minute and a half for each file that a silent server is asked for.
 	setenv("DEBUGINFOD_TIMEOUT", "10", false);
 	current = recording;
-	char *option_text =
+	recording->option_text =
 	    must_format("sonde:sample%s=%" PRIu64, options->mode == MODE_WALL ? "-real" : "", options->frequency);
 	struct collector *collector = collector_create(
 	    &(struct collector_setup){.options = options,
@@ -45,19 +68,20 @@ struct collector *recording_collector(const struct recording *recording, const s
 	                              .pid = pid,
 	                              .command = command,
 	                              .engine = engine->description,
-	                              .option_text = option_text,
+	                              .option_text = recording->option_text,
 	                              .ring = engine->ring,
 	                              .keeps_waiting = keeps_waiting,
 	                              .is_watched = recording->is_for_top});
-	free(option_text);
+	collector_set_paused(collector, recording->starts_paused);
 	return collector;
 }
 
-static void tell_result(const char *log_name, const struct collector_result *result)
+static void tell_result(const struct recording *recording, const struct collector_result *result)
 {
+	const char *log_name = recording->log_name;
 	if (result->failure) {
-		say("'%s' is incomplete: %s; the program was not affected, and what was written can be read", log_name,
-		    strerror(result->failure));
+		say("'%s' is incomplete: %s; the program was not affected, and what was written can be read",
+		    recording->rotation.present ? recording->rotation.present : log_name, strerror(result->failure));
 		return;
 	}
 	if (result->dropped)
@@ -67,17 +91,29 @@ static void tell_result(const char *log_name, const struct collector_result *res
 	if (result->unsampled_processes)
 		say("warning: %s process%s could not be sampled; the report says why",
 		    format_count(result->unsampled_processes).text, result->unsampled_processes == 1 ? "" : "es");
+	if (recording->starts_paused && !result->samples)
+		say("warning: the recording stayed paused; have the program call sonde_resume(), or use --control");
+	if (recording->rotation.interval) {
+		int stem = (int)(strlen(log_name) - (text_ends_with(log_name, ".sonde") ? strlen(".sonde") : 0));
+		say("wrote %s sample%s of %s to %s log%s; see what is kept with 'sonde report %.*s-*.sonde'",
+		    format_count(result->samples).text, plural(result->samples), format_time(result->duration).text,
+		    format_count(recording->rotation.written).text, plural(recording->rotation.written), stem,
+		    log_name);
+		return;
+	}
 	bool is_default = strcmp(log_name, DEFAULT_LOG) == 0;
 	say("wrote %s sample%s of %s to %s; see them with 'sonde report%s%s'", format_count(result->samples).text,
 	    plural(result->samples), format_time(result->duration).text, log_name, is_default ? "" : " ",
 	    is_default ? "" : log_name);
 }
 
-bool recording_finish(const struct recording *recording, struct collector *collector, uint64_t cpu_of_ended)
+bool recording_finish(struct recording *recording, struct collector *collector, uint64_t cpu_of_ended)
 {
 	status_line_remove(false);
 	struct collector_result result = collector_finish(collector, cpu_of_ended);
+	rotation_end(recording);
 	if (!recording->is_for_top)
-		tell_result(recording->log_name, &result);
+		tell_result(recording, &result);
+	free(recording->option_text);
 	return !result.failure;
 }

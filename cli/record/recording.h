@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 
 #include "cli/child.h"
+#include "cli/push/pusher.h"
 #include "pmu/probe.h"
 #include "sampler/collector.h"
 
@@ -18,11 +19,35 @@
 struct progress {
 	_Atomic int program; // its pid, once it runs
 	_Atomic bool has_ended;
-	_Atomic int status;        // as wait gives it
-	_Atomic bool is_impatient; // the user has asked not to wait for daemons after all
+	_Atomic int status;          // as wait gives it
+	_Atomic bool is_impatient;   // the user has asked not to wait for daemons after all
+	_Atomic bool is_interrupted; // by a signal that ends programs, so there is no further run
 	_Atomic bool has_status_line;
 	_Atomic uint64_t heartbeat;
 	_Atomic uint64_t signalled[NSIG]; // when the collector last got each, which means that the whole group did
+};
+
+// control.c
+struct control {
+	const char *path; // NULL for none
+	int fifo;
+	bool has_created;
+	char line[64];
+	size_t length;
+};
+
+// Tells the user why it fails.
+bool control_open(struct control *control);
+// Without a collector, it only keeps writers from blocking.
+void control_serve(struct control *control, struct collector *collector);
+void control_close(struct control *control);
+
+struct rotation {
+	uint64_t interval, kept; // 0 for no rotation, and for all
+	uint64_t due, written;
+	char *present;
+	ARRAY(char *) finished; // oldest first, if some are to be deleted
+	struct pusher *pusher;
 };
 
 struct recording {
@@ -35,14 +60,19 @@ struct recording {
 	uint64_t period; // 0 unless asked for
 	bool has_frequency, has_max_samples;
 	uint64_t duration; // 0 for no limit
-	bool waits_for_all, leaves_runtimes, is_for_top;
+	uint64_t runs;
+	bool waits_for_all, leaves_runtimes, is_for_top, starts_paused;
+	struct control control;
+	struct rotation rotation;
+	struct push_target push;
 
 	char program[PATH_MAX];
-	char *agent;
+	char *agent, *option_text;
 	struct progress *progress;
 	int supervisor;
 	// What the program inherits, and sonde has had to change for itself.
 	sigset_t inherited_mask, inherited_ignored;
+	char **inherited_environment;
 };
 
 // engine.c
@@ -58,11 +88,33 @@ struct engine {
 bool engine_choose(struct recording *recording, struct engine *engine);
 void engine_free(struct engine *engine);
 
-// recording.c
-struct collector *recording_collector(const struct recording *recording, const struct engine *engine,
+// log_file.c. A new log takes the old one's place only once the program runs.
+struct log_file {
+	struct output *output;
+	char *path, *temporary; // both NULL if the output is not a regular file
+};
+
+bool log_file_create(struct log_file *file, const char *name);
+void log_file_commit(struct log_file *file);
+void log_file_abandon(struct log_file *file);
+
+// rotation.c. The first gives the name of the first log, or NULL after telling the user why.
+const char *rotation_begin(struct recording *recording);
+// Returns when it should be called again.
+uint64_t rotation_step(struct recording *recording, struct collector *collector);
+// After the last log is complete.
+void rotation_end(struct recording *recording);
+
+// recording.c. The first opens the log, and whatever else could fail before the program runs.
+bool recording_open(struct recording *recording, struct log_file *log);
+struct collector *recording_collector(struct recording *recording, const struct engine *engine,
                                       struct output *output, const char *command, int pid);
+// Does what is due, and returns when it should be called again.
+uint64_t recording_step(struct recording *recording, struct collector *collector);
 // Tells the user the result, and returns whether the log is whole.
-bool recording_finish(const struct recording *recording, struct collector *collector, uint64_t cpu_of_ended);
+bool recording_finish(struct recording *recording, struct collector *collector, uint64_t cpu_of_ended);
+// Whether the user is still willing to wait, once the program has ended.
+bool recording_may_linger(const struct recording *recording);
 
 // attach.c. Returns the exit status.
 int attach(struct recording *recording);
@@ -78,13 +130,3 @@ int collect(struct recording *recording);
 // launch.c. The first two fail with an exit status, having told the user why.
 int launch_prepare(struct recording *recording);
 int launch(const struct recording *recording, const struct engine *engine, const char *link_variable, int *pid);
-
-// log_file.c. A new log takes the old one's place only once the program runs.
-struct log_file {
-	struct output *output;
-	char *path, *temporary; // both NULL if the output is not a regular file
-};
-
-bool log_file_create(struct log_file *file, const char *name);
-void log_file_commit(struct log_file *file);
-void log_file_abandon(struct log_file *file);

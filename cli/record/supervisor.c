@@ -92,9 +92,10 @@ static void pass_on(struct supervisor *supervisor, const siginfo_t *info)
 	if (is_from_within)
 		return;
 	supervisor->saw_ctrl_c |= signal == SIGINT && info->si_code == SI_KERNEL;
+	bool ends_programs = signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+	progress->is_interrupted |= ends_programs;
 	if (progress->has_ended)
-		progress->is_impatient |=
-		    signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+		progress->is_impatient |= ends_programs;
 	else if (program_got_it_too(supervisor, info))
 		return;
 	else if (info->si_code == SI_QUEUE)
@@ -126,6 +127,9 @@ static void reap(struct supervisor *supervisor)
 			progress->has_ended = true;
 		}
 	}
+	// The collector died between two runs.
+	if (pid < 0)
+		progress->has_ended = true;
 }
 
 static bool program_is_over(const struct progress *progress)

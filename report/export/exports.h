@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "base/bytes.h"
 #include "report/profile.h"
 
 struct export
@@ -21,6 +22,27 @@ int export_speedscope(const struct export *export);
 int export_gecko(const struct export *export);
 int export_html(const struct export *export);
 int export_mlpd(const struct export *export);
+
+// pprof.c. Not compressed. `has_threads` gives each sample its thread as a label. The caller frees it.
+bytes_t pprof_encode(const struct profile *profile, bool has_threads);
+
+// svg.c
+struct swatch {
+	const char *name;
+	uint8_t colour[3];
+};
+
+struct painting {
+	const char *title;
+	const struct swatch *legend;
+	size_t legend_count;
+	// NULL paints by the class of frame. It may leave more for the frame's title in *remark, which is then
+	// freed.
+	struct swatch (*paint)(const void *context, uint32_t function, char **remark);
+	const void *context;
+};
+
+void draw_flame_graph(const struct export *export, const struct painting *painting);
 
 // shared.c
 // With its quotes. It is also safe within an HTML script element.

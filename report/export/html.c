@@ -28,6 +28,7 @@ static void put_summary(const struct profile *profile, FILE *out)
 {
 	char *title = profile_title(profile);
 	quality_t lines = quality_of(profile);
+	quality_add_regions(&lines, profile);
 	fputs("\"title\":", out);
 	put_json_string(out, title);
 	fputs(",\"event\":", out);

@@ -27,6 +27,7 @@ enum {
 
 struct encoder {
 	const struct profile *profile;
+	bool has_threads;
 	bytes_t out, strings;
 	struct map string_ids, mapping_ids, function_ids, location_ids;
 };
@@ -141,11 +142,14 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 	bytes_uleb(&packed, row->weight);
 	put_message(&message, VALUES, &packed);
 	char *label = thread_label(profile, row->thread);
-	put_pair(encoder, &message, LABEL, "thread", label);
+	if (encoder->has_threads)
+		put_pair(encoder, &message, LABEL, "thread", label);
 	free(label);
 	put_pair(encoder, &message, LABEL, "process", profile->processes.items[thread->process].name);
 	if (profile->mode == MODE_WALL)
 		put_pair(encoder, &message, LABEL, "state", state_names[row->state]);
+	if (row->region)
+		put_pair(encoder, &message, LABEL, "region", profile->regions.items[row->region].path);
 	if (row->wait)
 		put_pair(encoder, &message, LABEL, "wait", profile->functions.items[row->wait].name);
 	put_message(&encoder->out, SAMPLE, &message);
@@ -176,6 +180,7 @@ static void put_header(struct encoder *encoder)
 	put_number(&encoder->out, TIME, profile->start_date);
 	put_number(&encoder->out, DURATION, profile->duration);
 	quality_t lines = quality_of(profile);
+	quality_add_regions(&lines, profile);
 	array_each (line, &lines) {
 		char *comment = must_format("%s: %s", line->label, line->text);
 		put_number(&encoder->out, COMMENT, string(encoder, comment));
@@ -186,25 +191,31 @@ static void put_header(struct encoder *encoder)
 	mapping(encoder, profile->processes.items[profile->processes.count > 1].name);
 }
 
+bytes_t pprof_encode(const struct profile *profile, bool has_threads)
+{
+	struct encoder encoder = {profile, has_threads};
+	uint64_t carried = profile->period / 2;
+	put_header(&encoder);
+	array_each (row, &profile->rows)
+		put_sample(&encoder, row, take_periods(&carried, row->weight, profile->period));
+	bytes_append(&encoder.out, encoder.strings.items, encoder.strings.count);
+	array_free(&encoder.strings);
+	map_free(&encoder.string_ids);
+	map_free(&encoder.mapping_ids);
+	map_free(&encoder.function_ids);
+	map_free(&encoder.location_ids);
+	return encoder.out;
+}
+
 int export_pprof(const struct export *export)
 {
 	struct error error;
 	struct output *output = output_to_descriptor(fileno(export->out), &error);
 	if (!output)
 		return EBADF;
-	struct encoder encoder = {.profile = export->profile};
-	uint64_t carried = export->profile->period / 2;
-	put_header(&encoder);
-	array_each (row, &export->profile->rows)
-		put_sample(&encoder, row, take_periods(&carried, row->weight, export->profile->period));
-	bytes_append(&encoder.out, encoder.strings.items, encoder.strings.count);
+	bytes_t encoded = pprof_encode(export->profile, true);
 	output_enable_gzip(output);
-	output_write(output, encoder.out.items, encoder.out.count);
-	array_free(&encoder.out);
-	array_free(&encoder.strings);
-	map_free(&encoder.string_ids);
-	map_free(&encoder.mapping_ids);
-	map_free(&encoder.function_ids);
-	map_free(&encoder.location_ids);
+	output_write(output, encoded.items, encoded.count);
+	array_free(&encoded);
 	return output_close(output);
 }

@@ -117,7 +117,7 @@ JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, UNUSED char *options, UNUSED voi
 	                                    JVMTI_EVENT_DYNAMIC_CODE_GENERATED};
 	__typeof__(sonde_private_join) *join = dlsym(RTLD_DEFAULT, "sonde_private_join");
 	jvmtiEnv *jvmti;
-	notifier = join ? join() : NULL;
+	notifier = join ? join(SONDE_VERSION) : NULL;
 	if (!notifier || (*vm)->GetEnv(vm, (void **)&jvmti, JVMTI_VERSION_1_0) != JNI_OK || !is_hotspot(jvmti))
 		return JNI_OK;
 	jvmtiCapabilities capabilities = {.can_generate_compiled_method_load_events = 1,

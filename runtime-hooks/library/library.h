@@ -1,47 +1,25 @@
-// libsonde.so: the agent and the collector together in the program, the collector on a thread of its own.
+// libsonde.so, which programs link. It needs only libc, and passes their calls on to a notifier: that of `sonde
+// record`'s agent, or that of libsonde-collector.so, which it loads for the first profile of its own.
 #pragma once
 
-#include <pthread.h>
-#include <semaphore.h>
+#define SONDE_NO_INLINE
+#include "runtime-hooks/library/private_calls.h"
 
-#include "pmu/probe.h"
-#include "sampler/agent/agent.h"
-#include "sampler/collector.h"
+// NULL while no profile runs. One that was read earlier is still safe to call.
+extern _Atomic(const struct notifier *) notifier;
 
-struct own_profile {
-	struct options options;
-	struct collector_setup setup;
-	struct clock_choice clock;
-	char command[1024];
-	struct error lack_of_event, lack_of_port;
-	char *output_name;
-	struct channel *channel;
-	struct sigaction displaced;
-	_Atomic int pid; // 0 once finished
-	_Atomic(const struct runtime_services *) services;
+// profiles.c. The first gives the reason to sonde_error(), and returns -1.
+int refuse(const struct error *error);
+// Copies a struct that begins with its size, and may come from an older or newer sonde.h.
+bool copy_sized(void *own, size_t own_size, const void *given, const char *type, struct error *error);
 
-	pthread_t thread;
-	sem_t ready, wake;
-	_Atomic bool is_over;
-	bool has_own_descriptors;
-	int failure;
+// listeners.c. The events are those that the profile takes.
+void listeners_set_profile_events(uint64_t events);
 
-	// One thread at a time asks the collector's for other sampling, and waits for the answer.
-	pthread_mutex_t change_lock;
-	struct sampling wanted_sampling;
-	_Atomic bool wants_change;
-	bool is_changed;
-	sem_t changed;
-};
+// events.c
+void events_follow_profile(void);
+void events_log(const struct notifier *to, const struct sonde_event *event);
 
-extern struct own_profile profile;
-
-// collector_thread.c
-bool collector_thread_start(void);
-void collector_thread_wake(void);
-// Fails if the log could not be completed in time.
-bool collector_thread_stop(unsigned patience_in_seconds);
-bool collector_thread_change_sampling(struct sampling sampling);
-
-// start.c. Probes for the best clock, and describes the engine in the setup.
-void profile_choose_clock(void);
+// counters.c
+void counters_begin_logging(void);
+void counters_end_logging(void);

@@ -75,7 +75,7 @@ static const char *create_channel(int *memory, struct channel **channel)
 {
 	// Going over the first limit raises SIGXFSZ. Under the second, the ring is not a negligible share.
 	if (limit_on(RLIMIT_FSIZE) < sizeof **channel)
-		return "its limit on file size (ulimit -f) is below the 17 MB of sonde's ring";
+		return "its limit on file size (ulimit -f) is below the 18 MB of sonde's ring";
 	if (limit_on(RLIMIT_AS) < 8 * sizeof **channel)
 		return "its limit on address space (ulimit -v) leaves too little room for sonde's ring";
 	*memory = (int)raw_syscall(SYS_memfd_create, "sonde", MFD_CLOEXEC | MFD_ALLOW_SEALING);

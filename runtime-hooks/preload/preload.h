@@ -113,6 +113,8 @@ bool masks_block_agent_signal(const sigset_t *real);
 void masks_enter_handler(sigset_t *mask, bool blocked);
 // Keeps a signal of the program's pending, by really blocking it when the handler returns.
 void masks_hold(const siginfo_t *info, ucontext_t *context);
+// Such a signal may come through with no call to a wrapper, as when the handler that blocked it returns.
+void masks_note_delivery(const ucontext_t *context);
 // Around exec and thread creation, makes the real mask what the program believes it to be.
 bool masks_reveal(void);
 // Returns 0 or an errno.

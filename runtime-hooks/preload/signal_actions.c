@@ -70,7 +70,10 @@ __attribute__((noinline)) static void deliver_to_program(int signal, siginfo_t *
 	bool is_from_cpu = signal == SIGTRAP && info->si_code > 0;
 	if (is_blocked && !is_from_cpu) {
 		masks_hold(info, context);
-	} else if (is_function(action.sa_handler)) {
+		return;
+	}
+	masks_note_delivery(context);
+	if (is_function(action.sa_handler)) {
 		if (!(action.sa_flags & SA_RESTART))
 			agent_cancel_restart(context);
 		if (action.sa_flags & (int)SA_RESETHAND)

@@ -82,6 +82,14 @@ void masks_hold(const siginfo_t *info, ucontext_t *context)
 		raw_syscall(SYS_kill, pid, preload.signal);
 }
 
+void masks_note_delivery(const ucontext_t *context)
+{
+	if (!this_thread.is_holding || sigismember(&context->uc_sigmask, preload.signal) || !preload_owns_process())
+		return;
+	this_thread.is_holding = false;
+	agent_resume_thread();
+}
+
 // Goes back to sampling once the program has taken its signal.
 static void stop_holding_if_done(void)
 {

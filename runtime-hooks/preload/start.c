@@ -87,8 +87,9 @@ static void in_forked_child(void)
 	if (preload.is_sandboxed)
 		return;
 	preload.pid = (int)raw_syscall(SYS_getpid);
+	agent_forget_parent();
 	if (fork_token && start_agent(link_open_channel(fork_token, NULL)))
-		agent_begin_forked_thread();
+		agent_begin_thread(agent_thread_stack());
 }
 
 // A debugger would stop at every sample, and strace would print them all.
@@ -153,24 +154,21 @@ WRAPPER(const char *, __asan_default_options, void)
 	return ASAN_BEHIND_PRELOAD;
 }
 
-static void do_nothing(void)
-{
-}
-
 // Here the wrappers see every small alternate stack for themselves.
 static void keep_out_of_handler(UNUSED int signal)
 {
 }
 
-EXPORT const struct notifier *sonde_private_join(void)
+EXPORT const struct notifier *sonde_private_join(const char *version)
 {
 	static const struct notifier notifier = {
 	    AGENT_NOTIFIER_ENTRIES,
 	    .modules_changed = report_modules,
 	    .keep_out_of_handler = keep_out_of_handler,
-	    .finish = do_nothing,
+	    .code_moved = agent_notify_code_moved,
+	    .code_unloaded = agent_notify_code_unloaded,
 	};
-	return preload.signal ? &notifier : NULL;
+	return preload.signal && strcmp(version, SONDE_VERSION) == 0 ? &notifier : NULL;
 }
 
 __attribute__((constructor)) static void construct(void)

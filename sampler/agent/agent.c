@@ -50,6 +50,8 @@ bool agent_start(struct channel *channel, const struct agent_settings *settings)
 		raw_syscall(SYS_madvise, fresh, sizeof *agent, MADV_NOHUGEPAGE);
 		agent = fresh;
 	}
+	static uint32_t generation;
+	agent->generation = ++generation;
 	struct timespec tick = {0};
 	raw_syscall(SYS_clock_getres, CLOCK_MONOTONIC_COARSE, &tick);
 	agent->tick = timespec_to_ns(tick);
@@ -119,6 +121,8 @@ static struct thread_slot *claim_slot(int tid)
 			;
 		slot->random = agent_now() ^ (uint64_t)tid << 40;
 		slot->stack = (struct stack_bounds){0};
+		slot->handle = 0;
+		*region_of_slot(slot) = 0;
 		return slot;
 	}
 	return NULL;
@@ -129,12 +133,17 @@ static enum thread_clock arm(struct thread_slot *slot)
 	return slot && agent->settings.period ? clocks_arm(slot) : THREAD_NOT_SAMPLED;
 }
 
+static uint32_t number_of(const struct thread_slot *slot)
+{
+	return slot ? (uint32_t)(slot - agent->slots) + 1 : 0;
+}
+
 static void post_about_this_thread(enum message_type type, enum thread_clock clock)
 {
 	char name[THREAD_NAME_SIZE] = "";
 	raw_syscall(SYS_prctl, PR_GET_NAME, name);
 	union notice notice = {.thread = {raw_thread_pointer(), raw_clock_read(CLOCK_THREAD_CPUTIME_ID),
-	                                  this_thread.stack.top, clock}};
+	                                  this_thread.stack.top, clock, number_of(this_thread.slot)}};
 	agent_post(type, 0, &notice, name);
 }
 
@@ -158,6 +167,7 @@ void agent_begin_thread(struct stack_bounds stack)
 	if (slot) {
 		slot->adopted = false;
 		slot->stack = stack;
+		slot->handle = raw_thread_pointer();
 	}
 	enum thread_clock clock = adopted ? THREAD_ON_PERF : arm(slot);
 	agent->beginning--;
@@ -165,14 +175,13 @@ void agent_begin_thread(struct stack_bounds stack)
 	post_about_this_thread(NOTICE_THREAD_BEGAN, clock);
 }
 
-void agent_begin_forked_thread(void)
+void agent_forget_parent(void)
 {
 	this_thread.slot = NULL;
-	agent_begin_thread(this_thread.stack);
 }
 
-// NULL in a child that was made behind libc's back.
-static struct thread_slot *own_slot(void)
+// In a child that was made behind libc's back, the slot has been wiped.
+struct thread_slot *own_slot(void)
 {
 	return this_thread.slot && this_thread.slot->tid ? this_thread.slot : NULL;
 }
@@ -220,6 +229,12 @@ bool agent_knows_thread(int tid)
 	return find_slot(tid) != NULL;
 }
 
+static void arm_and_announce(struct thread_slot *slot)
+{
+	union notice notice = {.thread = {slot->handle, 0, slot->stack.top, arm(slot), number_of(slot)}};
+	agent_post(NOTICE_THREAD_BEGAN, slot->tid, &notice, "");
+}
+
 void agent_adopt_thread(int tid)
 {
 	agent->adopting = true;
@@ -227,24 +242,50 @@ void agent_adopt_thread(int tid)
 		struct thread_slot *slot = claim_slot(tid);
 		if (slot) {
 			slot->adopted = true;
-			agent_post(NOTICE_THREAD_BEGAN, tid, &(union notice){.thread.clock = arm(slot)}, "");
+			arm_and_announce(slot);
 		}
 	}
 	agent->adopting = false;
 }
 
-bool agent_change_clocks(enum clock_source clock, uint64_t period, uint64_t switch_cost)
+static bool keep_threads_out(void)
 {
 	enum { MOST_TRIES = 1000 };
-	for (int tries = 0;; tries++) {
+	for (int tries = 0; tries < MOST_TRIES; tries++) {
 		agent->adopting = true;
-		if (!agent->beginning)
-			break;
+		if (!agent->beginning && !(agent->stopped && agent->posting))
+			return true;
 		agent->adopting = false;
-		if (tries == MOST_TRIES)
-			return false;
 		raw_syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = MILLISECOND}, NULL);
 	}
+	return false;
+}
+
+bool agent_restart(const struct agent_settings *settings)
+{
+	agent_sweep_threads();
+	if (!keep_threads_out())
+		return false;
+	agent->adopting = false;
+	raw_syscall(SYS_madvise, agent->channel, sizeof *agent->channel, MADV_DONTNEED);
+	memset(agent->region_index, 0, sizeof agent->region_index);
+	agent->stalled_at = agent->naps_for_welcome = 0;
+	agent_start(agent->channel, settings);
+	agent->stopped = false;
+	agent_report_modules_afresh();
+	if (!keep_threads_out())
+		return false;
+	for (uint32_t i = 0; i < agent->slots_used; i++)
+		if (agent->slots[i].tid && !agent->slots[i].armed)
+			arm_and_announce(&agent->slots[i]);
+	agent->adopting = false;
+	return true;
+}
+
+bool agent_change_clocks(enum clock_source clock, uint64_t period, uint64_t switch_cost)
+{
+	if (!keep_threads_out())
+		return false;
 	agent->is_changing_clocks = true;
 	disarm_all();
 	agent->settings.clock = clock;

@@ -27,6 +27,9 @@ static inline int agent_signal_for(enum clock_source clock)
 
 // Call once in each process, and again in a forked child, which starts with no agent.
 bool agent_start(struct channel *channel, const struct agent_settings *settings);
+// After agent_stop, for a host whose channel is private memory: empties that, and reports and samples all
+// again.
+bool agent_restart(const struct agent_settings *settings);
 // Whether this process has an agent and its recording still goes on.
 bool agent_is_running(void);
 // Stops every thread's clocks for good. Signals already on their way are still recognised.
@@ -49,8 +52,8 @@ struct stack_bounds agent_main_stack(void);
 struct stack_bounds agent_thread_stack(void);
 // Starts sampling the calling thread, until it exits.
 void agent_begin_thread(struct stack_bounds stack);
-// The same for the one thread of a forked child.
-void agent_begin_forked_thread(void);
+// First of all in a forked child.
+void agent_forget_parent(void);
 // Part of the address space is about to be unreadable. It may be a guard page inside the calling thread's
 // stack.
 void agent_note_unreadable(uintptr_t start, size_t size);
@@ -81,12 +84,21 @@ struct module_observer {
 
 // Posts the libraries that came and went since the last call. `observer` may be NULL.
 void agent_report_modules(const struct module_observer *observer);
+void agent_report_modules_afresh(void);
 
 // The entries of a notifier that are the same for every host.
 #define AGENT_NOTIFIER_ENTRIES \
-	.thread_began = agent_notify_thread_began, .thread_named = agent_notify_thread_named, \
-	.code_loaded = agent_notify_code_loaded, .code_unloaded = agent_notify_code_unloaded, \
-	.methods_named = agent_notify_methods_named, .note = agent_notify_note
+	.is_running = agent_is_running, .thread_began = agent_notify_thread_began, \
+	.thread_named = agent_notify_thread_named, .code_loaded = agent_notify_code_loaded, \
+	.methods_named = agent_notify_methods_named, .note = agent_notify_note, \
+	.own_sample = agent_notify_own_sample, .counter = agent_notify_counter, .set_paused = agent_set_paused, \
+	.begin_region = agent_begin_region, .end_region = agent_end_region
+void agent_set_paused(bool is_paused);
+struct open_region agent_begin_region(const char *name);
+void agent_end_region(struct open_region open);
+void agent_notify_code_moved(uintptr_t from, uintptr_t to);
+void agent_notify_own_sample(const uint64_t *addresses, size_t count, uint64_t weight);
+void agent_notify_counter(const struct counter_reading *reading);
 void agent_notify_thread_began(void);
 void agent_notify_thread_named(uintptr_t pthread, const char *name);
 void agent_notify_code_loaded(const struct generated_code *code);

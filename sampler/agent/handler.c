@@ -120,6 +120,10 @@ static void take_sample(const struct thread_slot *slot, const ucontext_t *contex
                         const struct event_reading *reading)
 {
 	struct channel *channel = agent->channel;
+	if (pause_clock_is_paused(&channel->pause_clock)) {
+		channel->periods_paused += periods;
+		return;
+	}
 	if (atomic_fetch_add(&channel->samples_waiting, 1) >= agent->settings.max_samples &&
 	    agent->settings.max_samples) {
 		count_drop(&channel->dropped_by_limit);
@@ -137,6 +141,7 @@ static void take_sample(const struct thread_slot *slot, const ucontext_t *contex
 	sample->header.tid = (uint32_t)slot->tid;
 	sample->header.time = agent_now();
 	sample->periods = periods;
+	sample->region = atomic_load_explicit(region_of_slot(slot), memory_order_relaxed);
 	context_copy_registers(context, sample->registers);
 	if (reading)
 		raw_copy(sample->data, reading, reading_size);

@@ -159,6 +159,17 @@ static int compare_lists(struct dl_phdr_info *info, UNUSED size_t size, void *ob
 	return 1;
 }
 
+static int start_over(struct dl_phdr_info *info, size_t size, UNUSED void *unused)
+{
+	known.count = known.loads = 0;
+	return compare_lists(info, size, NULL);
+}
+
+void agent_report_modules_afresh(void)
+{
+	dl_iterate_phdr(start_over, NULL);
+}
+
 void agent_report_modules(const struct module_observer *observer)
 {
 	if (agent_is_running())

@@ -29,32 +29,40 @@ static struct message *reserve_patiently(size_t size)
 }
 
 static void post(enum message_type type, int tid, const union notice *notice, const char *text,
-                 const struct iovec parts[2])
+                 const struct iovec *parts, size_t count)
 {
 	if (!agent_is_running())
 		return;
-	size_t length = text ? strnlen(text, LONGEST_TEXT) : 0;
+	size_t length = text ? strnlen(text, LONGEST_TEXT) : 0, size = sizeof(struct notice_message) + length + 1;
+	for (size_t i = 0; i < count; i++)
+		size += parts[i].iov_len;
 	// The collector cannot read past an unfinished message, so no handler may jump away from this one.
 	uint64_t mask = raw_block_signals();
-	struct notice_message *message = (struct notice_message *)reserve_patiently(
-	    sizeof *message + length + 1 + parts[0].iov_len + parts[1].iov_len);
+	agent->posting++;
+	struct notice_message *message = agent->stopped ? NULL : (struct notice_message *)reserve_patiently(size);
 	if (message) {
 		message->header.type = type;
 		message->header.tid = (uint32_t)(tid ? tid : raw_syscall(SYS_gettid));
 		message->header.time = agent_now();
 		message->notice = notice ? *notice : (union notice){.module = {0}};
 		raw_copy(message->text, text, length);
-		message->text[length] = 0;
-		raw_copy(message->text + length + 1, parts[0].iov_base, parts[0].iov_len);
-		raw_copy(message->text + length + 1 + parts[0].iov_len, parts[1].iov_base, parts[1].iov_len);
+		message->text[length++] = 0;
+		for (size_t i = 0; i < count; length += parts[i++].iov_len)
+			raw_copy(message->text + length, parts[i].iov_base, parts[i].iov_len);
 		channel_commit(&message->header);
 	}
+	agent->posting--;
 	raw_restore_signals(mask);
 }
 
 void agent_post(enum message_type type, int tid, const union notice *notice, const char *text)
 {
-	post(type, tid, notice, text, (const struct iovec[2]){0});
+	post(type, tid, notice, text, NULL, 0);
+}
+
+static struct iovec whole_text(const char *text)
+{
+	return (struct iovec){(void *)(text ? text : ""), text ? strlen(text) + 1 : 1};
 }
 
 void agent_notify_thread_began(void)
@@ -84,10 +92,35 @@ void agent_notify_code_loaded(const struct generated_code *code)
 	union notice notice = {.code = {code->start, min_u64(code->size, LARGEST_CODE), code->method, code->is_stub,
 	                                code->pushed, code->style,
 	                                code->source_map_size <= LARGEST_CODE ? (uint32_t)code->source_map_size : 0,
-	                                code->bytes != NULL, code->is_plumbing}};
+	                                code->bytes != NULL, code->is_plumbing,
+	                                (uint32_t)min_u64(code->row_count, LARGEST_CODE / sizeof *code->rows)}};
 	post(NOTICE_CODE_LOADED, ANY_THREAD, &notice, code->name,
 	     (const struct iovec[]){{(void *)code->bytes, code->bytes ? notice.code.size : 0},
-	                            {(void *)code->source_map, notice.code.source_map_size}});
+	                            {(void *)code->source_map, notice.code.source_map_size},
+	                            {(void *)code->rows, notice.code.row_count * sizeof *code->rows}},
+	     3);
+}
+
+void agent_notify_code_moved(uintptr_t from, uintptr_t to)
+{
+	agent_post(NOTICE_CODE_MOVED, ANY_THREAD, &(union notice){.move = {from, to}}, NULL);
+}
+
+void agent_notify_own_sample(const uint64_t *addresses, size_t count, uint64_t weight)
+{
+	if (!agent_is_running() || pause_clock_is_paused(&agent->channel->pause_clock))
+		return;
+	count = min_u64(count, LARGEST_CODE / sizeof *addresses);
+	post(NOTICE_OWN_SAMPLE, 0,
+	     &(union notice){.own_sample = {weight, count, own_slot() ? *region_of_slot(own_slot()) : 0}}, NULL,
+	     &(struct iovec){(void *)addresses, count * sizeof *addresses}, 1);
+}
+
+void agent_notify_counter(const struct counter_reading *reading)
+{
+	union notice notice = {.counter = {reading->bits, reading->section, reading->type, reading->traits}};
+	post(NOTICE_COUNTER, ANY_THREAD, &notice, reading->name,
+	     (const struct iovec[]){whole_text(reading->category), whole_text(reading->text)}, 2);
 }
 
 void agent_notify_code_unloaded(const void *start, size_t size)
@@ -98,8 +131,7 @@ void agent_notify_code_unloaded(const void *start, size_t size)
 void agent_notify_methods_named(const char *prefix, const void *entries, size_t size)
 {
 	union notice notice = {.code.size = min_u64(size, LARGEST_CODE)};
-	post(NOTICE_METHODS_NAMED, 0, &notice, prefix,
-	     (const struct iovec[2]){{(void *)entries, notice.code.size}});
+	post(NOTICE_METHODS_NAMED, 0, &notice, prefix, &(struct iovec){(void *)entries, notice.code.size}, 1);
 }
 
 void agent_notify_note(const char *text)
@@ -109,7 +141,7 @@ void agent_notify_note(const char *text)
 
 void agent_notify_definition(const struct runtime_event *definition)
 {
-	const char *detail = definition->detail ? definition->detail : "";
-	post(NOTICE_DEFINITION, ANY_THREAD, &(union notice){.definition = *definition}, definition->text,
-	     (const struct iovec[2]){{(void *)detail, strlen(detail) + 1}});
+	struct iovec detail = whole_text(definition->detail);
+	post(NOTICE_DEFINITION, ANY_THREAD, &(union notice){.definition = *definition}, definition->text, &detail,
+	     1);
 }

@@ -3,7 +3,7 @@
 
 #include "sampler/agent/agent.h"
 
-enum { MOST_THREADS = 16384, NO_TIMER = -1, PAGE = 4096 };
+enum { NO_TIMER = -1, PAGE = 4096 };
 
 struct ticked_time {
 	uint64_t user, kernel;
@@ -15,6 +15,7 @@ struct thread_slot {
 	_Atomic bool armed;
 	_Atomic bool in_handler;
 	bool adopted;
+	uint64_t handle;           // its pthread_t, or 0 if unknown
 	struct stack_bounds stack; // zero if unknown
 	uint64_t random;
 
@@ -40,12 +41,16 @@ struct agent {
 	struct channel *channel;
 	struct agent_settings settings;
 	int pid, signal;
+	uint32_t generation; // differs for each profile, also from those of a parent
 	uint64_t tick, largest_copy;
 	int (*read_clock)(clockid_t, struct timespec *); // the vDSO's own, or NULL
 	_Atomic bool stopped, avoids_perf;
 	_Atomic bool adopting, is_changing_clocks;
 	_Atomic uint32_t beginning;  // threads that are taking or giving up their slot
 	_Atomic uint64_t stalled_at; // one past the tail that a notice last gave up waiting on
+	_Atomic uint32_t posting;    // threads that are writing a notice
+	_Atomic uint32_t naps_for_welcome;
+	_Atomic uint16_t region_index[2 * MOST_REGIONS]; // a hash table
 	_Atomic uint32_t slots_used;
 	struct thread_slot slots[MOST_THREADS];
 };
@@ -58,6 +63,14 @@ static inline struct thread_slot *find_slot(int tid)
 		if (agent->slots[i].tid == tid)
 			return &agent->slots[i];
 	return NULL;
+}
+
+// The calling thread's, or NULL.
+struct thread_slot *own_slot(void);
+
+static inline _Atomic uint32_t *region_of_slot(const struct thread_slot *slot)
+{
+	return &agent->channel->threads[slot - agent->slots].region;
 }
 
 // clocks.c: when to interrupt a thread, and what an interrupt stands for.

@@ -38,8 +38,9 @@ static void take(struct counter_sink *sink, const struct counter_reading *readin
 	                              .size = reading->traits,
 	                              .text = reading->name,
 	                              .detail = reading->category};
-	if (is_new)
+	if (!counter->is_defined)
 		log_define(log, &event);
+	counter->is_defined = true;
 	double value;
 	uint64_t bits = reading->text ? map_key_of_text(reading->text, 0).key : reading->bits;
 	if (is_derived && !settle_value(counter, reading, counters->last_read, &value))
@@ -54,11 +55,55 @@ static void take(struct counter_sink *sink, const struct counter_reading *readin
 	counter->is_logged = true;
 }
 
-void counters_read(struct collector *collector)
+static struct counters *counters_of(struct collector *collector)
+{
+	collector->counters.sink.take = take;
+	collector->counters.collector = collector;
+	return &collector->counters;
+}
+
+void counters_take_reported(struct collector *collector, int pid, const struct counter_reading *reading)
 {
 	struct counters *counters = &collector->counters;
-	counters->sink.take = take;
-	counters->collector = collector;
+	if (!reading->section || counters->reported.count >= MOST_COUNTERS)
+		return;
+	struct text_key key =
+	    map_key_of_text(reading->name, map_key_of_text(reading->category, reading->section).key);
+	int owner = (int)map_get(&counters->owners, key.key, key.subkey);
+	bool is_taken = owner && owner != pid && collector_find_process(collector, owner);
+	if (!is_taken && counters->owners.count < MOST_COUNTERS)
+		map_put(&counters->owners, key.key, key.subkey, (uint64_t)pid);
+	struct counter_reading copy = *reading;
+	copy.name =
+	    is_taken ? must_format("%.200s (pid %d)", reading->name, pid) : must_strndup(reading->name, 200);
+	copy.category = *reading->category ? must_strndup(reading->category, 200) : NULL;
+	copy.text = reading->type == COUNTER_STRING ? must_strndup(reading->text, 1000) : NULL;
+	array_push(&counters->reported, copy);
+}
+
+void counters_log_reported(struct collector *collector)
+{
+	struct counters *counters = counters_of(collector);
+	array_each (reading, &counters->reported) {
+		take(&counters->sink, reading);
+		free((char *)reading->name);
+		free((char *)reading->category);
+		free((char *)reading->text);
+		collector->logged_since_flush++;
+	}
+	counters->reported.count = 0;
+}
+
+void counters_restart(struct counters *counters)
+{
+	array_each (counter, &counters->logged)
+		*counter = (struct logged_counter){.total = counter->total, .total_time = counter->total_time};
+	counters->last_read = 0;
+}
+
+void counters_read(struct collector *collector)
+{
+	struct counters *counters = counters_of(collector);
 	counters->last_read = clock_now();
 	if (collector->read_runtime_counters)
 		collector->read_runtime_counters(&counters->sink);
@@ -69,5 +114,7 @@ void counters_read(struct collector *collector)
 void counters_free(struct counters *counters)
 {
 	array_free(&counters->logged);
+	array_free(&counters->reported);
+	map_free(&counters->owners);
 	map_free(&counters->index);
 }

@@ -119,7 +119,7 @@ static void take_exit(struct process *process, const struct ring_record *record)
 	if (thread)
 		thread_end(thread, record->time, 0);
 	if (!process->threads.count)
-		collector_remove_process(process, record->time);
+		process_end(process, true, record->time, NULL);
 }
 
 static void take_record(struct collector *collector, const struct ring_record *record)
@@ -193,6 +193,8 @@ void intake_finish(struct collector *collector)
 	if (collector->options.mode != MODE_EVENT || collector->has_had_agent)
 		return;
 	struct ring_totals totals = ring_totals(collector->ring);
-	collector->totals[TOTAL_EVENTS_COUNTED] = totals.counted;
+	// The count is of the whole time.
+	if (!collector->totals[TOTAL_TIME_PAUSED] && collector->info.start == collector->start)
+		collector->totals[TOTAL_EVENTS_COUNTED] = totals.counted;
 	collector_count_pmu_time(collector, totals.enabled, totals.running);
 }

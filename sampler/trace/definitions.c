@@ -80,8 +80,9 @@ static uint64_t vtable_of(struct tracing *tracing, uint64_t runtime_id)
 	uint64_t id = id_for(tracing, ID_VTABLE, runtime_id)->id;
 	if (LIKELY(id))
 		return id;
-	// mprof-report keeps a vtable's first class, so a real definition has to take a new id.
-	uint64_t class = class_of(tracing, 0);
+	// A runtime without vtables gives the class. Otherwise a real definition has to take a new id, since
+	// mprof-report keeps a vtable's first class.
+	uint64_t class = class_of(tracing, map_get(&tracing->id_index, runtime_id, ID_CLASS) ? runtime_id : 0);
 	*id_for(tracing, ID_VTABLE, runtime_id) = (struct log_id){id = ++tracing->last_id[ID_VTABLE], class};
 	define(tracing, &(struct runtime_event){EVENT_VTABLE, .id = id, .parent = class});
 	return id;

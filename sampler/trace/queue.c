@@ -22,6 +22,7 @@ static struct {
 	const struct trace_settings *settings;
 	void (*wake)(void);
 	pthread_key_t exit_key;
+	uint32_t openings;
 	_Atomic uint32_t epoch;
 	_Alignas(64) _Atomic(struct stream *) new_streams;
 	_Atomic uint64_t filled, released;
@@ -267,9 +268,19 @@ static bool make_room_for_calls(struct stream *stream)
 	return true;
 }
 
-void queue_enter(uintptr_t method)
+static inline struct stream *stream_for_calls(void)
 {
 	struct stream *stream = stream_of_thread();
+	if (stream && !LIKELY(stream->opening == queue.openings)) {
+		stream->opening = queue.openings;
+		stream->call_count = 0;
+	}
+	return stream;
+}
+
+void queue_enter(uintptr_t method)
+{
+	struct stream *stream = stream_for_calls();
 	if (!stream || (stream->call_count == stream->call_room && !make_room_for_calls(stream)))
 		return;
 	bool is_logged =
@@ -281,7 +292,7 @@ void queue_enter(uintptr_t method)
 
 void queue_leave(uintptr_t method, bool by_exception)
 {
-	struct stream *stream = stream_of_thread();
+	struct stream *stream = stream_for_calls();
 	size_t depth = stream ? stream->call_count : 0;
 	while (depth && stream->calls[depth - 1] >> 1 != method)
 		depth--;
@@ -319,8 +330,18 @@ void queue_open(const struct trace_settings *settings, void (*wake)(void))
 {
 	queue.settings = settings;
 	queue.wake = wake;
-	queue.is_open = pthread_key_create(&queue.exit_key, end_stream) == 0;
-	queue.has_lost_events = !queue.is_open;
+	bool has_key = queue.openings || pthread_key_create(&queue.exit_key, end_stream) == 0;
+	queue.openings += has_key;
+	queue.has_lost_events = !has_key;
+	queue.is_open = has_key;
+}
+
+void queue_forget_parent(void)
+{
+	queue.is_open = false;
+	queue.new_streams = NULL;
+	queue.filled = queue.released = 0;
+	own_stream = NULL;
 }
 
 void queue_close(void)

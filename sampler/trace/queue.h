@@ -53,11 +53,13 @@ struct stream {
 	bool block_has_rest;
 	uint64_t *calls; // the methods that it is in, doubled, plus 1 for those that were logged
 	size_t call_count, call_room;
+	uint32_t opening; // of the queue, in which those calls were made
 };
 
 // `wake` is called from any thread when the collector should come soon.
 void queue_open(const struct trace_settings *settings, void (*wake)(void));
 void queue_close(void);
+void queue_forget_parent(void);
 
 // The writers' side. If the event has a stack but no list, the calling thread is walked.
 void queue_event(const struct runtime_event *event);

@@ -1,9 +1,15 @@
 #include "sampler/collector_state.h"
 
+// Threads keep their streams from one profile to the next.
+static stream_readers_t idle_readers;
+
 struct tracing *tracing_create(struct process *process)
 {
 	struct tracing *tracing = must_new(struct tracing);
 	tracing->process = process;
+	tracing->readers = idle_readers;
+	idle_readers = (stream_readers_t){0};
+	quick_table_forget();
 	tracing->epoch = queue_epoch();
 	tracing->last_id[ID_METHOD] = FIRST_METHOD_ID;
 	return tracing;
@@ -137,10 +143,17 @@ void tracing_drain(struct tracing *tracing, uint64_t until)
 		         "the runtime's events end early: there was no memory for more while the output stood still");
 }
 
-// Threads that still run may be writing to their streams, so those stay.
+void tracing_forget_parent(void)
+{
+	idle_readers = (stream_readers_t){0};
+	queue_forget_parent();
+}
+
 void tracing_free(struct tracing *tracing)
 {
-	array_free(&tracing->readers);
+	array_each (reader, &tracing->readers)
+		reader->thread.id = 0;
+	idle_readers = tracing->readers;
 	array_free(&tracing->ids);
 	map_free(&tracing->id_index);
 	free(tracing);

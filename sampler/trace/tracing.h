@@ -16,6 +16,8 @@ struct stream_reader {
 	struct log_thread thread; // without its name; its id is 0 until the first event
 };
 
+typedef ARRAY(struct stream_reader) stream_readers_t;
+
 // A runtime's ids are addresses, which get reused. The log's never are.
 struct log_id {
 	uint64_t id;
@@ -33,7 +35,7 @@ struct recent_id {
 
 struct tracing {
 	struct process *process;
-	ARRAY(struct stream_reader) readers;
+	stream_readers_t readers;
 	uint32_t epoch;
 	uint64_t latest; // of the events so far
 	ARRAY(struct log_id) ids;
@@ -49,6 +51,8 @@ struct tracing *tracing_create(struct process *process);
 // Logs the events up to that time. The ring must have been read that far.
 void tracing_drain(struct tracing *tracing, uint64_t until);
 void tracing_free(struct tracing *tracing);
+// In a forked child.
+void tracing_forget_parent(void);
 
 // definitions.c
 void tracing_define(struct tracing *tracing, const struct runtime_event *definition);

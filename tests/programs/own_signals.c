@@ -384,6 +384,23 @@ static void restarts_calls_as_it_asked(void)
 	checkpoint();
 }
 
+static void raise_once_more(int signal)
+{
+	if (++alarms == 1)
+		CHECK(raise(signal) == 0 && alarms == 1);
+}
+
+static void gets_its_signal_again_within_the_handler(void)
+{
+	static const int signals[] = {SIGTRAP, SIGSTKFLT};
+	for (int i = 0; i < 2; i++) {
+		alarms = 0;
+		sigaction(signals[i], &(struct sigaction){.sa_handler = raise_once_more}, NULL);
+		CHECK(raise(signals[i]) == 0 && alarms == 2);
+	}
+	checkpoint();
+}
+
 static jmp_buf plain_jump;
 
 static void jump_without_mask(int signal)
@@ -429,6 +446,7 @@ int main(int count, char **arguments)
 	    SCENARIO(dies_of_its_own_signals),
 	    SCENARIO(passes_state_on),
 	    SCENARIO(restarts_calls_as_it_asked),
+	    SCENARIO(gets_its_signal_again_within_the_handler),
 	    SCENARIO(leaves_a_small_stack_by_longjmp),
 	    SCENARIO(leaves_the_alternate_stack_for_a_while),
 	    SCENARIO(keeps_errno),

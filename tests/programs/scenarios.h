@@ -22,7 +22,7 @@ struct scenario {
 // Shared with forked children.
 static _Atomic int *checkpoints;
 
-NOINLINE static void checkpoint(void)
+NOINLINE __attribute__((unused)) static void checkpoint(void)
 {
 	burn(0.06);
 	++*checkpoints;

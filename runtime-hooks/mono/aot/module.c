@@ -131,7 +131,7 @@ static void *wait_for_time_or_command(UNUSED void *unused)
 // It takes none of the program's signals, unless it may have to run managed code, for which Mono needs its own.
 static void on_initialized(UNUSED MonoProfiler *profiler)
 {
-	sigset_t blocked, mask;
+	sigset_t blocked = {0}, mask;
 	pthread_t thread;
 	(aot.send_to ? sigemptyset : sigfillset)(&blocked);
 	pthread_sigmask(SIG_BLOCK, &blocked, &mask);

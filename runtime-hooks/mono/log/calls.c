@@ -23,22 +23,22 @@ static MonoProfilerCallInstrumentationFlags choose_instrumentation(UNUSED MonoPr
 
 static void on_enter(UNUSED MonoProfiler *profiler, MonoMethod *method, UNUSED MonoProfilerCallContext *context)
 {
-	tracer->enter((uintptr_t)method);
+	NOTIFY(SONDE_METHOD_ENTERED, .method = (uintptr_t)method);
 }
 
 static void on_leave(UNUSED MonoProfiler *profiler, MonoMethod *method, UNUSED MonoProfilerCallContext *context)
 {
-	tracer->leave((uintptr_t)method, false);
+	NOTIFY(SONDE_METHOD_LEFT, .method = (uintptr_t)method);
 }
 
 static void on_tail_call(UNUSED MonoProfiler *profiler, MonoMethod *method, UNUSED MonoMethod *target)
 {
-	tracer->leave((uintptr_t)method, false);
+	NOTIFY(SONDE_METHOD_LEFT, .method = (uintptr_t)method);
 }
 
 static void on_exception_leave(UNUSED MonoProfiler *profiler, MonoMethod *method, UNUSED MonoObject *exception)
 {
-	tracer->leave((uintptr_t)method, true);
+	NOTIFY(SONDE_METHOD_UNWOUND, .method = (uintptr_t)method);
 }
 
 void calls_check_precompiled(MonoMethod *method, const void *code)

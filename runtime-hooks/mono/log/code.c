@@ -6,9 +6,9 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "base/map.h"
 #include "base/text.h"
 #include "runtime-hooks/mono/log/hooks.h"
-#include "unwind/source_map.h"
 
 // Mono tells a chunk's size only when it makes it.
 static struct map chunk_sizes;
@@ -18,16 +18,17 @@ static void on_thread_started(UNUSED MonoProfiler *profiler, UNUSED uintptr_t th
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, code_report_early_stubs);
-	notifier->thread_began();
+	NOTIFY(SONDE_THREAD_BEGAN);
 }
 
 static void on_thread_name(UNUSED MonoProfiler *profiler, uintptr_t thread, const char *name)
 {
-	notifier->thread_named(thread, name);
+	NOTIFY(SONDE_THREAD_NAMED, .id = thread, .name = name);
 }
 
 static void on_runtime_initialized(UNUSED MonoProfiler *profiler)
 {
+	NOTIFY(SONDE_RUNTIME_STARTED, .name = "Mono");
 	notifier->keep_out_of_handler(SIGSEGV);
 	if (&mono_use_interpreter && mono_use_interpreter)
 		notifier->note("Mono ran with --interp, so stacks show the interpreter instead of the methods it ran");
@@ -50,27 +51,28 @@ static int by_native_offset(const void *left, const void *right)
 	                   ((const struct line_entry *)right)->native_offset);
 }
 
+typedef ARRAY(struct sonde_line) lines_t;
+
 // Mono has lines only under --debug, which sonde does not add: it changes what exceptions print.
-static bytes_t map_lines(MonoMethod *method)
+static lines_t find_lines(MonoMethod *method)
 {
-	struct source_map_builder builder = {0};
+	lines_t lines = {0};
 	MonoDebugMethodInfo *source = mono_debug_enabled() ? mono_debug_lookup_method(method) : NULL;
 	MonoDebugMethodJitInfo *code = source ? mono_debug_find_method(method, mono_domain_get()) : NULL;
 	if (!code)
-		return (bytes_t){0};
+		return lines;
 	struct line_entry *entries = (struct line_entry *)code->line_numbers;
 	if (entries)
 		qsort(entries, code->num_line_numbers, sizeof *entries, by_native_offset);
 	for (uint32_t i = 0; entries && i < code->num_line_numbers; i++) {
 		MonoDebugSourceLocation *at = mono_debug_method_lookup_location(source, (int)entries[i].il_offset);
 		if (at && at->source_file)
-			source_map_add(&builder, entries[i].native_offset,
-			               &(struct source_place){"", at->source_file, at->row}, 1);
+			array_push(&lines, {entries[i].native_offset, at->row, must_strdup(at->source_file)});
 		if (at)
 			mono_debug_free_source_location(at);
 	}
 	mono_debug_free_method_jit_info(code);
-	return source_map_finish(&builder);
+	return lines;
 }
 
 // The frames between a method and the event that it raises.
@@ -88,21 +90,19 @@ static void on_method_compiled(UNUSED MonoProfiler *profiler, UNUSED MonoMethod 
 	// For shared generics, this is the method that the code was compiled for, and `used` one use of it.
 	MonoMethod *method = mono_jit_info_get_method(info);
 	char *name = mono_method_full_name(method, true);
-	bytes_t lines = map_lines(method);
-	notifier->code_loaded(&(struct generated_code){.start = (uintptr_t)mono_jit_info_get_code_start(info),
-	                                               .size = (size_t)mono_jit_info_get_code_size(info),
-	                                               .name = name,
-	                                               .style = FRAMES_OF_MONO,
-	                                               .bytes = mono_jit_info_get_code_start(info),
-	                                               .source_map = lines.items,
-	                                               .source_map_size = lines.count,
-	                                               .method = (uintptr_t)method,
-	                                               .is_plumbing = is_plumbing(name)});
+	lines_t lines = find_lines(method);
+	NOTIFY(SONDE_CODE_LOADED,
+	       .code = &(struct sonde_code){sizeof(struct sonde_code), mono_jit_info_get_code_start(info),
+	                                    (size_t)mono_jit_info_get_code_size(info), name, (uintptr_t)method,
+	                                    is_plumbing(name) ? SONDE_CODE_HIDDEN : 0, SONDE_FRAMES_FIXED,
+	                                    .lines = lines.items, .line_count = lines.count});
 	if (text_starts_with(name, "(wrapper managed-to-native)") ||
 	    text_starts_with(name, "(wrapper native-to-managed)"))
 		counters_tally(TALLY_INTEROP_STUBS, 1);
 	if (tracer && tracer->settings->logs_calls)
 		calls_check_precompiled(method, mono_jit_info_get_code_start(info));
+	array_each (line, &lines)
+		free((char *)line->file);
 	array_free(&lines);
 	mono_free(name);
 }
@@ -119,19 +119,23 @@ static const char *stub_kind(MonoProfilerCodeBufferType type)
 	}
 }
 
+void code_report_stub(const void *start, size_t size, const char *name, size_t pushed)
+{
+	NOTIFY(SONDE_CODE_LOADED, .code = &(struct sonde_code){sizeof(struct sonde_code), start, size, name, 0,
+	                                                       SONDE_CODE_STUB, SONDE_FRAMES_FIXED, pushed});
+}
+
 static void on_code_buffer(UNUSED MonoProfiler *profiler, const mono_byte *code, uint64_t size,
                            MonoProfilerCodeBufferType type, const void *data)
 {
 	char name[96];
 	bool has_name = type == MONO_PROFILER_CODE_BUFFER_SPECIFIC_TRAMPOLINE && data;
-	if (tracer && is_traced(TRACE_JIT))
-		tracer->event(&(struct runtime_event){EVENT_CODE_BUFFER, (uint8_t)type, .id = (uintptr_t)code,
-		                                      .size = size, .text = has_name ? data : NULL});
+	NOTIFY(SONDE_CODE_BUFFER, (uint16_t)type, .id = (uintptr_t)code, .amount = size,
+	       .name = has_name ? data : NULL);
 	if (type == MONO_PROFILER_CODE_BUFFER_METHOD)
 		return;
 	snprintf(name, sizeof name, "(trampoline) %s", has_name ? (const char *)data : stub_kind(type));
-	notifier->code_loaded(
-	    &(struct generated_code){(uintptr_t)code, size, name, true, FRAMES_OF_MONO, .bytes = code});
+	code_report_stub(code, size, name, 0);
 }
 
 static void on_chunk_created(UNUSED MonoProfiler *profiler, const mono_byte *chunk, uintptr_t size)
@@ -147,7 +151,7 @@ static void on_chunk_destroyed(UNUSED MonoProfiler *profiler, const mono_byte *c
 	size_t size = map_get(&chunk_sizes, (uintptr_t)chunk, 0);
 	map_remove(&chunk_sizes, (uintptr_t)chunk, 0);
 	pthread_mutex_unlock(&chunk_lock);
-	notifier->code_unloaded(chunk, size);
+	NOTIFY(SONDE_CODE_FREED, .id = (uintptr_t)chunk, .amount = size);
 }
 
 void code_install(void)
@@ -161,5 +165,5 @@ void code_install(void)
 	mono_profiler_set_jit_code_buffer_callback(handle, on_code_buffer);
 	mono_profiler_set_jit_chunk_created_callback(handle, on_chunk_created);
 	mono_profiler_set_jit_chunk_destroyed_callback(handle, on_chunk_destroyed);
-	notifier->thread_began();
+	NOTIFY(SONDE_THREAD_BEGAN);
 }

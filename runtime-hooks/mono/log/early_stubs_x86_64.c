@@ -23,8 +23,7 @@ static void search(const char *at, const char *end)
 		if (exit)
 			size = (size_t)(exit - at) + strlen(EXIT);
 		// The stub that calls it leaves the address of its argument on the stack.
-		notifier->code_loaded(&(struct generated_code){(uintptr_t)at, size, "(trampoline) generic", true,
-		                                               FRAMES_OF_MONO, sizeof(void *), (const uint8_t *)at});
+		code_report_stub(at, size, "(trampoline) generic", sizeof(void *));
 		at += size;
 	}
 }

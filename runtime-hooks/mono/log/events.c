@@ -23,26 +23,24 @@ static mono_bool add_frame(MonoMethod *method, UNUSED int32_t native_offset, UNU
 }
 
 // The machine's stack shows only the interpreter, so here Mono has to be asked.
-__attribute__((noinline)) static void report_interpreted(struct runtime_event *event)
+__attribute__((noinline)) static void report_interpreted(const struct sonde_event *event)
 {
 	struct interpreted_stack stack;
 	stack.count = 0;
 	if (has_started && mono_domain_get())
 		mono_stack_walk_no_il(add_frame, &stack);
-	struct runtime_event listed = *event;
+	struct sonde_event listed = *event;
 	listed.list = stack.methods;
 	listed.count = stack.count;
-	tracer->event(&listed);
+	notify(&listed);
 }
 
-// With calls in the log, a reader has the stack from those.
-static inline void report_with_stack(struct runtime_event *event)
+static inline void report_with_stack(const struct sonde_event *event)
 {
-	event->has_stack = !tracer->settings->logs_calls && tracer->settings->frames > 0;
-	if (event->has_stack && mono_use_interpreter)
+	if (mono_use_interpreter && !tracer->settings->logs_calls && tracer->settings->frames > 0)
 		report_interpreted(event);
 	else
-		tracer->event(event);
+		notify(event);
 }
 
 static void on_allocation(UNUSED MonoProfiler *profiler, MonoObject *object)
@@ -50,72 +48,71 @@ static void on_allocation(UNUSED MonoProfiler *profiler, MonoObject *object)
 	uint64_t size = round_up(mono_object_get_size(object), sizeof(uint64_t));
 	counters_tally(TALLY_OBJECTS, 1);
 	counters_tally(TALLY_BYTES, size);
-	report_with_stack(&(struct runtime_event){EVENT_ALLOCATION, .id = (uintptr_t)object->vtable,
-	                                          .object = (uintptr_t)object, .size = size});
+	report_with_stack(
+	    EVENT(SONDE_ALLOCATION, .id = (uintptr_t)object->vtable, .object = (uintptr_t)object, .amount = size));
 }
 
 static void on_throw(UNUSED MonoProfiler *profiler, MonoObject *exception)
 {
-	report_with_stack(&(struct runtime_event){EVENT_THROW, .object = (uintptr_t)exception});
+	report_with_stack(EVENT(SONDE_THROW, .object = (uintptr_t)exception));
 }
 
 static void on_clause(UNUSED MonoProfiler *profiler, MonoMethod *method, uint32_t index, MonoExceptionEnum kind,
                       MonoObject *exception)
 {
-	tracer->event(&(struct runtime_event){EVENT_CLAUSE, (uint8_t)kind, .method = (uintptr_t)method,
-	                                      .object = (uintptr_t)exception, .index = index});
+	NOTIFY(SONDE_CLAUSE, (uint16_t)kind, .method = (uintptr_t)method, .object = (uintptr_t)exception,
+	       .index = index);
 }
 
 static void on_contention(UNUSED MonoProfiler *profiler, MonoObject *lock)
 {
 	counters_tally(TALLY_CONTENTIONS, 1);
 	counters_change_waiters(1);
-	report_with_stack(&(struct runtime_event){EVENT_MONITOR, MONITOR_CONTENDED, .object = (uintptr_t)lock});
+	report_with_stack(EVENT(SONDE_MONITOR, SONDE_CONTENDED, .object = (uintptr_t)lock));
 }
 
 static void on_acquired(UNUSED MonoProfiler *profiler, MonoObject *lock)
 {
 	counters_change_waiters(-1);
-	report_with_stack(&(struct runtime_event){EVENT_MONITOR, MONITOR_ACQUIRED, .object = (uintptr_t)lock});
+	report_with_stack(EVENT(SONDE_MONITOR, SONDE_ACQUIRED, .object = (uintptr_t)lock));
 }
 
 static void on_not_acquired(UNUSED MonoProfiler *profiler, MonoObject *lock)
 {
 	counters_change_waiters(-1);
-	report_with_stack(&(struct runtime_event){EVENT_MONITOR, MONITOR_FAILED, .object = (uintptr_t)lock});
+	report_with_stack(EVENT(SONDE_MONITOR, SONDE_NOT_ACQUIRED, .object = (uintptr_t)lock));
 }
 
 static void on_handle_created(UNUSED MonoProfiler *profiler, uint32_t index, MonoGCHandleType kind,
                               MonoObject *object)
 {
-	report_with_stack(&(struct runtime_event){EVENT_HANDLE_CREATED, (uint8_t)kind, .object = (uintptr_t)object,
-	                                          .index = index});
+	report_with_stack(EVENT(SONDE_HANDLE_CREATED, (uint16_t)kind, .object = (uintptr_t)object, .index = index));
 }
 
 static void on_handle_deleted(UNUSED MonoProfiler *profiler, uint32_t index, MonoGCHandleType kind)
 {
-	report_with_stack(&(struct runtime_event){EVENT_HANDLE_DESTROYED, (uint8_t)kind, .index = index});
+	report_with_stack(EVENT(SONDE_HANDLE_DESTROYED, (uint16_t)kind, .index = index));
 }
 
 static void on_finalizers_begin(UNUSED MonoProfiler *profiler)
 {
-	tracer->event(&(struct runtime_event){EVENT_FINALIZERS_BEGIN});
+	NOTIFY(SONDE_FINALIZERS_BEGAN);
 }
 
 static void on_finalizers_end(UNUSED MonoProfiler *profiler)
 {
-	tracer->event(&(struct runtime_event){EVENT_FINALIZERS_END});
+	NOTIFY(SONDE_FINALIZERS_ENDED);
 }
 
 static void on_finalizer_begin(UNUSED MonoProfiler *profiler, MonoObject *object)
 {
 	counters_tally(TALLY_FINALIZED, 1);
-	tracer->event(&(struct runtime_event){EVENT_FINALIZER_BEGIN, .object = (uintptr_t)object});
+	NOTIFY(SONDE_FINALIZER_BEGAN, .object = (uintptr_t)object);
 }
 
 static void on_finalizer_end(UNUSED MonoProfiler *profiler, MonoObject *object)
 {
-	tracer->event(&(struct runtime_event){EVENT_FINALIZER_END, .object = (uintptr_t)object});
+	NOTIFY(SONDE_FINALIZER_ENDED, .object = (uintptr_t)object);
 }
 
 static void on_initialized(UNUSED MonoProfiler *profiler)

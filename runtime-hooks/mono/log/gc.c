@@ -16,7 +16,7 @@ static struct {
 	uint64_t majors, last_time;
 } heapshots;
 
-static void report_pairs(enum event_type type, const void *const *firsts, const void *const *seconds,
+static void report_pairs(enum sonde_event_type type, const void *const *firsts, const void *const *seconds,
                          size_t stride, uint64_t count)
 {
 	uint64_t list[2 * PAIRS_PER_EVENT];
@@ -26,24 +26,25 @@ static void report_pairs(enum event_type type, const void *const *firsts, const 
 			list[size++] = (uintptr_t)firsts[done * stride];
 			list[size++] = (uintptr_t)seconds[done * stride];
 		}
-		tracer->event(&(struct runtime_event){(uint8_t)type, .count = size, .list = list});
+		NOTIFY(type, .count = size, .list = list);
 	}
 }
 
 static void on_moves(UNUSED MonoProfiler *profiler, MonoObject *const *objects, uint64_t count)
 {
-	report_pairs(EVENT_MOVES, (const void *const *)objects, (const void *const *)objects + 1, 2, count / 2);
+	report_pairs(SONDE_OBJECTS_MOVED, (const void *const *)objects, (const void *const *)objects + 1, 2,
+	             count / 2);
 }
 
 static void on_roots(UNUSED MonoProfiler *profiler, uint64_t count, const mono_byte *const *slots,
                      MonoObject *const *objects)
 {
-	report_pairs(EVENT_ROOTS, (const void *const *)slots, (const void *const *)objects, 1, count);
+	report_pairs(SONDE_ROOTS, (const void *const *)slots, (const void *const *)objects, 1, count);
 }
 
 static void on_resize(UNUSED MonoProfiler *profiler, uintptr_t size)
 {
-	tracer->event(&(struct runtime_event){EVENT_HEAP_RESIZE, .size = size});
+	NOTIFY(SONDE_HEAP_RESIZED, .amount = size);
 }
 
 static void on_root_range_added(UNUSED MonoProfiler *profiler, const mono_byte *start, uintptr_t size,
@@ -53,22 +54,22 @@ static void on_root_range_added(UNUSED MonoProfiler *profiler, const mono_byte *
 	              : key && (int)source == ROOT_CONTEXT_STATIC
 	                  ? (uint64_t)mono_context_get_id((MonoAppContext *)key)
 	                  : (uintptr_t)key;
-	tracer->event(&(struct runtime_event){EVENT_ROOT_RANGE_ADDED, (uint8_t)source, .id = (uintptr_t)start,
-	                                      .parent = id, .size = size, .text = name});
+	NOTIFY(SONDE_ROOT_RANGE_ADDED, (uint16_t)source, .id = (uintptr_t)start, .parent = id, .amount = size,
+	       .name = name);
 }
 
 static void on_root_range_removed(UNUSED MonoProfiler *profiler, const mono_byte *start)
 {
-	tracer->event(&(struct runtime_event){EVENT_ROOT_RANGE_REMOVED, .id = (uintptr_t)start});
+	NOTIFY(SONDE_ROOT_RANGE_REMOVED, .id = (uintptr_t)start);
 }
 
 static int report_object(MonoObject *object, UNUSED MonoClass *class, uintptr_t size, uintptr_t count,
                          MonoObject **targets, uintptr_t *offsets, UNUSED void *unused)
 {
-	tracer->heap_object(
-	    &(struct heap_object_report){(uintptr_t)object, (uintptr_t)object->vtable & ~(uintptr_t)VTABLE_TAG_BITS,
-	                                 round_up(size, sizeof(uint64_t)), (unsigned)mono_gc_get_generation(object),
-	                                 count, offsets, (const uintptr_t *)targets});
+	NOTIFY(SONDE_HEAP_OBJECT, .generation = (uint16_t)mono_gc_get_generation(object),
+	       .object = (uintptr_t)object, .id = (uintptr_t)object->vtable & ~(uintptr_t)VTABLE_TAG_BITS,
+	       .amount = round_up(size, sizeof(uint64_t)), .list = (const uint64_t *)targets, .offsets = offsets,
+	       .count = count);
 	return 0;
 }
 
@@ -97,11 +98,11 @@ static void begin_pause(bool is_major, bool is_blocking)
 {
 	bool is_due = is_heapshot_due(is_major);
 	heapshots.is_taking = is_major && is_blocking && (is_due || is_requested);
-	tracer->change_world(true);
+	NOTIFY(SONDE_WORLD_STOPPED);
 	if (heapshots.is_taking) {
 		is_requested = false;
 		follow_roots();
-		tracer->event(&(struct runtime_event){EVENT_HEAPSHOT_BEGIN});
+		NOTIFY(SONDE_HEAPSHOT_BEGAN);
 	} else if (is_due) {
 		// Any other collection leaves dead objects in the heap.
 		gc_ask_for_heapshot();
@@ -112,19 +113,18 @@ static void end_pause(void)
 {
 	if (heapshots.is_taking) {
 		mono_gc_walk_heap(0, report_object, NULL);
-		tracer->event(&(struct runtime_event){EVENT_HEAPSHOT_END});
+		NOTIFY(SONDE_HEAPSHOT_ENDED);
 		heapshots.last_time = clock_now();
 		heapshots.is_taking = false;
 		follow_roots();
 	}
-	tracer->change_world(false);
+	NOTIFY(SONDE_WORLD_RESUMING);
 }
 
 static void on_phase(UNUSED MonoProfiler *profiler, MonoProfilerGCEvent phase, uint32_t generation,
                      mono_bool is_serial)
 {
-	if (is_traced(TRACE_GC))
-		tracer->event(&(struct runtime_event){EVENT_GC_PHASE, (uint8_t)phase, (uint8_t)generation});
+	NOTIFY(SONDE_GC_PHASE, (uint16_t)phase, (uint16_t)generation);
 	if (phase == MONO_GC_EVENT_POST_STOP_WORLD)
 		begin_pause(generation == MAJOR, is_serial);
 	else if (phase == MONO_GC_EVENT_PRE_START_WORLD)

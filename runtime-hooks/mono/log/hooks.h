@@ -1,15 +1,23 @@
-// Passes Mono's profiler events on to a notifier. Each file has a profiler handle of its own, and sets a
+// Passes Mono's profiler events on through sonde.h. Each file has a profiler handle of its own, and sets a
 // callback only while something needs it.
 #pragma once
 
 #include <mono/metadata/profiler.h>
 
+#include "runtime-hooks/library/private_calls.h"
 #include "runtime-hooks/mono/unlisted.h"
-#include "sampler/notifier.h"
 
+// libsonde.so is loaded privately, so its functions are reached through these.
+extern __typeof__(sonde_notify) *notify;
+extern const struct private_calls *library;
+// For what is not an event: notes, settings and the end of the log.
 extern const struct notifier *notifier;
 // The notifier's, so NULL under `sonde record`. Only code.c runs then.
 extern const struct tracer *tracer;
+
+#define EVENT(event_type, ...) \
+	(&(struct sonde_event){sizeof(struct sonde_event), (uint16_t)(event_type), __VA_ARGS__})
+#define NOTIFY(...) notify(EVENT(__VA_ARGS__))
 
 #define SET_CALLBACK(handle, event, is_on, callback) \
 	mono_profiler_set_##event##_callback(handle, (is_on) ? (callback) : NULL)
@@ -43,6 +51,7 @@ enum tally {
 
 // code.c: threads and generated code, which samples need.
 void code_install(void);
+void code_report_stub(const void *start, size_t size, const char *name, size_t pushed);
 // Reports the stubs that Mono generates before it loads profilers, for which it raises no event.
 void code_report_early_stubs(void);
 

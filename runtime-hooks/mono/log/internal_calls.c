@@ -12,6 +12,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void follow_settings(void)
 {
 	pthread_mutex_lock(&lock);
+	library->follow_settings();
 	events_follow_settings();
 	gc_follow_settings();
 	pthread_mutex_unlock(&lock);

@@ -15,9 +15,8 @@ static void define_class(MonoClass *class)
 	const char *space = mono_class_get_namespace(class);
 	if (!name)
 		snprintf(plain, sizeof plain, "%s%s%s", space, *space ? "." : "", mono_class_get_name(class));
-	tracer->define(&(struct runtime_event){EVENT_CLASS, .id = (uintptr_t) class,
-	                                       .parent = (uintptr_t)mono_class_get_image(class),
-	                                       .text = name ? name : plain});
+	NOTIFY(SONDE_CLASS_LOADED, .id = (uintptr_t) class, .parent = (uintptr_t)mono_class_get_image(class),
+	       .name = name ? name : plain);
 	mono_free(name);
 }
 
@@ -39,25 +38,22 @@ static void on_vtable_loading(UNUSED MonoProfiler *profiler, MonoVTable *vtable)
 	MonoClass *class = mono_vtable_class(vtable);
 	has_basic_types = true;
 	define_class(class);
-	tracer->define(&(struct runtime_event){EVENT_VTABLE, .id = (uintptr_t)vtable, .parent = (uintptr_t) class,
-	                                       .domain = domain ? (uint64_t)mono_domain_get_id(domain) : 0});
+	NOTIFY(SONDE_VTABLE_LOADED, .id = (uintptr_t)vtable, .parent = (uintptr_t) class,
+	       .domain = domain ? (uint64_t)mono_domain_get_id(domain) : 0);
 }
 
-// Its unloading is not logged: mprof-report and Mono.Profiler.Log disagree on that event's fields.
 static void on_image_loaded(UNUSED MonoProfiler *profiler, MonoImage *image)
 {
-	tracer->define(&(struct runtime_event){
-	    EVENT_IMAGE_LOADED, .id = (uintptr_t)image, .text = mono_image_get_filename(image),
-	    .detail = mono_image_is_dynamic(image) ? "" : mono_image_get_guid(image)});
+	NOTIFY(SONDE_MODULE_LOADED, .id = (uintptr_t)image, .name = mono_image_get_filename(image),
+	       .detail = mono_image_is_dynamic(image) ? "" : mono_image_get_guid(image));
 }
 
 static void report_assembly(MonoAssembly *assembly, bool is_loaded)
 {
 	char *name = mono_stringify_assembly_name(mono_assembly_get_name(assembly));
 	counters_tally(is_loaded ? TALLY_ASSEMBLIES : TALLY_ASSEMBLIES_UNLOADED, 1);
-	(is_loaded ? tracer->define : tracer->event)(&(struct runtime_event){
-	    is_loaded ? EVENT_ASSEMBLY_LOADED : EVENT_ASSEMBLY_UNLOADED, .id = (uintptr_t)assembly,
-	    .parent = (uintptr_t)mono_assembly_get_image(assembly), .text = name});
+	NOTIFY(is_loaded ? SONDE_ASSEMBLY_LOADED : SONDE_ASSEMBLY_UNLOADED, .id = (uintptr_t)assembly,
+	       .parent = (uintptr_t)mono_assembly_get_image(assembly), .name = name);
 	mono_free(name);
 }
 
@@ -73,39 +69,36 @@ static void on_assembly_unloading(UNUSED MonoProfiler *profiler, MonoAssembly *a
 
 static void on_domain_loaded(UNUSED MonoProfiler *profiler, MonoDomain *domain)
 {
-	tracer->define(&(struct runtime_event){EVENT_DOMAIN_LOADED, .id = (uint64_t)mono_domain_get_id(domain)});
+	NOTIFY(SONDE_DOMAIN_LOADED, .id = (uint64_t)mono_domain_get_id(domain));
 }
 
 static void on_domain_name(UNUSED MonoProfiler *profiler, MonoDomain *domain, const char *name)
 {
-	tracer->define(
-	    &(struct runtime_event){EVENT_DOMAIN_NAMED, .id = (uint64_t)mono_domain_get_id(domain), .text = name});
+	NOTIFY(SONDE_DOMAIN_NAMED, .id = (uint64_t)mono_domain_get_id(domain), .name = name);
 }
 
 static void on_domain_unloaded(UNUSED MonoProfiler *profiler, MonoDomain *domain)
 {
 	counters_tally(TALLY_DOMAINS_UNLOADED, 1);
-	tracer->event(&(struct runtime_event){EVENT_DOMAIN_UNLOADED, .id = (uint64_t)mono_domain_get_id(domain)});
+	NOTIFY(SONDE_DOMAIN_UNLOADED, .id = (uint64_t)mono_domain_get_id(domain));
 }
 
-static struct runtime_event event_of_context(enum event_type type, MonoAppContext *context)
+static void report_context(MonoAppContext *context, bool is_loaded)
 {
-	return (struct runtime_event){(uint8_t)type, .id = (uint64_t)mono_context_get_id(context),
-	                              .domain = (uint64_t)mono_context_get_domain_id(context)};
+	counters_tally(is_loaded ? TALLY_CONTEXTS : TALLY_CONTEXTS_UNLOADED, 1);
+	NOTIFY(is_loaded ? SONDE_CONTEXT_LOADED : SONDE_CONTEXT_UNLOADED,
+	       .id = (uint64_t)mono_context_get_id(context),
+	       .domain = (uint64_t)mono_context_get_domain_id(context));
 }
 
 static void on_context_loaded(UNUSED MonoProfiler *profiler, MonoAppContext *context)
 {
-	struct runtime_event event = event_of_context(EVENT_CONTEXT_LOADED, context);
-	counters_tally(TALLY_CONTEXTS, 1);
-	tracer->define(&event);
+	report_context(context, true);
 }
 
 static void on_context_unloaded(UNUSED MonoProfiler *profiler, MonoAppContext *context)
 {
-	struct runtime_event event = event_of_context(EVENT_CONTEXT_UNLOADED, context);
-	counters_tally(TALLY_CONTEXTS_UNLOADED, 1);
-	tracer->event(&event);
+	report_context(context, false);
 }
 
 static void on_thread_started(UNUSED MonoProfiler *profiler, UNUSED uintptr_t thread)
@@ -116,13 +109,12 @@ static void on_thread_started(UNUSED MonoProfiler *profiler, UNUSED uintptr_t th
 static void on_thread_stopped(UNUSED MonoProfiler *profiler, UNUSED uintptr_t thread)
 {
 	counters_tally(TALLY_THREADS_ENDED, 1);
+	NOTIFY(SONDE_THREAD_ENDED);
 }
 
 static void on_shutdown_begin(UNUSED MonoProfiler *profiler)
 {
-	const char *id = mono_runtime_get_aotid();
-	if (id)
-		tracer->event(&(struct runtime_event){EVENT_AOT_ID, .text = id});
+	NOTIFY(SONDE_RUNTIME_ENDING, .detail = mono_runtime_get_aotid());
 }
 
 void metadata_install(void)

@@ -1,14 +1,17 @@
 // libmono-profiler-sonde.so. Mono puts a module and all that it links into the global scope, so this one links
-// only libc. It joins `sonde record` if that is running, and otherwise loads libsonde.so privately.
-#include <dlfcn.h>
+// only libc. It loads libsonde.so privately, which joins `sonde record` or starts a profile.
 #include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "base/text.h"
+#include "base/own_files.h"
 #include "runtime-hooks/mono/log/hooks.h"
 
+__typeof__(sonde_notify) *notify;
+const struct private_calls *library;
+static __typeof__(sonde_stop) *stop;
+static __typeof__(sonde_error) *last_error;
 const struct notifier *notifier;
 const struct tracer *tracer;
 
@@ -22,36 +25,29 @@ void __gmon_start__(void)
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
-static const struct notifier *join_recording(const char *options)
+static bool load_library(void)
 {
-	__typeof__(sonde_private_join) *join = dlsym(RTLD_DEFAULT, "sonde_private_join");
-	const struct notifier *joined = join ? join() : NULL;
-	dlerror();
-	if (joined && strchr(options, ':'))
-		say("'sonde record' is profiling this process, so --profile=%s has no effect", options);
-	return joined;
+	struct error error;
+	void *handle = load_library_beside(&notifier, LIBRARY_FILE, &error);
+	if (!handle) {
+		say("not profiling: %s", error.text);
+		return false;
+	}
+	notify = dlsym(handle, "sonde_notify");
+	stop = dlsym(handle, "sonde_stop");
+	last_error = dlsym(handle, "sonde_error");
+	library = dlsym(handle, "sonde_private_calls");
+	return library;
 }
 
 static const struct notifier *start_own_profile(const char *options)
 {
-	Dl_info self;
-	const char *own_path = dladdr(&notifier, &self) ? self.dli_fname : "";
-	char *real_path = realpath(own_path, NULL);
-	if (real_path)
-		own_path = real_path;
-	char *path = must_format("%.*slibsonde.so", (int)(text_file_name(own_path) - own_path), own_path);
-	void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-	free(real_path);
-	free(path);
-	__typeof__(sonde_private_start) *start = library ? dlsym(library, "sonde_private_start") : NULL;
-	if (!start) {
-		say("not profiling: %s; libsonde.so must be beside this module", dlerror());
-		return NULL;
-	}
-	int exit_status;
-	const struct notifier *started = start(options, &exit_status);
-	if (!started)
-		exit(exit_status);
+	struct start_request request = {options, .is_from_mono = true};
+	const struct notifier *started = library->start(&request);
+	if (!started && !request.wanted_help)
+		say("%s", request.error.text);
+	if (request.is_fatal)
+		exit(!request.wanted_help);
 	return started;
 }
 
@@ -64,7 +60,8 @@ static void on_initialized(UNUSED MonoProfiler *profiler)
 
 static void on_cleanup(UNUSED MonoProfiler *profiler)
 {
-	notifier->finish();
+	if (notifier->is_running() && stop())
+		say("%s", last_error());
 }
 
 static void install_tracing(void)
@@ -100,7 +97,11 @@ static void prepare_precompiled_code(const char *options)
 EXPORT void mono_profiler_init_sonde(const char *options);
 void mono_profiler_init_sonde(const char *options)
 {
-	const struct notifier *joined = join_recording(options);
+	if (!load_library())
+		return;
+	const struct notifier *joined = library->joined();
+	if (joined && strchr(options, ':'))
+		say("'sonde record' is profiling this process, so --profile=%s has no effect", options);
 	// Mono calls this again if the option is in both MONO_ENV_OPTIONS and the command line.
 	if (notifier && !joined)
 		say("a profile is already running, so --profile=%s has no effect", options);

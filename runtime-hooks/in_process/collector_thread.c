@@ -7,9 +7,11 @@
 #include "base/files.h"
 #include "base/raw_syscall.h"
 #include "runtime-hooks/command_server.h"
-#include "runtime-hooks/library/library.h"
+#include "runtime-hooks/in_process/own_profile.h"
 
 #define THREAD_SEARCH_INTERVAL (40 * MILLISECOND)
+// A program that starts its own profile announces none of its threads.
+#define QUICK_SEARCH_INTERVAL (5 * MILLISECOND)
 
 // Then the collector can neither use up the program's descriptors nor lose its own to the program.
 static bool take_own_descriptors(int kept, bool keeps_stderr)
@@ -48,6 +50,17 @@ static void adopt_other_threads(struct map *seen_before)
 	*seen_before = strangers;
 }
 
+// All but the one that starts the profile, which announces itself.
+static void adopt_present_threads(void)
+{
+	struct map tasks = {0};
+	list_threads(profile.setup.pid, gettid(), &tasks);
+	map_each (task, &tasks)
+		if ((int)task->key != profile.starter)
+			agent_adopt_thread((int)task->key);
+	map_free(&tasks);
+}
+
 static void give_up_for_lack_of_memory(void)
 {
 	profile.failure = ENOMEM;
@@ -82,12 +95,13 @@ static bool change_sampling(struct collector *collector, struct sampling samplin
 
 static void work(struct collector *collector, struct command_server *server)
 {
-	uint64_t next_search = clock_now() + THREAD_SEARCH_INTERVAL;
+	uint64_t interval = profile.setup.starts_late ? QUICK_SEARCH_INTERVAL : THREAD_SEARCH_INTERVAL;
+	uint64_t next_search = clock_now() + interval;
 	struct map strangers = {0};
 	while (!profile.is_over && !collector_failure(collector)) {
 		if (clock_now() >= next_search && profile.options.sample) {
 			adopt_other_threads(&strangers);
-			next_search = clock_now() + THREAD_SEARCH_INTERVAL;
+			next_search = clock_now() + interval;
 		}
 		// Commands wait until the runtime can act on them.
 		if (server && profile.services)
@@ -116,12 +130,15 @@ static void *collect(UNUSED void *unused)
 		                             &profile.lack_of_port);
 	profile.setup.port = server ? command_server_port(server) : 0;
 	struct collector *collector = collector_create(&profile.setup);
-	collector_add_process(collector, &(struct process_start){.pid = profile.pid,
+	collector_set_paused(collector, profile.starts_paused);
+	collector_add_process(collector, &(struct process_start){.pid = profile.setup.pid,
 	                                                         .name = program_invocation_short_name,
 	                                                         .time = clock_now(),
 	                                                         .channel = profile.channel});
 	if (*profile.lack_of_event.text)
 		collector_note(collector, profile.lack_of_event.text);
+	if (profile.setup.starts_late)
+		adopt_present_threads();
 	sem_post(&profile.ready);
 	work(collector, server);
 	if (server)
@@ -133,6 +150,9 @@ static void *collect(UNUSED void *unused)
 bool collector_thread_start(void)
 {
 	int descriptor = output_descriptor(profile.setup.output);
+	profile.is_over = false;
+	profile.failure = 0;
+	profile.starter = gettid();
 	sem_init(&profile.ready, 0, 0);
 	sem_init(&profile.wake, 0, 0);
 	sem_init(&profile.changed, 0, 0);

@@ -1,0 +1,178 @@
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/reading.h"
+#include "report/diff/diff.h"
+#include "report/merge.h"
+
+enum { EXIT_REGRESSION = 1, USUAL_ROWS = 25, OPERAND = 1 };
+enum { OPTION_VS = 256, OPTION_FAIL_ABOVE, OPTION_ABSOLUTE, OPTION_JSON, OPTION_FORMAT, OPTION_ALL };
+
+static const char usage[] =
+    "Usage: sonde diff BEFORE AFTER [OPTIONS]\n"
+    "       sonde diff BEFORE... --vs AFTER... [OPTIONS]\n"
+    "\n"
+    "Compares the own time of each function and region, with confidence intervals\n"
+    "from the spread between runs. Record each side with -r, or give several logs.\n"
+    "\n"
+    "      --fail-above PERCENT\n"
+    "                        exit with 1 if one grew significantly, by more than this\n"
+    "      --absolute        count the drift that all functions share, too\n"
+    "      --format text|json|markdown|svg\n"
+    "                        svg is a flame graph; without this, the ending of OUT tells\n"
+    "      --json            the same as --format json\n"
+    "  -o, --output OUT      write there instead of stdout\n"
+    "      --all             show every row\n" FILTER_HELP;
+
+static const struct format {
+	const char *name, *ending;
+	void (*write)(const struct diff_view *view);
+} formats[] = {
+    {"text", ".txt", diff_as_text},
+    {"json", ".json", diff_as_json},
+    {"markdown", ".md", diff_as_markdown},
+    {"svg", ".svg", diff_as_svg},
+};
+
+struct request {
+	struct log_request log;
+	ARRAY(const char *) paths;
+	size_t before_count;
+	const char *format, *output;
+	double percent;
+	bool has_vs, is_absolute, wants_all;
+};
+
+static bool take_option(int option, struct request *request)
+{
+	switch (option) {
+	case OPERAND: array_push(&request->paths, optarg); return true;
+	case OPTION_VS: request->before_count = request->paths.count; return request->has_vs = true;
+	case 'o': request->output = strcmp(optarg, "-") == 0 ? NULL : optarg; return true;
+	case OPTION_FAIL_ABOVE: return arguments_percent("--fail-above", 100000, &request->percent);
+	case OPTION_ABSOLUTE: return request->is_absolute = true;
+	case OPTION_JSON: request->format = "json"; return true;
+	case OPTION_FORMAT: request->format = optarg; return true;
+	case OPTION_ALL: return request->wants_all = true;
+	default: return reading_take_filter(option, &request->log);
+	}
+}
+
+static const struct format *choose_format(const struct request *request)
+{
+	for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++)
+		if (request->format
+		        ? strcmp(request->format, format->name) == 0 || strcmp(request->format, format->ending + 1) == 0
+		        : request->output && text_ends_with(request->output, format->ending))
+			return format;
+	if (request->format)
+		say("there is no format '%s'; use text, json, markdown or svg", request->format);
+	return request->format ? NULL : formats;
+}
+
+// Gives all its logs as one profile, or NULL.
+static struct profile *read_side(const struct request *request, struct diff *diff, enum side side)
+{
+	size_t first = side == BEFORE ? 0 : request->before_count,
+	       end = side == BEFORE ? request->before_count : request->paths.count;
+	struct merger merger = {0};
+	struct error error;
+	bool works = true;
+	for (size_t i = first; i < end && works; i++) {
+		struct profile *profile = reading_open((struct logs){request->paths.items + i, 1}, &request->log);
+		if (profile)
+			diff_add(diff, side, profile);
+		works = profile && merger_add(&merger, profile, &error);
+		if (profile && !works)
+			say("%s", error.text);
+	}
+	if (works && !diff->runs[side])
+		say("'%s' has no samples to compare; record a longer run", request->paths.items[first]);
+	struct profile *all = merger_finish(&merger);
+	if (works && diff->runs[side]) {
+		diff->labels[side] = end - first > 1
+		                         ? must_format("%s and %zu more", request->paths.items[first], end - first - 1)
+		                         : must_strdup(request->paths.items[first]);
+		return all;
+	}
+	if (all)
+		profile_free(all);
+	return NULL;
+}
+
+static int judge_and_write(const struct request *request, const struct format *format, struct diff *diff,
+                           struct profile *after)
+{
+	FILE *out = reading_open_output(request->output, request->paths.items, request->paths.count);
+	if (!out)
+		return EXIT_ERROR;
+	diff_judge(diff);
+	profile_add_state_frames(after);
+	format->write(&(struct diff_view){diff, after, out, terminal_of(fileno(out)),
+	                                  request->wants_all ? SIZE_MAX : USUAL_ROWS});
+	int failure = reading_close_output(out, request->output ? request->output : "stdout");
+	if (format != formats || request->output) {
+		if (diff_why_unknown(diff))
+			say("warning: %s", diff_why_unknown(diff));
+		for (size_t i = 0; i < diff->failures; i++)
+			say("%s%s grew by more than %g%%", diff->items.items[i].is_region ? "region " : "",
+			    diff->items.items[i].name, request->percent);
+	}
+	return failure ? failure : diff->failures ? EXIT_REGRESSION : 0;
+}
+
+static int run(struct request *request)
+{
+	struct error error;
+	const struct format *format = choose_format(request);
+	request->before_count = request->has_vs ? request->before_count : request->paths.count == 2;
+	if (!request->before_count || request->before_count == request->paths.count) {
+		say("'sonde diff' takes two logs, or several on each side of --vs; see 'sonde diff --help'");
+		return EXIT_ERROR;
+	}
+	struct diff diff = {request->is_absolute, request->percent / 100};
+	struct profile *profiles[SIDES] = {format ? read_side(request, &diff, BEFORE) : NULL};
+	profiles[AFTER] = profiles[BEFORE] ? read_side(request, &diff, AFTER) : NULL;
+	int status = EXIT_ERROR;
+	if (profiles[AFTER] && profiles_are_alike(profiles[BEFORE], profiles[AFTER], &error))
+		status = judge_and_write(request, format, &diff, profiles[AFTER]);
+	else if (profiles[AFTER])
+		say("%s", error.text);
+	for (int side = 0; side < SIDES; side++) {
+		if (profiles[side])
+			profile_free(profiles[side]);
+		free((char *)diff.labels[side]);
+	}
+	diff_free(&diff);
+	return status;
+}
+
+int command_diff(int count, char **values)
+{
+	static const struct option options[] = {
+	    {"vs", no_argument, NULL, OPTION_VS},
+	    {"fail-above", required_argument, NULL, OPTION_FAIL_ABOVE},
+	    {"absolute", no_argument, NULL, OPTION_ABSOLUTE},
+	    {"json", no_argument, NULL, OPTION_JSON},
+	    {"format", required_argument, NULL, OPTION_FORMAT},
+	    {"output", required_argument, NULL, 'o'},
+	    {"all", no_argument, NULL, OPTION_ALL},
+	    {"help", no_argument, NULL, 'h'},
+	    FILTER_OPTIONS,
+	    {0},
+	};
+	struct arguments arguments = {count, values, "-:ho:", options};
+	struct request request = {.log = log_request_for_all(), .percent = -1};
+	int option;
+	while ((option = arguments_next(&arguments)) != ARGUMENTS_END && take_option(option, &request))
+		;
+	for (int i = optind; i < count; i++)
+		array_push(&request.paths, values[i]);
+	int status = option == ARGUMENTS_END ? run(&request)
+	             : option == 'h'         ? fputs(usage, stdout) < 0
+	                                     : EXIT_ERROR;
+	array_free(&request.paths);
+	return status;
+}

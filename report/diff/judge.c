@@ -1,0 +1,227 @@
+// Tells the drift that all functions share from a change in one, and both from noise.
+#include <math.h>
+#include <string.h>
+
+#include "report/diff/diff.h"
+
+// The chance of any wrong verdict, over all comparisons together.
+#define CHANCE 0.05
+// Past this share of noise, more samples give a function no more say in the drift. So one that takes most of
+// the time cannot pass its own change off as that.
+#define NOISE_OF_ANY_FUNCTION 0.1
+enum { FEWEST_TO_COMPARE = 20, FEWEST_FOR_DRIFT = 30, MOST_SET_ASIDE = 16 };
+
+// How slow the machine was in each run, as sums over the functions that have a say.
+struct pace {
+	double *of_run[SIDES];
+	double say, variance[SIDES]; // the second is what chance in the sampling alone gives
+};
+
+static void add_to_pace(const struct diff *diff, struct pace *pace, const struct compared *item, double sign)
+{
+	pace->say += sign * item->say;
+	for (int side = 0; side < SIDES && item->say > 0; side++) {
+		pace->variance[side] += sign * item->say * item->say / item->samples[side];
+		for (size_t run = 0; run < diff->runs[side]; run++)
+			pace->of_run[side][run] += sign * item->say * item->weights[side].items[run] / item->mean[BEFORE];
+	}
+}
+
+// `by_chance` is the least variance that each mean can have. A few runs may agree more closely by luck.
+static struct change change_of(const struct estimate sides[SIDES], const double by_chance[SIDES], double chance,
+                               double normal_t)
+{
+	struct change change = {sides[BEFORE].mean > 0 ? sides[AFTER].mean / sides[BEFORE].mean : INFINITY};
+	if (sides[BEFORE].count < 2 || sides[AFTER].count < 2 || chance <= 0)
+		return change;
+	struct interval by_runs = interval_of_ratio(
+	    sides[AFTER], sides[BEFORE], student_t(chance, degrees_of_freedom(sides[AFTER], sides[BEFORE])));
+	struct interval by_samples =
+	    interval_of_ratio((struct estimate){sides[AFTER].mean, by_chance[AFTER]},
+	                      (struct estimate){sides[BEFORE].mean, by_chance[BEFORE]}, normal_t);
+	change.interval = (struct interval){fmin(by_runs.low, by_samples.low), fmax(by_runs.high, by_samples.high)};
+	change.verdict = change.interval.low > 1    ? VERDICT_SLOWER
+	                 : change.interval.high < 1 ? VERDICT_FASTER
+	                                            : VERDICT_NO_CHANGE;
+	return change;
+}
+
+static bool can_be_compared(const struct compared *item)
+{
+	return item->samples[BEFORE] + item->samples[AFTER] >= FEWEST_TO_COMPARE;
+}
+
+struct judging {
+	struct diff *diff;
+	struct pace pace;
+	double chance, normal_t;
+};
+
+// Against the pace of the other functions, or as it stands if `pace` is NULL.
+static struct change judge(const struct judging *judging, const struct compared *item, struct pace *pace)
+{
+	const struct diff *diff = judging->diff;
+	struct estimate sides[SIDES];
+	double by_chance[SIDES], all_samples = item->samples[BEFORE] + item->samples[AFTER];
+	bool leaves_itself_out = pace && item->say > 0 && pace->say > item->say * 1.001;
+	if (leaves_itself_out)
+		add_to_pace(diff, pace, item, -1);
+	for (int side = 0; side < SIDES; side++) {
+		double *values = must_memdup(item->weights[side].items, diff->runs[side] * sizeof *values);
+		for (size_t run = 0; run < diff->runs[side] && pace; run++)
+			values[run] /= fmax(pace->of_run[side][run] / pace->say, 0.01);
+		sides[side] = estimate_of(values, diff->runs[side]);
+		free(values);
+	}
+	for (int side = 0; side < SIDES; side++) {
+		double mean = sides[side].mean, one_sample = item->samples[side] > 0 ? mean / item->samples[side]
+		                                                                     : sides[!side].mean / all_samples;
+		by_chance[side] = fmax(mean, one_sample) * one_sample +
+		                  (pace ? mean * mean * pace->variance[side] / (pace->say * pace->say) : 0);
+	}
+	if (leaves_itself_out)
+		add_to_pace(diff, pace, item, 1);
+	return change_of(sides, by_chance, can_be_compared(item) ? judging->chance : 0, judging->normal_t);
+}
+
+static double growth(const struct compared *item)
+{
+	return log(item->mean[AFTER] / item->mean[BEFORE]);
+}
+
+static int by_growth(const void *left, const void *right)
+{
+	double a = growth(*(struct compared *const *)left), b = growth(*(struct compared *const *)right);
+	return (a > b) - (a < b);
+}
+
+static double variance_of_counts(const struct compared *item)
+{
+	return 1 / item->samples[BEFORE] + 1 / item->samples[AFTER];
+}
+
+// Gives a say to the functions that changed about as the median one did.
+static void choose_witnesses(struct diff *diff)
+{
+	ARRAY(struct compared *) witnesses = {0};
+	double all = 0;
+	array_each (item, &diff->items) {
+		if (!item->is_region && fmin(item->samples[BEFORE], item->samples[AFTER]) >= FEWEST_FOR_DRIFT) {
+			all += item->say = 1 / (variance_of_counts(item) + NOISE_OF_ANY_FUNCTION * NOISE_OF_ANY_FUNCTION);
+			array_push(&witnesses, item);
+		}
+	}
+	array_sort(&witnesses, by_growth);
+	size_t middle = 0;
+	for (double below = 0; middle + 1 < witnesses.count && (below += witnesses.items[middle]->say) < all / 2;)
+		middle++;
+	// Of two, the one that changed less.
+	if (witnesses.count == 2)
+		middle = fabs(growth(witnesses.items[1])) < fabs(growth(witnesses.items[0]));
+	array_each (item, &witnesses) {
+		double distance = fabs(growth(*item) - growth(witnesses.items[middle]));
+		if (witnesses.count < 2 || distance > NOISE_OF_ANY_FUNCTION + 2 * sqrt(variance_of_counts(*item)))
+			(*item)->say = 0;
+		diff->drift_functions += (*item)->say > 0;
+	}
+	array_free(&witnesses);
+}
+
+// One that has clearly changed a little by itself would bend the drift too.
+static bool set_aside_worst_witness(struct judging *judging)
+{
+	enum { MOST_TRIED = 32 };
+	struct compared *worst = NULL;
+	double largest = 0;
+	size_t tried = 0;
+	array_each (item, &judging->diff->items) {
+		struct change change =
+		    item->say > 0 && tried++ < MOST_TRIED ? judge(judging, item, &judging->pace) : (struct change){1};
+		if (change.verdict >= VERDICT_FASTER && fabs(log(change.ratio)) > largest) {
+			largest = fabs(log(change.ratio));
+			worst = item;
+		}
+	}
+	if (!worst || judging->diff->drift_functions <= 2)
+		return false;
+	add_to_pace(judging->diff, &judging->pace, worst, -1);
+	worst->say = 0;
+	judging->diff->drift_functions--;
+	return true;
+}
+
+static void find_drift(struct judging *judging)
+{
+	struct diff *diff = judging->diff;
+	struct pace *pace = &judging->pace;
+	choose_witnesses(diff);
+	if (!diff->drift_functions)
+		return;
+	array_each (item, &diff->items)
+		add_to_pace(diff, pace, item, 1);
+	for (int i = 0; i < MOST_SET_ASIDE && set_aside_worst_witness(judging); i++)
+		;
+	struct estimate sides[SIDES];
+	double by_chance[SIDES];
+	for (int side = 0; side < SIDES; side++) {
+		sides[side] = estimate_of(pace->of_run[side], diff->runs[side]);
+		by_chance[side] = pow(sides[side].mean / pace->say, 2) * pace->variance[side];
+	}
+	diff->drift = change_of(sides, by_chance, CHANCE, student_t(CHANCE, INFINITY));
+}
+
+static void settle_means(const struct diff *diff, struct compared *item)
+{
+	for (int side = 0; side < SIDES; side++) {
+		while (item->weights[side].count < diff->runs[side])
+			array_push(&item->weights[side], 0);
+		item->mean[side] = estimate_of(item->weights[side].items, diff->runs[side]).mean;
+	}
+}
+
+static int most_telling_first(const void *left, const void *right)
+{
+	const struct compared *a = left, *b = right;
+	int rank_of_a = a->fails + (a->change.verdict >= VERDICT_FASTER ? (int)a->change.verdict : 0),
+	    rank_of_b = b->fails + (b->change.verdict >= VERDICT_FASTER ? (int)b->change.verdict : 0);
+	double size_of_a = a->mean[BEFORE] + a->mean[AFTER], size_of_b = b->mean[BEFORE] + b->mean[AFTER];
+	return rank_of_a != rank_of_b   ? rank_of_b - rank_of_a
+	       : size_of_a != size_of_b ? (size_of_a < size_of_b ? 1 : -1)
+	                                : strcmp(a->name, b->name);
+}
+
+static void sort_items(struct diff *diff)
+{
+	array_sort(&diff->items, most_telling_first);
+	array_each (item, &diff->items) {
+		struct text_key key = map_key_of_text(item->name, item->is_region);
+		map_put(&diff->index, key.key, key.subkey, (uint64_t)(item - diff->items.items) + 1);
+	}
+}
+
+void diff_judge(struct diff *diff)
+{
+	struct judging judging = {diff, .chance = CHANCE, .normal_t = student_t(CHANCE, INFINITY)};
+	settle_means(diff, &diff->total);
+	diff->total.change = judge(&judging, &diff->total, NULL);
+	array_each (item, &diff->items) {
+		settle_means(diff, item);
+		diff->comparisons += can_be_compared(item);
+	}
+	sort_items(diff);
+	judging.chance = CHANCE / (double)max_u64(diff->comparisons, 1);
+	judging.normal_t = student_t(judging.chance, INFINITY);
+	for (int side = 0; side < SIDES; side++)
+		judging.pace.of_run[side] = must_calloc(diff->runs[side], sizeof(double));
+	find_drift(&judging);
+	array_each (item, &diff->items) {
+		item->change =
+		    judge(&judging, item, diff->is_absolute || !diff->drift_functions ? NULL : &judging.pace);
+		item->fails = diff->threshold >= 0 && item->change.verdict == VERDICT_SLOWER &&
+		              item->change.ratio > 1 + diff->threshold;
+		diff->failures += item->fails;
+	}
+	for (int side = 0; side < SIDES; side++)
+		free(judging.pace.of_run[side]);
+	sort_items(diff);
+}

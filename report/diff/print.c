@@ -1,0 +1,251 @@
+// A comparison as text, Markdown, JSON and a flame graph.
+#include <jansson.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "report/diff/diff.h"
+#include "report/export/exports.h"
+#include "report/format.h"
+#include "report/quality.h"
+
+static const char *const side_names[SIDES] = {"Before", "After"};
+
+static struct short_text format_change(double ratio)
+{
+	struct short_text change = {"new"};
+	if (isfinite(ratio))
+		snprintf(change.text, sizeof change.text, fabs(ratio - 1) < 0.9995 ? "%+.1f%%" : "%+.0f%%",
+		         fmin(ratio - 1, 1e6) * 100);
+	return change;
+}
+
+static struct short_text format_interval(const struct change *change)
+{
+	struct short_text text = {""};
+	if (change->verdict && isfinite(change->interval.high))
+		snprintf(text.text, sizeof text.text, "%.12s to %.12s", format_change(change->interval.low).text,
+		         format_change(change->interval.high).text);
+	else if (change->verdict)
+		snprintf(text.text, sizeof text.text, "%.12s or more", format_change(change->interval.low).text);
+	return text;
+}
+
+static struct short_text format_mean(const struct diff_view *view, const struct compared *item, int side)
+{
+	return format_weight(view->profile, 0, (uint64_t)item->mean[side]);
+}
+
+static const char *verdict_of(const struct compared *item)
+{
+	static const char *const words[] = {"too few", "", "faster", "slower"};
+	return item->fails ? "FAILS" : words[item->change.verdict];
+}
+
+const char *diff_why_unknown(const struct diff *diff)
+{
+	if (diff->runs[BEFORE] < 2 || diff->runs[AFTER] < 2)
+		return "too few samples to tell a change from noise, since one run shows no spread; record each side "
+		       "with -r 5";
+	return diff->comparisons
+	           ? NULL
+	           : "too few samples to tell a change from noise; make the runs longer, or raise -r or -F";
+}
+
+static char *describe_change(const struct change *change, const char *rest)
+{
+	return change->verdict
+	           ? must_format("%s (%s)%s", format_change(change->ratio).text, format_interval(change).text, rest)
+	           : must_format("%s%s", format_change(change->ratio).text, rest);
+}
+
+static char *describe_gate(const struct diff *diff)
+{
+	if (!diff->failures)
+		return must_format("%s: nothing grew significantly by more than %g%%",
+		                   diff_why_unknown(diff) ? "undecided" : "passed", diff->threshold * 100);
+	return must_format("failed: %zu grew significantly by more than %g%%", diff->failures,
+	                   diff->threshold * 100);
+}
+
+static quality_t summary_of(const struct diff_view *view)
+{
+	const struct diff *diff = view->diff;
+	quality_t lines = {0};
+	for (int side = 0; side < SIDES; side++)
+		array_push(&lines,
+		           {side_names[side],
+		            must_format("%s: %zu run%s of %s, %s samples in all", diff->labels[side], diff->runs[side],
+		                        plural(diff->runs[side]), format_mean(view, &diff->total, side).text,
+		                        format_count((uint64_t)diff->total.samples[side]).text)});
+	array_push(&lines, {"Total", describe_change(&diff->total.change, "")});
+	char *common =
+	    must_format(", by %zu function%s; it %s", diff->drift_functions, plural(diff->drift_functions),
+	                diff->is_absolute ? "counts in the changes below" : "is taken out of the changes below");
+	array_push(&lines, {"Drift", diff->drift_functions
+	                                 ? describe_change(&diff->drift, common)
+	                                 : must_strdup("unknown, since fewer than two functions have enough "
+	                                               "samples; it counts in the changes below")});
+	free(common);
+	if (diff_why_unknown(diff))
+		array_push(&lines, {"Warning", must_strdup(diff_why_unknown(diff))});
+	else
+		array_push(&lines, {"Noise", must_format("the %zu interval%s below hold together with 95%% confidence",
+		                                         diff->comparisons, plural(diff->comparisons))});
+	if (diff->threshold >= 0)
+		array_push(&lines, {"Gate", describe_gate(diff)});
+	array_each (line, &lines)
+		text_make_printable(line->text);
+	return lines;
+}
+
+// Every one that fails is shown.
+static size_t rows_to_show(const struct diff_view *view)
+{
+	return min_u64(view->diff->items.count, max_u64(view->most_rows, view->diff->failures));
+}
+
+void diff_as_text(const struct diff_view *view)
+{
+	const struct terminal *terminal = &view->terminal;
+	const char *plain = terminal_look(terminal, LOOK_PLAIN);
+	FILE *out = view->out;
+	int width = weight_width(view->profile);
+	quality_t lines = summary_of(view);
+	array_each (line, &lines) {
+		fprintf(out, "%s%-8s%s", terminal_look(terminal, LOOK_FAINT), line->label, plain);
+		print_wrapped(out, terminal, line->text, 8);
+	}
+	quality_free(&lines);
+	fprintf(out, "\n%s%*s %*s %8s  %-19s %-7s  Own time in a run%s\n", terminal_look(terminal, LOOK_HEADING),
+	        width, "Before", width, "After", "Change", "Interval", "", plain);
+	for (size_t i = 0; i < rows_to_show(view); i++) {
+		const struct compared *item = &view->diff->items.items[i];
+		enum look look = item->change.verdict == VERDICT_SLOWER   ? LOOK_HOT
+		                 : item->change.verdict == VERDICT_FASTER ? LOOK_MANAGED
+		                                                          : LOOK_FAINT;
+		int used = fprintf(out, "%*s %*s %8s  %-19s ", width, format_mean(view, item, BEFORE).text, width,
+		                   format_mean(view, item, AFTER).text, format_change(item->change.ratio).text,
+		                   format_interval(&item->change).text);
+		fprintf(out, "%s%-7s%s  ", terminal_look(terminal, look), verdict_of(item), plain);
+		used += 9 + fprintf(out, "%s", item->is_region ? "region " : "");
+		print_function(out, terminal, &(struct function){item->name, ""}, false, used);
+	}
+	if (rows_to_show(view) < view->diff->items.count)
+		fprintf(out, "  ... and %s more; --all shows them\n",
+		        format_count(view->diff->items.count - rows_to_show(view)).text);
+}
+
+// Entities keep it text in a table too, where a code span would end at a bar.
+static void put_markdown_text(FILE *out, const char *text)
+{
+	for (; *text; text++) {
+		if (strchr("\\`*_[]<>|&~!#@$:", *text))
+			fprintf(out, "&#%d;", *text);
+		else
+			putc(*text, out);
+	}
+}
+
+void diff_as_markdown(const struct diff_view *view)
+{
+	FILE *out = view->out;
+	quality_t lines = summary_of(view);
+	array_each (line, &lines) {
+		fprintf(out, "- **%s** ", line->label);
+		put_markdown_text(out, line->text);
+		putc('\n', out);
+	}
+	quality_free(&lines);
+	fputs("\n| Own time in a run | Before | After | Change | Interval | |\n|---|--:|--:|--:|---|---|\n", out);
+	for (size_t i = 0; i < rows_to_show(view); i++) {
+		const struct compared *item = &view->diff->items.items[i];
+		const char *bold = item->change.verdict >= VERDICT_FASTER ? "**" : "";
+		fprintf(out, "| %s<code>", item->is_region ? "region " : "");
+		put_markdown_text(out, item->name);
+		fprintf(out, "</code> | %s | %s | %s | %s | %s%s%s |\n", format_mean(view, item, BEFORE).text,
+		        format_mean(view, item, AFTER).text, format_change(item->change.ratio).text,
+		        format_interval(&item->change).text, bold, verdict_of(item), bold);
+	}
+}
+
+static json_t *json_percent(double ratio)
+{
+	return isfinite(ratio) ? json_real((ratio - 1) * 100) : json_null();
+}
+
+static json_t *json_of_change(const struct change *change)
+{
+	static const char *const verdicts[] = {"too_few_samples", "no_clear_change", "faster", "slower"};
+	return json_pack("{s:o, s:o, s:s}", "change", json_percent(change->ratio), "interval",
+	                 change->verdict ? json_pack("[o, o]", json_percent(change->interval.low),
+	                                             json_percent(change->interval.high))
+	                                 : json_null(),
+	                 "verdict", verdicts[change->verdict]);
+}
+
+static json_t *json_of_item(const struct compared *item)
+{
+	json_t *object = json_pack("{s:s*, s:f, s:f}", "name", item->name, "before", item->mean[BEFORE], "after",
+	                           item->mean[AFTER]);
+	json_object_update_new(object, json_of_change(&item->change));
+	return object;
+}
+
+void diff_as_json(const struct diff_view *view)
+{
+	const struct diff *diff = view->diff;
+	json_t *regressions = json_array(), *functions = json_array(), *regions = json_array();
+	array_each (item, &diff->items) {
+		json_array_append_new(item->is_region ? regions : functions, json_of_item(item));
+		if (item->fails)
+			json_array_append_new(regressions, json_string(item->name));
+	}
+	json_t *all = json_pack("{s:o, s:s?, s:o, s:b, s:s, s:[I, I], s:I, s:o, s:o, s:o, s:o}", "regressions",
+	                        regressions, "warning", diff_why_unknown(diff), "threshold",
+	                        diff->threshold >= 0 ? json_real(diff->threshold * 100) : json_null(), "absolute",
+	                        diff->is_absolute || !diff->drift_functions, "unit", weight_unit(view->profile),
+	                        "runs", (json_int_t)diff->runs[BEFORE], (json_int_t)diff->runs[AFTER],
+	                        "comparisons", (json_int_t)diff->comparisons, "total", json_of_item(&diff->total),
+	                        "drift", diff->drift_functions ? json_of_change(&diff->drift) : json_null(),
+	                        "functions", functions, "regions", regions);
+	json_dumpf(all, view->out, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
+	fputc('\n', view->out);
+	json_decref(all);
+}
+
+static const struct swatch swatches[] = {
+    {"Slower", {240, 96, 84}}, {"Faster", {96, 156, 240}}, {"No clear change", {218, 218, 218}}};
+
+// The deeper the colour, the larger the change.
+static struct swatch paint(const void *context, uint32_t function, char **remark)
+{
+	const struct diff_view *view = context;
+	const struct compared *item = diff_find(view->diff, view->profile, function);
+	struct swatch swatch = swatches[2];
+	if (!item)
+		return swatch;
+	char *change = describe_change(&item->change, "");
+	*remark = must_format("; own time %s before, %s after: %s", format_mean(view, item, BEFORE).text,
+	                      format_mean(view, item, AFTER).text, change);
+	free(change);
+	double depth =
+	    item->change.verdict >= VERDICT_FASTER ? fmin(0.45 + 1.5 * fabs(log(item->change.ratio)), 1) : 0;
+	for (int i = 0; i < 3; i++)
+		swatch.colour[i] = (uint8_t)(swatch.colour[i] * (1 - depth) +
+		                             swatches[item->change.verdict == VERDICT_FASTER].colour[i] * depth);
+	return swatch;
+}
+
+void diff_as_svg(const struct diff_view *view)
+{
+	const struct diff *diff = view->diff;
+	char *title = must_format("%s against %s: total %s, drift %s%s", diff->labels[AFTER], diff->labels[BEFORE],
+	                          format_change(diff->total.change.ratio).text,
+	                          diff->drift_functions ? format_change(diff->drift.ratio).text : "unknown",
+	                          diff_why_unknown(diff) ? "; too few samples to tell" : "");
+	text_make_printable(title);
+	draw_flame_graph(&(struct export){view->profile, view->out},
+	                 &(struct painting){title, swatches, COUNT_OF(swatches), paint, view});
+	free(title);
+}

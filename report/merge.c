@@ -1,0 +1,209 @@
+#include "report/merge.h"
+
+#include <string.h>
+
+#include "report/builder.h"
+#include "report/runtime/runtime.h"
+
+// What each of a profile's indexes has become.
+struct renumbering {
+	uint32_t *modules, *functions, *nodes, *processes, *threads, *regions, *rows;
+};
+
+#define index_of(array, map, key, subkey, ...) \
+	((uint32_t)(array_intern(array, map, key, subkey, __VA_ARGS__) - (array)->items))
+
+static void copy_once(char **slot, const char *text)
+{
+	*slot = *slot || !text ? *slot : must_strdup(text);
+}
+
+static const char *kind_of(const struct profile *profile)
+{
+	return profile->mode == MODE_EVENT  ? profile->events.items[0]
+	       : profile->mode == MODE_WALL ? "wall-clock time"
+	                                    : "CPU time";
+}
+
+bool profiles_are_alike(const struct profile *a, const struct profile *b, struct error *error)
+{
+	bool are_alike = a->mode == b->mode && a->events.count == b->events.count;
+	for (size_t i = 0; i < a->events.count && are_alike; i++)
+		are_alike = strcmp(a->events.items[i], b->events.items[i]) == 0;
+	return are_alike ||
+	       fail(error, "one log samples %s and another %s%s; give logs that were recorded alike", kind_of(a),
+	            kind_of(b), strcmp(kind_of(a), kind_of(b)) == 0 ? " with other events" : "");
+}
+
+static uint32_t add_module(struct merger *merger, const char *path)
+{
+	struct profile *all = merger->profile;
+	struct text_key key = map_key_of_text(path, 0);
+	uint32_t index = (uint32_t)map_get(&merger->modules, key.key, key.subkey);
+	if (!index) {
+		map_put(&merger->modules, key.key, key.subkey, index = (uint32_t)all->modules.count);
+		array_push(&all->modules, must_strdup(path));
+	}
+	return index;
+}
+
+static void add_code(struct merger *merger, const struct profile *one, struct renumbering *to)
+{
+	struct profile *all = merger->profile;
+	for (size_t i = 1; i < one->modules.count; i++)
+		to->modules[i] = one->modules.items[i] ? add_module(merger, one->modules.items[i]) : 0;
+	for (size_t i = 1; i < one->functions.count; i++) {
+		const struct function *function = &one->functions.items[i];
+		uint32_t module = add_module(merger, function->module);
+		struct text_key key =
+		    map_key_of_text(function->name, (uint64_t)module * FUNCTION_KIND_COUNT + function->kind);
+		to->functions[i] = index_of(&all->functions, &merger->functions, key.key, key.subkey,
+		                            {NULL, all->modules.items[module], function->kind});
+		copy_once(&all->functions.items[to->functions[i]].name, function->name);
+	}
+	for (size_t i = 1; i < one->nodes.count; i++) {
+		struct node node = {to->nodes[one->nodes.items[i].caller], to->functions[one->nodes.items[i].function]};
+		to->nodes[i] =
+		    index_of(&all->nodes, &merger->nodes, node.caller, node.function, {node.caller, node.function});
+		all->nodes.items[to->nodes[i]].is_inlined |= one->nodes.items[i].is_inlined;
+	}
+	for (size_t i = 1; i < one->regions.count; i++) {
+		const struct profile_region *region = &one->regions.items[i];
+		to->regions[i] = regions_add(all, &merger->regions, to->regions[region->outer], region);
+	}
+}
+
+static void add_threads(struct merger *merger, const struct profile *one, struct renumbering *to)
+{
+	struct profile *all = merger->profile;
+	for (size_t i = 1; i < one->processes.count; i++) {
+		const struct profile_process *process = &one->processes.items[i];
+		struct text_key key =
+		    map_key_of_text(process->name, (uint64_t)process->pid << 1 | !*process->not_sampled);
+		to->processes[i] =
+		    index_of(&all->processes, &merger->processes, key.key, key.subkey, {process->pid, process->run});
+		copy_once(&all->processes.items[to->processes[i]].name, process->name);
+		copy_once(&all->processes.items[to->processes[i]].not_sampled, process->not_sampled);
+	}
+	for (size_t i = 1; i < one->threads.count; i++) {
+		const struct profile_thread *thread = &one->threads.items[i];
+		uint32_t process = to->processes[thread->process];
+		// An .mlpd log has no ids for them.
+		uint64_t id = thread->tid ? thread->tid : ~(uint64_t)all->threads.count;
+		to->threads[i] = index_of(&all->threads, &merger->threads, process, id,
+		                          {process, thread->tid, .slept_throughout = true});
+		struct profile_thread *merged = &all->threads.items[to->threads[i]];
+		replace_string(&merged->name, thread->name);
+		merged->slept_throughout &= thread->slept_throughout;
+		for (int state = 0; state < STATE_COUNT; state++)
+			merged->time[state] += thread->time[state];
+	}
+}
+
+static void add_rows(struct merger *merger, const struct profile *one, struct renumbering *to)
+{
+	struct profile *all = merger->profile;
+	for (size_t i = 0; i < one->rows.count; i++) {
+		struct row row = one->rows.items[i];
+		row.thread = to->threads[row.thread];
+		row.node = to->nodes[row.node];
+		row.wait = to->functions[row.wait];
+		row.region = to->regions[row.region];
+		row.line.file = to->modules[row.line.file];
+		to->rows[i] = rows_add(all, &merger->rows, &row);
+	}
+	array_each (sample, &one->samples)
+		array_push(&all->samples, {all->duration + sample->time, sample->weight, to->rows[sample->row],
+		                           to->threads[sample->thread]});
+}
+
+static void add_summary(struct profile *all, const struct profile *one)
+{
+	all->log_count++;
+	all->duration += one->duration;
+	all->period = min_u64(all->period, one->period);
+	all->max_frames = max_u64(all->max_frames, one->max_frames);
+	all->is_finished &= one->is_finished;
+	all->is_cut |= one->is_cut;
+	all->damaged_chunks += one->damaged_chunks;
+	for (int state = 0; state < STATE_COUNT; state++)
+		all->sampled[state] = min_u64(all->sampled[state] + one->sampled[state], HEAVIEST);
+	for (int i = 0; i < TOTAL_COUNT; i++) {
+		bool counts_threads = i == TOTAL_THREADS_TICK_BOUND || i == TOTAL_THREADS_UNSAMPLED;
+		all->totals[i] =
+		    counts_threads ? max_u64(all->totals[i], one->totals[i]) : all->totals[i] + one->totals[i];
+	}
+	copy_once(&all->command, one->command);
+	copy_once(&all->engine, one->engine);
+	array_each (note, &one->notes)
+		profile_add_note(all, *note);
+	if (one->command && strcmp(one->command, all->command) != 0)
+		profile_add_note(all, "the logs are of different commands");
+	if (runtime_has_news(one->runtime))
+		profile_add_note(all, "counters and the sums of a runtime's events are shown for one log at a time");
+}
+
+static void add(struct merger *merger, struct profile *one)
+{
+	struct renumbering to;
+	uint32_t **tables[] = {&to.modules, &to.functions, &to.nodes, &to.processes,
+	                       &to.threads, &to.regions,   &to.rows};
+	size_t counts[] = {one->modules.count, one->functions.count, one->nodes.count, one->processes.count,
+	                   one->threads.count, one->regions.count,   one->rows.count};
+	for (size_t i = 0; i < COUNT_OF(tables); i++)
+		*tables[i] = must_calloc(counts[i] + 1, sizeof(uint32_t));
+	add_code(merger, one, &to);
+	add_threads(merger, one, &to);
+	add_rows(merger, one, &to);
+	add_summary(merger->profile, one);
+	for (size_t i = 0; i < COUNT_OF(tables); i++)
+		free(*tables[i]);
+	profile_free(one);
+}
+
+static struct profile *empty_like(const struct profile *first)
+{
+	struct builder builder;
+	builder_init(&builder);
+	builder.profile->runtime = runtime_create(&(struct runtime_request){0}, &builder, 0, 0);
+	runtime_finish(builder.profile->runtime);
+	struct profile *empty = builder_finish(&builder);
+	empty->mode = first->mode;
+	empty->weight = first->weight;
+	empty->period = first->period;
+	empty->start_date = first->start_date;
+	empty->is_finished = true;
+	array_each (event, &first->events)
+		array_push(&empty->events, must_strdup(*event));
+	return empty;
+}
+
+bool merger_add(struct merger *merger, struct profile *profile, struct error *error)
+{
+	struct profile *first = merger->profile;
+	if (!first) {
+		merger->profile = profile;
+		return true;
+	}
+	if (!profiles_are_alike(first, profile, error)) {
+		profile_free(profile);
+		return false;
+	}
+	if (!first->log_count) {
+		merger->profile = empty_like(first);
+		add(merger, first);
+	}
+	add(merger, profile);
+	return true;
+}
+
+struct profile *merger_finish(struct merger *merger)
+{
+	struct map *maps[] = {&merger->modules, &merger->functions, &merger->nodes, &merger->processes,
+	                      &merger->threads, &merger->regions,   &merger->rows};
+	for (size_t i = 0; i < COUNT_OF(maps); i++)
+		map_free(maps[i]);
+	if (merger->profile && merger->profile->log_count)
+		profile_sort_samples(merger->profile);
+	return merger->profile;
+}
