@@ -102,6 +102,7 @@ sonde_part(report USES sonde_writer PkgConfig::expat PkgConfig::jansson m
 
 add_executable(sonde
   cli/arguments.c cli/child.c cli/coverage.c cli/diff.c cli/push/http.c cli/push/pusher.c cli/push/target.c cli/record/control.c cli/record/rotation.c
+  cli/record/inherited_descriptors.c
   cli/doctor.c cli/events.c cli/export.c cli/installation.c cli/main.c cli/reading.c
   cli/record.c cli/record/attach.c cli/record/collect.c cli/record/engine.c cli/record/launch.c cli/record/log_file.c
   cli/record/recording.c cli/record/status_line.c cli/record/supervisor.c cli/report.c cli/stat.c cli/stat/measure.c

@@ -33,7 +33,7 @@ static bool is_near_miss(const struct arguments *arguments, const char *typed, i
 	size_t length = strcspn(typed, "=");
 	if (long_index >= 0)
 		return length != 2 + strlen(arguments->options[long_index].name);
-	for (const struct option *option = arguments->options; option->name; option++)
+	for (const struct option *option = arguments->options; option->name && *typed == '-'; option++)
 		if (length == 1 + strlen(option->name) && strncmp(typed + 1, option->name, length - 1) == 0)
 			return true;
 	return false;

@@ -63,6 +63,8 @@ struct interval interval_of_ratio(struct estimate numerator, struct estimate den
 	double a = numerator.mean, b = denominator.mean, of_a = t * t * numerator.variance,
 	       of_b = t * t * denominator.variance;
 	double far = a * b + sqrt(fmax(a * a * of_b + b * b * of_a - of_a * of_b, 0));
-	return (struct interval){a * a > of_a && far > 0 ? (a * a - of_a) / far : 0,
+	return (struct interval){a * a <= of_a ? 0
+	                         : far > 0     ? (a * a - of_a) / far
+	                                       : INFINITY,
 	                         b * b > of_b ? far / (b * b - of_b) : INFINITY};
 }

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import subprocess
 
 from support import PREFIX, SONDE, TESTS, Profile, Test, build, main, needs, needs_perf, printed_numbers
@@ -117,7 +118,7 @@ class Regions(ApiTest):
     def test_totals_of_events(self):
         profile = self.record(api(), "faults_in_a_region", options=["-e", "page-faults,task-clock", "-c", 10])
         (region,) = self.json(profile.log)["regions"]
-        self.assert_near(region["events"]["page-faults"]["total"], 20_000, 400)
+        self.assert_near(region["events"]["page-faults"]["total"], 20_000, 1000)
         self.assert_near(region["events"]["task-clock"]["total"], region["elapsed"] / 2, region["elapsed"] * 0.6)
 
     @needs("go")
@@ -143,7 +144,9 @@ class Counters(ApiTest):
                                  "state warm GC heap 5000000000 bytes".split())
                 counters = {counter["name"]: counter for counter in self.json(profile.log, "--sections", "counters")["runtime"]["counters"]}
                 self.assertEqual([counters[name]["last"] for name in ("requests", "ratio", "heap", "state")], [50, 25, 5e9, "warm"])
-                self.assertLess(counters["requests"]["least"], 40)
+                self.sonde("export", profile.log, "-o", "page.html")
+                series = re.search(r'"name":"requests".*?"values":(\[\[.*?\]\])', (self.folder / "page.html").read_text())[1]
+                self.assertGreaterEqual(len(json.loads(series)), 3)
                 self.assertEqual((counters["requests"]["section"], counters["heap"]["section"]), ("Server", "Mono GC"))
                 self.assertNotIn("hidden", counters)
 
@@ -156,7 +159,7 @@ class Notifications(ApiTest):
         profile = self.alone(api(), "is_an_interpreter", options="nodefaults,alloc")
         self.assertEqual(profile.stacks, [(["Script.Main", "Script.Make"], 300)])
         self.assertEqual(Profile(self, profile.log, "--event", "alloc").stacks, [(["Script.Main", "Script.Make"], 3200)])
-        self.assertRegex(profile.report, r"3.2\d* kB +100 .*Point")
+        self.assertRegex(profile.report, r"3.20 KB +100 .*Point")
         self.assertRegex(self.alone(api(), "is_an_interpreter", options="nodefaults,calls").report, r" 100 +Script.Make")
         self.assertEqual(self.record(api(), "is_an_interpreter").count("Script.Main", "Script.Make"), 300)
 

@@ -140,7 +140,7 @@ class Outputs(DiffTest):
 
 class Runs(Test):
     def test_each_run_starts_as_the_first_did(self):
-        script = f"ulimit -n; env | grep -c DEBUGINFOD; ls /proc/$$/fd; grep '^Sig[BI]' /proc/self/status; echo; {build('busy.c')} 0.1"
+        script = f"ulimit -n; env | grep -c DEBUGINFOD; ls /proc/$$/fd; grep '^Sig[BI]' /proc/self/status; echo; {build('busy.c')} 0.1 >/dev/null"
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         profile = self.record("sh", "-c", script, options=["-r", 3], preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (500, hard)))
         outputs = profile.stdout.split("\n\n")

@@ -102,7 +102,7 @@ static int start_run(struct children *children)
 	progress->heartbeat = clock_now();
 	progress->program = program;
 	if (!--children->runs_left)
-		release_inherited_descriptors();
+		inherited_descriptors_release();
 	return 0;
 }
 

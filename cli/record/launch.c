@@ -75,6 +75,7 @@ static void restore_signals(const struct recording *recording)
 static void prepare(const void *context)
 {
 	const struct preparation *preparation = context;
+	inherited_descriptors_close_others();
 	environ = preparation->recording->inherited_environment;
 	if (preparation->link_variable)
 		set_environment(preparation->recording, preparation->link_variable);

@@ -121,8 +121,13 @@ int attach(struct recording *recording);
 
 // supervisor.c. Returns the exit status.
 int supervise(struct recording *recording);
-// Closes what was inherited, except stderr, so that the other end of a pipe sees the program close it.
-void release_inherited_descriptors(void);
+
+// inherited_descriptors.c
+void inherited_descriptors_note(void);
+// In a child that is about to become the program.
+void inherited_descriptors_close_others(void);
+// Closes all but stderr, so that the other end of a pipe sees the program close it.
+void inherited_descriptors_release(void);
 
 // collect.c. Returns the collector's exit status, which is 0 if the program ran.
 int collect(struct recording *recording);

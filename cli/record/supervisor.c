@@ -1,7 +1,5 @@
 // The process that the user started. It passes signals on, and ends as the program did.
-#include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -11,7 +9,6 @@
 
 #include "base/clock.h"
 #include "base/files.h"
-#include "base/text.h"
 #include "cli/record/recording.h"
 #include "cli/record/status_line.h"
 
@@ -29,36 +26,6 @@ struct supervisor {
 	bool has_told_of_stall;
 	bool saw_ctrl_c;
 };
-
-void release_inherited_descriptors(void)
-{
-	DIR *open_ones = opendir("/proc/self/fd");
-	int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-	uint64_t number;
-	// All that sonde opened itself close on exec.
-	for (const struct dirent *entry; open_ones && (entry = readdir(open_ones));)
-		if (text_to_number(entry->d_name, &number) && number > STDERR_FILENO &&
-		    fcntl((int)number, F_GETFD) == 0)
-			close((int)number);
-	if (open_ones)
-		closedir(open_ones);
-	if (nothing < 0)
-		return;
-	dup2(nothing, STDIN_FILENO);
-	dup2(nothing, STDOUT_FILENO);
-	close(nothing);
-}
-
-// Otherwise one of sonde's own files would take the number, and its messages with it. The program finds it
-// closed.
-static void fill_closed_standard_descriptors(void)
-{
-	int descriptor;
-	while ((descriptor = open("/dev/null", O_RDWR | O_CLOEXEC)) >= 0 && descriptor <= STDERR_FILENO)
-		;
-	if (descriptor >= 0)
-		close(descriptor);
-}
 
 static bool is_pending_for(int pid, int signal)
 {
@@ -219,7 +186,7 @@ static void take_signals(struct recording *recording)
 
 int supervise(struct recording *recording)
 {
-	fill_closed_standard_descriptors();
+	inherited_descriptors_note();
 	take_signals(recording);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	recording->supervisor = getpid();
@@ -232,7 +199,7 @@ int supervise(struct recording *recording)
 	}
 	if (collector == 0)
 		_exit(collect(recording));
-	release_inherited_descriptors();
+	inherited_descriptors_release();
 	return wait_for_end(
 	    &(struct supervisor){.recording = recording, .progress = recording->progress, .collector = collector});
 }

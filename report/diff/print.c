@@ -140,7 +140,7 @@ void diff_as_text(const struct diff_view *view)
 static void put_markdown_text(FILE *out, const char *text)
 {
 	for (; *text; text++) {
-		if (strchr("\\`*_[]<>|&~!#@$:", *text))
+		if (strchr("\\`*_[]<>|&~#@$", *text))
 			fprintf(out, "&#%d;", *text);
 		else
 			putc(*text, out);
