@@ -6,10 +6,12 @@ option(SONDE_TESTS "Build the tests and benchmarks" ${is_top_level})
 option(SONDE_WERROR "Treat warnings as errors" OFF)
 set(SONDE_SANITIZE "" CACHE STRING "Sanitizers for all but the agent, such as address,undefined")
 
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  message(FATAL_ERROR "sonde runs on Linux on x86-64 only")
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  message(FATAL_ERROR "sonde runs on Linux, on x86-64 and aarch64 only")
 endif()
-set(cpu x86_64)
+set(cpu ${CMAKE_SYSTEM_PROCESSOR})
+set(mono_name_of_x86_64 x86-64)
+set(mono_name_of_aarch64 arm64)
 if(is_top_level AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
 endif()
@@ -28,7 +30,7 @@ include(cmake/page.cmake)
 include(cmake/system_call_names.cmake)
 
 include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
-add_compile_definitions(_GNU_SOURCE SONDE_VERSION="${PROJECT_VERSION}" SONDE_MONO_ARCHITECTURE="x86-64"
+add_compile_definitions(_GNU_SOURCE SONDE_VERSION="${PROJECT_VERSION}" SONDE_MONO_ARCHITECTURE="${mono_name_of_${cpu}}"
                         SONDE_LIBRARIES_FROM_BIN="../lib" SONDE_BIN_FROM_LIBRARIES="../bin")
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wno-format-nonliteral -Wundef -Wwrite-strings
                     -Wstrict-prototypes -Wmissing-prototypes -Wno-missing-field-initializers -ffunction-sections
@@ -69,7 +71,7 @@ sonde_part(unwind USES sonde_source_map PkgConfig::elfutils ${ZYDIS_LIBRARY} ${I
 # All that runs in the signal handler. A test checks which symbols it leaves undefined.
 sonde_part(handler
   SOURCES pmu/event_group.c pmu/task_clock.c sampler/agent/channel_write.c sampler/agent/clocks.c
-          sampler/agent/context_${cpu}.c sampler/agent/events.c sampler/agent/handler.c sampler/agent/restart_${cpu}.c)
+          sampler/agent/context_${cpu}.c sampler/agent/events.c sampler/agent/handler.c sampler/agent/restart.c)
 sonde_part(pmu USES sonde_base sonde_handler ${CMAKE_DL_LIBS}
   SOURCES pmu/core_kinds.c pmu/counter.c pmu/event_access.c pmu/event_names.c pmu/generic_events.c pmu/native_events.c
           pmu/probe.c pmu/sampling.c pmu/tracepoints.c)
@@ -140,7 +142,7 @@ if(mono_FOUND)
     target_link_libraries(mono_${name} PRIVATE ${module_USES} ${CMAKE_DL_LIBS} Threads::Threads)
   endfunction()
   sonde_mono_module(sonde USES sonde_trace_settings
-    SOURCES log/calls.c log/code.c log/counters.c log/early_stubs_${cpu}.c log/events.c log/gc.c log/internal_calls.c
+    SOURCES log/calls.c log/code.c log/counters.c log/early_stubs.c log/early_stubs_${cpu}.c log/events.c log/gc.c log/internal_calls.c
             log/metadata.c log/module.c)
   sonde_mono_module(sonde_coverage USES sonde_output sonde_coverage_filter
     SOURCES coverage/inlining.c coverage/module.c coverage/statements.c coverage/xml.c final_output.c)

@@ -7,7 +7,15 @@
 #include <sys/syscall.h>
 
 #include "base/clock.h"
-#include "base/raw_syscall_x86_64.h"
+#include "base/cpu.h"
+
+// As rt_sigaction takes it.
+struct kernel_sigaction {
+	void (*handler)(int);
+	unsigned long flags;
+	void (*restorer)(void);
+	unsigned long mask;
+};
 
 #define RAW_SYSCALL_PADDED(number, a, b, c, d, e, f, ...) \
 	raw_syscall6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))

@@ -18,7 +18,7 @@ static void take_sample(struct process *process, const struct sample_message *sa
 {
 	struct collector *collector = process->collector;
 	atomic_fetch_sub(&process->channel->samples_waiting, 1);
-	if (sample->header.time <= process->sampled_by_ring_until)
+	if (size < sizeof *sample || sample->header.time <= process->sampled_by_ring_until)
 		return;
 	uint64_t period = options_period(&collector->options);
 	struct event_reading reading = {.counts = {min_u64(sample->periods, LARGEST_WEIGHT / period) * period}};
@@ -287,8 +287,7 @@ static void add_to_total(struct process *process, enum log_total total, uint64_t
 
 uint32_t process_drain(struct process *process, bool is_gone)
 {
-	_Static_assert(sizeof(struct sample_message) <= RING_CELL && sizeof(struct notice_message) < RING_CELL,
-	               "the fixed part of any message fits in one cell");
+	_Static_assert(sizeof(struct notice_message) < RING_CELL, "the fixed part of a notice fits in one cell");
 	struct channel *channel = process->channel;
 	if (!channel)
 		return 0;

@@ -117,6 +117,9 @@ static unsigned kinds_of_call(const struct task_files *task, const char *name, c
 		return KIND_TIMER;
 	if (is_one_of(name, " epoll_wait epoll_pwait epoll_pwait2 "))
 		return kinds_of_epoll(task, arguments[0], memo);
+	// That is pause(), on a CPU that has no such call.
+	if (strcmp(name, "ppoll") == 0 && !arguments[1] && !arguments[2])
+		return KIND_SIGNAL;
 	if (is_one_of(name, " poll ppoll "))
 		return kinds_of_poll(task, arguments[0], arguments[1]);
 	if (is_one_of(name, " select pselect6 "))

@@ -15,7 +15,7 @@ function(sonde_skipped_test name label reason)
   sonde_test(${name} ${label} sh -c "echo 'skipped: ${reason}' && exit 77")
 endfunction()
 
-foreach(name base channel events filter log options unwind)
+foreach(name base channel events filter instructions_${cpu} log options unwind)
   if(cmocka_FOUND)
     add_executable(test_${name} unit/test_${name}.c)
     target_link_libraries(test_${name} PRIVATE sonde_sampler sonde_report sonde_coverage_filter PkgConfig::cmocka)
@@ -25,7 +25,7 @@ foreach(name base channel events filter log options unwind)
   endif()
 endforeach()
 
-foreach(name api cases command_line cpu diff events exports jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle report ring runtimes services stat
+foreach(name api cases command_line cpu diff events exports jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle pmu report ring runtimes services stat
              supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)

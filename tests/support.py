@@ -22,6 +22,7 @@ import unittest
 TESTS = pathlib.Path(__file__).resolve().parent
 BUILD = pathlib.Path(os.environ.get("SONDE_BUILD", TESTS.parent / "build")).resolve()
 IS_ROOT = os.geteuid() == 0
+IS_X86 = os.uname().machine == "x86_64"
 NOBODY = 65534
 SKIPPED = 77
 
@@ -38,8 +39,9 @@ for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
 SCRATCH = pathlib.Path(tempfile.mkdtemp(prefix="sonde-test-"))
 SCRATCH.chmod(0o755)
 atexit.register(shutil.rmtree, SCRATCH, ignore_errors=True)
-PREFIX = SCRATCH / "prefix"
-subprocess.run(["cmake", "--install", BUILD, "--prefix", PREFIX], check=True, stdout=subprocess.DEVNULL)
+PREFIX = pathlib.Path(os.environ.get("SONDE_PREFIX", SCRATCH / "prefix"))
+if "SONDE_PREFIX" not in os.environ:
+    subprocess.run(["cmake", "--install", BUILD, "--prefix", PREFIX], check=True, stdout=subprocess.DEVNULL)
 SONDE = PREFIX / "bin/sonde"
 MPROF_REPORT = PREFIX / "bin/sonde-mprof-report"
 LOG_LIBRARY = pathlib.Path("/usr/lib/mono/4.5/Mono.Profiler.Log.dll")
@@ -62,7 +64,7 @@ needs_root = unittest.skipUnless(IS_ROOT, "it needs root")
 
 def can_count(kind, config, in_kernel=False):
     """Asks the kernel itself, so that a fault of sonde's cannot make a test skip."""
-    perf_event_open, disabled, user_only = 298, 1, 0x60
+    perf_event_open, disabled, user_only = 298 if IS_X86 else 241, 1, 0x60
     attributes = struct.pack("IIQ24xQ16x", kind, 64, config, disabled | (0 if in_kernel else user_only))
     event = ctypes.CDLL(None).syscall(perf_event_open, attributes, 0, -1, -1, 0)
     return event >= 0 and not os.close(event)
@@ -96,7 +98,7 @@ def build(name, *flags):
     else:
         program = folder / source.stem
         compiler = "g++" if source.suffix == ".cc" else "gcc"
-        command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", source, "-o", program, *flags]
+        command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", source, "-o", program, *os.environ.get("TEST_CFLAGS", "").split(), *flags]
     subprocess.run(command, check=True, timeout=120)
     return program
 

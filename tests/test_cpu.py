@@ -53,7 +53,7 @@ class Stacks(Test):
 
     def test_awkward_frames(self):
         profile = self.record(build("awkward_frames.c"))
-        for path in (["realigned_with_alloca", "leaf"], ["based_on_rbx", "leaf"], ["through_plt_and_vdso"],
+        for path in (["realigned_with_alloca", "leaf"], ["based_on_register", "leaf"], ["through_plt_and_vdso"],
                      ["raise_on_own_stack", "in_handler", "leaf"], ["raise_on_alternate_stack", "in_handler", "leaf"]):
             self.assert_near(profile.share("_start", "main", *path), 0.2, 0.03, path)
         self.assertGreaterEqual(profile.whole_share(), 0.995)

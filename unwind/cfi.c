@@ -49,7 +49,7 @@ static Dwarf_CFI *debug_frame_of(struct image *image)
 
 static bool fill_row(Dwarf_Frame *frame, struct row *row)
 {
-	if (dwarf_frame_info(frame, NULL, NULL, &row->is_signal_frame) != REGISTER_PC ||
+	if (dwarf_frame_info(frame, NULL, NULL, &row->is_signal_frame) != REGISTER_RETURN ||
 	    dwarf_frame_cfa(frame, &row->cfa.operations, &row->cfa.count) || !row->cfa.count)
 		return false;
 	// A lone operation lives in the frame, which is about to be freed.
@@ -63,7 +63,7 @@ static bool fill_row(Dwarf_Frame *frame, struct row *row)
 			return false;
 	}
 	// libdw marks "undefined" by an empty expression that is not NULL.
-	row->is_root = !row->registers[REGISTER_PC].count && row->registers[REGISTER_PC].operations;
+	row->is_root = !row->registers[REGISTER_RETURN].count && row->registers[REGISTER_RETURN].operations;
 	return true;
 }
 
@@ -106,12 +106,14 @@ struct rule cfi_rule(struct image *image, uint64_t address)
 	int64_t cfa_offset = (int64_t)cfa->number2, pc_offset = 0, fp_offset = 0;
 	bool simple_cfa = row.cfa.count == 1 && cfa->atom == DW_OP_bregx && cfa_offset == (int32_t)cfa_offset &&
 	                  (cfa->number == REGISTER_SP || cfa->number == REGISTER_FP);
-	bool simple_pc = is_in_slot(row.registers[REGISTER_PC], &pc_offset) && pc_offset == -WORD;
+	bool simple_pc = is_in_slot(row.registers[REGISTER_RETURN], &pc_offset)
+	                     ? pc_offset == (HAS_LINK_REGISTER ? (int32_t)pc_offset : -WORD)
+	                     : HAS_LINK_REGISTER && !row.registers[REGISTER_RETURN].count;
 	bool simple_fp = !row.registers[REGISTER_FP].count ||
-	                 (is_in_slot(row.registers[REGISTER_FP], &fp_offset) && fp_offset == (int16_t)fp_offset);
+	                 (is_in_slot(row.registers[REGISTER_FP], &fp_offset) && fp_offset == (int32_t)fp_offset);
 	if (row.is_signal_frame || !simple_cfa || !simple_pc || !simple_fp || !is_cfa(row.registers[REGISTER_SP]))
 		return (struct rule){.kind = RULE_COMPLEX, .from_cfi = true};
-	return (struct rule){(int32_t)cfa_offset, (int16_t)fp_offset,
+	return (struct rule){(int32_t)cfa_offset, (int32_t)fp_offset, (int32_t)pc_offset,
 	                     cfa->number == REGISTER_SP ? RULE_FROM_SP : RULE_FROM_FP, true};
 }
 
@@ -136,8 +138,10 @@ enum evaluation cfi_step(struct image *image, uint64_t address, const struct sta
                          struct registers *registers, bool *was_signal_frame)
 {
 	const struct row *row = cached_row(image, address);
-	if (!row || !row->registers[REGISTER_PC].count)
+	if (!row || (!HAS_LINK_REGISTER && !row->registers[REGISTER_RETURN].count))
 		return EVALUATION_INVALID;
+	if (!row->registers[REGISTER_RETURN].count && !register_is_known(registers, REGISTER_RETURN))
+		return EVALUATION_LACKS_REGISTER;
 	struct expression_inputs inputs = {registers, memory, 0};
 	uint64_t cfa;
 	enum evaluation status = expression_value(row->cfa, &inputs, &cfa);
@@ -155,11 +159,13 @@ enum evaluation cfi_step(struct image *image, uint64_t address, const struct sta
 		status = expression_contents(row->registers[i], &inputs, &value);
 		if (status == EVALUATED)
 			register_set(&caller, i, value);
-		else if (i == REGISTER_PC || i == REGISTER_SP)
+		else if (i == REGISTER_RETURN || i == REGISTER_SP)
 			return status;
 		else
-			caller.known &= ~(1u << i);
+			caller.known &= ~REGISTER_BIT(i);
 	}
+	caller.known &= ~REGISTER_BIT(REGISTER_RETURN);
+	register_set(&caller, REGISTER_PC, plain_address(caller.value[REGISTER_RETURN]));
 	*registers = caller;
 	*was_signal_frame = row->is_signal_frame;
 	return EVALUATED;

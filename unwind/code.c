@@ -82,7 +82,8 @@ void code_release(struct code *code)
 		return;
 	if (code->image)
 		image_free(code->image);
-	map_free(&code->rules);
+	array_free(&code->rules);
+	map_free(&code->rule_index);
 	map_free(&code->shapes);
 	debug_info_free(code->debug_info);
 	free(code->name);
@@ -173,15 +174,14 @@ enum call_kind code_call_before(struct code *code, uint64_t offset, int64_t *dis
 static struct rule rule_by_style(struct code *code, enum frame_style style, uint64_t offset,
                                  bool is_return_address)
 {
-	struct rule by_fp = rule_from_shape(frame_pointer_shape);
 	if (style == FRAMES_OF_HOTSPOT_INTERPRETER)
 		return (struct rule){.kind = RULE_INTERPRETED};
 	if (style == FRAMES_OF_DOTNET_OSR)
 		return (struct rule){.kind = RULE_REPLACEMENT};
 	if (style == FRAMES_FP_ALWAYS || (style == FRAMES_FP_AT_CALLS && is_return_address))
-		return by_fp;
+		return frame_record_rule;
 	struct rule rule = rule_from_shape(shape_at(code, offset, is_return_address));
-	return rule.kind == RULE_NONE ? by_fp : rule;
+	return rule.kind == RULE_NONE ? frame_record_rule : rule;
 }
 
 static struct rule rule_by_rows(const struct code *code, uint64_t offset)
@@ -191,7 +191,8 @@ static struct rule rule_by_rows(const struct code *code, uint64_t offset)
 		row--;
 	if (row-- == code->rows)
 		return (struct rule){.kind = RULE_NONE};
-	return (struct rule){row->cfa_offset, row->fp_offset, row->is_from_fp ? RULE_FROM_FP : RULE_FROM_SP};
+	return (struct rule){row->cfa_offset, row->fp_offset, row->return_offset,
+	                     row->is_from_fp ? RULE_FROM_FP : RULE_FROM_SP};
 }
 
 static struct rule rule_without_cfi(struct code *code, uint64_t offset, bool is_return_address)
@@ -215,20 +216,31 @@ static struct rule rule_without_cfi(struct code *code, uint64_t offset, bool is_
 	return rule_from_shape(shape_at(code, offset, is_return_address));
 }
 
+static struct rule find_rule(struct code *code, uint64_t offset, bool is_return_address)
+{
+	struct rule rule = {.kind = RULE_NONE};
+	uint8_t bytes[2 * sizeof(uint32_t)];
+	if (code->image && HAS_LINK_REGISTER &&
+	    is_signal_return(bytes, image_read(code->image, offset, bytes, sizeof bytes)))
+		return (struct rule){.kind = RULE_SIGNAL};
+	if (code->image && go_table_rule(code->image, offset - is_return_address, &rule))
+		return rule;
+	if (code->image)
+		rule = cfi_rule(code->image, offset - is_return_address);
+	return rule.kind == RULE_NONE ? rule_without_cfi(code, offset, is_return_address) : rule;
+}
+
 struct rule code_rule(struct code *code, uint64_t offset, bool is_return_address)
 {
-	uint64_t packed = map_get(&code->rules, offset, is_return_address);
-	if (packed)
-		return rule_unpack(packed);
-	struct rule rule = {.kind = RULE_NONE};
-	bool is_go = code->image && go_table_rule(code->image, offset - is_return_address, &rule);
-	if (code->image && !is_go)
-		rule = cfi_rule(code->image, offset - is_return_address);
-	if (rule.kind == RULE_NONE && !is_go)
-		rule = rule_without_cfi(code, offset, is_return_address);
-	if (code->rules.count == MOST_CACHED_RULES)
-		map_free(&code->rules);
-	map_put(&code->rules, offset, is_return_address, rule_pack(rule));
+	uint64_t position = map_get(&code->rule_index, offset, is_return_address);
+	if (position)
+		return code->rules.items[position - 1];
+	if (code->rules.count == MOST_CACHED_RULES) {
+		map_free(&code->rule_index);
+		code->rules.count = 0;
+	}
+	struct rule rule = array_push(&code->rules, find_rule(code, offset, is_return_address));
+	map_put(&code->rule_index, offset, is_return_address, code->rules.count);
 	return rule;
 }
 

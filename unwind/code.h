@@ -17,7 +17,8 @@ struct code_source {
 struct code {
 	unsigned references;
 	uint32_t serial; // never 0, and never used twice
-	struct map rules, shapes;
+	ARRAY(struct rule) rules;
+	struct map rule_index, shapes;
 	struct debug_info *debug_info;
 	bool has_tried_debug_info;
 	struct image *image; // NULL for generated code, which has the fields below

@@ -10,8 +10,10 @@ static enum call_kind call_of_record(const struct space *space, const struct sta
 {
 	uint64_t return_address;
 	int64_t displacement = 0;
-	const struct region *region =
-	    stack_read(memory, fp + WORD, &return_address) ? space_find(space, return_address - 1) : NULL;
+	if (!stack_read(memory, fp + WORD, &return_address))
+		return CALL_NONE;
+	return_address = plain_address(return_address);
+	const struct region *region = space_find(space, return_address - 1);
 	if (!region)
 		return CALL_NONE;
 	enum call_kind kind = code_call_before(region->code, return_address - region->bias, &displacement);
@@ -20,7 +22,7 @@ static enum call_kind call_of_record(const struct space *space, const struct sta
 		return kind;
 	// A signal handler and a coroutine's function return to places that no call precedes.
 	enum rule_kind rule = code_rule(region->code, return_address - region->bias, true).kind;
-	return rule == RULE_COMPLEX || rule == RULE_ROOT ? CALL_INDIRECT : CALL_NONE;
+	return rule == RULE_COMPLEX || rule == RULE_SIGNAL || rule == RULE_ROOT ? CALL_INDIRECT : CALL_NONE;
 }
 
 size_t guess_frame_pointer(const struct space *space, const struct registers *registers, bool is_return_address,
@@ -46,4 +48,36 @@ size_t guess_frame_pointer(const struct space *space, const struct registers *re
 		if (call_of_record(space, memory, fp, &target) == CALL_DIRECT && target == start + region->bias)
 			guesses[count++] = fp;
 	return count;
+}
+
+// How far above SP a function keeps its frame record when it first calls, or UNKNOWN_DISTANCE.
+static int64_t distance_of_record(const struct space *space, uint64_t function)
+{
+	enum { FARTHEST_FIRST_CALL = 1024, STEP = 4 };
+	const struct region *region = space_find(space, function);
+	int64_t displacement;
+	for (uint64_t at = STEP; region && at <= FARTHEST_FIRST_CALL; at += STEP)
+		if (code_call_before(region->code, function + at - region->bias, &displacement) != CALL_NONE)
+			return code_sp_to_fp(region->code, function + at - region->bias, true);
+	return UNKNOWN_DISTANCE;
+}
+
+// GCC and Mono put the record at the very bottom of a frame, where no dead one can be. Anywhere else, the
+// function that it shows to have been called must keep its record just there.
+bool guess_leaf_caller(const struct space *space, uint64_t sp, const struct stack_memory *memory,
+                       uint64_t *record, uint64_t *function)
+{
+	enum { FARTHEST_RECORD = 4096 };
+	uint64_t callers_fp;
+	for (*record = sp; *record - sp <= FARTHEST_RECORD && stack_read(memory, *record, &callers_fp);
+	     *record += WORD) {
+		enum call_kind kind = callers_fp > *record && callers_fp - *record < FARTHEST_SCAN
+		                          ? call_of_record(space, memory, *record, function)
+		                          : CALL_NONE;
+		*function = kind == CALL_DIRECT ? *function : 0;
+		if (*record == sp ? kind != CALL_NONE
+		                  : *function && distance_of_record(space, *function) == (int64_t)(*record - sp))
+			return true;
+	}
+	return false;
 }

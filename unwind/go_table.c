@@ -1,7 +1,7 @@
 #include "unwind/go_table.h"
 
 #include "base/cursor.h"
-#include "unwind/machine.h"
+#include "unwind/instructions.h"
 
 #define MAGIC_OF_1_18 0xfffffff0
 #define MAGIC_OF_1_20 0xfffffff1
@@ -122,6 +122,6 @@ bool go_table_rule(struct image *image, uint64_t address, struct rule *rule)
 	else if ((flags & FLAG_SWITCHES_STACKS) || frame_size < 0 || frame_size > INT32_MAX - WORD)
 		*rule = (struct rule){.kind = RULE_NONE};
 	else
-		*rule = (struct rule){.cfa_offset = (int32_t)frame_size + WORD, .kind = RULE_FROM_SP};
+		*rule = rule_of_go_frame((int32_t)frame_size);
 	return true;
 }

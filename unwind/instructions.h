@@ -8,15 +8,14 @@ enum { UNKNOWN_DISTANCE = -1, LONGEST_CALL = 8 };
 
 // A frame at one instruction.
 struct frame_shape {
-	int64_t sp_to_cfa; // or UNKNOWN_DISTANCE
-	int64_t sp_to_fp;  // UNKNOWN_DISTANCE unless FP is the frame's base and SP has moved by constants since
-	int64_t fp_to_cfa; // 0 unless FP is the frame's base
-	int64_t fp_slot;   // the caller's FP is this far below the CFA; 0 if it is not saved
+	int64_t sp_to_cfa;   // or UNKNOWN_DISTANCE
+	int64_t sp_to_fp;    // UNKNOWN_DISTANCE unless FP is the frame's base and SP has moved by constants since
+	int64_t fp_to_cfa;   // 0 unless FP is the frame's base
+	int64_t fp_slot;     // the caller's FP is this far below the CFA; 0 if it is not saved
+	int64_t return_slot; // the same for a link register
 };
 
 static const struct frame_shape unknown_shape = {UNKNOWN_DISTANCE, UNKNOWN_DISTANCE, 0, 0};
-static const struct frame_shape frame_pointer_shape = {UNKNOWN_DISTANCE, UNKNOWN_DISTANCE, 2 * (int64_t)WORD,
-                                                       2 * (int64_t)WORD};
 
 // For Mono's code, which moves SP only on entry and exit but may hold data. `offset` is where the next
 // instruction starts. `pushed` is what the caller put on the stack after the return address.
@@ -36,6 +35,13 @@ bool has_variable_frame(const uint8_t *code, size_t size);
 struct frame_shape shape_from_code_ahead(const uint8_t *code, size_t size, size_t offset);
 
 struct rule rule_from_shape(struct frame_shape shape);
+
+struct rule rule_of_go_frame(int32_t size);
+
+// For a CPU on which the kernel's return from a handler has no CFI. The second restores the registers from
+// before the signal.
+bool is_signal_return(const uint8_t *code, size_t size);
+bool undo_signal(const struct stack_memory *memory, struct registers *registers);
 
 enum call_kind { CALL_NONE, CALL_DIRECT, CALL_INDIRECT };
 

@@ -318,12 +318,26 @@ struct frame_shape shape_from_code_ahead(const uint8_t *code, size_t size, size_
 
 struct rule rule_from_shape(struct frame_shape shape)
 {
-	struct rule rule = {.fp_offset = (int16_t)-shape.fp_slot};
-	if (rule.fp_offset != -shape.fp_slot)
-		return (struct rule){.kind = RULE_NONE};
+	struct rule rule = {.fp_offset = (int32_t)-shape.fp_slot, .return_offset = -WORD};
 	rule.kind = shape.fp_to_cfa ? RULE_FROM_FP : shape.sp_to_cfa > 0 ? RULE_FROM_SP : RULE_NONE;
 	rule.cfa_offset = (int32_t)(shape.fp_to_cfa ? shape.fp_to_cfa : shape.sp_to_cfa);
 	return rule;
+}
+
+struct rule rule_of_go_frame(int32_t size)
+{
+	return (struct rule){size + WORD, 0, -WORD, RULE_FROM_SP};
+}
+
+// libc's trampoline has CFI.
+bool is_signal_return(UNUSED const uint8_t *code, UNUSED size_t size)
+{
+	return false;
+}
+
+bool undo_signal(UNUSED const struct stack_memory *memory, UNUSED struct registers *registers)
+{
+	return false;
 }
 
 enum call_kind call_ending_at(const uint8_t *code, size_t size, int64_t *displacement)

@@ -7,14 +7,15 @@
 #ifdef __x86_64__
 #include "unwind/registers_x86_64.h"
 #else
-#error "sonde supports x86-64 only"
+#include "unwind/registers_aarch64.h"
 #endif
 
-enum { ALL_REGISTERS = (1 << REGISTER_COUNT) - 1 };
+#define REGISTER_BIT(number) (UINT64_C(1) << (number))
+#define ALL_REGISTERS (REGISTER_BIT(REGISTER_COUNT) - 1)
 
 struct registers {
 	uint64_t value[REGISTER_COUNT];
-	uint32_t known; // a bit for each
+	uint64_t known; // a bit for each
 };
 
 static inline bool register_is_known(const struct registers *registers, uint64_t number)
@@ -25,7 +26,7 @@ static inline bool register_is_known(const struct registers *registers, uint64_t
 static inline void register_set(struct registers *registers, unsigned number, uint64_t value)
 {
 	registers->value[number] = value;
-	registers->known |= 1u << number;
+	registers->known |= REGISTER_BIT(number);
 }
 
 struct stack_copy {

@@ -16,14 +16,21 @@ enum {
 	REGISTER_R8,
 	REGISTER_R12 = 12,
 	REGISTER_PC = 16,
-	REGISTER_COUNT
+	REGISTER_COUNT,
+	REGISTER_RETURN = REGISTER_PC, // the column of CFI
 };
 
 enum {
 	CALLEE_SAVED_REGISTERS = 1 << REGISTER_RBX | 1 << REGISTER_FP | 0xf << REGISTER_R12,
+	HAS_LINK_REGISTER = false,
 	// A function may use this much below its stack pointer.
 	RED_ZONE = 128,
 	WORD = 8,
 	// Where a frame of HotSpot's interpreter has its method, below FP.
 	HOTSPOT_METHOD_SLOT = 3 * WORD,
 };
+
+static inline uint64_t plain_address(uint64_t return_address)
+{
+	return return_address;
+}

@@ -1,8 +1,8 @@
 // How to get from a frame to its caller, in the few bytes that nearly every frame needs.
-// CFA is the caller's stack pointer. The return address lies just below it.
+// CFA is the caller's stack pointer.
 #pragma once
 
-#include "base/common.h"
+#include "unwind/machine.h"
 
 enum rule_kind {
 	RULE_NONE,        // nothing is known
@@ -10,6 +10,7 @@ enum rule_kind {
 	RULE_FROM_FP,     // CFA = FP + cfa_offset
 	RULE_ROOT,        // the thread's first function
 	RULE_COMPLEX,     // the whole CFI row has to be evaluated
+	RULE_SIGNAL,      // the kernel's frame, where its trampoline has no CFI
 	RULE_PLANTED,     // no call precedes this return address: a runtime put it there
 	RULE_REPLACEMENT, // by FP to another version of the same function, whose own FP is lost
 	RULE_INTERPRETED, // a frame of HotSpot's interpreter: by FP, and it tells its method
@@ -17,21 +18,18 @@ enum rule_kind {
 
 struct rule {
 	int32_t cfa_offset;
-	int16_t fp_offset; // the caller's FP is at CFA + this; 0 if it is still in its register
+	// The caller's FP and the return address are at CFA + these; 0 for one that is still in its register.
+	int32_t fp_offset, return_offset;
 	uint8_t kind;
 	bool from_cfi;
+	bool is_vague; // the frame may reach above that CFA
 };
 
-// A rule travels as a map value. This bit keeps it from being 0.
-enum { RULE_PACKED_MARK = 0x80 };
+// With a link register, a frame's record may be anywhere in it.
+static const struct rule frame_record_rule = {2 * WORD, -2 * WORD, -WORD, RULE_FROM_FP,
+                                              .is_vague = HAS_LINK_REGISTER};
 
-static inline uint64_t rule_pack(struct rule rule)
+static inline int32_t rule_return_offset(struct rule rule)
 {
-	return (uint64_t)(uint32_t)rule.cfa_offset << 32 | (uint64_t)(uint16_t)rule.fp_offset << 16 |
-	       (uint64_t)rule.kind << 8 | RULE_PACKED_MARK | rule.from_cfi;
-}
-
-static inline struct rule rule_unpack(uint64_t packed)
-{
-	return (struct rule){(int32_t)(packed >> 32), (int16_t)(packed >> 16), (uint8_t)(packed >> 8), packed & 1};
+	return HAS_LINK_REGISTER ? rule.return_offset : -WORD;
 }

@@ -5,10 +5,7 @@
 #include "unwind/cfi.h"
 #include "unwind/frame_pointer.h"
 
-enum {
-	CACHE_BITS = 12,
-	SIMPLE_REGISTERS = 1 << REGISTER_PC | 1 << REGISTER_SP | 1 << REGISTER_FP,
-};
+enum { CACHE_BITS = 12 };
 
 struct cached_rule {
 	uint64_t key; // the PC, doubled, plus 1 for a return address
@@ -25,6 +22,7 @@ struct walker {
 	struct registers registers;
 	bool is_return_address;
 	bool is_guessing;
+	bool sp_is_vague; // it may be below the real one
 };
 
 void rule_cache_free(struct rule_cache *cache)
@@ -59,28 +57,31 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 	struct walk *walk = walker->walk;
 	struct registers *registers = &walker->registers;
 	const struct stack_memory memory = *walker->memory;
-	struct frame *frame = walk->frames + walk->count, *limit = walk->frames + walk->most;
+	struct frame *frame = walk->frames + walk->count, *limit = walk->frames + walk->most, *first = frame;
 	uint64_t pc = registers->value[REGISTER_PC], sp = registers->value[REGISTER_SP],
 	         fp = registers->value[REGISTER_FP];
 	bool fp_known = register_is_known(registers, REGISTER_FP), is_return_address = walker->is_return_address;
-	bool needs_more = false;
-	struct frame *first = frame;
-	for (;;) {
-		if (frame == limit) {
-			walk->end = WALK_FRAME_LIMIT;
-			break;
-		}
+	bool has_link = HAS_LINK_REGISTER && register_is_known(registers, REGISTER_RETURN), needs_more = false;
+	for (walk->end = WALK_FRAME_LIMIT; frame != limit; has_link = false) {
 		const struct cached_rule *entry = rule_at(walker, pc, is_return_address);
 		struct rule simple = entry->rule;
 		*frame++ = (struct frame){pc - is_return_address, entry->place};
-		bool applies = simple.kind == RULE_FROM_SP || (simple.kind == RULE_FROM_FP && fp_known);
-		if (!LIKELY(applies && !(walker->restores_all && simple.from_cfi))) {
+		bool is_vague = HAS_LINK_REGISTER && walker->sp_is_vague;
+		// Then the frame's own record tells where it is.
+		if (is_vague && simple.kind == RULE_FROM_SP)
+			simple = (struct rule){-simple.fp_offset, simple.fp_offset, simple.return_offset,
+			                       simple.fp_offset ? RULE_FROM_FP : RULE_NONE};
+		bool applies = (simple.kind == RULE_FROM_SP || (simple.kind == RULE_FROM_FP && fp_known)) &&
+		               (rule_return_offset(simple) || has_link);
+		if (!LIKELY(applies && !(walker->restores_all && simple.from_cfi && !is_vague))) {
 			*rule = simple;
 			needs_more = true;
 			break;
 		}
 		uint64_t cfa = (simple.kind == RULE_FROM_SP ? sp : fp) + (uint64_t)simple.cfa_offset;
-		if (!LIKELY(cfa > sp && stack_read(&memory, cfa - WORD, &pc))) {
+		if (!rule_return_offset(simple) && cfa >= sp) {
+			pc = registers->value[REGISTER_RETURN];
+		} else if (!LIKELY(cfa > sp && stack_read(&memory, cfa + (uint64_t)rule_return_offset(simple), &pc))) {
 			walk->end = cfa > sp ? WALK_PAST_COPY : WALK_NO_RULE;
 			break;
 		}
@@ -89,7 +90,10 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 			fp_known = stack_read(&memory, cfa + (uint64_t)simple.fp_offset, &fp) ||
 			           (fp_known && cfa + (uint64_t)simple.fp_offset < sp);
 		sp = cfa;
+		pc = plain_address(pc);
 		is_return_address = true;
+		if (HAS_LINK_REGISTER)
+			walker->sp_is_vague = simple.is_vague;
 		// Hand-made stacks end in a null return address. Only CFI, with no guess before it, is trusted to have
 		// found one.
 		if (!LIKELY(pc)) {
@@ -98,10 +102,11 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 		}
 	}
 	if (frame - first > 1) {
-		registers->value[REGISTER_PC] = pc;
-		registers->value[REGISTER_SP] = sp;
-		registers->value[REGISTER_FP] = fp;
-		registers->known = fp_known ? SIMPLE_REGISTERS : SIMPLE_REGISTERS & ~(1u << REGISTER_FP);
+		registers->known = 0;
+		register_set(registers, REGISTER_PC, pc);
+		register_set(registers, REGISTER_SP, sp);
+		if (fp_known)
+			register_set(registers, REGISTER_FP, fp);
 	}
 	walker->is_return_address = is_return_address;
 	walk->count = (size_t)(frame - walk->frames);
@@ -119,7 +124,7 @@ static bool step_by_row(struct walker *walker)
 	uint64_t address = walker->registers.value[REGISTER_PC] - walker->is_return_address;
 	const struct region *region = space_find(walker->space, address);
 	bool was_signal_frame;
-	enum evaluation status = region && region->code->image
+	enum evaluation status = region && region->code->image && !walker->sp_is_vague
 	                             ? cfi_step(region->code->image, address - region->bias, walker->memory,
 	                                        &walker->registers, &was_signal_frame)
 	                             : EVALUATION_INVALID;
@@ -144,7 +149,8 @@ static bool step_by_fp(struct walker *walker)
 	    !stack_read(walker->memory, fp + WORD, &pc))
 		return false;
 	*registers = (struct registers){0};
-	register_set(registers, REGISTER_PC, pc);
+	walker->sp_is_vague = frame_record_rule.is_vague;
+	register_set(registers, REGISTER_PC, plain_address(pc));
 	register_set(registers, REGISTER_SP, fp + 2 * (uint64_t)WORD);
 	register_set(registers, REGISTER_FP, callers_fp);
 	walker->is_return_address = true;
@@ -185,12 +191,17 @@ static bool step_out_of_replacement(struct walker *walker)
 static void walk_on(struct walker *walker)
 {
 	struct walk *walk = walker->walk;
-	struct rule rule;
+	struct rule rule = {0};
 	while (walk_simple_frames(walker, &rule)) {
 		if (rule.kind == RULE_PLANTED) {
 			undo_planted_call(walker->memory, &walker->registers);
 			walker->is_return_address = false;
 			walk->count--;
+		} else if (rule.kind == RULE_SIGNAL) {
+			walk->end = walker->sp_is_vague ? WALK_NO_RULE : WALK_PAST_COPY;
+			if (walker->sp_is_vague || !undo_signal(walker->memory, &walker->registers))
+				return;
+			walker->is_return_address = false;
 		} else if (rule.kind == RULE_INTERPRETED || rule.kind == RULE_REPLACEMENT) {
 			if (!(rule.kind == RULE_INTERPRETED ? step_out_of_interpreter : step_out_of_replacement)(walker))
 				return;
@@ -231,6 +242,37 @@ static void recover_frame_pointer(const struct walker *walker)
 		;
 }
 
+// A blocked thread's link register is not to be had, and its innermost function may have saved it nowhere.
+static void recover_link_register(const struct walker *stuck)
+{
+	struct walker walker = *stuck;
+	struct walk *walk = walker.walk;
+	uint64_t pc = walker.registers.value[REGISTER_PC], function, record;
+	struct rule rule = rule_at(&walker, pc, false)->rule;
+	if (walk->most < 3 ||
+	    !guess_leaf_caller(walker.space, walker.registers.value[REGISTER_SP] + (uint64_t)rule.cfa_offset,
+	                       walker.memory, &record, &function))
+		return;
+	const struct region *region = space_find(walker.space, function);
+	walk->frames[walk->count++] = (struct frame){function, region ? place_in(region, function) : 0};
+	register_set(&walker.registers, REGISTER_FP, record);
+	walker.is_guessing = true;
+	if (step_by_fp(&walker))
+		walk_on(&walker);
+	if (walk->end == WALK_WHOLE || walk->end == WALK_FRAME_LIMIT)
+		return;
+	walk->count = 1;
+	walk->end = WALK_LACKS_REGISTER;
+}
+
+static bool lacks_link_register(const struct walker *walker)
+{
+	if (!HAS_LINK_REGISTER || walker->walk->count != 1 || walker->is_return_address)
+		return false;
+	struct rule rule = rule_at(walker, walker->registers.value[REGISTER_PC], false)->rule;
+	return rule.kind == RULE_FROM_SP && !rule.return_offset;
+}
+
 void walk_stack(struct walk *walk, const struct space *space, struct rule_cache *cache,
                 const struct registers *registers, const struct stack_memory *memory)
 {
@@ -249,6 +291,6 @@ void walk_stack(struct walk *walk, const struct space *space, struct rule_cache 
 		walk_on(&walker);
 	}
 	if (walk->end == WALK_LACKS_REGISTER && !register_is_known(&walker.registers, REGISTER_FP))
-		recover_frame_pointer(&walker);
+		(lacks_link_register(&walker) ? recover_link_register : recover_frame_pointer)(&walker);
 	walk->last_sp = walker.registers.value[REGISTER_SP];
 }

@@ -11,7 +11,8 @@ static void put_instruction(struct word *word, uint32_t instruction)
 static void put_in_x9(struct word *word, uint64_t value)
 {
 	for (uint32_t part = 0; part < 4 && (!part || value >> 16 * part); part++) // movz, movk
-		put_instruction(word, (part ? 0xf2800009 : 0xd2800009) | part << 21 | (uint32_t)(value >> 16 * part & 0xffff) << 5);
+		put_instruction(word, (part ? 0xf2800009 : 0xd2800009) | part << 21 |
+		                          (uint32_t)(value >> 16 * part & 0xffff) << 5);
 }
 
 static void emit_entry(struct word *word, uint32_t rounds)
@@ -37,9 +38,9 @@ static void emit_call(struct word *word, const struct word *callee)
 
 static void emit_exit(struct word *word, size_t loop)
 {
-	put_instruction(word, 0xf94003e9); // ldr x9, [sp]
-	put_instruction(word, 0xd1000529); // sub x9, x9, #1
-	put_instruction(word, 0xf90003e9); // str x9, [sp]
+	put_instruction(word, 0xf94003e9);                                                         // ldr x9, [sp]
+	put_instruction(word, 0xd1000529);                                                         // sub x9, x9, #1
+	put_instruction(word, 0xf90003e9);                                                         // str x9, [sp]
 	put_instruction(word, 0xb5000009 | ((uint32_t)(loop - word->length) >> 2 & 0x7ffff) << 5); // cbnz x9
 	put_instruction(word, 0xa8c17be9); // ldp x9, x30, [sp], #16
 	put_row(word, 0, 0);

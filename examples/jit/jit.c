@@ -2,8 +2,8 @@
 //
 //     cc -O2 jit.c $(pkg-config --cflags --libs sonde) -o jit && sonde record -- ./jit && sonde report --tree
 //
-// Each line of its language defines a word: a name, a number of rounds, and the steps of a round. A step adds to a
-// number, multiplies it, or passes it through an earlier word. The last word is run.
+// Each line of its language defines a word: a name, a number of rounds, and the steps of a round. A step adds
+// to a number, multiplies it, or passes it through an earlier word. The last word is run.
 #include <sonde.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -43,8 +43,15 @@ static _Noreturn void refuse(const char *problem, const char *text)
 // The code keeps no frame pointer. The rows say how to get past it.
 static void announce(const struct word *word)
 {
-	struct sonde_code code = {.size = sizeof code, .start = word->code, .length = word->length, .name = word->name, .method = (uintptr_t)word,
-	                          .rows = word->rows, .row_count = word->row_count, .lines = &(struct sonde_line){0, word->line, "program"}, .line_count = 1};
+	struct sonde_code code = {.size = sizeof code,
+	                          .start = word->code,
+	                          .length = word->length,
+	                          .name = word->name,
+	                          .method = (uintptr_t)word,
+	                          .rows = word->rows,
+	                          .row_count = word->row_count,
+	                          .lines = &(struct sonde_line){0, word->line, "program"},
+	                          .line_count = 1};
 	SONDE_NOTIFY(SONDE_CODE_LOADED, .code = &code);
 }
 

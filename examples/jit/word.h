@@ -24,5 +24,6 @@ static inline void put(struct word *word, const void *bytes, size_t size)
 // From the next instruction on.
 static inline void put_row(struct word *word, int32_t to_base, int16_t saved_return)
 {
-	word->rows[word->row_count++] = (struct sonde_unwind_row){.offset = (uint32_t)word->length, .to_base = to_base, .saved_return = saved_return};
+	word->rows[word->row_count++] = (struct sonde_unwind_row){
+	    .offset = (uint32_t)word->length, .to_base = to_base, .saved_return = saved_return};
 }

@@ -12,11 +12,9 @@ enum {
 	// Only what is used takes memory. The program's SA_ONSTACK handlers run here too if it has no stack of its
 	// own.
 	STACK_SIZE = 256 << 10,
-	GUARD_SIZE = 4096,
+	GUARD_SIZE = LARGEST_PAGE,
 	SPARES = 32,
 	HANDLER_NEEDS = 1024,
-	LARGEST_KNOWN_SIGNAL_FRAME = 3632,
-	KERNEL_MINIMUM = 2048,
 	// Below this, a handler of the program's and a sample might not both fit.
 	ROOMY = 64 << 10,
 };
@@ -116,14 +114,14 @@ int alternate_stack_change(const stack_t *stack, stack_t *old)
 		before.ss_flags |= in_use;
 	}
 	int saved_errno = errno;
-	size_t needed = max_u64(getauxval(AT_MINSIGSTKSZ), LARGEST_KNOWN_SIGNAL_FRAME) + HANDLER_NEEDS;
+	size_t needed = max_u64(getauxval(AT_MINSIGSTKSZ), USUAL_SIGNAL_FRAME) + HANDLER_NEEDS;
 	errno = saved_errno;
 	if (stack) {
 		stack_t wanted = *stack;
 		bool disables = wanted.ss_flags & SS_DISABLE;
 		if (!disables && wanted.ss_size >= needed && wanted.ss_size < ROOMY)
 			actions_protect_small_stacks();
-		if (disables || (wanted.ss_size < needed && wanted.ss_size >= KERNEL_MINIMUM)) {
+		if (disables || (wanted.ss_size < needed && wanted.ss_size >= SMALLEST_ALTERNATE_STACK)) {
 			long result = install_ours(disables ? no_stack : wanted);
 			if (result)
 				return errno = (int)-result, -1;

@@ -16,7 +16,7 @@ __attribute__((noinline)) static struct launch begin(struct launch *in_alternate
 	// Room for the frames of libc, and of a sanitizer, above ours. Further up lies thread-local storage.
 	enum { OUTER_FRAMES = 2048, DESCRIPTOR = 4096 };
 	struct launch launch = *in_alternate_stack;
-	uintptr_t descriptor = raw_thread_pointer();
+	uintptr_t descriptor = (uintptr_t)pthread_self();
 	masks_take_over();
 	alternate_stack_install(in_alternate_stack);
 	agent_begin_thread((struct stack_bounds){descriptor + DESCRIPTOR - launch.stack_size,

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -30,7 +31,7 @@ static void *find_vdso_clock(void)
 	static void *found;
 	if (!found) {
 		void *vdso = dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD);
-		found = vdso ? dlsym(vdso, "__vdso_clock_gettime") : NULL;
+		found = vdso ? dlsym(vdso, VDSO_CLOCK) : NULL;
 		// The program must not find an error of ours.
 		if (!found)
 			dlerror();
@@ -55,6 +56,7 @@ bool agent_start(struct channel *channel, const struct agent_settings *settings)
 	struct timespec tick = {0};
 	raw_syscall(SYS_clock_getres, CLOCK_MONOTONIC_COARSE, &tick);
 	agent->tick = timespec_to_ns(tick);
+	agent->page_size = getauxval(AT_PAGESZ);
 	agent->settings = *settings;
 	agent->pid = (int)raw_syscall(SYS_getpid);
 	agent->signal = agent_signal_for(settings->clock);
@@ -142,7 +144,7 @@ static void post_about_this_thread(enum message_type type, enum thread_clock clo
 {
 	char name[THREAD_NAME_SIZE] = "";
 	raw_syscall(SYS_prctl, PR_GET_NAME, name);
-	union notice notice = {.thread = {raw_thread_pointer(), raw_clock_read(CLOCK_THREAD_CPUTIME_ID),
+	union notice notice = {.thread = {(uintptr_t)pthread_self(), raw_clock_read(CLOCK_THREAD_CPUTIME_ID),
 	                                  this_thread.stack.top, clock, number_of(this_thread.slot)}};
 	agent_post(type, 0, &notice, name);
 }
@@ -167,7 +169,7 @@ void agent_begin_thread(struct stack_bounds stack)
 	if (slot) {
 		slot->adopted = false;
 		slot->stack = stack;
-		slot->handle = raw_thread_pointer();
+		slot->handle = (uintptr_t)pthread_self();
 	}
 	enum thread_clock clock = adopted ? THREAD_ON_PERF : arm(slot);
 	agent->beginning--;

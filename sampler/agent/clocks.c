@@ -66,7 +66,7 @@ uint64_t clocks_cookie(const struct thread_slot *slot)
 static void close_event(struct thread_slot *slot)
 {
 	if (slot->has_event)
-		raw_map(slot->event_page, PAGE, PROT_NONE);
+		raw_map(slot->event_page, agent->page_size, PROT_NONE);
 	slot->has_event = false;
 }
 
@@ -74,7 +74,7 @@ static void close_event(struct thread_slot *slot)
 static bool open_event(struct thread_slot *slot, uint64_t period)
 {
 	if (!slot->event_page)
-		slot->event_page = raw_map(NULL, PAGE, PROT_NONE);
+		slot->event_page = raw_map(NULL, agent->page_size, PROT_NONE);
 	if (!slot->event_page || agent->avoids_perf)
 		return false;
 	period = max_u64(period, SHORTEST_PERIOD);
@@ -82,7 +82,8 @@ static bool open_event(struct thread_slot *slot, uint64_t period)
 	if (event < 0)
 		return false;
 	slot->has_event = true;
-	if (raw_syscall(SYS_mmap, slot->event_page, PAGE, PROT_READ, MAP_SHARED | MAP_FIXED, event, 0) < 0) {
+	if (raw_syscall(SYS_mmap, slot->event_page, agent->page_size, PROT_READ, MAP_SHARED | MAP_FIXED, event, 0) <
+	    0) {
 		close_event(slot);
 	} else {
 		slot->event_period = period;
@@ -206,7 +207,7 @@ static uint64_t first_overflow_span(struct thread_slot *slot, uint64_t elapsed)
 	return 0;
 }
 
-static uint64_t overflow_span(struct thread_slot *slot, bool leaves_kernel)
+static uint64_t overflow_span(struct thread_slot *slot, const ucontext_t *context)
 {
 	uint64_t now = cpu_time(slot), elapsed = excess(now, slot->last_overflow), period = slot->event_period;
 	// Left over from the event before, or the time was stolen by a hypervisor.
@@ -216,8 +217,9 @@ static uint64_t overflow_span(struct thread_slot *slot, bool leaves_kernel)
 		return first_overflow_span(slot, elapsed);
 
 	// The signal waits until the thread leaves the kernel, so one may stand for many overflows.
-	uint64_t span = elapsed > period + period / 4 ? period : elapsed;
-	if (agent->settings.clock == CLOCK_PERF_ALL && leaves_kernel) {
+	bool is_late = elapsed > period + period / 4;
+	uint64_t span = is_late ? period : elapsed;
+	if (is_late && agent->settings.clock == CLOCK_PERF_ALL && context_leaves_kernel(context)) {
 		span = min_u64(elapsed, max_u64((elapsed + period / 8) / period, 1) * period);
 		slot->last_overflow += span;
 	} else {
@@ -235,9 +237,9 @@ static bool signal_was_blocked(const siginfo_t *info)
 	return info->si_signo == SIGTRAP && (((const struct perf_siginfo *)info)->flags & PERF_SIGNAL_WAS_BLOCKED);
 }
 
-static uint64_t event_periods(struct thread_slot *slot, const siginfo_t *info, bool leaves_kernel)
+static uint64_t event_periods(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context)
 {
-	uint64_t span = overflow_span(slot, leaves_kernel), period = agent->settings.period;
+	uint64_t span = overflow_span(slot, context), period = agent->settings.period;
 	// Then this is where signals were unblocked. That is near where the time went only after a brief block.
 	if (signal_was_blocked(info) && span > max_u64(LONGEST_BRIEF_BLOCK, 2 * period))
 		return 0;
@@ -251,7 +253,7 @@ static bool is_near_overflow(const struct thread_slot *slot)
 	return since < SHORTEST_PERIOD || since - slot->event_period + SHORTEST_PERIOD / 4 < 2 * SHORTEST_PERIOD;
 }
 
-static uint64_t timer_periods(struct thread_slot *slot, bool leaves_kernel)
+static uint64_t timer_periods(struct thread_slot *slot, const ucontext_t *context)
 {
 	struct ticked_time now = ticked_time(slot);
 	uint64_t user = excess(now.user, slot->last_tick.user), kernel = excess(now.kernel, slot->last_tick.kernel);
@@ -262,7 +264,7 @@ static uint64_t timer_periods(struct thread_slot *slot, bool leaves_kernel)
 	// A kernel that accounts exactly, and not by ticks, gives both kinds of time at once.
 	if (!slot->has_event)
 		slot->ticked_remainder += user + kernel;
-	else if (leaves_kernel || (!user && !is_near_overflow(slot)))
+	else if (kernel && (context_leaves_kernel(context) || (!user && !is_near_overflow(slot))))
 		slot->ticked_remainder += kernel;
 	uint64_t periods = slot->ticked_remainder / agent->settings.period;
 	slot->ticked_remainder %= agent->settings.period;
@@ -297,9 +299,8 @@ static void reconsider_clock(struct thread_slot *slot)
 
 uint64_t clocks_periods(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context)
 {
-	bool leaves_kernel = context_leaves_kernel(context);
-	uint64_t periods = info->si_code == SI_TIMER ? timer_periods(slot, leaves_kernel)
-	                                             : event_periods(slot, info, leaves_kernel);
+	uint64_t periods =
+	    info->si_code == SI_TIMER ? timer_periods(slot, context) : event_periods(slot, info, context);
 	if (agent->settings.switch_cost && !agent->avoids_perf && (slot->has_event || slot->is_spared) &&
 	    ++slot->signals >= (slot->is_spared ? SIGNALS_UNTIL_RETURN : SIGNALS_UNTIL_REVIEW))
 		reconsider_clock(slot);

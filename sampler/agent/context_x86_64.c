@@ -1,5 +1,11 @@
 // Runs in the signal handler.
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
 #include "sampler/agent/state.h"
+
+enum { SYSCALL_LENGTH = 2 };
 
 void context_copy_registers(const ucontext_t *context, uint64_t registers[REGISTER_COUNT])
 {
@@ -18,10 +24,34 @@ uintptr_t context_sp(const ucontext_t *context)
 
 bool context_leaves_kernel(const ucontext_t *context)
 {
-	enum { RESUME_FLAG = 1 << 16, SYSCALL_LENGTH = 2 };
+	enum { RESUME_FLAG = 1 << 16 };
 	const greg_t *registers = context->uc_mcontext.gregs;
 	// `syscall` leaves its return address in RCX. A call that will be restarted has RIP moved back.
 	uint64_t ahead = (uint64_t)registers[REG_RCX] - (uint64_t)registers[REG_RIP];
 	// A fault sets the resume flag.
 	return ahead == 0 || ahead == SYSCALL_LENGTH || (registers[REG_EFL] & RESUME_FLAG);
+}
+
+// These are restarted whatever a handler's flags, and never fail with EINTR.
+static bool always_restarts(const greg_t *registers)
+{
+	greg_t call = registers[REG_RAX], operation = registers[REG_RSI] & FUTEX_CMD_MASK;
+	if (call == SYS_futex)
+		return operation != FUTEX_WAIT && operation != FUTEX_WAIT_BITSET;
+	return call == SYS_clone || call == SYS_clone3 || call == SYS_fork || call == SYS_vfork ||
+	       call == SYS_execve || call == SYS_execveat || call == SYS_ptrace;
+}
+
+// `syscall` leaves its return address in RCX and the flags in R11, and the kernel has moved RIP back.
+bool context_is_restarting(const ucontext_t *context)
+{
+	const greg_t *registers = context->uc_mcontext.gregs;
+	return registers[REG_RCX] - registers[REG_RIP] == SYSCALL_LENGTH &&
+	       registers[REG_R11] == registers[REG_EFL] && !always_restarts(registers);
+}
+
+void context_interrupt_call(ucontext_t *context)
+{
+	context->uc_mcontext.gregs[REG_RAX] = -EINTR;
+	context->uc_mcontext.gregs[REG_RIP] += SYSCALL_LENGTH;
 }

@@ -26,8 +26,13 @@ struct open_group {
 struct thread_events {
 	struct open_group groups[MOST_CORE_KINDS];
 	uint64_t enabled;
-	_Alignas(PAGE) uint8_t pages[MOST_CORE_KINDS][PAGES_OF_GROUP][PAGE];
 };
+
+// They follow the page of the struct itself.
+static void *page_of(const struct thread_events *events, size_t kind, size_t index)
+{
+	return (uint8_t *)events + (1 + kind * PAGES_OF_GROUP + index) * agent->page_size;
+}
 
 static bool map_event(void *address, size_t size, int event)
 {
@@ -51,16 +56,15 @@ static bool open_group(struct thread_slot *slot, size_t kind, uint64_t first_per
 	    .sig_data = sigtrap ? clocks_cookie(slot) : 0,
 	};
 	int events[MOST_GROUPED_EVENTS];
-	uint8_t(*pages)[PAGE] = slot->events->pages[kind];
 	// The old group may hold the only counters there are.
-	raw_map(pages, sizeof slot->events->pages[kind], PROT_NONE);
+	raw_map(page_of(slot->events, kind, 0), PAGES_OF_GROUP * agent->page_size, PROT_NONE);
 	if (agent->avoids_perf ||
 	    event_group_open(group, &attributes, (struct event_target){slot->tid, -1, kind}, events))
 		return false;
-	bool is_ready = map_event(pages[0], 2 * (size_t)PAGE, events[0]) &&
+	bool is_ready = map_event(page_of(slot->events, kind, 0), 2 * agent->page_size, events[0]) &&
 	                (sigtrap || event_signal_thread(events[0], slot->tid, agent->signal) == 0);
 	for (size_t i = 1; i < group->count; i++)
-		is_ready = is_ready && map_event(pages[i + 1], PAGE, events[i]);
+		is_ready = is_ready && map_event(page_of(slot->events, kind, i + 1), agent->page_size, events[i]);
 	slot->events->groups[kind] = (struct open_group){.first_period = first_period};
 	slot->events->enabled = 0;
 	if (is_ready)
@@ -73,7 +77,7 @@ static bool open_group(struct thread_slot *slot, size_t kind, uint64_t first_per
 void events_disarm(struct thread_slot *slot)
 {
 	if (slot->has_event)
-		raw_map(slot->events->pages, sizeof slot->events->pages, PROT_NONE);
+		raw_map(page_of(slot->events, 0, 0), agent->page_size * MOST_CORE_KINDS * PAGES_OF_GROUP, PROT_NONE);
 	slot->has_event = false;
 }
 
@@ -92,7 +96,8 @@ static uint64_t draw_first_period(struct thread_slot *slot)
 bool events_arm(struct thread_slot *slot)
 {
 	if (!slot->events)
-		slot->events = raw_map(NULL, sizeof *slot->events, PROT_READ | PROT_WRITE);
+		slot->events =
+		    raw_map(NULL, (1 + MOST_CORE_KINDS * PAGES_OF_GROUP) * agent->page_size, PROT_READ | PROT_WRITE);
 	slot->has_event = slot->events != NULL;
 	for (size_t kind = 0; kind < agent->settings.events.kinds.count && slot->has_event; kind++)
 		if (!open_group(slot, kind, draw_first_period(slot)))
@@ -102,15 +107,16 @@ bool events_arm(struct thread_slot *slot)
 
 static uint64_t head_of(const struct thread_events *events, size_t kind)
 {
-	return __atomic_load_n(&((const struct perf_event_mmap_page *)events->pages[kind][0])->data_head,
+	return __atomic_load_n(&((const struct perf_event_mmap_page *)page_of(events, kind, 0))->data_head,
 	                       __ATOMIC_ACQUIRE);
 }
 
 // The page is written backwards, so the latest record is at the head. Returns false if none is new.
 static bool read_latest(struct thread_events *events, size_t kind, struct overflow *latest, uint64_t *throttles)
 {
-	const uint64_t *page = (const uint64_t *)events->pages[kind][1];
-	uint64_t head = head_of(events, kind), fresh = min_u64(events->groups[kind].head - head, PAGE / 2);
+	const uint64_t *page = page_of(events, kind, 1);
+	uint64_t head = head_of(events, kind),
+	         fresh = min_u64(events->groups[kind].head - head, agent->page_size / 2);
 	bool is_found = false;
 	events->groups[kind].head = head;
 	for (uint64_t at = 0; at < fresh;) {
@@ -119,7 +125,7 @@ static bool read_latest(struct thread_events *events, size_t kind, struct overfl
 			uint64_t words[sizeof(struct overflow) / WORD];
 		} copy;
 		for (size_t i = 0; i < COUNT_OF(copy.words); i++)
-			copy.words[i] = page[((head + at) / WORD + i) % (PAGE / WORD)];
+			copy.words[i] = page[((head + at) / WORD + i) % (agent->page_size / WORD)];
 		*throttles += copy.record.header.type == PERF_RECORD_THROTTLE;
 		if (copy.record.header.type == PERF_RECORD_SAMPLE && !is_found) {
 			*latest = copy.record;

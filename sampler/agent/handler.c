@@ -37,12 +37,12 @@ static struct stack_part part_above(const struct thread_slot *slot, uintptr_t sp
 	if (sp >= slot->stack.low && sp < slot->stack.top) {
 		struct stack_part part = part_within(sp, slot->stack.low, slot->stack.top);
 		// The lower bound is only good to a page or so.
-		part.may_fault = sp - slot->stack.low < 2 * PAGE;
+		part.may_fault = sp - slot->stack.low < 2 * agent->page_size;
 		return part;
 	}
 	// glibc puts a thread's descriptor at the top of its stack. For a coroutine's there is no telling.
 	uintptr_t descriptor = slot->adopted ? raw_thread_pointer() : 0;
-	struct stack_part part = part_within(sp, sp & -(uintptr_t)PAGE,
+	struct stack_part part = part_within(sp, sp & -agent->page_size,
 	                                     descriptor - sp < agent->largest_copy ? descriptor : sp + SMALL_COPY);
 	part.may_fault = true;
 	return part;

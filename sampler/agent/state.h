@@ -3,7 +3,7 @@
 
 #include "sampler/agent/agent.h"
 
-enum { NO_TIMER = -1, PAGE = 4096 };
+enum { NO_TIMER = -1 };
 
 struct ticked_time {
 	uint64_t user, kernel;
@@ -42,7 +42,7 @@ struct agent {
 	struct agent_settings settings;
 	int pid, signal;
 	uint32_t generation; // differs for each profile, also from those of a parent
-	uint64_t tick, largest_copy;
+	uint64_t tick, page_size, largest_copy;
 	int (*read_clock)(clockid_t, struct timespec *); // the vDSO's own, or NULL
 	_Atomic bool stopped, avoids_perf;
 	_Atomic bool adopting, is_changing_clocks;
@@ -90,12 +90,16 @@ void events_disarm(struct thread_slot *slot);
 // Takes what has overflowed since the last call, and says whether anything has.
 bool events_read(struct thread_slot *slot, struct event_reading *reading);
 
-// restart_x86_64.c
+// restart.c
 void restart_as_program_would(ucontext_t *context);
 
-// context_x86_64.c
+// context_*.c
 void context_copy_registers(const ucontext_t *context, uint64_t registers[REGISTER_COUNT]);
 uintptr_t context_sp(const ucontext_t *context);
 
 // Whether the thread was coming back from a system call or a fault, as opposed to an interrupt of user code.
 bool context_leaves_kernel(const ucontext_t *context);
+// Whether the kernel is about to make a call again that it would have failed for a handler without SA_RESTART.
+bool context_is_restarting(const ucontext_t *context);
+// Makes that call fail with EINTR.
+void context_interrupt_call(ucontext_t *context);

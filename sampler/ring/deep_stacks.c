@@ -103,7 +103,8 @@ struct walk deep_stack_walk(struct deep_stack *deep, struct process *process, in
                             const struct registers *registers, const struct stack_memory *memory)
 {
 	struct walk walk = stacks_walk(process, registers, memory);
-	if (walk.end != WALK_PAST_COPY || (deep->boundary && time <= deep->read_at))
+	// With a link register, there is no one word that the next call is sure to overwrite.
+	if (HAS_LINK_REGISTER || walk.end != WALK_PAST_COPY || (deep->boundary && time <= deep->read_at))
 		return walk;
 	if (deep->boundary && is_untouched(deep) &&
 	    walk_with_outer(deep, process, tid, registers, *memory, &walk)) {

@@ -49,7 +49,7 @@ struct perf_event_header ring_record_header(struct ring_position position);
 // Gives NULL for a record of no interest. The caller frees the result.
 struct ring_record *ring_record_decode(struct ring_position position, const struct event_group *group);
 
-// registers_x86_64.c
+// registers_*.c
 extern const uint64_t ring_register_mask;
 // The unwinder's numbers of those registers, in the order in which they come.
 extern const uint8_t ring_register_order[REGISTER_COUNT];

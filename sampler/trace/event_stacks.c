@@ -59,7 +59,9 @@ static void walk_rest(struct tracing *tracing, struct listing *listing, const st
 	for (struct quick_frame frame = rest->from;;) {
 		const struct region *region = space_find(&process->space, frame.pc - 1);
 		struct rule rule = region ? code_rule(region->code, frame.pc - region->bias, true) : (struct rule){0};
-		if (rule.kind != RULE_FROM_SP && rule.kind != RULE_FROM_FP && rule.kind != RULE_ROOT) {
+		bool is_simple = (rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP) && rule_return_offset(rule) &&
+		                 !rule.is_vague;
+		if (!is_simple && rule.kind != RULE_ROOT) {
 			walk_complex_frames(tracing, listing, &frame, &memory);
 			return;
 		}

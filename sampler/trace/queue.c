@@ -76,7 +76,7 @@ static struct stream *begin_stream(void)
 			queue_release_stream(stream);
 		return NULL;
 	}
-	*stream = (struct stream){queue.new_streams, block, (int)raw_syscall(SYS_gettid), raw_thread_pointer(),
+	*stream = (struct stream){queue.new_streams, block, (int)raw_syscall(SYS_gettid), (uintptr_t)pthread_self(),
 	                          .last = block};
 	while (!atomic_compare_exchange_weak(&queue.new_streams, &stream->older, stream))
 		;

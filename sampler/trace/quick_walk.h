@@ -39,9 +39,10 @@ static inline bool quick_step(struct quick_frame *frame, struct rule rule, const
 {
 	uint64_t cfa = (rule.kind == RULE_FROM_SP ? frame->sp : frame->fp) + (uint64_t)rule.cfa_offset;
 	struct quick_frame caller = {0, cfa, frame->fp};
-	if (cfa <= frame->sp || !stack_read(memory, cfa - WORD, &caller.pc) ||
+	if (cfa <= frame->sp || !stack_read(memory, cfa + (uint64_t)rule_return_offset(rule), &caller.pc) ||
 	    (rule.fp_offset && !stack_read(memory, cfa + (uint64_t)rule.fp_offset, &caller.fp)))
 		return false;
+	caller.pc = plain_address(caller.pc);
 	*frame = caller;
 	return true;
 }

@@ -102,7 +102,8 @@ __attribute__((destructor)) static void compare(void)
 	for (struct sample *sample = samples; sample < samples + sample_count; sample++) {
 		frame_count += sample->count;
 		for (int is_blind = 0; is_blind < 2; is_blind++) {
-			sample->registers.known = is_blind ? 1 << REGISTER_PC | 1 << REGISTER_SP : ALL_REGISTERS;
+			sample->registers.known =
+			    is_blind ? REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) : ALL_REGISTERS;
 			walk_stack(&walk, &space, &cache, &sample->registers, &(struct stack_memory){{sample->copy}});
 			same[is_blind] += agrees(&walk, sample) && walk.end == WALK_WHOLE;
 			wrong[is_blind] += !agrees(&walk, sample);

@@ -24,12 +24,21 @@ NOINLINE static void realigned_with_alloca(size_t size, int a, int b, int c, int
 }
 
 // As the dynamic loader's resolver does, this keeps its CFA in a register that only its callees' rows restore.
-void based_on_rbx(void (*function)(volatile char *));
-__asm__(".text\n.type based_on_rbx,@function\nbased_on_rbx:\n.cfi_startproc\n"
+void based_on_register(void (*function)(volatile char *));
+#ifdef __aarch64__
+__asm__(
+    ".text\n.type based_on_register,@function\nbased_on_register:\n.cfi_startproc\n"
+    "stp x19,x30,[sp,#-16]!\n.cfi_def_cfa_offset 16\n.cfi_offset x19,-16\n.cfi_offset x30,-8\n"
+    "mov x19,sp\n.cfi_def_cfa_register x19\nsub x1,x19,#64\nand sp,x1,#-64\nmov x1,x0\nmov x0,sp\nblr x1\n"
+    "mov sp,x19\n.cfi_def_cfa_register sp\nldp x19,x30,[sp],#16\n.cfi_def_cfa_offset 0\n.cfi_restore x30\nret\n"
+    ".cfi_endproc\n.size based_on_register,.-based_on_register\n");
+#else
+__asm__(".text\n.type based_on_register,@function\nbased_on_register:\n.cfi_startproc\n"
         "push %rbx\n.cfi_def_cfa_offset 16\n.cfi_offset rbx,-16\nmov %rsp,%rbx\n.cfi_def_cfa_register rbx\n"
         "and $-64,%rsp\nsub $64,%rsp\nmov %rdi,%rax\nmov %rsp,%rdi\ncall *%rax\n"
         "mov %rbx,%rsp\n.cfi_def_cfa_register rsp\npop %rbx\n.cfi_def_cfa_offset 8\nret\n"
-        ".cfi_endproc\n.size based_on_rbx,.-based_on_rbx\n");
+        ".cfi_endproc\n.size based_on_register,.-based_on_register\n");
+#endif
 
 NOINLINE static void in_handler(int signal)
 {
@@ -67,7 +76,7 @@ NOINLINE static void through_plt_and_vdso(void)
 int main(void)
 {
 	realigned_with_alloca(100, 1, 2, 3, 4, 5, 6);
-	based_on_rbx(leaf);
+	based_on_register(leaf);
 	raise_on_own_stack();
 	raise_on_alternate_stack();
 	through_plt_and_vdso();

@@ -33,9 +33,14 @@ static bool encodes(const char *model, const char *name, uint64_t config)
 	return waitpid(child, &status, 0) > 0 && status == 0;
 }
 
-// The codes are those of Intel's manual and of AMD's reference for family 19h: unit mask, then event.
+// The codes are those of Arm's and Intel's manuals, and of AMD's reference for family 19h: unit mask, then
+// event.
 TEST(native_names_have_the_makers_codes)
 {
+#ifdef __aarch64__
+	assert_true(encodes("arm_ac57", "INST_RETIRED", 0x08));
+	assert_true(encodes("arm_ac57", "CPU_CYCLES:u", 0x11));
+#else
 	assert_true(encodes("skl", "INST_RETIRED:ANY_P", 0x00c0));
 	assert_true(encodes("skl", "mem_load_retired.l3_miss:u", 0x20d1));
 	assert_true(encodes("skl", "skl::UOPS_ISSUED:ANY:c=2:i=1", 0x0280010e));
@@ -43,6 +48,7 @@ TEST(native_names_have_the_makers_codes)
 	assert_true(encodes("amd64_fam19h_zen3", "RETIRED_BRANCH_INSTRUCTIONS_MISPREDICTED", 0x00c3));
 	assert_true(encodes("amd64_fam19h_zen3", "LS_DISPATCH:STORE_DISPATCH", 0x0229));
 	assert_false(encodes("skl", "LS_DISPATCH:STORE_DISPATCH", 0x0229));
+#endif
 }
 
 TEST(generic_raw_and_breakpoint_names)

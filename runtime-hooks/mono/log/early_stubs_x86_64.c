@@ -1,7 +1,3 @@
-// The generic trampolines are on the stack during all lazy compilation. They are found by their first bytes, in
-// the memory that Mono maps writable and executable.
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "runtime-hooks/mono/log/hooks.h"
@@ -10,11 +6,11 @@
 #define ENTRY "\x4c\x89\x5c\x24\xe8\x41\x5b\x55"
 // leave; jmp [rsp-0x10]
 #define EXIT "\xc9\xff\x64\x24\xf0"
-enum { LONGEST_TRAMPOLINE = 1024, LARGEST_SEARCHED = 4 << 20 };
+enum { LONGEST_TRAMPOLINE = 1024 };
 
-static void search(const char *at, const char *end)
+void early_stubs_search(const char *start, const char *end)
 {
-	while ((at = memmem(at, (size_t)(end - at), ENTRY, strlen(ENTRY)))) {
+	for (const char *at = start; (at = memmem(at, (size_t)(end - at), ENTRY, strlen(ENTRY)));) {
 		size_t size = min_u64((size_t)(end - at), LONGEST_TRAMPOLINE);
 		const char *next = memmem(at + 1, size - 1, ENTRY, strlen(ENTRY));
 		if (next)
@@ -26,19 +22,4 @@ static void search(const char *at, const char *end)
 		code_report_stub(at, size, "(trampoline) generic", sizeof(void *));
 		at += size;
 	}
-}
-
-void code_report_early_stubs(void)
-{
-	FILE *maps = fopen("/proc/self/maps", "re");
-	char line[512], access[5];
-	uintptr_t start, end;
-	if (!maps)
-		return;
-	while (fgets(line, sizeof line, maps))
-		// NOLINTNEXTLINE(cert-err34-c): the kernel's own numbers
-		if (sscanf(line, "%" SCNxPTR "-%" SCNxPTR " %4s", &start, &end, access) == 3 &&
-		    strcmp(access, "rwxp") == 0 && end - start <= LARGEST_SEARCHED)
-			search((const char *)start, (const char *)end);
-	fclose(maps);
 }

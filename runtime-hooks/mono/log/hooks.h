@@ -52,8 +52,11 @@ enum tally {
 // code.c: threads and generated code, which samples need.
 void code_install(void);
 void code_report_stub(const void *start, size_t size, const char *name, size_t pushed);
-// Reports the stubs that Mono generates before it loads profilers, for which it raises no event.
+
+// early_stubs*.c. Reports the stubs that Mono generates before it loads profilers, for which it raises no
+// event.
 void code_report_early_stubs(void);
+void early_stubs_search(const char *start, const char *end);
 
 // metadata.c
 void metadata_install(void);

@@ -2,13 +2,9 @@
 
 #include <stddef.h>
 
-// As rt_sigaction takes it.
-struct kernel_sigaction {
-	void (*handler)(int);
-	unsigned long flags;
-	void (*restorer)(void);
-	unsigned long mask;
-};
+#define VDSO_CLOCK "__vdso_clock_gettime"
+
+enum { LARGEST_PAGE = 4096, SMALLEST_ALTERNATE_STACK = 2048, USUAL_SIGNAL_FRAME = 3632 };
 
 static inline long raw_syscall6(long number, long a, long b, long c, long d, long e, long f)
 {
@@ -29,7 +25,7 @@ static inline void raw_copy(void *to, const void *from, size_t size)
 	__asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 }
 
-// What pthread_self returns.
+// In or just above the thread's descriptor.
 static inline unsigned long raw_thread_pointer(void)
 {
 	unsigned long pointer = 0;

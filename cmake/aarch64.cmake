@@ -1,0 +1,18 @@
+# A toolchain file for Debian's gcc-aarch64-linux-gnu. SONDE_ARM64_ROOT is a folder with Debian's arm64 packages
+# unpacked in it. Without that, the libraries are those of multiarch.
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(CMAKE_LIBRARY_ARCHITECTURE aarch64-linux-gnu)
+list(APPEND CMAKE_TRY_COMPILE_PLATFORM_VARIABLES SONDE_ARM64_ROOT)
+if(SONDE_ARM64_ROOT)
+  set(CMAKE_SYSROOT ${SONDE_ARM64_ROOT})
+  set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
+  set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
+  set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
+  set(ENV{PKG_CONFIG_SYSROOT_DIR} ${SONDE_ARM64_ROOT})
+endif()
+set(ENV{PKG_CONFIG_LIBDIR} ${SONDE_ARM64_ROOT}/usr/lib/aarch64-linux-gnu/pkgconfig:${SONDE_ARM64_ROOT}/usr/share/pkgconfig)
+if(SONDE_ARM64_ROOT)
+  set(ENV{PKG_CONFIG_LIBDIR} $ENV{PKG_CONFIG_LIBDIR}:${SONDE_ARM64_ROOT}/usr/lib/pkgconfig)
+endif()
