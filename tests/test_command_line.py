@@ -1,8 +1,14 @@
 """Bad input gets one line with the remedy, and loses nothing."""
 
+import fcntl
+import gzip
+import os
+import pty
+import re
 import shutil
+import termios
 
-from support import PREFIX, SONDE, Profile, Test, build, main
+from support import PREFIX, SONDE, Profile, Test, build, main, needs, wait_until
 
 
 class Mistakes(Test):
@@ -107,6 +113,42 @@ class Ordinary(Test):
         shutil.copytree(PREFIX, moved)
         self.execute(moved / SONDE.relative_to(PREFIX), "record", "--", "sh", "-c", f"{build('busy.c')} 0.2; true")
         self.assertGreater(Profile(self, "profile.sonde").share("keep_busy"), 0.9)
+
+
+class Completion(Test):
+    CASES = {"di": "diff", "record --rot": "--rotate", "export --format fo": "folded", "top --engine r": "ring", "stat -e page-f": "page-faults",
+             "record -- sha256s": "sha256sum"}
+
+    def complete(self, shell, setup):
+        """Types each case and a tab at a real prompt."""
+        master, slave = pty.openpty()
+        self.addCleanup(os.close, master)
+        self.start(*shell, stdin=slave, stdout=slave, stderr=slave, env={"PATH": f"{SONDE.parent}:{os.environ['PATH']}", "TERM": "dumb"},
+                   preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0))
+        os.close(slave)
+        typed = self.folder / "typed"
+        os.write(master, f"{setup}; : >ready\n".encode())
+        wait_until((self.folder / "ready").exists)
+        cases = {case: word for case, word in self.CASES.items() if word != "page-faults" or word in self.sonde("events").stdout}
+        for count, case in enumerate(cases):
+            # Ctrl-A goes back to put an echo in front.
+            os.write(master, f"sonde {case}\t >>typed\x01echo \n".encode())
+            wait_until(lambda: typed.exists() and typed.read_text().count("\n") > count)
+        self.assertEqual([line.split()[-1] for line in typed.read_text().splitlines()], list(cases.values()))
+
+    def test_bash(self):
+        self.complete(["bash", "--norc"], f". {PREFIX}/share/bash-completion/completions/sonde")
+
+    @needs("zsh")
+    def test_zsh(self):
+        self.complete(["zsh", "-f"], f"bindkey -e; fpath=({PREFIX}/share/zsh/vendor-completions $fpath); autoload compinit; compinit -u")
+
+    @needs("help2man")
+    def test_each_command_has_a_man_page_with_its_options(self):
+        for command in re.findall(r"^  ([a-z]+) ", self.sonde("--help").stdout.split("Commands:")[1], re.M):
+            page = gzip.decompress((PREFIX / f"share/man/man1/sonde-{command}.1.gz").read_bytes()).decode().replace("\\-", "-")
+            for option in re.findall(r"--[a-z-]+", self.sonde(command, "--help").stdout):
+                self.assertIn(option, page)
 
 
 if __name__ == "__main__":
