@@ -5,7 +5,7 @@
 typedef void chain_end(void);
 
 #define LINK(name, callee) \
-	__attribute__((noinline)) static void name(chain_end *end) \
+	__attribute__((noinline, unused)) static void name(chain_end *end) \
 	{ \
 		volatile char locals[40]; \
 		locals[0] = __COUNTER__; \
@@ -24,4 +24,5 @@ TWELVE(second, third(end))
 FOUR(inner, second(end))
 FOUR(outer, inner(end))
 LINK(run_chain, outer(end))
+LINK(run_shorter_chain, second(end))
 // clang-format on

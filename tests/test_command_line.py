@@ -68,7 +68,7 @@ class Mistakes(Test):
             (["report", "empty"], "empty"),
             (["report", "."], "directory"),
             (["report", "future"], "version 99", "newer sonde"),
-            (["report", "a", "b"], "one log"),
+            (["report", "a", "b"], "'a'"),
             (["report", "profile.sonde", "--thraeds"], "'--threads'"),
             (["report", "--state", "asleep"], "blocked"),
             (["report", "--state", "blocked"], "--wall"),

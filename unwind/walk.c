@@ -11,6 +11,7 @@ struct cached_rule {
 	uint64_t key; // the PC, doubled, plus 1 for a return address
 	uint64_t place;
 	struct rule rule;
+	struct cached_rule *last_caller; // or NULL
 };
 
 struct walker {
@@ -41,13 +42,22 @@ __attribute__((noinline)) static struct cached_rule look_up(const struct space *
 	                            code_rule(region->code, pc - region->bias, is_return_address)};
 }
 
-static inline const struct cached_rule *rule_at(const struct walker *walker, uint64_t pc,
-                                                bool is_return_address)
+static inline struct cached_rule *rule_at(const struct walker *walker, uint64_t pc, bool is_return_address)
 {
 	struct cached_rule *entry = &walker->cache[(pc ^ pc >> CACHE_BITS) & ((1 << CACHE_BITS) - 1)];
 	if (!LIKELY(entry->key == (pc << 1 | is_return_address)))
 		*entry = look_up(walker->space, pc, is_return_address);
 	return entry;
+}
+
+// The CPU can go on with a guess before it has loaded the return address, which a hash of that would wait for.
+static inline struct cached_rule *rule_of_caller(const struct walker *walker, struct cached_rule *callee,
+                                                 uint64_t pc)
+{
+	struct cached_rule *guess = callee->last_caller;
+	if (LIKELY(guess && guess->key == (pc << 1 | 1)))
+		return guess;
+	return callee->last_caller = rule_at(walker, pc, true);
 }
 
 // Adds frames for as long as simple rules apply. Returns true if the last frame needs more than that, by
@@ -62,8 +72,9 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 	         fp = registers->value[REGISTER_FP];
 	bool fp_known = register_is_known(registers, REGISTER_FP), is_return_address = walker->is_return_address;
 	bool has_link = HAS_LINK_REGISTER && register_is_known(registers, REGISTER_RETURN), needs_more = false;
-	for (walk->end = WALK_FRAME_LIMIT; frame != limit; has_link = false) {
-		const struct cached_rule *entry = rule_at(walker, pc, is_return_address);
+	walk->end = WALK_FRAME_LIMIT;
+	for (struct cached_rule *entry = rule_at(walker, pc, is_return_address); frame != limit;
+	     entry = rule_of_caller(walker, entry, pc)) {
 		struct rule simple = entry->rule;
 		*frame++ = (struct frame){pc - is_return_address, entry->place};
 		bool is_vague = HAS_LINK_REGISTER && walker->sp_is_vague;
@@ -92,6 +103,7 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 		sp = cfa;
 		pc = plain_address(pc);
 		is_return_address = true;
+		has_link = false;
 		if (HAS_LINK_REGISTER)
 			walker->sp_is_vague = simple.is_vague;
 		// Hand-made stacks end in a null return address. Only CFI, with no guess before it, is trusted to have

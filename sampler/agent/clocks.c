@@ -20,6 +20,7 @@ enum {
 	// libc blocks signals for less than this, around clone and the like.
 	LONGEST_BRIEF_BLOCK = 5 * MILLISECOND,
 	FIRST_REDRAW = 32,
+	OVERFLOWS_UNTIL_READING = 8,
 	// Perf is given up when its cost in context switches passes the first share, in percent, and resumed below
 	// the second.
 	COSTLY = 8,
@@ -160,7 +161,9 @@ bool clocks_sent(const siginfo_t *info, struct thread_slot **slot)
 		cookie = ((const struct perf_siginfo *)info)->cookie;
 	} else if (info->si_signo != SIGTRAP && info->si_code == POLL_IN &&
 	           agent->settings.clock == CLOCK_PERF_USER_SIGIO) {
-		*slot = find_slot((int)raw_syscall(SYS_gettid));
+		static _Thread_local __attribute__((tls_model("initial-exec"))) struct thread_slot *found;
+		int tid = (int)raw_syscall(SYS_gettid);
+		*slot = found = found && found->tid == tid ? found : find_slot(tid);
 		return true;
 	}
 	if (cookie - COOKIE_MARK >= MOST_THREADS)
@@ -207,9 +210,22 @@ static uint64_t first_overflow_span(struct thread_slot *slot, uint64_t elapsed)
 	return 0;
 }
 
+// Asking the kernel would be most of the handler's time. A signal that comes one period after the last, by the
+// wall clock, shows that the thread ran throughout.
+static uint64_t cpu_time_at_overflow(struct thread_slot *slot)
+{
+	uint64_t now = agent_now(), period = slot->event_period;
+	bool is_on_time = now - slot->last_signal - (period - period / 8) < period / 4;
+	slot->last_signal = now;
+	return is_on_time && !slot->in_first_period && slot->overflows % OVERFLOWS_UNTIL_READING
+	           ? slot->last_overflow + period
+	           : cpu_time(slot);
+}
+
 static uint64_t overflow_span(struct thread_slot *slot, const ucontext_t *context)
 {
-	uint64_t now = cpu_time(slot), elapsed = excess(now, slot->last_overflow), period = slot->event_period;
+	uint64_t now = cpu_time_at_overflow(slot), elapsed = excess(now, slot->last_overflow),
+	         period = slot->event_period;
 	// Left over from the event before, or the time was stolen by a hypervisor.
 	if (!slot->has_event || elapsed < period / 4)
 		return 0;

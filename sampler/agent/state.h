@@ -25,6 +25,7 @@ struct thread_slot {
 	bool in_first_period;
 	uint64_t event_period;
 	uint64_t last_overflow; // in the thread's CPU time
+	uint64_t last_signal;   // by the wall clock
 	uint64_t overflows, next_redraw;
 
 	uint64_t signals;
