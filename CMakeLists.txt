@@ -43,7 +43,7 @@ function(sonde_part name)
   cmake_parse_arguments(part "" "" "SOURCES;USES" ${ARGN})
   add_library(sonde_${name} STATIC ${part_SOURCES})
   target_link_libraries(sonde_${name} PUBLIC ${part_USES})
-  if(SONDE_SANITIZE AND NOT name MATCHES "^(agent|handler|program_kind)$")
+  if(SONDE_SANITIZE AND NOT name MATCHES "^(agent|handler|raw_events|program_kind)$")
     target_compile_options(sonde_${name} PUBLIC -fsanitize=${SONDE_SANITIZE} -fno-sanitize-recover=all)
     target_link_options(sonde_${name} PUBLIC -fsanitize=${SONDE_SANITIZE})
   endif()
@@ -58,7 +58,7 @@ function(sonde_loadable target file)
 endfunction()
 
 sonde_part(base SOURCES base/alloc.c base/error.c base/files.c base/map.c base/option_items.c base/own_files.c
-                        base/text.c)
+                        base/proc.c base/text.c base/threads.c)
 sonde_part(output USES sonde_base PkgConfig::zlib SOURCES writer/output.c writer/output_name.c)
 sonde_part(writer USES sonde_output PkgConfig::zstd
   SOURCES writer/event_buffer.c writer/event_layouts.c writer/log.c writer/mlpd_encoder.c writer/mlpd_hits.c
@@ -69,11 +69,12 @@ sonde_part(unwind USES sonde_source_map PkgConfig::elfutils ${ZYDIS_LIBRARY} ${I
   SOURCES unwind/cfi.c unwind/code.c unwind/debug_info.c unwind/demangle.c unwind/expression.c unwind/frame_pointer.c
           unwind/go_table.c unwind/image.c unwind/instructions_${cpu}.c unwind/jit_names.c unwind/jitdump.c
           unwind/kernel_symbols.c unwind/perf_map.c unwind/skid.c unwind/space.c unwind/symbols.c unwind/walk.c)
-# All that runs in the signal handler. A test checks which symbols it leaves undefined.
-sonde_part(handler
-  SOURCES pmu/event_group.c pmu/task_clock.c sampler/agent/channel_write.c sampler/agent/clocks.c
-          sampler/agent/context_${cpu}.c sampler/agent/events.c sampler/agent/handler.c sampler/agent/restart.c)
-sonde_part(pmu USES sonde_base sonde_handler ${CMAKE_DL_LIBS}
+# These two are all that runs in the signal handler. A test checks which symbols they leave undefined.
+sonde_part(raw_events SOURCES pmu/event_group.c pmu/task_clock.c)
+sonde_part(handler USES sonde_raw_events
+  SOURCES sampler/agent/channel_write.c sampler/agent/clocks.c sampler/agent/context_${cpu}.c sampler/agent/events.c
+          sampler/agent/handler.c sampler/agent/restart.c)
+sonde_part(pmu USES sonde_base sonde_raw_events ${CMAKE_DL_LIBS}
   SOURCES pmu/core_kinds.c pmu/counter.c pmu/event_access.c pmu/event_names.c pmu/generic_events.c pmu/native_events.c
           pmu/probe.c pmu/sampling.c pmu/tracepoints.c)
 sonde_part(agent USES sonde_handler ${CMAKE_DL_LIBS} Threads::Threads
@@ -91,7 +92,7 @@ sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_agent sonde_pr
           sampler/wait_kind.c sampler/watch.c sampler/watcher.c)
 sonde_part(report USES sonde_writer PkgConfig::expat PkgConfig::jansson m
   SOURCES report/coverage/formats.c report/coverage/groups.c report/coverage/read.c
-          report/diff/judge.c report/diff/print.c report/diff/runs.c report/merge.c report/view_regions.c
+          report/diff/judge.c report/diff/print.c report/diff/runs.c report/input.c report/merge.c report/view_regions.c
           report/builder.c report/decode_events.c report/export/folded.c report/export/gecko.c report/export/html.c
           report/export/mlpd.c report/export/pprof.c report/export/shared.c report/export/speedscope.c
           report/export/svg.c report/format.c report/mprof/counters.c report/mprof/samples.c report/mprof/sections.c
@@ -104,7 +105,7 @@ sonde_part(report USES sonde_writer PkgConfig::expat PkgConfig::jansson m
           report/view_threads.c report/view_tree.c report/view_waits.c)
 
 add_executable(sonde
-  cli/arguments.c cli/child.c cli/coverage.c cli/diff.c cli/push/http.c cli/push/pusher.c cli/push/target.c cli/record/control.c cli/record/rotation.c
+  cli/arguments.c cli/child.c cli/coverage.c cli/diff.c cli/push/http.c cli/push/parts.c cli/push/pusher.c cli/output.c cli/push/target.c cli/record/control.c cli/record/rotation.c
   cli/record/inherited_descriptors.c
   cli/doctor.c cli/events.c cli/export.c cli/installation.c cli/main.c cli/reading.c
   cli/record.c cli/record/attach.c cli/record/collect.c cli/record/engine.c cli/record/launch.c cli/record/log_file.c
@@ -122,7 +123,7 @@ list(TRANSFORM preload PREPEND runtime-hooks/preload/)
 sonde_loadable(sonde_preload sonde-agent ${preload})
 target_link_libraries(sonde_preload PRIVATE sonde_agent sonde_program_kind)
 # Wrappers end in tail calls to stay out of stacks, whatever the build type.
-foreach(target sonde_preload sonde_agent sonde_handler)
+foreach(target sonde_preload sonde_agent sonde_handler sonde_raw_events)
   target_compile_options(${target} PRIVATE -O2 -fno-stack-protector)
 endforeach()
 
@@ -144,7 +145,7 @@ if(mono_FOUND)
   endfunction()
   sonde_mono_module(sonde USES sonde_trace_settings
     SOURCES log/calls.c log/code.c log/counters.c log/early_stubs.c log/early_stubs_${cpu}.c log/events.c log/gc.c log/internal_calls.c
-            log/metadata.c log/module.c)
+            log/metadata.c log/module.c log/tallies.c)
   sonde_mono_module(sonde_coverage USES sonde_output sonde_coverage_filter
     SOURCES coverage/inlining.c coverage/module.c coverage/statements.c coverage/xml.c final_output.c)
   sonde_mono_module(sonde_aot USES sonde_output sonde_command_server

@@ -1,6 +1,8 @@
 // Growable arrays. A zeroed one is empty. Growing moves the items.
 #pragma once
 
+#include <string.h>
+
 #include "base/alloc.h"
 
 #define ARRAY(type) \
@@ -27,6 +29,23 @@ static inline void *array_grow(void *items, size_t *capacity, size_t needed, siz
 		__typeof__(*(array)->items) pushed = __VA_ARGS__; \
 		array_reserve(array, (array)->count + 1); \
 		(array)->items[(array)->count++] = pushed; \
+	})
+
+#define array_insert(array, index, item) \
+	({ \
+		array_push(array, item); \
+		memmove((array)->items + (index) + 1, (array)->items + (index), \
+		        ((array)->count - 1 - (index)) * array_item_size(array)); \
+		(array)->items[index] = (item); \
+	})
+
+#define reverse_items(items, count) \
+	({ \
+		for (size_t low = 0, high = (count); low + 1 < high; low++, high--) { \
+			__auto_type swapped = (items)[low]; \
+			(items)[low] = (items)[high - 1]; \
+			(items)[high - 1] = swapped; \
+		} \
 	})
 
 // Removes an item by moving the last one into its place.

@@ -47,3 +47,9 @@ static inline uint64_t round_up(uint64_t value, uint64_t alignment)
 {
 	return (value + alignment - 1) & ~(alignment - 1);
 }
+
+// A hash of so many bits.
+static inline uint64_t hash_bits(uint64_t key, unsigned bits)
+{
+	return key * 0x9e3779b97f4a7c15 >> (64 - bits);
+}

@@ -2,6 +2,7 @@
 
 #include <stddef.h>
 
+#define NATIVE_AUDIT_ARCH AUDIT_ARCH_AARCH64
 #define VDSO_CLOCK "__kernel_clock_gettime"
 
 enum { LARGEST_PAGE = 64 << 10, SMALLEST_ALTERNATE_STACK = 5120, USUAL_SIGNAL_FRAME = 4720 };

@@ -2,6 +2,7 @@
 
 #include <stddef.h>
 
+#define NATIVE_AUDIT_ARCH AUDIT_ARCH_X86_64
 #define VDSO_CLOCK "__vdso_clock_gettime"
 
 enum { LARGEST_PAGE = 4096, SMALLEST_ALTERNATE_STACK = 2048, USUAL_SIGNAL_FRAME = 3632 };

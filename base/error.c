@@ -24,3 +24,8 @@ void say(const char *format, ...)
 	text_make_printable(line);
 	fprintf(stderr, "sonde: %s\n", line);
 }
+
+void say_line(const char *line)
+{
+	say("%s", line);
+}

@@ -1,24 +1,8 @@
 #pragma once
 
-#include "base/map.h"
+#include "base/common.h"
 
 // Reads the start of a small file, such as one in /proc, as a string without its final newline.
 PRINTF_LIKE(3) bool read_small_file(char *text, size_t size, const char *path_format, ...);
 
 bool is_same_file(const char *path, const char *other_path);
-
-// The number after a key such as "TracerPid:" in /proc/PID/status, or 0.
-uint64_t process_status_number(int pid, const char *key);
-
-// The process's own id, or another thread's if the first has exited: only a living one shows the memory and
-// files.
-int living_thread(int pid);
-
-// The id that a thread has in its own pid namespace, or 0 if it is gone.
-int own_thread_id(int pid, int tid);
-
-// With spaces between its words.
-void read_command_line(int pid, char *command, size_t size);
-
-// Adds the id of each of a process's threads but one, as a key. Fails if the process is gone.
-bool list_threads(int pid, int except, struct map *threads);

@@ -52,6 +52,12 @@ struct text_key map_key_of_text(const char *text, uint64_t number);
 		&(array)->items[position - 1]; \
 	})
 
+#define array_intern_index(array, ...) \
+	((uint32_t)({ \
+		__auto_type interned = array_intern(array, __VA_ARGS__); \
+		interned - (array)->items; \
+	}))
+
 #define map_each(entry, map) \
 	for (struct map_entry *entry = (map)->entries; entry && entry < (map)->entries + (map)->capacity; entry++) \
 		if (entry->value)

@@ -38,6 +38,11 @@ bool text_starts_with(const char *text, const char *prefix)
 	return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+const char *text_after(const char *text, const char *prefix)
+{
+	return text_starts_with(text, prefix) ? text + strlen(prefix) : NULL;
+}
+
 bool text_ends_with(const char *text, const char *suffix)
 {
 	size_t length = strlen(text), suffix_length = strlen(suffix);

@@ -6,6 +6,8 @@
 void text_make_printable(char *text);
 
 bool text_starts_with(const char *text, const char *prefix);
+// What follows the prefix, or NULL if the text does not start with it.
+const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 
 // What follows the last slash.

@@ -8,7 +8,7 @@
 
 #include "base/alloc.h"
 #include "base/clock.h"
-#include "base/files.h"
+#include "base/proc.h"
 
 static pthread_barrier_t all_there;
 

@@ -1,10 +1,12 @@
 #include "report/coverage/coverage.h"
+#include "report/selection.h"
 
 #include <string.h>
 
 #include "base/text.h"
+#include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/reading.h"
+#include "cli/output.h"
 
 #define DEFAULT_COVERAGE "coverage.xml"
 
@@ -24,14 +26,14 @@ static const char usage[] =
     "      --fail-under PERCENT  exit with 1 if a smaller share of the statements ran\n";
 
 static const struct format {
-	const char *name, *endings[3];
+	struct format_name names;
 	void (*print)(const struct coverage *coverage, FILE *out);
 	bool needs_source;
 } formats[] = {
-    {"text", {NULL}, coverage_print_text},
-    {"json", {".json"}, coverage_print_json},
-    {"lcov", {".info", ".lcov"}, coverage_print_lcov, true},
-    {"cobertura", {".xml"}, coverage_print_cobertura, true},
+    {{"text", {NULL}}, coverage_print_text},
+    {{"json", {".json"}}, coverage_print_json},
+    {{"lcov", {".info", ".lcov"}}, coverage_print_lcov, true},
+    {{"cobertura", {".xml"}}, coverage_print_cobertura, true},
 };
 
 struct request {
@@ -54,14 +56,9 @@ static bool take_option(int option, struct request *request)
 
 static const struct format *choose_format(const struct request *request)
 {
-	for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
-		bool is_meant = request->format && strcmp(request->format, format->name) == 0;
-		for (const char *const *ending = format->endings; *ending && request->output && !request->format;
-		     ending++)
-			is_meant |= text_ends_with(request->output, *ending);
-		if (is_meant)
+	for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++)
+		if (format_is_meant(&format->names, request->format, request->output))
 			return format;
-	}
 	if (request->format)
 		say("there is no format '%s'; use text, json, lcov or cobertura", request->format);
 	return request->format ? NULL : formats;
@@ -130,11 +127,11 @@ static int run(struct coverage *coverage, const struct request *request, const c
 	}
 	if (!format || !choose_assemblies(coverage, request, format->needs_source))
 		return EXIT_ERROR;
-	FILE *out = reading_open_output(request->output, paths, (size_t)count);
+	FILE *out = result_open(request->output, paths, (size_t)count);
 	if (!out)
 		return EXIT_ERROR;
 	format->print(coverage, out);
-	int status = reading_close_output(out, request->output ? request->output : "stdout");
+	int status = result_close(out, request->output ? request->output : "stdout");
 	return status ? status : check_share(coverage, request->least_percent);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/reading.h"
 #include "report/diff/diff.h"
 #include "report/merge.h"
@@ -27,13 +28,13 @@ static const char usage[] =
     "      --all             show every row\n" FILTER_HELP;
 
 static const struct format {
-	const char *name, *ending;
+	struct format_name names;
 	void (*write)(const struct diff_view *view);
 } formats[] = {
-    {"text", ".txt", diff_as_text},
-    {"json", ".json", diff_as_json},
-    {"markdown", ".md", diff_as_markdown},
-    {"svg", ".svg", diff_as_svg},
+    {{"text", {".txt"}}, diff_as_text},
+    {{"json", {".json"}}, diff_as_json},
+    {{"markdown", {".md"}}, diff_as_markdown},
+    {{"svg", {".svg"}}, diff_as_svg},
 };
 
 struct request {
@@ -63,9 +64,7 @@ static bool take_option(int option, struct request *request)
 static const struct format *choose_format(const struct request *request)
 {
 	for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++)
-		if (request->format
-		        ? strcmp(request->format, format->name) == 0 || strcmp(request->format, format->ending + 1) == 0
-		        : request->output && text_ends_with(request->output, format->ending))
+		if (format_is_meant(&format->names, request->format, request->output))
 			return format;
 	if (request->format)
 		say("there is no format '%s'; use text, json, markdown or svg", request->format);
@@ -105,14 +104,14 @@ static struct profile *read_side(const struct request *request, struct diff *dif
 static int judge_and_write(const struct request *request, const struct format *format, struct diff *diff,
                            struct profile *after)
 {
-	FILE *out = reading_open_output(request->output, request->paths.items, request->paths.count);
+	FILE *out = result_open(request->output, request->paths.items, request->paths.count);
 	if (!out)
 		return EXIT_ERROR;
 	diff_judge(diff);
 	profile_add_state_frames(after);
 	format->write(&(struct diff_view){diff, after, out, terminal_of(fileno(out)),
 	                                  request->wants_all ? SIZE_MAX : USUAL_ROWS});
-	int failure = reading_close_output(out, request->output ? request->output : "stdout");
+	int failure = result_close(out, request->output ? request->output : "stdout");
 	if (format != formats || request->output) {
 		if (diff_why_unknown(diff))
 			say("warning: %s", diff_why_unknown(diff));

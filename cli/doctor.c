@@ -15,7 +15,7 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/installation.h"
-#include "cli/reading.h"
+#include "cli/output.h"
 #include "pmu/core_kinds.h"
 #include "pmu/event.h"
 #include "pmu/event_lists.h"
@@ -174,11 +174,11 @@ static void check_runtimes(void)
 	char path[PATH_MAX];
 	check_library("Agent", LINK_AGENT_FILE, "install sonde's bin and lib folders together", "installed");
 	if (program_find("mono", path, sizeof path))
-		check_library("Runtime mono", "libmono-profiler-sonde.so",
+		check_library("Runtime mono", MONO_MODULE_FILE,
 		              "sudo apt-get install libmono-2.0-dev, and build sonde again",
 		              "managed frames get names");
 	if (program_find("java", path, sizeof path))
-		check_library("Runtime java", "libsonde-jvm.so",
+		check_library("Runtime java", JVM_HOOK_FILE,
 		              "sudo apt-get install default-jdk-headless, and build sonde again",
 		              "Java methods get names");
 	for (size_t i = 0; i < COUNT_OF(others); i++) {
@@ -231,5 +231,5 @@ int command_doctor(int count, char **values)
 	check_attaching();
 	check_runtimes();
 	check_symbols();
-	return reading_close_output(stdout, "stdout");
+	return result_close(stdout, "stdout");
 }

@@ -5,7 +5,7 @@
 
 #include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/reading.h"
+#include "cli/output.h"
 #include "pmu/event.h"
 #include "pmu/event_lists.h"
 #include "pmu/generic_events.h"
@@ -157,5 +157,5 @@ int command_events(int count, char **values)
 	free(listing.pattern);
 	if (!listing.shown)
 		say("no event matches '%s'; 'sonde events' lists all", values[optind]);
-	return reading_close_output(stdout, "stdout");
+	return result_close(stdout, "stdout");
 }

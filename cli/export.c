@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/reading.h"
 #include "report/export/exports.h"
 #include "report/runtime/runtime.h"
@@ -29,17 +30,17 @@ static const char usage[] = "Usage: sonde export [FILE]... [--format FORMAT] [-o
                             "      --by region       begin each stack with its regions\n" FILTER_HELP;
 
 static const struct format {
-	const char *name, *endings[3];
+	struct format_name names;
 	int (*write)(const struct export *export);
 	bool needs_samples, has_states;
 } formats[] = {
-    {"folded", {".folded", ".collapsed"}, export_folded},
-    {"html", {".html", ".htm"}, export_html, .needs_samples = true},
-    {"svg", {".svg"}, export_svg},
-    {"pprof", {".pb.gz", ".pprof"}, export_pprof, .has_states = true},
-    {"speedscope", {".speedscope.json"}, export_speedscope, .needs_samples = true},
-    {"gecko", {".json"}, export_gecko, .needs_samples = true},
-    {"mlpd", {".mlpd"}, export_mlpd, .needs_samples = true, .has_states = true},
+    {{"folded", {".folded", ".collapsed"}}, export_folded},
+    {{"html", {".html", ".htm"}}, export_html, .needs_samples = true},
+    {{"svg", {".svg"}}, export_svg},
+    {{"pprof", {".pb.gz", ".pprof"}}, export_pprof, .has_states = true},
+    {{"speedscope", {".speedscope.json"}}, export_speedscope, .needs_samples = true},
+    {{"gecko", {".json"}}, export_gecko, .needs_samples = true},
+    {{"mlpd", {".mlpd"}}, export_mlpd, .needs_samples = true, .has_states = true},
 };
 
 struct request {
@@ -68,14 +69,11 @@ static bool take_option(int option, struct request *request)
 static const struct format *choose_format(const struct request *request)
 {
 	for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
-		bool is_meant = request->format && strcmp(request->format, format->name) == 0;
-		for (const char *const *ending = format->endings; *ending && request->output && !request->format;
-		     ending++)
-			is_meant |= text_ends_with(request->output, *ending);
+		bool is_meant = format_is_meant(&format->names, request->format, request->output);
 		if (is_meant && (request->output || format->write == export_folded || !isatty(STDOUT_FILENO)))
 			return format;
 		if (is_meant) {
-			say("that is not for a terminal; add -o profile%s", format->endings[0]);
+			say("that is not for a terminal; add -o profile%s", format->names.endings[0]);
 			return NULL;
 		}
 	}
@@ -90,7 +88,7 @@ static int write_export(struct profile *profile, const struct format *format, co
                         struct logs logs)
 {
 	const char *name = request->output ? request->output : "stdout";
-	FILE *out = reading_open_output(request->output, logs.paths, logs.count);
+	FILE *out = result_open(request->output, logs.paths, logs.count);
 	if (!out)
 		return EXIT_ERROR;
 	if (!format->has_states)
@@ -98,7 +96,7 @@ static int write_export(struct profile *profile, const struct format *format, co
 	int failure = format->write(&(struct export){profile, out, request->wants_threads});
 	if (failure)
 		say("cannot write to %s: %s; free some space or write elsewhere", name, strerror(failure));
-	return reading_close_output(out, name) || failure ? EXIT_ERROR : 0;
+	return result_close(out, name) || failure ? EXIT_ERROR : 0;
 }
 
 int command_export(int count, char **values)

@@ -92,22 +92,17 @@ static bool are_sections(const char *list)
 	return true;
 }
 
-static const char *value_of(const char *argument, const char *flag)
-{
-	return text_starts_with(argument, flag) ? argument + strlen(flag) : NULL;
-}
-
 static bool take_sort(const char *argument, struct mprof *mprof)
 {
 	const char *value;
 	unsigned choice;
-	if ((value = value_of(argument, "--method-sort=")) &&
+	if ((value = text_after(argument, "--method-sort=")) &&
 	    choose(value, (const char *[]){"total", "self", "calls", NULL}, &choice))
 		mprof->method_order = choice;
-	else if ((value = value_of(argument, "--alloc-sort=")) &&
+	else if ((value = text_after(argument, "--alloc-sort=")) &&
 	         choose(value, (const char *[]){"bytes", "count", NULL}, &choice))
 		mprof->class_order = choice;
-	else if ((value = value_of(argument, "--counters-sort=")) &&
+	else if ((value = text_after(argument, "--counters-sort=")) &&
 	         choose(value, (const char *[]){"time", "category", NULL}, &choice))
 		mprof->sorts_counters_by_category = choice;
 	else
@@ -125,23 +120,23 @@ static bool take_option(const char *argument, struct request *request)
 		return wishes->lists_events = true;
 	if (strcmp(argument, "--verbose") == 0)
 		return wishes->keeps_series = request->mprof.is_verbose = true;
-	if ((value = value_of(argument, "--out=")))
+	if ((value = text_after(argument, "--out=")))
 		return *(request->output = value);
-	if ((value = value_of(argument, "--reports=")))
+	if ((value = text_after(argument, "--reports=")))
 		return are_sections(request->sections = value);
-	if ((value = value_of(argument, "--maxframes=")))
+	if ((value = text_after(argument, "--maxframes=")))
 		return is_number(value, &wishes->trace_frames);
-	if ((value = value_of(argument, "--thread=")))
+	if ((value = text_after(argument, "--thread=")))
 		return is_number(value, &wishes->thread);
-	if ((value = value_of(argument, "--time=")))
+	if ((value = text_after(argument, "--time=")))
 		return parse_range(value, &request->reading);
-	if ((value = value_of(argument, "--track=")))
+	if ((value = text_after(argument, "--track=")))
 		return parse_addresses(value, wishes);
-	if ((value = value_of(argument, "--find=S:")))
+	if ((value = text_after(argument, "--find=S:")))
 		return is_number(value, &wishes->found_size);
-	if ((value = value_of(argument, "--find=T:")))
+	if ((value = text_after(argument, "--find=T:")))
 		return *(wishes->found_name = value);
-	return value_of(argument, "--coverage-out=") || take_sort(argument, &request->mprof);
+	return text_after(argument, "--coverage-out=") || take_sort(argument, &request->mprof);
 }
 
 static int report(struct request *request)

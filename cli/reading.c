@@ -1,10 +1,8 @@
 #include "cli/reading.h"
 
-#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/files.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "report/format.h"
@@ -126,27 +124,4 @@ struct profile *reading_open(struct logs logs, const struct log_request *request
 	if (profile)
 		profile_free(profile);
 	return NULL;
-}
-
-FILE *reading_open_output(const char *path, const char *const *inputs, size_t count)
-{
-	for (size_t i = 0; path && i < count; i++) {
-		if (is_same_file(path, inputs[i])) {
-			say("'%s' is the input itself; name another output", path);
-			return NULL;
-		}
-	}
-	FILE *out = path ? fopen(path, "we") : stdout;
-	if (!out)
-		say("cannot write to '%s': %s; name another output with -o", path, strerror(errno));
-	return out;
-}
-
-int reading_close_output(FILE *out, const char *name)
-{
-	bool failed = ferror(out);
-	if (!fclose(out) && !failed)
-		return 0;
-	say("cannot write to %s: %s; free some space or write elsewhere", name, strerror(errno));
-	return EXIT_ERROR;
 }

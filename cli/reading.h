@@ -1,8 +1,6 @@
 // What the commands that read a log share. Whatever fails here has told the user why.
 #pragma once
 
-#include <stdio.h>
-
 #include "cli/arguments.h"
 #include "report/selection.h"
 
@@ -57,7 +55,3 @@ struct logs {
 struct logs reading_logs(const struct arguments *arguments);
 // Merges several.
 struct profile *reading_open(struct logs logs, const struct log_request *request);
-// Gives stdout if the path is NULL. It refuses to overwrite one of the inputs.
-FILE *reading_open_output(const char *path, const char *const *inputs, size_t count);
-// Returns the exit status.
-int reading_close_output(FILE *out, const char *name);

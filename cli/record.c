@@ -120,6 +120,8 @@ static const char *inconsistency_of_series(const struct recording *recording)
 		return "-r, --rotate and --push need a .sonde log; name one with -o";
 	if (recording->rotation.interval && recording->rotation.interval < SECOND / 10)
 		return "that is too often for --rotate; give 0.1s or more";
+	if (recording->push.url && recording->rotation.interval > 1800 * SECOND)
+		return "Pyroscope takes nothing from over an hour ago; give --rotate 30m or less";
 	if (recording->rotation.kept && !rotates)
 		return "--keep counts rotated logs; add --rotate";
 	if (recording->push.labels.count && !recording->push.url)

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/reading.h"
 #include "report/runtime/runtime.h"
 #include "report/views.h"
@@ -209,7 +210,7 @@ static int show(const struct profile *profile, const struct request *request)
 			show_samples(&view, request->kind);
 		view_runtime(&view, sections);
 	}
-	return reading_close_output(stdout, "stdout");
+	return result_close(stdout, "stdout");
 }
 
 int command_report(int count, char **values)

@@ -8,7 +8,7 @@
 #include "cli/arguments.h"
 #include "cli/child.h"
 #include "cli/commands.h"
-#include "cli/reading.h"
+#include "cli/output.h"
 #include "cli/stat/measurement.h"
 
 #define DEFAULT_EVENTS \
@@ -151,7 +151,7 @@ int command_stat(int count, char **values)
 		status = fputs(usage, stdout) < 0;
 	if (out)
 		status = measure(&request, &measurement, out);
-	if (out && out != stderr && reading_close_output(out, request.output ? request.output : "stdout"))
+	if (out && out != stderr && result_close(out, request.output ? request.output : "stdout"))
 		status = EXIT_ERROR;
 	free_measurement(&measurement);
 	array_free(&request.events);

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "base/files.h"
+#include "base/proc.h"
 
 #define LOOK_INTERVAL (100 * MILLISECOND)
 

@@ -28,8 +28,8 @@ static const struct {
     [CLOCK_TIMERS] = {"timers", "CPU timers"},
 };
 
-// Before 6.1, sigtrap interrupts system calls, and at first it killed a thread that had SIGTRAP blocked.
-// Trying that out would be fatal, so this one feature goes by the version.
+// On older kernels, 6.1 among them, sigtrap interrupts system calls, and at first it killed a thread that had
+// SIGTRAP blocked. Trying that out would be fatal, so this one feature goes by the version.
 static bool sigtrap_is_harmless(void)
 {
 	struct utsname system;
@@ -37,7 +37,7 @@ static bool sigtrap_is_harmless(void)
 	if (uname(&system))
 		return false;
 	unsigned long major = strtoul(system.release, &rest, 10);
-	return major > 6 || (major == 6 && *rest && strtoul(rest + 1, NULL, 10) >= 1);
+	return major > 6 || (major == 6 && *rest && strtoul(rest + 1, NULL, 10) >= 12);
 }
 
 // Returns 0 or an errno.
@@ -128,7 +128,7 @@ struct clock_choice probe_clock(enum clock_source best, uint64_t period)
 	char why[96] = "as SONDE_CLOCK asks";
 	if (clock_uses_sigtrap(choice.source) && !sigtrap_is_harmless()) {
 		choice.source = CLOCK_PERF_USER_SIGIO;
-		snprintf(why, sizeof why, "the kernel is older than 6.1");
+		snprintf(why, sizeof why, "the kernel is older than 6.12");
 	}
 	if (choice.source != CLOCK_TIMERS && probe_is_fatal()) {
 		choice.source = CLOCK_TIMERS;

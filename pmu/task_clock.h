@@ -7,7 +7,7 @@
 enum clock_source {
 	CLOCK_PERF_ALL,        // user and kernel time, by sigtrap
 	CLOCK_PERF_USER,       // user time, by sigtrap
-	CLOCK_PERF_USER_SIGIO, // user time, by F_SETSIG, for kernels before 6.1 and where SIGTRAP cannot be had
+	CLOCK_PERF_USER_SIGIO, // user time, by F_SETSIG, for kernels before 6.12 and where SIGTRAP cannot be had
 	CLOCK_TIMERS,          // no perf_event: thread CPU timers, which fire on the kernel's tick
 	CLOCK_SOURCE_COUNT
 };

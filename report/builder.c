@@ -5,21 +5,10 @@
 #include "base/text.h"
 #include "report/runtime/runtime.h"
 
-#define MOST_MEMORY (UINT64_C(4) << 30)
-enum { LONGEST_TEXT = 16 * 1024, BYTES_PER_ENTRY = 160 };
 enum table { MODULES, FUNCTIONS, FRAMES, STACKS, PROCESSES, THREADS, REGIONS };
 
 #define index_in(builder, array, table, id, variant) \
-	({ \
-		uint64_t subkey = (uint64_t)(variant) << 8 | (table), \
-		         index = map_get(&(builder)->indexes, id, subkey); \
-		if (!index) { \
-			index = (array)->count; \
-			array_push(array, {0}); \
-			map_put(&(builder)->indexes, id, subkey, index); \
-		} \
-		(uint32_t) index; \
-	})
+	array_intern_index(array, &(builder)->indexes, id, (uint64_t)(variant) << 8 | (table), {0})
 
 void builder_init(struct builder *builder)
 {
@@ -83,7 +72,7 @@ void builder_set_text(struct builder *builder, char **slot, const char *text)
 {
 	builder->text_size -= *slot ? strlen(*slot) : 0;
 	free(*slot);
-	*slot = must_strndup(text, LONGEST_TEXT);
+	*slot = must_strndup(text, LONGEST_NAME);
 	text_make_printable(*slot);
 	builder->text_size += strlen(*slot);
 }
@@ -97,7 +86,7 @@ void builder_set_pace(struct builder *builder, uint64_t mode, uint64_t period)
 
 void builder_add_note(struct builder *builder, const char *text)
 {
-	char *note = must_strndup(text, LONGEST_TEXT);
+	char *note = must_strndup(text, LONGEST_NAME);
 	text_make_printable(note);
 	profile_add_note(builder->profile, note);
 	free(note);
@@ -112,62 +101,16 @@ void builder_add_event(struct builder *builder, const char *name)
 	builder_set_text(builder, &profile->events.items[profile->events.count - 1], name);
 }
 
-static void add_weight(uint64_t *sum, uint64_t weight)
-{
-	*sum = min_u64(*sum + min_u64(weight, HEAVIEST), HEAVIEST);
-}
-
-// A line tells its file, given the function.
-static struct text_key key_of(const struct row *row)
-{
-	uint64_t rest = (uint64_t)row->wait << 32 | (uint64_t)(row->line.number & 0x3fffffff) << 2 | row->state;
-	return (struct text_key){(uint64_t)row->thread << 32 | row->node, rest ^ row->region * 0x9e3779b97f4a7c15};
-}
-
-uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
-                     const struct profile_region *region)
-{
-	enum { DEEPEST = 32, LONGEST_NAME = 128 };
-	struct profile_region around = profile->regions.items[outer];
-	if (around.depth == DEEPEST)
-		return outer;
-	struct text_key key = map_key_of_text(region->name, outer);
-	struct profile_region *sum = array_intern(&profile->regions, index, key.key, key.subkey,
-	                                          {outer, around.depth + 1, .is_left_out = region->is_left_out});
-	if (!sum->path) {
-		sum->path = must_format("%s%s%.*s", around.path, outer ? "/" : "", LONGEST_NAME, region->name);
-		sum->name = sum->path + strlen(around.path) + (outer != 0);
-		text_make_printable(sum->path);
-	}
-	add_weight(&sum->count, region->count);
-	add_weight(&sum->elapsed, region->elapsed);
-	return (uint32_t)(sum - profile->regions.items);
-}
-
-uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row)
-{
-	struct text_key key = key_of(row);
-	struct row *sum =
-	    array_intern(&profile->rows, index, key.key, key.subkey,
-	                 {row->thread, row->node, row->wait, row->state, .line = row->line, .region = row->region});
-	add_weight(&sum->weight, row->weight);
-	for (size_t i = 0; i + 1 < profile->events.count; i++)
-		add_weight(&sum->other_counts[i], row->other_counts[i]);
-	sum->records += row->records;
-	sum->longest = max_u64(sum->longest, row->longest);
-	return (uint32_t)(sum - profile->rows.items);
-}
-
 void builder_prepare(struct builder *builder, struct row *samples, const uint64_t *stack_ids, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		map_prefetch(&builder->indexes, stack_ids[i], STACKS);
 	for (struct row *sample = samples; sample < samples + count; sample++) {
 		sample->node = builder_stack(builder, stack_ids[sample - samples]);
-		map_prefetch(&builder->rows, key_of(sample).key, key_of(sample).subkey);
+		map_prefetch(&builder->rows, row_key(sample).key, row_key(sample).subkey);
 	}
 	for (const struct row *sample = samples; sample < samples + count; sample++) {
-		uint64_t position = map_get(&builder->rows, key_of(sample).key, key_of(sample).subkey);
+		uint64_t position = map_get(&builder->rows, row_key(sample).key, row_key(sample).subkey);
 		if (position) {
 			__builtin_prefetch(&builder->profile->rows.items[position - 1]);
 			__builtin_prefetch(&builder->profile->rows.items[position - 1].longest);
@@ -283,6 +226,5 @@ struct profile *builder_finish(struct builder *builder)
 	array_free(&builder->stacks);
 	map_free(&builder->indexes);
 	map_free(&builder->last_samples);
-	map_free(&builder->rows);
 	return profile;
 }

@@ -78,14 +78,5 @@ void builder_prepare(struct builder *builder, struct row *samples, const uint64_
 // In `sample`, `node` is a stack's index, `wait` a function's, and `region` a raw region's.
 void builder_add(struct builder *builder, const struct row *sample, uint64_t time);
 
-// No sum of weights may wrap, whatever a log claims.
-#define HEAVIEST (UINT64_MAX >> 10)
-
-// Adds to the row with the same key, and returns its index.
-uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row);
-// The same for a region, of which only the name, count and time are read. One that is too deep is its outer
-// one.
-uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
-                     const struct profile_region *region);
 // resolve.c. Gives the profile its functions and nodes, and turns its rows' stacks into those.
 void resolve_profile(struct builder *builder, struct profile *profile);

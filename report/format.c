@@ -61,9 +61,7 @@ struct short_text format_weight(const struct profile *profile, size_t event, uin
 
 int weight_width(const struct profile *profile)
 {
-	uint64_t all = 0;
-	array_each (row, &profile->rows)
-		all += row->weight;
+	uint64_t all = profile_weight(profile);
 	return (int)max_u64(strlen(format_weight(profile, 0, all).text), 9);
 }
 

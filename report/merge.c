@@ -10,19 +10,9 @@ struct renumbering {
 	uint32_t *modules, *functions, *nodes, *processes, *threads, *regions, *rows;
 };
 
-#define index_of(array, map, key, subkey, ...) \
-	((uint32_t)(array_intern(array, map, key, subkey, __VA_ARGS__) - (array)->items))
-
 static void copy_once(char **slot, const char *text)
 {
 	*slot = *slot || !text ? *slot : must_strdup(text);
-}
-
-static const char *kind_of(const struct profile *profile)
-{
-	return profile->mode == MODE_EVENT  ? profile->events.items[0]
-	       : profile->mode == MODE_WALL ? "wall-clock time"
-	                                    : "CPU time";
 }
 
 bool profiles_are_alike(const struct profile *a, const struct profile *b, struct error *error)
@@ -30,20 +20,17 @@ bool profiles_are_alike(const struct profile *a, const struct profile *b, struct
 	bool are_alike = a->mode == b->mode && a->events.count == b->events.count;
 	for (size_t i = 0; i < a->events.count && are_alike; i++)
 		are_alike = strcmp(a->events.items[i], b->events.items[i]) == 0;
-	return are_alike ||
-	       fail(error, "one log samples %s and another %s%s; give logs that were recorded alike", kind_of(a),
-	            kind_of(b), strcmp(kind_of(a), kind_of(b)) == 0 ? " with other events" : "");
+	return are_alike || fail(error, "one log samples %s and another %s%s; give logs that were recorded alike",
+	                         profile_measure(a), profile_measure(b),
+	                         strcmp(profile_measure(a), profile_measure(b)) == 0 ? " with other events" : "");
 }
 
 static uint32_t add_module(struct merger *merger, const char *path)
 {
 	struct profile *all = merger->profile;
 	struct text_key key = map_key_of_text(path, 0);
-	uint32_t index = (uint32_t)map_get(&merger->modules, key.key, key.subkey);
-	if (!index) {
-		map_put(&merger->modules, key.key, key.subkey, index = (uint32_t)all->modules.count);
-		array_push(&all->modules, must_strdup(path));
-	}
+	uint32_t index =
+	    array_intern_index(&all->modules, &merger->modules, key.key, key.subkey, {must_strdup(path)});
 	return index;
 }
 
@@ -57,14 +44,14 @@ static void add_code(struct merger *merger, const struct profile *one, struct re
 		uint32_t module = add_module(merger, function->module);
 		struct text_key key =
 		    map_key_of_text(function->name, (uint64_t)module * FUNCTION_KIND_COUNT + function->kind);
-		to->functions[i] = index_of(&all->functions, &merger->functions, key.key, key.subkey,
-		                            {NULL, all->modules.items[module], function->kind});
+		to->functions[i] = array_intern_index(&all->functions, &merger->functions, key.key, key.subkey,
+		                                      {NULL, all->modules.items[module], function->kind});
 		copy_once(&all->functions.items[to->functions[i]].name, function->name);
 	}
 	for (size_t i = 1; i < one->nodes.count; i++) {
 		struct node node = {to->nodes[one->nodes.items[i].caller], to->functions[one->nodes.items[i].function]};
-		to->nodes[i] =
-		    index_of(&all->nodes, &merger->nodes, node.caller, node.function, {node.caller, node.function});
+		to->nodes[i] = array_intern_index(&all->nodes, &merger->nodes, node.caller, node.function,
+		                                  {node.caller, node.function});
 		all->nodes.items[to->nodes[i]].is_inlined |= one->nodes.items[i].is_inlined;
 	}
 	for (size_t i = 1; i < one->regions.count; i++) {
@@ -80,8 +67,8 @@ static void add_threads(struct merger *merger, const struct profile *one, struct
 		const struct profile_process *process = &one->processes.items[i];
 		struct text_key key =
 		    map_key_of_text(process->name, (uint64_t)process->pid << 1 | !*process->not_sampled);
-		to->processes[i] =
-		    index_of(&all->processes, &merger->processes, key.key, key.subkey, {process->pid, process->run});
+		to->processes[i] = array_intern_index(&all->processes, &merger->processes, key.key, key.subkey,
+		                                      {process->pid, process->run});
 		copy_once(&all->processes.items[to->processes[i]].name, process->name);
 		copy_once(&all->processes.items[to->processes[i]].not_sampled, process->not_sampled);
 	}
@@ -90,8 +77,8 @@ static void add_threads(struct merger *merger, const struct profile *one, struct
 		uint32_t process = to->processes[thread->process];
 		// An .mlpd log has no ids for them.
 		uint64_t id = thread->tid ? thread->tid : ~(uint64_t)all->threads.count;
-		to->threads[i] = index_of(&all->threads, &merger->threads, process, id,
-		                          {process, thread->tid, .slept_throughout = true});
+		to->threads[i] = array_intern_index(&all->threads, &merger->threads, process, id,
+		                                    {process, thread->tid, .slept_throughout = true});
 		struct profile_thread *merged = &all->threads.items[to->threads[i]];
 		replace_string(&merged->name, thread->name);
 		merged->slept_throughout &= thread->slept_throughout;

@@ -1,112 +1,43 @@
-// Opens a log and picks its reader.
-#include <errno.h>
-#include <fcntl.h>
+#include "report/profile.h"
+
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/text.h"
-#include "report/input.h"
 #include "report/runtime/runtime.h"
-#include "writer/mlpd_format.h"
-#include "writer/sonde_format.h"
 
-struct cursor input_peek(struct input *input, size_t size)
+uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
+                     const struct profile_region *region)
 {
-	enum { STEP = 256 << 10 };
-	bytes_t *buffer = &input->buffer;
-	if (buffer->count - input->at < size && input->at) {
-		memmove(buffer->items, buffer->items + input->at, buffer->count -= input->at);
-		input->at = 0;
+	enum { DEEPEST = 32, LONGEST_PART = 128 };
+	struct profile_region around = profile->regions.items[outer];
+	if (around.depth == DEEPEST)
+		return outer;
+	struct text_key key = map_key_of_text(region->name, outer);
+	struct profile_region *sum = array_intern(&profile->regions, index, key.key, key.subkey,
+	                                          {outer, around.depth + 1, .is_left_out = region->is_left_out});
+	if (!sum->path) {
+		sum->path = must_format("%s%s%.*s", around.path, outer ? "/" : "", LONGEST_PART, region->name);
+		sum->name = sum->path + strlen(around.path) + (outer != 0);
+		text_make_printable(sum->path);
 	}
-	// Growing in steps, so that a false size takes no more memory than the file has bytes.
-	while (input->file && buffer->count - input->at < size) {
-		array_reserve(buffer, buffer->count + STEP);
-		int got = gzread(input->file, buffer->items + buffer->count, STEP);
-		if (got <= 0)
-			break;
-		buffer->count += (size_t)got;
-	}
-	return cursor_over(buffer->items + input->at, min_u64(size, buffer->count - input->at));
+	add_weight(&sum->count, region->count);
+	add_weight(&sum->elapsed, region->elapsed);
+	return (uint32_t)(sum - profile->regions.items);
 }
 
-static bool read_any(struct input *input, struct builder *builder, struct error *error)
+uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row)
 {
-	struct cursor start = input_peek(input, SONDE_FILE_MAGIC_SIZE);
-	if (!start.left)
-		return fail(error, "it is empty; record it again");
-	if (memcmp(start.at, SONDE_FILE_MAGIC, start.left) == 0)
-		return read_sonde(input, builder, error);
-	if (start.left == SONDE_FILE_MAGIC_SIZE && memcmp(start.at, "PERFILE2", start.left) == 0)
-		return fail(error,
-		            "it is perf's; read it with 'perf report', or record again with 'sonde record -- COMMAND'");
-	if (cursor_fixed(&start, 4) == MLPD_FILE_MAGIC)
-		return read_mlpd(input, builder, error);
-	return fail(error, "it is not a .sonde or .mlpd log; make one with 'sonde record -- COMMAND'");
-}
-
-static gzFile open_log(const char *path, struct error *error)
-{
-	struct stat status;
-	int descriptor = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-	if (descriptor < 0) {
-		fail(error, "%s; %s", strerror(errno),
-		     errno == ENOENT ? "name a log, or make one with 'sonde record -- COMMAND'"
-		                     : "check its path and permissions");
-		return NULL;
-	}
-	gzFile file =
-	    fstat(descriptor, &status) == 0 && !S_ISDIR(status.st_mode) ? gzdopen(descriptor, "rb") : NULL;
-	if (!file) {
-		close(descriptor);
-		fail(error, "it is a directory; name a log in it");
-	}
-	return file;
-}
-
-// What the log says of its samples does not hold for the events.
-static void weigh_by_event(struct profile *profile, enum weight weight)
-{
-	array_each (event, &profile->events)
-		free(*event);
-	profile->events.count = 0;
-	array_push(&profile->events, must_strdup(weight_names[weight]));
-	profile->weight = weight;
-	profile->mode = MODE_EVENT;
-	profile->period = 1;
-	profile->max_frames = profile->totals[TOTAL_PMU_GRANTED] = 0;
-}
-
-struct profile *profile_read(const char *path, const struct reading *reading, struct error *error)
-{
-	struct error cause;
-	struct input input = {.file = open_log(path, &cause)};
-	struct builder builder;
-	builder_init(&builder);
-	builder.reading = *reading;
-	builder.profile->runtime = runtime_create(&reading->runtime, &builder, reading->from, reading->to);
-	bool is_read = input.file && read_any(&input, &builder, &cause);
-	if (is_read && builder_is_too_large(&builder))
-		is_read = fail(
-		    &cause,
-		    "it would take over 4 GB of memory; read a part of it with --time, or record with --max-frames");
-	if (input.file)
-		gzclose(input.file);
-	array_free(&input.buffer);
-	runtime_finish(builder.profile->runtime);
-	if (reading->runtime.weight)
-		weigh_by_event(builder.profile, reading->runtime.weight);
-	if (reading->most_frames)
-		builder.profile->max_frames = min_u64(builder.profile->max_frames - 1, reading->most_frames - 1) + 1;
-	if (!is_read)
-		builder.profile->rows.count = builder.profile->samples.count = 0;
-	struct profile *profile = builder_finish(&builder);
-	if (is_read)
-		return profile;
-	profile_free(profile);
-	fail(error, "cannot read '%s': %s", path, cause.text);
-	return NULL;
+	struct text_key key = row_key(row);
+	struct row *sum =
+	    array_intern(&profile->rows, index, key.key, key.subkey,
+	                 {row->thread, row->node, row->wait, row->state, .line = row->line, .region = row->region});
+	add_weight(&sum->weight, row->weight);
+	for (size_t i = 0; i + 1 < profile->events.count; i++)
+		add_weight(&sum->other_counts[i], row->other_counts[i]);
+	sum->records += row->records;
+	sum->longest = max_u64(sum->longest, row->longest);
+	return (uint32_t)(sum - profile->rows.items);
 }
 
 bool profile_describe_loss(const struct profile *profile, char *text, size_t size)
@@ -234,4 +165,19 @@ void profile_free(struct profile *profile)
 	free(profile->command);
 	free(profile->engine);
 	free(profile);
+}
+
+const char *profile_measure(const struct profile *profile)
+{
+	return profile->mode == MODE_EVENT  ? profile->events.items[0]
+	       : profile->mode == MODE_WALL ? "wall-clock time"
+	                                    : "CPU time";
+}
+
+uint64_t profile_weight(const struct profile *profile)
+{
+	uint64_t all = 0;
+	array_each (row, &profile->rows)
+		all += row->weight;
+	return all;
 }

@@ -1,10 +1,14 @@
 // A log in memory. Its size grows with distinct stacks, not with samples. Every name in it is safe to print.
 #pragma once
 
-#include "base/array.h"
 #include "base/error.h"
+#include "base/map.h"
 #include "report/runtime/request.h"
 #include "writer/vocabulary.h"
+
+// A reader refuses what would take more, by an estimate that counts so much for each entry of a table.
+#define MOST_MEMORY (UINT64_C(4) << 30)
+enum { BYTES_PER_ENTRY = 160 };
 
 struct function {
 	char *name;
@@ -115,6 +119,9 @@ double profile_scale(const struct profile *profile);
 
 // Repeats are left out.
 void profile_add_note(struct profile *profile, const char *text);
+// What its weights are, in words, and the sum of those of its rows.
+const char *profile_measure(const struct profile *profile);
+uint64_t profile_weight(const struct profile *profile);
 uint64_t profile_run_count(const struct profile *profile);
 uint64_t profile_stack_count(const struct profile *profile);
 // False if all threads slept throughout, as in a program that hangs.
@@ -142,3 +149,25 @@ static inline bool filter_accepts(const struct filter *filter, const struct prof
 	           ? row->thread == filter->thread
 	           : !(filter->leaves_out_sleepers && profile->threads.items[row->thread].slept_throughout);
 }
+
+// No sum of weights may wrap, whatever a log claims.
+#define HEAVIEST (UINT64_MAX >> 10)
+
+static inline void add_weight(uint64_t *sum, uint64_t weight)
+{
+	*sum = min_u64(*sum + min_u64(weight, HEAVIEST), HEAVIEST);
+}
+
+// A line tells its file, given the function.
+static inline struct text_key row_key(const struct row *row)
+{
+	uint64_t rest = (uint64_t)row->wait << 32 | (uint64_t)(row->line.number & 0x3fffffff) << 2 | row->state;
+	return (struct text_key){(uint64_t)row->thread << 32 | row->node, rest ^ row->region * 0x9e3779b97f4a7c15};
+}
+
+// Adds to the row with the same key, and returns its index.
+uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row);
+// The same for a region, of which only the name, count and time are read. One that is too deep is its outer
+// one.
+uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
+                     const struct profile_region *region);

@@ -5,7 +5,7 @@
 #include "report/runtime/runtime.h"
 #include "writer/mlpd_format.h"
 
-enum { LARGEST_BUFFER = 256 << 20, LONGEST_HEADER_STRING = 64 << 10, MONO_DEFAULT_FREQUENCY = 100 };
+enum { LARGEST_BUFFER = 256 << 20, LONGEST_HEADER_STRING = 64 << 10 };
 // Which kind of id a function or frame goes by.
 enum { BY_METHOD, BY_ADDRESS, BY_NOTHING };
 
@@ -120,11 +120,6 @@ static void take_hit(struct reader *reader, const struct runtime_event *event)
 	builder_add(builder, &row, excess(event->time, reader->runtime->start));
 }
 
-static const char *after(const char *text, const char *prefix)
-{
-	return text_starts_with(text, prefix) ? text + strlen(prefix) : NULL;
-}
-
 // See mlpd_format.h for what sonde says through the names of counters.
 static void take_counter(struct reader *reader, const char *name, uint64_t index)
 {
@@ -133,17 +128,17 @@ static void take_counter(struct reader *reader, const char *name, uint64_t index
 	const char *text;
 	char *rest;
 	profile->is_finished |= strcmp(name, MLPD_FINISHED) == 0;
-	if ((text = after(name, MLPD_SETTINGS_PREFIX))) {
+	if ((text = text_after(name, MLPD_SETTINGS_PREFIX))) {
 		uint64_t mode = strtoull(text, &rest, 10);
 		builder_set_pace(builder, mode, strtoull(rest, &rest, 10));
 		profile->max_frames = strtoull(rest, &rest, 10);
-	} else if ((text = after(name, MLPD_EVENT_PREFIX))) {
+	} else if ((text = text_after(name, MLPD_EVENT_PREFIX))) {
 		builder_add_event(builder, text);
-	} else if ((text = after(name, MLPD_ENGINE_PREFIX))) {
+	} else if ((text = text_after(name, MLPD_ENGINE_PREFIX))) {
 		builder_set_text(builder, &profile->engine, text);
-	} else if ((text = after(name, MLPD_COMMAND_PREFIX))) {
+	} else if ((text = text_after(name, MLPD_COMMAND_PREFIX))) {
 		builder_set_text(builder, &profile->command, text);
-	} else if ((text = after(name, MLPD_NOTE_PREFIX))) {
+	} else if ((text = text_after(name, MLPD_NOTE_PREFIX))) {
 		builder_add_note(builder, text);
 	}
 	for (unsigned total = 0; total < TOTAL_COUNT; total++)

@@ -20,12 +20,8 @@ static uint32_t intern_function(struct resolver *resolver, const char *name, uin
 	struct profile *profile = resolver->profile;
 	const char *path = profile->modules.items[module] ? profile->modules.items[module] : "";
 	struct text_key key = map_key_of_text(name, map_key_of_text(path, kind).key);
-	uint64_t index = map_get(&resolver->functions, key.key, key.subkey);
-	if (!index) {
-		map_put(&resolver->functions, key.key, key.subkey, index = profile->functions.count);
-		array_push(&profile->functions, {must_strdup(name), path, kind});
-	}
-	return (uint32_t)index;
+	return array_intern_index(&profile->functions, &resolver->functions, key.key, key.subkey,
+	                          {must_strdup(name), path, kind});
 }
 
 static uint32_t resolve_function(struct resolver *resolver, uint32_t index)

@@ -58,14 +58,14 @@ static int longest_first(const void *left, const void *right)
 
 static void print_line(const struct view *view, const struct line *line)
 {
-	enum { INDENT = 19, LONGEST_NAME = 40 };
+	enum { INDENT = 19, WIDEST_NAME = 40 };
 	const struct function *functions = view->profile->functions.items;
 	bytes_t callers = {0};
 	fprintf(view->out, "%9s %7s  ", format_time(line->time).text, format_count(line->threads).text);
 	print_fitted(view->out, &view->terminal, functions[line->wait].name, INDENT);
 	for (size_t i = 0; i < CALLERS_SHOWN && line->callers[i]; i++) {
 		char *name =
-		    shorten_name(functions[line->callers[i]].name, view->terminal.width ? LONGEST_NAME : INT_MAX);
+		    shorten_name(functions[line->callers[i]].name, view->terminal.width ? WIDEST_NAME : INT_MAX);
 		bytes_append(&callers, i ? " < " : "  in ", i ? 3 : 5);
 		bytes_append(&callers, name, strlen(name));
 		free(name);

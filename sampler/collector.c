@@ -6,7 +6,6 @@
 
 #define DRAIN_INTERVAL (10 * MILLISECOND)
 #define UPKEEP_INTERVAL (200 * MILLISECOND)
-#define NAMING_SLICE (2 * MILLISECOND)
 // A collector in the program dies with it, and loses what it has not flushed.
 #define FLUSH_INTERVAL_IN_PROCESS (100 * MILLISECOND)
 #define FLUSH_INTERVAL (500 * MILLISECOND)
@@ -176,12 +175,10 @@ static bool wants_counters(const struct collector *collector)
 	return collector->trace_settings->switches & TRACE_COUNTER;
 }
 
-// More often at first, so that a brief program has a timeline too.
 static bool are_counters_due(const struct collector *collector, uint64_t now)
 {
-	uint64_t interval = min_u64(max_u64((now - collector->start) / 8, SECOND / 10), SECOND);
 	return wants_counters(collector) && collector->processes.count &&
-	       now - collector->counters.last_read >= interval;
+	       now - collector->counters.last_read >= counter_interval(now - collector->start);
 }
 
 static void flush_all(struct collector *collector)

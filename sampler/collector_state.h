@@ -12,6 +12,9 @@
 #include "sampler/watcher.h"
 #include "unwind/walk.h"
 
+// For how long naming may hold up the rings.
+#define NAMING_SLICE (2 * MILLISECOND)
+
 // One step of a stack from its root, and the log's id for the stack so far.
 struct path_step {
 	uint64_t place;

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/files.h"
+#include "base/proc.h"
 #include "base/text.h"
 
 #define DELETED_SUFFIX " (deleted)"

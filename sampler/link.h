@@ -10,6 +10,11 @@
 
 #define LINK_VARIABLE "SONDE_AGENT"
 #define LINK_AGENT_FILE "libsonde-agent.so"
+#define MONO_MODULE_FILE "libmono-profiler-sonde.so"
+#define JVM_HOOK_FILE "libsonde-jvm.so"
+#define DOTNET_DUMP "DOTNET_PerfMapEnabled"
+#define DOTNET_DUMP_BY_SONDE "02"
+#define DOTNET_STUBS "DOTNET_PerfMapStubGranularity"
 
 // The variable's value: these numbers in hexadecimal, with a comma after each. If events are sampled, the
 // words of their group follow in the same way.

@@ -1,9 +1,7 @@
 #include "sampler/names.h"
 
-#include <pthread.h>
-#include <signal.h>
-
 #include "base/clock.h"
+#include "base/threads.h"
 #include "unwind/kernel_symbols.h"
 
 struct question {
@@ -80,13 +78,8 @@ static void *read_debug_info(void *context)
 
 static bool has_reader(struct names *names)
 {
-	sigset_t all, mask;
-	if (names->has_reader || names->in_process)
-		return names->has_reader;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &mask);
-	names->has_reader = pthread_create(&names->reader, NULL, read_debug_info, names) == 0;
-	pthread_sigmask(SIG_SETMASK, &mask, NULL);
+	if (!names->has_reader && !names->in_process)
+		names->has_reader = thread_start(&names->reader, read_debug_info, names) == 0;
 	return names->has_reader;
 }
 

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "pmu/generic_events.h"
 
-enum { SAMPLES_PER_CPU = 1000, MONO_DEFAULT_FREQUENCY = 100 };
+enum { SAMPLES_PER_CPU = 1000 };
 
 const char options_usage[] =
     "Usage: mono --profile=sonde[:OPTION[,OPTION]...] program.exe\n"

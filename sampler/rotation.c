@@ -1,8 +1,6 @@
 // Ends one log and begins the next, which has to stand alone.
 #include "sampler/collector_state.h"
 
-#define NAMING_SLICE (2 * MILLISECOND)
-
 bool collector_has_all_names(struct collector *collector)
 {
 	return !names_wait(collector->names, clock_now() + NAMING_SLICE);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/proc.h"
 #include "sampler/collector_state.h"
 
 // The id that a thread in another pid namespace has in ours, or 0 if it is gone.

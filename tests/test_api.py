@@ -76,11 +76,17 @@ class Profiles(ApiTest):
         self.execute(api("-fsanitize=address"), "starts_many_times", timeout=120)
 
     def test_a_forked_child_has_a_profile_of_its_own(self):
-        parent = self.alone(api(), "forks_and_starts_again", log="parent.sonde")
-        child = Profile(self, self.folder / "child.sonde")
+        self.assertIn("another process is writing", self.execute(api(), "forks_and_starts_again").stderr)
+        parent, child = (Profile(self, log) for log in sorted(self.folder.glob("parent.sonde*")))
         self.assertEqual((parent.count("inner_work"), child.count("outer_work")), (0, 0))
         self.assert_near(parent.count("main", "outer_work"), 200, 30)
         self.assert_near(child.count("main", "inner_work"), 200, 30)
+
+    def test_its_threads_hold_up_neither_fork_nor_the_end(self):
+        for scenario, output in (("forks_and_exits_with_a_lock_held", "checkpoint 0.000000\n"), ("ends_with_its_last_thread", "finished")):
+            for way, profile in self.both_ways(scenario):
+                self.assertEqual(profile.stdout, output, way)
+                self.assertNotIn("Warning", profile.report)
 
     def test_errors_and_structs_of_other_sizes(self):
         profile = self.alone(api(), "refuses_what_is_wrong", log="a,b.sonde")
@@ -160,6 +166,7 @@ class Notifications(ApiTest):
         self.assertEqual(profile.stacks, [(["Script.Main", "Script.Make"], 300)])
         self.assertEqual(Profile(self, profile.log, "--event", "alloc").stacks, [(["Script.Main", "Script.Make"], 3200)])
         self.assertRegex(profile.report, r"3.20 KB +100 .*Point")
+        self.assertEqual(self.json(profile.log)["runtime"]["gc"]["pauses"]["count"], 1)
         self.assertRegex(self.alone(api(), "is_an_interpreter", options="nodefaults,calls").report, r" 100 +Script.Make")
         self.assertEqual(self.record(api(), "is_an_interpreter").count("Script.Main", "Script.Make"), 300)
 

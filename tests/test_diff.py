@@ -84,10 +84,13 @@ class Statistics(DiffTest):
         self.assertEqual((diff["regressions"], diff["of"]["new"]["change"]), (["new"], None))
         self.assertEqual((diff["of"]["gone"]["verdict"], diff["of"]["rare"]["verdict"]), ("faster", "too_few_samples"))
 
-    def test_one_or_two_functions(self):
+    def test_little_in_common(self):
         for before, after, expected in (({"a": 300}, {"a": 900}, ["a"]), ({"a": 300, "b": 300}, {"a": 600, "b": 300}, ["a"]),
-                                        ({"a": 300, "b": 300}, {"a": 150, "b": 300}, []), ({"a": 300, "b": 300}, {"a": 600, "b": 600}, [])):
-            self.assertEqual(next(self.trials(1, before, after))["regressions"], expected, after)
+                                        ({"a": 300, "b": 300}, {"a": 150, "b": 300}, []), ({"a": 300, "b": 300}, {"a": 600, "b": 600}, []),
+                                        ({"a": 600, "b": 300}, {"a": 1500, "b": 100}, ["a"]), (FIVE, {"a": 60, "b": 60, "c": 60, "d": 60, "e": 200}, [])):
+            self.write("before", before, runs=12)
+            self.write("after", after, runs=12)
+            self.assertEqual(self.diff()["regressions"], expected, after)
 
     def test_too_little_to_tell(self):
         for runs, samples in ((1, FIVE), (3, {"a": 1})):

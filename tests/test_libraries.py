@@ -14,12 +14,12 @@ class Symbols(Test):
         return {line.split()[-1].split("@")[0] for line in lines if len(line.split()) > 1}
 
     def needed(self, library):
-        return set(re.findall(r"NEEDED.*\[(.*)\]", self.execute("readelf", "-d", library).stdout)) - {"ld-linux-x86-64.so.2"}
+        return set(re.findall(r"NEEDED.*\[(.*)\]", self.execute("readelf", "-d", library).stdout)) - {"ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"}
 
     def test_handler_calls_nothing_outside_itself(self):
-        archive = BUILD / "libsonde_handler.a"
-        outside = self.symbols("--undefined-only", archive) - self.symbols("--defined-only", archive)
-        self.assertEqual(outside - {"_GLOBAL_OFFSET_TABLE_"}, {"agent"})
+        archives = BUILD / "libsonde_handler.a", BUILD / "libsonde_raw_events.a"
+        outside = self.symbols("--undefined-only", *archives) - self.symbols("--defined-only", *archives)
+        self.assertEqual({name for name in outside if not name.startswith("__aarch64_")} - {"_GLOBAL_OFFSET_TABLE_"}, {"agent"})
 
     def test_agent_needs_only_libc_and_never_allocates(self):
         self.assertEqual(self.needed(AGENT), {"libc.so.6"})

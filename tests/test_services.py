@@ -191,8 +191,8 @@ class Push(Test):
         self.assertEqual([request["headers"]["Authorization"] for request in self.server.requests], ["Basic " + base64.b64encode(b"123:pass:word").decode()])
 
     def test_a_refusal_is_not_retried(self):
-        result = self.push(self.serve([401]), "--", build("busy.c"), 0.05)
-        self.assertEqual(len(self.server.requests), 1)
+        result = self.push(self.serve([503, 401]), "--", build("busy.c"), 0.05)
+        self.assertEqual(len(self.server.requests), 2)
         self.assertIn("refuses the profiles: status 401", result.stderr)
 
     def test_a_silent_server_holds_nothing_up(self):

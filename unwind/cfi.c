@@ -113,6 +113,9 @@ struct rule cfi_rule(struct image *image, uint64_t address)
 	                 (is_in_slot(row.registers[REGISTER_FP], &fp_offset) && fp_offset == (int32_t)fp_offset);
 	if (row.is_signal_frame || !simple_cfa || !simple_pc || !simple_fp || !is_cfa(row.registers[REGISTER_SP]))
 		return (struct rule){.kind = RULE_COMPLEX, .from_cfi = true};
+	// The CFI of glibc's lazy binder on aarch64 leaves out what the PLT has pushed.
+	if (pc_offset > 0)
+		return (struct rule){(int32_t)(cfa_offset + pc_offset + WORD), 0, -WORD, RULE_FROM_SP};
 	return (struct rule){(int32_t)cfa_offset, (int32_t)fp_offset, (int32_t)pc_offset,
 	                     cfa->number == REGISTER_SP ? RULE_FROM_SP : RULE_FROM_FP, true};
 }

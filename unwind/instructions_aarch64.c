@@ -125,7 +125,7 @@ static void track_memory(struct tracker *tracker, uint32_t instruction)
 {
 	enum { AFTER = 1, BEFORE = 3 };
 	bool is_pair = field(instruction, 27, 3) == 5, is_vector = field(instruction, 26, 1),
-	     is_load = field(instruction, 22, is_pair ? 1 : 2);
+	     is_load = field(instruction, 22, is_pair ? 1 : 2) || field(instruction, 27, 3) == 3;
 	bool is_scaled = field(instruction, 27, 3) == 7 && field(instruction, 24, 1);
 	bool is_unscaled = field(instruction, 27, 3) == 7 && !is_scaled && !field(instruction, 21, 1);
 	uint32_t size = instruction >> 30, base = field(instruction, 5, 5);

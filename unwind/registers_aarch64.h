@@ -1,7 +1,6 @@
 #pragma once
 
 #define NATIVE_ELF_MACHINE EM_AARCH64
-#define NATIVE_AUDIT_ARCH AUDIT_ARCH_AARCH64
 
 // DWARF's numbering, which is also the kernel's.
 enum { REGISTER_X19 = 19, REGISTER_FP = 29, REGISTER_RETURN, REGISTER_SP, REGISTER_PC, REGISTER_COUNT };

@@ -1,7 +1,6 @@
 #pragma once
 
 #define NATIVE_ELF_MACHINE EM_X86_64
-#define NATIVE_AUDIT_ARCH AUDIT_ARCH_X86_64
 
 // DWARF's numbering.
 enum {

@@ -98,9 +98,8 @@ enum counter_type {
 
 // A counter's traits are a unit and a variance.
 enum {
-	UNIT_RAW = 0,
 	UNIT_BYTES = 1 << 24,
-	UNIT_TIME = 2 << 24, // 100 ns
+	UNIT_TIME = 2 << 24,
 	UNIT_COUNT = 3 << 24,
 	UNIT_PERCENTAGE = 4 << 24,
 	UNIT_MASK = 0xf << 24,
@@ -108,6 +107,7 @@ enum {
 	VARIANCE_CONSTANT = 1 << 29,
 	VARIANCE_VARIABLE = 1 << 30,
 };
+enum { NS_PER_TIME_UNIT = 100 };
 
 enum {
 	SECTION_OF_USER = 0x8000,

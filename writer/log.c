@@ -8,7 +8,6 @@ enum {
 	MOST_STACKS = 95000,
 	MOST_FRAMES = 47000,
 	MOST_NOTES = 100,
-	LONGEST_NAME = 16 * 1024,
 };
 
 #define table_add(table, key, subkey, ...) \

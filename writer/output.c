@@ -84,13 +84,32 @@ struct output *output_to_command(const char *command, struct error *error)
 	return output;
 }
 
-void output_enable_gzip(struct output *output)
+static bool start_gzip(z_stream *stream)
 {
 	enum { GZIP_WINDOW_BITS = 15 + 16, MEMORY_LEVEL = 8 };
+	return deflateInit2(stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL, Z_DEFAULT_STRATEGY) ==
+	       Z_OK;
+}
+
+void output_enable_gzip(struct output *output)
+{
 	output->gzip = must_new(z_stream);
-	if (deflateInit2(output->gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL,
-	                 Z_DEFAULT_STRATEGY))
+	if (!start_gzip(output->gzip))
 		output->failure = ENOMEM;
+}
+
+bytes_t gzip_bytes(const bytes_t *plain)
+{
+	z_stream stream = {.next_in = plain->items, .avail_in = (unsigned)plain->count};
+	bytes_t packed = {0};
+	if (!start_gzip(&stream))
+		return packed;
+	stream.avail_out = (unsigned)deflateBound(&stream, plain->count);
+	stream.next_out = array_reserve(&packed, stream.avail_out);
+	deflate(&stream, Z_FINISH);
+	packed.count = stream.total_out;
+	deflateEnd(&stream);
+	return packed;
 }
 
 int output_descriptor(const struct output *output)

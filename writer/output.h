@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "base/bytes.h"
 #include "base/error.h"
 
 struct output;
@@ -16,6 +17,8 @@ struct output *output_to_command(const char *command, struct error *error);
 
 // Call before the first write.
 void output_enable_gzip(struct output *output);
+// The same in memory. The caller frees the result, which is empty on failure.
+bytes_t gzip_bytes(const bytes_t *plain);
 int output_descriptor(const struct output *output);
 
 // The bytes reach the kernel before this returns. After one failure, all writes are ignored.

@@ -60,7 +60,7 @@ enum log_total {
 // The names under which totals travel in an .mlpd log, as counters.
 extern const char *const log_total_names[TOTAL_COUNT];
 
-enum { LOG_MOST_EVENTS = 8 };
+enum { LOG_MOST_EVENTS = 8, LONGEST_NAME = 16 * 1024, MONO_DEFAULT_FREQUENCY = 100 };
 
 // The engine of a log for which no sampling was asked.
 #define ENGINE_WITHOUT_SAMPLING "none"

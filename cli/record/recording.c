@@ -94,7 +94,7 @@ static void tell_result(const struct recording *recording, const struct collecto
 	if (recording->starts_paused && !result->samples)
 		say("warning: the recording stayed paused; have the program call sonde_resume(), or use --control");
 	if (recording->rotation.interval) {
-		int stem = (int)(strlen(log_name) - (text_ends_with(log_name, ".sonde") ? strlen(".sonde") : 0));
+		int stem = rotation_stem_length(log_name);
 		say("wrote %s sample%s of %s to %s log%s; see what is kept with 'sonde report %.*s-*.sonde'",
 		    format_count(result->samples).text, plural(result->samples), format_time(result->duration).text,
 		    format_count(recording->rotation.written).text, plural(recording->rotation.written), stem,

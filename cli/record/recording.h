@@ -102,6 +102,8 @@ void log_file_abandon(struct log_file *file);
 const char *rotation_begin(struct recording *recording);
 // Returns when it should be called again.
 uint64_t rotation_step(struct recording *recording, struct collector *collector);
+// How much of the name from -o begins that of each log.
+int rotation_stem_length(const char *name);
 // After the last log is complete.
 void rotation_end(struct recording *recording);
 

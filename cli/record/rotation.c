@@ -12,6 +12,11 @@
 #define PATIENCE_AT_END (5 * SECOND)
 enum { KEPT_FOR_PUSH = 8 };
 
+int rotation_stem_length(const char *name)
+{
+	return (int)(strlen(name) - (text_ends_with(name, ".sonde") ? strlen(".sonde") : 0));
+}
+
 // In UTC, so that names sort by time all year.
 static char *name_for_now(const char *typed)
 {
@@ -19,8 +24,8 @@ static char *name_for_now(const char *typed)
 	struct tm parts;
 	char date[32];
 	strftime(date, sizeof date, "%Y%m%d-%H%M%S", gmtime_r(&now.tv_sec, &parts));
-	int stem = (int)(strlen(typed) - (text_ends_with(typed, ".sonde") ? strlen(".sonde") : 0));
-	return must_format("%.*s-%s.%03ld.sonde", stem, typed, date, now.tv_nsec / (long)MILLISECOND);
+	return must_format("%.*s-%s.%03ld.sonde", rotation_stem_length(typed), typed, date,
+	                   now.tv_nsec / (long)MILLISECOND);
 }
 
 const char *rotation_begin(struct recording *recording)

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/proc.h"
 #include "cli/record/recording.h"
 #include "cli/record/status_line.h"
 
@@ -27,14 +28,6 @@ struct supervisor {
 	bool saw_ctrl_c;
 };
 
-static bool is_pending_for(int pid, int signal)
-{
-	char status[4096];
-	read_small_file(status, sizeof status, "/proc/%d/status", pid);
-	const char *line = strstr(status, "ShdPnd:");
-	return line && (strtoull(line + strlen("ShdPnd:"), NULL, 16) >> (signal - 1) & 1);
-}
-
 // One sent to the whole group, as by Ctrl-C, must not reach the program twice.
 static bool program_got_it_too(const struct supervisor *supervisor, const siginfo_t *info)
 {
@@ -43,9 +36,9 @@ static bool program_got_it_too(const struct supervisor *supervisor, const siginf
 	if (!supervisor->collector || info->si_signo == SIGTTOU)
 		return info->si_code == SI_KERNEL;
 	uint64_t since = clock_now() - GROUP_MEMORY;
-	bool is_pending = is_pending_for(supervisor->collector, info->si_signo);
+	bool is_pending = process_has_pending(supervisor->collector, info->si_signo);
 	nanosleep(&(struct timespec){.tv_nsec = GROUP_DELAY}, NULL);
-	return is_pending || is_pending_for(supervisor->collector, info->si_signo) ||
+	return is_pending || process_has_pending(supervisor->collector, info->si_signo) ||
 	       supervisor->progress->signalled[info->si_signo] > since;
 }
 

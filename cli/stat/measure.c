@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/files.h"
+#include "base/proc.h"
 #include "cli/child.h"
 #include "cli/stat/measurement.h"
 #include "cli/target.h"

@@ -55,9 +55,7 @@ static void draw_header(const struct screen *screen)
 {
 	const struct profile *profile = screen->profile;
 	struct table threads = table_of_threads(profile, &(struct filter){.thread = screen->thread}, false);
-	const char *what = profile->mode == MODE_EVENT  ? profile->events.items[0]
-	                   : profile->mode == MODE_WALL ? "wall-clock time"
-	                                                : "CPU time";
+	const char *what = profile_measure(profile);
 	char *thread = screen->thread
 	                   ? name_of_thread(profile, screen->thread)
 	                   : must_format("%zu thread%s", threads.entries.count, plural(threads.entries.count));

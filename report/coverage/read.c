@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 #include "report/coverage/coverage.h"
+#include "report/profile.h"
 
-#define MOST_MEMORY (UINT64_C(4) << 30)
-enum { LONGEST_NAME = 16 * 1024, LONGEST_TAG = 1 << 20, DEEPEST = 3, MOST_STATEMENTS = 1 << 16 };
+enum { LONGEST_TAG = 1 << 20, DEEPEST = 3, MOST_STATEMENTS = 1 << 16 };
 
 struct reader {
 	struct coverage *coverage;
@@ -70,8 +70,14 @@ static void take_assembly(struct reader *reader, const char **attributes)
 	if (!assembly->name)
 		*assembly = (struct covered_assembly){printable(reader, name), printable(reader, guid),
 		                                      printable(reader, reader->path)};
-	map_put(&reader->assemblies, of_name.key, of_name.subkey,
-	        (uint64_t)(assembly - coverage->assemblies.items) + 1);
+	uint64_t position = (uint64_t)(assembly - coverage->assemblies.items) + 1,
+	         other = map_get(&reader->assemblies, of_name.key, of_name.subkey);
+	if (other && other != position)
+		refuse(reader,
+		       "it has two builds of %.100s, whose methods cannot be told apart; leave that out with "
+		       "covfilter-file=",
+		       assembly->name);
+	map_put(&reader->assemblies, of_name.key, of_name.subkey, position);
 }
 
 static void keep_plainest(struct reader *reader, char **kept, const char *name, size_t length)
@@ -130,10 +136,7 @@ static void take_statement(struct reader *reader, const char **attributes)
 	} else if (method->statements.count == MOST_STATEMENTS) {
 		refuse(reader, "a method has over %d statements, which is more than sonde reads", MOST_STATEMENTS);
 	} else {
-		array_push(&method->statements, statement);
-		memmove(method->statements.items + place + 1, method->statements.items + place,
-		        (method->statements.count - 1 - place) * sizeof statement);
-		method->statements.items[place] = statement;
+		array_insert(&method->statements, place, statement);
 		reader->coverage->size += 2 * sizeof statement;
 	}
 }

@@ -115,15 +115,15 @@ static void choose_witnesses(struct diff *diff)
 	size_t middle = 0;
 	for (double below = 0; middle + 1 < witnesses.count && (below += witnesses.items[middle]->say) < all / 2;)
 		middle++;
-	// Of two, the one that changed less.
-	if (witnesses.count == 2)
-		middle = fabs(growth(witnesses.items[1])) < fabs(growth(witnesses.items[0]));
+	size_t count = 0;
 	array_each (item, &witnesses) {
-		double distance = fabs(growth(*item) - growth(witnesses.items[middle]));
-		if (witnesses.count < 2 || distance > NOISE_OF_ANY_FUNCTION + 2 * sqrt(variance_of_counts(*item)))
+		if (fabs(growth(*item) - growth(witnesses.items[middle])) >
+		    NOISE_OF_ANY_FUNCTION + 2 * sqrt(variance_of_counts(*item)))
 			(*item)->say = 0;
-		diff->drift_functions += (*item)->say > 0;
+		count += (*item)->say > 0;
 	}
+	// One alone has nothing in common with any other.
+	diff->drift_functions = count > 1 ? count : 0;
 	array_free(&witnesses);
 }
 
@@ -199,6 +199,14 @@ static void sort_items(struct diff *diff)
 	}
 }
 
+// No machine gets twice as fast by itself. Then the others were improved, and this one may only have stayed
+// behind.
+static bool is_own_growth(const struct diff *diff, const struct compared *item)
+{
+	return !diff->drift_functions || diff->drift.ratio > 0.5 ||
+	       item->mean[AFTER] > item->mean[BEFORE] * (1 + diff->threshold);
+}
+
 void diff_judge(struct diff *diff)
 {
 	struct judging judging = {diff, .chance = CHANCE, .normal_t = student_t(CHANCE, INFINITY)};
@@ -218,7 +226,7 @@ void diff_judge(struct diff *diff)
 		item->change =
 		    judge(&judging, item, diff->is_absolute || !diff->drift_functions ? NULL : &judging.pace);
 		item->fails = diff->threshold >= 0 && item->change.verdict == VERDICT_SLOWER &&
-		              item->change.ratio > 1 + diff->threshold;
+		              item->change.ratio > 1 + diff->threshold && is_own_growth(diff, item);
 		diff->failures += item->fails;
 	}
 	for (int side = 0; side < SIDES; side++)

@@ -47,8 +47,14 @@ const char *diff_why_unknown(const struct diff *diff)
 	if (diff->runs[BEFORE] < 2 || diff->runs[AFTER] < 2)
 		return "too few samples to tell a change from noise, since one run shows no spread; record each side "
 		       "with -r 5";
-	return diff->comparisons
-	           ? NULL
+	bool has_telling_one = false;
+	array_each (item, &diff->items)
+		has_telling_one |= item->change.verdict >= VERDICT_FASTER ||
+		                   (item->change.verdict && item->change.interval.high < 2 * item->change.ratio);
+	return has_telling_one ? NULL
+	       : diff->comparisons
+	           ? "too few samples to tell a change from noise, for runs that differ so much; raise -r, and "
+	             "check that none was cut short"
 	           : "too few samples to tell a change from noise; make the runs longer, or raise -r or -F";
 }
 
@@ -80,13 +86,17 @@ static quality_t summary_of(const struct diff_view *view)
 		                        format_count((uint64_t)diff->total.samples[side]).text)});
 	array_push(&lines, {"Total", describe_change(&diff->total.change, "")});
 	char *common =
-	    must_format(", by %zu function%s; it %s", diff->drift_functions, plural(diff->drift_functions),
+	    must_format(", by %zu functions; it %s", diff->drift_functions,
 	                diff->is_absolute ? "counts in the changes below" : "is taken out of the changes below");
 	array_push(&lines, {"Drift", diff->drift_functions
 	                                 ? describe_change(&diff->drift, common)
-	                                 : must_strdup("unknown, since fewer than two functions have enough "
-	                                               "samples; it counts in the changes below")});
+	                                 : must_strdup("unknown, since no two functions with enough samples "
+	                                               "changed alike; it counts in the changes below")});
 	free(common);
+	if (diff->drift_functions && !diff->is_absolute &&
+	    (diff->drift.interval.low > 1.25 || (diff->drift.verdict && diff->drift.interval.high < 0.75)))
+		array_push(&lines,
+		           {"Note", must_strdup("so much drift may be the program's own; --absolute counts it")});
 	if (diff_why_unknown(diff))
 		array_push(&lines, {"Warning", must_strdup(diff_why_unknown(diff))});
 	else

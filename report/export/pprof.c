@@ -21,8 +21,7 @@ enum {
 	DURATION,
 	PERIOD_TYPE,
 	PERIOD,
-	COMMENT,
-	DEFAULT_TYPE
+	COMMENT
 };
 
 struct encoder {

@@ -56,8 +56,6 @@ enum frame_class class_of(const struct function *function, bool is_inlined)
 
 uint64_t weight_of_row(const struct profile *profile, uint64_t most_rows)
 {
-	uint64_t all = 0;
-	array_each (row, &profile->rows)
-		all += row->weight;
+	uint64_t all = profile_weight(profile);
 	return profile->period * (all / profile->period / max_u64(most_rows, profile->samples.count) + 1);
 }

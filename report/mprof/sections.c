@@ -4,11 +4,6 @@
 
 enum { HEAP_CLASSES_SHOWN = 30 };
 
-static void *pointer(uint64_t address)
-{
-	return (void *)(uintptr_t)address;
-}
-
 static const char *or_else(const char *text, const char *otherwise)
 {
 	return text ? text : otherwise;
@@ -162,7 +157,7 @@ static void print_monitors(const struct mprof *mprof)
 		fprintf(mprof->out,
 		        "\tLock object %p: %" PRIu64
 		        " contentions\n\t\t%.6f secs total wait time, %.6f max, %.6f average\n",
-		        pointer(lock->object), lock->contentions, seconds, (double)lock->longest_wait / SECOND,
+		        as_pointer(lock->object), lock->contentions, seconds, (double)lock->longest_wait / SECOND,
 		        seconds / (double)lock->contentions);
 		print_traces(mprof, TALLY_LOCK, rank->index, "contentions");
 	}
@@ -178,7 +173,7 @@ static void print_threads(const struct mprof *mprof)
 	for (size_t i = mprof->runtime->threads.count; i > 0; i--) {
 		const struct runtime_thread *thread = &mprof->runtime->threads.items[i - 1];
 		if (thread->key)
-			fprintf(mprof->out, "\tThread: %p, name: \"%s\"\n", pointer(thread->key),
+			fprintf(mprof->out, "\tThread: %p, name: \"%s\"\n", as_pointer(thread->key),
 			        or_else(thread->name, ""));
 	}
 }
@@ -188,7 +183,7 @@ static void print_domains(const struct mprof *mprof)
 	const named_t *domains = &mprof->runtime->domains;
 	fputs("\nDomain summary\n", mprof->out);
 	for (size_t i = domains->count; i > 0; i--)
-		fprintf(mprof->out, "\tDomain: %p, friendly name: \"%s\"\n", pointer(domains->items[i - 1].id),
+		fprintf(mprof->out, "\tDomain: %p, friendly name: \"%s\"\n", as_pointer(domains->items[i - 1].id),
 		        or_else(domains->items[i - 1].name, "(null)"));
 }
 
@@ -197,8 +192,8 @@ static void print_contexts(const struct mprof *mprof)
 	const named_t *contexts = &mprof->runtime->contexts;
 	fputs("\nContext summary\n", mprof->out);
 	for (size_t i = contexts->count; i > 0; i--)
-		fprintf(mprof->out, "\tContext: %p, domain: %p\n", pointer(contexts->items[i - 1].id),
-		        pointer(contexts->items[i - 1].parent));
+		fprintf(mprof->out, "\tContext: %p, domain: %p\n", as_pointer(contexts->items[i - 1].id),
+		        as_pointer(contexts->items[i - 1].parent));
 }
 
 static void print_heap_class(const struct mprof *mprof, const struct heapshot *shot,

@@ -79,5 +79,6 @@ double counter_number(const struct counter *counter, uint64_t bits)
 	double number = counter->type == COUNTER_DOUBLE   ? real
 	                : counter->type == COUNTER_UINT64 ? (double)bits
 	                                                  : (double)(int64_t)bits;
-	return !counter_is_time(counter) ? number : number * (counter->type == COUNTER_INTERVAL ? 1000 : 100);
+	return !counter_is_time(counter) ? number
+	                                 : number * (counter->type == COUNTER_INTERVAL ? 1000 : NS_PER_TIME_UNIT);
 }

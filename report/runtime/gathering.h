@@ -25,7 +25,7 @@ struct recent {
 
 static inline struct recent *recent_for(struct recent *table, uint64_t id)
 {
-	return &table[id * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
+	return &table[hash_bits(id, RECENT_BITS)];
 }
 
 struct gathering {

@@ -2,15 +2,12 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "report/profile.h"
 #include "report/runtime/gathering.h"
 
-enum { LONGEST_NAME = 16 * 1024, BYTES_PER_TEXT = 64 };
+enum { BYTES_PER_TEXT = 64 };
 
-#define index_for(array, id, kind) \
-	({ \
-		__auto_type found = array_intern(array, &runtime->gathering->indexes, id, kind, {id}); \
-		(uint32_t)(found - (array)->items); \
-	})
+#define index_for(array, id, kind) array_intern_index(array, &runtime->gathering->indexes, id, kind, {id})
 
 void runtime_set_text(struct runtime *runtime, char **slot, const char *text)
 {
@@ -159,4 +156,14 @@ void names_finish(struct runtime *runtime)
 		runtime_class_name(runtime, i);
 	for (uint32_t i = 0; i < runtime->methods.count; i++)
 		runtime_method_name(runtime, i);
+}
+
+struct compiled runtime_compiled(const struct runtime *runtime)
+{
+	struct compiled compiled = {0};
+	array_each (method, &runtime->methods) {
+		compiled.methods += method->is_compiled_in_range;
+		compiled.size += method->is_compiled_in_range ? method->size : 0;
+	}
+	return compiled;
 }

@@ -59,16 +59,6 @@ ranking_t rank_heap_classes(const struct heapshot *shot, enum class_order order)
 	return ranking;
 }
 
-struct compiled runtime_compiled(const struct runtime *runtime)
-{
-	struct compiled compiled = {0};
-	array_each (method, &runtime->methods) {
-		compiled.methods += method->is_compiled_in_range;
-		compiled.size += method->is_compiled_in_range ? method->size : 0;
-	}
-	return compiled;
-}
-
 static int lightest_first(const void *left, const void *right)
 {
 	const struct rank *a = left, *b = right;

@@ -21,11 +21,5 @@ ranking_t rank_locks(const struct runtime *runtime);
 ranking_t rank_heap_classes(const struct heapshot *shot, enum class_order order);
 void ranking_sort(ranking_t *ranking);
 
-struct compiled {
-	uint64_t methods, size;
-};
-
-struct compiled runtime_compiled(const struct runtime *runtime);
-
 // The indexes of the counters' series, by counter and then by time. `weight` is the counter.
 ranking_t counter_series_by_counter(const struct runtime *runtime);

@@ -4,17 +4,12 @@
 #include "base/text.h"
 #include "report/runtime/gathering.h"
 
-static void *pointer(uint64_t address)
-{
-	return (void *)(uintptr_t)address;
-}
-
 void remark_on_event(struct runtime *runtime, const struct runtime_event *event)
 {
 	FILE *out = runtime->request.remarks;
 	const struct event_layout *layout = &event_layouts[event->type];
 	fprintf(out, "%s at %" PRIu64 " on thread %p", layout->name, event->time,
-	        pointer(current_thread(runtime)->key));
+	        as_pointer(current_thread(runtime)->key));
 	const struct {
 		const char *name;
 		uint64_t value;
@@ -63,7 +58,7 @@ static void remark_on_allocation(struct runtime *runtime, const struct runtime_e
 	}
 	if (!is_tracked(runtime, event->object))
 		return;
-	fprintf(request->remarks, "Object %p created (%s, %" PRIu64 " bytes)", pointer(event->object), name,
+	fprintf(request->remarks, "Object %p created (%s, %" PRIu64 " bytes)", as_pointer(event->object), name,
 	        event->size);
 	end_with_time_and_trace(runtime, event->time, trace);
 }
@@ -75,17 +70,18 @@ void remark_on_object(struct runtime *runtime, const struct runtime_event *event
 	if (event->type == EVENT_ALLOCATION) {
 		remark_on_allocation(runtime, event, trace);
 	} else if (event->type == EVENT_HANDLE_CREATED && is_tracked(runtime, event->object)) {
-		fprintf(out, "Object %p referenced from handle %" PRIu64, pointer(event->object), event->index);
+		fprintf(out, "Object %p referenced from handle %" PRIu64, as_pointer(event->object), event->index);
 		end_with_time_and_trace(runtime, event->time, trace);
 	}
 	for (size_t i = 0; i < event->count && event->type == EVENT_MOVES; i += 2) {
 		if (is_tracked(runtime, list[i]))
-			fprintf(out, "Object %p moved to %p\n", pointer(list[i]), pointer(list[i + 1]));
+			fprintf(out, "Object %p moved to %p\n", as_pointer(list[i]), as_pointer(list[i + 1]));
 		if (is_tracked(runtime, list[i + 1]))
-			fprintf(out, "Object %p moved from %p\n", pointer(list[i + 1]), pointer(list[i]));
+			fprintf(out, "Object %p moved from %p\n", as_pointer(list[i + 1]), as_pointer(list[i]));
 	}
 	for (size_t i = 0; i < event->count && event->type == EVENT_HEAP_OBJECT; i += 2)
 		if (is_tracked(runtime, list[i + 1]))
-			fprintf(out, "Object %p referenced from %p (%s).\n", pointer(list[i + 1]), pointer(event->object),
+			fprintf(out, "Object %p referenced from %p (%s).\n", as_pointer(list[i + 1]),
+			        as_pointer(event->object),
 			        runtime_class_name(runtime, runtime_class_of_object(runtime, event->id)));
 }

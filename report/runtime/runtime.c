@@ -1,6 +1,7 @@
 // Hands each event to the file that adds it up, and itself counts allocations, collections, throws and locks.
 #include <string.h>
 
+#include "report/profile.h"
 #include "report/runtime/gathering.h"
 
 const char *const weight_names[WEIGHT_COUNT] = {"", "alloc", "objects", "lock", "exception"};
@@ -156,7 +157,8 @@ static void take_phase(struct runtime *runtime, const struct runtime_event *even
 		collections->began = event->time;
 	} else if (event->kind == GC_END) {
 		end_span(collections, event->time);
-	} else if (event->kind == GC_STOPPING_WORLD_LOCKED && is_in_range(runtime, event->time)) {
+	} else if ((event->kind == GC_STOPPING_WORLD || event->kind == GC_STOPPING_WORLD_LOCKED) &&
+	           is_in_range(runtime, event->time)) {
 		pauses->began = event->time;
 	} else if (event->kind == GC_WORLD_STARTED && pauses->began) {
 		struct pause pause = {excess(pauses->began, runtime->start), end_span(pauses, event->time),
@@ -227,7 +229,7 @@ __attribute__((noinline)) static void take_other(struct runtime *runtime, const 
 
 void runtime_take(struct runtime *runtime, const struct runtime_event *event)
 {
-	current_thread(runtime)->last_time = event->time;
+	current_thread(runtime)->last_time = max_u64(current_thread(runtime)->last_time, event->time);
 	if (!LIKELY(!runtime->request.lists_events))
 		remark_on_event(runtime, event);
 	if (event->type == EVENT_ENTER)
@@ -242,7 +244,6 @@ void runtime_take(struct runtime *runtime, const struct runtime_event *event)
 
 uint64_t runtime_size(const struct runtime *runtime)
 {
-	enum { BYTES_PER_ENTRY = 160 };
 	const struct gathering *gathering = runtime->gathering;
 	uint64_t entries = gathering->indexes.count + gathering->traces.count + gathering->tallies.count +
 	                   gathering->tracked.count + runtime->hits.count + runtime->counter_series.count +

@@ -204,3 +204,15 @@ bool counter_is_time(const struct counter *counter);
 bool counter_is_prominent(const struct counter *counter);
 // The end of the path to what holds the class's growth, or 0.
 uint32_t heap_holder(const struct runtime *runtime, const struct heap_class *entry);
+
+// For %p, by which mprof-report prints addresses.
+static inline void *as_pointer(uint64_t address)
+{
+	return (void *)(uintptr_t)address;
+}
+
+struct compiled {
+	uint64_t methods, size;
+};
+
+struct compiled runtime_compiled(const struct runtime *runtime);

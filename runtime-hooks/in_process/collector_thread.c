@@ -4,8 +4,9 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/files.h"
+#include "base/proc.h"
 #include "base/raw_syscall.h"
+#include "base/threads.h"
 #include "runtime-hooks/command_server.h"
 #include "runtime-hooks/in_process/own_profile.h"
 
@@ -66,6 +67,7 @@ static void give_up_for_lack_of_memory(void)
 	profile.failure = ENOMEM;
 	agent_stop();
 	sem_post(&profile.ready);
+	guest_thread_end();
 	pthread_exit(NULL);
 }
 
@@ -144,6 +146,7 @@ static void *collect(UNUSED void *unused)
 	if (server)
 		command_server_close(server);
 	profile.failure = collector_finish(collector, 0).failure;
+	guest_thread_end();
 	return NULL;
 }
 
@@ -156,13 +159,7 @@ bool collector_thread_start(void)
 	sem_init(&profile.ready, 0, 0);
 	sem_init(&profile.wake, 0, 0);
 	sem_init(&profile.changed, 0, 0);
-	// It must take none of the program's signals, and a failed write must raise none.
-	sigset_t all, mask;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &mask);
-	int failure = pthread_create(&profile.thread, NULL, collect, NULL);
-	pthread_sigmask(SIG_SETMASK, &mask, NULL);
-	if (failure)
+	if (guest_thread_start(&profile.thread, collect))
 		return false;
 	while (sem_wait(&profile.ready))
 		;

@@ -1,4 +1,8 @@
 // Opens what `output=`, `zip` and `report` ask for.
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/bytes.h"
@@ -35,12 +39,28 @@ static char *name_of_report(const char *name)
 	return (char *)command.items;
 }
 
+// As when a child has the options of its parent. Takes the name over.
+static char *avoid_log_in_use(char *name)
+{
+	struct stat status;
+	int file = stat(name, &status) == 0 && S_ISREG(status.st_mode) ? open(name, O_RDONLY | O_CLOEXEC) : -1;
+	bool is_in_use = file >= 0 && flock(file, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
+	if (file >= 0)
+		close(file);
+	if (!is_in_use)
+		return name;
+	char *own = must_format("%s.%d", name, getpid());
+	say("another process is writing '%s', so this one writes '%s'; put %%p in output= to choose", name, own);
+	free(name);
+	return own;
+}
+
 struct output *profile_open_output(const char *default_name, struct error *failure)
 {
 	const struct options *options = &profile.options;
 	struct error error;
-	char *name = profile.output_name = output_name_resolve(options->output ? options->output : default_name,
-	                                                       getpid(), clock_read(CLOCK_REALTIME));
+	char *name = profile.output_name = avoid_log_in_use(output_name_resolve(
+	    options->output ? options->output : default_name, getpid(), clock_read(CLOCK_REALTIME)));
 	bool is_file_of_report = options->report && options->output && *name != '|';
 	struct output *output = !options->report || is_file_of_report ? output_name_open(name, &error) : NULL;
 	if (options->report && (output || !is_file_of_report)) {
@@ -55,6 +75,8 @@ struct output *profile_open_output(const char *default_name, struct error *failu
 		     error.text);
 	else if (options->zip)
 		output_enable_gzip(output);
+	if (output && !strchr("#|", *name))
+		flock(output_descriptor(output), LOCK_EX | LOCK_NB);
 	if (options->report && !options->output)
 		replace_string(&profile.output_name, "the report");
 	return output;

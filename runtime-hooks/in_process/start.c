@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/files.h"
+#include "base/proc.h"
 #include "base/raw_syscall.h"
 #include "base/text.h"
 #include "runtime-hooks/in_process/own_profile.h"
@@ -196,11 +196,6 @@ static const struct notifier notifier = {
 
 static struct error first_complaint;
 
-static void warn(const char *line)
-{
-	say("%s", line);
-}
-
 static void keep_complaint(const char *line)
 {
 	if (!*first_complaint.text)
@@ -225,7 +220,8 @@ static bool read_options(struct start_request *request)
 	    request->is_from_mono || text_starts_with(text, "sonde:") || text_starts_with(text, "log:");
 	profile.setup.option_text = must_format("%s%s", has_prefix ? "" : "sonde:", text);
 	*first_complaint.text = 0;
-	profile.options = options_parse(profile.setup.option_text, request->is_from_mono ? warn : keep_complaint);
+	profile.options =
+	    options_parse(profile.setup.option_text, request->is_from_mono ? say_line : keep_complaint);
 	if (!request->is_from_mono)
 		add_program_defaults(&profile.options, request);
 	request->wanted_help = profile.options.help;

@@ -1,26 +1,43 @@
 // The program's own counters. While a profile runs, a thread reads them and sends them to the log.
 #include <inttypes.h>
-#include <pthread.h>
-#include <signal.h>
 
-#include "base/array.h"
 #include "base/clock.h"
+#include "base/map.h"
+#include "base/threads.h"
 #include "runtime-hooks/library/library.h"
 
 struct counter {
-	int id;
+	uint64_t id;
 	struct sonde_counter given; // with names of its own
+	unsigned readers;
 };
 
+// The lock is never held while the program's function runs, since that may take the program's own locks.
 static struct {
 	pthread_mutex_t lock;
-	pthread_cond_t wake;
-	ARRAY(struct counter) list;
-	int last_id;
-	unsigned enabled;
-	bool has_thread, is_stopping;
+	pthread_cond_t changed;
+	ARRAY(struct counter) list; // by id
+	uint64_t last_id;
+	_Atomic unsigned enabled;
+	bool has_thread;
 	pthread_t thread;
 } counters = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .enabled = SONDE_ALL_SECTIONS};
+
+// Lets go of this counter, unless its id is 0, and takes the next one. Says whether there is one.
+static bool take_next(struct counter *counter)
+{
+	pthread_mutex_lock(&counters.lock);
+	size_t next = array_count_up_to(&counters.list, counter->id);
+	if (counter->id && !--counters.list.items[next - 1].readers)
+		pthread_cond_broadcast(&counters.changed);
+	bool has_next = next < counters.list.count;
+	if (has_next) {
+		counters.list.items[next].readers++;
+		*counter = counters.list.items[next];
+	}
+	pthread_mutex_unlock(&counters.lock);
+	return has_next;
+}
 
 static struct counter_reading read_counter(const struct sonde_counter *counter)
 {
@@ -58,52 +75,57 @@ static void log_counter(const struct counter *counter)
 	running->counter(&reading);
 }
 
-// More often at first, so that a brief program has a timeline too.
+static bool is_logging_thread(void)
+{
+	return counters.has_thread && pthread_equal(counters.thread, pthread_self());
+}
+
 static void *log_now_and_then(UNUSED void *unused)
 {
 	uint64_t start = clock_now();
 	pthread_setname_np(pthread_self(), "sonde counters");
-	pthread_mutex_lock(&counters.lock);
-	for (bool is_last = false; !is_last;) {
-		is_last = counters.is_stopping;
-		array_each (counter, &counters.list)
-			log_counter(counter);
-		uint64_t now = clock_now();
-		struct timespec due = ns_to_timespec(now + min_u64(max_u64((now - start) / 8, SECOND / 10), SECOND));
-		while (!counters.is_stopping &&
-		       pthread_cond_clockwait(&counters.wake, &counters.lock, CLOCK_MONOTONIC, &due) == 0)
+	for (bool goes_on = true; goes_on;) {
+		for (struct counter counter = {0}; take_next(&counter);)
+			log_counter(&counter);
+		struct timespec due = ns_to_timespec(clock_now() + counter_interval(clock_now() - start));
+		pthread_mutex_lock(&counters.lock);
+		while ((goes_on = is_logging_thread()) &&
+		       pthread_cond_clockwait(&counters.changed, &counters.lock, CLOCK_MONOTONIC, &due) == 0)
 			;
+		pthread_mutex_unlock(&counters.lock);
 	}
-	pthread_mutex_unlock(&counters.lock);
+	guest_thread_end();
 	return NULL;
 }
 
 void counters_begin_logging(void)
 {
-	sigset_t all, mask;
-	sigfillset(&all);
 	pthread_mutex_lock(&counters.lock);
-	if (notifier && counters.list.count && !counters.has_thread) {
-		pthread_sigmask(SIG_SETMASK, &all, &mask);
-		counters.has_thread = pthread_create(&counters.thread, NULL, log_now_and_then, NULL) == 0;
-		pthread_sigmask(SIG_SETMASK, &mask, NULL);
-	}
+	if (notifier && counters.list.count && !counters.has_thread)
+		counters.has_thread = guest_thread_start(&counters.thread, log_now_and_then) == 0;
 	pthread_mutex_unlock(&counters.lock);
 }
 
-void counters_end_logging(void)
+void counters_end_logging(bool is_exiting)
 {
 	pthread_mutex_lock(&counters.lock);
-	bool stops_it = counters.has_thread && !counters.is_stopping;
-	counters.is_stopping |= stops_it;
-	pthread_cond_broadcast(&counters.wake);
+	bool had_thread = counters.has_thread;
+	pthread_t thread = counters.thread;
+	counters.has_thread = false;
+	pthread_cond_broadcast(&counters.changed);
 	pthread_mutex_unlock(&counters.lock);
-	if (!stops_it)
-		return;
-	pthread_join(counters.thread, NULL);
-	pthread_mutex_lock(&counters.lock);
-	counters.has_thread = counters.is_stopping = false;
-	pthread_mutex_unlock(&counters.lock);
+	struct timespec deadline = ns_to_timespec(clock_read(CLOCK_REALTIME) + SECOND / 10);
+	if (had_thread && pthread_timedjoin_np(thread, NULL, &deadline))
+		pthread_detach(thread);
+	// At exit, what a function or a pointer leads to may have been destroyed.
+	for (struct counter counter = {0}; take_next(&counter);)
+		if (!is_exiting || (!counter.given.read && counter.given.type != SONDE_STRING))
+			log_counter(&counter);
+}
+
+static void at_exit(void)
+{
+	counters_end_logging(true);
 }
 
 static void before_fork(void)
@@ -118,15 +140,17 @@ static void in_forking_parent(void)
 
 static void in_forked_child(void)
 {
-	counters.wake = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
-	counters.has_thread = counters.is_stopping = false;
+	counters.changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+	counters.has_thread = false;
+	array_each (counter, &counters.list)
+		counter->readers = 0;
 	pthread_mutex_unlock(&counters.lock);
 }
 
 static void prepare_for_fork_and_exit(void)
 {
 	pthread_atfork(before_fork, in_forking_parent, in_forked_child);
-	atexit(counters_end_logging);
+	atexit(at_exit);
 }
 
 static bool check_counter(const struct sonde_counter *counter, struct error *error)
@@ -157,7 +181,7 @@ int sonde_counter_register(const struct sonde_counter *counter)
 	own.section_name =
 	    own.section != SONDE_SECTION_USER ? NULL : must_strdup(own.section_name ? own.section_name : "Program");
 	pthread_mutex_lock(&counters.lock);
-	int id = array_push(&counters.list, {++counters.last_id, own}).id;
+	int id = (int)array_push(&counters.list, {++counters.last_id, own}).id;
 	pthread_mutex_unlock(&counters.lock);
 	counters_begin_logging();
 	return id;
@@ -165,26 +189,29 @@ int sonde_counter_register(const struct sonde_counter *counter)
 
 void sonde_counter_unregister(int id)
 {
-	size_t kept = 0;
+	struct counter gone = {0};
 	pthread_mutex_lock(&counters.lock);
-	array_each (counter, &counters.list) {
-		if (counter->id != id) {
-			counters.list.items[kept++] = *counter;
-			continue;
+	for (size_t end; !gone.id && (end = array_count_up_to(&counters.list, (uint64_t)id)) &&
+	                 counters.list.items[end - 1].id == (uint64_t)id;) {
+		struct counter *counter = &counters.list.items[end - 1];
+		if (counter->readers) {
+			pthread_cond_wait(&counters.changed, &counters.lock);
+		} else {
+			gone = *counter;
+			memmove(counter, counter + 1, (counters.list.count-- - end) * sizeof *counter);
 		}
-		log_counter(counter);
-		free((char *)counter->given.name);
-		free((char *)counter->given.section_name);
 	}
-	counters.list.count = kept;
 	pthread_mutex_unlock(&counters.lock);
+	if (gone.id)
+		log_counter(&gone);
+	free((char *)gone.given.name);
+	free((char *)gone.given.section_name);
 }
 
 void sonde_counters_enable(unsigned sections)
 {
-	pthread_mutex_lock(&counters.lock);
 	counters.enabled = sections;
-	pthread_mutex_unlock(&counters.lock);
+	counters_begin_logging();
 }
 
 static void print_counter(const struct sonde_counter *counter, FILE *out)
@@ -199,7 +226,9 @@ static void print_counter(const struct sonde_counter *counter, FILE *out)
 	if (reading.text)
 		fprintf(out, "%s\n", reading.text);
 	else if (counter->type == SONDE_INTERVAL || counter->unit == SONDE_TIME)
-		fprintf(out, "%.3f ms\n", number / (counter->type == SONDE_INTERVAL ? 1e3 : 1e4));
+		fprintf(out, "%.3f ms\n",
+		        number * (double)(counter->type == SONDE_INTERVAL ? MICROSECOND : NS_PER_TIME_UNIT) /
+		            (double)MILLISECOND);
 	else if (counter->type == SONDE_DOUBLE)
 		fprintf(out, "%g%s\n", number, units[counter->unit]);
 	else
@@ -217,22 +246,18 @@ static const char *section_of(const struct counter *counter)
 // Sections come in the order of their first counters.
 void sonde_counters_dump(unsigned sections, FILE *out)
 {
-	pthread_mutex_lock(&counters.lock);
-	bool *is_done = must_calloc(counters.list.count + 1, sizeof *is_done);
-	for (size_t first = 0; first < counters.list.count; first++) {
-		const struct counter *list = counters.list.items;
-		if (is_done[first] || !(list[first].given.section & sections & counters.enabled))
+	struct map done = {0};
+	for (struct counter first = {0}; take_next(&first);) {
+		struct text_key key = map_key_of_text(section_of(&first), first.given.section);
+		if (map_get(&done, key.key, key.subkey) || !(first.given.section & sections & counters.enabled))
 			continue;
-		fprintf(out, "%s\n", section_of(&list[first]));
-		for (size_t i = first; i < counters.list.count; i++) {
-			if (list[i].given.section == list[first].given.section &&
-			    strcmp(section_of(&list[i]), section_of(&list[first])) == 0) {
-				print_counter(&list[i].given, out);
-				is_done[i] = true;
-			}
-		}
+		map_put(&done, key.key, key.subkey, true);
+		fprintf(out, "%s\n", section_of(&first));
+		for (struct counter counter = {0}; take_next(&counter);)
+			if (counter.given.section == first.given.section &&
+			    strcmp(section_of(&counter), section_of(&first)) == 0)
+				print_counter(&counter.given, out);
 	}
-	free(is_done);
-	pthread_mutex_unlock(&counters.lock);
+	map_free(&done);
 	fflush(out);
 }

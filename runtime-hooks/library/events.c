@@ -12,6 +12,10 @@ enum route {
 	AS_EVENT_WITH_STACK,
 };
 
+_Static_assert((int)SONDE_GC_ENDED == GC_END && (int)SONDE_GC_WORLD_STARTED == GC_WORLD_STARTED &&
+                   (int)SONDE_NOT_ACQUIRED == MONITOR_FAILED,
+               "kinds go into the log as they are");
+
 enum { TRACE_CALLS = 1 << 15 };
 
 static const struct {

@@ -22,4 +22,4 @@ void events_log(const struct notifier *to, const struct sonde_event *event);
 
 // counters.c
 void counters_begin_logging(void);
-void counters_end_logging(void);
+void counters_end_logging(bool is_exiting);

@@ -72,9 +72,37 @@ void __gmon_start__(void)
 }
 // NOLINTEND(bugprone-reserved-identifier)
 
+static int stop(bool is_exiting)
+{
+	struct error error;
+	if (joined) {
+		counters_end_logging(is_exiting);
+		joined->set_paused(true);
+		return 0;
+	}
+	int saved = errno;
+	if (notifier) {
+		SONDE_NOTIFY(SONDE_PROFILE_STOPPING);
+		counters_end_logging(is_exiting);
+	}
+	pthread_mutex_lock(&lock);
+	const struct notifier *running = notifier;
+	use(NULL);
+	bool is_whole =
+	    running ? running->finish(&error) : fail(&error, "no profile is running; call sonde_start() first");
+	pthread_mutex_unlock(&lock);
+	errno = saved;
+	return is_whole ? 0 : refuse(&error);
+}
+
+int sonde_stop(void)
+{
+	return stop(false);
+}
+
 static void stop_at_exit(void)
 {
-	if (notifier && sonde_stop())
+	if (notifier && stop(true))
 		say("%s", sonde_error());
 }
 
@@ -116,6 +144,7 @@ int sonde_start_with(const struct sonde_options *options)
 		return refuse(&request.error);
 	if (joined) {
 		joined->set_paused(own.paused);
+		counters_begin_logging();
 		return 0;
 	}
 	request = (struct start_request){own.text ? own.text : "", .is_paused = own.paused, .output = own.output,
@@ -129,28 +158,6 @@ int sonde_start_with(const struct sonde_options *options)
 int sonde_start(const char *options)
 {
 	return sonde_start_with(&(struct sonde_options){sizeof(struct sonde_options), options});
-}
-
-int sonde_stop(void)
-{
-	struct error error;
-	if (joined) {
-		joined->set_paused(true);
-		return 0;
-	}
-	int saved = errno;
-	if (notifier) {
-		SONDE_NOTIFY(SONDE_PROFILE_STOPPING);
-		counters_end_logging();
-	}
-	pthread_mutex_lock(&lock);
-	const struct notifier *running = notifier;
-	use(NULL);
-	bool is_whole =
-	    running ? running->finish(&error) : fail(&error, "no profile is running; call sonde_start() first");
-	pthread_mutex_unlock(&lock);
-	errno = saved;
-	return is_whole ? 0 : refuse(&error);
 }
 
 static void set_paused(bool is_paused)

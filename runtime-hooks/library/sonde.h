@@ -90,9 +90,9 @@ struct sonde_counter {
 	uint32_t section;         /* one sonde_section; 0 for SONDE_SECTION_USER */
 	const char *section_name; /* of a user's section; NULL for "Program" */
 	uint32_t unit, variance;
-	/* Either a variable of that type, or a function that stores such a value. Both must stay valid until the
-	 * counter is unregistered or exit() begins. The function runs on a thread of sonde's, and must not call
-	 * sonde. */
+	/* Either a variable of that type, or a function that stores such a value. It is read until it is
+	 * unregistered, even during exit(), so unregister it before destroying it. The function must not call
+	 * sonde. It runs on a thread of sonde's, and within sonde_stop and the calls that unregister and dump. */
 	const volatile void *address;
 	void (*read)(void *context, void *value);
 	void *context;

@@ -20,11 +20,6 @@ static struct {
 	_Atomic int pid; // 0 after the end
 } final;
 
-static void warn(const char *line)
-{
-	say("%s", line);
-}
-
 static void take_item(UNUSED void *unused, const struct option_item *item)
 {
 	if (option_is(item, "output"))
@@ -89,7 +84,7 @@ MonoProfilerHandle final_start(const struct final_profiler *profiler, const char
 		return NULL;
 	}
 	final.profiler = profiler;
-	option_items_each(options, warn, take_item, NULL);
+	option_items_each(options, say_line, take_item, NULL);
 	if (final.wants_help) {
 		fputs(profiler->usage, stdout);
 		exit(0);

@@ -13,7 +13,8 @@ struct final_profiler {
 	const char *option_names; // with spaces between
 	// Says whether it knows the item. `output=` and `help` are dealt with already.
 	bool (*take_option)(const struct option_item *item);
-	// Called at most once, after the last finalizers, on a thread that may ask Mono about metadata.
+	// Called at most once, after the last finalizers unless it asks to end sooner, on a thread that may ask
+	// Mono about metadata.
 	void (*at_end)(void);
 };
 

@@ -11,6 +11,11 @@
 
 UNLISTED extern int mono_use_interpreter;
 
+static inline mono_bool is_interpreting(void)
+{
+	return &mono_use_interpreter && mono_use_interpreter;
+}
+
 UNLISTED mono_bool mono_jit_aot_compiling(void);
 UNLISTED int mono_parse_default_optimizations(const char *list);
 UNLISTED void mono_set_defaults(int verbosity, uint32_t optimizations);

@@ -11,12 +11,6 @@
 #include "base/raw_syscall.h"
 #include "runtime-hooks/preload/preload.h"
 
-#define MONO_MODULE_FILE "libmono-profiler-sonde.so"
-#define JVM_HOOK_FILE "libsonde-jvm.so"
-#define DOTNET_DUMP "DOTNET_PerfMapEnabled"
-#define DOTNET_DUMP_BY_SONDE "02"
-#define DOTNET_STUBS "DOTNET_PerfMapStubGranularity"
-
 // These are not null in a program that is that runtime, or links it.
 extern void mono_profiler_create(void) __attribute__((weak));
 extern void v8_set_flags(const char *flags) __asm__("_ZN2v82V818SetFlagsFromStringEPKc") __attribute__((weak));

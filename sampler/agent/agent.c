@@ -269,7 +269,9 @@ bool agent_restart(const struct agent_settings *settings)
 	if (!keep_threads_out())
 		return false;
 	agent->adopting = false;
-	raw_syscall(SYS_madvise, agent->channel, sizeof *agent->channel, MADV_DONTNEED);
+	if (!raw_map(agent->channel, sizeof *agent->channel, PROT_READ | PROT_WRITE))
+		return false;
+	raw_syscall(SYS_madvise, agent->channel, sizeof *agent->channel, MADV_NOHUGEPAGE);
 	memset(agent->region_index, 0, sizeof agent->region_index);
 	agent->stalled_at = agent->naps_for_welcome = 0;
 	agent_start(agent->channel, settings);

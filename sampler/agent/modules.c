@@ -46,7 +46,8 @@ static struct module describe(const struct dl_phdr_info *info)
 		module.fingerprint = fingerprint_add(module.fingerprint, segment, sizeof *segment);
 		module.fingerprint = fingerprint_add(module.fingerprint, (const void *)start,
 		                                     fingerprinted_size(info->dlpi_phdr, info->dlpi_phnum, segment));
-		if (segment->p_type == PT_LOAD) {
+		// The gap before its data may hold other things, such as the vDSO.
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X)) {
 			module.start = min_u64(module.start, start);
 			module.end = max_u64(module.end, start + segment->p_memsz);
 		}
@@ -81,7 +82,7 @@ static void post_absent(void)
 	for (const struct module *module = known.modules; module < known.modules + known.count; module++) {
 		if (module->is_present)
 			known.modules[kept++] = *module;
-		else
+		else if (module->end)
 			agent_post(NOTICE_MODULE_UNLOADED, 0,
 			           &(union notice){.module = {.start = module->start, .end = module->end}}, NULL);
 	}
@@ -117,6 +118,8 @@ static int post_if_new(struct dl_phdr_info *info, UNUSED size_t size, void *cont
 	if (known.count == MOST_MODULES || find_known(scan, info))
 		return 0;
 	struct module module = known.modules[known.count++] = describe(info);
+	if (!module.end)
+		return 0;
 	bool is_vdso = module.start == getauxval(AT_SYSINFO_EHDR);
 	const char *path = is_vdso ? VDSO_NAME : *info->dlpi_name ? info->dlpi_name : "/proc/self/exe";
 	struct stat status = {0};

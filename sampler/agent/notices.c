@@ -5,7 +5,7 @@
 #include "base/raw_syscall.h"
 #include "sampler/agent/state.h"
 
-enum { LONGEST_TEXT = 16 * 1024, LARGEST_CODE = 2 << 20, PATIENCE_IN_MILLISECONDS = 100 };
+enum { LARGEST_CODE = 2 << 20, PATIENCE_IN_MILLISECONDS = 100 };
 
 // For a notice that is not about a thread, which saves asking the kernel.
 enum { ANY_THREAD = -1 };
@@ -33,7 +33,7 @@ static void post(enum message_type type, int tid, const union notice *notice, co
 {
 	if (!agent_is_running())
 		return;
-	size_t length = text ? strnlen(text, LONGEST_TEXT) : 0, size = sizeof(struct notice_message) + length + 1;
+	size_t length = text ? strnlen(text, LONGEST_NAME) : 0, size = sizeof(struct notice_message) + length + 1;
 	for (size_t i = 0; i < count; i++)
 		size += parts[i].iov_len;
 	// The collector cannot read past an unfinished message, so no handler may jump away from this one.

@@ -48,7 +48,7 @@ static uint32_t find_region(uint32_t outer, const char *name)
 	uint32_t hash = outer;
 	for (; name[length] && length < REGION_NAME_SIZE - 1; length++)
 		hash = hash * 31 + (uint8_t)name[length];
-	for (uint32_t at = hash * 0x9e3779b1 >> 16;; at++) {
+	for (uint64_t at = hash_bits(hash, 32);; at++) {
 		_Atomic uint16_t *entry = &agent->region_index[at % COUNT_OF(agent->region_index)];
 		uint32_t index = atomic_load_explicit(entry, memory_order_acquire);
 		if (!index) {

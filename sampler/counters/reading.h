@@ -33,3 +33,9 @@ static inline void counter_report(struct counter_sink *sink, const char *categor
 {
 	sink->take(sink, &(struct counter_reading){category, name, kind, unit | VARIANCE_VARIABLE, value});
 }
+
+// More often at first, so that a brief program has a timeline too.
+static inline uint64_t counter_interval(uint64_t age)
+{
+	return min_u64(max_u64(age / 8, SECOND / 10), SECOND);
+}

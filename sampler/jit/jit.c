@@ -1,4 +1,4 @@
-#include "base/files.h"
+#include "base/proc.h"
 #include "sampler/collector_state.h"
 #include "sampler/task_state.h"
 #include "unwind/symbols.h"

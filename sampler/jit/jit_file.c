@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/proc.h"
 #include "sampler/files.h"
 #include "unwind/fingerprint.h"
 

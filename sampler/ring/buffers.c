@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/threads.h"
 #include "pmu/event.h"
 
 #define ALL_BUFFERS (128 * MIB)
@@ -132,14 +133,10 @@ static int map_all(struct buffers *buffers)
 
 static int start_pump(struct buffers *buffers)
 {
-	sigset_t all, mask;
 	buffers->stop = eventfd(0, EFD_CLOEXEC);
 	if (buffers->stop < 0)
 		return errno;
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &mask);
-	int failure = pthread_create(&buffers->pump, NULL, pump, buffers);
-	pthread_sigmask(SIG_SETMASK, &mask, NULL);
+	int failure = thread_start(&buffers->pump, pump, buffers);
 	buffers->has_pump = !failure;
 	return failure;
 }

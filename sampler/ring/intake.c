@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/files.h"
+#include "base/proc.h"
 #include "sampler/collector_state.h"
 
 // What a thread's group has counted on one CPU until its latest sample there.

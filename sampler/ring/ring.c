@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/files.h"
+#include "base/proc.h"
 #include "base/random.h"
 #include "pmu/event.h"
 

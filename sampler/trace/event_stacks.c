@@ -92,11 +92,7 @@ void tracing_settle_stack(struct tracing *tracing, const struct record *record, 
 	}
 	if (listing.marker)
 		listing.methods[listing.count++] = tracing_made_up_method(tracing, listing.marker);
-	for (size_t inner = 0, outer = listing.count; inner + 1 < outer; inner++, outer--) {
-		uint64_t method = listing.methods[inner];
-		listing.methods[inner] = listing.methods[outer - 1];
-		listing.methods[outer - 1] = method;
-	}
+	reverse_items(listing.methods, listing.count);
 	event->list = listing.methods;
 	event->count = (uint32_t)listing.count;
 	event->has_stack = listing.count;

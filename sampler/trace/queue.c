@@ -9,6 +9,7 @@ enum {
 	BLOCK_ROOM = BLOCK_SIZE - sizeof(struct block),
 	LARGEST_REST = 128 << 10,
 	LONGEST_TEXT = 1024,
+	LONGEST_LIST = 2 * MOST_EVENT_FRAMES,
 	SPARE_BLOCKS = 36,
 	// Counted in full blocks that wait for the collector.
 	BACKLOG_TO_WAKE = 4,
@@ -185,7 +186,7 @@ static void put_walked(struct stream *stream, const struct runtime_event *event,
 
 static void put_whole(struct stream *stream, const struct runtime_event *event)
 {
-	size_t most = event->has_stack ? (size_t)queue.settings->frames : 2 * (size_t)MOST_EVENT_FRAMES;
+	size_t most = event->has_stack ? (size_t)queue.settings->frames : LONGEST_LIST;
 	size_t list_size = min_u64(event->count, most) * sizeof(uint64_t),
 	       length = event->text ? strnlen(event->text, LONGEST_TEXT) : 0;
 	size_t size = sizeof(struct record) + list_size + (event->text ? length + 1 : 0);
@@ -204,6 +205,14 @@ static void put_whole(struct stream *stream, const struct runtime_event *event)
 	commit(stream, record, size);
 }
 
+static void put_in_parts(struct stream *stream, struct runtime_event event)
+{
+	for (uint32_t left = event.count; left; left -= event.count, event.list += event.count) {
+		event.count = (uint32_t)min_u64(left, LONGEST_LIST);
+		put_whole(stream, &event);
+	}
+}
+
 __attribute__((noinline)) void queue_event(const struct runtime_event *event)
 {
 	struct stream *stream = stream_of_thread();
@@ -212,8 +221,10 @@ __attribute__((noinline)) void queue_event(const struct runtime_event *event)
 	stream->time = agent_now();
 	if (event->has_stack && !event->list)
 		put_walked(stream, event, QUICK_FRAME_OF_CALLER());
-	else
+	else if (event->has_stack || event->count <= LONGEST_LIST)
 		put_whole(stream, event);
+	else
+		put_in_parts(stream, *event);
 }
 
 // These come in their millions, between two events that tell the time.
@@ -263,7 +274,7 @@ static bool make_room_for_calls(struct stream *stream)
 		queue.has_lost_events = true;
 		return close_queue();
 	}
-	stream->calls = (uint64_t *)calls;
+	stream->calls = (struct open_call *)calls;
 	stream->call_room = larger / sizeof *stream->calls;
 	return true;
 }
@@ -285,7 +296,7 @@ void queue_enter(uintptr_t method)
 		return;
 	bool is_logged =
 	    stream->call_count <= (size_t)atomic_load_explicit(&queue.settings->call_depth, memory_order_relaxed);
-	stream->calls[stream->call_count++] = method << 1 | is_logged;
+	stream->calls[stream->call_count++] = (struct open_call){method, is_logged};
 	if (is_logged)
 		put_call(stream, EVENT_ENTER, method);
 }
@@ -294,14 +305,14 @@ void queue_leave(uintptr_t method, bool by_exception)
 {
 	struct stream *stream = stream_for_calls();
 	size_t depth = stream ? stream->call_count : 0;
-	while (depth && stream->calls[depth - 1] >> 1 != method)
+	while (depth && stream->calls[depth - 1].method != method)
 		depth--;
 	while (depth && stream->call_count >= depth) {
-		uint64_t call = stream->calls[--stream->call_count];
-		if (call & 1)
+		struct open_call call = stream->calls[--stream->call_count];
+		if (call.is_logged)
 			put_call(stream,
 			         by_exception || stream->call_count >= depth ? EVENT_LEAVE_BY_EXCEPTION : EVENT_LEAVE,
-			         call >> 1);
+			         call.method);
 	}
 }
 

@@ -51,7 +51,10 @@ struct stream {
 	struct block *last;
 	uint64_t time;
 	bool block_has_rest;
-	uint64_t *calls; // the methods that it is in, doubled, plus 1 for those that were logged
+	struct open_call {
+		uint64_t method;
+		bool is_logged;
+	} * calls;
 	size_t call_count, call_room;
 	uint32_t opening; // of the queue, in which those calls were made
 };

@@ -22,7 +22,7 @@ static struct {
 // The entry with this key, or the free one where it belongs.
 static inline struct entry *probe(uint64_t key, bool *is_found)
 {
-	for (size_t at = key * 0x9e3779b97f4a7c15 >> (64 - TABLE_BITS);; at = (at + 1) % TABLE_SIZE) {
+	for (size_t at = hash_bits(key, TABLE_BITS);; at = (at + 1) % TABLE_SIZE) {
 		uint64_t other = atomic_load_explicit(&table.entries[at].key, memory_order_acquire);
 		*is_found = other == key && other;
 		if (LIKELY(other == key || !other))

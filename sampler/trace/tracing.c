@@ -21,11 +21,7 @@ static void adopt_new_streams(struct tracing *tracing)
 	for (struct stream *stream = queue_take_new_streams(); stream; stream = stream->older)
 		array_push(&tracing->readers, {stream, stream->first});
 	// A thread can have a second stream after its first has ended.
-	for (size_t last = tracing->readers.count; first + 1 < last; first++, last--) {
-		struct stream_reader newer = tracing->readers.items[first];
-		tracing->readers.items[first] = tracing->readers.items[last - 1];
-		tracing->readers.items[last - 1] = newer;
-	}
+	reverse_items(tracing->readers.items + first, tracing->readers.count - first);
 }
 
 static void find_thread(struct tracing *tracing, struct stream_reader *reader, uint64_t time)

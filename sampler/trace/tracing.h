@@ -62,7 +62,7 @@ uint64_t tracing_made_up_method(struct tracing *tracing, const char *name);
 
 static inline struct recent_id *tracing_recent(struct tracing *tracing, enum id_kind kind, uint64_t runtime_id)
 {
-	return &tracing->recent[kind][runtime_id * 0x9e3779b97f4a7c15 >> (64 - RECENT_ID_BITS)];
+	return &tracing->recent[kind][hash_bits(runtime_id, RECENT_ID_BITS)];
 }
 
 static inline uint64_t tracing_id(struct tracing *tracing, enum id_kind kind, uint64_t runtime_id)

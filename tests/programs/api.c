@@ -169,7 +169,7 @@ static void forks_and_starts_again(void)
 	pid_t child = fork();
 	if (!child) {
 		CHECK(!sonde_is_profiling());
-		start("output=child.sonde");
+		start("output=parent.sonde");
 		inner_work(0.2);
 		exit(0);
 	}
@@ -232,6 +232,51 @@ static void has_counters(void)
 	sonde_counter_unregister(first);
 	requests = 100;
 	sonde_counters_dump(SONDE_SECTION_GC, stdout);
+	CHECK(sonde_stop() == 0);
+}
+
+static pthread_mutex_t programs_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void read_under_lock(void *context, void *value)
+{
+	pthread_mutex_lock(&programs_lock);
+	*(int *)value = **(int **)context;
+	pthread_mutex_unlock(&programs_lock);
+}
+
+static int seven = 7, *to_seven = &seven;
+
+static void register_seven(void)
+{
+	start("");
+	CHECK(sonde_counter_register(&(struct sonde_counter){sizeof(struct sonde_counter), "locked",
+	                                                     .read = read_under_lock, .context = &to_seven}) > 0);
+}
+
+static void forks_and_exits_with_a_lock_held(void)
+{
+	pthread_mutex_lock(&programs_lock);
+	register_seven();
+	nap(0.05);
+	pid_t child = fork();
+	if (!child)
+		exit(0);
+	CHECK(status_of(child) == 0);
+}
+
+static void *finish_later(void *unused)
+{
+	kept(0.1);
+	printf("finished");
+	return unused;
+}
+
+static void ends_with_its_last_thread(void)
+{
+	pthread_t thread;
+	register_seven();
+	CHECK(pthread_create(&thread, NULL, finish_later, NULL) == 0);
+	pthread_exit(NULL);
 }
 
 static void count_event(void *counts, const struct sonde_event *event)
@@ -302,6 +347,8 @@ int main(int count, char **arguments)
 	    SCENARIO(forks_and_starts_again),
 	    SCENARIO(refuses_what_is_wrong),
 	    SCENARIO(has_counters),
+	    SCENARIO(forks_and_exits_with_a_lock_held),
+	    SCENARIO(ends_with_its_last_thread),
 	    SCENARIO(tells_listeners),
 	    SCENARIO(is_an_interpreter),
 	    {0},

@@ -37,7 +37,7 @@ static struct {
 	MonoMethodDesc *write_at_method;
 	struct command_server *server;
 	// The first to set `is_claimed` writes, and holds the lock so that the program's exit waits for it.
-	_Atomic bool is_claimed;
+	_Atomic bool is_claimed, is_done;
 	pthread_mutex_t write_lock;
 } aot = {.write_lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -68,6 +68,16 @@ static void finish(void)
 	pthread_mutex_unlock(&aot.write_lock);
 	if (is_first && aot.send_to)
 		final_call_in_runtime(send_profile);
+	aot.is_done |= is_first;
+}
+
+// The sender runs managed code, so it can hold no lock.
+static void finish_at_end(void)
+{
+	enum { MOST_NAPS = 1000 };
+	finish();
+	for (int naps = 0; !aot.is_done && naps < MOST_NAPS; naps++)
+		nanosleep(&(struct timespec){.tv_nsec = 10 * MILLISECOND}, NULL);
 }
 
 static void on_compiled(UNUSED MonoProfiler *profiler, MonoMethod *method, UNUSED MonoJitInfo *info)
@@ -190,7 +200,7 @@ void mono_profiler_init_sonde_aot(const char *options)
 	static const struct final_profiler profiler = {
 	    "AOT",       "output.aotprofile",
 	    usage,       "output duration write-at-method send-to-method send-to-arg port verbose help",
-	    take_option, finish};
+	    take_option, finish_at_end};
 	MonoProfilerHandle handle = final_start(&profiler, options);
 	if (!handle)
 		return;

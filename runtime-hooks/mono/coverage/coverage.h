@@ -1,4 +1,4 @@
-// What the two halves of the coverage profiler share.
+// What the files of the coverage profiler share.
 #pragma once
 
 #include "base/map.h"

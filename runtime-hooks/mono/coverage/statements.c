@@ -13,10 +13,7 @@ static void add_statement(struct statements *statements, struct statement statem
 		statements->list.items[place - 1].count += statement.count;
 		return;
 	}
-	array_push(&statements->list, statement);
-	memmove(statements->list.items + place + 1, statements->list.items + place,
-	        (statements->list.count - 1 - place) * sizeof statement);
-	statements->list.items[place] = statement;
+	array_insert(&statements->list, place, statement);
 }
 
 static void take_statement(UNUSED MonoProfiler *profiler, const MonoProfilerCoverageData *data)

@@ -52,6 +52,7 @@ static void put_text(bytes_t *out, const char *before, const char *text)
 	free(printable);
 }
 
+// There are several for each statement, and printf would be most of the time that writing takes.
 static void put_number(bytes_t *out, const char *before, uint64_t number)
 {
 	char digits[20], *first = digits + sizeof digits;

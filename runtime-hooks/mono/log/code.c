@@ -30,7 +30,7 @@ static void on_runtime_initialized(UNUSED MonoProfiler *profiler)
 {
 	NOTIFY(SONDE_RUNTIME_STARTED, .name = "Mono");
 	notifier->keep_out_of_handler(SIGSEGV);
-	if (&mono_use_interpreter && mono_use_interpreter)
+	if (is_interpreting())
 		notifier->note("Mono ran with --interp, so stacks show the interpreter instead of the methods it ran");
 }
 
@@ -98,7 +98,7 @@ static void on_method_compiled(UNUSED MonoProfiler *profiler, UNUSED MonoMethod 
 	                                    .lines = lines.items, .line_count = lines.count});
 	if (text_starts_with(name, "(wrapper managed-to-native)") ||
 	    text_starts_with(name, "(wrapper native-to-managed)"))
-		counters_tally(TALLY_INTEROP_STUBS, 1);
+		tally_add(TALLY_INTEROP_STUBS, 1);
 	if (tracer && tracer->settings->logs_calls)
 		calls_check_precompiled(method, mono_jit_info_get_code_start(info));
 	array_each (line, &lines)

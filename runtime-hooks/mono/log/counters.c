@@ -9,37 +9,8 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/proc.h"
 #include "runtime-hooks/mono/log/hooks.h"
-
-enum { TALLY_SHARDS = 16 };
-
-// Several copies, since all threads may be allocating.
-static struct {
-	_Alignas(64) _Atomic uint64_t of[TALLY_COUNT];
-} tallies[TALLY_SHARDS];
-
-void counters_tally(enum tally tally, uint64_t amount)
-{
-	size_t shard = (uintptr_t)__builtin_thread_pointer() * 0x9e3779b97f4a7c15 >> 60;
-	atomic_fetch_add_explicit(&tallies[shard].of[tally], amount, memory_order_relaxed);
-}
-
-static _Atomic int waiters, most_waiters;
-
-void counters_change_waiters(int change)
-{
-	int now = atomic_fetch_add(&waiters, change) + change;
-	for (int most = most_waiters; now > most && !atomic_compare_exchange_weak(&most_waiters, &most, now);)
-		;
-}
-
-static double tally_sum(enum tally tally)
-{
-	uint64_t sum = 0;
-	for (size_t i = 0; i < TALLY_SHARDS; i++)
-		sum += tallies[i].of[tally];
-	return (double)sum;
-}
 
 // Where Mono's performance counters are in its shared area, which it promises never to rearrange.
 enum shared {
@@ -129,7 +100,6 @@ struct round {
 
 static mono_bool read_own(MonoCounter *counter, void *context)
 {
-	enum { NS_PER_TIME_UNIT = 100 };
 	struct round *round = context;
 	union {
 		int32_t small;
@@ -267,7 +237,7 @@ static void read_threads(struct round *round)
 	count(round, "Total # of Contentions", "Contention Rate / sec",
 	      is_traced(TRACE_MONITOR) ? tally_sum(TALLY_CONTENTIONS) : shared(round, SHARED_CONTENTIONS));
 	count(round, "Current Queue Length", NULL, shared(round, SHARED_QUEUE_LENGTH));
-	count(round, "Queue Length Peak", NULL, is_traced(TRACE_MONITOR) ? (double)most_waiters : NAN);
+	count(round, "Queue Length Peak", NULL, is_traced(TRACE_MONITOR) ? tally_waiters(true) : NAN);
 	count(round, NULL, "Queue Length / sec", shared(round, SHARED_QUEUE_TOTAL));
 	count(round, "# of current logical Threads", NULL, managed);
 	// One is the collector's.

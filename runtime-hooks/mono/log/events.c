@@ -4,14 +4,13 @@
 
 #include "runtime-hooks/mono/log/hooks.h"
 
-enum { MOST_INTERPRETED_FRAMES = 256 };
-
 static MonoProfilerHandle handle;
 static _Atomic bool has_started;
 
 struct interpreted_stack {
 	uint32_t count;
-	uint64_t methods[MOST_INTERPRETED_FRAMES];
+	uint32_t room; // one more than the limit, which shows that the stack goes on
+	uint64_t *methods;
 };
 
 static mono_bool add_frame(MonoMethod *method, UNUSED int32_t native_offset, UNUSED int32_t il_offset,
@@ -19,14 +18,15 @@ static mono_bool add_frame(MonoMethod *method, UNUSED int32_t native_offset, UNU
 {
 	struct interpreted_stack *stack = context;
 	stack->methods[stack->count++] = (uintptr_t)method;
-	return stack->count == MOST_INTERPRETED_FRAMES || stack->count > (uint32_t)tracer->settings->frames;
+	return stack->count == stack->room;
 }
 
 // The machine's stack shows only the interpreter, so here Mono has to be asked.
 __attribute__((noinline)) static void report_interpreted(const struct sonde_event *event)
 {
-	struct interpreted_stack stack;
-	stack.count = 0;
+	struct interpreted_stack stack = {0, (uint32_t)tracer->settings->frames + 1};
+	uint64_t methods[stack.room];
+	stack.methods = methods;
 	if (has_started && mono_domain_get())
 		mono_stack_walk_no_il(add_frame, &stack);
 	struct sonde_event listed = *event;
@@ -37,7 +37,7 @@ __attribute__((noinline)) static void report_interpreted(const struct sonde_even
 
 static inline void report_with_stack(const struct sonde_event *event)
 {
-	if (mono_use_interpreter && !tracer->settings->logs_calls && tracer->settings->frames > 0)
+	if (is_interpreting() && !tracer->settings->logs_calls && tracer->settings->frames > 0)
 		report_interpreted(event);
 	else
 		notify(event);
@@ -46,8 +46,8 @@ static inline void report_with_stack(const struct sonde_event *event)
 static void on_allocation(UNUSED MonoProfiler *profiler, MonoObject *object)
 {
 	uint64_t size = round_up(mono_object_get_size(object), sizeof(uint64_t));
-	counters_tally(TALLY_OBJECTS, 1);
-	counters_tally(TALLY_BYTES, size);
+	tally_add(TALLY_OBJECTS, 1);
+	tally_add(TALLY_BYTES, size);
 	report_with_stack(
 	    EVENT(SONDE_ALLOCATION, .id = (uintptr_t)object->vtable, .object = (uintptr_t)object, .amount = size));
 }
@@ -66,20 +66,20 @@ static void on_clause(UNUSED MonoProfiler *profiler, MonoMethod *method, uint32_
 
 static void on_contention(UNUSED MonoProfiler *profiler, MonoObject *lock)
 {
-	counters_tally(TALLY_CONTENTIONS, 1);
-	counters_change_waiters(1);
+	tally_add(TALLY_CONTENTIONS, 1);
+	tally_change_waiters(1);
 	report_with_stack(EVENT(SONDE_MONITOR, SONDE_CONTENDED, .object = (uintptr_t)lock));
 }
 
 static void on_acquired(UNUSED MonoProfiler *profiler, MonoObject *lock)
 {
-	counters_change_waiters(-1);
+	tally_change_waiters(-1);
 	report_with_stack(EVENT(SONDE_MONITOR, SONDE_ACQUIRED, .object = (uintptr_t)lock));
 }
 
 static void on_not_acquired(UNUSED MonoProfiler *profiler, MonoObject *lock)
 {
-	counters_change_waiters(-1);
+	tally_change_waiters(-1);
 	report_with_stack(EVENT(SONDE_MONITOR, SONDE_NOT_ACQUIRED, .object = (uintptr_t)lock));
 }
 
@@ -106,7 +106,7 @@ static void on_finalizers_end(UNUSED MonoProfiler *profiler)
 
 static void on_finalizer_begin(UNUSED MonoProfiler *profiler, MonoObject *object)
 {
-	counters_tally(TALLY_FINALIZED, 1);
+	tally_add(TALLY_FINALIZED, 1);
 	NOTIFY(SONDE_FINALIZER_BEGAN, .object = (uintptr_t)object);
 }
 

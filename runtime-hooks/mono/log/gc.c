@@ -10,7 +10,7 @@ enum { PAIRS_PER_EVENT = 128, MAJOR = 1, VTABLE_TAG_BITS = 7 };
 static MonoProfilerHandle handle;
 static _Atomic bool is_requested, is_shutting_down;
 
-// Guarded by the collector's own lock.
+// Guarded by Mono's GC lock.
 static struct {
 	bool is_taking;
 	uint64_t majors, last_time;

@@ -27,7 +27,6 @@ static inline bool is_traced(unsigned switches)
 	return tracer->settings->switches & switches;
 }
 
-// What the hooks count in passing, for the counters.
 enum tally {
 	TALLY_CLASSES,
 	TALLY_LOAD_FAILURES,
@@ -77,9 +76,13 @@ void gc_take_heapshot(void);
 // On any thread.
 void gc_ask_for_heapshot(void);
 
+// tallies.c
+void tally_add(enum tally tally, uint64_t amount);
+void tally_change_waiters(int change);
+double tally_sum(enum tally tally);
+double tally_waiters(bool at_peak);
+
 // counters.c
-void counters_tally(enum tally tally, uint64_t amount);
-void counters_change_waiters(int change);
 void counters_read_all(struct counter_sink *sink);
 
 // internal_calls.c. Mono takes them only once it has started.

@@ -22,13 +22,13 @@ static void define_class(MonoClass *class)
 
 static void on_class_loaded(UNUSED MonoProfiler *profiler, MonoClass *class)
 {
-	counters_tally(TALLY_CLASSES, 1);
+	tally_add(TALLY_CLASSES, 1);
 	define_class(class);
 }
 
 static void on_class_failed(UNUSED MonoProfiler *profiler, UNUSED MonoClass *class)
 {
-	counters_tally(TALLY_LOAD_FAILURES, 1);
+	tally_add(TALLY_LOAD_FAILURES, 1);
 }
 
 // By the time that it has loaded, objects of it may exist.
@@ -51,7 +51,7 @@ static void on_image_loaded(UNUSED MonoProfiler *profiler, MonoImage *image)
 static void report_assembly(MonoAssembly *assembly, bool is_loaded)
 {
 	char *name = mono_stringify_assembly_name(mono_assembly_get_name(assembly));
-	counters_tally(is_loaded ? TALLY_ASSEMBLIES : TALLY_ASSEMBLIES_UNLOADED, 1);
+	tally_add(is_loaded ? TALLY_ASSEMBLIES : TALLY_ASSEMBLIES_UNLOADED, 1);
 	NOTIFY(is_loaded ? SONDE_ASSEMBLY_LOADED : SONDE_ASSEMBLY_UNLOADED, .id = (uintptr_t)assembly,
 	       .parent = (uintptr_t)mono_assembly_get_image(assembly), .name = name);
 	mono_free(name);
@@ -79,13 +79,13 @@ static void on_domain_name(UNUSED MonoProfiler *profiler, MonoDomain *domain, co
 
 static void on_domain_unloaded(UNUSED MonoProfiler *profiler, MonoDomain *domain)
 {
-	counters_tally(TALLY_DOMAINS_UNLOADED, 1);
+	tally_add(TALLY_DOMAINS_UNLOADED, 1);
 	NOTIFY(SONDE_DOMAIN_UNLOADED, .id = (uint64_t)mono_domain_get_id(domain));
 }
 
 static void report_context(MonoAppContext *context, bool is_loaded)
 {
-	counters_tally(is_loaded ? TALLY_CONTEXTS : TALLY_CONTEXTS_UNLOADED, 1);
+	tally_add(is_loaded ? TALLY_CONTEXTS : TALLY_CONTEXTS_UNLOADED, 1);
 	NOTIFY(is_loaded ? SONDE_CONTEXT_LOADED : SONDE_CONTEXT_UNLOADED,
 	       .id = (uint64_t)mono_context_get_id(context),
 	       .domain = (uint64_t)mono_context_get_domain_id(context));
@@ -103,12 +103,12 @@ static void on_context_unloaded(UNUSED MonoProfiler *profiler, MonoAppContext *c
 
 static void on_thread_started(UNUSED MonoProfiler *profiler, UNUSED uintptr_t thread)
 {
-	counters_tally(TALLY_THREADS, 1);
+	tally_add(TALLY_THREADS, 1);
 }
 
 static void on_thread_stopped(UNUSED MonoProfiler *profiler, UNUSED uintptr_t thread)
 {
-	counters_tally(TALLY_THREADS_ENDED, 1);
+	tally_add(TALLY_THREADS_ENDED, 1);
 	NOTIFY(SONDE_THREAD_ENDED);
 }
 

@@ -75,11 +75,6 @@ static void install_tracing(void)
 	gc_install();
 }
 
-static void warn(const char *line)
-{
-	say("%s", line);
-}
-
 static void take_setting(void *settings, const struct option_item *item)
 {
 	trace_settings_take(settings, item);
@@ -89,7 +84,7 @@ static void take_setting(void *settings, const struct option_item *item)
 static void prepare_precompiled_code(const char *options)
 {
 	struct trace_settings settings = trace_settings_default();
-	option_items_each(options, warn, take_setting, &settings);
+	option_items_each(options, say_line, take_setting, &settings);
 	calls_install(&settings);
 	free(settings.callspec);
 }
