@@ -24,5 +24,7 @@ TWELVE(second, third(end))
 FOUR(inner, second(end))
 FOUR(outer, inner(end))
 LINK(run_chain, outer(end))
-LINK(run_shorter_chain, second(end))
+LINK(one_more, second(end))
+LINK(two_more, one_more(end))
+LINK(run_shorter_chain, two_more(end))
 // clang-format on

@@ -81,7 +81,8 @@ int main(void)
 	uint64_t start = clock_now();
 	pthread_create(&feeder, NULL, feed, NULL);
 	while (collector_so_far(collector).samples < SAMPLES)
-		collector_step(collector);
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
+		                (struct timespec[]){ns_to_timespec(collector_step(collector))}, NULL);
 	printf("rate %.0f\n", (double)SAMPLES * SECOND / (double)(clock_now() - start));
 	pthread_join(feeder, NULL);
 	agent_stop();

@@ -17,7 +17,6 @@ static struct thread *named_thread(struct process *process, const struct message
 static void take_sample(struct process *process, const struct sample_message *sample, size_t size)
 {
 	struct collector *collector = process->collector;
-	atomic_fetch_sub(&process->channel->samples_waiting, 1);
 	if (size < sizeof *sample || sample->header.time <= process->sampled_by_ring_until)
 		return;
 	uint64_t period = options_period(&collector->options);
