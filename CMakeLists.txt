@@ -83,33 +83,33 @@ sonde_part(program_kind SOURCES sampler/program_kind.c)
 sonde_part(trace_settings USES sonde_base SOURCES sampler/trace/settings.c)
 sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_agent sonde_program_kind sonde_trace_settings
   SOURCES sampler/channel_read.c sampler/collector.c sampler/counters/counters.c sampler/counters/system.c
-          sampler/files.c sampler/jit/jit.c sampler/jit/jit_file.c sampler/listener.c sampler/messages.c
-          sampler/names.c sampler/options.c sampler/pauses.c sampler/processes.c sampler/regions.c sampler/rotation.c
-          sampler/ring/buffers.c sampler/ring/deep_stacks.c sampler/ring/intake.c
-          sampler/ring/record.c sampler/ring/registers_${cpu}.c sampler/ring/ring.c sampler/samples.c sampler/stacks.c
-          sampler/task_state.c sampler/threads.c sampler/trace/definitions.c sampler/trace/event_stacks.c
-          sampler/trace/queue.c sampler/trace/quick_walk.c sampler/trace/tracing.c sampler/unsampled.c
-          sampler/wait_kind.c sampler/watch.c sampler/watcher.c)
+          sampler/files.c sampler/jit/jit.c sampler/jit/jit_file.c sampler/listener.c sampler/messages.c sampler/names.c
+          sampler/options.c sampler/pauses.c sampler/processes.c sampler/regions.c sampler/ring/buffers.c
+          sampler/ring/deep_stacks.c sampler/ring/intake.c sampler/ring/record.c sampler/ring/registers_${cpu}.c
+          sampler/ring/ring.c sampler/rotation.c sampler/samples.c sampler/stacks.c sampler/task_state.c
+          sampler/threads.c sampler/trace/definitions.c sampler/trace/event_stacks.c sampler/trace/queue.c
+          sampler/trace/quick_walk.c sampler/trace/tracing.c sampler/unsampled.c sampler/wait_kind.c sampler/watch.c
+          sampler/watcher.c)
 sonde_part(report USES sonde_writer PkgConfig::expat PkgConfig::jansson m
-  SOURCES report/coverage/formats.c report/coverage/groups.c report/coverage/read.c
-          report/diff/judge.c report/diff/print.c report/diff/runs.c report/input.c report/merge.c report/view_regions.c
-          report/builder.c report/decode_events.c report/export/folded.c report/export/gecko.c report/export/html.c
-          report/export/mlpd.c report/export/pprof.c report/export/shared.c report/export/speedscope.c
-          report/export/svg.c report/format.c report/mprof/counters.c report/mprof/samples.c report/mprof/sections.c
-          report/mprof/statistics.c report/profile.c report/quality.c report/rates.c report/read_mlpd.c
-          report/read_sonde.c report/resolve.c report/runtime/calls.c report/runtime/counters.c report/runtime/heap.c
-          report/runtime/names.c report/runtime/paths.c report/runtime/ranking.c report/runtime/remarks.c
-          report/runtime/runtime.c report/runtime/traces.c report/selection.c report/statistics.c report/tables.c
-          report/terminal.c report/tree.c report/view_functions.c report/view_json.c report/view_lines.c
-          report/view_parts.c report/view_quality.c report/view_runtime.c report/view_runtime_json.c
-          report/view_threads.c report/view_tree.c report/view_waits.c)
+  SOURCES report/builder.c report/coverage/formats.c report/coverage/groups.c report/coverage/read.c
+          report/decode_events.c report/diff/judge.c report/diff/print.c report/diff/runs.c report/export/folded.c
+          report/export/gecko.c report/export/html.c report/export/mlpd.c report/export/pprof.c report/export/shared.c
+          report/export/speedscope.c report/export/svg.c report/format.c report/input.c report/merge.c
+          report/mprof/counters.c report/mprof/samples.c report/mprof/sections.c report/mprof/statistics.c
+          report/profile.c report/quality.c report/rates.c report/read_mlpd.c report/read_sonde.c report/resolve.c
+          report/runtime/calls.c report/runtime/counters.c report/runtime/heap.c report/runtime/names.c
+          report/runtime/paths.c report/runtime/ranking.c report/runtime/remarks.c report/runtime/runtime.c
+          report/runtime/traces.c report/selection.c report/statistics.c report/tables.c report/terminal.c report/tree.c
+          report/view_functions.c report/view_json.c report/view_lines.c report/view_parts.c report/view_quality.c
+          report/view_regions.c report/view_runtime.c report/view_runtime_json.c report/view_threads.c
+          report/view_tree.c report/view_waits.c)
 
 add_executable(sonde
-  cli/arguments.c cli/child.c cli/coverage.c cli/diff.c cli/push/http.c cli/push/parts.c cli/push/pusher.c cli/output.c cli/push/target.c cli/record/control.c cli/record/rotation.c
-  cli/record/inherited_descriptors.c
-  cli/doctor.c cli/events.c cli/export.c cli/installation.c cli/main.c cli/reading.c
-  cli/record.c cli/record/attach.c cli/record/collect.c cli/record/engine.c cli/record/launch.c cli/record/log_file.c
-  cli/record/recording.c cli/record/status_line.c cli/record/supervisor.c cli/report.c cli/stat.c cli/stat/measure.c
+  cli/arguments.c cli/child.c cli/coverage.c cli/diff.c cli/doctor.c cli/events.c cli/export.c cli/installation.c
+  cli/main.c cli/output.c cli/push/http.c cli/push/parts.c cli/push/pusher.c cli/push/target.c cli/reading.c
+  cli/record.c cli/record/attach.c cli/record/collect.c cli/record/control.c cli/record/engine.c
+  cli/record/inherited_descriptors.c cli/record/launch.c cli/record/log_file.c cli/record/recording.c
+  cli/record/rotation.c cli/record/status_line.c cli/record/supervisor.c cli/report.c cli/stat.c cli/stat/measure.c
   cli/stat/print.c cli/target.c cli/top.c cli/top/feed.c cli/top/screen.c cli/top/terminal_guard.c)
 target_link_libraries(sonde PRIVATE sonde_sampler sonde_report PkgConfig::ncurses)
 target_include_directories(sonde SYSTEM PRIVATE ${CURL_INCLUDE_DIR})
@@ -144,8 +144,8 @@ if(mono_FOUND)
     target_link_libraries(mono_${name} PRIVATE ${module_USES} ${CMAKE_DL_LIBS} Threads::Threads)
   endfunction()
   sonde_mono_module(sonde USES sonde_trace_settings
-    SOURCES log/calls.c log/code.c log/counters.c log/early_stubs.c log/early_stubs_${cpu}.c log/events.c log/gc.c log/internal_calls.c
-            log/metadata.c log/module.c log/tallies.c)
+    SOURCES log/calls.c log/code.c log/counters.c log/early_stubs.c log/early_stubs_${cpu}.c log/events.c log/gc.c
+            log/internal_calls.c log/metadata.c log/module.c log/tallies.c)
   sonde_mono_module(sonde_coverage USES sonde_output sonde_coverage_filter
     SOURCES coverage/inlining.c coverage/module.c coverage/statements.c coverage/xml.c final_output.c)
   sonde_mono_module(sonde_aot USES sonde_output sonde_command_server

@@ -62,28 +62,28 @@ struct process {
 	uint64_t began;
 	uint64_t sampled_by_ring_until; // an agent that the collector heard of late has samples of that time too
 	bool has_other_pids;
+	bool reports_code;       // through its agent
+	bool is_held_up;         // its ring could not be read to the end
 	bool is_executing;       // exec has begun, so its threads and code may be gone
 	struct channel *channel; // NULL without an agent
 	struct space space;
 	struct rule_cache rules;
 	struct jit jit;
-	bool reports_code; // through its agent
 	ARRAY(struct held_sample *) held;
 	struct map threads; // by tid
 	struct map handle_uses;
 	struct map strangers; // unannounced threads at the last look in /proc
 	uint64_t maps_read;
 	clockid_t cpu_clock;
+	uint32_t lost_before_message;
 	uint64_t sampled_since_seen;
 	uint64_t cpu_seen, cpu_before_exec;
 	uint64_t dropped_by_limit, dropped_ring_full, notices_lost,
 	    threads_moved_to_tick; // as far as they are in the totals
-	uint32_t lost_before_message;
 	uint64_t counted_ticks[2];
 	uint64_t welcomed, pause_asked_at, time_paused, cpu_paused;
 	ARRAY(struct known_region) regions;
 	ARRAY(char *) notes; // for later logs
-	bool is_held_up;     // its ring could not be read to the end
 };
 
 struct raw_sample {

@@ -273,7 +273,8 @@ bool agent_restart(const struct agent_settings *settings)
 		return false;
 	raw_syscall(SYS_madvise, agent->channel, sizeof *agent->channel, MADV_NOHUGEPAGE);
 	memset(agent->region_index, 0, sizeof agent->region_index);
-	agent->stalled_at = agent->naps_for_welcome = 0;
+	agent->stalled_at = 0;
+	agent->naps_for_welcome = 0;
 	agent_start(agent->channel, settings);
 	agent->stopped = false;
 	agent_report_modules_afresh();
