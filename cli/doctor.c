@@ -192,7 +192,8 @@ static void check_runtimes(void)
 static void check_symbols(void)
 {
 	struct kernel_symbols symbols = {0};
-	kernel_symbols_find(&symbols, 0);
+	while (!symbols.sorted.count && !kernel_symbols_read(&symbols))
+		;
 	finding("Kernel symbols",
 	        symbols.sorted.count ? NULL : SYSCTL "kernel.kptr_restrict=0 kernel.perf_event_paranoid=1", "%s",
 	        symbols.sorted.count ? "kernel frames get names" : "their addresses are hidden from this user");

@@ -162,7 +162,8 @@ static void take_up(struct names *names, struct question question)
 bool names_work(struct names *names, uint64_t deadline)
 {
 	while (names->unnamed.count && clock_now() < deadline)
-		take_up(names, names->unnamed.items[--names->unnamed.count]);
+		if (names->unnamed.items[names->unnamed.count - 1].code || kernel_symbols_read(&names->kernel))
+			take_up(names, names->unnamed.items[--names->unnamed.count]);
 	pthread_mutex_lock(&names->lock);
 	questions_t answered = names->answered;
 	names->answered = (questions_t){0};

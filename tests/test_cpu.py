@@ -2,7 +2,7 @@
 
 import re
 
-from support import TESTS, Test, build, main, needs, printed_numbers
+from support import IS_X86, TESTS, Test, build, main, needs, needs_perf, printed_numbers
 
 
 class Shares(Test):
@@ -58,10 +58,13 @@ class Stacks(Test):
             self.assert_near(profile.share("_start", "main", *path), 0.2, 0.03, path)
         self.assertGreaterEqual(profile.whole_share(), 0.995)
 
+    @needs_perf
     def test_plt_entries_have_names(self):
-        profile = self.record(build("awkward_frames.c"), options=["-F", 10000])
-        self.need_perf(profile)
-        self.assertGreater(profile.count("main", "through_plt_and_vdso", "sigisemptyset@plt"), 0)
+        program = build("awkward_frames.c", "-no-pie")
+        entry = re.search(r"^(\w+) <sigisemptyset@plt>:", self.execute("objdump", "-d", program).stdout, re.M)[1]
+        # Some x86 CPUs never take a timer's interrupt on a lone jump.
+        profile = self.record(program, options=["-e", f"mem:0x{entry}:x", "-c", 100] if IS_X86 else ["-F", 10000])
+        self.assertGreater(profile.count("main", "through_plt_and_vdso", "sigisemptyset@plt"), 0, profile.report)
 
     def test_code_without_eh_frame(self):
         for flags in (["-g"], ["-g0"]):

@@ -93,6 +93,12 @@ class Node(Runtime, Test):
         self.assert_near(profile.number("used (#%)"), 100, 10)
 
     @needs_perf
+    def test_under_a_static_launcher_when_the_collector_is_late(self):
+        script = 'kill -STOP $PPID; (sleep 0.6; kill -CONT $PPID) & exec "$@"'
+        profile = self.record(build("deny.c", "-static"), "errno", "timer_create", "sh", "-c", script, "sh", *self.command(2))
+        self.assertGreater(profile.share(*self.path), 0.5, profile.report)
+
+    @needs_perf
     def test_late_collector_counts_no_time_twice(self):
         script = f"kill -STOP $PPID; (sleep 0.6; kill -CONT $PPID) & exec {shlex.join(map(str, self.command(1)))}"
         profile = self.record(build("deny.c", "-static"), "errno", "timer_create", "/bin/sh", "-c", script)

@@ -140,6 +140,9 @@ void jit_hand_over(struct process *from, struct process *to)
 		to->jit.files[format] = from->jit.files[format];
 		to->jit.files[format].reader.context = to;
 		from->jit.files[format] = (struct jit_file){0};
+		// A collector that heard of the successor late has read of its first code already.
+		if (to->jit.files[format].opened >= to->began)
+			jit_file_rewind(&to->jit.files[format]);
 	}
 }
 

@@ -43,7 +43,7 @@ static bool is_trusted(const struct stat *status, const struct jit_writer *write
 	       timespec_to_ns(status->st_mtim) + CLOCK_SLACK >= writer->start_date;
 }
 
-static void start_over(struct jit_file *file)
+void jit_file_rewind(struct jit_file *file)
 {
 	jit_reader_free(&file->reader);
 	file->reader = (struct jit_reader){file->reader.take, file->reader.context, file->reader.junk};
@@ -59,7 +59,7 @@ void jit_file_close(struct jit_file *file)
 	file->is_open = false;
 	free(file->path);
 	file->path = NULL;
-	start_over(file);
+	jit_file_rewind(file);
 }
 
 // Frees the path. Says whether the file there is open now.
@@ -74,6 +74,7 @@ static bool try_path(struct jit_file *file, enum jit_format format, const struct
 			jit_file_read(file, format);
 			jit_file_close(file);
 			file->is_open = true;
+			file->opened = clock_now();
 			file->descriptor = descriptor;
 			file->inode = status.st_ino;
 			file->path = must_strdup(path);
@@ -133,7 +134,7 @@ void jit_file_read(struct jit_file *file, enum jit_format format)
 	file->modified = timespec_to_ns(status.st_mtim);
 	// It has been written afresh.
 	if (file->offset && digest_of_end(file) != file->digest)
-		start_over(file);
+		jit_file_rewind(file);
 	if (size > file->offset)
 		file->written = excess(clock_now(), excess(clock_read(CLOCK_REALTIME), timespec_to_ns(status.st_mtim)));
 	for (bytes_t *unread = &file->unread; file->offset < size;) {

@@ -18,7 +18,7 @@ struct jit_file {
 	char *path;
 	uint64_t inode, offset;
 	uint64_t modified, digest; // as of the last reading; the second is of the bytes that it ended with
-	uint64_t written;          // on CLOCK_MONOTONIC, roughly
+	uint64_t opened, written;  // on CLOCK_MONOTONIC; the second roughly
 	bool is_litter;            // sonde asked for it, so sonde removes it
 	bytes_t unread;
 	struct jit_reader reader;
@@ -32,6 +32,8 @@ void jit_file_find(struct jit_file *file, enum jit_format format, const struct j
                    bool searches);
 // Passes what is new to the file's reader.
 void jit_file_read(struct jit_file *file, enum jit_format format);
+// The next reading passes all of it again.
+void jit_file_rewind(struct jit_file *file);
 // Takes a map's last line even though it has no end yet.
 void jit_file_peek(const struct jit_file *file);
 // Counts a record that is cut short as junk.
