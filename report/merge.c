@@ -132,7 +132,7 @@ static void add_summary(struct profile *all, const struct profile *one)
 
 static void add(struct merger *merger, struct profile *one)
 {
-	struct renumbering to;
+	struct renumbering to = {0};
 	uint32_t **tables[] = {&to.modules, &to.functions, &to.nodes, &to.processes,
 	                       &to.threads, &to.regions,   &to.rows};
 	size_t counts[] = {one->modules.count, one->functions.count, one->nodes.count, one->processes.count,

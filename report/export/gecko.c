@@ -49,8 +49,9 @@ static void put_tables(const struct export *export, const struct tables *tables)
 	      "\"optimizations\":4,\"line\":5,\"column\":6,\"category\":7,\"subcategory\":8},\"data\":[",
 	      out);
 	for (size_t i = 0; i < tables->frames.count; i++)
-		fprintf(out, "%s[%zu,false,0,null,null,null,null,%u,0]", i ? "," : "", i,
-		        class_of(&functions[tables->frames.items[i].function], tables->frames.items[i].is_inlined));
+		fprintf(
+		    out, "%s[%zu,false,0,null,null,null,null,%d,0]", i ? "," : "", i,
+		    (int)class_of(&functions[tables->frames.items[i].function], tables->frames.items[i].is_inlined));
 	fputs("]},\n\"stringTable\":[", out);
 	array_each (frame, &tables->frames) {
 		const struct function *function = &functions[frame->function];

@@ -53,7 +53,7 @@ static void put_names(const struct profile *profile, FILE *out)
 		put_json_string(out, function->name);
 		putc(',', out);
 		put_json_string(out, text_file_name(function->module));
-		fprintf(out, ",%u]", class_of(function, false));
+		fprintf(out, ",%d]", (int)class_of(function, false));
 	}
 	fputs("],\n\"threads\":[", out);
 	for (uint32_t i = 0; i < profile->threads.count; i++) {

@@ -46,7 +46,7 @@ static uint32_t find_region(uint32_t outer, const char *name)
 {
 	size_t length = 0;
 	uint32_t hash = outer;
-	for (; name[length] && length < REGION_NAME_SIZE - 1; length++)
+	for (; length < REGION_NAME_SIZE - 1 && name[length]; length++)
 		hash = hash * 31 + (uint8_t)name[length];
 	for (uint64_t at = hash_bits(hash, 32);; at++) {
 		_Atomic uint16_t *entry = &agent->region_index[at % COUNT_OF(agent->region_index)];

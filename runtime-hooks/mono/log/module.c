@@ -48,6 +48,7 @@ static const struct notifier *start_own_profile(const char *options)
 		say("%s", request.error.text);
 	if (request.is_fatal)
 		exit(!request.wanted_help);
+	// cppcheck-suppress returnDanglingLifetime ; it is not a part of the request
 	return started;
 }
 
