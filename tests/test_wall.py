@@ -7,9 +7,10 @@ import re
 import shutil
 import socket
 
-from support import (MONO_ENVIRONMENT, SONDE, Profile, Test, build, main, needs, needs_mono, printed_numbers,
+from support import (IS_X86, MONO_ENVIRONMENT, SONDE, Profile, Test, build, main, needs, needs_mono, printed_numbers,
                      wait_until)
 
+EPOLL_WAIT, PAUSE = ("epoll_wait", "pause") if IS_X86 else ("epoll_pwait", "ppoll")
 WALL = ["--wall"]
 
 
@@ -37,7 +38,7 @@ class Undisturbed(Test):
                     profile = self.record_mono(f"sample-real={frequency}", build("NeverRetries.cs"), suffix=".sonde",
                                                env={"SONDE_CLOCK": clock})
                     self.assertEqual(profile.stdout, "ok\n")
-                    self.assertGreater(profile.count("NeverRetries:Main", "never_retry", "epoll_wait"), 0)
+                    self.assertGreater(profile.count("NeverRetries:Main", "never_retry", EPOLL_WAIT), 0)
 
 
 class Shares(Test):
@@ -76,10 +77,10 @@ class Shares(Test):
             (self.folder / "fifo").unlink(missing_ok=True)
             profile = self.record(build("wait_kinds.c"), options=WALL, suffix=suffix, ordinary=True)
             for function, wait in [("on_pipe", "read: pipe"), ("on_socket", "read: socket"), ("on_file", "openat: file"),
-                                   ("on_both", "epoll_wait: socket, pipe"), ("on_lock", "futex: lock"),
+                                   ("on_both", f"{EPOLL_WAIT}: socket, pipe"), ("on_lock", "futex: lock"),
                                    ("on_child", "wait4: child"), ("nanosleep", "clock_nanosleep: timer")]:
                 self.assertGreater(profile.count(function, f"[blocked in {wait}]"), 330, function)
-            self.assertGreater(profile.count("on_alternate_stack", "in_handler", "[blocked in pause: signal]"), 330)
+            self.assertGreater(profile.count("on_alternate_stack", "in_handler", f"[blocked in {PAUSE}: signal]"), 330)
             self.assertGreaterEqual(profile.whole_share(), 0.99)
 
     def test_process_that_cannot_be_looked_into(self):
@@ -119,7 +120,7 @@ class Reports(Test):
     def test_hung_program_shows_where_it_is_stuck(self):
         self.start(SONDE, "record", "--wall", "--", build("wait_kinds.c"), "hang")
         wait_until(lambda: (self.folder / "profile.sonde").exists() and (self.folder / "profile.sonde").stat().st_size)
-        wait_until(lambda: Profile(self, "profile.sonde").count("main", "[blocked in pause: signal]") > 500)
+        wait_until(lambda: Profile(self, "profile.sonde").count("main", f"[blocked in {PAUSE}: signal]") > 500)
         self.assertGreater(Profile(self, "profile.sonde").count("on_pipe"), 900)
 
     @needs_mono
