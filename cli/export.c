@@ -12,22 +12,24 @@
 
 enum { OPTION_FORMAT = 256, OPTION_THREADS, OPTION_BY };
 
-static const char usage[] = "Usage: sonde export [FILE]... [--format FORMAT] [-o OUT] [OPTIONS]\n"
-                            "\n"
-                            "FILE is a .sonde or .mlpd log, or - for stdin (default " DEFAULT_LOG ").\n"
-                            "Several are merged. Without --format, the ending of OUT tells.\n"
-                            "\n"
-                            "      --format html        .html             a flame graph, timeline and table\n"
-                            "      --format svg         .svg              a flame graph without scripts\n"
-                            "      --format folded      .folded           'root;...;leaf N', N being periods\n"
-                            "      --format pprof       .pb.gz, .pprof    for go tool pprof\n"
-                            "      --format speedscope  .speedscope.json\n"
-                            "      --format gecko       .json             for the Firefox Profiler\n"
-                            "      --format mlpd        .mlpd             for mprof-report\n"
-                            "  -o, --output OUT      write there instead of stdout\n"
-                            "      --threads         begin each folded stack with its thread\n"
-                            "      --by module       each module stands in for its functions\n"
-                            "      --by region       begin each stack with its regions\n" FILTER_HELP;
+static const char usage[] =
+    "Usage: sonde export [FILE]... [--format FORMAT] [-o OUT] [OPTIONS]\n"
+    "\n"
+    "FILE is a .sonde or .mlpd log, or - for stdin. The default is the newer of\n" DEFAULT_LOG
+    " and " MONO_DEFAULT_LOG ".\n"
+    "Several are merged. Without --format, the ending of OUT tells.\n"
+    "\n"
+    "      --format html        .html             a flame graph, timeline and table\n"
+    "      --format svg         .svg              a flame graph without scripts\n"
+    "      --format folded      .folded           'root;...;leaf N', N being periods\n"
+    "      --format pprof       .pb.gz, .pprof    for go tool pprof\n"
+    "      --format speedscope  .speedscope.json\n"
+    "      --format gecko       .json             for the Firefox Profiler\n"
+    "      --format mlpd        .mlpd             for mprof-report\n"
+    "  -o, --output OUT      write there instead of stdout\n"
+    "      --threads         begin each folded stack with its thread\n"
+    "      --by module       each module stands in for its functions\n"
+    "      --by region       begin each stack with its regions\n" FILTER_HELP;
 
 static const struct format {
 	struct format_name names;

@@ -1,8 +1,10 @@
 #include "cli/reading.h"
 
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "report/format.h"
@@ -79,13 +81,19 @@ bool reading_take_filter(int option, struct log_request *request)
 	}
 }
 
+static uint64_t time_written(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) ? 0 : timespec_to_ns(status.st_mtim);
+}
+
 struct logs reading_logs(const struct arguments *arguments)
 {
 	static const char *const usual[] = {DEFAULT_LOG, MONO_DEFAULT_LOG};
 	if (optind < arguments->count)
 		return (struct logs){(const char *const *)arguments->values + optind,
 		                     (size_t)(arguments->count - optind)};
-	return (struct logs){usual + (access(DEFAULT_LOG, F_OK) && !access(MONO_DEFAULT_LOG, F_OK)), 1};
+	return (struct logs){usual + (time_written(MONO_DEFAULT_LOG) > time_written(DEFAULT_LOG)), 1};
 }
 
 // The range of time is one of all logs end to end.

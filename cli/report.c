@@ -25,7 +25,8 @@ static const char usage[] =
     "Usage: sonde report [FILE]... [OPTIONS]\n"
     "\n"
     "Shows how far a profile can be trusted, then self and total time by function.\n"
-    "FILE is a .sonde or .mlpd log, or - for stdin (default " DEFAULT_LOG ").\n"
+    "FILE is a .sonde or .mlpd log, or - for stdin. The default is the newer of\n" DEFAULT_LOG
+    " and " MONO_DEFAULT_LOG ".\n"
     "Several are merged.\n"
     "\n"
     "      --tree            the call tree instead\n"

@@ -8,7 +8,7 @@ import re
 import shutil
 import termios
 
-from support import PREFIX, SONDE, Profile, Test, build, main, needs, wait_until
+from support import PREFIX, SONDE, TESTS, Profile, Test, build, main, needs, wait_until
 
 
 class Mistakes(Test):
@@ -82,6 +82,15 @@ class Mistakes(Test):
 
 
 class Ordinary(Test):
+    def test_default_log_is_the_newer(self):
+        for name, sample in (("profile.sonde", "version-1.sonde"), ("output.mlpd", "version-17.mlpd")):
+            shutil.copy(TESTS / "logs" / sample, self.folder / name)
+        for newer, older in (("profile.sonde", "output.mlpd"), ("output.mlpd", "profile.sonde")):
+            os.utime(self.folder / newer, (2000, 2000))
+            os.utime(self.folder / older, (1000, 1000))
+            self.assertEqual(self.sonde("report").stdout, self.sonde("report", newer).stdout)
+            self.assertNotEqual(self.sonde("report").stdout, self.sonde("report", older).stdout)
+
     def test_older_log_is_kept(self):
         self.sonde("record", "--", "true")
         first = (self.folder / "profile.sonde").read_bytes()

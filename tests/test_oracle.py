@@ -15,7 +15,7 @@ class Agreement(Test):
         differences = self.execute(*command, env={"LD_PRELOAD": str(ORACLE)}).stderr
         counts = printed_numbers((self.folder / "oracle.txt").read_text())
         print(counts, end=" ", file=sys.stderr)
-        self.assertGreater(counts["samples"], 100)
+        self.assertGreater(counts["moves"], 100)
         self.assertEqual(counts["same"], counts["samples"], differences)
         self.assertEqual(counts["blind_wrong"], 0, differences)
         self.assertGreaterEqual(counts["blind_same"], least_blind_share * counts["samples"])

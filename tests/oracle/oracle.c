@@ -27,7 +27,7 @@ static struct sample *samples;
 static size_t sample_count;
 static timer_t timer;
 
-static void take_sample(UNUSED int signal, UNUSED siginfo_t *info, void *context)
+static void take_sample(void *context)
 {
 	uintptr_t start = context_sp(context) - RED_ZONE, size = (uintptr_t)__libc_stack_end + WORD - start;
 	unw_cursor_t cursor;
@@ -51,16 +51,28 @@ static void take_sample(UNUSED int signal, UNUSED siginfo_t *info, void *context
 	sample_count += status == 0 && sample->count > 1;
 }
 
+static void sample_after(long nanoseconds)
+{
+	timer_settime(timer, 0, &(struct itimerspec){.it_value = {0, nanoseconds}}, NULL);
+}
+
+// With a periodic timer, a slow machine would do nothing but sample one place.
+static void on_timer(UNUSED int signal, UNUSED siginfo_t *info, void *context)
+{
+	take_sample(context);
+	sample_after(731000);
+}
+
 __attribute__((constructor)) static void start(void)
 {
 	samples = mmap(NULL, MOST_SAMPLES * sizeof *samples, PROT_READ | PROT_WRITE,
 	               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	sigaction(SIGPROF, &(struct sigaction){.sa_sigaction = take_sample, .sa_flags = SA_SIGINFO | SA_RESTART},
+	sigaction(SIGPROF, &(struct sigaction){.sa_sigaction = on_timer, .sa_flags = SA_SIGINFO | SA_RESTART},
 	          NULL);
 	timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGPROF},
 	             &timer);
 	// The first sample comes when the loader has long finished.
-	timer_settime(timer, 0, &(struct itimerspec){{0, 731000}, {0, 30000000}}, NULL);
+	sample_after(30000000);
 }
 
 // sonde gives a caller by the last byte of its call, and libunwind by the return address.
@@ -96,11 +108,12 @@ __attribute__((destructor)) static void compare(void)
 	struct rule_cache cache = {0};
 	struct frame frames[MOST_FRAMES];
 	struct walk walk = {frames, MOST_FRAMES};
-	size_t same[2] = {0}, wrong[2] = {0}, frame_count = 0;
+	size_t same[2] = {0}, wrong[2] = {0}, frame_count = 0, moves = 0;
 	timer_delete(timer);
 	load_own_space(&space);
 	for (struct sample *sample = samples; sample < samples + sample_count; sample++) {
 		frame_count += sample->count;
+		moves += sample > samples && sample->addresses[0] != sample[-1].addresses[0];
 		for (int is_blind = 0; is_blind < 2; is_blind++) {
 			sample->registers.known =
 			    is_blind ? REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) : ALL_REGISTERS;
@@ -114,7 +127,7 @@ __attribute__((destructor)) static void compare(void)
 	FILE *out = fopen("oracle.txt", "we");
 	if (!out)
 		return;
-	fprintf(out, "samples %zu\nframes %zu\nsame %zu\nwrong %zu\nblind_same %zu\nblind_wrong %zu\n",
-	        sample_count, frame_count, same[0], wrong[0], same[1], wrong[1]);
+	fprintf(out, "samples %zu\nmoves %zu\nframes %zu\nsame %zu\nwrong %zu\nblind_same %zu\nblind_wrong %zu\n",
+	        sample_count, moves, frame_count, same[0], wrong[0], same[1], wrong[1]);
 	fclose(out);
 }
