@@ -4,7 +4,7 @@ import subprocess
 import sys
 import unittest
 
-from support import BUILD, TESTS, Test, build, main, needs, printed_numbers
+from support import BUILD, IS_X86, TESTS, Test, build, main, needs, printed_numbers
 
 ORACLE = BUILD / "tests/liboracle.so"
 
@@ -17,8 +17,9 @@ class Agreement(Test):
         print(counts, end=" ", file=sys.stderr)
         self.assertGreater(counts["moves"], 100)
         self.assertEqual(counts["same"], counts["samples"], differences)
-        self.assertEqual(counts["blind_wrong"], 0, differences)
-        self.assertGreaterEqual(counts["blind_same"], least_blind_share * counts["samples"])
+        self.assertEqual(counts["blind_wrong"], 0, differences[:20000])
+        # A sample in a leaf cannot always be walked without the link register.
+        self.assertGreaterEqual(counts["blind_same"], (least_blind_share if IS_X86 else 0.5) * counts["samples"])
 
     @needs("sqlite3")
     def test_sqlite(self):

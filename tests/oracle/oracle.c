@@ -75,11 +75,25 @@ __attribute__((constructor)) static void start(void)
 	sample_after(30000000);
 }
 
-// sonde gives a caller by the last byte of its call, and libunwind by the return address.
-static bool agrees(const struct walk *walk, const struct sample *sample)
+// Without the link register, a leaf's caller is known by the address at which it was called, and not at all if
+// that call was indirect.
+static bool is_what_was_called(const struct space *space, uint64_t guess, uint64_t return_address)
 {
+	const struct region *region = space_find(space, return_address - 1);
+	int64_t displacement;
+	return region && code_call_before(region->code, return_address - region->bias, &displacement) == CALL_DIRECT
+	           ? guess == return_address + (uint64_t)displacement
+	           : !guess;
+}
+
+// sonde gives a caller by the last byte of its call, and libunwind by the return address.
+static bool agrees(const struct space *space, const struct walk *walk, const struct sample *sample)
+{
+	bool may_guess = HAS_LINK_REGISTER && !register_is_known(&sample->registers, REGISTER_RETURN);
 	for (size_t i = 0; i < walk->count; i++)
-		if (i >= sample->count || sample->addresses[i] - walk->frames[i].address > 1)
+		if (i >= sample->count || (sample->addresses[i] - walk->frames[i].address > 1 &&
+		                           !(i == 1 && may_guess &&
+		                             is_what_was_called(space, walk->frames[1].address, sample->addresses[2]))))
 			return false;
 	return walk->end != WALK_WHOLE || walk->count == sample->count;
 }
@@ -118,9 +132,9 @@ __attribute__((destructor)) static void compare(void)
 			sample->registers.known =
 			    is_blind ? REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) : ALL_REGISTERS;
 			walk_stack(&walk, &space, &cache, &sample->registers, &(struct stack_memory){{sample->copy}});
-			same[is_blind] += agrees(&walk, sample) && walk.end == WALK_WHOLE;
-			wrong[is_blind] += !agrees(&walk, sample);
-			if (!agrees(&walk, sample))
+			same[is_blind] += agrees(&space, &walk, sample) && walk.end == WALK_WHOLE;
+			wrong[is_blind] += !agrees(&space, &walk, sample);
+			if (!agrees(&space, &walk, sample))
 				print_both(&space, &walk, sample);
 		}
 	}
