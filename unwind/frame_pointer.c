@@ -62,22 +62,31 @@ static int64_t distance_of_record(const struct space *space, uint64_t function)
 	return UNKNOWN_DISTANCE;
 }
 
-// GCC and Mono put the record at the very bottom of a frame, where no dead one can be. Anywhere else, the
-// function that it shows to have been called must keep its record just there.
+// GCC and Mono put the record at the very bottom of a frame. Anywhere else, the function that it shows to have
+// been called must keep its record just there.
+static bool could_be_record(const struct space *space, uint64_t sp, const struct stack_memory *memory,
+                            uint64_t record, uint64_t *function)
+{
+	uint64_t callers_fp;
+	if (!stack_read(memory, record, &callers_fp) || callers_fp <= record ||
+	    callers_fp - record >= FARTHEST_SCAN)
+		return false;
+	enum call_kind kind = call_of_record(space, memory, record, function);
+	*function = kind == CALL_DIRECT ? *function : 0;
+	return record == sp ? kind != CALL_NONE
+	                    : *function && distance_of_record(space, *function) == (int64_t)(record - sp);
+}
+
 bool guess_leaf_caller(const struct space *space, uint64_t sp, const struct stack_memory *memory,
                        uint64_t *record, uint64_t *function)
 {
-	enum { FARTHEST_RECORD = 4096 };
-	uint64_t callers_fp;
-	for (*record = sp; *record - sp <= FARTHEST_RECORD && stack_read(memory, *record, &callers_fp);
-	     *record += WORD) {
-		enum call_kind kind = callers_fp > *record && callers_fp - *record < FARTHEST_SCAN
-		                          ? call_of_record(space, memory, *record, function)
-		                          : CALL_NONE;
-		*function = kind == CALL_DIRECT ? *function : 0;
-		if (*record == sp ? kind != CALL_NONE
-		                  : *function && distance_of_record(space, *function) == (int64_t)(*record - sp))
-			return true;
-	}
-	return false;
+	enum { FARTHEST_RECORD = 4096, ROOM_FOR_ARGUMENTS = 256 };
+	for (*record = sp; !could_be_record(space, sp, memory, *record, function); *record += WORD)
+		if (*record - sp == FARTHEST_RECORD)
+			return false;
+	// Below the real one, a dead one can lie in the room for a callee's arguments.
+	for (uint64_t rival = *record + WORD, other; rival - sp <= ROOM_FOR_ARGUMENTS; rival += WORD)
+		if (could_be_record(space, sp, memory, rival, &other))
+			return false;
+	return true;
 }
