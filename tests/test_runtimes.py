@@ -139,7 +139,7 @@ class Python(Runtime, Test):
         self.assertEqual(self.run_recorded([PYTHON, "-c", code]).stdout, "2000000\n")
 
     def test_map_does_not_end_up_in_a_reused_descriptor(self):
-        code = "import os; os.closerange(3, 99); fd = os.memfd_create('own'); (lambda: 0)(); print(fd, os.fstat(fd).st_size)"
+        code = "import os; os.closerange(3, 99); fd = os.open('own', os.O_RDWR | os.O_CREAT); os.unlink('own'); (lambda: 0)(); print(fd, os.fstat(fd).st_size)"
         self.assertEqual(self.run_recorded([PYTHON, "-c", code]).stdout, "3 0\n")
 
     def test_forked_child(self):
