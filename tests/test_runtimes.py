@@ -5,7 +5,6 @@ import json
 import os
 import pathlib
 import re
-import shlex
 import shutil
 import subprocess
 import unittest
@@ -97,11 +96,6 @@ class Node(Runtime, Test):
         script = 'kill -STOP $PPID; (sleep 0.6; kill -CONT $PPID) & exec "$@"'
         profile = self.record(build("deny.c", "-static"), "errno", "timer_create", "sh", "-c", script, "sh", *self.command(2))
         self.assertGreater(profile.share(*self.path), 0.5, profile.report)
-
-    @needs_perf
-    def test_late_collector_counts_no_time_twice(self):
-        script = f"kill -STOP $PPID; (sleep 0.6; kill -CONT $PPID) & exec {shlex.join(map(str, self.command(1)))}"
-        profile = self.record(build("deny.c", "-static"), "errno", "timer_create", "/bin/sh", "-c", script)
         self.assertLess(profile.number("used (#%)"), 110, profile.report)
 
     def test_own_jitdump_gives_lines_and_stays(self):

@@ -140,9 +140,11 @@ void jit_hand_over(struct process *from, struct process *to)
 		to->jit.files[format] = from->jit.files[format];
 		to->jit.files[format].reader.context = to;
 		from->jit.files[format] = (struct jit_file){0};
-		// A collector that heard of the successor late has read of its first code already.
-		if (to->jit.files[format].opened >= to->began)
-			jit_file_rewind(&to->jit.files[format]);
+		// A collector that heard of the successor late has read of its first code already. That is best read
+		// again after its libraries are known, but a file that sonde has removed could not be opened again.
+		struct jit_file *file = &to->jit.files[format];
+		if (file->opened >= to->began)
+			(file->is_litter ? jit_file_rewind : jit_file_close)(file);
 	}
 }
 
