@@ -57,7 +57,7 @@ class Top(Test):
 
     @needs_perf
     def test_attached_process_shows_its_waits_and_runs_on(self):
-        target = self.start(build("attached.c"), "threads", stdin=-1)
+        target = self.start(build("attached.c"), "deep", 1, 100, stdin=-1)
         self.start_top(f"--wall -p {target.pid}")
         self.see(r"early_thread")
         self.press("t")
