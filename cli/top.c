@@ -93,11 +93,11 @@ int command_top(int count, char **values)
 	int status;
 	bool knows_terminal = works && setupterm(NULL, STDOUT_FILENO, &status) == OK;
 	if (knows_terminal) {
-		int guard = terminal_guard_post();
+		terminal_guard_post();
 		initscr();
 		show(&feed);
 		endwin();
-		terminal_guard_dismiss(guard);
+		terminal_guard_dismiss();
 	}
 	feed_stop(&feed);
 	if (works && !knows_terminal)

@@ -31,7 +31,6 @@ class Top(Test):
         self.press(f"stty -g >before; sh -c 'echo $$ >pid; exec {SONDE} top {arguments}'; echo status $?", "Enter")
 
     def assert_restored(self):
-        self.see(r"status \d+")
         wait_until(lambda: self.tmux("display", "-p", "#{alternate_on} #{cursor_flag}") == "0 1\n")
         self.press("stty -g | cmp - before && echo same$?", "Enter")
         self.see("same0")
@@ -63,6 +62,7 @@ class Top(Test):
         self.press("t")
         self.see(r"0\.0% +0\.0% +(9\d|100)\.\d%  attached")
         self.press("q")
+        self.see("status 0")
         self.assert_restored()
         self.assertIn("interruptions 0", self.finish(target).stdout)
 
@@ -72,6 +72,9 @@ class Top(Test):
             self.start_top(f'-- sh -c "{build("busy.c")} 60 & echo \\$! >program; wait"')
             self.see("spin")
             os.kill(int((self.folder / "pid").read_text()), ending)
+            # SIGKILL wakes the shell and the guard at once, so the shell may print to the screen that is then left.
+            if ending != signal.SIGKILL:
+                self.see(f"status {128 + ending if ending == signal.SIGSEGV else 0}")
             self.assert_restored()
             program = int((self.folder / "program").read_text())
             # Only an orderly end takes the command's children along.

@@ -10,6 +10,8 @@
 
 #include "base/common.h"
 
+static int line_to_guard = -1;
+
 static _Noreturn void stand_guard(int line, const struct termios *mode)
 {
 	// Plain text, the cursor shown, the usual keys, and the first screen.
@@ -26,21 +28,39 @@ static _Noreturn void stand_guard(int line, const struct termios *mode)
 	_exit(fflush(stdout));
 }
 
-int terminal_guard_post(void)
+// Otherwise the shell's word of the crash, and its prompt, may go to the screen that the guard then takes away.
+static void die_after_guard(int signal)
+{
+	shutdown(line_to_guard, SHUT_WR);
+	recv(line_to_guard, &(char){0}, 1, 0);
+	raise(signal);
+}
+
+static void catch_crashes(void)
+{
+	static const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+	for (size_t i = 0; i < COUNT_OF(crashes); i++)
+		sigaction(crashes[i], &(struct sigaction){.sa_handler = die_after_guard, .sa_flags = (int)SA_RESETHAND},
+		          NULL);
+}
+
+void terminal_guard_post(void)
 {
 	struct termios mode;
 	int ends[2];
 	if (tcgetattr(STDIN_FILENO, &mode) || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
-		return -1;
+		return;
 	bool is_guard = fork() == 0;
 	close(ends[is_guard]);
 	if (is_guard)
 		stand_guard(ends[0], &mode);
-	return ends[1];
+	line_to_guard = ends[1];
+	catch_crashes();
 }
 
-void terminal_guard_dismiss(int guard)
+void terminal_guard_dismiss(void)
 {
-	send(guard, "", 1, MSG_NOSIGNAL);
-	close(guard);
+	send(line_to_guard, "", 1, MSG_NOSIGNAL);
+	close(line_to_guard);
+	line_to_guard = -1;
 }
