@@ -14,7 +14,8 @@ enum {
 	STACK_SIZE = 256 << 10,
 	GUARD_SIZE = LARGEST_PAGE,
 	SPARES = 32,
-	HANDLER_NEEDS = 1024,
+	// Its deepest path, which opens a group of events, takes about 1100 bytes.
+	HANDLER_NEEDS = 1536,
 	// Below this, a handler of the program's and a sample might not both fit.
 	ROOMY = 64 << 10,
 };
@@ -103,6 +104,15 @@ void alternate_stack_install(void *stack)
 		install_ours(no_stack);
 }
 
+// It depends on the CPU's registers. Older kernels do not tell.
+static size_t signal_frame_size(void)
+{
+	int saved_errno = errno;
+	size_t size = getauxval(AT_MINSIGSTKSZ);
+	errno = saved_errno;
+	return size ? size : USUAL_SIGNAL_FRAME;
+}
+
 int alternate_stack_change(const stack_t *stack, stack_t *old)
 {
 	if (!this_thread.ours || !preload_owns_process())
@@ -113,9 +123,7 @@ int alternate_stack_change(const stack_t *stack, stack_t *old)
 		before = this_thread.pretended;
 		before.ss_flags |= in_use;
 	}
-	int saved_errno = errno;
-	size_t needed = max_u64(getauxval(AT_MINSIGSTKSZ), USUAL_SIGNAL_FRAME) + HANDLER_NEEDS;
-	errno = saved_errno;
+	size_t needed = signal_frame_size() + HANDLER_NEEDS;
 	if (stack) {
 		stack_t wanted = *stack;
 		bool disables = wanted.ss_flags & SS_DISABLE;

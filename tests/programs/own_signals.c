@@ -234,9 +234,10 @@ static void spin_in_handler(int signal)
 	spin(3000000);
 }
 
+enum { BELOW = 16 << 10, PATTERN = 0x5a };
+
 static void has_alternate_stacks(void)
 {
-	enum { BELOW = 16 << 10, PATTERN = 0x5a };
 	static char memory[BELOW + (128 << 10)];
 	const size_t sizes[] = {128 << 10, (size_t)sysconf(_SC_MINSIGSTKSZ) + 2048};
 	stack_t stack;
@@ -256,6 +257,22 @@ static void has_alternate_stacks(void)
 	CHECK(sigaltstack(&(stack_t){.ss_sp = memory, .ss_size = 100}, NULL) < 0 && errno == ENOMEM);
 	CHECK(sigaltstack(NULL, &stack) == 0 && stack.ss_flags == SS_DISABLE);
 	checkpoint();
+}
+
+// From those that cannot hold a sample to those that just can.
+static void has_barely_enough_alternate_stack(void)
+{
+	static char memory[BELOW + (64 << 10)];
+	size_t least = (size_t)sysconf(_SC_MINSIGSTKSZ);
+	memset(memory, PATTERN, sizeof memory);
+	for (size_t size = least; size <= least + 2048; size += 128) {
+		if (sigaltstack(&(stack_t){.ss_sp = memory + BELOW, .ss_size = size}, NULL))
+			CHECK(errno == ENOMEM);
+		burn(0.01);
+	}
+	checkpoint();
+	for (int at = 0; at < BELOW; at++)
+		CHECK(memory[at] == PATTERN);
 }
 
 static void jump_out(int signal)
@@ -442,6 +459,7 @@ int main(int count, char **arguments)
 	    SCENARIO(jumps_out_of_handlers),
 	    SCENARIO(runs_own_profiler),
 	    SCENARIO(has_alternate_stacks),
+	    SCENARIO(has_barely_enough_alternate_stack),
 	    SCENARIO(survives_stack_overflow),
 	    SCENARIO(dies_of_its_own_signals),
 	    SCENARIO(passes_state_on),
