@@ -57,6 +57,15 @@ function(sonde_loadable target file)
   install(TARGETS ${target} LIBRARY DESTINATION lib)
 endfunction()
 
+# For code that fills in and hands on millions of events a second. gcc would clear each by `rep stos`, which is slow to
+# start, and read two fields at once that were just written one by one, which stalls.
+function(sonde_passes_events target)
+  if(cpu STREQUAL "x86_64" AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    target_compile_options(${target} PRIVATE -mmemset-strategy=unrolled_loop:256:noalign,libcall:-1:noalign
+                                             -fno-tree-slp-vectorize)
+  endif()
+endfunction()
+
 sonde_part(base SOURCES base/alloc.c base/error.c base/files.c base/map.c base/option_items.c base/own_files.c
                         base/proc.c base/text.c base/threads.c)
 sonde_part(output USES sonde_base PkgConfig::zlib SOURCES writer/output.c writer/output_name.c)
@@ -90,6 +99,7 @@ sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_agent sonde_pr
           sampler/threads.c sampler/trace/definitions.c sampler/trace/event_stacks.c sampler/trace/queue.c
           sampler/trace/quick_walk.c sampler/trace/tracing.c sampler/unsampled.c sampler/wait_kind.c sampler/watch.c
           sampler/watcher.c)
+sonde_passes_events(sonde_sampler)
 sonde_part(report USES sonde_writer PkgConfig::expat PkgConfig::jansson m
   SOURCES report/builder.c report/coverage/formats.c report/coverage/groups.c report/coverage/read.c
           report/decode_events.c report/diff/judge.c report/diff/print.c report/diff/runs.c report/export/folded.c
@@ -146,6 +156,7 @@ if(mono_FOUND)
   sonde_mono_module(sonde USES sonde_trace_settings
     SOURCES log/calls.c log/code.c log/counters.c log/early_stubs.c log/early_stubs_${cpu}.c log/events.c log/gc.c
             log/internal_calls.c log/metadata.c log/module.c log/tallies.c)
+  sonde_passes_events(mono_sonde)
   sonde_mono_module(sonde_coverage USES sonde_output sonde_coverage_filter
     SOURCES coverage/inlining.c coverage/module.c coverage/statements.c coverage/xml.c final_output.c)
   sonde_mono_module(sonde_aot USES sonde_output sonde_command_server

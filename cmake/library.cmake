@@ -8,6 +8,7 @@ set_target_properties(sonde_library PROPERTIES EXPORT_NAME sonde VERSION ${PROJE
                                                LINK_DEPENDS ${library}/sonde.map)
 target_link_libraries(sonde_library PRIVATE sonde_source_map ${CMAKE_DL_LIBS} Threads::Threads)
 target_link_options(sonde_library PRIVATE LINKER:--version-script=${library}/sonde.map)
+sonde_passes_events(sonde_library)
 add_dependencies(sonde_library sonde_collector)
 
 configure_file(${library}/sonde.h ${PROJECT_BINARY_DIR}/include/sonde.h COPYONLY)
