@@ -29,7 +29,8 @@ static unsafe class Faults
 
 	static void Main()
 	{
-		for (int round = 0; round < 3000; round++) {
+		// A period that adapts can keep step with this loop for a while, which only a long run evens out.
+		for (int round = 0; round < 30000; round++) {
 			byte* pages = mmap(IntPtr.Zero, 40 * Page, ReadWrite, PrivateAnonymous, -1, 0);
 			TouchThree(pages);
 			TouchOne(pages);
