@@ -97,6 +97,8 @@ int main(int count, char **arguments)
 	} else if (count > 2) {
 		frame_size = 2000;
 		leaf_time = strtod(arguments[2], NULL) / 1e6;
+		// Grows the stack past the leaves' frames: nothing is copied while the stack pointer is below its end.
+		descend(110, late_thread);
 		for (say_ready(); !is_over; caller_b())
 			caller_a();
 	}
