@@ -92,6 +92,7 @@ struct raw_sample {
 	struct registers registers;           // none is known if it is not in user code
 	struct stack_memory memory;
 	bool stack_goes_on; // beyond the ring engine's copy
+	bool copy_is_short; // the kernel met the stack's end, or a page that is not in memory
 	uint64_t exact_pc;  // 0 if unknown
 	const uint64_t *kernel_frames;
 	size_t kernel_frame_count;

@@ -85,6 +85,8 @@ void samples_take(struct thread *thread, const struct raw_sample *sample)
 	}
 	collector->totals[TOTAL_INTERRUPTS]++;
 	struct walk walk = walk_sample(thread, sample);
+	if (sample->copy_is_short && walk.end == WALK_PAST_COPY)
+		deep_stack_map_gaps(&thread->deep, process, thread->task, sample->time, &sample->memory.parts[0]);
 	if (unknown_address(&walk) && jit_look(process)) {
 		samples_retry(process, 0);
 		walk = walk_sample(thread, sample);

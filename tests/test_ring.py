@@ -80,6 +80,12 @@ class Attach(Attaching):
                 profile = self.profile_of("deep", 200, frame_size, seconds=2, ordinary=ordinary)
                 self.assertGreater(profile.count("_start", "main", *["descend"] * 200, "early_thread"), 0.98 * profile.total, profile.report)
 
+    def test_frames_with_pages_that_were_never_touched(self):
+        for frames, frame_size in ((1, 40000), (5, 10000), (20, 20000)):
+            for ordinary in (False, True):
+                profile = self.profile_of("deep", frames, frame_size, flags=("-static", "-fno-stack-clash-protection"), ordinary=ordinary)
+                self.assertGreater(profile.share("_start", "main", *["descend"] * frames, "early_thread"), 0.7, profile.report)
+
     def test_deep_stack_never_gets_another_calls_callers(self):
         for microseconds in (300, 7000, 300000):
             profile = self.profile_of("two_callers", microseconds)

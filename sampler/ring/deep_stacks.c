@@ -115,3 +115,15 @@ struct walk deep_stack_walk(struct deep_stack *deep, struct process *process, in
 		watch(deep, process, tid, registers, *memory);
 	return stacks_walk(process, registers, memory);
 }
+
+void deep_stack_map_gaps(struct deep_stack *deep, const struct process *process, int tid, uint64_t time,
+                         const struct stack_copy *copy)
+{
+	if (time <= deep->gaps_mapped_at)
+		return;
+	void *unused = must_realloc(NULL, RING_STACK_COPY, 1);
+	task_read_memory(&(struct task_files){process->pid, tid}, copy->address + copy->size, unused,
+	                 excess(RING_STACK_COPY, copy->size));
+	free(unused);
+	deep->gaps_mapped_at = clock_now();
+}

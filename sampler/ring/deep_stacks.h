@@ -18,11 +18,16 @@ struct deep_stack {
 	bytes_t outer;     // the stack from there
 	uint64_t read_at, last_used;
 	uint64_t next_try, pause;
+	uint64_t gaps_mapped_at;
 };
 
 // Walks a sample whose stack goes on beyond its copy.
 struct walk deep_stack_walk(struct deep_stack *deep, struct process *process, int tid, uint64_t time,
                             const struct registers *registers, const struct stack_memory *memory);
+// The kernel's copy stops at a page that was never touched, as in a large buffer. Reading it puts the shared
+// page of zeros there, so later copies go on. What is read is too late for this sample.
+void deep_stack_map_gaps(struct deep_stack *deep, const struct process *process, int tid, uint64_t time,
+                         const struct stack_copy *copy);
 // Gives up the watchpoint if no sample has used it lately.
 void deep_stack_review(struct deep_stack *deep, uint64_t now);
 void deep_stack_free(struct deep_stack *deep);

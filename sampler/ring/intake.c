@@ -91,6 +91,7 @@ static void take_sample(struct process *process, const struct ring_record *recor
 	    .registers = *registers,
 	    .memory = {{{registers->value[REGISTER_SP], record->sample.stack_size, ring_record_stack(record)}}},
 	    .stack_goes_on = record->sample.stack_goes_on,
+	    .copy_is_short = !record->sample.stack_goes_on,
 	    .exact_pc = record->sample.exact_pc,
 	    .kernel_frames = record->data,
 	    .kernel_frame_count = record->sample.kernel_frames,
