@@ -138,8 +138,10 @@ class Regions(ApiTest):
     def test_limits(self):
         profile = self.record(api(), "has_too_many_regions")
         self.assertIn("regions were left out", profile.report)
-        self.assertEqual(len(self.json(profile.log)["regions"]), 4095 - 31)
-        self.assertEqual(Profile(self, profile.log, "--by", "region").count("[region deep]", "kept"), 0)
+        self.assertEqual(len(self.json(profile.log)["regions"]), 4095)
+        by_region = Profile(self, profile.log, "--by", "region")
+        self.assertEqual({frames.count("[region deep]") for frames, _ in by_region.stacks if "inner_work" in frames}, {32})
+        self.assertEqual(by_region.count("[region deep]", "kept"), 0)
 
 
 class Counters(ApiTest):

@@ -105,6 +105,8 @@ static void has_too_many_regions(void)
 	struct sonde_region outermost = sonde_region_begin("deep");
 	for (int i = 0; i < 100; i++)
 		sonde_region_begin("deep");
+	// The inner ones are never ended by name, so only a sample brings them into the log.
+	inner_work(0.1);
 	sonde_region_end(outermost);
 	for (int i = 0; i < 5000; i++) {
 		char name[300];
