@@ -136,6 +136,8 @@ enum thread_clock clocks_arm(struct thread_slot *slot)
 	slot->overflows = slot->switches_reviewed = slot->time_reviewed = 0;
 	slot->is_spared = slot->was_spared = false;
 	slot->next_redraw = FIRST_REDRAW;
+	slot->period_draws = random_next(&slot->random);
+	slot->surplus_draws = random_next(&slot->random);
 	// A random first period gives a brief thread its fair chance of a sample.
 	slot->in_first_period = true;
 	bool on_perf = source != CLOCK_TIMERS && open_event(slot, random_phase(slot));
@@ -183,13 +185,16 @@ static void restart_event(struct thread_slot *slot, uint64_t period)
 		agent->channel->threads_moved_to_tick++;
 }
 
-// A period 1.5 to 5% short of the one asked for sweeps through every phase of periodic work. The surplus
-// interrupts are dropped at random. It is drawn anew ever more rarely, since that takes a descriptor for a
-// moment.
+// A period 1.5 to 15% short of the one asked for sweeps through every phase of periodic work, and the surplus
+// interrupts are dropped. The range is wide, since a loop that goes by the clock falls into step with any
+// period within an interrupt's length of its own. It is drawn anew ever more rarely, since that takes a
+// descriptor for a moment.
 static void redraw_period(struct thread_slot *slot)
 {
 	uint64_t period = agent->settings.period;
-	restart_event(slot, period - period * 15 / 1000 - random_below(&slot->random, period * 35 / 1000));
+	// A much shorter second period would favour threads that live for about one.
+	uint64_t range = period * (slot->in_first_period ? 35 : 135) / 1000;
+	restart_event(slot, period - period * 15 / 1000 - evenly_below(&slot->period_draws, range));
 	slot->in_first_period = false;
 }
 
@@ -242,7 +247,7 @@ static uint64_t overflow_span(struct thread_slot *slot, const ucontext_t *contex
 		slot->last_overflow = now;
 	}
 	if (++slot->overflows == slot->next_redraw) {
-		slot->next_redraw *= 2;
+		slot->next_redraw += max_u64(FIRST_REDRAW, slot->next_redraw / 4);
 		redraw_period(slot);
 	}
 	return span;
@@ -259,7 +264,7 @@ static uint64_t event_periods(struct thread_slot *slot, const siginfo_t *info, c
 	// Then this is where signals were unblocked. That is near where the time went only after a brief block.
 	if (signal_was_blocked(info) && span > max_u64(LONGEST_BRIEF_BLOCK, 2 * period))
 		return 0;
-	return (span + random_below(&slot->random, period)) / period;
+	return (span + evenly_below(&slot->surplus_draws, period)) / period;
 }
 
 // Delivering perf's signal takes kernel time too, but that is already part of perf's period.

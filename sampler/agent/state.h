@@ -27,6 +27,7 @@ struct thread_slot {
 	uint64_t last_overflow; // in the thread's CPU time
 	uint64_t last_signal;   // by the wall clock
 	uint64_t overflows, next_redraw;
+	uint64_t period_draws, surplus_draws; // for evenly_below
 
 	uint64_t signals;
 	uint64_t switches_reviewed, time_reviewed; // the thread's totals when its clock was last reconsidered

@@ -6,7 +6,7 @@
 
 struct ring;
 
-// The group that samples CPU time. Its period is a little short, so that periodic work cannot fall into step.
+// The group that samples CPU time. Its period is a little short, to sweep through work with a round period.
 struct event_group ring_clock(uint64_t period, bool sees_kernel);
 
 // Takes next to nothing until it follows a process.

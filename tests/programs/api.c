@@ -38,12 +38,14 @@ static void starts_pauses_and_stops(void)
 
 static void pauses_often(void)
 {
+	unsigned seed = 1;
 	for (int i = 0; i < 1500; i++) {
 		sonde_resume();
 		for (double end = cpu_seconds() + 0.0002; cpu_seconds() < end;)
 			kept(0);
 		sonde_pause();
-		left_out(0.0002);
+		// Even rounds would at times fall into step with the samples.
+		left_out(rand_r(&seed) % 600 * 1e-6);
 	}
 }
 

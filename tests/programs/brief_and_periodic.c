@@ -39,6 +39,12 @@ int main(int count, char **arguments)
 			CHECK(wait(NULL) > 0);
 		}
 		seconds[1] = second_part(own, cpu_seconds() + seconds[0]);
+	} else if (strcmp(arguments[1], "self_timed") == 0) {
+		// Two rounds take a little less than a period, and an interrupt can lengthen one.
+		for (int i = 0; i < 1500; i++) {
+			seconds[0] += first_part(own, cpu_seconds() + 0.00018);
+			seconds[1] += second_part(own, cpu_seconds() + 0.00027);
+		}
 	} else {
 		// Each round takes exactly one sampling period.
 		clockid_t clock = strcmp(arguments[1], "wall") == 0 ? CLOCK_MONOTONIC : own;

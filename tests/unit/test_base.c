@@ -44,6 +44,20 @@ TEST(numbers_come_back_as_written)
 	}
 }
 
+TEST(even_draws_fill_the_range_at_once)
+{
+	enum { PARTS = 10, EACH = 10 };
+	uint64_t seed = 3;
+	for (int step = 0; step < 1000; step++) {
+		uint64_t draws = random_next(&seed);
+		int counts[PARTS] = {0};
+		for (int draw = 0; draw < PARTS * EACH; draw++)
+			counts[evenly_below(&draws, PARTS)]++;
+		for (int part = 0; part < PARTS; part++)
+			assert_true(abs(counts[part] - EACH) <= 2);
+	}
+}
+
 TEST(cursor_stops_at_the_end)
 {
 	struct cursor text = cursor_over("abc", 3), number = cursor_over("\x80\x80", 2);
@@ -59,5 +73,5 @@ TEST(names_are_made_harmless)
 	assert_string_equal(text, "ok \xc3\xa9\xf0\x9f\x98\x80|???|??|???|???|??");
 }
 
-RUN_TESTS(T(map_agrees_with_an_array), T(numbers_come_back_as_written), T(cursor_stops_at_the_end),
-          T(names_are_made_harmless))
+RUN_TESTS(T(map_agrees_with_an_array), T(numbers_come_back_as_written), T(even_draws_fill_the_range_at_once),
+          T(cursor_stops_at_the_end), T(names_are_made_harmless))
