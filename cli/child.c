@@ -36,17 +36,44 @@ static _Noreturn void run_when_released(const struct child *child, int gate)
 		_exit(EXIT_OWN_FAILURE);
 	if (inherited_limit.rlim_max)
 		setrlimit(RLIMIT_NOFILE, &inherited_limit);
-	if (child->prepare)
-		child->prepare(child->context);
+	child->prepare(child->context);
 	execvp(child->command[0], child->command);
 	int cause = errno;
 	_exit(write(gate, &cause, sizeof cause) < 0);
 }
 
+sigset_t ending_signals(void)
+{
+	static const int numbers[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+	sigset_t set;
+	sigemptyset(&set);
+	for (size_t i = 0; i < COUNT_OF(numbers); i++)
+		sigaddset(&set, numbers[i]);
+	return set;
+}
+
+// A signal to the group misses a child that does not exist yet. If it did reach the child, the two merge, as
+// the child has it blocked.
+static int fork_with_pending_signals(void)
+{
+	sigset_t ending = ending_signals(), before, pending;
+	sigprocmask(SIG_BLOCK, &ending, &before);
+	int pid = fork();
+	if (pid == 0)
+		return 0;
+	sigpending(&pending);
+	for (int number = 1; pid > 0 && number < NSIG; number++)
+		if (sigismember(&ending, number) == 1 && sigismember(&pending, number) == 1)
+			kill(pid, number);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	return pid;
+}
+
 int child_fork(struct child *child)
 {
 	int ends[2];
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) || (child->pid = fork()) < 0) {
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) ||
+	    (child->pid = fork_with_pending_signals()) < 0) {
 		say("cannot start a process: %s; check ulimit -u and ulimit -n", strerror(errno));
 		return EXIT_OWN_FAILURE;
 	}

@@ -1,16 +1,22 @@
 // Starts a command in two steps, so that events can be opened on its process before it runs.
 #pragma once
 
+#include <signal.h>
+
 #include "base/common.h"
 
 enum { EXIT_OWN_FAILURE = 125, EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 struct child {
 	char **command;
-	void (*prepare)(const void *context); // runs in the new process, just before exec
+	// Runs in the new process, just before exec. It must set the signal mask and undo any handlers.
+	void (*prepare)(const void *context);
 	const void *context;
 	int pid, gate;
 };
+
+// Those by which a user ends a program. Any that are pending at child_fork go to the child too.
+sigset_t ending_signals(void);
 
 // These two return 0 or one of the statuses above, having told the user why.
 int child_fork(struct child *child);

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
@@ -101,7 +102,8 @@ static int measure(const struct request *request, struct measurement *measuremen
 	bool works = !request->pid || measure_process(measurement, (int)request->pid, request->duration);
 	if (!request->pid)
 		measurement->command = quote_command(request->command);
-	while (works && measurement->elapsed.count < request->runs && !measurement->exit_status)
+	while (works && measurement->elapsed.count < request->runs && !measurement->exit_status &&
+	       !measurement->is_interrupted)
 		works = measure_command(measurement, request->command);
 	if (!works)
 		return EXIT_ERROR;
@@ -112,7 +114,11 @@ static int measure(const struct request *request, struct measurement *measuremen
 	if (measurement->exit_status)
 		say("the command failed with status %d in run %zu; the counts include that run",
 		    measurement->exit_status, measurement->elapsed.count);
-	return measurement->exit_status ? EXIT_ERROR : 0;
+	else if (measurement->elapsed.count < request->runs)
+		say("a signal stopped the runs after %zu of %" PRIu64, measurement->elapsed.count, request->runs);
+	else
+		return 0;
+	return EXIT_ERROR;
 }
 
 static void free_measurement(struct measurement *measurement)

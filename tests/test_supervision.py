@@ -1,6 +1,7 @@
 """Signals, the terminal, and a collector in trouble."""
 
 import fcntl
+import json
 import os
 import pathlib
 import pty
@@ -9,8 +10,9 @@ import select
 import signal
 import subprocess
 import termios
+import time
 
-from support import SONDE, Profile, Test, build, main, wait_until
+from support import SONDE, Profile, Test, build, main, needs_perf, wait_until
 
 
 def state_of(pid):
@@ -54,6 +56,32 @@ class Signals(Test):
         self.finish(process, 128 + signal.SIGTERM)
         self.assertNotIn("Warning", Profile(self, "profile.sonde").report)
 
+    def signalled_while_starting(self, *arguments):
+        """Each signal and its result, but for those that came early enough to kill sonde itself."""
+        for step in range(60):
+            number = (signal.SIGINT, signal.SIGTERM)[step % 2]
+            process = self.start(SONDE, *arguments, "--", "sleep", 100)
+            time.sleep(step * 0.0002)
+            os.killpg(process.pid, number)
+            result = self.finish(process, None, timeout=20)
+            if result.returncode != -number:
+                yield number, result
+
+    def test_none_is_lost_while_record_starts(self):
+        for number, result in self.signalled_while_starting("record"):
+            self.assertEqual(result.returncode, 128 + number)
+
+    @needs_perf
+    def test_none_is_lost_while_stat_starts(self):
+        for number, result in self.signalled_while_starting("stat", "--json"):
+            self.assertEqual(json.loads(result.stdout)["exit_status"], 128 + number)
+
+    @needs_perf
+    def test_one_that_the_command_outlives_stops_the_runs_of_stat(self):
+        result = self.sonde("stat", "--json", "-r", 5, "--", "sh", "-c", "trap '' INT; kill -INT 0", status=2)
+        self.assertEqual(json.loads(result.stdout)["runs"], 1)
+        self.assertIn("after 1 of 5", result.stderr)
+
     def test_stopping_the_program_stops_sonde_until_it_goes_on(self):
         process, program, _ = self.start_counter()
         os.kill(program, signal.SIGSTOP)
@@ -91,9 +119,11 @@ class Terminal(Test):
         type_and_expect(f"{SONDE} record -- {build('busy.c')} 100\n", "started")
         type_and_expect("\x03", "sonde: wrote")
         type_and_expect("echo status $?\n", "status 130")
-        type_and_expect(f"bash -c '{SONDE} record -- {build('busy.c')} 100; exit 5'\n", "started")
-        type_and_expect("\x03", "sonde: wrote")
-        type_and_expect("echo status $?\n", "status 130")
+        # A Ctrl-C this early can end the program before sonde has looked at its own signals.
+        for _ in range(30):
+            type_and_expect(f"bash -c '{SONDE} record -- {build('busy.c')} 100; exit 5'\n", "started")
+            type_and_expect("\x03", "sonde: wrote")
+            type_and_expect("echo status $?\n", "status 130")
 
 
 class Trouble(Test):

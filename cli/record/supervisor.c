@@ -42,6 +42,11 @@ static bool program_got_it_too(const struct supervisor *supervisor, const siginf
 	       supervisor->progress->signalled[info->si_signo] > since;
 }
 
+static bool is_ctrl_c(const siginfo_t *info)
+{
+	return info->si_signo == SIGINT && info->si_code == SI_KERNEL;
+}
+
 static void pass_on(struct supervisor *supervisor, const siginfo_t *info)
 {
 	struct progress *progress = supervisor->progress;
@@ -51,8 +56,9 @@ static void pass_on(struct supervisor *supervisor, const siginfo_t *info)
 	    (info->si_pid == getpid() || (supervisor->collector && info->si_pid == supervisor->collector));
 	if (is_from_within)
 		return;
-	supervisor->saw_ctrl_c |= signal == SIGINT && info->si_code == SI_KERNEL;
-	bool ends_programs = signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGQUIT;
+	supervisor->saw_ctrl_c |= is_ctrl_c(info);
+	sigset_t ending = ending_signals();
+	bool ends_programs = sigismember(&ending, signal) == 1;
 	progress->is_interrupted |= ends_programs;
 	if (progress->has_ended)
 		progress->is_impatient |= ends_programs;
@@ -114,6 +120,16 @@ static void check_collector(struct supervisor *supervisor, uint64_t awake_since)
 		     silence < PATIENCE && !supervisor->progress->is_impatient ? SIGCONT : SIGKILL);
 }
 
+// The program can start and die of it within one wait that takes only SIGCHLD.
+static bool take_unread_ctrl_c(void)
+{
+	sigset_t wanted;
+	siginfo_t info;
+	sigemptyset(&wanted);
+	sigaddset(&wanted, SIGINT);
+	return sigtimedwait(&wanted, &info, &(struct timespec){0}) > 0 && is_ctrl_c(&info);
+}
+
 static int end_as_program_did(const struct supervisor *supervisor)
 {
 	int status = supervisor->progress->status, number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
@@ -123,7 +139,7 @@ static int end_as_program_did(const struct supervisor *supervisor)
 		    "libc's back: try SONDE_CLOCK=timers",
 		    number == SIGTRAP ? "TRAP" : "STKFLT");
 	// A shell goes on with its script after Ctrl-C unless the command died of it. Its $? is 130 either way.
-	if (number == SIGINT && supervisor->saw_ctrl_c && getsid(0) != getpid()) {
+	if (number == SIGINT && (supervisor->saw_ctrl_c || take_unread_ctrl_c()) && getsid(0) != getpid()) {
 		signal(SIGINT, SIG_DFL);
 		raise(SIGINT);
 		sigprocmask(SIG_UNBLOCK, &(sigset_t){{1 << (SIGINT - 1)}}, NULL);

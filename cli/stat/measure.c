@@ -44,30 +44,55 @@ static void end_run(struct measurement *measurement, uint64_t start)
 	close_counters(measurement);
 }
 
-static volatile sig_atomic_t running_command;
+static volatile sig_atomic_t running_command, has_had_signal;
+static sigset_t inherited_mask;
 
 // One from the terminal has reached the command too.
 static void pass_on(int signal, siginfo_t *info, UNUSED void *context)
 {
+	has_had_signal = true;
 	if (running_command && info->si_code != SI_KERNEL)
 		kill(running_command, signal);
 }
 
-// A handler, unlike "ignore", does not outlive exec.
-static void outlast_command(void)
+static void handle_unless_ignored(const struct sigaction *action)
 {
-	static const int signals[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP};
-	struct sigaction action = {.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_RESTART}, before;
-	for (size_t i = 0; i < COUNT_OF(signals); i++)
-		if (sigaction(signals[i], NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-			sigaction(signals[i], &action, NULL);
-	signal(SIGCHLD, SIG_DFL);
+	sigset_t ending = ending_signals();
+	struct sigaction before;
+	for (int number = 1; number < NSIG; number++)
+		if (sigismember(&ending, number) == 1 && sigaction(number, NULL, &before) == 0 &&
+		    before.sa_handler != SIG_IGN)
+			sigaction(number, action, NULL);
+}
+
+// While no command runs, signals stay pending for the next one.
+static void hold_signals(void)
+{
+	static bool knows_mask;
+	sigset_t ending = ending_signals();
+	sigprocmask(SIG_BLOCK, &ending, knows_mask ? NULL : &inherited_mask);
+	knows_mask = true;
+	running_command = 0;
+}
+
+static void pass_signals_to(int pid)
+{
+	running_command = pid;
+	handle_unless_ignored(&(struct sigaction){.sa_sigaction = pass_on, .sa_flags = SA_SIGINFO | SA_RESTART});
+	sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
+}
+
+static void restore_signals(UNUSED const void *context)
+{
+	handle_unless_ignored(&(struct sigaction){.sa_handler = SIG_DFL});
+	sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
 }
 
 bool measure_command(struct measurement *measurement, char **command)
 {
-	struct child child = {.command = command};
-	outlast_command();
+	struct child child = {.command = command, .prepare = restore_signals};
+	hold_signals();
+	signal(SIGCHLD, SIG_DFL);
 	if (child_fork(&child))
 		return false;
 	int status = 0, failure = count_thread(measurement, child.pid, true);
@@ -75,15 +100,16 @@ bool measure_command(struct measurement *measurement, char **command)
 		child_cancel(&child);
 		return give_up(measurement, failure, child.pid);
 	}
+	pass_signals_to(child.pid);
 	uint64_t start = clock_now();
-	running_command = child.pid;
 	bool has_run = child_release(&child) == 0 && waitpid(child.pid, &status, 0) > 0;
-	running_command = 0;
+	hold_signals();
 	if (!has_run) {
 		close_counters(measurement);
 		return false;
 	}
 	end_run(measurement, start);
+	measurement->is_interrupted = has_had_signal;
 	measurement->exit_status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
 	return true;
 }

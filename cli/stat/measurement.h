@@ -24,6 +24,7 @@ struct measurement {
 	ARRAY(struct missing_event) missing; // of the default ones
 	series_t elapsed;                    // ns
 	int exit_status;                     // of the last run, as a shell gives it
+	bool is_interrupted;                 // by a signal, which the command may have outlived
 };
 
 // measure.c. Each adds one run, or tells the user why it cannot.
