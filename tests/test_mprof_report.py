@@ -4,13 +4,15 @@ import gzip
 import re
 import struct
 
-from support import MPROF_REPORT, SCRATCH, Test, build, main, needs, needs_stock_profiler
+from support import MPROF_REPORT, SCRATCH, Profile, Test, build, main, needs, needs_stock_profiler
 
 
 def blocks(report):
     """Each line with the more deeply indented ones under it. Ties have no order, so neither have these."""
     path, found = [], []
     for line in report.splitlines():
+        # Mono logs an internal call and its wrapper at one address, and stock gives its hits to either.
+        line = re.sub(r"^(\t *\d+ +\d+\.\d\d )\(wrapper managed-to-native\) ", r"\1", line)
         depth = len(line) - len(line.lstrip("\t"))
         is_frame = depth == 2 and path[1:] and path[1].endswith("from:")
         path[depth:] = [""] * (depth - len(path)) + [line]
@@ -140,6 +142,16 @@ class MadeUpLogs(Beside):
                 report = self.assert_same("log", "--traces", "--reports=header,jit,sample,alloc,metadata,exception,monitor,heapshot,counters")
                 for expected in (r"24 +1 +24 Thing", r"66.67 Run", r"native +in libnative.so", "1 references from: Thing", r"Page Faults +: 7"):
                     self.assertRegex(report, expected)
+
+    @needs("mprof-report")
+    def test_code_that_a_method_shares_with_its_wrapper(self):
+        wrapper = "(wrapper managed-to-native) Run"
+        # Stock's choice goes by which of the two has the lower pointer.
+        for pointer in (0x10, 0x50):
+            report = self.report(made_up_log(17, b"\x43\x01" + signed(pointer - 0x30) + b"\x80\x20\x10" + wrapper.encode() + b"\0"))
+            self.assertIn(f"66.67 {wrapper}\n", report.stdout)
+            self.assertEqual(Profile(self, "log").count(wrapper[1:]), 2)
+            self.assert_same("log", "--reports=sample")
 
     def test_defects_of_stock_are_corrected(self):
         self.assertIn("Lock contentions: 1", self.report(made_up_log(13, b"\x15\x01\x08\x25\x01\x08")).stdout)
