@@ -23,6 +23,7 @@ TESTS = pathlib.Path(__file__).resolve().parent
 BUILD = pathlib.Path(os.environ.get("SONDE_BUILD", TESTS.parent / "build")).resolve()
 IS_ROOT = os.geteuid() == 0
 IS_X86 = os.uname().machine == "x86_64"
+KERNEL = [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]]
 NOBODY = 65534
 SKIPPED = 77
 

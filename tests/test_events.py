@@ -2,8 +2,9 @@
 
 import pathlib
 import re
+import unittest
 
-from support import IS_ROOT, SONDE, Profile, Test, build, main, needs, needs_kernel_events, needs_mono, needs_no_pmu, needs_perf, needs_pmu, needs_root
+from support import IS_ROOT, KERNEL, SONDE, Profile, Test, build, main, needs, needs_kernel_events, needs_mono, needs_no_pmu, needs_perf, needs_pmu, needs_root
 
 ENGINES = ("agent", "ring")
 
@@ -44,6 +45,13 @@ class Software(Events):
             profile = self.record(program(), "faults", 1000, options=["-e", "page-faults", "-c", period], suffix=suffix)
             self.assert_near(profile.count("faults") * period, 10000, 100, profile.report)
             self.assertIn("page-faults sampled", profile.report)
+
+    @unittest.skipIf(KERNEL < [5, 14], "the agent cannot map its ring without faults before Linux 5.14")
+    def test_copying_a_large_stack_adds_no_faults(self):
+        for event in ("page-faults", "minor-faults"):
+            for ordinary in (False, True):
+                profile = self.record(program(), "deep_faults", 1000, options=["-e", event, "-c", 20], ordinary=ordinary)
+                self.assert_near(profile.count("faults") * 20, 10000, 100, profile.report)
 
     def test_kernel_adapts_the_period_to_a_frequency(self):
         for engine in ENGINES:

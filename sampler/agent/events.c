@@ -169,3 +169,23 @@ bool events_read(struct thread_slot *slot, struct event_reading *reading)
 		add_overflows(slot, kind, reading);
 	return reading->counts[0] != 0;
 }
+
+static bool counts_page_faults(const struct event_group *group)
+{
+	for (const struct event_code *code = group->codes; code < group->codes + group->count; code++)
+		if (code->type == PERF_TYPE_SOFTWARE &&
+		    (code->config == PERF_COUNT_SW_PAGE_FAULTS || code->config == PERF_COUNT_SW_PAGE_FAULTS_MIN))
+			return true;
+	return false;
+}
+
+void events_prepare_ring(size_t message_size)
+{
+	// MADV_POPULATE_WRITE, which older headers lack. Perf sees no fault for a page that it maps.
+	enum { POPULATE_FOR_WRITING = 23 };
+	if (!counts_page_faults(&agent->settings.events))
+		return;
+	uintptr_t ring = (uintptr_t)agent->channel->ring, head = ring + ring_head(agent->channel->ends) % RING_SIZE;
+	uintptr_t start = head & -agent->page_size, end = min_u64(head + message_size, ring + RING_SIZE);
+	raw_syscall(SYS_madvise, start, end - start, POPULATE_FOR_WRITING);
+}

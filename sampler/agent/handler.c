@@ -98,6 +98,8 @@ static struct sample_message *reserve_sample(size_t fixed_size, struct stack_par
 {
 	struct channel *channel = agent->channel;
 	size_t size = fixed_size + parts[0].size + parts[1].size;
+	if (agent->settings.events.count)
+		events_prepare_ring(size);
 	struct message *message = channel_reserve(
 	    channel, size, size > SMALL_COPY ? RING_SHARE_OF_SAMPLES - 2 * MIB : RING_SHARE_OF_SAMPLES);
 	if (!message && parts[0].size + parts[1].size > SMALL_COPY) {

@@ -91,6 +91,8 @@ bool events_arm(struct thread_slot *slot);
 void events_disarm(struct thread_slot *slot);
 // Takes what has overflowed since the last call, and says whether anything has.
 bool events_read(struct thread_slot *slot, struct event_reading *reading);
+// Keeps the writing of a message from causing page faults that would be counted as the program's.
+void events_prepare_ring(size_t message_size);
 
 // restart.c
 void restart_as_program_would(ucontext_t *context);
