@@ -57,8 +57,12 @@ class Stacks(Test):
         self.assertGreaterEqual(profile.whole_share(), 0.99)
         each = profile.count("Repeat") / 11
         for path in (["TinyCalls"], ["InCorlib", "System.Number"], ["Thrown"], ["NullReference"], ["DivisionByZero"],
-                     ["WithStackalloc", "Spin"], ["LargeFrame", "Use"], ["HugeFrame", "Use"]):
+                     ["WithStackalloc", "Spin"], ["LargeFrame"], ["HugeFrame"]):
             self.assert_near(profile.count("mono_main", "MixedFrames:Main", "Repeat", *path), each, 0.35 * each, path)
+        # How much of their time goes to clearing the frame depends on the CPU.
+        self.assertEqual(profile.count("Use", "Spin"), sum(profile.count("Repeat", name, "Use", "Spin") for name in ("LargeFrame", "HugeFrame")))
+        for name in ("LargeFrame", "HugeFrame"):
+            self.assertGreater(profile.count(name, "Use", "Spin"), 0.2 * each, name)
         for path in (["OnPool", "Repeat"], ["Main", "Plugin:First", "Repeat"], ["Main", "Plugin:Second", "Repeat"]):
             self.assert_near(profile.count(*path), each, 0.2 * each, path)
 

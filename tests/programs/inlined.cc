@@ -18,7 +18,7 @@ struct Grid {
 
 	__attribute__((always_inline)) void step(unsigned seed)
 	{
-		for (int i = 0; i < 20; i++)
+		for (int i = 0; i < 50; i++)
 			scramble(seed + cells[i]);
 		std::sort(cells.begin(), cells.end());
 	}
@@ -30,7 +30,7 @@ namespace
 struct Local {
 	__attribute__((always_inline)) static void pause()
 	{
-		spin(20000);
+		spin(50000);
 	}
 };
 } // namespace
