@@ -57,7 +57,8 @@ class Coverage(Test):
 class Fairness(Test):
     def check_parts(self, manner, margin):
         for ordinary in (False, True):
-            profile = self.record(build("brief_and_periodic.c"), manner, ordinary=ordinary)
+            # A neighbour that preempts it often would have it moved to the tick, which is in step with this work.
+            profile = self.record(build("brief_and_periodic.c"), manner, ordinary=ordinary, env={"SONDE_CLOCK": "perf"})
             self.need_perf(profile)
             seconds = printed_numbers(profile.stdout)
             first, second = profile.count("first_part"), profile.count("second_part")

@@ -49,7 +49,7 @@ int main(int count, char **arguments)
 		// Each round takes exactly one sampling period.
 		clockid_t clock = strcmp(arguments[1], "wall") == 0 ? CLOCK_MONOTONIC : own;
 		double start = seconds_on(clock);
-		for (int i = 0; i < 1500; i++) {
+		for (int i = 0; i < 3000; i++) {
 			seconds[0] += first_part(clock, start + i * 0.001 + 0.0003);
 			seconds[1] += second_part(clock, start + i * 0.001 + 0.001);
 		}
