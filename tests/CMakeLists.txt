@@ -35,7 +35,7 @@ foreach(name api cases command_line cpu diff events exports jit_files libraries 
 endforeach()
 
 # These judge by the wall clock or by the rate of samples, and need the machine to themselves.
-set_tests_properties(cpu events mono ring stat supervision top tree undisturbed wall PROPERTIES RUN_SERIAL ON)
+set_tests_properties(cpu events mono pmu ring stat supervision top tree undisturbed wall PROPERTIES RUN_SERIAL ON)
 # The longest of the others start first.
 set_tests_properties(cases mono_events runtimes PROPERTIES COST 60)
 

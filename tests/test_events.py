@@ -4,7 +4,7 @@ import pathlib
 import re
 import unittest
 
-from support import IS_ROOT, KERNEL, SONDE, Profile, Test, build, main, needs, needs_kernel_events, needs_mono, needs_no_pmu, needs_perf, needs_pmu, needs_root
+from support import IS_ROOT, IS_X86, KERNEL, SONDE, Profile, Test, build, main, needs, needs_kernel_events, needs_mono, needs_no_pmu, needs_perf, needs_root
 
 ENGINES = ("agent", "ring")
 
@@ -104,24 +104,6 @@ class Software(Events):
             self.assert_near(three / (three + one), 0.75, 0.03, profile.report)
 
 
-@needs_pmu
-class Hardware(Events):
-    def test_shares(self):
-        self.each_engine("branches", 300, "-e", "branches:u", "-c", 1000000)
-        self.each_engine("branches", 600, "-e", "instructions:u")
-
-    def test_group_gives_instructions_a_cycle(self):
-        report = self.record(program(), "branches", 200, options=["-e", "cycles,instructions"]).report
-        self.assertIn("IPC", report)
-        self.assertTrue(0.3 < float(re.search(r"([\d.]+)  branches_six", report)[1]) < 8, report)
-
-    @needs_mono
-    def test_mono_module(self):
-        profile = self.record_mono("sample=cycles/1000", build("OneBusy.cs"), 1)
-        self.assertIn("cycles sampled", profile.report)
-        self.assertGreater(profile.share("Crunch"), 0.7)
-
-
 class Refusals(Test):
     def refused(self, events, *words, **options):
         for command, status in (("record", 125), ("stat", 2)):
@@ -173,6 +155,7 @@ class Listing(Test):
         listed = self.sonde("events", "--codes", pattern, env={"LIBPFM_FORCE_PMU": model}).stdout
         return re.search(rf"{name} .*\n +type (\d+), config (\w+)", listed).groups()
 
+    @unittest.skipUnless(IS_X86, "libpfm4 knows only the CPUs of its own architecture")
     def test_native_names_come_with_masks_and_codes(self):
         self.assertEqual(self.code("skl", "MEM_LOAD_RETIRED", "skl::MEM_LOAD_RETIRED:L3_MISS"), ("4", "0x20d1"))
 
@@ -180,7 +163,7 @@ class Listing(Test):
     def test_lists_what_works(self):
         listed = self.sonde("events").stdout
         self.assertRegex(listed, r"page-faults +page faults")
-        for name in re.findall(r"^  ([a-zA-Z][\w-]+)  ", listed, re.M)[:60]:
+        for name in re.findall(r"^  (?!rCODE)([a-zA-Z][\w-]+)  ", listed, re.M)[:60]:
             self.sonde("stat", "-e", name, "--", "true")
 
     def test_pattern(self):

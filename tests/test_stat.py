@@ -4,7 +4,7 @@ import json
 import re
 import statistics
 
-from support import SONDE, Test, build, main, needs, needs_no_pmu, needs_perf, needs_pmu
+from support import SONDE, Test, build, main, needs, needs_no_pmu, needs_perf
 
 
 def program():
@@ -59,19 +59,6 @@ class Stat(Test):
         result = self.stat("--", "true")
         self.assertIn("no PMU", result["not_counted"]["cycles"])
         self.assertNotIn("cycles", result["events"])
-
-    @needs_pmu
-    def test_counts_a_known_loop(self):
-        events = self.stat("-e", "branches:u,cycles:u,instructions:u", "--", program(), "branches", 50)["events"]
-        self.assert_near(events["branches:u"]["mean"], 501e6, 5e6)
-        self.assertGreater(events["instructions:u"]["instructions_per_cycle"], 0.3)
-
-    @needs_pmu
-    def test_scales_events_that_take_turns(self):
-        names = [f"branches:{'u' * (1 + i)}" for i in range(24)]
-        for event in self.stat("-e", ",".join(names), "--", program(), "branches", 300)["events"].values():
-            self.assertTrue(event["scaled"])
-            self.assert_near(event["mean"], 3006e6, 600e6)
 
 
 class Doctor(Test):

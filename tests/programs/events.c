@@ -1,5 +1,5 @@
 // Causes events in known numbers from known functions. Build with -no-pie, so that `watched` stays put.
-// Usage: events faults|deep_faults|writes|switches|brief|group|branches [ROUNDS]
+// Usage: events faults|deep_faults|writes|switches|brief|group [ROUNDS]
 #include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
@@ -65,15 +65,9 @@ INLINE void doze(int count)
 		nap(0.0002);
 }
 
-INLINE void loop(int count)
-{
-	spin(count * 1000000);
-}
-
 IN_SHARES(faults, fault)
 IN_SHARES(writes, write_to_watched)
 IN_SHARES(switches, doze)
-IN_SHARES(branches, loop)
 
 // Each sample then copies several pages of stack.
 NOINLINE static void deep_faults(void)
@@ -118,8 +112,8 @@ int main(int count, char **arguments)
 	static const struct {
 		const char *name;
 		void (*round)(void);
-	} kinds[] = {{"faults", faults}, {"writes", writes},     {"switches", switches},      {"brief", brief},
-	             {"group", group},   {"branches", branches}, {"deep_faults", deep_faults}};
+	} kinds[] = {{"faults", faults}, {"writes", writes}, {"switches", switches},
+	             {"brief", brief},   {"group", group},   {"deep_faults", deep_faults}};
 	CHECK(count > 1);
 	// Waits to be attached to, unless stdin is empty.
 	CHECK(read(STDIN_FILENO, &(char){0}, 1) >= 0);

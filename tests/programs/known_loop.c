@@ -1,7 +1,7 @@
 // known_loop MILLIONS: runs that many million instructions, shared 6:3:1 among three functions.
 #include "work.h"
 
-// Two instructions a round.
+// Two instructions a round. Aligned, so that a round takes a real CPU equally long in each function.
 #ifdef __aarch64__
 #define LOOP "1: subs %0, %0, #1; b.ne 1b"
 #else
@@ -12,7 +12,7 @@
 	NOINLINE static void name(long instructions) \
 	{ \
 		long rounds = instructions / 2; \
-		__asm__ volatile(LOOP : "+r"(rounds) : : "cc"); \
+		__asm__ volatile(".p2align 6; " LOOP : "+r"(rounds) : : "cc"); \
 	}
 
 FUNCTION(six)
