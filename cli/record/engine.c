@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/cpu.h"
 #include "cli/record/recording.h"
 #include "sampler/program_kind.h"
 
@@ -19,6 +20,11 @@ static bool needs_kernel(const events_t *events)
 	return needs;
 }
 
+static bool forbids_signals(const events_t *events)
+{
+	return SIGNAL_REPEATS_BREAKPOINT && events->count && events->items[0].code.type == PERF_TYPE_BREAKPOINT;
+}
+
 // Why the ring engine is called for, or NULL if the agent will do.
 static const char *reason_for_ring(const struct recording *recording, const struct engine *engine,
                                    bool has_perf)
@@ -28,6 +34,8 @@ static const char *reason_for_ring(const struct recording *recording, const stru
 		return "the process was already running";
 	if (recording->engine != ENGINE_AUTO)
 		return recording->engine == ENGINE_RING ? "--engine asks for it" : NULL;
+	if (forbids_signals(&recording->events))
+		return "the agent cannot sample a breakpoint on this CPU";
 	if (program_needs_ring(kind) && has_perf)
 		return program_describe(kind);
 	return needs_kernel(&recording->events) && !clock_uses_sigtrap(engine->clock.source)
@@ -44,6 +52,9 @@ static bool plan_events(struct recording *recording, struct engine *engine, stru
 	    .needs_period = log_dialect_of(recording->log_name, DIALECT_SONDE) == DIALECT_MLPD,
 	    .avoids_kernel = engine->uses_agent && !clock_uses_sigtrap(engine->clock.source),
 	};
+	if (engine->uses_agent && forbids_signals(&recording->events))
+		return fail(error, "the agent cannot sample a breakpoint on this CPU, where its signal would hang the "
+		                   "program; leave out --engine");
 	if (wish.needs_period && recording->events.count > 1)
 		return fail(error, "an .mlpd log holds one event; name only one, or write a .sonde log");
 	if (wish.avoids_kernel)
@@ -76,8 +87,9 @@ bool engine_choose(struct recording *recording, struct engine *engine)
 	engine->uses_agent = !reason;
 	// The ring's events are not planned for the agent's other way of signalling.
 	engine->offers_agent =
-	    !reason || (!recording->pid && recording->engine == ENGINE_AUTO &&
-	                (options->mode != MODE_EVENT || clock_uses_sigtrap(engine->clock.source)));
+	    !reason ||
+	    (!recording->pid && recording->engine == ENGINE_AUTO && !forbids_signals(&recording->events) &&
+	     (options->mode != MODE_EVENT || clock_uses_sigtrap(engine->clock.source)));
 	if (options->mode == MODE_EVENT && !plan_events(recording, engine, &error)) {
 		say("%s", error.text);
 		return false;
