@@ -228,6 +228,14 @@ class Test(unittest.TestCase):
         if "perf_event clock" not in profile.report:
             self.skipTest("perf_event is not allowed here")
 
+    def need_perf_as(self, ordinary=False, **_):
+        """Debian's kernels keep perf_event from ordinary users."""
+        def try_perf():
+            os._exit(not can_count(SOFTWARE, 1))
+
+        if ordinary and self.execute("true", ordinary=True, preexec_fn=try_perf, status=None).returncode:
+            self.skipTest("an ordinary user may not use perf_event here")
+
     def assert_near(self, value, expected, margin, what=""):
         self.assertAlmostEqual(value, expected, delta=margin, msg=what)
 

@@ -20,12 +20,17 @@ class Events(Test):
         for suffix, share in (("six", 0.6), ("three", 0.3), ("one", 0.1)):
             self.assert_near(profile.count("main", name, f"{name}_{suffix}") / total, share, 0.03, profile.report)
 
-    def each_engine(self, name, rounds, *options, **run_options):
-        for engine in ENGINES:
+    def each_engine(self, name, rounds, *options, engines=ENGINES, **run_options):
+        for engine in engines:
             with self.subTest(engine=engine, options=options, **run_options):
+                self.need_perf_as(**run_options)
                 profile = self.record(program(), name, rounds, options=["--engine", engine, *options], **run_options)
                 self.assertRegex(profile.report, rf"Engine +{engine}")
                 self.assert_shares(profile, name)
+
+    def need_kernel_events_in(self, engine):
+        if engine == "agent" and KERNEL < [6, 12]:
+            self.skipTest("the agent samples the kernel's events from Linux 6.12 on")
 
     def watched(self):
         return re.search(r"^(\w+) . watched$", self.execute("nm", program()).stdout, re.M)[1]
@@ -48,8 +53,9 @@ class Software(Events):
 
     @unittest.skipIf(KERNEL < [5, 14], "the agent cannot map its ring without faults before Linux 5.14")
     def test_copying_a_large_stack_adds_no_faults(self):
-        for event in ("page-faults", "minor-faults"):
-            for ordinary in (False, True):
+        for ordinary in (False, True):
+            self.need_perf_as(ordinary)
+            for event in ("page-faults", "minor-faults"):
                 profile = self.record(program(), "deep_faults", 1000, options=["-e", event, "-c", 20], ordinary=ordinary)
                 self.assert_near(profile.count("faults") * 20, 10000, 100, profile.report)
 
@@ -64,12 +70,21 @@ class Software(Events):
         self.assert_near(profile.count("brief_thread"), 600, 120, profile.report)
 
     def test_breakpoint_finds_the_writers(self):
-        self.each_engine("writes", 300, "-e", f"mem:0x{self.watched()}:w")
-        self.each_engine("writes", 1000, "-e", f"mem:{self.watched()}/8:w", "-c", 10, ordinary=True)
+        engines = ENGINES if IS_X86 else ["ring"]
+        self.each_engine("writes", 300, "-e", f"mem:0x{self.watched()}:w", engines=engines)
+        self.each_engine("writes", 1000, "-e", f"mem:{self.watched()}/8:w", "-c", 10, engines=engines, ordinary=True)
+
+    def test_breakpoint_counts_each_write_once(self):
+        options = ["-e", f"mem:0x{self.watched()}:w"]
+        self.assertEqual(self.record("sh", "-c", f"{program()} writes 10; true", options=options).count("writes"), 100)
+        if not IS_X86:
+            self.assertIn("leave out --engine", self.sonde("record", "--engine", "agent", *options, "--", "true", status=125).stderr)
 
     @needs_kernel_events
     def test_context_switches(self):
-        self.each_engine("switches", 150, "-e", "context-switches")
+        for engine in reversed(ENGINES):
+            self.need_kernel_events_in(engine)
+            self.each_engine("switches", 150, "-e", "context-switches", engines=[engine])
 
     @needs_root
     @needs("unshare", "mount")
@@ -78,12 +93,13 @@ class Software(Events):
         listed = self.execute(*mounting, SONDE, "events", "sched_switch", status=None)
         if "sched:sched_switch" not in listed.stdout:
             self.skipTest("tracefs cannot be mounted here")
-        for engine in ENGINES:
+        misspelt = self.execute(*mounting, SONDE, "record", "-e", "sched:sched_swich", "--", "true", status=125)
+        self.assertIn("did you mean 'sched:sched_switch'", misspelt.stderr)
+        for engine in reversed(ENGINES):
+            self.need_kernel_events_in(engine)
             log = self.fresh_log()
             self.execute(*mounting, SONDE, "record", "-o", log, "--engine", engine, "-e", "sched:sched_switch", "--", program(), "switches", 150)
             self.assert_shares(Profile(self, log), "switches")
-        misspelt = self.execute(*mounting, SONDE, "record", "-e", "sched:sched_swich", "--", "true", status=125)
-        self.assertIn("did you mean 'sched:sched_switch'", misspelt.stderr)
 
     def test_group_is_read_at_each_sample(self):
         for engine in ENGINES:

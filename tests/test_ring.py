@@ -6,7 +6,7 @@ import re
 import shutil
 import signal
 
-from support import IS_ROOT, SONDE, Profile, Test, build, main, needs, needs_kernel_events, needs_perf, needs_root, printed_numbers, wait_until
+from support import IS_ROOT, IS_X86, SONDE, Profile, Test, build, main, needs, needs_kernel_events, needs_perf, needs_root, printed_numbers, wait_until
 
 
 def read_proc(pid, name):
@@ -20,6 +20,7 @@ class Attaching(Test):
         return target
 
     def attach(self, pid, *options, seconds=1, wrapper=(), **run_options):
+        self.need_perf_as(**run_options)
         log = self.fresh_log()
         self.execute(*wrapper, SONDE, "record", "-o", log, "-p", pid, "-d", seconds, *options, **run_options)
         return Profile(self, log)
@@ -91,6 +92,8 @@ class Attach(Attaching):
             profile = self.profile_of("two_callers", microseconds)
             self.assertEqual(profile.count("caller_a", "leaf_of_b") + profile.count("caller_b", "leaf_of_a"), 0)
             self.assertGreater(profile.share("[incomplete]", "descend") + profile.share("main", "descend"), 0.98)
+        if not IS_X86:
+            self.skipTest("the ring engine recovers deep stacks on x86-64 only")
         self.assertGreater(profile.whole_share(), 0.7, profile.report)
 
     def test_main_thread_has_exited(self):
@@ -128,6 +131,7 @@ class Attach(Attaching):
         cases = [([0x7fffffff], "no process", {}), ([thread], f"-p {target.pid}", {}), ([target.pid, "--engine", "agent"], "running process", {})]
         cases += [([target.pid, "-o", "other"], "another user's", {"ordinary": True})] * IS_ROOT
         for arguments, words, options in cases:
+            self.need_perf_as(**options)
             self.assertIn(words, self.sonde("record", "-p", *arguments, status=125, **options).stderr)
         self.assertEqual([path.read_text() for path in self.folder.iterdir()], ["older"])
 

@@ -20,6 +20,7 @@ class Stat(Test):
     def test_agrees_with_perf_on_page_faults(self):
         command = ["sh", "-c", f"{program()} faults 2000; {program()} brief 200"]
         for ordinary in (False, True):
+            self.need_perf_as(ordinary)
             by_perf = self.execute("perf", "stat", "-x,", "-e", "page-faults", *command, ordinary=ordinary).stderr
             expected = float(re.search(r"^(\d+),,page-faults", by_perf, re.M)[1])
             self.assertGreater(expected, 24000)
