@@ -34,7 +34,7 @@ class Runtime:
     def run_recorded(self, command, **options):
         before = litter()
         # A shell starts it, so sonde cannot go by the command.
-        profile = self.record("sh", "-c", '"$@"; true', "sh", *command, **options)
+        profile = self.record("sh", "-c", '"$@"; exit $?', "sh", *command, **options)
         self.assertEqual(litter() - before, set())
         self.assertEqual({path.suffix for path in self.folder.iterdir()} - {".sonde"}, set())
         return profile
