@@ -76,7 +76,7 @@ class Software(Events):
 
     def test_breakpoint_counts_each_write_once(self):
         options = ["-e", f"mem:0x{self.watched()}:w"]
-        self.assertEqual(self.record("sh", "-c", f"{program()} writes 10; true", options=options).count("writes"), 100)
+        self.assertEqual(self.record("sh", "-c", f"{program()} writes 10; exit $?", options=options).count("writes"), 100)
         if not IS_X86:
             self.assertIn("leave out --engine", self.sonde("record", "--engine", "agent", *options, "--", "true", status=125).stderr)
 

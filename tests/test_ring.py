@@ -133,7 +133,7 @@ class Attach(Attaching):
         for arguments, words, options in cases:
             self.need_perf_as(**options)
             self.assertIn(words, self.sonde("record", "-p", *arguments, status=125, **options).stderr)
-        self.assertEqual([path.read_text() for path in self.folder.iterdir()], ["older"])
+            self.assertEqual([path.read_text() for path in self.folder.iterdir()], ["older"])
 
 
 class WithoutPerf(Attaching):
