@@ -75,9 +75,10 @@ sonde_part(writer USES sonde_output PkgConfig::zstd
 # The runtimes' hooks need this much of unwind/, and none of its libraries.
 sonde_part(source_map USES sonde_base SOURCES unwind/source_map.c)
 sonde_part(unwind USES sonde_source_map PkgConfig::elfutils ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY}
-  SOURCES unwind/cfi.c unwind/code.c unwind/debug_info.c unwind/demangle.c unwind/expression.c unwind/frame_pointer.c
-          unwind/go_table.c unwind/image.c unwind/instructions_${cpu}.c unwind/jit_names.c unwind/jitdump.c
-          unwind/kernel_symbols.c unwind/perf_map.c unwind/skid.c unwind/space.c unwind/symbols.c unwind/walk.c)
+  SOURCES unwind/cfi.c unwind/code.c unwind/debug_info.c unwind/demangle.c unwind/exports.c unwind/expression.c
+          unwind/frame_pointer.c unwind/go_table.c unwind/image.c unwind/instructions_${cpu}.c unwind/jit_names.c
+          unwind/jitdump.c unwind/kernel_symbols.c unwind/leaf_caller_${cpu}.c unwind/perf_map.c unwind/skid.c
+          unwind/space.c unwind/symbols.c unwind/walk.c)
 # These two are all that runs in the signal handler. A test checks which symbols they leave undefined.
 sonde_part(raw_events SOURCES pmu/event_group.c pmu/task_clock.c)
 sonde_part(handler USES sonde_raw_events

@@ -16,12 +16,12 @@ static inline int add_own_module(struct dl_phdr_info *info, UNUSED size_t size, 
 		}
 	}
 	const char *path = *info->dlpi_name ? info->dlpi_name : "/proc/self/exe";
+	int file = open(path, O_RDONLY | O_CLOEXEC);
 	struct stat status = {0};
-	stat(path, &status);
+	fstat(file, &status);
 	struct file_identity identity = file_identity_of(&status);
 	bool is_vdso = region.start == getauxval(AT_SYSINFO_EHDR);
-	region.code = code_from_image(is_vdso ? image_from_vdso()
-	                                      : image_from_file(path, open(path, O_RDONLY | O_CLOEXEC), &identity));
+	region.code = code_from_image(is_vdso ? image_from_vdso() : image_from_file(path, file, &identity));
 	space_add(space, &region);
 	code_release(region.code);
 	return 0;

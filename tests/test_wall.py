@@ -83,6 +83,16 @@ class Shares(Test):
             self.assertGreater(profile.count("on_alternate_stack", "in_handler", f"[blocked in {PAUSE}: signal]"), 330)
             self.assertGreaterEqual(profile.whole_share(), 0.99)
 
+    def test_dead_frames_are_not_taken_for_callers(self):
+        # On aarch64, the stack protector makes GCC put a frame's record above its locals.
+        flags = ("-fstack-protector-strong", "-fno-omit-frame-pointer", "-momit-leaf-frame-pointer")
+        library = build("dead_frames.c", *flags, "-DLIBRARY", "-shared", "-fPIC")
+        profile = self.record(build("dead_frames.c", *flags, library), options=WALL)
+        self.assertGreater(profile.count("in_leaf", "blocked"), 600)
+        self.assertEqual([frames for frames, _ in profile.stacks if "in_leaf" in frames and "returned" in str(frames)], [])
+        for size in (16, 32, 48, 64, 80, 96, 112, 128, 272, 288, 304, 320):
+            self.assertGreater(profile.count("main", "by_name", f"wait_above_{size}", "in_leaf", "blocked"), 0, size)
+
     def test_process_that_cannot_be_looked_into(self):
         profile = self.record(build("wait_kinds.c"), "hidden", options=WALL, ordinary=True)
         self.assertIn("PR_SET_DUMPABLE", profile.report)

@@ -48,6 +48,14 @@ enum call_kind { CALL_NONE, CALL_DIRECT, CALL_INDIRECT };
 // The call that ends at `code + size`, if any. A direct one's target is given relative to that end.
 enum call_kind call_ending_at(const uint8_t *code, size_t size, int64_t *displacement);
 
+struct exits {
+	size_t first_call_end; // 0 if there is none
+	bool may_jump_away;
+};
+
+// How a whole function passes control to others. Only for a CPU with a link register.
+struct exits exits_of_function(const uint8_t *code, size_t size);
+
 // The GOT slot through which a PLT entry at `address` jumps, or 0.
 uint64_t plt_entry_slot(const uint8_t *code, size_t size, uint64_t address);
 

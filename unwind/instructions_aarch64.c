@@ -363,6 +363,19 @@ enum call_kind call_ending_at(const uint8_t *code, size_t size, int64_t *displac
 	return CALL_DIRECT;
 }
 
+struct exits exits_of_function(const uint8_t *code, size_t size)
+{
+	struct exits exits = {0};
+	for (size_t at = 0, target; at + INSTRUCTION <= size; at += INSTRUCTION) {
+		uint32_t instruction = instruction_at(code, at);
+		if (is_call(instruction) && !exits.first_call_end)
+			exits.first_call_end = at + INSTRUCTION;
+		exits.may_jump_away |=
+		    is_indirect_jump(instruction) || (jump_target(instruction, at, &target) && target >= size);
+	}
+	return exits;
+}
+
 uint64_t plt_entry_slot(const uint8_t *code, size_t size, uint64_t address)
 {
 	enum { PAGE_BITS = 12 };

@@ -57,16 +57,32 @@ bool space_has_generated(const struct space *space, uint64_t start, uint64_t end
 	return find_overlap(space, LAYER_GENERATED, start, end) != NULL;
 }
 
-static void copy_node(const void *node, VISIT visit, void *to)
+struct visitor {
+	void (*visit)(const struct region *, void *);
+	void *context;
+};
+
+static void visit_node(const void *node, VISIT stage, void *context)
 {
-	if (visit == postorder || visit == leaf)
-		space_add(to, *(struct region *const *)node);
+	const struct visitor *visitor = context;
+	if (stage == postorder || stage == leaf)
+		visitor->visit(*(struct region *const *)node, visitor->context);
+}
+
+void space_each_module(const struct space *space, void (*visit)(const struct region *, void *), void *context)
+{
+	twalk_r(space->trees[LAYER_MODULES], visit_node, &(struct visitor){visit, context});
+}
+
+static void copy_region(const struct region *region, void *to)
+{
+	space_add(to, region);
 }
 
 void space_copy(struct space *to, const struct space *from)
 {
 	for (int layer = 0; layer < LAYER_COUNT; layer++)
-		twalk_r(from->trees[layer], copy_node, to);
+		twalk_r(from->trees[layer], visit_node, &(struct visitor){copy_region, to});
 }
 
 void space_clear(struct space *space)

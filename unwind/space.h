@@ -25,5 +25,6 @@ void space_remove(struct space *space, enum layer layer, uint64_t start, uint64_
 // Valid until the space changes. NULL if nothing is there.
 const struct region *space_find(const struct space *space, uint64_t address);
 bool space_has_generated(const struct space *space, uint64_t start, uint64_t end);
+void space_each_module(const struct space *space, void (*visit)(const struct region *, void *), void *context);
 void space_copy(struct space *to, const struct space *from);
 void space_clear(struct space *space);

@@ -4,6 +4,7 @@
 
 #include "unwind/cfi.h"
 #include "unwind/frame_pointer.h"
+#include "unwind/leaf_caller.h"
 
 enum { CACHE_BITS = 12 };
 
@@ -259,15 +260,17 @@ static void recover_link_register(const struct walker *stuck)
 {
 	struct walker walker = *stuck;
 	struct walk *walk = walker.walk;
-	uint64_t pc = walker.registers.value[REGISTER_PC], function, record;
+	uint64_t pc = walker.registers.value[REGISTER_PC];
 	struct rule rule = rule_at(&walker, pc, false)->rule;
+	struct leaf_caller caller;
 	if (walk->most < 3 ||
-	    !guess_leaf_caller(walker.space, walker.registers.value[REGISTER_SP] + (uint64_t)rule.cfa_offset,
-	                       walker.memory, &record, &function))
+	    !guess_leaf_caller(walker.space, pc, walker.registers.value[REGISTER_SP] + (uint64_t)rule.cfa_offset,
+	                       walker.memory, &caller))
 		return;
-	const struct region *region = space_find(walker.space, function);
-	walk->frames[walk->count++] = (struct frame){function, region ? place_in(region, function) : 0};
-	register_set(&walker.registers, REGISTER_FP, record);
+	const struct region *region = space_find(walker.space, caller.function);
+	walk->frames[walk->count++] =
+	    (struct frame){caller.function, region ? place_in(region, caller.function) : 0};
+	register_set(&walker.registers, REGISTER_FP, caller.record);
 	walker.is_guessing = true;
 	if (step_by_fp(&walker))
 		walk_on(&walker);

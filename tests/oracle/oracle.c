@@ -2,6 +2,7 @@
 // exit it unwinds the saved copies with sonde's unwinder, and prints how the two compare. It does so again
 // knowing only PC and SP, as for a blocked thread.
 #define UNW_LOCAL_ONLY
+#include <dlfcn.h>
 #include <libunwind.h>
 #include <signal.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 
 #include "sampler/agent/state.h"
 #include "tests/own_space.h"
+#include "unwind/symbols.h"
 #include "unwind/walk.h"
 
 enum { MOST_SAMPLES = 4000, MOST_FRAMES = 256, LARGEST_STACK = 128 << 10 };
@@ -75,15 +77,20 @@ __attribute__((constructor)) static void start(void)
 	sample_after(30000000);
 }
 
-// Without the link register, a leaf's caller is known by the address at which it was called, and not at all if
-// that call was indirect.
+// Without the link register, a leaf's caller is known at best by the call that led to it, directly or through
+// the PLT. That differs from the true one after a tail call.
 static bool is_what_was_called(const struct space *space, uint64_t guess, uint64_t return_address)
 {
 	const struct region *region = space_find(space, return_address - 1);
 	int64_t displacement;
-	return region && code_call_before(region->code, return_address - region->bias, &displacement) == CALL_DIRECT
-	           ? guess == return_address + (uint64_t)displacement
-	           : !guess;
+	if (!guess)
+		return true;
+	if (!region || code_call_before(region->code, return_address - region->bias, &displacement) != CALL_DIRECT)
+		return false;
+	uint64_t target = return_address + (uint64_t)displacement;
+	const struct symbol *symbol =
+	    region->code->image ? symbols_find(region->code->image, target - region->bias) : NULL;
+	return guess == (symbol && symbol->is_plt ? (uintptr_t)dlsym(RTLD_DEFAULT, symbol->name) : target);
 }
 
 // sonde gives a caller by the last byte of its call, and libunwind by the return address.

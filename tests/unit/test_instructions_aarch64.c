@@ -60,6 +60,19 @@ TEST(frame_found_from_its_epilogue)
 	expect_rule(shape_from_code_ahead(CODE(0xa9bf7bfd, CALL, 0xa8c17bfd, RETURN), 0), RULE_FROM_SP, 0, 0);
 }
 
+TEST(exits_of_a_function)
+{
+	// nop; bl; bl; b to the start; ret
+	struct exits exits = exits_of_function(CODE(0xd503201f, CALL, CALL, 0x17fffffd, RETURN));
+	assert_int_equal(exits.first_call_end, 8);
+	assert_false(exits.may_jump_away);
+	assert_int_equal(exits_of_function(CODE(RETURN)).first_call_end, 0);
+	// Each before a ret: b past the end, cbz to before the start, and br x16
+	assert_true(exits_of_function(CODE(0x14000002, RETURN)).may_jump_away);
+	assert_true(exits_of_function(CODE(0xb4ffffe0, RETURN)).may_jump_away);
+	assert_true(exits_of_function(CODE(0xd61f0200, RETURN)).may_jump_away);
+}
+
 TEST(plt_entries)
 {
 	// adrp x16,+0x1f000; ldr x17,[x16,#24]; add x16,x16,#24; br x17
@@ -69,4 +82,5 @@ TEST(plt_entries)
 }
 
 RUN_TESTS(T(mono_frame_at_each_instruction), T(mono_frame_too_large_for_one_instruction),
-          T(distance_to_the_frame_pointer), T(frame_found_from_its_epilogue), T(plt_entries))
+          T(distance_to_the_frame_pointer), T(frame_found_from_its_epilogue), T(exits_of_a_function),
+          T(plt_entries))
