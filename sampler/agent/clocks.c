@@ -71,7 +71,7 @@ static void close_event(struct thread_slot *slot)
 	slot->has_event = false;
 }
 
-// Mapping the new event over the old one ends that, and takes no address that the program may be counting on.
+// Each event takes the place of the last, and so no address that the program may be counting on.
 static bool open_event(struct thread_slot *slot, uint64_t period)
 {
 	if (!slot->event_page)
@@ -82,10 +82,10 @@ static bool open_event(struct thread_slot *slot, uint64_t period)
 	int event = task_clock_open(agent->settings.clock, slot->tid, period, agent->signal, clocks_cookie(slot));
 	if (event < 0)
 		return false;
-	slot->has_event = true;
-	if (raw_syscall(SYS_mmap, slot->event_page, agent->page_size, PROT_READ, MAP_SHARED | MAP_FIXED, event, 0) <
-	    0) {
-		close_event(slot);
+	close_event(slot);
+	slot->has_event = map_event(slot->event_page, agent->page_size, event);
+	if (!slot->has_event) {
+		slot->event_page = NULL;
 	} else {
 		slot->event_period = period;
 		slot->last_overflow = cpu_time(slot);

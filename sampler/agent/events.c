@@ -22,7 +22,7 @@ struct open_group {
 	struct group_counts counts; // at the last overflow
 };
 
-// The slot owns these addresses for good.
+// The slot keeps these addresses from one thread to the next.
 struct thread_events {
 	struct open_group groups[MOST_CORE_KINDS];
 	uint64_t enabled;
@@ -34,9 +34,19 @@ static void *page_of(const struct thread_events *events, size_t kind, size_t ind
 	return (uint8_t *)events + (1 + kind * PAGES_OF_GROUP + index) * agent->page_size;
 }
 
-static bool map_event(void *address, size_t size, int event)
+// On failure the slot gives up all its pages, around the hole.
+static bool map_member(struct thread_slot *slot, size_t kind, size_t member, int event)
 {
-	return raw_syscall(SYS_mmap, address, size, PROT_READ, MAP_SHARED | MAP_FIXED, event, 0) >= 0;
+	uint8_t *start = (uint8_t *)slot->events, *end = page_of(slot->events, MOST_CORE_KINDS, 0);
+	uint8_t *page = page_of(slot->events, kind, member ? member + 1 : 0);
+	size_t size = (member ? 1 : 2) * agent->page_size;
+	if (map_event(page, size, event))
+		return true;
+	slot->has_event = false;
+	slot->events = NULL;
+	raw_syscall(SYS_munmap, start, page - start);
+	raw_syscall(SYS_munmap, page + size, end - (page + size));
+	return false;
 }
 
 // `first_period` is 0 for the regular one.
@@ -61,12 +71,11 @@ static bool open_group(struct thread_slot *slot, size_t kind, uint64_t first_per
 	if (agent->avoids_perf ||
 	    event_group_open(group, &attributes, (struct event_target){slot->tid, -1, kind}, events))
 		return false;
-	bool is_ready = map_event(page_of(slot->events, kind, 0), 2 * agent->page_size, events[0]) &&
-	                (sigtrap || event_signal_thread(events[0], slot->tid, agent->signal) == 0);
-	for (size_t i = 1; i < group->count; i++)
-		is_ready = is_ready && map_event(page_of(slot->events, kind, i + 1), agent->page_size, events[i]);
 	slot->events->groups[kind] = (struct open_group){.first_period = first_period};
 	slot->events->enabled = 0;
+	bool is_ready = sigtrap || event_signal_thread(events[0], slot->tid, agent->signal) == 0;
+	for (size_t i = 0; i < group->count; i++)
+		is_ready = is_ready && map_member(slot, kind, i, events[i]);
 	if (is_ready)
 		raw_syscall(SYS_ioctl, events[0], PERF_EVENT_IOC_ENABLE, 0);
 	for (size_t i = 0; i < group->count; i++)

@@ -1,6 +1,7 @@
 // What the files of the agent share.
 #pragma once
 
+#include "base/raw_syscall.h"
 #include "sampler/agent/agent.h"
 
 enum { NO_TIMER = -1 };
@@ -19,7 +20,7 @@ struct thread_slot {
 	struct stack_bounds stack; // zero if unknown
 	uint64_t random;
 
-	void *event_page; // keeps the perf event alive without a descriptor; the slot owns this address for good
+	void *event_page; // keeps the perf event alive without a descriptor; the address outlasts the event
 	struct thread_events *events; // in place of the clocks, when events are sampled
 	bool has_event;
 	bool in_first_period;
@@ -73,6 +74,13 @@ struct thread_slot *own_slot(void);
 static inline _Atomic uint32_t *region_of_slot(const struct thread_slot *slot)
 {
 	return &agent->channel->threads[slot - agent->slots].region;
+}
+
+// A failure, as at the limit on locked memory, leaves a hole. The program may take that at once, so the caller
+// must never touch those addresses again.
+static inline bool map_event(void *address, size_t size, int event)
+{
+	return raw_syscall(SYS_mmap, address, size, PROT_READ, MAP_SHARED | MAP_FIXED, event, 0) >= 0;
 }
 
 // clocks.c: when to interrupt a thread, and what an interrupt stands for.
