@@ -154,6 +154,16 @@ void clocks_disarm(struct thread_slot *slot)
 	stop_timer(slot);
 }
 
+// Whether an event sent the signal without a cookie. If the kernel has no room for a signal's details, it comes
+// as if from process 0. Passing that on would kill the program.
+static bool is_from_unnamed_event(const siginfo_t *info)
+{
+	if (info->si_code == SI_USER)
+		return !info->si_pid && !info->si_uid && agent->settings.clock != CLOCK_TIMERS;
+	return info->si_signo != SIGTRAP && info->si_code == POLL_IN &&
+	       agent->settings.clock == CLOCK_PERF_USER_SIGIO;
+}
+
 bool clocks_sent(const siginfo_t *info, struct thread_slot **slot)
 {
 	uint64_t cookie = 0;
@@ -161,8 +171,7 @@ bool clocks_sent(const siginfo_t *info, struct thread_slot **slot)
 		cookie = (uintptr_t)info->si_value.sival_ptr;
 	} else if (info->si_signo == SIGTRAP && info->si_code == TRAP_BY_PERF) {
 		cookie = ((const struct perf_siginfo *)info)->cookie;
-	} else if (info->si_signo != SIGTRAP && info->si_code == POLL_IN &&
-	           agent->settings.clock == CLOCK_PERF_USER_SIGIO) {
+	} else if (is_from_unnamed_event(info)) {
 		static _Thread_local __attribute__((tls_model("initial-exec"))) struct thread_slot *found;
 		int tid = (int)raw_syscall(SYS_gettid);
 		*slot = found = found && found->tid == tid ? found : find_slot(tid);

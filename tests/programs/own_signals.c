@@ -1,5 +1,6 @@
 // Everything a program can do with its signals, done to every signal, so that whichever one sonde takes is
 // among them.
+#include <dlfcn.h>
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
@@ -190,6 +191,24 @@ static void blocks_by_system_call(void)
 	checkpoint();
 	CHECK(syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &old, sizeof old) == 0 &&
 	      (old >> (SIGTRAP - 1) & old >> (SIGSTKFLT - 1) & 1));
+}
+
+// Does to a pending signal what the kernel does when it has no room for the details. A timer's has its own
+// room.
+static void loses_details_of_signals(void)
+{
+	__typeof__(sigprocmask) *mask_unseen = dlsym(dlopen("libc.so.6", RTLD_LAZY), "sigprocmask");
+	for (int round = 0; round < 20; round++) {
+		siginfo_t info;
+		mask_unseen(SIG_SETMASK, &all, NULL);
+		burn(0.001);
+		int signal = (int)syscall(SYS_rt_sigtimedwait, &all, &info, &(struct timespec){0}, sizeof(uint64_t));
+		if (signal > 0 && info.si_code != SI_TIMER)
+			CHECK(
+			    !syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), signal, &(siginfo_t){.si_signo = signal}));
+		mask_unseen(SIG_SETMASK, &none, NULL);
+	}
+	checkpoint();
 }
 
 static void work_and_jump_out(int signal)
@@ -456,6 +475,7 @@ int main(int count, char **arguments)
 	    SCENARIO(waits_for_signals),
 	    SCENARIO(waits_with_a_mask),
 	    SCENARIO(blocks_by_system_call),
+	    SCENARIO(loses_details_of_signals),
 	    SCENARIO(jumps_out_of_handlers),
 	    SCENARIO(runs_own_profiler),
 	    SCENARIO(has_alternate_stacks),
