@@ -365,13 +365,17 @@ enum call_kind call_ending_at(const uint8_t *code, size_t size, int64_t *displac
 
 struct exits exits_of_function(const uint8_t *code, size_t size)
 {
+	enum { MOST_JUMPS_FOLLOWED = 32 };
 	struct exits exits = {0};
-	for (size_t at = 0, target; at + INSTRUCTION <= size; at += INSTRUCTION) {
+	for (size_t at = 0, followed = 0, target; at + INSTRUCTION <= size; at += INSTRUCTION) {
 		uint32_t instruction = instruction_at(code, at);
 		if (is_call(instruction) && !exits.first_call_end)
 			exits.first_call_end = at + INSTRUCTION;
-		exits.may_jump_away |=
-		    is_indirect_jump(instruction) || (jump_target(instruction, at, &target) && target >= size);
+		exits.may_jump_away |= jump_target(instruction, at, &target) && target >= size;
+		// With the frame still standing, it goes through a table of the function's own.
+		if (is_indirect_jump(instruction) && !exits.may_jump_away)
+			exits.may_jump_away =
+			    ++followed > MOST_JUMPS_FOLLOWED || shape_from_whole_function(code, at).sp_to_cfa <= 0;
 	}
 	return exits;
 }

@@ -71,6 +71,9 @@ TEST(exits_of_a_function)
 	assert_true(exits_of_function(CODE(0x14000002, RETURN)).may_jump_away);
 	assert_true(exits_of_function(CODE(0xb4ffffe0, RETURN)).may_jump_away);
 	assert_true(exits_of_function(CODE(0xd61f0200, RETURN)).may_jump_away);
+	// stp x29,x30,[sp,#-16]!; br x0; and then ldp x29,x30,[sp],#16; br x0
+	assert_false(exits_of_function(CODE(0xa9bf7bfd, 0xd61f0000)).may_jump_away);
+	assert_true(exits_of_function(CODE(0xa9bf7bfd, 0xd61f0000, 0xa8c17bfd, 0xd61f0000)).may_jump_away);
 }
 
 TEST(plt_entries)
