@@ -40,7 +40,7 @@ static void *map_pages(void *unused)
 
 int main(int count, char **arguments)
 {
-	for (int i = count > 1 ? atoi(arguments[1]) : 0; i > 0; i--)
+	for (long i = count > 1 ? strtol(arguments[1], NULL, 10) : 0; i > 0; i--)
 		start(idle, &is_done);
 	pthread_join(start(idle, NULL), NULL);
 	for (int i = 0; i < OLD_HOLES; i++)
