@@ -77,14 +77,18 @@ __attribute__((constructor)) static void start(void)
 	sample_after(30000000);
 }
 
-// Without the link register, a leaf's caller is known at best by the call that led to it, directly or through
-// the PLT. That differs from the true one after a tail call.
+static bool starts_function_of(const struct space *space, uint64_t guess, uint64_t return_address)
+{
+	const struct region *region = space_find(space, return_address - 1);
+	uint64_t start;
+	return region && code_function_start(region->code, return_address - 1 - region->bias, &start) &&
+	       guess == start + region->bias;
+}
+
 static bool is_what_was_called(const struct space *space, uint64_t guess, uint64_t return_address)
 {
 	const struct region *region = space_find(space, return_address - 1);
 	int64_t displacement;
-	if (!guess)
-		return true;
 	if (!region || code_call_before(region->code, return_address - region->bias, &displacement) != CALL_DIRECT)
 		return false;
 	uint64_t target = return_address + (uint64_t)displacement;
@@ -93,14 +97,22 @@ static bool is_what_was_called(const struct space *space, uint64_t guess, uint64
 	return guess == (symbol && symbol->is_plt ? (uintptr_t)dlsym(RTLD_DEFAULT, symbol->name) : target);
 }
 
+// Without the link register, a leaf's caller is given by its start, or as 0 if unknown. After a tail call it
+// may be the function that made it.
+static bool is_fair_guess(const struct space *space, uint64_t guess, const struct sample *sample)
+{
+	return !guess || starts_function_of(space, guess, sample->addresses[1]) ||
+	       is_what_was_called(space, guess, sample->addresses[2]);
+}
+
 // sonde gives a caller by the last byte of its call, and libunwind by the return address.
 static bool agrees(const struct space *space, const struct walk *walk, const struct sample *sample)
 {
 	bool may_guess = HAS_LINK_REGISTER && !register_is_known(&sample->registers, REGISTER_RETURN);
 	for (size_t i = 0; i < walk->count; i++)
-		if (i >= sample->count || (sample->addresses[i] - walk->frames[i].address > 1 &&
-		                           !(i == 1 && may_guess &&
-		                             is_what_was_called(space, walk->frames[1].address, sample->addresses[2]))))
+		if (i >= sample->count ||
+		    (sample->addresses[i] - walk->frames[i].address > 1 &&
+		     !(i == 1 && may_guess && is_fair_guess(space, walk->frames[1].address, sample))))
 			return false;
 	return walk->end != WALK_WHOLE || walk->count == sample->count;
 }
