@@ -34,12 +34,12 @@ foreach(name api cases command_line cpu diff events exports jit_files libraries 
   endif()
 endforeach()
 
-# These judge by the wall clock or by the rate of samples, and need the machine to themselves.
-set_tests_properties(cpu events mono pmu ring stat supervision top tree undisturbed wall PROPERTIES RUN_SERIAL ON)
+# These judge by the wall clock, the rate of samples or the kernel's tick, and need the machine to themselves.
+set_tests_properties(cases cpu events mono pmu ring stat supervision top tree undisturbed wall PROPERTIES RUN_SERIAL ON)
 # One writes perf maps to /tmp, and the other checks that none appear there.
 set_tests_properties(jit_files runtimes PROPERTIES RESOURCE_LOCK perf_maps)
 # The longest of the others start first.
-set_tests_properties(cases mono_events runtimes PROPERTIES COST 60)
+set_tests_properties(mono_events runtimes PROPERTIES COST 60)
 
 if(libunwind_FOUND)
   add_library(oracle MODULE oracle/oracle.c)
