@@ -83,12 +83,13 @@ sonde_part(unwind USES sonde_source_map PkgConfig::elfutils ${ZYDIS_LIBRARY} ${I
 sonde_part(raw_events SOURCES pmu/event_group.c pmu/task_clock.c)
 sonde_part(handler USES sonde_raw_events
   SOURCES sampler/agent/channel_write.c sampler/agent/clocks.c sampler/agent/context_${cpu}.c sampler/agent/events.c
-          sampler/agent/handler.c sampler/agent/restart.c)
+          sampler/agent/handler.c sampler/agent/restart.c sampler/agent/ticks.c)
 sonde_part(pmu USES sonde_base sonde_raw_events ${CMAKE_DL_LIBS}
   SOURCES pmu/core_kinds.c pmu/counter.c pmu/event_access.c pmu/event_names.c pmu/generic_events.c pmu/native_events.c
           pmu/probe.c pmu/sampling.c pmu/tracepoints.c)
 sonde_part(agent USES sonde_handler ${CMAKE_DL_LIBS} Threads::Threads
-  SOURCES sampler/agent/agent.c sampler/agent/modules.c sampler/agent/notices.c sampler/agent/regions.c)
+  SOURCES sampler/agent/agent.c sampler/agent/modules.c sampler/agent/notices.c sampler/agent/regions.c
+          sampler/agent/signal_setup.c)
 sonde_part(program_kind SOURCES sampler/program_kind.c)
 sonde_part(trace_settings USES sonde_base SOURCES sampler/trace/settings.c)
 sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_agent sonde_program_kind sonde_trace_settings
@@ -128,8 +129,8 @@ add_executable(sonde-mprof-report cli/mprof_report.c)
 target_link_libraries(sonde-mprof-report PRIVATE sonde_report)
 install(TARGETS sonde sonde-mprof-report RUNTIME DESTINATION bin)
 
-set(preload alternate_stacks.c exec.c link.c next.c python.c runtimes.c sandbox.c signal_actions.c
-            signal_masks.c signal_waits.c start.c system_calls.c threads.c)
+set(preload alternate_stacks.c exec.c handlers.c io_uring.c link.c next.c python.c runtimes.c sandbox.c
+            signal_actions.c signal_masks.c signal_waits.c start.c system_calls.c threads.c)
 list(TRANSFORM preload PREPEND runtime-hooks/preload/)
 sonde_loadable(sonde_preload sonde-agent ${preload})
 target_link_libraries(sonde_preload PRIVATE sonde_agent sonde_program_kind)

@@ -29,6 +29,21 @@ static inline uint64_t raw_clock_read(long clock)
 	return timespec_to_ns(time);
 }
 
+// The interval of the kernel's timer tick. gVisor claims 1 ns, and ticks at Linux's slowest rate.
+static inline uint64_t raw_tick_interval(void)
+{
+	struct timespec resolution = {0};
+	raw_syscall(SYS_clock_getres, CLOCK_MONOTONIC_COARSE, &resolution);
+	uint64_t tick = timespec_to_ns(resolution);
+	return tick < MILLISECOND / 2 ? 10 * MILLISECOND : tick;
+}
+
+// Its place in the kernel's mask. sigaddset and its kin refuse the signals that glibc reserves.
+static inline uint64_t signal_bit(int signal)
+{
+	return UINT64_C(1) << (signal - 1);
+}
+
 // Blocks every signal, and returns the mask to restore.
 static inline uint64_t raw_block_signals(void)
 {

@@ -26,7 +26,7 @@ __attribute__((noinline)) static void capture(void)
 	getcontext(&context);
 	uintptr_t sp = context_sp(&context), size = agent_main_stack().top - sp;
 	struct sample_message *message = must_calloc(sizeof *message + size, 1);
-	*message = (struct sample_message){.periods = 1, .parts = {{sp, size}}};
+	*message = (struct sample_message){.weight = MILLISECOND, .parts = {{sp, size}}};
 	context_copy_registers(&context, message->registers);
 	memcpy(message->data, (const void *)sp, size);
 	stacks[stack_count].message = message;

@@ -12,6 +12,7 @@
 
 #include "base/clock.h"
 #include "base/files.h"
+#include "base/raw_syscall.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/installation.h"
@@ -86,10 +87,8 @@ static bool check_perf_event(void)
 
 static void check_clock(void)
 {
-	struct timespec tick;
-	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-	uint64_t rate = (SECOND + timespec_to_ns(tick) / 2) / timespec_to_ns(tick);
-	struct clock_choice clock = probe_clock(CLOCK_PERF_ALL, MILLISECOND);
+	uint64_t tick = raw_tick_interval(), rate = (SECOND + tick / 2) / tick;
+	struct clock_choice clock = probe_clock(CLOCK_PERF_ALL, CLOCK_PERF_USER_SIGIO);
 	finding("Sampling", NULL, "by CPU and wall-clock time, with %s", clock.description);
 	if (clock.source == CLOCK_TIMERS && rate < 1000)
 		finding("Tick rate", "allow perf_event, as above", "%lu Hz, which is then the most that can be sampled",

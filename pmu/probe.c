@@ -21,10 +21,9 @@
 static const struct {
 	const char *name, *description;
 } clocks[CLOCK_SOURCE_COUNT] = {
-    [CLOCK_PERF_ALL] = {"perf", "perf_event clock"},
-    [CLOCK_PERF_USER] = {"perf-user", "perf_event clock for user time, CPU timers for kernel time"},
-    [CLOCK_PERF_USER_SIGIO] = {"perf-sigio",
-                               "perf_event clock by F_SETSIG for user time, CPU timers for kernel time"},
+    [CLOCK_PERF_ALL] = {"perf", "perf_event clock by SIGTRAP"},
+    [CLOCK_PERF_USER] = {"perf-user", "perf_event clock by SIGTRAP for user time, CPU timers for kernel time"},
+    [CLOCK_PERF_USER_SIGIO] = {"perf-sigio", "perf_event clock for user time, CPU timers for kernel time"},
     [CLOCK_TIMERS] = {"timers", "CPU timers"},
 };
 
@@ -82,13 +81,19 @@ int probe_paranoid_level(void)
 	return (int)strtol(level, NULL, 10);
 }
 
+static int by_value(const void *left, const void *right)
+{
+	return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
 // The kernel starts and cancels a timer whenever a thread with the clock comes on or off a CPU. That is next to
 // free on bare metal, but a hypervisor may take many microseconds over it.
-static uint64_t measure_switch_cost(uint64_t period)
+static uint64_t measure_switch_cost(void)
 {
-	enum { TRIES = 5 };
-	uint64_t least = UINT64_MAX;
-	int event = task_clock_open(CLOCK_PERF_USER_SIGIO, gettid(), period, SIGURG, 0);
+	// It costs nothing while another timer is due sooner, so this one is brief, and the median counts.
+	enum { TRIES = 15, PERIOD = 100 * MICROSECOND };
+	uint64_t costs[TRIES];
+	int event = task_clock_open(CLOCK_PERF_USER_SIGIO, gettid(), PERIOD, SIGURG, 0);
 	if (event < 0)
 		return 0;
 	fcntl(event, F_SETFL, 0); // no signal, should it fire
@@ -96,22 +101,23 @@ static uint64_t measure_switch_cost(uint64_t period)
 		uint64_t start = clock_now();
 		ioctl(event, PERF_EVENT_IOC_ENABLE, 0);
 		ioctl(event, PERF_EVENT_IOC_DISABLE, 0);
-		least = min_u64(least, clock_now() - start);
+		costs[i] = clock_now() - start;
 	}
 	close(event);
-	return least;
+	qsort(costs, TRIES, sizeof *costs, by_value);
+	return costs[TRIES / 2];
 }
 
-static enum clock_source best_permitted_by_user(void)
+static enum clock_source clock_asked_for(enum clock_source usual)
 {
 	const char *name = getenv("SONDE_CLOCK");
 	if (!name || !*name)
-		return CLOCK_PERF_ALL;
+		return usual;
 	for (enum clock_source source = 0; source < CLOCK_SOURCE_COUNT; source++)
 		if (strcmp(name, clocks[source].name) == 0)
 			return source;
 	say("ignoring SONDE_CLOCK=%s; use perf, perf-user, perf-sigio or timers", name);
-	return CLOCK_PERF_ALL;
+	return usual;
 }
 
 static void explain_refusal(int refusal, char *why, size_t size)
@@ -122,9 +128,9 @@ static void explain_refusal(int refusal, char *why, size_t size)
 		snprintf(why, size, "perf_event_open: %s", strerror(refusal));
 }
 
-struct clock_choice probe_clock(enum clock_source best, uint64_t period)
+struct clock_choice probe_clock(enum clock_source best, enum clock_source usual)
 {
-	struct clock_choice choice = {.source = (enum clock_source)max_u64(best, best_permitted_by_user())};
+	struct clock_choice choice = {.source = (enum clock_source)max_u64(best, clock_asked_for(usual))};
 	char why[96] = "as SONDE_CLOCK asks";
 	if (clock_uses_sigtrap(choice.source) && !sigtrap_is_harmless()) {
 		choice.source = CLOCK_PERF_USER_SIGIO;
@@ -138,8 +144,8 @@ struct clock_choice probe_clock(enum clock_source best, uint64_t period)
 		explain_refusal(refusal, why, sizeof why);
 	const char *insisted = getenv("SONDE_CLOCK");
 	if (choice.source != CLOCK_TIMERS && !(insisted && *insisted))
-		choice.switch_cost = measure_switch_cost(period);
-	if (choice.source == best)
+		choice.switch_cost = measure_switch_cost();
+	if (choice.source == usual)
 		snprintf(choice.description, sizeof choice.description, "%s", clocks[choice.source].description);
 	else
 		snprintf(choice.description, sizeof choice.description, "%s (%s)", clocks[choice.source].description,

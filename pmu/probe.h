@@ -9,8 +9,8 @@ struct clock_choice {
 	char description[200]; // what it is, and why nothing better
 };
 
-// Starts from `best`, or from a lesser one that SONDE_CLOCK in the environment names.
-struct clock_choice probe_clock(enum clock_source best, uint64_t period);
+// Starts from `usual`, or from the one that SONDE_CLOCK in the environment names, but from none above `best`.
+struct clock_choice probe_clock(enum clock_source best, enum clock_source usual);
 
 // Whether a seccomp filter would kill this process for calling perf_event_open.
 bool probe_is_fatal(void);

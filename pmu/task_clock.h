@@ -3,11 +3,11 @@
 
 #include "base/common.h"
 
-// Best first. docs/how-it-works.md says why there is no "kernel too, by F_SETSIG".
+// Most precise first. SIGTRAP is the program's and its debugger's too, so sigtrap is not the default. docs/how-it-works.md says why there is no "kernel too, by F_SETSIG".
 enum clock_source {
 	CLOCK_PERF_ALL,        // user and kernel time, by sigtrap
 	CLOCK_PERF_USER,       // user time, by sigtrap
-	CLOCK_PERF_USER_SIGIO, // user time, by F_SETSIG, for kernels before 6.12 and where SIGTRAP cannot be had
+	CLOCK_PERF_USER_SIGIO, // user time, by F_SETSIG
 	CLOCK_TIMERS,          // no perf_event: thread CPU timers, which fire on the kernel's tick
 	CLOCK_SOURCE_COUNT
 };

@@ -42,7 +42,9 @@ struct channel {
 	_Atomic uint64_t dropped_by_limit, dropped_ring_full, notices_lost;
 	_Atomic uint64_t threads_moved_to_tick;
 	_Atomic bool has_spared_threads; // some of those were moved for switching so often
-	_Atomic uint64_t periods_paused;
+	_Atomic int perf_failure;        // the errno with which a thread last failed to get its event
+	_Atomic uint64_t time_on_tick;   // that the samples of threads without an event stand for
+	_Atomic uint64_t cpu_time_paused;
 
 	_Alignas(64) pause_clock_t pause_clock;
 	_Atomic uint64_t pause_asked_at; // when the program last paused or resumed
@@ -112,7 +114,7 @@ struct event_reading {
 
 struct sample_message {
 	struct message header;
-	uint64_t periods;
+	uint64_t weight; // of CPU time
 	uint64_t region;
 	uint64_t registers[REGISTER_COUNT];
 	struct {

@@ -81,7 +81,8 @@ struct process {
 	uint64_t dropped_by_limit, dropped_ring_full, notices_lost,
 	    threads_moved_to_tick; // as far as they are in the totals
 	uint64_t counted_ticks[2];
-	uint64_t welcomed, pause_asked_at, time_paused, cpu_paused;
+	uint64_t welcomed, pause_asked_at, time_paused, cpu_paused, time_on_tick;
+	uint64_t agent_start, agent_end; // the code of the preloaded library
 	ARRAY(struct known_region) regions;
 	ARRAY(char *) notes; // for later logs
 };
@@ -103,6 +104,7 @@ struct raw_sample {
 struct fork_snapshot {
 	uint64_t token, time;
 	struct space space;
+	uint64_t agent_start, agent_end;
 };
 
 struct expected_process {

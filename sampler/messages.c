@@ -1,7 +1,11 @@
 // Acts on what one process's agent has put in its channel. The program can write there too, so nothing is
 // trusted.
+#include <errno.h>
+
 #include "base/cursor.h"
+#include "base/text.h"
 #include "sampler/collector_state.h"
+#include "sampler/link.h"
 
 // A thread may be in one system call for minutes, but not for this long.
 #define LARGEST_WEIGHT (3600 * SECOND)
@@ -19,8 +23,7 @@ static void take_sample(struct process *process, const struct sample_message *sa
 	struct collector *collector = process->collector;
 	if (size < sizeof *sample || sample->header.time <= process->sampled_by_ring_until)
 		return;
-	uint64_t period = options_period(&collector->options);
-	struct event_reading reading = {.counts = {min_u64(sample->periods, LARGEST_WEIGHT / period) * period}};
+	struct event_reading reading = {.counts = {min_u64(sample->weight, LARGEST_WEIGHT)}};
 	struct cursor data = cursor_over(sample->data, size - sizeof *sample);
 	if (collector->options.mode == MODE_EVENT) {
 		struct cursor bytes = cursor_take(&data, sizeof reading);
@@ -229,6 +232,10 @@ static void take_notice(struct process *process, const struct notice_message *me
 	case NOTICE_THREAD_NAMED: name_thread(process, notice->thread.handle, message->text); break;
 	case NOTICE_MODULE_LOADED:
 		files_map_module(&collector->files, &process->space, process->pid, notice, message->text);
+		if (text_ends_with(message->text, LINK_AGENT_FILE)) {
+			process->agent_start = notice->module.start;
+			process->agent_end = notice->module.end;
+		}
 		break;
 	case NOTICE_MODULE_UNLOADED:
 		samples_retry(process, UINT64_MAX);
@@ -244,7 +251,7 @@ static void take_notice(struct process *process, const struct notice_message *me
 	case NOTICE_JIT_FILE_EXPECTED: jit_expect(process, notice->jit_format % JIT_FORMAT_COUNT); break;
 	case NOTICE_FORKING:
 		jit_read(process);
-		array_push(&collector->snapshots, {.token = notice->fork.token, .time = message->header.time});
+		array_push(&collector->snapshots, {.token = notice->fork.token, .time = message->header.time, .agent_start = process->agent_start, .agent_end = process->agent_end});
 		space_copy(&collector->snapshots.items[collector->snapshots.count - 1].space, &process->space);
 		break;
 	case NOTICE_EXECUTING:
@@ -284,6 +291,22 @@ static void add_to_total(struct process *process, enum log_total total, uint64_t
 	*seen = now;
 }
 
+static void explain_tick(const struct process *process)
+{
+	struct log *log = process->collector->log;
+	int failure = process->channel->perf_failure;
+	if (process->channel->has_spared_threads)
+		log_note(log, "threads were moved to the tick while they switched so often that perf_event's clock would "
+		              "have slowed them; SONDE_CLOCK=perf-sigio keeps the full rate");
+	if (failure == ENOMEM)
+		log_note(log, "threads were left to the tick for lack of locked memory; raise ulimit -l");
+	else if (failure == EMFILE)
+		log_note(log, "threads were left to the tick for lack of a free descriptor; raise ulimit -n");
+	else if (failure)
+		log_note(log, "threads were left to the tick, since perf_event was refused to their process after it "
+		              "dropped privileges or entered a sandbox");
+}
+
 uint32_t process_drain(struct process *process, bool is_gone)
 {
 	_Static_assert(sizeof(struct notice_message) < RING_CELL, "the fixed part of a notice fits in one cell");
@@ -295,13 +318,11 @@ uint32_t process_drain(struct process *process, bool is_gone)
 	process->collector->totals[TOTAL_DROPPED_UNFINISHED] += drained.unfinished;
 	add_to_total(process, TOTAL_DROPPED_BY_LIMIT, channel->dropped_by_limit, &process->dropped_by_limit);
 	add_to_total(process, TOTAL_DROPPED_RING_FULL, channel->dropped_ring_full, &process->dropped_ring_full);
-	add_to_total(process, TOTAL_CPU_PAUSED,
-	             channel->periods_paused * options_period(&process->collector->options), &process->cpu_paused);
+	add_to_total(process, TOTAL_CPU_PAUSED, channel->cpu_time_paused, &process->cpu_paused);
+	if (channel->time_on_tick != process->time_on_tick)
+		explain_tick(process);
+	add_to_total(process, TOTAL_CPU_ON_TICK, channel->time_on_tick, &process->time_on_tick);
 	add_to_total(process, TOTAL_NOTICES_LOST, channel->notices_lost, &process->notices_lost);
-	if (channel->threads_moved_to_tick != process->threads_moved_to_tick && channel->has_spared_threads)
-		log_note(process->collector->log,
-		         "threads were moved to the tick while they switched so often that perf_event's clock would "
-		         "have slowed them; SONDE_CLOCK=perf keeps the full rate");
 	add_to_total(process, TOTAL_THREADS_TICK_BOUND, channel->threads_moved_to_tick,
 	             &process->threads_moved_to_tick);
 	return drained.bytes;

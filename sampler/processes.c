@@ -78,24 +78,24 @@ void collector_end_process(struct collector *collector, int pid)
 		process_end(process, true, clock_now(), NULL);
 }
 
-static struct space take_snapshot(struct collector *collector, uint64_t fork_token)
+static struct fork_snapshot take_snapshot(struct collector *collector, uint64_t fork_token)
 {
-	struct space space = {0};
+	struct fork_snapshot snapshot = {0};
 	collector_drain(collector);
 	for (size_t i = collector->snapshots.count; i > 0; i--) {
 		if (collector->snapshots.items[i - 1].token == fork_token) {
-			space = collector->snapshots.items[i - 1].space;
+			snapshot = collector->snapshots.items[i - 1];
 			array_remove(&collector->snapshots, i - 1);
 			break;
 		}
 	}
-	return space;
+	return snapshot;
 }
 
 void collector_discard_fork(struct collector *collector, uint64_t fork_token)
 {
-	struct space space = take_snapshot(collector, fork_token);
-	space_clear(&space);
+	struct fork_snapshot snapshot = take_snapshot(collector, fork_token);
+	space_clear(&snapshot.space);
 }
 
 void collector_add_process(struct collector *collector, const struct process_start *start)
@@ -129,10 +129,14 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		before->sampled_since_seen = 0;
 		process_end(before, true, start->time, process);
 	}
-	if (start->fork_token)
-		process->space = take_snapshot(collector, start->fork_token);
-	else
+	if (start->fork_token) {
+		struct fork_snapshot snapshot = take_snapshot(collector, start->fork_token);
+		process->space = snapshot.space;
+		process->agent_start = snapshot.agent_start;
+		process->agent_end = snapshot.agent_end;
+	} else {
 		map_put(&collector->last_hello, (uint64_t)start->pid, 0, start->time);
+	}
 	process_log(process);
 	array_push(&collector->processes, process);
 	if (collector->in_process)

@@ -145,8 +145,11 @@ uint32_t stacks_intern(struct thread *thread, const struct walk *walk)
 	if (walk->end != WALK_WHOLE)
 		stack = step_to(thread, depth++,
 		                &(struct frame){0, walk->end == WALK_FRAME_LIMIT ? PLACE_TRUNCATED : PLACE_INCOMPLETE});
+	// The agent's wrappers are no part of the program, so only time that is their own shows them.
+	uint64_t wrappers = thread->process->agent_start, size = thread->process->agent_end - wrappers;
 	for (size_t i = walk->count; i > 0; i--)
-		stack = step_to(thread, depth++, &walk->frames[i - 1]);
+		if (i == 1 || walk->frames[i - 1].address - wrappers >= size)
+			stack = step_to(thread, depth++, &walk->frames[i - 1]);
 	return stack;
 }
 

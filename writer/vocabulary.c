@@ -32,4 +32,5 @@ const char *const log_total_names[TOTAL_COUNT] = {
     [TOTAL_JIT_JUNK] = "sonde: junk in JIT files",
     [TOTAL_TIME_PAUSED] = "sonde: time paused (ns)",
     [TOTAL_CPU_PAUSED] = "sonde: CPU time while paused (ns)",
+    [TOTAL_CPU_ON_TICK] = "sonde: CPU time sampled on the tick (ns)",
 };

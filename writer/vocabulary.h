@@ -54,6 +54,7 @@ enum log_total {
 	TOTAL_JIT_JUNK,       // lines and records of JIT files that were skipped
 	TOTAL_TIME_PAUSED,    // ns
 	TOTAL_CPU_PAUSED,     // ns by the samples that were left out, which TOTAL_CPU_USED does not have
+	TOTAL_CPU_ON_TICK,    // ns by the samples of threads that had only a CPU timer
 	TOTAL_COUNT
 };
 

@@ -57,10 +57,12 @@ static bool plan_events(struct recording *recording, struct engine *engine, stru
 		                   "program; leave out --engine");
 	if (wish.needs_period && recording->events.count > 1)
 		return fail(error, "an .mlpd log holds one event; name only one, or write a .sonde log");
-	if (wish.avoids_kernel)
+	struct sampled_events *plan = &recording->options.events;
+	if (!sampling_plan(recording->events.items, recording->events.count, &wish, plan, error))
+		return false;
+	if (plan->group.codes[0].excludes_kernel)
 		engine->clock.source = CLOCK_PERF_USER_SIGIO;
-	return sampling_plan(recording->events.items, recording->events.count, &wish, &recording->options.events,
-	                     error);
+	return true;
 }
 
 static char *describe_trigger(const struct recording *recording, const struct engine *engine, bool sees_kernel)
@@ -82,7 +84,9 @@ bool engine_choose(struct recording *recording, struct engine *engine)
 	struct error error;
 	struct event clock = clock_event();
 	int refusal = event_try(&clock, EVENT_SAMPLED);
-	*engine = (struct engine){.clock = probe_clock(CLOCK_PERF_ALL, options_period(options))};
+	// No timer can stand in for the kernel's share of an event, so that takes sigtrap.
+	enum clock_source usual = options->mode == MODE_EVENT ? CLOCK_PERF_ALL : CLOCK_PERF_USER_SIGIO;
+	*engine = (struct engine){.clock = probe_clock(CLOCK_PERF_ALL, usual)};
 	const char *reason = reason_for_ring(recording, engine, !refusal);
 	engine->uses_agent = !reason;
 	// The ring's events are not planned for the agent's other way of signalling.

@@ -133,11 +133,6 @@ static bool take_unread_ctrl_c(void)
 static int end_as_program_did(const struct supervisor *supervisor)
 {
 	int status = supervisor->progress->status, number = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-	if (number == SIGTRAP || number == SIGSTKFLT)
-		say("the program died of SIG%s, which sampling may use; if it does not without sonde, it reset that "
-		    "signal behind "
-		    "libc's back: try SONDE_CLOCK=timers",
-		    number == SIGTRAP ? "TRAP" : "STKFLT");
 	// A shell goes on with its script after Ctrl-C unless the command died of it. Its $? is 130 either way.
 	if (number == SIGINT && (supervisor->saw_ctrl_c || take_unread_ctrl_c()) && getsid(0) != getpid()) {
 		signal(SIGINT, SIG_DFL);

@@ -124,6 +124,7 @@ static void *collect(UNUSED void *unused)
 {
 	struct command_server *server = NULL;
 	prctl(PR_SET_NAME, "sonde collector");
+	profile_install_handler();
 	alloc_on_failure(give_up_for_lack_of_memory);
 	profile.has_own_descriptors =
 	    take_own_descriptors(output_descriptor(profile.setup.output), profile.options.has_port);

@@ -17,7 +17,7 @@ struct own_profile {
 	struct error lack_of_event, lack_of_port;
 	char *output_name;
 	struct channel *channel;
-	struct sigaction displaced;
+	struct kernel_sigaction displaced;
 	_Atomic int pid;  // 0 once finished
 	int pid_of_agent; // in which it was started, and can be again
 	bool starts_paused, is_stuck;
@@ -52,3 +52,6 @@ struct output *profile_open_output(const char *default_name, struct error *failu
 
 // start.c. Probes for the best clock, and describes the engine in the setup.
 void profile_choose_clock(void);
+// glibc installs its own handler for the signal as it starts a process's second thread, so call this after that.
+// The handler stays after the profile, for the signals that are still on their way.
+void profile_install_handler(void);

@@ -14,16 +14,11 @@ enum { PATIENCE_AT_EXIT_IN_SECONDS = 30 };
 
 struct own_profile profile = {.change_lock = PTHREAD_MUTEX_INITIALIZER};
 
+// glibc's handler ignores a signal that glibc has not sent.
 static void handle_signal(int signal, siginfo_t *info, void *context)
 {
-	if (agent_handle_signal(info, context) || profile.displaced.sa_handler == SIG_IGN)
-		return;
-	if (profile.displaced.sa_handler == SIG_DFL) {
-		sigaction(signal, &profile.displaced, NULL);
-		raise(signal);
-	} else {
-		profile.displaced.sa_sigaction(signal, info, context);
-	}
+	if (!agent_handle_signal(info, context) && (profile.displaced.flags & SA_SIGINFO))
+		((signal_handler *)(void *)profile.displaced.handler)(signal, info, context);
 }
 
 static void release(void)
@@ -60,7 +55,7 @@ static void keep_out_of_handler(int signal)
 {
 	struct sigaction action;
 	if (sigaction(signal, NULL, &action) == 0 && (action.sa_flags & SA_ONSTACK)) {
-		sigaddset(&action.sa_mask, agent_signal_for(profile.clock.source));
+		action.sa_mask.__val[0] |= signal_bit(SIGNAL_OF_SETXID);
 		sigaction(signal, &action, NULL);
 	}
 }
@@ -78,8 +73,8 @@ static void settle_event(enum log_dialect dialect)
 void profile_choose_clock(void)
 {
 	// Nothing here can keep the program from taking SIGTRAP for itself, as crash reporters do.
-	profile.clock = probe_clock(profile.options.sample ? CLOCK_PERF_USER_SIGIO : CLOCK_TIMERS,
-	                            options_period(&profile.options));
+	enum clock_source best = profile.options.sample ? CLOCK_PERF_USER_SIGIO : CLOCK_TIMERS;
+	profile.clock = probe_clock(best, best);
 	char *events = profile.options.mode == MODE_EVENT ? sampling_describe(&profile.options.events) : NULL;
 	free((char *)profile.setup.engine);
 	profile.setup.engine = profile.options.sample
@@ -88,15 +83,15 @@ void profile_choose_clock(void)
 	free(events);
 }
 
-// It stays after the profile, for the signals that are still on their way.
-static void install_handler(int signal)
+void profile_install_handler(void)
 {
-	struct sigaction action = {.sa_sigaction = handle_signal, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK},
-	                 before;
-	// libc's own signals too: cancellation must not unwind out of a half-written sample.
-	memset(&action.sa_mask, 0xff, sizeof action.sa_mask);
-	if (sigaction(signal, NULL, &before) == 0 && before.sa_sigaction != handle_signal)
-		sigaction(signal, &action, &profile.displaced);
+	struct kernel_sigaction before = {0};
+	raw_syscall(SYS_rt_sigaction, SIGNAL_OF_SETXID, NULL, &before, sizeof before.mask);
+	if (before.handler != (void *)handle_signal) {
+		profile.displaced = before;
+		agent_install_handler(SIGNAL_OF_SETXID, handle_signal, SA_ONSTACK);
+	}
+	agent_guard_sigio();
 }
 
 static void in_forked_child(void)
@@ -113,12 +108,12 @@ static bool start_agent(void)
 	bool has_events = profile.options.mode == MODE_EVENT;
 	profile_choose_clock();
 	struct agent_settings settings = {.clock = has_events ? CLOCK_PERF_USER_SIGIO : profile.clock.source,
+	                                  .signal = SIGNAL_OF_SETXID,
 	                                  .period = profile.options.sample ? options_period(&profile.options) : 0,
 	                                  .switch_cost = profile.clock.switch_cost,
 	                                  .max_frames = profile.options.max_frames,
 	                                  .max_samples = profile.options.max_samples,
 	                                  .events = profile.options.events.group};
-	install_handler(agent_signal_for(settings.clock));
 	if (profile.pid_of_agent == getpid())
 		return agent_restart(&settings);
 	if (!profile.channel)

@@ -1,5 +1,6 @@
-// A signal frame alone can overflow a coroutine's stack, so samples are taken on an alternate one. A thread has
-// ours whenever the program has not given it one of its own, and the program never sees ours.
+// A signal frame alone can overflow a coroutine's stack, so samples are taken on an alternate one. That is ours,
+// which the program never sees. The program's own may have been freed, which does no harm as long as none of its
+// signals comes. So the kernel has that one only while a handler of the program's runs on it.
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
@@ -7,6 +8,7 @@
 
 #include "base/raw_syscall.h"
 #include "runtime-hooks/preload/preload.h"
+#include "runtime-hooks/preload/signal_frame.h"
 
 enum {
 	// Only what is used takes memory. The program's SA_ONSTACK handlers run here too if it has no stack of its
@@ -24,6 +26,7 @@ static THREAD_LOCAL struct {
 	void *ours;
 	stack_t pretended; // what the program is told while ours is installed
 	stack_t programs;  // the last that it installed
+	bool moves_handlers; // to the program's, while ours is installed
 	int exit_rounds;
 } this_thread;
 
@@ -76,6 +79,7 @@ static long install_ours(stack_t pretended)
 static void at_thread_exit(void *value)
 {
 	// The thread's function may have freed a stack of its own without saying so.
+	this_thread.moves_handlers = false;
 	if (!this_thread.exit_rounds && !preload.is_sandboxed && installed().ss_sp != this_thread.ours)
 		install_ours(installed());
 	// The agent stops sampling the thread in the same round, just before this.
@@ -113,6 +117,56 @@ static size_t signal_frame_size(void)
 	return size ? size : USUAL_SIGNAL_FRAME;
 }
 
+static bool is_on(const stack_t *stack, uintptr_t address)
+{
+	return address - (uintptr_t)stack->ss_sp < stack->ss_size;
+}
+
+static stack_t our_stack(void)
+{
+	return (stack_t){.ss_sp = this_thread.ours, .ss_size = this_thread.ours ? STACK_SIZE : 0};
+}
+
+// Call with all signals blocked.
+static void put_ours_back(ucontext_t *context)
+{
+	context->uc_stack = our_stack();
+	signal_frame_change_stack(&context->uc_stack);
+}
+
+void alternate_stack_recover(ucontext_t *context)
+{
+	if (this_thread.moves_handlers && context->uc_stack.ss_sp == this_thread.programs.ss_sp &&
+	    !is_on(&context->uc_stack, context_sp(context)))
+		put_ours_back(context);
+}
+
+// Starts as if the kernel had called it, on a copy of the signal frame.
+static void run_moved_handler(int signal, siginfo_t *info, ucontext_t *context, signal_handler *handler)
+{
+	context->uc_stack = this_thread.programs;
+	raw_syscall(SYS_sigaltstack, &context->uc_stack, NULL);
+	handler(signal, info, context);
+	if (this_thread.moves_handlers && !preload.is_sandboxed) {
+		raw_block_signals();
+		put_ours_back(context);
+	}
+}
+
+static void move_handler(int signal, siginfo_t *info, ucontext_t *context, signal_handler *handler)
+{
+	stack_t ours = our_stack();
+	signal_frame_move(&ours, &this_thread.programs, (void *)run_moved_handler, signal, info, context, handler);
+}
+
+signal_frame_entry *alternate_stack_entry_for(const ucontext_t *context, const void *frame)
+{
+	stack_t ours = our_stack();
+	bool is_first_on_ours = this_thread.moves_handlers && is_on(&ours, (uintptr_t)frame) &&
+	                        signal_frame_is_above(frame, context) && !is_on(&ours, context_sp(context));
+	return is_first_on_ours && !is_on(&this_thread.programs, context_sp(context)) ? move_handler : NULL;
+}
+
 int alternate_stack_change(const stack_t *stack, stack_t *old)
 {
 	if (!this_thread.ours || !preload_owns_process())
@@ -129,7 +183,9 @@ int alternate_stack_change(const stack_t *stack, stack_t *old)
 		bool disables = wanted.ss_flags & SS_DISABLE;
 		if (!disables && wanted.ss_size >= needed && wanted.ss_size < ROOMY)
 			actions_protect_small_stacks();
-		if (disables || (wanted.ss_size < needed && wanted.ss_size >= SMALLEST_ALTERNATE_STACK)) {
+		// The kernel judges flags and sizes that are out of the ordinary.
+		bool moves_handlers = CAN_MOVE_SIGNAL_FRAME && !wanted.ss_flags && wanted.ss_size >= needed;
+		if (disables || moves_handlers || (wanted.ss_size < needed && wanted.ss_size >= SMALLEST_ALTERNATE_STACK)) {
 			long result = install_ours(disables ? no_stack : wanted);
 			if (result)
 				return errno = (int)-result, -1;
@@ -137,6 +193,7 @@ int alternate_stack_change(const stack_t *stack, stack_t *old)
 			return -1;
 		}
 		this_thread.programs = disables ? no_stack : wanted;
+		this_thread.moves_handlers = moves_handlers;
 	}
 	if (old)
 		*old = before;
@@ -151,8 +208,8 @@ WRAPPER(int, sigaltstack, const stack_t *stack, stack_t *old)
 WRAPPER(int, swapcontext, ucontext_t *from, const ucontext_t *to)
 {
 	uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-	if (here - (uintptr_t)this_thread.programs.ss_sp < this_thread.programs.ss_size ||
-	    (this_thread.ours && here - (uintptr_t)this_thread.ours < STACK_SIZE))
+	stack_t ours = our_stack();
+	if (is_on(&this_thread.programs, here) || is_on(&ours, here))
 		actions_avoid_alternate_stacks();
 	return next()->swapcontext(from, to);
 }

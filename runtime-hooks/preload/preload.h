@@ -13,8 +13,10 @@
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
 // Defines libc's `name`. The C name differs, so that fortified and variadic prototypes do not get in the way.
+// own_`name` is this very function, even if a library in front has one of that name too.
 #define WRAPPER(type, name, ...) \
 	EXPORT type wrapper_##name(__VA_ARGS__) __asm__(#name); \
+	__asm__(".globl own_" #name "; .hidden own_" #name "; .set own_" #name ", " #name); \
 	type wrapper_##name(__VA_ARGS__)
 
 // The functions behind the wrappers.
@@ -27,6 +29,19 @@
 	X(int, pthread_sigmask, int, const sigset_t *, sigset_t *) \
 	X(int, sigwait, const sigset_t *, int *) \
 	X(int, sigtimedwait, const sigset_t *, siginfo_t *, const struct timespec *) \
+	X(int, pause, void) \
+	X(int, nanosleep, const struct timespec *, struct timespec *) \
+	X(int, clock_nanosleep, clockid_t, int, const struct timespec *, struct timespec *) \
+	X(int, thrd_sleep, const struct timespec *, struct timespec *) \
+	X(int, usleep, unsigned) \
+	X(unsigned, sleep, unsigned) \
+	X(int, poll, void *, unsigned long, int) \
+	X(int, __poll_chk, void *, unsigned long, int, size_t) \
+	X(int, select, int, void *, void *, void *, void *) \
+	X(int, sem_timedwait, void *, const void *) \
+	X(int, sem_clockwait, void *, clockid_t, const void *) \
+	X(long, msgrcv, int, void *, size_t, long, int) \
+	X(int, msgsnd, int, const void *, size_t, int) \
 	X(int, sigsuspend, const sigset_t *) \
 	X(int, ppoll, void *, unsigned long, const void *, const sigset_t *) \
 	X(int, __ppoll_chk, void *, unsigned long, const void *, const sigset_t *, size_t) \
@@ -36,6 +51,7 @@
 	X(int, sigaltstack, const stack_t *, stack_t *) \
 	X(int, pthread_create, pthread_t *, const pthread_attr_t *, void *(*)(void *), void *) \
 	X(int, thrd_create, thrd_t *, thrd_start_t, void *) \
+	X(int, pthread_cancel, pthread_t) \
 	X(int, mprotect, void *, size_t, int) \
 	X(int, swapcontext, ucontext_t *, const ucontext_t *) \
 	X(FILE *, fdopen, int, const char *) \
@@ -70,6 +86,12 @@ extern struct preload {
 	bool is_sandboxed; // a seccomp filter would punish the agent's system calls, so it makes none
 } preload;
 
+// Whether the agent's signal is one that programs use too, so that the wrappers have to hide it.
+static inline bool preload_shares_signal(void)
+{
+	return preload.signal == SIGTRAP;
+}
+
 // start.c
 void preload_start(void);
 // False after vfork, when the memory is the parent's, and after a clone that libc knows nothing of.
@@ -92,8 +114,11 @@ void python_after_fork(void);
 // signal_actions.c
 void actions_take_over(int signal);
 int actions_change(int signal, const struct sigaction *action, struct sigaction *old);
+// The same for the agent's signal, which libc may refuse.
+int actions_change_agent_signal(const struct sigaction *action, struct sigaction *old);
 // From now on, keeps samples out of handlers that run on an alternate stack.
 void actions_protect_small_stacks(void);
+bool actions_has_small_stacks(void);
 // From now on, takes samples on the stack that they interrupt. A handler that moves off the alternate stack
 // still has its frames there, which the kernel would overwrite.
 void actions_avoid_alternate_stacks(void);
@@ -101,8 +126,26 @@ void actions_avoid_alternate_stacks(void);
 // anything.
 bool actions_reveal(void);
 void actions_conceal(void);
-// How often the agent has interrupted the calling thread. It wraps around.
-unsigned actions_samples_on_thread(void);
+
+// handlers.c. The kernel calls each of the program's handlers through a stub.
+sighandler_t handlers_stub_for(sighandler_t handler);
+// The handler that the program believes to be there when the kernel has this one.
+sighandler_t handlers_behind(sighandler_t installed);
+// Whether a handler could have run on this thread uncounted, since it was set behind the wrappers' back.
+bool handlers_has_unknown(void);
+
+// The signals that have been handled on this thread. The counts wrap around.
+extern THREAD_LOCAL volatile struct deliveries {
+	unsigned samples, to_program;
+} deliveries;
+
+// signal_waits.c. Whether a call that failed with EINTR did so for a sample alone.
+bool waits_only_sampled_since(struct deliveries before);
+
+// io_uring.c
+long io_uring_enter_unsampled(long ring, long to_submit, long to_await, long flags, long argument, long size);
+// For a sample that may have ended a wait which the program made by its own `syscall` instruction.
+void io_uring_resume_wait(ucontext_t *context, bool follows_handler);
 
 // signal_masks.c
 // Makes the agent's signal deliverable on this thread, whatever mask it started with.
@@ -127,6 +170,13 @@ void alternate_stack_destroy(void *stack);
 // Gives it to the calling thread, until that exits.
 void alternate_stack_install(void *stack);
 int alternate_stack_change(const stack_t *stack, stack_t *old);
+// For a handler that was called with `context`, and whose frame is at `frame`. If it belongs on the program's
+// alternate stack, gives the function that takes it there, and otherwise NULL. That has to be a tail call, or a
+// shadow stack would be left with a frame too many.
+typedef void signal_frame_entry(int signal, siginfo_t *info, ucontext_t *context, signal_handler *handler);
+signal_frame_entry *alternate_stack_entry_for(const ucontext_t *context, const void *frame);
+// In a sample's handler: takes the program's stack out of the kernel again, if a longjmp has left it there.
+void alternate_stack_recover(ucontext_t *context);
 
 // exec.c
 int exec_at(int folder, const char *path, char *const *arguments, char *const *environment, int flags);

@@ -17,6 +17,7 @@ static const int other_calls[] = {
     SYS_rt_sigprocmask,
     SYS_rt_sigpending,
     SYS_sigaltstack,
+    SYS_ppoll,
     SYS_clock_gettime,
     SYS_clock_getres,
     SYS_timer_create,

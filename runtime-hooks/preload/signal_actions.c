@@ -1,5 +1,6 @@
 // The agent's handler stays installed whatever the program sets for that signal. What the program set is kept
-// here, and carried out for each such signal that is not a sample's.
+// here, and carried out for each such signal that is not a sample's. For the signal of cancellation, that is
+// glibc's own handler.
 #include <errno.h>
 
 #include "base/raw_syscall.h"
@@ -17,7 +18,6 @@ static struct {
 } altered[NSIG];
 
 static _Atomic bool has_small_stacks, avoids_alternate_stacks;
-static THREAD_LOCAL volatile unsigned samples_on_thread;
 
 static void handle_signal(int signal, siginfo_t *info, void *context);
 
@@ -31,13 +31,27 @@ static bool is_function(sighandler_t handler)
 	return handler != SIG_DFL && handler != SIG_IGN;
 }
 
+static void set_member(sigset_t *set, int signal, bool is_member)
+{
+	set->__val[0] = (set->__val[0] & ~signal_bit(signal)) | (is_member ? signal_bit(signal) : 0);
+}
+
+static struct sigaction real_action(int signal)
+{
+	struct kernel_sigaction real = {0};
+	raw_syscall(SYS_rt_sigaction, signal, NULL, &real, sizeof real.mask);
+	return (struct sigaction){.sa_handler = real.handler, .sa_mask = {{real.mask}}, .sa_flags = (int)real.flags};
+}
+
+// For SIG_DFL and SIG_IGN.
+static void set_real_disposition(sighandler_t disposition)
+{
+	raw_syscall(SYS_rt_sigaction, preload.signal, &(struct kernel_sigaction){disposition}, NULL, sizeof(uint64_t));
+}
+
 void actions_conceal(void)
 {
-	struct sigaction ours = {.sa_sigaction = handle_signal,
-	                         .sa_flags = SA_SIGINFO | SA_RESTART | (avoids_alternate_stacks ? 0 : SA_ONSTACK)};
-	// libc's own signals too: cancellation must not unwind out of a half-written sample.
-	memset(&ours.sa_mask, 0xff, sizeof ours.sa_mask);
-	next()->sigaction(preload.signal, &ours, NULL);
+	agent_install_handler(preload.signal, handle_signal, avoids_alternate_stacks ? 0 : SA_ONSTACK);
 }
 
 void actions_avoid_alternate_stacks(void)
@@ -55,8 +69,8 @@ static void pretend(const struct sigaction *action)
 
 static void die_of(int signal, const siginfo_t *info, ucontext_t *context)
 {
-	next()->sigaction(signal, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
-	sigdelset(&context->uc_sigmask, signal);
+	set_real_disposition(SIG_DFL);
+	set_member(&context->uc_sigmask, signal, false);
 	raw_syscall(SYS_rt_tgsigqueueinfo, raw_syscall(SYS_getpid), raw_syscall(SYS_gettid), signal, info);
 }
 
@@ -66,7 +80,7 @@ __attribute__((noinline)) static void deliver_to_program(int signal, siginfo_t *
 	struct sigaction action = pretended_action();
 	// If it is really blocked there, it got through by the temporary mask of a call such as sigsuspend.
 	bool is_blocked =
-	    !sigismember(&context->uc_sigmask, signal) && masks_block_agent_signal(&context->uc_sigmask);
+	    preload_shares_signal() && !sigismember(&context->uc_sigmask, signal) && masks_block_agent_signal(&context->uc_sigmask);
 	bool is_from_cpu = signal == SIGTRAP && info->si_code > 0;
 	if (is_blocked && !is_from_cpu) {
 		masks_hold(info, context);
@@ -80,10 +94,12 @@ __attribute__((noinline)) static void deliver_to_program(int signal, siginfo_t *
 			pretend(&(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = action.sa_flags});
 		sigset_t mask = action.sa_mask;
 		mask.__val[0] |= context->uc_sigmask.__val[0];
-		masks_enter_handler(&mask, !(action.sa_flags & SA_NODEFER) || sigismember(&action.sa_mask, signal));
-		if (has_small_stacks && !(action.sa_flags & SA_NODEFER))
-			sigaddset(&mask, signal);
-		next()->pthread_sigmask(SIG_SETMASK, &mask, NULL);
+		if (preload_shares_signal())
+			masks_enter_handler(&mask, !(action.sa_flags & SA_NODEFER) || sigismember(&action.sa_mask, signal));
+		if ((has_small_stacks || !preload_shares_signal()) && !(action.sa_flags & SA_NODEFER))
+			set_member(&mask, signal, true);
+		deliveries.to_program++;
+		raw_restore_signals(mask.__val[0]);
 		action.sa_sigaction(signal, info, context);
 	} else if (action.sa_handler != SIG_IGN || is_from_cpu) {
 		die_of(signal, info, context);
@@ -92,41 +108,52 @@ __attribute__((noinline)) static void deliver_to_program(int signal, siginfo_t *
 
 static void handle_signal(int signal, siginfo_t *info, void *context)
 {
-	if (agent_handle_signal(info, context))
-		samples_on_thread++;
-	else
+	static THREAD_LOCAL unsigned to_program_at_last_sample;
+	if (!agent_handle_signal(info, context)) {
 		deliver_to_program(signal, info, context);
+		return;
+	}
+	bool follows_handler = to_program_at_last_sample != deliveries.to_program;
+	to_program_at_last_sample = deliveries.to_program;
+	deliveries.samples++;
+	if (preload.is_sandboxed)
+		return;
+	alternate_stack_recover(context);
+	io_uring_resume_wait(context, follows_handler);
 }
 
-unsigned actions_samples_on_thread(void)
+static void guard_sigio(void)
 {
-	return samples_on_thread;
+	if (preload.link[LINK_CLOCK] == CLOCK_PERF_USER_SIGIO && !preload.is_sandboxed)
+		agent_guard_sigio();
 }
 
 void actions_take_over(int signal)
 {
-	next()->sigaction(signal, NULL, &pretended[0]);
+	pretended[0] = real_action(signal);
+	agent_install_handler(signal, handle_signal, SA_ONSTACK);
+	guard_sigio();
 	preload.signal = signal;
-	actions_conceal();
 }
 
 bool actions_reveal(void)
 {
-	struct sigaction real;
 	// exec turns any handler into the default, so only "ignore" shows.
-	if (!preload.signal || pretended_action().sa_handler != SIG_IGN ||
-	    next()->sigaction(preload.signal, NULL, &real) || real.sa_sigaction != handle_signal)
+	if (!preload.signal || pretended_action().sa_handler != SIG_IGN || real_action(preload.signal).sa_sigaction != handle_signal)
 		return false;
-	return next()->sigaction(preload.signal, &(struct sigaction){.sa_handler = SIG_IGN}, NULL) == 0;
+	set_real_disposition(SIG_IGN);
+	return true;
 }
 
-static int change_agent_signal(const struct sigaction *action, struct sigaction *old)
+int actions_change_agent_signal(const struct sigaction *action, struct sigaction *old)
 {
 	struct sigaction before = pretended_action();
 	if (!preload_owns_process()) {
 		// A child of vfork has its own dispositions but its parent's memory, and no clocks.
-		struct sigaction real;
-		if (next()->sigaction(preload.signal, action, &real))
+		struct sigaction real = real_action(preload.signal);
+		if (action && !is_function(action->sa_handler))
+			set_real_disposition(action->sa_handler);
+		else if (action && next()->sigaction(preload.signal, action, NULL))
 			return -1;
 		before = real.sa_sigaction == handle_signal ? before : real;
 	} else if (action) {
@@ -137,6 +164,20 @@ static int change_agent_signal(const struct sigaction *action, struct sigaction 
 	return 0;
 }
 
+// glibc installs its handler at the first call. That one ignores a sample's signal.
+WRAPPER(int, pthread_cancel, pthread_t thread)
+{
+	int result = next()->pthread_cancel(thread);
+	if (preload.signal != SIGNAL_OF_CANCELLATION || preload.is_sandboxed)
+		return result;
+	struct sigaction real = real_action(preload.signal);
+	if (real.sa_sigaction != handle_signal) {
+		pretend(&real);
+		actions_conceal();
+	}
+	return result;
+}
+
 // Handlers are sampled like any other code, unless they may be on a stack with no room for that.
 static int change_other_signal(int signal, const struct sigaction *action, struct sigaction *old)
 {
@@ -144,28 +185,44 @@ static int change_other_signal(int signal, const struct sigaction *action, struc
 	__typeof__(altered[0]) before = altered[signal], after = {0};
 	if (action && is_function(action->sa_handler)) {
 		after.handler = action->sa_handler;
-		after.blocks_agent_signal = sigismember(&action->sa_mask, preload.signal);
+		after.blocks_agent_signal = action->sa_mask.__val[0] & signal_bit(preload.signal);
 		adjusted = *action;
+		adjusted.sa_handler = handlers_stub_for(action->sa_handler);
 		// One that lets itself nest has room to, and may leave by a longjmp that restores no mask.
 		bool is_cramped = has_small_stacks && (action->sa_flags & (SA_ONSTACK | SA_NODEFER)) == SA_ONSTACK;
-		(is_cramped ? sigaddset : sigdelset)(&adjusted.sa_mask, preload.signal);
+		set_member(&adjusted.sa_mask, preload.signal, is_cramped);
 		action = &adjusted;
 	}
 	if (next()->sigaction(signal, action, old))
 		return -1;
 	if (after.handler)
 		altered[signal] = after;
+	if (action && signal == SIGIO)
+		guard_sigio();
+	if (old && old->sa_sigaction == agent_sigio_guard)
+		*old = (struct sigaction){.sa_handler = SIG_DFL};
+	if (old)
+		old->sa_handler = handlers_behind(old->sa_handler);
 	if (old && before.handler && old->sa_handler == before.handler)
-		(before.blocks_agent_signal ? sigaddset : sigdelset)(&old->sa_mask, preload.signal);
+		set_member(&old->sa_mask, preload.signal, before.blocks_agent_signal);
 	return 0;
+}
+
+static bool is_agent_signal(int signal)
+{
+	return signal == preload.signal && preload_shares_signal();
 }
 
 int actions_change(int signal, const struct sigaction *action, struct sigaction *old)
 {
 	if (!preload.signal || signal <= 0 || signal >= NSIG)
 		return next()->sigaction(signal, action, old);
-	return signal == preload.signal ? change_agent_signal(action, old)
-	                                : change_other_signal(signal, action, old);
+	return is_agent_signal(signal) ? actions_change_agent_signal(action, old) : change_other_signal(signal, action, old);
+}
+
+bool actions_has_small_stacks(void)
+{
+	return has_small_stacks;
 }
 
 void actions_protect_small_stacks(void)
@@ -191,18 +248,21 @@ static sighandler_t set_handler(sighandler_t handler, int flags)
 	struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, old;
 	if (flags & SA_RESTART)
 		sigaddset(&action.sa_mask, preload.signal);
-	return change_agent_signal(&action, &old) ? SIG_ERR : old.sa_handler;
+	return actions_change_agent_signal(&action, &old) ? SIG_ERR : old.sa_handler;
 }
 
-static bool is_agent_signal(int signal)
+static sighandler_t set_other_handler(sighandler_t (*set)(int, sighandler_t), int signal, sighandler_t handler)
 {
-	return signal && signal == preload.signal;
+	sighandler_t old = handlers_behind(set(signal, handlers_stub_for(handler)));
+	if (signal == SIGIO && preload.signal)
+		guard_sigio();
+	return old;
 }
 
 WRAPPER(sighandler_t, signal, int signal, sighandler_t handler)
 {
 	return is_agent_signal(signal) && handler != SIG_ERR ? set_handler(handler, SA_RESTART)
-	                                                     : next()->signal(signal, handler);
+	                                                     : set_other_handler(next()->signal, signal, handler);
 }
 
 WRAPPER(sighandler_t, bsd_signal, int signal, sighandler_t handler)
@@ -214,7 +274,7 @@ WRAPPER(sighandler_t, sysv_signal, int signal, sighandler_t handler)
 {
 	return is_agent_signal(signal) && handler != SIG_ERR
 	           ? set_handler(handler, (int)(SA_RESETHAND | SA_NODEFER))
-	           : next()->sysv_signal(signal, handler);
+	           : set_other_handler(next()->sysv_signal, signal, handler);
 }
 
 // What `signal` becomes in a program compiled as strict ISO C.
@@ -231,7 +291,7 @@ WRAPPER(int, sigignore, int signal)
 WRAPPER(sighandler_t, sigset, int signal, sighandler_t handler)
 {
 	if (!is_agent_signal(signal))
-		return next()->sigset(signal, handler);
+		return set_other_handler(next()->sigset, signal, handler);
 	sigset_t only = {0}, before = {0};
 	sigaddset(&only, signal);
 	sighandler_t old = handler == SIG_HOLD ? pretended_action().sa_handler : set_handler(handler, 0);

@@ -1,4 +1,5 @@
-// The agent's signal is never really blocked, but the program can block it, and reads back what it set.
+// The agent's signal is never really blocked. libc sees to that for the one that it reserves. The program can
+// block SIGTRAP, and reads back what it set.
 //
 // Masks also change where no wrapper sees it: on entry to a handler, in siglongjmp, in setcontext. So the
 // pretended bit is not stored. It is that of a twin signal in the kernel's own mask, and only whether the two
@@ -29,7 +30,7 @@ static sigset_t real_mask(void)
 
 static void block_really(bool blocked)
 {
-	uint64_t only_ours = UINT64_C(1) << (preload.signal - 1);
+	uint64_t only_ours = signal_bit(preload.signal);
 	raw_syscall(SYS_rt_sigprocmask, blocked ? SIG_BLOCK : SIG_UNBLOCK, &only_ours, NULL, KERNEL_MASK_SIZE);
 }
 
@@ -41,14 +42,15 @@ bool masks_block_agent_signal(const sigset_t *real)
 void masks_take_over(void)
 {
 	sigset_t mask = real_mask();
-	this_thread.differs_from_twin = sigismember(&mask, preload.signal) != sigismember(&mask, TWIN);
-	if (sigismember(&mask, preload.signal))
+	bool is_blocked = mask.__val[0] & signal_bit(preload.signal);
+	this_thread.differs_from_twin = is_blocked != sigismember(&mask, TWIN);
+	if (is_blocked)
 		block_really(false);
 }
 
 bool masks_reveal(void)
 {
-	if (!preload.signal || preload.is_sandboxed)
+	if (!preload_shares_signal() || preload.is_sandboxed)
 		return false;
 	sigset_t mask = real_mask();
 	if (sigismember(&mask, preload.signal) || !masks_block_agent_signal(&mask))
@@ -71,7 +73,7 @@ void masks_hold(const siginfo_t *info, ucontext_t *context)
 	// Otherwise the program would find a sample's signal pending too.
 	if (pid == preload.pid) {
 		agent_pause_thread();
-		raw_syscall(SYS_rt_sigtimedwait, &(uint64_t){UINT64_C(1) << (preload.signal - 1)}, NULL,
+		raw_syscall(SYS_rt_sigtimedwait, &(uint64_t){signal_bit(preload.signal)}, NULL,
 		            &(struct timespec){0}, KERNEL_MASK_SIZE);
 		this_thread.is_holding = true;
 	}
@@ -108,7 +110,10 @@ static void stop_holding_if_done(void)
 int masks_change(int how, const sigset_t *set, sigset_t *old)
 {
 	int signal = preload.signal;
-	if (!signal || (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
+	// A handler on a small stack has the signal blocked, and may have left by a longjmp that restores no mask.
+	if (signal == SIGNAL_OF_CANCELLATION && set && how == SIG_UNBLOCK && actions_has_small_stacks())
+		block_really(false);
+	if (!preload_shares_signal() || (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
 		return next()->pthread_sigmask(how, set, old);
 	sigset_t before = real_mask();
 	set_member(&before, signal, masks_block_agent_signal(&before));

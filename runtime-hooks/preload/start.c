@@ -20,11 +20,17 @@ bool preload_owns_process(void)
 	return preload.is_sandboxed || raw_syscall(SYS_getpid) == preload.pid;
 }
 
+static int agent_signal(void)
+{
+	return clock_uses_sigtrap((enum clock_source)preload.link[LINK_CLOCK]) ? SIGTRAP : SIGNAL_OF_CANCELLATION;
+}
+
 static bool start_agent(struct channel *channel)
 {
 	// The pid means another process in another pid namespace.
 	int collector = (int)preload.link[LINK_COLLECTOR_PID];
 	struct agent_settings settings = {.clock = (enum clock_source)preload.link[LINK_CLOCK],
+	                                  .signal = agent_signal(),
 	                                  .period = preload.link[LINK_PERIOD],
 	                                  .switch_cost = preload.link[LINK_SWITCH_COST],
 	                                  .max_frames = preload.link[LINK_MAX_FRAMES],
@@ -89,7 +95,7 @@ static void in_forked_child(void)
 	preload.pid = (int)raw_syscall(SYS_getpid);
 	agent_forget_parent();
 	if (fork_token && start_agent(link_open_channel(fork_token, NULL)))
-		agent_begin_thread(agent_thread_stack());
+		agent_begin_thread(agent_thread_stack(), NULL);
 }
 
 // A debugger would stop at every sample, and strace would print them all.
@@ -113,11 +119,11 @@ static void start(void)
 	pthread_atfork(before_fork, in_forking_parent, in_forked_child);
 	if (!start_agent(link_open_channel(0, is_traced() ? "it ran under a debugger or tracer" : NULL)))
 		return;
-	actions_take_over(agent_signal_for((enum clock_source)preload.link[LINK_CLOCK]));
+	actions_take_over(agent_signal());
 	masks_take_over();
 	alternate_stack_install(alternate_stack_create());
 	report_modules();
-	agent_begin_thread(agent_main_stack());
+	agent_begin_thread(agent_main_stack(), NULL);
 }
 
 void preload_start(void)

@@ -55,12 +55,20 @@ __attribute__((noinline)) static long change_action(const struct kernel_sigactio
 		                          .sa_mask = {{action->mask}},
 		                          .sa_flags = (int)action->flags,
 		                          .sa_restorer = action->restorer};
-	if (actions_change(preload.signal, action ? &wide : NULL, &wide_old))
+	if (actions_change_agent_signal(action ? &wide : NULL, &wide_old))
 		return -1;
 	if (old)
 		*old = (struct kernel_sigaction){wide_old.sa_handler, (unsigned)wide_old.sa_flags, wide_old.sa_restorer,
 		                                 wide_old.sa_mask.__val[0]};
 	return 0;
+}
+
+__attribute__((noinline)) static long change_other_action(int signal, const void *action, struct kernel_sigaction *old)
+{
+	long result = next()->syscall(SYS_rt_sigaction, signal, (long)action, (long)old, sizeof old->mask, 0, 0);
+	if (result == 0)
+		old->handler = handlers_behind(old->handler);
+	return result;
 }
 
 WRAPPER(long, syscall, long number, long a, long b, long c, long d, long e, long f)
@@ -80,7 +88,10 @@ WRAPPER(long, syscall, long number, long a, long b, long c, long d, long e, long
 	case SYS_rt_sigaction:
 		if ((int)a == preload.signal && d == sizeof(long))
 			return change_action((const void *)b, (void *)c);
+		if (c && d == sizeof(long))
+			return change_other_action((int)a, (const void *)b, (void *)c);
 		break;
+	case SYS_io_uring_enter: return io_uring_enter_unsampled(a, b, c, d, e, f);
 	case SYS_sigaltstack: return alternate_stack_change((const void *)a, (void *)b);
 	case SYS_execve: return exec_at(AT_FDCWD, (const char *)a, (char *const *)b, (char *const *)c, 0);
 	case SYS_execveat: return exec_at((int)a, (const char *)b, (char *const *)c, (char *const *)d, (int)e);

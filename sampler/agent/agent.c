@@ -53,13 +53,10 @@ bool agent_start(struct channel *channel, const struct agent_settings *settings)
 	}
 	static uint32_t generation;
 	agent->generation = ++generation;
-	struct timespec tick = {0};
-	raw_syscall(SYS_clock_getres, CLOCK_MONOTONIC_COARSE, &tick);
-	agent->tick = timespec_to_ns(tick);
+	agent->tick = raw_tick_interval();
 	agent->page_size = getauxval(AT_PAGESZ);
 	agent->settings = *settings;
 	agent->pid = (int)raw_syscall(SYS_getpid);
-	agent->signal = agent_signal_for(settings->clock);
 	agent->largest_copy = min_u64(max_u64(settings->max_frames * COPY_PER_FRAME, MIB), 4 * MIB);
 	agent->read_clock = find_vdso_clock();
 	agent->channel = channel;
@@ -124,6 +121,7 @@ static struct thread_slot *claim_slot(int tid)
 		slot->random = agent_now() ^ (uint64_t)tid << 40;
 		slot->stack = (struct stack_bounds){0};
 		slot->handle = 0;
+		slot->function = NULL;
 		*region_of_slot(slot) = 0;
 		return slot;
 	}
@@ -157,7 +155,7 @@ static void keep_adopter_out(void)
 		raw_syscall(SYS_sched_yield);
 }
 
-void agent_begin_thread(struct stack_bounds stack)
+void agent_begin_thread(struct stack_bounds stack, const void *function)
 {
 	if (!agent_is_running() || this_thread.slot)
 		return;
@@ -169,6 +167,7 @@ void agent_begin_thread(struct stack_bounds stack)
 	if (slot) {
 		slot->adopted = false;
 		slot->stack = stack;
+		slot->function = function;
 		slot->handle = (uintptr_t)pthread_self();
 	}
 	enum thread_clock clock = adopted ? THREAD_ON_PERF : arm(slot);
@@ -273,6 +272,7 @@ bool agent_restart(const struct agent_settings *settings)
 		return false;
 	raw_syscall(SYS_madvise, agent->channel, sizeof *agent->channel, MADV_NOHUGEPAGE);
 	memset(agent->region_index, 0, sizeof agent->region_index);
+	memset(agent->tick_accounts, 0, sizeof agent->tick_accounts);
 	agent->stalled_at = 0;
 	agent->naps_for_welcome = 0;
 	agent_start(agent->channel, settings);

@@ -5,12 +5,14 @@
 
 #include <signal.h>
 
+#include "base/raw_syscall.h"
 #include "pmu/task_clock.h"
 #include "sampler/channel.h"
 #include "sampler/notifier.h"
 
 struct agent_settings {
 	enum clock_source clock;
+	int signal;
 	uint64_t period;      // 0 for notices only
 	uint64_t switch_cost; // see struct clock_choice
 	uint64_t max_frames, max_samples;
@@ -19,11 +21,18 @@ struct agent_settings {
 	bool leaves_runtimes;      // it makes none of them name its code
 };
 
-// sigtrap can only send SIGTRAP. The other clocks take a signal that nothing on Linux uses.
-static inline int agent_signal_for(enum clock_source clock)
-{
-	return clock_uses_sigtrap(clock) ? SIGTRAP : SIGSTKFLT;
-}
+// Samples come by one of the two signals that glibc reserves, unless sigtrap sends them. No function of libc
+// lets a program handle, reset or block those, and debuggers pass them on without stopping.
+enum { SIGNAL_OF_CANCELLATION = 32, SIGNAL_OF_SETXID = 33 };
+
+typedef void signal_handler(int signal, siginfo_t *info, void *context);
+
+// signal_setup.c. Installs the host's handler with every signal blocked.
+void agent_install_handler(int signal, signal_handler *handler, int flags);
+// When the user's quota of queued signals is used up, the kernel sends SIGIO in place of a perf event's signal.
+// This keeps that from ending a program whose SIGIO has the default action.
+void agent_guard_sigio(void);
+void agent_sigio_guard(int signal, siginfo_t *info, void *context);
 
 // Call once in each process, and again in a forked child, which starts with no agent.
 bool agent_start(struct channel *channel, const struct agent_settings *settings);
@@ -50,8 +59,8 @@ struct stack_bounds {
 struct stack_bounds agent_main_stack(void);
 // Zero if the calling thread has not begun.
 struct stack_bounds agent_thread_stack(void);
-// Starts sampling the calling thread, until it exits.
-void agent_begin_thread(struct stack_bounds stack);
+// Starts sampling the calling thread, until it exits. `function` is the one that it was started with, or NULL.
+void agent_begin_thread(struct stack_bounds stack, const void *function);
 // First of all in a forked child.
 void agent_forget_parent(void);
 // Part of the address space is about to be unreadable. It may be a guard page inside the calling thread's
@@ -70,6 +79,8 @@ size_t agent_sweep_threads(void);
 // Takes a sample if the signal came from one of the agent's clocks, and says whether it did come from one.
 // The handler must be installed with SA_RESTART.
 bool agent_handle_signal(const siginfo_t *info, ucontext_t *context);
+// The context's stack pointer.
+uintptr_t context_sp(const ucontext_t *context);
 // Makes a system call that the kernel was about to restart fail with EINTR instead.
 void agent_cancel_restart(ucontext_t *context);
 

@@ -73,7 +73,7 @@ static bool open_group(struct thread_slot *slot, size_t kind, uint64_t first_per
 		return false;
 	slot->events->groups[kind] = (struct open_group){.first_period = first_period};
 	slot->events->enabled = 0;
-	bool is_ready = sigtrap || event_signal_thread(events[0], slot->tid, agent->signal) == 0;
+	bool is_ready = sigtrap || event_signal_thread(events[0], slot->tid, agent->settings.signal) == 0;
 	for (size_t i = 0; i < group->count; i++)
 		is_ready = is_ready && map_member(slot, kind, i, events[i]);
 	if (is_ready)

@@ -118,12 +118,12 @@ static void count_drop(_Atomic uint64_t *drops)
 		agent->stopped = true;
 }
 
-static void take_sample(const struct thread_slot *slot, const ucontext_t *context, uint64_t periods,
+static void take_sample(const struct thread_slot *slot, const ucontext_t *context, uint64_t weight,
                         const struct event_reading *reading)
 {
 	struct channel *channel = agent->channel;
 	if (pause_clock_is_paused(&channel->pause_clock)) {
-		channel->periods_paused += periods;
+		channel->cpu_time_paused += weight;
 		return;
 	}
 	if (atomic_fetch_add(&channel->samples_waiting, 1) >= agent->settings.max_samples &&
@@ -142,7 +142,7 @@ static void take_sample(const struct thread_slot *slot, const ucontext_t *contex
 	sample->header.type = MESSAGE_SAMPLE;
 	sample->header.tid = (uint32_t)slot->tid;
 	sample->header.time = agent_now();
-	sample->periods = periods;
+	sample->weight = weight;
 	sample->region = atomic_load_explicit(region_of_slot(slot), memory_order_relaxed);
 	context_copy_registers(context, sample->registers);
 	if (reading)
@@ -181,9 +181,9 @@ bool agent_handle_signal(const siginfo_t *info, ucontext_t *context)
 	} else if (is_armed && agent->settings.events.count) {
 		sample_event(slot, context);
 	} else if (is_armed) {
-		uint64_t periods = clocks_periods(slot, info, context);
-		if (periods)
-			take_sample(slot, context, periods, NULL);
+		uint64_t weight = clocks_weight(slot, info, context);
+		if (weight)
+			take_sample(slot, context, weight, NULL);
 	}
 	atomic_store_explicit(&slot->in_handler, false, memory_order_release);
 	return true;

@@ -73,11 +73,11 @@ void agent_notify_thread_began(void)
 	if (!agent_is_running())
 		return;
 	if (raw_syscall(SYS_gettid) == agent->pid) {
-		agent_begin_thread(agent_main_stack());
+		agent_begin_thread(agent_main_stack(), NULL);
 	} else if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
 		if (pthread_attr_getstack(&attributes, &low, &size) == 0)
 			agent_begin_thread((struct stack_bounds){
-			    (uintptr_t)low, min_u64((uintptr_t)pthread_self(), (uintptr_t)low + size)});
+			    (uintptr_t)low, min_u64((uintptr_t)pthread_self(), (uintptr_t)low + size)}, NULL);
 		pthread_attr_destroy(&attributes);
 	}
 }

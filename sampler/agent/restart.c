@@ -23,7 +23,7 @@ void restart_as_program_would(ucontext_t *context)
 		int signal = __builtin_ctzll(pending) + 1;
 		struct kernel_sigaction action = {0};
 		raw_syscall(SYS_rt_sigaction, signal, NULL, &action, sizeof action.mask);
-		if (signal == agent->signal || action.handler == SIG_DFL || action.handler == SIG_IGN)
+		if (signal == agent->settings.signal || action.handler == SIG_DFL || action.handler == SIG_IGN)
 			continue;
 		if (!(action.flags & SA_RESTART))
 			context_interrupt_call(context);

@@ -4,7 +4,7 @@
 #include "base/raw_syscall.h"
 #include "sampler/agent/agent.h"
 
-enum { NO_TIMER = -1 };
+enum { NO_TIMER = -1, TICK_ACCOUNT_BITS = 6 };
 
 struct ticked_time {
 	uint64_t user, kernel;
@@ -18,6 +18,7 @@ struct thread_slot {
 	bool adopted;
 	uint64_t handle;           // its pthread_t, or 0 if unknown
 	struct stack_bounds stack; // zero if unknown
+	const void *function;      // that it was started with, or NULL
 	uint64_t random;
 
 	void *event_page; // keeps the perf event alive without a descriptor; the address outlasts the event
@@ -28,22 +29,27 @@ struct thread_slot {
 	uint64_t last_overflow; // in the thread's CPU time
 	uint64_t last_signal;   // by the wall clock
 	uint64_t overflows, next_redraw;
-	uint64_t period_draws, surplus_draws; // for evenly_below
+	uint64_t period_draws; // for evenly_below
+	uint64_t user_ticks_since_overflow;
 
 	uint64_t signals;
-	uint64_t switches_reviewed, time_reviewed; // the thread's totals when its clock was last reconsidered
-	bool is_spared, was_spared;                // it has been taken off perf for switching so often
+	struct {
+		uint64_t waits, preemptions, cpu_time, time;
+	} reviewed;                 // the thread's totals when its clock was last reconsidered
+	bool is_spared, was_spared; // it has been taken off perf for switching so often
 
 	int timer;
 	struct ticked_time last_tick;
-	uint64_t ticked_remainder; // that has not yet made a whole period
+	uint64_t ticks;
+	uint64_t cpu_time_accounted; // by samples and in the tick accounts
+	uint64_t ticked_remainder;   // that has not yet made a whole period
 };
 
 // Lives in memory that a forked child finds zeroed.
 struct agent {
 	struct channel *channel;
 	struct agent_settings settings;
-	int pid, signal;
+	int pid;
 	uint32_t generation; // differs for each profile, also from those of a parent
 	uint64_t tick, page_size, largest_copy;
 	int (*read_clock)(clockid_t, struct timespec *); // the vDSO's own, or NULL
@@ -54,6 +60,7 @@ struct agent {
 	_Atomic uint32_t posting;    // threads that are writing a notice
 	_Atomic uint32_t naps_for_welcome;
 	_Atomic uint16_t region_index[2 * MOST_REGIONS]; // a hash table
+	_Atomic int64_t tick_accounts[1 << TICK_ACCOUNT_BITS]; // see ticks.c
 	_Atomic uint32_t slots_used;
 	struct thread_slot slots[MOST_THREADS];
 };
@@ -88,11 +95,33 @@ enum thread_clock clocks_arm(struct thread_slot *slot);
 void clocks_disarm(struct thread_slot *slot);
 // Whether one of our clocks sent the signal. If so, *slot is its thread's, or NULL for a stale signal.
 bool clocks_sent(const siginfo_t *info, struct thread_slot **slot);
-// How many sampling periods this interrupt stands for, which may be none.
-uint64_t clocks_periods(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context);
+// How much CPU time this interrupt stands for, which may be none.
+uint64_t clocks_weight(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context);
 
 // What a signal carries to say whose it is.
 uint64_t clocks_cookie(const struct thread_slot *slot);
+
+// The kernel's clocks of a thread. The first two advance only by the ticks that land on it.
+enum cpu_clock { TICKED_TIME, TICKED_USER_TIME, EXACT_TIME };
+
+static inline long clock_of(const struct thread_slot *slot, enum cpu_clock which)
+{
+	enum { PER_THREAD = 4 };
+	return ~(long)slot->tid * 8 + PER_THREAD + which;
+}
+
+static inline uint64_t cpu_time_of(const struct thread_slot *slot)
+{
+	return raw_clock_read(clock_of(slot, EXACT_TIME));
+}
+
+// Interrupts much closer together than this leave the thread no time to run.
+#define SHORTEST_PERIOD (40 * MICROSECOND)
+
+// ticks.c: the CPU timer, which fires on the kernel's tick.
+bool ticks_start(struct thread_slot *slot);
+void ticks_stop(struct thread_slot *slot);
+uint64_t ticks_weight(struct thread_slot *slot, const ucontext_t *context);
 
 // events.c
 bool events_arm(struct thread_slot *slot);
@@ -107,7 +136,6 @@ void restart_as_program_would(ucontext_t *context);
 
 // context_*.c
 void context_copy_registers(const ucontext_t *context, uint64_t registers[REGISTER_COUNT]);
-uintptr_t context_sp(const ucontext_t *context);
 
 // Whether the thread was coming back from a system call or a fault, as opposed to an interrupt of user code.
 bool context_leaves_kernel(const ucontext_t *context);
