@@ -96,7 +96,7 @@ sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_agent sonde_pr
   SOURCES sampler/channel_read.c sampler/collector.c sampler/counters/counters.c sampler/counters/system.c
           sampler/files.c sampler/jit/jit.c sampler/jit/jit_file.c sampler/listener.c sampler/messages.c sampler/names.c
           sampler/options.c sampler/pauses.c sampler/processes.c sampler/regions.c sampler/ring/buffers.c
-          sampler/ring/deep_stacks.c sampler/ring/intake.c sampler/ring/record.c sampler/ring/registers_${cpu}.c
+          sampler/ring/deep_stacks.c sampler/ring/intake.c sampler/ring/periods.c sampler/ring/record.c sampler/ring/registers_${cpu}.c
           sampler/ring/ring.c sampler/rotation.c sampler/samples.c sampler/stacks.c sampler/task_state.c
           sampler/threads.c sampler/trace/definitions.c sampler/trace/event_stacks.c sampler/trace/queue.c
           sampler/trace/quick_walk.c sampler/trace/tracing.c sampler/unsampled.c sampler/wait_kind.c sampler/watch.c

@@ -219,6 +219,8 @@ uint64_t collector_step(struct collector *collector)
 {
 	uint32_t fullest = collector_drain(collector);
 	unsampled_follow(collector);
+	if (collector->ring)
+		intake_retune(collector);
 	uint64_t now = clock_now();
 	// Come back soon enough that the next batch fills about a sixteenth of the ring.
 	uint64_t pause = min_u64(DRAIN_INTERVAL, (now - collector->last_drain) * (RING_SIZE / 16) / (fullest + 1));

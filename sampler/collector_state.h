@@ -141,6 +141,7 @@ struct collector {
 	struct counters counters;
 	void (*read_runtime_counters)(struct counter_sink *sink);
 	struct ring *ring;
+	uint64_t renewal_began, renewal_ended, next_renewal; // of the ring's events
 	bool has_lost_records, has_had_agent;
 
 	ARRAY(struct expected_process) expected;
@@ -185,6 +186,7 @@ void regions_restart(struct process *process);
 
 // ring/intake.c. The first returns how many records were waiting.
 size_t intake_drain(struct collector *collector);
+void intake_retune(struct collector *collector);
 void intake_review(struct collector *collector, uint64_t now);
 void intake_finish(struct collector *collector);
 

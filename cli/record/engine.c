@@ -108,7 +108,7 @@ bool engine_choose(struct recording *recording, struct engine *engine)
 		struct event_group group = options->mode == MODE_EVENT
 		                               ? options->events.group
 		                               : ring_clock(options_period(options), !clock.is_user_only);
-		engine->ring = ring_create(&group, options->max_samples);
+		engine->ring = ring_create(&group, options->mode != MODE_EVENT, options->max_samples);
 	}
 	char *trigger = describe_trigger(recording, engine, !clock.is_user_only);
 	engine->description =

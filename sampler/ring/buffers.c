@@ -19,6 +19,9 @@
 #define SMALLEST_BUFFER (128 * KIB)
 #define LARGEST_QUEUE (64 * MIB)
 
+const struct event_group nothing_counted = {
+    .count = 1, .codes = {{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .excludes_kernel = true}}};
+
 struct buffer {
 	int event;
 	struct perf_event_mmap_page *control;
@@ -109,16 +112,13 @@ static void unmap_all(struct buffers *buffers)
 // A buffer belongs to an event of this thread that counts nothing, so it outlives every profiled one.
 static int map_all(struct buffers *buffers)
 {
-	struct event_group nothing = {
-	    .count = 1,
-	    .codes = {{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .excludes_kernel = true}}};
 	struct perf_event_attr attributes = {.disabled = 1,
 	                                     .watermark = 1,
 	                                     .use_clockid = 1,
 	                                     .wakeup_watermark = (uint32_t)min_u64(buffers->size / 4, 2 * MIB),
 	                                     .clockid = CLOCK_MONOTONIC};
 	for (int cpu = 0; cpu < get_nprocs_conf(); cpu++) {
-		int event, failure = event_group_open(&nothing, &attributes, (struct event_target){0, cpu, 0}, &event);
+		int event, failure = event_group_open(&nothing_counted, &attributes, (struct event_target){0, cpu, 0}, &event);
 		if (failure && failure != ENODEV)
 			return failure;
 		void *memory = failure ? NULL

@@ -10,6 +10,8 @@
 struct buffers;
 typedef ARRAY(struct ring_record *) ring_records_t;
 
+extern const struct event_group nothing_counted;
+
 struct buffer_drops {
 	uint64_t by_limit, queue_full;
 };

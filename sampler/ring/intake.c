@@ -5,6 +5,8 @@
 #include "base/proc.h"
 #include "sampler/collector_state.h"
 
+#define LONGEST_FORK (100 * MILLISECOND)
+
 // What a thread's group has counted on one CPU until its latest sample there.
 struct source {
 	uint64_t id;
@@ -49,16 +51,15 @@ void collector_adopt_process(struct collector *collector, int pid)
 		process->cpu_seen = used;
 }
 
-// Gives NULL for the second of two groups that a thread has on one CPU.
+// Gives NULL for the older of two groups that a thread has on one CPU.
 static struct source *source_of(struct thread *thread, const struct ring_record *record)
 {
 	struct source *source = map_get_pointer(&thread->sources, (uint64_t)record->cpu, 0);
-	if (!source) {
-		source = must_new(struct source);
-		source->id = record->sample.source;
-		map_put_pointer(&thread->sources, (uint64_t)record->cpu, 0, source);
-	}
-	return source->id == record->sample.source ? source : NULL;
+	if (!source)
+		map_put_pointer(&thread->sources, (uint64_t)record->cpu, 0, source = must_new(struct source));
+	if (source->id < record->source)
+		*source = (struct source){record->source};
+	return source->id == record->source ? source : NULL;
 }
 
 // Samples may have been lost since the last one, so the others get only this sample's share of what they
@@ -84,10 +85,11 @@ static void take_sample(struct process *process, const struct ring_record *recor
 	struct source *source = source_of(thread, record);
 	if (!source)
 		return;
+	struct periods *periods = ring_periods(collector->ring);
 	const struct registers *registers = &record->sample.registers;
 	struct raw_sample sample = {
 	    .time = record->time,
-	    .counts = {group->period + record->sample.period},
+	    .counts = {periods ? periods_weigh(periods, record) : record->sample.period},
 	    .registers = *registers,
 	    .memory = {{{registers->value[REGISTER_SP], record->sample.stack_size, ring_record_stack(record)}}},
 	    .stack_goes_on = record->sample.stack_goes_on,
@@ -118,6 +120,9 @@ static void take_fork(struct collector *collector, const struct ring_record *rec
 static void take_exit(struct process *process, const struct ring_record *record)
 {
 	struct thread *thread = map_get_pointer(&process->threads, (uint64_t)record->tid, 0);
+	struct periods *periods = ring_periods(process->collector->ring);
+	if (thread && periods)
+		periods_note_exit(periods, record, thread->sources.count);
 	if (thread)
 		thread_end(thread, record->time, 0);
 	if (!process->threads.count)
@@ -175,6 +180,37 @@ size_t intake_drain(struct collector *collector)
 	return count;
 }
 
+void intake_retune(struct collector *collector)
+{
+	enum { TIME_PER_RENEWAL = 200 };
+	struct periods *periods = ring_periods(collector->ring);
+	if (!periods)
+		return;
+	periods_retune(periods);
+	if (!periods->wants_renewal || clock_now() < collector->next_renewal)
+		return;
+	collector->renewal_began = clock_now();
+	intake_drain(collector);
+	uint64_t effort = clock_read(CLOCK_THREAD_CPUTIME_ID);
+	ARRAY(int) pids = {0};
+	array_each (process, &collector->processes)
+		if (!(*process)->channel)
+			array_push(&pids, (*process)->pid);
+	ring_follow_afresh(collector->ring, pids.items, pids.count);
+	array_free(&pids);
+	periods->wants_renewal = false;
+	collector->renewal_ended = clock_now();
+	collector->next_renewal = clock_now() + (clock_read(CLOCK_THREAD_CPUTIME_ID) - effort) * TIME_PER_RENEWAL;
+}
+
+// A fork that was under way as the events were renewed has inherited only those that were then closed.
+static bool may_lack_events(const struct thread *thread)
+{
+	const struct collector *collector = thread->process->collector;
+	return collector->renewal_ended && !thread->sources.count &&
+	       thread->logged.begin < collector->renewal_ended + LONGEST_FORK && thread->logged.begin > collector->renewal_began;
+}
+
 void intake_review(struct collector *collector, uint64_t now)
 {
 	array_each (process, &collector->processes) {
@@ -183,8 +219,14 @@ void intake_review(struct collector *collector, uint64_t now)
 		// One of them may have told of new code.
 		if (collector->has_lost_records)
 			files_map_process(&collector->files, &(*process)->space, (*process)->pid);
-		map_each (entry, &(*process)->threads)
-			deep_stack_review(&((struct thread *)entry->value)->deep, now);
+		map_each (entry, &(*process)->threads) {
+			struct thread *thread = (struct thread *)entry->value;
+			deep_stack_review(&thread->deep, now);
+			if (may_lack_events(thread)) {
+				ring_periods(collector->ring)->wants_renewal = true;
+				files_map_process(&collector->files, &(*process)->space, (*process)->pid);
+			}
+		}
 	}
 	collector->has_lost_records = false;
 }

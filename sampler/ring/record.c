@@ -3,9 +3,16 @@
 #include <time.h>
 
 #include "base/alloc.h"
+#include "pmu/event.h"
 
-// Each record but a sample ends with its thread, its time and its event's id.
-enum { TRAILER_SIZE = 3 * WORD };
+// Each record but a sample ends with its thread, its time and its event's two ids.
+enum { TRAILER_SIZE = 4 * WORD };
+
+// With a fixed period, asking for it would make a software event other than a clock sample each time.
+static bool has_period(const struct event_group *group)
+{
+	return !group->period || event_is_clock(&group->codes[0]);
+}
 
 struct perf_event_attr ring_record_attributes(const struct event_group *group)
 {
@@ -13,9 +20,8 @@ struct perf_event_attr ring_record_attributes(const struct event_group *group)
 	return (struct perf_event_attr){
 	    .sample_period = group->period + group->frequency,
 	    .freq = !group->period,
-	    // With a fixed period, asking for it would make a software event sample each time.
-	    .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
-	                   (group->period ? 0 : PERF_SAMPLE_PERIOD) | (has_counts ? PERF_SAMPLE_READ : 0) |
+	    .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
+	                   (has_period(group) ? PERF_SAMPLE_PERIOD : 0) | (has_counts ? PERF_SAMPLE_READ : 0) |
 	                   PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
 	    .read_format = GROUP_READ_FORMAT,
 	    .mmap = 1,
@@ -91,8 +97,9 @@ static struct ring_record *decode_sample(struct ring_position position, unsigned
 		record.sample.exact_pc = pc;
 	next_pair(&position, &record.pid, &record.tid);
 	record.time = next_word(&position);
-	record.sample.source = next_word(&position);
-	record.sample.period = group->period ? 0 : next_word(&position);
+	record.source = next_word(&position);
+	record.sample.stream = next_word(&position);
+	record.sample.period = has_period(group) ? next_word(&position) : group->period;
 	if (group->count > 1) {
 		skip(&position, offsetof(struct group_counts, values));
 		copy_out(skip(&position, group->count * WORD), record.sample.counts, group->count * WORD);
@@ -127,6 +134,7 @@ struct ring_record *ring_record_decode(struct ring_position position, const stru
 	int ignored;
 	skip(&trailer, WORD);
 	record.time = next_word(&trailer);
+	record.source = next_word(&trailer);
 	switch (header.type) {
 	case PERF_RECORD_MMAP2:
 		next_pair(&position, &record.pid, &record.tid);

@@ -11,10 +11,11 @@ struct ring_record {
 	uint32_t type; // PERF_RECORD_*
 	int pid, tid, cpu;
 	uint64_t time;
+	uint64_t source; // the id of the event, or of the one that it was inherited from
 	union {
 		struct {
-			uint64_t source;   // the id of the event
-			uint64_t period;   // 0 if it is fixed
+			uint64_t stream;   // the id of the event itself
+			uint64_t period;
 			uint64_t exact_pc; // where the event happened, if the PMU can tell; otherwise 0
 			uint64_t counts[MOST_GROUPED_EVENTS];
 			struct registers registers; // of user code; none is known if there is none
