@@ -94,7 +94,7 @@ sonde_part(program_kind SOURCES sampler/program_kind.c)
 sonde_part(trace_settings USES sonde_base SOURCES sampler/trace/settings.c)
 sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_agent sonde_program_kind sonde_trace_settings
   SOURCES sampler/channel_read.c sampler/collector.c sampler/counters/counters.c sampler/counters/system.c
-          sampler/files.c sampler/jit/jit.c sampler/jit/jit_file.c sampler/listener.c sampler/messages.c sampler/names.c
+          sampler/descendants.c sampler/files.c sampler/io_workers.c sampler/jit/jit.c sampler/jit/jit_file.c sampler/listener.c sampler/messages.c sampler/names.c
           sampler/options.c sampler/pauses.c sampler/processes.c sampler/regions.c sampler/ring/buffers.c
           sampler/ring/deep_stacks.c sampler/ring/intake.c sampler/ring/periods.c sampler/ring/record.c sampler/ring/registers_${cpu}.c
           sampler/ring/ring.c sampler/rotation.c sampler/samples.c sampler/stacks.c sampler/task_state.c
@@ -103,7 +103,7 @@ sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_agent sonde_pr
           sampler/watcher.c)
 sonde_passes_events(sonde_sampler)
 sonde_part(report USES sonde_writer PkgConfig::expat PkgConfig::jansson m
-  SOURCES report/builder.c report/coverage/formats.c report/coverage/groups.c report/coverage/read.c
+  SOURCES report/absent_scripts.c report/builder.c report/coverage/formats.c report/coverage/groups.c report/coverage/read.c
           report/decode_events.c report/diff/judge.c report/diff/print.c report/diff/runs.c report/export/folded.c
           report/export/gecko.c report/export/html.c report/export/mlpd.c report/export/pprof.c report/export/shared.c
           report/export/speedscope.c report/export/svg.c report/format.c report/input.c report/merge.c
@@ -118,7 +118,7 @@ sonde_part(report USES sonde_writer PkgConfig::expat PkgConfig::jansson m
 
 add_executable(sonde
   cli/arguments.c cli/child.c cli/coverage.c cli/diff.c cli/doctor.c cli/events.c cli/export.c cli/installation.c
-  cli/main.c cli/output.c cli/push/http.c cli/push/parts.c cli/push/pusher.c cli/push/target.c cli/reading.c
+  cli/main.c cli/output.c cli/push/http.c cli/push/parts.c cli/push/pusher.c cli/push/secrets.c cli/push/target.c cli/reading.c
   cli/record.c cli/record/attach.c cli/record/collect.c cli/record/control.c cli/record/engine.c
   cli/record/inherited_descriptors.c cli/record/launch.c cli/record/log_file.c cli/record/recording.c
   cli/record/rotation.c cli/record/status_line.c cli/record/supervisor.c cli/report.c cli/stat.c cli/stat/measure.c
@@ -129,7 +129,7 @@ add_executable(sonde-mprof-report cli/mprof_report.c)
 target_link_libraries(sonde-mprof-report PRIVATE sonde_report)
 install(TARGETS sonde sonde-mprof-report RUNTIME DESTINATION bin)
 
-set(preload alternate_stacks.c exec.c handlers.c io_uring.c link.c next.c python.c runtimes.c sandbox.c
+set(preload alternate_stacks.c exec.c handlers.c io_uring.c link.c next.c node.c python.c runtimes.c sandbox.c
             signal_actions.c signal_masks.c signal_waits.c start.c system_calls.c threads.c)
 list(TRANSFORM preload PREPEND runtime-hooks/preload/)
 sonde_loadable(sonde_preload sonde-agent ${preload})
@@ -140,7 +140,7 @@ foreach(target sonde_preload sonde_agent sonde_handler sonde_raw_events)
 endforeach()
 
 sonde_part(coverage_filter USES sonde_base SOURCES runtime-hooks/mono/coverage/filter.c)
-sonde_part(command_server USES sonde_base SOURCES runtime-hooks/command_server.c)
+sonde_part(command_server USES sonde_base SOURCES runtime-hooks/command_server.c runtime-hooks/own_clients.c)
 sonde_loadable(sonde_collector sonde-collector
   runtime-hooks/in_process/collector_thread.c runtime-hooks/in_process/output.c runtime-hooks/in_process/start.c)
 target_link_libraries(sonde_collector PRIVATE sonde_sampler sonde_command_server)

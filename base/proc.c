@@ -74,3 +74,57 @@ int living_thread(int pid)
 	map_free(&threads);
 	return found ? found : pid;
 }
+
+bool process_descends_from(int pid, int ancestor)
+{
+	// Pids can be reused while this reads them, so the chain might never end.
+	enum { DEEPEST = 1000 };
+	for (int depth = 0; pid > 0 && depth < DEEPEST; depth++)
+		if ((pid = (int)process_status_number(pid, "\nPPid:")) == ancestor)
+			return true;
+	return false;
+}
+
+void list_children(int pid, int tid, struct map *children)
+{
+	char list[8192], *end;
+	read_small_file(list, sizeof list, "/proc/%d/task/%d/children", pid, tid);
+	// Each has a space after it, unless it was cut.
+	for (char *at = list; *at; at = end) {
+		uint64_t child = strtoull(at, &end, 10);
+		if (*end != ' ' || end == at)
+			break;
+		map_put(children, child, 0, 1);
+	}
+}
+
+bool read_task_status(int pid, int tid, struct task_status *status)
+{
+	enum { EXITING = 4, IO_WORKER = 0x10, FLAGS = 6, USER_TIME = 11, SYSTEM_TIME, START = 19 };
+	char text[1024];
+	uint64_t fields[START + 1], tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+	read_small_file(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid);
+	// The name before it can have any character.
+	char *at = strrchr(text, ')');
+	*status = (struct task_status){0};
+	if (!at || !at[1] || !at[2])
+		return false;
+	char state = at[2];
+	at += 3;
+	for (size_t i = 1; i < COUNT_OF(fields); i++)
+		fields[i] = strtoull(at, &at, 10);
+	*status = (struct task_status){state, fields[FLAGS] & EXITING, fields[FLAGS] & IO_WORKER,
+	                               fields[USER_TIME] * tick, fields[SYSTEM_TIME] * tick, fields[START] * tick};
+	return true;
+}
+
+uint64_t count_context_switches(int pid, int tid)
+{
+	static const char key[] = "voluntary_ctxt_switches:";
+	char status[8192];
+	uint64_t switches = 0;
+	read_small_file(status, sizeof status, "/proc/%d/task/%d/status", pid, tid);
+	for (const char *line = status; (line = strstr(line, key)); line++)
+		switches += strtoull(line + strlen(key), NULL, 10);
+	return switches;
+}

@@ -1,5 +1,6 @@
 #include "cli/arguments.h"
 
+#include <limits.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -105,4 +106,17 @@ bool arguments_percent(const char *option, double most, double *percent)
 		return true;
 	say("'%s' is no value for %s; give a percentage from 0 to %g", optarg, option, most);
 	return false;
+}
+
+bool arguments_pid(int *pid)
+{
+	uint64_t number;
+	if (!arguments_number("-p", 1, INT_MAX, &number))
+		return false;
+	if (*pid && *pid != (int)number) {
+		say("-p takes one process, but both %d and %d were given; run sonde once for each", *pid, (int)number);
+		return false;
+	}
+	*pid = (int)number;
+	return true;
 }

@@ -20,3 +20,5 @@ bool arguments_number(const char *option, uint64_t least, uint64_t most, uint64_
 bool arguments_duration(const char *option, uint64_t *duration);
 bool arguments_events(events_t *events);
 bool arguments_percent(const char *option, double most, double *percent);
+// The value of -p, into a variable that is 0 unless that was given before.
+bool arguments_pid(int *pid);

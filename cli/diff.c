@@ -9,7 +9,7 @@
 #include "report/merge.h"
 
 enum { EXIT_REGRESSION = 1, USUAL_ROWS = 25, OPERAND = 1 };
-enum { OPTION_VS = 256, OPTION_FAIL_ABOVE, OPTION_ABSOLUTE, OPTION_JSON, OPTION_FORMAT, OPTION_ALL };
+enum { OPTION_VS = 256, OPTION_FAIL_ABOVE, OPTION_ABSOLUTE, OPTION_RELATIVE, OPTION_JSON, OPTION_FORMAT, OPTION_ALL };
 
 static const char usage[] =
     "Usage: sonde diff BEFORE AFTER [OPTIONS]\n"
@@ -19,8 +19,10 @@ static const char usage[] =
     "from the spread between runs. Record each side with -r, or give several logs.\n"
     "\n"
     "      --fail-above PERCENT\n"
-    "                        exit with 1 if one grew significantly, by more than this\n"
+    "                        exit with 1 if one, or the total, grew significantly by\n"
+    "                        more than this, and with 2 if that cannot be told\n"
     "      --absolute        count the drift that all functions share, too\n"
+    "      --relative        never count it, as between different machines\n"
     "      --format text|json|markdown|svg\n"
     "                        svg is a flame graph; without this, the ending of OUT tells\n"
     "      --json            the same as --format json\n"
@@ -43,7 +45,7 @@ struct request {
 	size_t before_count;
 	const char *format, *output;
 	double percent;
-	bool has_vs, is_absolute, wants_all;
+	bool has_vs, is_absolute, is_relative, wants_all;
 };
 
 static bool take_option(int option, struct request *request)
@@ -53,7 +55,11 @@ static bool take_option(int option, struct request *request)
 	case OPTION_VS: request->before_count = request->paths.count; return request->has_vs = true;
 	case 'o': request->output = strcmp(optarg, "-") == 0 ? NULL : optarg; return true;
 	case OPTION_FAIL_ABOVE: return arguments_percent("--fail-above", 100000, &request->percent);
-	case OPTION_ABSOLUTE: return request->is_absolute = true;
+	case OPTION_ABSOLUTE:
+	case OPTION_RELATIVE:
+		request->is_absolute = option == OPTION_ABSOLUTE;
+		request->is_relative = !request->is_absolute;
+		return true;
 	case OPTION_JSON: request->format = "json"; return true;
 	case OPTION_FORMAT: request->format = optarg; return true;
 	case OPTION_ALL: return request->wants_all = true;
@@ -83,7 +89,7 @@ static struct profile *read_side(const struct request *request, struct diff *dif
 		struct profile *profile = reading_open((struct logs){request->paths.items + i, 1}, &request->log);
 		if (profile)
 			diff_add(diff, side, profile);
-		works = profile && merger_add(&merger, profile, &error);
+		works = profile && merger_add(&merger, profile, 0, &error);
 		if (profile && !works)
 			say("%s", error.text);
 	}
@@ -115,11 +121,14 @@ static int judge_and_write(const struct request *request, const struct format *f
 	if (format != formats || request->output) {
 		if (diff_why_unknown(diff))
 			say("warning: %s", diff_why_unknown(diff));
-		for (size_t i = 0; i < diff->failures; i++)
+		if (diff->total.fails)
+			say("the total grew by more than %g%%", request->percent);
+		for (size_t i = 0; i < diff->failures - diff->total.fails; i++)
 			say("%s%s grew by more than %g%%", diff->items.items[i].is_region ? "region " : "",
 			    diff->items.items[i].name, request->percent);
 	}
-	return failure ? failure : diff->failures ? EXIT_REGRESSION : 0;
+	bool is_undecided = diff->threshold >= 0 && diff_why_unknown(diff);
+	return failure ? failure : diff->failures ? EXIT_REGRESSION : is_undecided ? EXIT_ERROR : 0;
 }
 
 static int run(struct request *request)
@@ -131,7 +140,7 @@ static int run(struct request *request)
 		say("'sonde diff' takes two logs, or several on each side of --vs; see 'sonde diff --help'");
 		return EXIT_ERROR;
 	}
-	struct diff diff = {request->is_absolute, request->percent / 100};
+	struct diff diff = {request->is_absolute, request->is_relative, request->percent / 100};
 	struct profile *profiles[SIDES] = {format ? read_side(request, &diff, BEFORE) : NULL};
 	profiles[AFTER] = profiles[BEFORE] ? read_side(request, &diff, AFTER) : NULL;
 	int status = EXIT_ERROR;
@@ -154,6 +163,7 @@ int command_diff(int count, char **values)
 	    {"vs", no_argument, NULL, OPTION_VS},
 	    {"fail-above", required_argument, NULL, OPTION_FAIL_ABOVE},
 	    {"absolute", no_argument, NULL, OPTION_ABSOLUTE},
+	    {"relative", no_argument, NULL, OPTION_RELATIVE},
 	    {"json", no_argument, NULL, OPTION_JSON},
 	    {"format", required_argument, NULL, OPTION_FORMAT},
 	    {"output", required_argument, NULL, 'o'},

@@ -90,6 +90,14 @@ static int write_export(struct profile *profile, const struct format *format, co
                         struct logs logs)
 {
 	const char *name = request->output ? request->output : "stdout";
+	bool spells_stacks = format->write == export_pprof || format->write == export_folded ||
+	                     format->write == export_speedscope || format->write == export_mlpd;
+	if (spells_stacks && frames_of_rows(profile) > MOST_SPELT_FRAMES) {
+		say("its stacks have over 500 million frames in all, which is too many for %s; export a part with --time "
+		    "or --thread, or record with --max-frames",
+		    format->names.name);
+		return EXIT_ERROR;
+	}
 	FILE *out = result_open(request->output, logs.paths, logs.count);
 	if (!out)
 		return EXIT_ERROR;

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "cli/push/secrets.h"
 
 static const struct {
 	const char *name, *summary;
@@ -38,6 +39,7 @@ int main(int count, char **arguments)
 		print_usage(stderr);
 		return EXIT_ERROR;
 	}
+	secrets_take_from_environment();
 	const char *name = arguments[1];
 	bool wants_help = strcmp(name, "help") == 0 || strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0;
 	for (size_t i = 0; i < COUNT_OF(commands); i++) {

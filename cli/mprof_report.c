@@ -166,10 +166,10 @@ static int report(struct request *request)
 
 static FILE *open_output(const char *path, const char *log)
 {
-	bool is_log = is_same_file(path, log);
-	FILE *out = is_log ? NULL : fopen(path, "we");
+	struct error error = {"that is the log itself"};
+	FILE *out = is_same_file(path, log) ? NULL : open_output_stream(path, false, &error);
 	if (!out) {
-		say("%s; name another with --out", is_log ? "that is the log itself" : strerror(errno));
+		say("%s; name another with --out", error.text);
 		printf("Cannot open output file: %s\n", path);
 	}
 	return out;

@@ -23,9 +23,10 @@ FILE *result_open(const char *path, const char *const *inputs, size_t count)
 			return NULL;
 		}
 	}
-	FILE *out = path ? fopen(path, "we") : stdout;
+	struct error error;
+	FILE *out = path ? open_output_stream(path, false, &error) : stdout;
 	if (!out)
-		say("cannot write to '%s': %s; name another output with -o", path, strerror(errno));
+		say("cannot write to '%s': %s; name another output with -o", path, error.text);
 	return out;
 }
 

@@ -96,23 +96,42 @@ struct logs reading_logs(const struct arguments *arguments)
 	return (struct logs){usual + (time_written(MONO_DEFAULT_LOG) > time_written(DEFAULT_LOG)), 1};
 }
 
-// The range of time is one of all logs end to end.
-static struct profile *read_all(struct logs logs, const struct reading *reading, struct error *error)
+// The range of time is one of the merged timeline. Unless the spans are laid out, it fills them in, end to end.
+static struct profile *read_spans(struct logs logs, const struct reading *reading, struct log_span *spans,
+                                  bool are_laid_out, struct error *error)
 {
 	struct merger merger = {0};
 	bool works = true;
 	for (size_t i = 0; i < logs.count && works; i++) {
 		struct reading part = *reading;
-		uint64_t start = merger.profile ? merger.profile->duration : 0;
+		uint64_t start = are_laid_out ? spans[i].start : merger.profile ? merger.profile->duration : 0;
 		part.from = reading->to && reading->to <= start ? UINT64_MAX / 2 : excess(reading->from, start);
 		part.to = excess(reading->to, start);
 		struct profile *profile = profile_read(logs.paths[i], &part, error);
-		works = profile && merger_add(&merger, profile, error);
+		if (profile)
+			spans[i] = (struct log_span){profile->start_date, profile->duration, start};
+		works = profile && merger_add(&merger, profile, start, error);
 	}
 	struct profile *all = merger_finish(&merger);
 	if (all && !works)
 		profile_free(all);
 	return works ? all : NULL;
+}
+
+// Only reading the logs tells whether they overlap. If they do, and times matter, they are read again.
+static struct profile *read_all(struct logs logs, const struct reading *reading, struct error *error)
+{
+	struct log_span *spans = must_calloc(logs.count, sizeof *spans);
+	struct profile *all = read_spans(logs, reading, spans, false, error);
+	uint64_t duration = all ? log_spans_lay_out(spans, logs.count) : 0;
+	if (all && duration != all->duration && (reading->from || reading->to || reading->keeps_samples)) {
+		profile_free(all);
+		all = read_spans(logs, reading, spans, true, error);
+	}
+	if (all)
+		all->duration = duration;
+	free(spans);
+	return all;
 }
 
 struct profile *reading_open(struct logs logs, const struct log_request *request)

@@ -74,7 +74,6 @@ static bool parse_engine(struct recording *recording)
 static bool take_option(int option, struct recording *recording)
 {
 	struct options *options = &recording->options;
-	uint64_t pid;
 	switch (option) {
 	case 'o':
 		if (recording->is_for_top && recording->log_name) {
@@ -85,7 +84,7 @@ static bool take_option(int option, struct recording *recording)
 		return true;
 	case 'e': return arguments_events(&recording->events);
 	case 'c': return arguments_number("-c", 1, 1000 * SECOND, &recording->period);
-	case 'p': return arguments_number("-p", 1, INT_MAX, &pid) && (recording->pid = (int)pid);
+	case 'p': return arguments_pid(&recording->pid);
 	case 'F':
 		return recording->has_frequency = arguments_number("-F", 1, HIGHEST_FREQUENCY, &options->frequency);
 	case 'd': return arguments_duration("-d", &recording->duration);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "base/files.h"
 #include "cli/arguments.h"
 #include "cli/child.h"
 #include "cli/commands.h"
@@ -33,7 +34,8 @@ static const char usage[] = "Usage: sonde stat [OPTIONS] -- COMMAND [ARGUMENT]..
 
 struct request {
 	events_t events;
-	uint64_t runs, pid, duration;
+	uint64_t runs, duration;
+	int pid;
 	const char *output;
 	bool wants_json;
 	char **command;
@@ -44,7 +46,7 @@ static bool take_option(int option, struct request *request)
 	switch (option) {
 	case 'e': return arguments_events(&request->events);
 	case 'r': return arguments_number("-r", 1, MOST_RUNS, &request->runs);
-	case 'p': return arguments_number("-p", 1, INT_MAX, &request->pid);
+	case 'p': return arguments_pid(&request->pid);
 	case 'd': return arguments_duration("-d", &request->duration);
 	case 'o': request->output = optarg; return true;
 	case OPTION_JSON: return request->wants_json = true;
@@ -91,15 +93,16 @@ static FILE *open_output(const struct request *request)
 {
 	if (!request->output || strcmp(request->output, "-") == 0)
 		return request->output || request->wants_json ? stdout : stderr;
-	FILE *out = fopen(request->output, "ae");
+	struct error error;
+	FILE *out = open_output_stream(request->output, true, &error);
 	if (!out)
-		say("cannot write to '%s': %s; name another output with -o", request->output, strerror(errno));
+		say("cannot write to '%s': %s; name another output with -o", request->output, error.text);
 	return out;
 }
 
 static int measure(const struct request *request, struct measurement *measurement, FILE *out)
 {
-	bool works = !request->pid || measure_process(measurement, (int)request->pid, request->duration);
+	bool works = !request->pid || measure_process(measurement, request->pid, request->duration);
 	if (!request->pid)
 		measurement->command = quote_command(request->command);
 	while (works && measurement->elapsed.count < request->runs && !measurement->exit_status &&

@@ -39,6 +39,8 @@ static void add_code(struct merger *merger, const struct profile *one, struct re
 	struct profile *all = merger->profile;
 	for (size_t i = 1; i < one->modules.count; i++)
 		to->modules[i] = one->modules.items[i] ? add_module(merger, one->modules.items[i]) : 0;
+	map_each (entry, &one->source_stamps)
+		map_put(&all->source_stamps, entry->key, entry->subkey, entry->value);
 	for (size_t i = 1; i < one->functions.count; i++) {
 		const struct function *function = &one->functions.items[i];
 		uint32_t module = add_module(merger, function->module);
@@ -87,7 +89,7 @@ static void add_threads(struct merger *merger, const struct profile *one, struct
 	}
 }
 
-static void add_rows(struct merger *merger, const struct profile *one, struct renumbering *to)
+static void add_rows(struct merger *merger, const struct profile *one, struct renumbering *to, uint64_t start)
 {
 	struct profile *all = merger->profile;
 	for (size_t i = 0; i < one->rows.count; i++) {
@@ -100,14 +102,13 @@ static void add_rows(struct merger *merger, const struct profile *one, struct re
 		to->rows[i] = rows_add(all, &merger->rows, &row);
 	}
 	array_each (sample, &one->samples)
-		array_push(&all->samples, {all->duration + sample->time, sample->weight, to->rows[sample->row],
+		array_push(&all->samples, {start + sample->time, sample->weight, to->rows[sample->row],
 		                           to->threads[sample->thread]});
 }
 
 static void add_summary(struct profile *all, const struct profile *one)
 {
 	all->log_count++;
-	all->duration += one->duration;
 	all->period = min_u64(all->period, one->period);
 	all->max_frames = max_u64(all->max_frames, one->max_frames);
 	all->is_finished &= one->is_finished;
@@ -130,7 +131,7 @@ static void add_summary(struct profile *all, const struct profile *one)
 		profile_add_note(all, "counters and the sums of a runtime's events are shown for one log at a time");
 }
 
-static void add(struct merger *merger, struct profile *one)
+static void add(struct merger *merger, struct profile *one, uint64_t start)
 {
 	struct renumbering to = {0};
 	uint32_t **tables[] = {&to.modules, &to.functions, &to.nodes, &to.processes,
@@ -141,7 +142,8 @@ static void add(struct merger *merger, struct profile *one)
 		*tables[i] = must_calloc(counts[i] + 1, sizeof(uint32_t));
 	add_code(merger, one, &to);
 	add_threads(merger, one, &to);
-	add_rows(merger, one, &to);
+	add_rows(merger, one, &to, start);
+	merger->profile->duration = max_u64(merger->profile->duration, start + one->duration);
 	add_summary(merger->profile, one);
 	for (size_t i = 0; i < COUNT_OF(tables); i++)
 		free(*tables[i]);
@@ -165,11 +167,12 @@ static struct profile *empty_like(const struct profile *first)
 	return empty;
 }
 
-bool merger_add(struct merger *merger, struct profile *profile, struct error *error)
+bool merger_add(struct merger *merger, struct profile *profile, uint64_t start, struct error *error)
 {
 	struct profile *first = merger->profile;
 	if (!first) {
 		merger->profile = profile;
+		merger->start_of_first = start;
 		return true;
 	}
 	if (!profiles_are_alike(first, profile, error)) {
@@ -178,9 +181,9 @@ bool merger_add(struct merger *merger, struct profile *profile, struct error *er
 	}
 	if (!first->log_count) {
 		merger->profile = empty_like(first);
-		add(merger, first);
+		add(merger, first, merger->start_of_first);
 	}
-	add(merger, profile);
+	add(merger, profile, start);
 	return true;
 }
 
@@ -193,4 +196,45 @@ struct profile *merger_finish(struct merger *merger)
 	if (merger->profile && merger->profile->log_count)
 		profile_sort_samples(merger->profile);
 	return merger->profile;
+}
+
+static int by_date(const void *left, const void *right)
+{
+	return compare_u64((*(struct log_span *const *)left)->date, (*(struct log_span *const *)right)->date);
+}
+
+uint64_t log_spans_lay_out(struct log_span *spans, size_t count)
+{
+	// One rotated log may seem to begin a little before the last has ended.
+	const uint64_t slack = 20 * MILLISECOND;
+	struct group {
+		uint64_t date, length, start;
+		bool is_placed;
+	} *groups = must_calloc(count, sizeof *groups), *group = NULL;
+	size_t *group_of = must_calloc(count, sizeof *group_of);
+	ARRAY(struct log_span *) sorted = {0};
+	for (size_t i = 0; i < count; i++)
+		array_push(&sorted, &spans[i]);
+	array_sort(&sorted, by_date);
+	array_each (item, &sorted) {
+		const struct log_span *span = *item;
+		if (!group || !group->date || span->date + slack >= group->date + group->length)
+			*(group = group ? group + 1 : groups) = (struct group){span->date};
+		group->length = max_u64(group->length, span->date - group->date + span->duration);
+		group_of[span - spans] = (size_t)(group - groups);
+	}
+	uint64_t end = 0;
+	for (size_t i = 0; i < count; i++) {
+		group = &groups[group_of[i]];
+		if (!group->is_placed) {
+			group->is_placed = true;
+			group->start = end;
+			end += group->length;
+		}
+		spans[i].start = group->start + spans[i].date - group->date;
+	}
+	array_free(&sorted);
+	free(group_of);
+	free(groups);
+	return end;
 }

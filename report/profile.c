@@ -154,6 +154,7 @@ void profile_free(struct profile *profile)
 	array_free(&profile->regions);
 	array_free(&profile->notes);
 	array_free(&profile->modules);
+	map_free(&profile->source_stamps);
 	array_free(&profile->functions);
 	array_free(&profile->nodes);
 	array_free(&profile->processes);

@@ -1,10 +1,12 @@
 #include "report/quality.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 
 #include "base/map.h"
 #include "base/text.h"
+#include "report/absent_scripts.h"
 #include "report/format.h"
 #include "report/tables.h"
 
@@ -13,6 +15,7 @@ enum { MOST_UNSAMPLED_SHOWN = 10 };
 struct summary {
 	const struct profile *profile;
 	quality_t lines;
+	absent_scripts_t absent;
 };
 
 static void begin_line(struct summary *summary, const char *label)
@@ -112,7 +115,8 @@ static void describe_stacks(struct summary *summary)
 	snprintf(by_limit, sizeof by_limit, "truncated to %s frames (--max-frames, maxframes=)",
 	         format_count(summary->profile->max_frames).text);
 	begin_line(summary, "Stacks");
-	add(summary, "%s whole", format_share(totals[TOTAL_STACKS_WHOLE], all).text);
+	add(summary, "%s whole%s", format_share(totals[TOTAL_STACKS_WHOLE], all).text,
+	    summary->absent.count ? " in native frames only" : "");
 	describe_clause(summary, totals[TOTAL_STACKS_FRAME_LIMIT], by_limit);
 	describe_clause(summary, totals[TOTAL_STACKS_NO_RULE], "incomplete at code without unwind information");
 	describe_clause(summary, totals[TOTAL_STACKS_PAST_COPY],
@@ -214,6 +218,11 @@ static void describe_caveats(struct summary *summary, uint64_t sampled)
 		    sampled ? "" : "; sonde_resume() or the control FIFO ends a pause");
 	}
 	describe_unsampled(summary);
+	array_each (absent, &summary->absent) {
+		begin_line(summary, "Missing");
+		add(summary, "%s script frames are absent from %s of the profile, which shows the interpreter's own functions there",
+		    absent->language, format_share(absent->weight, profile_weight(profile)).text);
+	}
 	if (unsampled) {
 		begin_line(summary, "Missing");
 		add(summary, "%s thread%s gave no %s", format_count(unsampled).text, plural(unsampled),
@@ -230,9 +239,8 @@ static void describe_caveats(struct summary *summary, uint64_t sampled)
 	if (on_tick) {
 		begin_line(summary, "Note");
 		add(summary,
-		    "sampling was tick-bound for %s thread%s: the kernel's tick limits the rate, brief threads and "
-		    "processes "
-		    "can be missed, and work in step with the tick can be misjudged",
+		    "sampling was tick-bound for %s thread%s: the kernel's tick limits the rate, brief processes can be "
+		    "missed, and work in step with the tick can be misjudged by more than any margin shows",
 		    format_count(on_tick).text, plural(on_tick));
 	}
 	if (profile->totals[TOTAL_THROTTLES]) {
@@ -338,6 +346,9 @@ static void describe_all(struct summary *summary)
 		describe_stacks(summary);
 		begin_line(summary, "Engine");
 		add(summary, "%s", profile->engine);
+		uint64_t on_tick = min_u64(profile->totals[TOTAL_CPU_ON_TICK], time[STATE_RUNNING]);
+		if (on_tick && strstr(profile->engine, "perf_event clock"))
+			add(summary, "; but CPU timers alone for %s of the time", format_share(on_tick, time[STATE_RUNNING]).text);
 	} else {
 		begin_line(summary, "Samples");
 		add(summary, "%s, each taken for %s", format_count(time[STATE_RUNNING] / profile->period).text,
@@ -367,8 +378,9 @@ static void describe_all(struct summary *summary)
 
 quality_t quality_of(const struct profile *profile)
 {
-	struct summary summary = {profile};
+	struct summary summary = {profile, .absent = absent_scripts_of(profile)};
 	describe_all(&summary);
+	array_free(&summary.absent);
 	return summary.lines;
 }
 
@@ -396,4 +408,21 @@ void quality_free(quality_t *lines)
 	array_each (line, lines)
 		free(line->text);
 	array_free(lines);
+}
+
+bool quality_needs_margins(const struct profile *profile)
+{
+	return profile->mode == MODE_CPU && profile->totals[TOTAL_CPU_ON_TICK] > profile->sampled[STATE_RUNNING] / 10;
+}
+
+double quality_margin(const struct profile *profile, uint64_t weight, uint64_t all)
+{
+	const double z = 1.96;
+	double sampled = (double)max_u64(profile->sampled[STATE_RUNNING], 1), used = (double)profile->totals[TOTAL_CPU_USED];
+	double samples = (double)profile->totals[TOTAL_INTERRUPTS] * (double)all / sampled + z * z;
+	double share = (double)weight / (double)max_u64(all, 1);
+	// Agresti and Coull's interval, which does not vanish at a share of 0 or 1.
+	double centre = (share * (samples - z * z) + z * z / 2) / samples;
+	double unexplained = fabs(used - sampled) / fmax(used, sampled);
+	return fmin(z * sqrt(centre * (1 - centre) / samples) + unexplained * fmax(share, 1 - share), 1);
 }

@@ -2,6 +2,8 @@
 #include <inttypes.h>
 #include <zstd.h>
 
+#include "base/source_stamp.h"
+#include "base/text.h"
 #include "report/input.h"
 #include "report/runtime/runtime.h"
 #include "writer/mlpd_format.h"
@@ -131,8 +133,14 @@ static void read_runtime_events(struct sonde_reader *reader, struct cursor *fiel
 static void read_module(struct sonde_reader *reader, struct cursor *fields)
 {
 	uint32_t index = builder_module(reader->builder, cursor_uleb(fields));
-	if (index)
-		builder_set_text(reader->builder, &reader->profile->modules.items[index], cursor_string(fields));
+	if (!index)
+		return;
+	builder_set_text(reader->builder, &reader->profile->modules.items[index], cursor_string(fields));
+	const char *id = fields->left ? cursor_string(fields) : "";
+	struct text_key key = map_key_of_text(reader->profile->modules.items[index], 0);
+	uint64_t stamp = text_starts_with(id, SOURCE_STAMP_PREFIX) ? strtoull(id + strlen(SOURCE_STAMP_PREFIX), NULL, 16) : 0;
+	if (stamp)
+		map_put(&reader->profile->source_stamps, key.key, key.subkey, stamp);
 }
 
 static uint32_t function_or_none(struct builder *builder, uint64_t id)

@@ -131,6 +131,23 @@ static void scale_count(uint64_t *count, double scale)
 	*count = scaled < (double)HEAVIEST ? (uint64_t)scaled : HEAVIEST;
 }
 
+// Ticks can land on brief processes more often than their CPU time warrants, and no agent outlives those to make
+// up for it. Only a finished log has all the time that was used.
+static void keep_to_cpu_time_used(struct profile *profile)
+{
+	uint64_t used = profile->totals[TOTAL_CPU_USED], sampled = profile->sampled[STATE_RUNNING];
+	if (profile->mode == MODE_EVENT || !profile->is_finished || !profile->totals[TOTAL_CPU_ON_TICK] || !used || sampled <= used)
+		return;
+	double scale = (double)used / (double)sampled;
+	profile->sampled[STATE_RUNNING] = used;
+	array_each (sample, &profile->samples)
+		if (profile->rows.items[sample->row].state == STATE_RUNNING)
+			scale_count(&sample->weight, scale);
+	array_each (row, &profile->rows)
+		if (row->state == STATE_RUNNING)
+			scale_count(&row->weight, scale);
+}
+
 static void settle_events(struct profile *profile)
 {
 	double scale = profile_scale(profile);
@@ -210,6 +227,7 @@ void resolve_profile(struct builder *builder, struct profile *profile)
 	resolve_rows(builder, profile);
 	profile_sort_samples(profile);
 	settle_events(profile);
+	keep_to_cpu_time_used(profile);
 	find_sleepers(profile, &builder->reading);
 	array_each (thread, &profile->threads)
 		thread->name = thread->name ? thread->name : must_strdup("");

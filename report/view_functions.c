@@ -1,14 +1,20 @@
+#include <math.h>
+
+#include "report/quality.h"
 #include "report/views.h"
 
 void view_functions(const struct view *view)
 {
 	struct table table = table_of_functions(view->profile, &view->filter, view->order);
 	int width = weight_width(view->profile);
+	bool has_margins = quality_needs_margins(view->profile);
 	if (!table.entries.count) {
 		fputs("\nNo samples.\n", view->out);
 	} else {
 		begin_heading(view);
 		fprintf(view->out, "%*s %*s", width + 8, "Self", width + 8, "Total");
+		if (has_margins)
+			fprintf(view->out, " %7s", "Margin");
 		print_events(view, NULL);
 		print_states(view, NULL);
 		end_heading(view, view->by_module ? "Module" : "Function");
@@ -18,6 +24,9 @@ void view_functions(const struct view *view)
 		int used = print_weight(view, entry->self[0], table.all.all, width);
 		used += fprintf(view->out, " ");
 		used += print_weight(view, entry->total.all, table.all.all, width);
+		if (has_margins)
+			used += fprintf(view->out, " %6.1f%%", 100 * fmax(quality_margin(view->profile, entry->self[0], table.all.all),
+			                                                  quality_margin(view->profile, entry->total.all, table.all.all)));
 		used += print_events(view, entry);
 		used += print_states(view, entry);
 		used += fprintf(view->out, "  ");

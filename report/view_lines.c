@@ -1,19 +1,47 @@
 // Self time by source line, with the line's text if its file is at hand.
 #include <string.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/files.h"
+#include "base/source_stamp.h"
 #include "base/text.h"
 #include "report/views.h"
 
-// The log names the file, so it has to look like source: regular, and not huge.
+static bool has_name_of_source(const char *path)
+{
+	static const char endings[] =
+	    " c h cc cpp cxx c++ C hh hpp hxx h++ H inc inl ipp tcc tpp def y l S s asm m mm cu cuh rs go zig d nim swift "
+	    "f for f90 f95 f03 f08 F F90 adb ads pas pp cob cbl ml hs jl cr v vala cs fs vb java kt scala groovy clj "
+	    "js mjs cjs jsx ts mts cts tsx py pyx pxd rb php lua ";
+	const char *dot = strrchr(text_file_name(path), '.');
+	char word[16];
+	snprintf(word, sizeof word, " %s ", dot ? dot + 1 : "");
+	// The headers of C++'s library have no ending.
+	return dot ? text_ends_with(word, " ") && strstr(endings, word) : strstr(path, "/include/c++/") && !strstr(path, "..");
+}
+
+// A log can name any file, and so can a program's debug information. Gives NULL unless it is source, and the
+// very file that was there during the recording.
+static FILE *open_source(const struct profile *profile, const char *path)
+{
+	enum { LARGEST_FILE = 32 << 20 };
+	struct stat status;
+	struct text_key key = map_key_of_text(path, 0);
+	uint64_t stamp = map_get(&profile->source_stamps, key.key, key.subkey);
+	int file = stamp && has_name_of_source(path) ? open_regular_file(path) : -1;
+	if (file < 0)
+		return NULL;
+	bool is_same = fstat(file, &status) == 0 && source_stamp_of(&status) == stamp && status.st_size < LARGEST_FILE;
+	FILE *stream = is_same ? fdopen(file, "r") : NULL;
+	if (!stream)
+		close(file);
+	return stream;
+}
+
 static void print_source(const struct view *view, const char *path, uint32_t number, int indent)
 {
-	enum { LONGEST = 100, LARGEST_FILE = 32 << 20 };
-	struct stat status;
-	FILE *file =
-	    stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size && status.st_size < LARGEST_FILE
-	        ? fopen(path, "re")
-	        : NULL;
+	enum { LONGEST = 100 };
+	FILE *file = open_source(view->profile, path);
 	char *text = NULL;
 	size_t size = 0;
 	while (file && number && getline(&text, &size, file) > 0)

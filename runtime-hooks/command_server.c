@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
+#include "runtime-hooks/own_clients.h"
 
 enum { MOST_CLIENTS = 16, LONGEST_LINE = 80, MOST_COMPLAINTS = 10 };
 
@@ -19,6 +20,7 @@ struct command_server {
 	command_handler *handle;
 	const char *known;
 	unsigned port, complaints, accepted;
+	uint32_t attempts_seen;
 	struct pollfd sockets[MOST_CLIENTS + 1]; // the last is the listener
 	struct line lines[MOST_CLIENTS];
 };
@@ -36,6 +38,7 @@ struct command_server *command_server_open(unsigned port, command_handler *handl
 			close(listener);
 		return NULL;
 	}
+	own_clients_hold(listener);
 	struct command_server *server = must_new(struct command_server);
 	*server = (struct command_server){handle, known, ntohs(address.sin_port)};
 	for (size_t i = 0; i <= MOST_CLIENTS; i++)
@@ -85,11 +88,14 @@ static void read_from(struct command_server *server, size_t client)
 }
 
 // When all places are taken, the clients lose theirs in turn.
-static void accept_client(struct command_server *server)
+static void add_client(void *context, int socket)
 {
-	int socket = accept4(server->sockets[MOST_CLIENTS].fd, NULL, NULL, SOCK_CLOEXEC);
-	if (socket < 0)
+	struct command_server *server = context;
+	if (socket < 0) {
+		if (server->complaints++ < MOST_COMPLAINTS)
+			say("refusing a client on port %u, which is not this user's or root's", server->port);
 		return;
+	}
 	size_t place = 0;
 	while (place < MOST_CLIENTS && server->sockets[place].fd >= 0)
 		place++;
@@ -100,13 +106,12 @@ static void accept_client(struct command_server *server)
 
 void command_server_serve(struct command_server *server, int milliseconds)
 {
+	own_clients_admit(server->sockets[MOST_CLIENTS].fd, &server->attempts_seen, add_client, server);
 	if (poll(server->sockets, COUNT_OF(server->sockets), milliseconds) <= 0)
 		return;
 	for (size_t i = 0; i < MOST_CLIENTS; i++)
 		if (server->sockets[i].revents)
 			read_from(server, i);
-	if (server->sockets[MOST_CLIENTS].revents)
-		accept_client(server);
 }
 
 void command_server_close(struct command_server *server)

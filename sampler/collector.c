@@ -33,6 +33,7 @@ struct collector *collector_create(const struct collector_setup *setup)
 	collector->starts_late = setup->starts_late;
 	collector->start = collector->pauses.counted_until = collector->last_flush = collector->last_upkeep =
 	    clock_now();
+	collector->start_since_boot = excess(clock_read(CLOCK_BOOTTIME), 20 * MILLISECOND);
 	collector->is_watched = setup->is_watched;
 	collector->ring = setup->ring;
 	collector->root_pid = setup->pid;
@@ -90,6 +91,7 @@ uint32_t collector_drain(struct collector *collector)
 		jit_read(*process);
 		samples_retry(*process, 0);
 		fullest = max_u64(fullest, process_drain(*process, false));
+		io_workers_poll(*process);
 	}
 	if (collector->tracing && !collector->tracing->process->is_held_up) {
 		quick_table_trust(doubts);
@@ -126,6 +128,8 @@ static void upkeep(struct collector *collector, uint64_t now)
 			process_end(process, true, now, NULL);
 	}
 	processes_drop_snapshots(collector, excess(now, SNAPSHOT_KEPT_FOR), now);
+	if (collector->has_had_agent && !collector->in_process)
+		descendants_search(collector, now);
 	unsampled_review(collector, now, false);
 	if (collector->ring) {
 		intake_review(collector, now);
@@ -230,7 +234,8 @@ uint64_t collector_step(struct collector *collector)
 		due = min_u64(due, collector->pauses.is_paused ? now + collector->watcher.period
 		                                               : watcher_step(&collector->watcher, now));
 	bool has_more_to_name = names_work(collector->names, now + NAMING_SLICE);
-	if (now >= collector->last_upkeep + UPKEEP_INTERVAL)
+	// A brief recording needs its share of upkeep too.
+	if (now >= collector->last_upkeep + min_u64(UPKEEP_INTERVAL, 2 * DRAIN_INTERVAL + (now - collector->start) / 4))
 		upkeep(collector, now);
 	uint64_t since_flush = now - collector->last_flush;
 	bool has_news =
@@ -332,6 +337,7 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 	array_free(&collector->processes);
 	array_free(&collector->snapshots);
 	array_free(&collector->expected);
+	map_free(&collector->descendants);
 	array_free(&collector->frames);
 	array_free(&collector->notice);
 	free(collector);

@@ -30,6 +30,8 @@ struct thread {
 	bool is_stranger; // it was found in /proc instead
 	bool has_clock, began_on_tick;
 	uint32_t slot; // the agent's, from 1
+	bool is_io_worker;
+	uint64_t cpu_time_logged; // for such a one
 	bool named_by_runtime;
 	bool was_missing; // from /proc, at the last look there
 	uint64_t last_active, name_checked;
@@ -62,6 +64,7 @@ struct process {
 	uint64_t began;
 	uint64_t sampled_by_ring_until; // an agent that the collector heard of late has samples of that time too
 	bool has_other_pids;
+	bool has_io_workers;
 	bool reports_code;       // through its agent
 	bool is_held_up;         // its ring could not be read to the end
 	bool is_executing;       // exec has begun, so its threads and code may be gone
@@ -73,7 +76,7 @@ struct process {
 	struct map threads; // by tid
 	struct map handle_uses;
 	struct map strangers; // unannounced threads at the last look in /proc
-	uint64_t maps_read;
+	uint64_t maps_read, drained_at;
 	clockid_t cpu_clock;
 	uint32_t lost_before_message;
 	uint64_t sampled_since_seen;
@@ -114,6 +117,10 @@ struct expected_process {
 	bool is_gone;
 	bool needs_ring; // and has not been tried with it
 	char *program;
+	// For one that no agent announced.
+	const char *cause;
+	clockid_t cpu_clock;
+	uint64_t cpu_seen;
 };
 
 struct collector {
@@ -125,6 +132,7 @@ struct collector {
 	int failure;
 	uint64_t totals[TOTAL_COUNT], totals_before[TOTAL_COUNT]; // the second are those of earlier logs
 	struct pauses pauses;
+	uint64_t start_since_boot; // rounded down, as /proc has a thread's
 	uint64_t start, logged_since_flush, last_drain, last_flush, last_upkeep, samples;
 
 	ARRAY(struct process *) processes;
@@ -146,6 +154,8 @@ struct collector {
 
 	ARRAY(struct expected_process) expected;
 	struct map last_hello; // by pid
+	struct map descendants; // at the last search
+	uint64_t last_search;
 	uint64_t unsampled_processes;
 
 	ARRAY(struct frame) frames;
@@ -203,6 +213,10 @@ void threads_follow_watching(struct process *process, uint64_t time);
 // Follows changes of name, and finds threads that came or went unannounced.
 void threads_refresh(struct process *process, uint64_t now);
 
+// io_workers.c. The first says whether a new thread is one.
+bool io_workers_adopt(struct thread *thread);
+void io_workers_poll(struct process *process);
+
 // messages.c. Returns how many bytes were waiting.
 uint32_t process_drain(struct process *process, bool is_gone);
 
@@ -213,6 +227,8 @@ void samples_take_listed(struct thread *thread, const struct raw_sample *sample,
                          size_t count);
 // Logs the held samples whose code is known by now, and those from before that time as they are.
 void samples_retry(struct process *process, uint64_t give_up_before);
+// Logs all of its held samples, before it is freed.
+void samples_release(struct thread *thread);
 
 // stacks.c
 struct walk stacks_walk(struct process *process, const struct registers *registers,
@@ -223,7 +239,11 @@ void stacks_correct_skid(struct process *process, struct walk *walk, uint64_t ex
 void stacks_add_kernel(struct collector *collector, struct walk *walk, const uint64_t *addresses, size_t count);
 // Interns the latest walk, and counts how it ended.
 uint32_t stacks_intern(struct thread *thread, const struct walk *walk);
+uint32_t stacks_of_io_worker(struct thread *thread);
 void collector_log_sample(struct collector *collector, const struct log_sample *sample);
+
+// descendants.c. Expects the processes in the tree that nothing has told of.
+void descendants_search(struct collector *collector, uint64_t now);
 
 // unsampled.c
 void unsampled_expect(struct collector *collector, int pid, uint64_t time, const char *program,

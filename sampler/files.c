@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/proc.h"
 #include "base/text.h"
 
@@ -73,10 +74,7 @@ struct code *files_add(struct files *files, int descriptor)
 
 static struct code *add_path(struct files *files, const char *path)
 {
-	struct stat status;
-	// Merely opening a device can have effects.
-	return stat(path, &status) || !S_ISREG(status.st_mode) ? NULL
-	                                                       : files_add(files, open(path, O_RDONLY | O_CLOEXEC));
+	return files_add(files, open_regular_file(path));
 }
 
 static void open_maps(struct maps *maps, int pid)

@@ -28,6 +28,7 @@ enum link_field {
 	LINK_MAX_SAMPLES,
 	LINK_LEAVES_RUNTIMES,
 	LINK_COLLECTOR_PID,
+	LINK_COLLECTOR_UID,
 	LINK_SOCKET,
 	LINK_SECRET, // anyone can connect to an abstract socket, but only the same user can read an environment
 	LINK_FIELDS

@@ -13,10 +13,11 @@
 
 #include "base/array.h"
 #include "base/map.h"
+#include "base/proc.h"
 #include "sampler/link.h"
 
-// An agent sends as soon as it has connected, so a silent connection is a stranger's or a stopped process's.
-enum { MOST_SILENT_CONNECTIONS = 256, EVENTS_AT_ONCE = 64 };
+// An agent sends as soon as it has connected, so it is silent only while it is stopped or waits for a CPU.
+enum { MOST_SILENT_CONNECTIONS = 256, MOST_ACCEPTED_AT_ONCE = 8192, EVENTS_AT_ONCE = 64 };
 
 struct hello {
 	struct link_packet packet;
@@ -69,6 +70,7 @@ char *listener_variable(const struct listener *listener, const struct agent_sett
 	    [LINK_MAX_SAMPLES] = settings->max_samples,
 	    [LINK_LEAVES_RUNTIMES] = settings->leaves_runtimes,
 	    [LINK_COLLECTOR_PID] = (uint64_t)settings->collector_pid,
+	    [LINK_COLLECTOR_UID] = geteuid(),
 	    [LINK_SOCKET] = listener->random[0],
 	    [LINK_SECRET] = listener->random[1],
 	};
@@ -91,6 +93,7 @@ static void take_packet(struct listener *listener, int connection, struct link_p
 	               getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
 	size_t taken = 0;
 	if (is_ours && packet->kind == LINK_HELLO) {
+		packet->time = min_u64(packet->time, clock_now());
 		packet->name[sizeof packet->name - 1] = packet->failure[sizeof packet->failure - 1] = 0;
 		array_push(&listener->hellos, {*packet, peer.pid, count ? descriptors[taken++] : -1});
 	}
@@ -124,6 +127,26 @@ static bool receive(struct listener *listener, int connection)
 	return true;
 }
 
+// Anyone can connect to an abstract socket.
+static bool is_from_within(int connection)
+{
+	struct ucred peer;
+	return getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
+	       process_descends_from(peer.pid, getpid());
+}
+
+// The one that has been silent for longest gives way.
+static void wait_for_packet(struct listener *listener, int connection)
+{
+	int *waiting = listener->connections.items;
+	if (listener->connections.count == MOST_SILENT_CONNECTIONS) {
+		close(waiting[0]);
+		memmove(waiting, waiting + 1, --listener->connections.count * sizeof *waiting);
+	}
+	array_push(&listener->connections, connection);
+	watch(listener, connection, 0);
+}
+
 // Files go to the collector at once. Hellos are only queued, since this may be called in the middle of a drain.
 static void receive_all(void *context)
 {
@@ -136,13 +159,14 @@ static void receive_all(void *context)
 			listener->connections.items[kept++] = *connection;
 	}
 	listener->connections.count = kept;
-	for (int connection; (connection = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-		if (receive(listener, connection) || listener->connections.count == MOST_SILENT_CONNECTIONS) {
+	for (int accepted = 0; accepted < MOST_ACCEPTED_AT_ONCE; accepted++) {
+		int connection = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC);
+		if (connection < 0)
+			break;
+		if (receive(listener, connection) || !is_from_within(connection))
 			close(connection);
-		} else {
-			array_push(&listener->connections, connection);
-			watch(listener, connection, 0);
-		}
+		else
+			wait_for_packet(listener, connection);
 	}
 }
 

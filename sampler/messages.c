@@ -9,6 +9,7 @@
 
 // A thread may be in one system call for minutes, but not for this long.
 #define LARGEST_WEIGHT (3600 * SECOND)
+enum { MOST_FORKS_AWAITED = 4096 };
 
 static struct thread *named_thread(struct process *process, const struct message *message, const char *name)
 {
@@ -18,19 +19,20 @@ static struct thread *named_thread(struct process *process, const struct message
 	return thread;
 }
 
-static void take_sample(struct process *process, const struct sample_message *sample, size_t size)
+// `sample` is a private copy of the fixed part, and `data` is still in the channel.
+static void take_sample(struct process *process, const struct sample_message *sample, struct cursor data)
 {
 	struct collector *collector = process->collector;
-	if (size < sizeof *sample || sample->header.time <= process->sampled_by_ring_until)
+	if (sample->header.time <= process->sampled_by_ring_until)
 		return;
 	struct event_reading reading = {.counts = {min_u64(sample->weight, LARGEST_WEIGHT)}};
-	struct cursor data = cursor_over(sample->data, size - sizeof *sample);
 	if (collector->options.mode == MODE_EVENT) {
 		struct cursor bytes = cursor_take(&data, sizeof reading);
 		if (data.overrun)
 			return;
 		memcpy(&reading, bytes.at, sizeof reading);
-		reading.counts[0] = min_u64(reading.counts[0], LARGEST_WEIGHT);
+		for (size_t i = 0; i < COUNT_OF(reading.counts); i++)
+			reading.counts[i] = min_u64(reading.counts[i], LARGEST_WEIGHT);
 		collector->totals[TOTAL_THROTTLES] += reading.throttles;
 		collector_count_pmu_time(collector, reading.enabled, reading.running);
 	}
@@ -175,6 +177,18 @@ static void name_methods(struct process *process, const struct notice_message *m
 	}
 }
 
+static void note_fork(struct process *process, const struct notice_message *message)
+{
+	struct collector *collector = process->collector;
+	struct fork_snapshot snapshot = {message->notice.fork.token, message->header.time,
+	                                 .agent_start = process->agent_start, .agent_end = process->agent_end};
+	if (collector->snapshots.count == MOST_FORKS_AWAITED)
+		return;
+	jit_read(process);
+	space_copy(&snapshot.space, &process->space);
+	array_push(&collector->snapshots, snapshot);
+}
+
 static void note_exec(struct process *process, const struct notice_message *message)
 {
 	const union notice *notice = &message->notice;
@@ -184,13 +198,13 @@ static void note_exec(struct process *process, const struct notice_message *mess
 	if (!notice->exec.pid) {
 		process->is_executing = !failed;
 		process->cpu_before_exec = notice->exec.cpu_time;
-	} else if (process->has_other_pids) {
+	} else if (process->has_other_pids || pid < 0) {
 		return;
 	}
 	if (failed)
 		unsampled_cancel(process->collector, pid);
 	else
-		unsampled_expect(process->collector, pid, notice->exec.time, message->text, notice->exec.keeps_agent);
+		unsampled_expect(process->collector, pid, min_u64(notice->exec.time, message->header.time), message->text, notice->exec.keeps_agent);
 }
 
 static void define(struct tracing *tracing, const struct notice_message *message, size_t size)
@@ -249,11 +263,7 @@ static void take_notice(struct process *process, const struct notice_message *me
 		             notice->code.start + notice->code.size);
 		break;
 	case NOTICE_JIT_FILE_EXPECTED: jit_expect(process, notice->jit_format % JIT_FORMAT_COUNT); break;
-	case NOTICE_FORKING:
-		jit_read(process);
-		array_push(&collector->snapshots, {.token = notice->fork.token, .time = message->header.time, .agent_start = process->agent_start, .agent_end = process->agent_end});
-		space_copy(&collector->snapshots.items[collector->snapshots.count - 1].space, &process->space);
-		break;
+	case NOTICE_FORKING: note_fork(process, message); break;
 	case NOTICE_EXECUTING:
 	case NOTICE_EXEC_FAILED: note_exec(process, message); break;
 	case NOTICE_NOTE: take_note(process, message->text); break;
@@ -264,25 +274,37 @@ static void take_notice(struct process *process, const struct notice_message *me
 	}
 }
 
+// Says whether the message is to be heeded.
+static bool check_header(struct process *process, struct message *header)
+{
+	header->time = header->time > process->drained_at ? min_u64(header->time, clock_now()) : header->time;
+	// What was lost may have been the unloading of some code. No name is better than a wrong one.
+	if ((int32_t)(header->notices_lost - process->lost_before_message) > 0) {
+		process->lost_before_message = header->notices_lost;
+		space_clear(&process->space);
+	}
+	return process->threads.count < 2 * (size_t)MOST_THREADS || map_get(&process->threads, header->tid, 0);
+}
+
+// The program can change a message while it is being read, so all but a sample's stack is copied first.
 static void take_message(void *context, const struct message *message, size_t size)
 {
 	struct process *process = context;
-	if (message->type == MESSAGE_PADDING)
-		return;
-	// What was lost may have been the unloading of some code. No name is better than a wrong one.
-	if ((int32_t)(message->notices_lost - process->lost_before_message) > 0) {
-		process->lost_before_message = message->notices_lost;
-		space_clear(&process->space);
+	uint32_t type = message->type;
+	if (type == MESSAGE_SAMPLE && size >= sizeof(struct sample_message)) {
+		struct sample_message sample;
+		memcpy(&sample, message, sizeof sample);
+		if (check_header(process, &sample.header))
+			take_sample(process, &sample, cursor_over((const uint8_t *)message + sizeof sample, size - sizeof sample));
+	} else if (type != MESSAGE_SAMPLE && type != MESSAGE_PADDING) {
+		bytes_t *copy = &process->collector->notice;
+		copy->count = 0;
+		bytes_append(copy, message, size);
+		bytes_byte(copy, 0);
+		struct notice_message *notice = (struct notice_message *)copy->items;
+		if (check_header(process, &notice->header))
+			take_notice(process, notice, size);
 	}
-	if (message->type == MESSAGE_SAMPLE) {
-		take_sample(process, (const struct sample_message *)message, size);
-		return;
-	}
-	bytes_t *copy = &process->collector->notice;
-	copy->count = 0;
-	bytes_append(copy, message, size);
-	bytes_byte(copy, 0);
-	take_notice(process, (const struct notice_message *)copy->items, size);
 }
 
 static void add_to_total(struct process *process, enum log_total total, uint64_t now, uint64_t *seen)
@@ -313,6 +335,7 @@ uint32_t process_drain(struct process *process, bool is_gone)
 	struct channel *channel = process->channel;
 	if (!channel)
 		return 0;
+	process->drained_at = clock_now();
 	struct drained drained = channel_drain(channel, is_gone, take_message, process);
 	process->is_held_up = drained.is_held_up;
 	process->collector->totals[TOTAL_DROPPED_UNFINISHED] += drained.unfinished;

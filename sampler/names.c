@@ -1,6 +1,7 @@
 #include "sampler/names.h"
 
 #include "base/clock.h"
+#include "base/source_stamp.h"
 #include "base/threads.h"
 #include "unwind/kernel_symbols.h"
 
@@ -22,6 +23,7 @@ struct names {
 	bool in_process;
 	struct kernel_symbols kernel;
 	questions_t unnamed;
+	struct map source_stamps; // by path
 	uint64_t era; // counts the times that the log has forgotten
 	bool has_reader;
 	pthread_t reader;
@@ -83,6 +85,20 @@ static bool has_reader(struct names *names)
 	return names->has_reader;
 }
 
+static uint32_t log_source_file(struct names *names, const char *path)
+{
+	enum { NO_FILE = 2 };
+	struct stat status;
+	struct text_key key = map_key_of_text(path, 0);
+	uint64_t stamp = map_get(&names->source_stamps, key.key, key.subkey);
+	char text[32] = "";
+	if (!stamp)
+		map_put(&names->source_stamps, key.key, key.subkey, stamp = stat(path, &status) ? NO_FILE : source_stamp_of(&status));
+	if (stamp != NO_FILE)
+		snprintf(text, sizeof text, SOURCE_STAMP_PREFIX "%" PRIx64, stamp);
+	return log_module(names->log, path, text);
+}
+
 static void log_places(struct names *names, const struct question *question, enum function_kind kind,
                        const source_places_t *places)
 {
@@ -92,7 +108,7 @@ static void log_places(struct names *names, const struct question *question, enu
 		array_push(&logged,
 		           {i == places->count ? question->function
 		                               : log_function(names->log, question->module, kind, place->function, 0),
-		            *place->file ? log_module(names->log, place->file, "") : 0, place->line});
+		            *place->file ? log_source_file(names, place->file) : 0, place->line});
 	}
 	log_place_frame(names->log, question->frame, logged.items, logged.count);
 	array_free(&logged);
@@ -195,6 +211,7 @@ const char *names_wait(struct names *names, uint64_t deadline)
 void names_forget(struct names *names)
 {
 	names->era++;
+	map_free(&names->source_stamps);
 }
 
 static void drop_all(questions_t *questions)
@@ -206,6 +223,7 @@ static void drop_all(questions_t *questions)
 
 void names_free(struct names *names)
 {
+	map_free(&names->source_stamps);
 	pthread_mutex_lock(&names->lock);
 	bool is_stuck = names->reading != NULL;
 	names->is_over = true;

@@ -134,9 +134,8 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		process->space = snapshot.space;
 		process->agent_start = snapshot.agent_start;
 		process->agent_end = snapshot.agent_end;
-	} else {
-		map_put(&collector->last_hello, (uint64_t)start->pid, 0, start->time);
 	}
+	map_put(&collector->last_hello, (uint64_t)start->pid, 0, start->time);
 	process_log(process);
 	array_push(&collector->processes, process);
 	if (collector->in_process)

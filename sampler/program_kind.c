@@ -113,7 +113,7 @@ enum program_kind program_kind_of(const char *path)
 		struct stat status = {0};
 		if (raw_syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) || !S_ISREG(status.st_mode))
 			return PROGRAM_UNKNOWN;
-		long file = raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+		long file = raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
 		memset(&start, 0, sizeof start);
 		raw_syscall(SYS_read, file, start.text, sizeof start.text - 1);
 		bool is_script = start.text[0] == '#' && start.text[1] == '!';

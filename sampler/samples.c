@@ -126,13 +126,14 @@ static bool retry(struct held_sample *held, bool is_last)
 	return true;
 }
 
-void samples_retry(struct process *process, uint64_t give_up_before)
+// Gives up on those of `leaving` too, unless that is NULL.
+static void retry_all(struct process *process, uint64_t give_up_before, const struct thread *leaving)
 {
 	size_t kept = 0;
 	give_up_before = max_u64(give_up_before, excess(clock_now(), LONGEST_HOLD));
 	array_each (item, &process->held) {
 		struct held_sample *held = *item;
-		if (retry(held, held->sample.time < give_up_before)) {
+		if (retry(held, held->sample.time < give_up_before || held->thread == leaving)) {
 			process->collector->held_size -= held->size;
 			held->thread->held_count--;
 			free(held);
@@ -141,4 +142,14 @@ void samples_retry(struct process *process, uint64_t give_up_before)
 		}
 	}
 	process->held.count = kept;
+}
+
+void samples_retry(struct process *process, uint64_t give_up_before)
+{
+	retry_all(process, give_up_before, NULL);
+}
+
+void samples_release(struct thread *thread)
+{
+	retry_all(thread->process, 0, thread);
 }

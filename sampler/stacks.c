@@ -7,7 +7,7 @@
 #define MAPS_READ_AT_MOST_EVERY (100 * MILLISECOND)
 
 // The places of real frames start at 1 << 32. That of a kernel frame is its address, which has the top bit set.
-enum { PLACE_UNKNOWN, PLACE_TRUNCATED, PLACE_INCOMPLETE };
+enum { PLACE_UNKNOWN, PLACE_TRUNCATED, PLACE_INCOMPLETE, PLACE_IO_WORKER };
 
 struct walk stacks_walk(struct process *process, const struct registers *registers,
                         const struct stack_memory *memory)
@@ -94,7 +94,7 @@ static uint32_t add_kernel_frame(struct collector *collector, const struct frame
 
 static uint32_t add_frame(struct process *process, const struct frame *frame)
 {
-	static const char *const markers[] = {MARKER_UNKNOWN, MARKER_TRUNCATED, MARKER_INCOMPLETE};
+	static const char *const markers[] = {MARKER_UNKNOWN, MARKER_TRUNCATED, MARKER_INCOMPLETE, MARKER_IO_WORKER};
 	struct collector *collector = process->collector;
 	struct log *log = collector->log;
 	if ((int64_t)frame->place < 0)
@@ -151,6 +151,11 @@ uint32_t stacks_intern(struct thread *thread, const struct walk *walk)
 		if (i == 1 || walk->frames[i - 1].address - wrappers >= size)
 			stack = step_to(thread, depth++, &walk->frames[i - 1]);
 	return stack;
+}
+
+uint32_t stacks_of_io_worker(struct thread *thread)
+{
+	return step_to(thread, 0, &(struct frame){0, PLACE_IO_WORKER});
 }
 
 void collector_log_sample(struct collector *collector, const struct log_sample *sample)

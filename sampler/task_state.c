@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/proc.h"
 
 // Returns 0 or an errno.
 static int read_file(const struct task_files *files, const char *name, int *kept, int *descriptors_left,
@@ -33,9 +34,31 @@ static int read_file(const struct task_files *files, const char *name, int *kept
 	return failure;
 }
 
+// The kernel may be built without those accounts, or have them turned off, and then shows zeros.
+bool task_has_schedstat(void)
+{
+	static enum { UNTRIED, PRESENT, ABSENT } answer;
+	char text[96];
+	if (answer == UNTRIED)
+		answer = read_small_file(text, sizeof text, "/proc/thread-self/schedstat") && strcmp(text, "0 0 0") != 0 ? PRESENT : ABSENT;
+	return answer == PRESENT;
+}
+
+// Time waiting for a CPU is unknown then.
+static bool estimate_schedule(const struct task_files *files, struct schedule *schedule)
+{
+	struct task_status status;
+	if (!read_task_status(files->pid, files->tid, &status))
+		return false;
+	*schedule = (struct schedule){status.user_time + status.system_time, 0, count_context_switches(files->pid, files->tid)};
+	return true;
+}
+
 bool task_read_schedule(struct task_files *files, int *descriptors_left, struct schedule *schedule)
 {
 	char text[96], *at = text;
+	if (!task_has_schedstat())
+		return estimate_schedule(files, schedule);
 	if (read_file(files, "schedstat", &files->schedstat, descriptors_left, text, sizeof text))
 		return false;
 	schedule->running = strtoull(at, &at, 10);
@@ -47,16 +70,8 @@ bool task_read_schedule(struct task_files *files, int *descriptors_left, struct 
 // Its state letter, or 'X' if it is on its way out.
 static char state_of(const struct task_files *files)
 {
-	enum { EXITING = 4 };
-	char status[192], state = 'X';
-	unsigned flags = EXITING;
-	read_small_file(status, sizeof status, "/proc/%d/task/%d/stat", files->pid, files->tid);
-	const char *name_end = strrchr(status, ')');
-	// NOLINTNEXTLINE(cert-err34-c): the kernel's own numbers
-	return name_end && sscanf(name_end, ") %c %*d %*d %*d %*d %*d %u", &state, &flags) == 2 &&
-	               !(flags & EXITING)
-	           ? state
-	           : 'X';
+	struct task_status status;
+	return read_task_status(files->pid, files->tid, &status) && !status.is_exiting ? status.state : 'X';
 }
 
 bool task_is_exiting(const struct task_files *files)

@@ -22,6 +22,8 @@ struct system_call {
 	uint64_t sp, pc; // 0 if the number is unknown
 };
 
+// Without it, running time is good only to 10 ms, and runnable time is 0.
+bool task_has_schedstat(void);
 bool task_read_schedule(struct task_files *files, int *descriptors_left, struct schedule *schedule);
 // False if the thread is running, is waiting for a CPU, or is gone.
 bool task_read_blocked(struct task_files *files, int *descriptors_left, struct system_call *call);

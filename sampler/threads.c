@@ -86,7 +86,7 @@ static void release(struct thread *thread, uint64_t time, uint64_t cpu_time)
 	struct collector *collector = thread->process->collector;
 	if (thread->held_count) {
 		jit_read_last(thread->process, true);
-		samples_retry(thread->process, thread->last_active + 1);
+		samples_release(thread);
 	}
 	if (thread->watch)
 		watcher_remove(&collector->watcher, thread, time, cpu_time);
@@ -141,12 +141,13 @@ static void compare_with_kernel(struct process *process, uint64_t now)
 		thread_end(*thread, now, 0);
 	// One that is seen only once may be about to announce itself, or about to exit.
 	struct map strangers = {0};
+	struct task_status status;
 	map_each (entry, &present) {
 		if (map_get(&process->threads, entry->key, 0) || entry->key == (uint64_t)process->pid)
 			continue;
-		if (map_get(&process->strangers, entry->key, 0)) {
+		if (map_get(&process->strangers, entry->key, 0) || (read_task_status(process->pid, (int)entry->key, &status) && status.is_io_worker)) {
 			struct thread *thread = thread_get(process, (uint32_t)entry->key, now);
-			thread->is_stranger = true;
+			thread->is_stranger = !io_workers_adopt(thread);
 			read_name(thread, now);
 		}
 		map_put(&strangers, entry->key, 0, 1);

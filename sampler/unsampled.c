@@ -3,12 +3,15 @@
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
+#include "base/proc.h"
 #include "base/text.h"
 #include "sampler/collector_state.h"
 #include "sampler/program_kind.h"
 
 #define HELLO_KEPT_FOR (10 * SECOND)
+enum { MOST_EXPECTED = 16384 };
 
 void collector_add_unsampled(struct collector *collector, int pid, const char *name, const char *reason)
 {
@@ -21,6 +24,8 @@ void collector_add_unsampled(struct collector *collector, int pid, const char *n
 void unsampled_expect(struct collector *collector, int pid, uint64_t time, const char *program,
                       bool keeps_agent)
 {
+	if (collector->expected.count == MOST_EXPECTED)
+		return;
 	char *path = must_strndup(program, PATH_MAX);
 	bool needs_ring = collector->ring && program_needs_ring(program_kind_of(path));
 	array_push(&collector->expected, {pid, time, keeps_agent, false, needs_ring, path});
@@ -49,7 +54,8 @@ static void follow(struct collector *collector, const struct expected_process *e
 	// It has inherited the ring's events.
 	if (known && !known->channel)
 		return;
-	if (!ring_follow(collector->ring, expected->pid, false, &error))
+	// The pid is the word of the program, which may have fewer rights than sonde has.
+	if (!process_descends_from(expected->pid, getpid()) || !ring_follow(collector->ring, expected->pid, false, &error))
 		return;
 	collector_adopt_process(collector, expected->pid);
 	char *note = must_format("the ring engine sampled %s, from up to 10 ms after its start, since %s",
@@ -82,6 +88,7 @@ static char *reason_for(const struct expected_process *process)
 		                   process->needs_ring ? "it ended before the ring engine could attach"
 		                                       : "the ring engine was refused or turned off");
 	return must_strdup(reason ? reason
+	                   : process->cause ? process->cause
 	                   : process->keeps_agent
 	                       ? "it died while starting, or its agent could not reach sonde from its namespace"
 	                       : "its environment lacks sonde's variables, or it could not load the agent");
@@ -90,8 +97,14 @@ static char *reason_for(const struct expected_process *process)
 // Whether the expectation is over, one way or the other.
 static bool settle(struct collector *collector, struct expected_process *process, bool is_last)
 {
-	if (map_get(&collector->last_hello, (uint64_t)process->pid, 0) > process->time)
+	if (map_get(&collector->last_hello, (uint64_t)process->pid, 0) > process->time) {
+		// Then its time is counted from its beginning.
+		collector->totals[TOTAL_CPU_USED] -= process->cpu_seen;
 		return true;
+	}
+	uint64_t used = process->cpu_clock ? clock_read(process->cpu_clock) : 0;
+	collector->totals[TOTAL_CPU_USED] += excess(used, process->cpu_seen);
+	process->cpu_seen = max_u64(used, process->cpu_seen);
 	// Its hello may still be in the socket when it is first seen to be gone.
 	if (!is_last && !process->is_gone) {
 		process->is_gone = kill(process->pid, 0) && errno == ESRCH;

@@ -36,12 +36,38 @@ static void parse_header(struct go_table *table, struct cursor all)
 		return;
 	for (size_t i = 0; i < COUNT_OF(fields); i++)
 		fields[i] = cursor_fixed(&header, WORD);
-	table->text = fields[2];
 	table->names = from(all, fields[3]);
 	table->values = from(all, fields[6]);
 	table->functions = from(all, fields[7]);
 	table->function_count = min_u64(fields[0], table->functions.left / ENTRY_SIZE);
 	table->flags_at = magic == MAGIC_OF_1_18 ? 37 : 41;
+}
+
+// A pointer in the file, which may be left to a relocation. 0 if it is not there.
+static uint64_t pointer_at(struct image *image, uint64_t address)
+{
+	uint64_t value = 0;
+	GElf_Shdr header;
+	GElf_Rela relocation;
+	image_read(image, address, &value, sizeof value);
+	Elf_Data *relocations = NULL;
+	for (size_t i = 0; !value && !relocations && i < 2; i++)
+		relocations = elf_getdata(image_section(image, i ? ".rela" : ".rela.dyn", &header), NULL);
+	for (int i = 0; relocations && gelf_getrela(relocations, i, &relocation); i++)
+		if (relocation.r_offset == address)
+			return (uint64_t)relocation.r_addend;
+	return value;
+}
+
+// Go's code need not begin where .text does, since the system's linker puts C's first. Up to Go 1.25 the table's
+// header says where it begins, and after that only the runtime's moduledata does. 0 if neither does.
+static uint64_t find_text(struct image *image, uint64_t table)
+{
+	enum { TEXT_IN_HEADER = 3 * WORD, TEXT_IN_MODULE = 22 * WORD };
+	GElf_Shdr module;
+	if (image_section(image, ".go.module", &module) && pointer_at(image, module.sh_addr) == table)
+		return pointer_at(image, module.sh_addr + TEXT_IN_MODULE);
+	return pointer_at(image, table + TEXT_IN_HEADER);
 }
 
 static const struct go_table *load(struct image *image)
@@ -55,9 +81,9 @@ static const struct go_table *load(struct image *image)
 	    elf_rawdata(section ? section : image_section(image, ".data.rel.ro.gopclntab", &header), NULL);
 	if (data && data->d_buf)
 		parse_header(table, cursor_over(data->d_buf, data->d_size));
-	// The field may be left to a relocation.
-	if (table->function_count && !table->text && image_section(image, ".text", &header))
-		table->text = header.sh_addr;
+	table->text = table->function_count ? find_text(image, header.sh_addr) : 0;
+	if (!table->text)
+		table->function_count = 0;
 	return table;
 }
 

@@ -10,6 +10,15 @@ static const char *after_any(const char *text, const char *const *prefixes)
 	return NULL;
 }
 
+// Optimized code has an "o" in front if it is entered in a loop, and a "'" behind if it is for one closure.
+static const char *after_v8_tier(const char *name)
+{
+	const char *mark = name + (*name == 'o');
+	if (*mark == '+' || *mark == '*')
+		return mark + 1 + (mark[1] == '\'');
+	return name + (*name == '~' || *name == '^');
+}
+
 // TAG:[TIER]NAME FILE:LINE:COLUMN, or NULL if it is not V8's.
 static char *v8_name(const char *spelt, struct generated_code *code)
 {
@@ -25,8 +34,10 @@ static char *v8_name(const char *spelt, struct generated_code *code)
 	code->style = (name ? *name == '^' : !is_stub) ? FRAMES_FP_ALWAYS : FRAMES_FP_AT_CALLS;
 	if (!name)
 		return must_strdup(spelt);
-	name += *name && strchr("~^+*", *name);
-	return must_format("%s%s", !*name || *name == ' ' ? "(anonymous)" : "", name);
+	name = after_v8_tier(name);
+	const char *compiler = strrchr(name, '-');
+	bool is_wasm = compiler && (strcmp(compiler, "-liftoff") == 0 || strcmp(compiler, "-turbofan") == 0);
+	return must_format("%s%.*s", !*name || *name == ' ' ? "(anonymous)" : "", (int)(is_wasm ? (size_t)(compiler - name) : strlen(name)), name);
 }
 
 // As in "void [app] Program::Main()[OptimizedTier1]".

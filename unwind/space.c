@@ -81,7 +81,8 @@ static void copy_region(const struct region *region, void *to)
 
 void space_copy(struct space *to, const struct space *from)
 {
-	for (int layer = 0; layer < LAYER_COUNT; layer++)
+	// Modules go first, since adding one removes the generated code within it, such as an AOT image's methods.
+	for (int layer = LAYER_MODULES; layer >= LAYER_GENERATED; layer--)
 		twalk_r(from->trees[layer], visit_node, &(struct visitor){copy_region, to});
 }
 

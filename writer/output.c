@@ -5,12 +5,14 @@
 #include <poll.h>
 #include <spawn.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
 #include "base/alloc.h"
+#include "base/files.h"
 
 // Standard streams that happen to be closed must stay closed.
 enum { LOWEST_DESCRIPTOR = 3 };
@@ -50,12 +52,8 @@ static struct output *adopt(int descriptor, struct error *error)
 
 struct output *output_to_file(const char *path, struct error *error)
 {
-	int descriptor = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-	if (descriptor < 0) {
-		fail(error, "%s", strerror(errno));
-		return NULL;
-	}
-	return adopt(descriptor, error);
+	int descriptor = open_output_file(path, O_TRUNC, error);
+	return descriptor < 0 ? NULL : adopt(descriptor, error);
 }
 
 struct output *output_to_command(const char *command, struct error *error)
@@ -115,6 +113,20 @@ bytes_t gzip_bytes(const bytes_t *plain)
 int output_descriptor(const struct output *output)
 {
 	return output->descriptor;
+}
+
+void output_mark_in_use(struct output *output)
+{
+	flock(output->descriptor, LOCK_EX | LOCK_NB);
+}
+
+bool output_is_in_use(const char *path)
+{
+	int file = open_regular_file(path);
+	bool is_in_use = file >= 0 && flock(file, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
+	if (file >= 0)
+		close(file);
+	return is_in_use;
 }
 
 static void write_all(struct output *output, const uint8_t *data, size_t size)

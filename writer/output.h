@@ -28,3 +28,7 @@ int output_failure(const struct output *output);
 
 // Closes, waits for the command if there is one, and frees. Returns the errno of the first failure, or 0.
 int output_close(struct output *output);
+
+// Until it is closed, other processes can tell that the file is being written.
+void output_mark_in_use(struct output *output);
+bool output_is_in_use(const char *path);

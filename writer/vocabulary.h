@@ -23,6 +23,7 @@ enum function_kind {
 #define MARKER_TRUNCATED "[truncated]"
 #define MARKER_INCOMPLETE "[incomplete]"
 #define MARKER_UNKNOWN "[unknown]"
+#define MARKER_IO_WORKER "[io_uring worker]"
 #define MARKER_DAMAGED "[damaged]"
 // Starts the description of a wait, such as "[blocked in read: socket]".
 #define MARKER_BLOCKED_PREFIX "[blocked"

@@ -1,4 +1,5 @@
 #include "cli/push/http.h"
+#include "cli/push/secrets.h"
 
 #define CURL_DISABLE_TYPECHECK
 #include <curl/curl.h>
@@ -37,7 +38,7 @@ static int check_for_end(void *is_over, UNUSED curl_off_t a, UNUSED curl_off_t b
 
 static const char *setting(const char *variable)
 {
-	const char *value = getenv(variable);
+	const char *value = secrets_getenv(variable);
 	return value && *value ? value : NULL;
 }
 

@@ -1,8 +1,10 @@
 // The beginning and the end of a recording, whether sonde starts the program or attaches to it.
 #include "cli/record/recording.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -52,6 +54,14 @@ uint64_t recording_step(struct recording *recording, struct collector *collector
 	return min_u64(due, rotation_step(recording, collector));
 }
 
+// It keeps no pipe open, and holds no lock.
+static int reopen_as_handle(const struct output *output)
+{
+	char link[48];
+	snprintf(link, sizeof link, "/proc/self/fd/%d", output_descriptor(output));
+	return open(link, O_PATH | O_CLOEXEC);
+}
+
 struct collector *recording_collector(struct recording *recording, const struct engine *engine,
                                       struct output *output, const char *command, int pid)
 {
@@ -59,6 +69,7 @@ struct collector *recording_collector(struct recording *recording, const struct 
 	// Its default is a minute and a half for each file that a silent server is asked for.
 	setenv("DEBUGINFOD_TIMEOUT", "10", false);
 	current = recording;
+	recording->log_descriptor = recording->rotation.interval || recording->is_for_top ? -1 : reopen_as_handle(output);
 	recording->option_text =
 	    must_format("sonde:sample%s=%" PRIu64, options->mode == MODE_WALL ? "-real" : "", options->frequency);
 	struct collector *collector = collector_create(
@@ -76,9 +87,8 @@ struct collector *recording_collector(struct recording *recording, const struct 
 	return collector;
 }
 
-static void tell_result(const struct recording *recording, const struct collector_result *result)
+static void tell_result(const struct recording *recording, const struct collector_result *result, const char *log_name)
 {
-	const char *log_name = recording->log_name;
 	if (result->failure) {
 		say("'%s' is incomplete: %s; the program was not affected, and what was written can be read",
 		    recording->rotation.present ? recording->rotation.present : log_name, strerror(result->failure));
@@ -112,8 +122,12 @@ bool recording_finish(struct recording *recording, struct collector *collector, 
 	status_line_remove(false);
 	struct collector_result result = collector_finish(collector, cpu_of_ended);
 	rotation_end(recording);
+	char *name = log_file_present_name(recording->log_descriptor, recording->log_name);
 	if (!recording->is_for_top)
-		tell_result(recording, &result);
+		tell_result(recording, &result, name);
+	free(name);
+	if (recording->log_descriptor >= 0)
+		close(recording->log_descriptor);
 	free(recording->option_text);
 	return !result.failure;
 }

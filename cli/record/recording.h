@@ -68,6 +68,7 @@ struct recording {
 
 	char program[PATH_MAX];
 	char *agent, *option_text;
+	int log_descriptor; // the first log's, to find it by at the end
 	struct progress *progress;
 	int supervisor;
 	// What the program inherits, and sonde has had to change for itself.
@@ -97,6 +98,8 @@ struct log_file {
 bool log_file_create(struct log_file *file, const char *name);
 void log_file_commit(struct log_file *file);
 void log_file_abandon(struct log_file *file);
+// A later recording may have taken the name since. The caller frees the result.
+char *log_file_present_name(int descriptor, const char *name);
 
 // rotation.c. The first gives the name of the first log, or NULL after telling the user why.
 const char *rotation_begin(struct recording *recording);

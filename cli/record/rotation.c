@@ -1,5 +1,8 @@
 // Begins a new log at each interval, hands the finished ones to the pusher, and deletes the oldest.
+#include <ctype.h>
+#include <dirent.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -28,9 +31,42 @@ static char *name_for_now(const char *typed)
 	                   now.tv_nsec / (long)MILLISECOND);
 }
 
+static bool has_rotated_name(const char *name, const char *stem)
+{
+	const char *rest = text_starts_with(name, stem) ? name + strlen(stem) : "";
+	for (const char *form = "-########-######.###.sonde"; *form; form++, rest++)
+		if (*form == '#' ? !isdigit((unsigned char)*rest) : *form != *rest)
+			return false;
+	return !*rest;
+}
+
+// Those that this user's recordings have finished under the same name. Their names sort by time.
+static void find_earlier_logs(struct rotation *rotation, const char *typed)
+{
+	int folder_length = (int)(text_file_name(typed) - typed);
+	char *folder = must_format("%.*s.", folder_length, typed);
+	char *stem = must_strndup(typed + folder_length, (size_t)(rotation_stem_length(typed) - folder_length));
+	struct dirent **entries = NULL;
+	for (int i = 0, count = scandir(folder, &entries, NULL, alphasort); i < count; free(entries[i++])) {
+		struct stat status;
+		char *path = must_format("%.*s%s", folder_length, typed, entries[i]->d_name);
+		if (has_rotated_name(entries[i]->d_name, stem) && lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+		    status.st_uid == geteuid() && !output_is_in_use(path))
+			array_push(&rotation->finished, path);
+		else
+			free(path);
+	}
+	free(entries);
+	free(stem);
+	free(folder);
+}
+
 const char *rotation_begin(struct recording *recording)
 {
 	struct rotation *rotation = &recording->rotation;
+	// The number that --push implies deletes nothing from before.
+	if (rotation->kept)
+		find_earlier_logs(rotation, recording->log_name);
 	if (recording->push.url) {
 		char name[32];
 		read_small_file(name, sizeof name, "/proc/%d/comm", recording->pid);
@@ -47,7 +83,6 @@ const char *rotation_begin(struct recording *recording)
 	return rotation->present = name_for_now(recording->log_name);
 }
 
-// Only its own are ever deleted.
 static void retire_present(struct rotation *rotation)
 {
 	rotation->written++;
@@ -56,12 +91,13 @@ static void retire_present(struct rotation *rotation)
 	if (!rotation->kept)
 		return;
 	array_push(&rotation->finished, must_strdup(rotation->present));
-	if (rotation->finished.count <= rotation->kept)
-		return;
 	char **names = rotation->finished.items;
-	unlink(names[0]);
-	free(names[0]);
-	memmove(names, names + 1, --rotation->finished.count * sizeof *names);
+	size_t surplus = excess(rotation->finished.count, rotation->kept);
+	for (size_t i = 0; i < surplus; i++) {
+		unlink(names[i]);
+		free(names[i]);
+	}
+	memmove(names, names + surplus, (rotation->finished.count -= surplus) * sizeof *names);
 }
 
 uint64_t rotation_step(struct recording *recording, struct collector *collector)
@@ -82,6 +118,7 @@ uint64_t rotation_step(struct recording *recording, struct collector *collector)
 		free(name);
 		return rotation->due;
 	}
+	output_mark_in_use(output);
 	int failure = collector_rotate(collector, output);
 	if (failure)
 		say("'%s' is incomplete: %s; what was written can be read", rotation->present, strerror(failure));

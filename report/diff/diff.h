@@ -31,8 +31,8 @@ struct compared {
 };
 
 struct diff {
-	// The caller sets these three.
-	bool is_absolute;
+	// The caller sets these four.
+	bool is_absolute, is_relative; // drift counts always, or never
 	double threshold; // as a share; negative for no gate
 	const char *labels[SIDES];
 
@@ -42,7 +42,8 @@ struct diff {
 	struct compared total;
 	struct change drift;
 	size_t drift_functions; // that it was taken from; 0 if there are too few
-	size_t comparisons, failures;
+	size_t comparisons, failures; // the total can be one of the failures
+	bool is_total_in_doubt;       // it grew by more than the threshold, which may be the machine's doing
 };
 
 // runs.c. Each run of the profile becomes one of that side's.
@@ -54,6 +55,9 @@ void diff_free(struct diff *diff);
 // judge.c. Both sides need a run.
 void diff_judge(struct diff *diff);
 
+// The name of the total among the failures.
+#define TOTAL_NAME "[total]"
+
 // print.c
 struct diff_view {
 	const struct diff *diff;
@@ -63,7 +67,7 @@ struct diff_view {
 	size_t most_rows;
 };
 
-// Why nothing could be judged, or NULL.
+// Why the gate can neither pass nor fail by what has not failed, or NULL.
 const char *diff_why_unknown(const struct diff *diff);
 void diff_as_text(const struct diff_view *view);
 void diff_as_markdown(const struct diff_view *view);

@@ -9,6 +9,8 @@
 // Past this share of noise, more samples give a function no more say in the drift. So one that takes most of
 // the time cannot pass its own change off as that.
 #define NOISE_OF_ANY_FUNCTION 0.1
+// A shared machine gets slower by less than this from one recording to the next.
+#define LARGEST_DRIFT 1.6
 enum { FEWEST_TO_COMPARE = 20, FEWEST_FOR_DRIFT = 30, MOST_SET_ASIDE = 16 };
 
 // How slow the machine was in each run, as sums over the functions that have a say.
@@ -207,6 +209,20 @@ static bool is_own_growth(const struct diff *diff, const struct compared *item)
 	       item->mean[AFTER] > item->mean[BEFORE] * (1 + diff->threshold);
 }
 
+// A slowdown of all functions alike looks like drift. Up to a point it may be that, and then nobody can tell.
+static void judge_total(struct diff *diff)
+{
+	const struct change *change = &diff->total.change;
+	double allowed = 1 + diff->threshold;
+	if (diff->threshold < 0 || diff->is_relative || diff->failures || change->ratio <= allowed)
+		return;
+	bool is_programs_own = diff->is_absolute || !diff->drift_functions || change->ratio > LARGEST_DRIFT;
+	diff->total.fails = is_programs_own && change->verdict == VERDICT_SLOWER;
+	diff->is_total_in_doubt =
+	    !diff->total.fails && change->verdict && (change->interval.low > allowed || change->ratio > LARGEST_DRIFT);
+	diff->failures += diff->total.fails;
+}
+
 void diff_judge(struct diff *diff)
 {
 	struct judging judging = {diff, .chance = CHANCE, .normal_t = student_t(CHANCE, INFINITY)};
@@ -232,4 +248,5 @@ void diff_judge(struct diff *diff)
 	for (int side = 0; side < SIDES; side++)
 		free(judging.pace.of_run[side]);
 	sort_items(diff);
+	judge_total(diff);
 }

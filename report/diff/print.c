@@ -47,7 +47,10 @@ const char *diff_why_unknown(const struct diff *diff)
 	if (diff->runs[BEFORE] < 2 || diff->runs[AFTER] < 2)
 		return "too few samples to tell a change from noise, since one run shows no spread; record each side "
 		       "with -r 5";
-	bool has_telling_one = false;
+	if (diff->is_total_in_doubt)
+		return "the total grew by more than the threshold, and the cause may be the machine or the program; run "
+		       "the two sides in turns and add --absolute, or add --relative to leave the total out";
+	bool has_telling_one = diff->total.fails;
 	array_each (item, &diff->items)
 		has_telling_one |= item->change.verdict >= VERDICT_FASTER ||
 		                   (item->change.verdict && item->change.interval.high < 2 * item->change.ratio);
@@ -67,9 +70,12 @@ static char *describe_change(const struct change *change, const char *rest)
 
 static char *describe_gate(const struct diff *diff)
 {
+	if (diff->total.fails)
+		return must_format("failed: the total grew significantly by more than %g%%", diff->threshold * 100);
+	if (!diff->failures && diff_why_unknown(diff))
+		return must_strdup("undecided: it cannot pass; see the warning");
 	if (!diff->failures)
-		return must_format("%s: nothing grew significantly by more than %g%%",
-		                   diff_why_unknown(diff) ? "undecided" : "passed", diff->threshold * 100);
+		return must_format("passed: nothing grew significantly by more than %g%%", diff->threshold * 100);
 	return must_format("failed: %zu grew significantly by more than %g%%", diff->failures,
 	                   diff->threshold * 100);
 }
@@ -93,7 +99,7 @@ static quality_t summary_of(const struct diff_view *view)
 	                                 : must_strdup("unknown, since no two functions with enough samples "
 	                                               "changed alike; it counts in the changes below")});
 	free(common);
-	if (diff->drift_functions && !diff->is_absolute &&
+	if (diff->drift_functions && !diff->is_absolute && !diff->total.fails &&
 	    (diff->drift.interval.low > 1.25 || (diff->drift.verdict && diff->drift.interval.high < 0.75)))
 		array_push(&lines,
 		           {"Note", must_strdup("so much drift may be the program's own; --absolute counts it")});
@@ -211,6 +217,8 @@ void diff_as_json(const struct diff_view *view)
 		if (item->fails)
 			json_array_append_new(regressions, json_string(item->name));
 	}
+	if (diff->total.fails)
+		json_array_append_new(regressions, json_string(TOTAL_NAME));
 	json_t *all = json_pack("{s:o, s:s?, s:o, s:b, s:s, s:[I, I], s:I, s:o, s:o, s:o, s:o}", "regressions",
 	                        regressions, "warning", diff_why_unknown(diff), "threshold",
 	                        diff->threshold >= 0 ? json_real(diff->threshold * 100) : json_null(), "absolute",

@@ -48,6 +48,10 @@ void draw_flame_graph(const struct export *export, const struct painting *painti
 // With its quotes. It is also safe within an HTML script element.
 void put_json_string(FILE *out, const char *text);
 void put_xml_text(FILE *out, const char *text);
+// A format that spells each stack out can be far larger than the log. No reader takes more frames than this.
+#define MOST_SPELT_FRAMES UINT64_C(500000000)
+// The sum of the depths of the rows' stacks.
+uint64_t frames_of_rows(const struct profile *profile);
 // As in "worker (12/34)". The caller frees it.
 char *thread_label(const struct profile *profile, uint32_t index);
 

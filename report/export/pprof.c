@@ -27,7 +27,7 @@ enum {
 struct encoder {
 	const struct profile *profile;
 	bool has_threads;
-	bytes_t out, strings;
+	bytes_t out;
 	struct map string_ids, mapping_ids, function_ids, location_ids;
 };
 
@@ -66,7 +66,7 @@ static uint64_t string(struct encoder *encoder, const char *text)
 	struct text_key key = map_key_of_text(text, 0);
 	uint64_t id;
 	if (is_new(&encoder->string_ids, key.key, key.subkey, &id))
-		put_bytes(&encoder->strings, STRING, text, strlen(text));
+		put_bytes(&encoder->out, STRING, text, strlen(text));
 	return id - 1;
 }
 
@@ -190,20 +190,35 @@ static void put_header(struct encoder *encoder)
 	mapping(encoder, profile->processes.items[profile->processes.count > 1].name);
 }
 
-bytes_t pprof_encode(const struct profile *profile, bool has_threads)
+static void write_out(struct encoder *encoder, struct output *output)
+{
+	output_write(output, encoder->out.items, encoder->out.count);
+	encoder->out.count = 0;
+}
+
+// A message's fields may come in any order, so with an output, each part goes there as it is made.
+static bytes_t encode(const struct profile *profile, bool has_threads, struct output *output)
 {
 	struct encoder encoder = {profile, has_threads};
 	uint64_t carried = profile->period / 2;
 	put_header(&encoder);
-	array_each (row, &profile->rows)
+	array_each (row, &profile->rows) {
 		put_sample(&encoder, row, take_periods(&carried, row->weight, profile->period));
-	bytes_append(&encoder.out, encoder.strings.items, encoder.strings.count);
-	array_free(&encoder.strings);
+		if (output && encoder.out.count >= MIB)
+			write_out(&encoder, output);
+	}
+	if (output)
+		write_out(&encoder, output);
 	map_free(&encoder.string_ids);
 	map_free(&encoder.mapping_ids);
 	map_free(&encoder.function_ids);
 	map_free(&encoder.location_ids);
 	return encoder.out;
+}
+
+bytes_t pprof_encode(const struct profile *profile, bool has_threads)
+{
+	return encode(profile, has_threads, NULL);
 }
 
 int export_pprof(const struct export *export)
@@ -212,9 +227,8 @@ int export_pprof(const struct export *export)
 	struct output *output = output_to_descriptor(fileno(export->out), &error);
 	if (!output)
 		return EBADF;
-	bytes_t encoded = pprof_encode(export->profile, true);
 	output_enable_gzip(output);
-	output_write(output, encoded.items, encoded.count);
-	array_free(&encoded);
+	bytes_t buffer = encode(export->profile, true, output);
+	array_free(&buffer);
 	return output_close(output);
 }

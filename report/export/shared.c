@@ -59,3 +59,15 @@ uint64_t weight_of_row(const struct profile *profile, uint64_t most_rows)
 	uint64_t all = profile_weight(profile);
 	return profile->period * (all / profile->period / max_u64(most_rows, profile->samples.count) + 1);
 }
+
+uint64_t frames_of_rows(const struct profile *profile)
+{
+	uint32_t *depths = must_calloc(profile->nodes.count, sizeof *depths);
+	uint64_t frames = 0;
+	for (size_t i = 1; i < profile->nodes.count; i++)
+		depths[i] = depths[profile->nodes.items[i].caller] + 1;
+	array_each (row, &profile->rows)
+		frames += depths[row->node];
+	free(depths);
+	return frames;
+}

@@ -1,8 +1,4 @@
 // Opens what `output=`, `zip` and `report` ask for.
-#include <errno.h>
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/bytes.h"
@@ -42,12 +38,7 @@ static char *name_of_report(const char *name)
 // As when a child has the options of its parent. Takes the name over.
 static char *avoid_log_in_use(char *name)
 {
-	struct stat status;
-	int file = stat(name, &status) == 0 && S_ISREG(status.st_mode) ? open(name, O_RDONLY | O_CLOEXEC) : -1;
-	bool is_in_use = file >= 0 && flock(file, LOCK_SH | LOCK_NB) && errno == EWOULDBLOCK;
-	if (file >= 0)
-		close(file);
-	if (!is_in_use)
+	if (!output_is_in_use(name))
 		return name;
 	char *own = must_format("%s.%d", name, getpid());
 	say("another process is writing '%s', so this one writes '%s'; put %%p in output= to choose", name, own);
@@ -76,7 +67,7 @@ struct output *profile_open_output(const char *default_name, struct error *failu
 	else if (options->zip)
 		output_enable_gzip(output);
 	if (output && !strchr("#|", *name))
-		flock(output_descriptor(output), LOCK_EX | LOCK_NB);
+		output_mark_in_use(output);
 	if (options->report && !options->output)
 		replace_string(&profile.output_name, "the report");
 	return output;

@@ -7,6 +7,7 @@
 #include "sampler/notifier.h"
 
 static const struct notifier *notifier;
+static bool ids_are_pointers;
 
 // Each entry describes the instructions that end at its address.
 static bytes_t map_source(jvmtiEnv *jvmti, struct methods *methods, const char *start,
@@ -70,7 +71,7 @@ static void JNICALL on_class_prepared(jvmtiEnv *jvmti, UNUSED JNIEnv *jni, UNUSE
 {
 	jint count = 0;
 	jmethodID *methods = NULL;
-	if ((*jvmti)->GetClassMethods(jvmti, class, &count, &methods) != JVMTI_ERROR_NONE)
+	if (!ids_are_pointers || (*jvmti)->GetClassMethods(jvmti, class, &count, &methods) != JVMTI_ERROR_NONE)
 		return;
 	bytes_t entries = {0};
 	for (jint i = 0; i < count; i++) {
@@ -120,6 +121,13 @@ JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, UNUSED char *options, UNUSED voi
 	notifier = join ? join(SONDE_VERSION) : NULL;
 	if (!notifier || (*vm)->GetEnv(vm, (void **)&jvmti, JVMTI_VERSION_1_0) != JNI_OK || !is_hotspot(jvmti))
 		return JNI_OK;
+	// From JDK 26 a jmethodID is a key into a table (JDK-8268406). JVMTI has the JDK's version from 11 on.
+	enum { LAST_WITH_POINTERS = 25 };
+	jint version = JVMTI_VERSION_MASK_MAJOR;
+	(*jvmti)->GetVersionNumber(jvmti, &version);
+	ids_are_pointers = (version & JVMTI_VERSION_MASK_MAJOR) >> JVMTI_VERSION_SHIFT_MAJOR <= LAST_WITH_POINTERS;
+	if (!ids_are_pointers)
+		notifier->note("interpreted Java methods have no names from JDK 26 on, and show as Interpreter");
 	jvmtiCapabilities capabilities = {.can_generate_compiled_method_load_events = 1,
 	                                  .can_get_source_file_name = 1,
 	                                  .can_get_line_numbers = 1};

@@ -19,6 +19,18 @@ bool link_read_environment(void)
 	       events->count <= MOST_GROUPED_EVENTS && events->kinds.count <= MOST_CORE_KINDS;
 }
 
+// Once the collector has gone, anyone can take its socket's name, and in time its pid.
+static bool is_collector(const struct ucred *peer)
+{
+	// What a user namespace shows for every user that it does not map.
+	enum { OVERFLOW_UID = 65534 };
+	// In a user namespace, the collector's user has another number, which is the program's own.
+	bool is_trusted = peer->uid == preload.link[LINK_COLLECTOR_UID] || peer->uid == 0 ||
+	                  (peer->uid == raw_syscall(SYS_getuid) && peer->uid != OVERFLOW_UID);
+	// From inside a pid namespace, the collector has pid 0.
+	return is_trusted && (!peer->pid || (uint64_t)peer->pid == preload.link[LINK_COLLECTOR_PID]);
+}
+
 // Gives a negative number unless the collector itself is at the other end.
 static long connect_to_collector(void)
 {
@@ -28,10 +40,9 @@ static long connect_to_collector(void)
 	long connection = raw_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (connection < 0)
 		return connection;
-	// From inside a pid namespace, the collector has pid 0.
 	if (raw_syscall(SYS_connect, connection, &address, length) == 0 &&
 	    raw_syscall(SYS_getsockopt, connection, SOL_SOCKET, SO_PEERCRED, &peer, &peer_size) == 0 &&
-	    (!peer.pid || (uint64_t)peer.pid == preload.link[LINK_COLLECTOR_PID]))
+	    is_collector(&peer))
 		return connection;
 	raw_syscall(SYS_close, connection);
 	return -1;

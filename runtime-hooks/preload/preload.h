@@ -106,9 +106,20 @@ void link_send_files(const int *descriptors, size_t count);
 // runtimes.c
 void runtimes_start(void);
 void runtimes_note_library(const char *path);
+void runtimes_expect(enum jit_format format);
+char *find_variable(const char *name);
+// Whether one of the runtime's own options begins so. Those end at the script's name, which is the first word
+// that is neither an option nor the value of one in `with_value`.
+bool has_option(const char *start, const char *with_value);
 
-// python.c. The address is one in the interpreter. Says whether its trampoline can be turned on.
+// node.c
+bool node_is_present(void);
+void node_start(void);
+
+// python.c. The address is one in the interpreter. Says whether its trampoline can be turned on from the start.
 bool python_prepare(const void *address);
+// The interpreter is about to turn its JIT on or leave it off.
+void python_settles_jit(void);
 void python_after_fork(void);
 
 // signal_actions.c

@@ -1,8 +1,10 @@
 // CPython's perf trampoline gives each Python function an address of its own. Left to itself it has two faults:
 // it keeps its map on a descriptor that a daemon may close and reuse, and it makes each call recurse in C,
-// which ends in a RecursionError long before the program's own limit.
+// which ends in a RecursionError long before the program's own limit. It also takes the JIT's place, and hangs the
+// forked child of a free-threaded build.
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <link.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -19,6 +21,8 @@ static struct {
 	evaluator *(*get_evaluator)(void *interpreter);
 	void (*set_evaluator)(void *interpreter, evaluator *);
 	evaluator *plain, *with_trampoline;
+	void *library;
+	bool awaits_jit;
 } python;
 
 // Under the plain evaluator, calls between Python functions take no C stack. It serves all threads, so the
@@ -99,16 +103,75 @@ WRAPPER(FILE *, fdopen, int descriptor, const char *mode)
 	return fopencookie(NULL, mode, (cookie_io_functions_t){.write = take_line});
 }
 
+// No function tells of the JIT before the interpreter has started, but only such a build names its variable.
+static int has_jit(struct dl_phdr_info *module, UNUSED size_t size, void *code)
+{
+	static const char variable[] = "PYTHON_JIT";
+	const ElfW(Phdr) *end = module->dlpi_phdr + module->dlpi_phnum;
+	bool is_python = false;
+	for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < end; segment++)
+		is_python |= segment->p_type == PT_LOAD && (uintptr_t)code - module->dlpi_addr - segment->p_vaddr < segment->p_memsz;
+	for (const ElfW(Phdr) *segment = module->dlpi_phdr; is_python && segment < end; segment++)
+		if (segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R &&
+		    memmem((void *)(module->dlpi_addr + segment->p_vaddr), segment->p_filesz, variable, sizeof variable))
+			return true;
+	return false;
+}
+
+static bool is_known_to_be_safe(void)
+{
+	enum { OLDEST = 0x030c, NEWEST = 0x030f };
+	const unsigned long *version = dlsym(python.library, "Py_Version");
+	if (!version || *version >> 16 < OLDEST)
+		return false;
+	if (*version >> 16 > NEWEST)
+		agent_notify_note("Python functions have no names: sonde turns the perf trampoline on only in CPython 3.12 to 3.15");
+	else if (dlsym(python.library, "_Py_DecRefShared"))
+		agent_notify_note("Python functions have no names: the perf trampoline is not safe in a free-threaded build");
+	else
+		return true;
+	return false;
+}
+
 bool python_prepare(const void *address)
 {
 	Dl_info library;
 	void *handle = dladdr(address, &library) ? dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-	handle = handle ? handle : RTLD_DEFAULT;
+	python.library = handle = handle ? handle : RTLD_DEFAULT;
 	python.main_interpreter = dlsym(handle, "PyInterpreterState_Main");
 	python.get_evaluator = dlsym(handle, "_PyInterpreterState_GetEvalFrameFunc");
 	python.set_evaluator = dlsym(handle, "_PyInterpreterState_SetEvalFrameFunc");
-	if (python.main_interpreter && python.get_evaluator && python.set_evaluator)
+	if (is_known_to_be_safe() && python.main_interpreter && python.get_evaluator && python.set_evaluator)
 		python.plain = dlsym(handle, "_PyEval_EvalFrameDefault");
 	dlerror();
-	return python.plain != NULL;
+	python.awaits_jit = python.plain && dl_iterate_phdr(has_jit, (void *)address);
+	return python.plain && !python.awaits_jit;
+}
+
+// Calls a function of the interpreter's that takes and returns pointers. Gives NULL if there is none.
+static void *call(const char *name, const void *first, const void *second, const void *third)
+{
+	void *(*function)(const void *, ...) = dlsym(python.library, name);
+	return function ? function(first, second, third) : (dlerror(), NULL);
+}
+
+// From 3.14, activation itself refuses while the JIT is on. 3.13 has an optimizer then.
+static int activate_unless_jit_is_on(UNUSED void *unused)
+{
+	void *optimizer = call("_Py_GetOptimizer", NULL, NULL, NULL);
+	void *activate = optimizer ? NULL : call("PySys_GetObject", "activate_stack_trampoline", NULL, NULL);
+	void *result = activate ? call("PyObject_CallFunction", activate, "s", "perf") : NULL;
+	call("Py_DecRef", optimizer, NULL, NULL);
+	call("Py_DecRef", result, NULL, NULL);
+	call("PyErr_Clear", NULL, NULL, NULL);
+	if (!result)
+		agent_notify_note("Python functions have no names: the perf trampoline would turn off the JIT; run with PYTHON_JIT=0");
+	return 0;
+}
+
+void python_settles_jit(void)
+{
+	if (python.awaits_jit)
+		call("Py_AddPendingCall", (void *)activate_unless_jit_is_on, NULL, NULL);
+	python.awaits_jit = false;
 }

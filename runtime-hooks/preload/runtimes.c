@@ -1,7 +1,8 @@
 // Makes Node, the JVM, CPython and .NET tell of the code that they generate.
 //
 // Each is told just as it starts, and but for .NET by a way that the program cannot see. So no other program is
-// affected, and a setting of the user's own always wins.
+// affected, and a setting of the user's own always wins. A version or mode that is not known to be safe is left
+// alone.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -13,8 +14,6 @@
 
 // These are not null in a program that is that runtime, or links it.
 extern void mono_profiler_create(void) __attribute__((weak));
-extern void v8_set_flags(const char *flags) __asm__("_ZN2v82V818SetFlagsFromStringEPKc") __attribute__((weak));
-extern void uv_run(void) __attribute__((weak));
 extern const char dotnet_runtime_info __asm__("DotNetRuntimeInfo") __attribute__((weak));
 
 static bool hooks_runtimes(void)
@@ -22,13 +21,13 @@ static bool hooks_runtimes(void)
 	return agent_is_running() && preload_owns_process() && !preload.link[LINK_LEAVES_RUNTIMES];
 }
 
-static void expect(enum jit_format format)
+void runtimes_expect(enum jit_format format)
 {
 	agent_post(NOTICE_JIT_FILE_EXPECTED, 0, &(union notice){.jit_format = format}, NULL);
 }
 
 // libc's getenv, which the wrapper cannot ask for while the loader is starting.
-static char *find_variable(const char *name)
+char *find_variable(const char *name)
 {
 	size_t length = strlen(name);
 	for (char **entry = environ; entry && *entry; entry++)
@@ -43,9 +42,7 @@ static void path_of_library(char *path, size_t size, const char *file)
 	snprintf(path, size, "%.*s%s", slash ? (int)(slash + 1 - preload.path) : 0, preload.path, file);
 }
 
-// Whether one of the runtime's own options begins so. Those end at the script's name, which is the first word
-// that is neither an option nor the value of one in `with_value`.
-static bool has_option(const char *start, const char *with_value)
+bool has_option(const char *start, const char *with_value)
 {
 	char line[4096] = "", before[32] = "";
 	long file = raw_syscall(SYS_openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
@@ -60,34 +57,6 @@ static bool has_option(const char *start, const char *with_value)
 		snprintf(before, sizeof before, " %.28s ", word);
 	}
 	return false;
-}
-
-static bool node_was_given(const char *flag)
-{
-	const char *options = find_variable("NODE_OPTIONS");
-	return (options && strstr(options, flag)) ||
-	       has_option(flag, " -r --require --import --loader --experimental-loader -C --conditions -e --eval "
-	                        "-p --print --title --env-file ");
-}
-
-static void start_node(void)
-{
-	if (node_was_given("--snapshot-blob") || node_was_given("--build-snapshot") ||
-	    node_was_given("--experimental-sea-config")) {
-		agent_notify_note("JavaScript functions have no names: Node's snapshots work only with the flags they "
-		                  "were built with");
-		return;
-	}
-	bool has_own_file = node_was_given("--perf-") || node_was_given("--perf_");
-	if (!node_was_given("--jitless"))
-		v8_set_flags("--interpreted-frames-native-stack");
-	if (has_own_file)
-		return;
-	// The log that comes with the map would be a file in the working directory. "+" makes it a temporary one.
-	if (!node_was_given("--prof") && !node_was_given("--log") && !node_was_given("--ll-prof"))
-		v8_set_flags("--no-logfile-per-isolate --logfile=+");
-	v8_set_flags("--perf-basic-prof");
-	expect(JIT_MAP);
 }
 
 static void start_mono(void)
@@ -105,8 +74,9 @@ static void start_mono(void)
 }
 
 // .NET copies the environment as it starts, and shows that copy to the program and its children. The spelling
-// of the value tells those that it is not the user's. Precompiled methods are only in the jitdump, which
-// version 10 breaks off unless stubs are listed one by one.
+// of the value tells those that it is not the user's. Precompiled methods are only in the jitdump.
+// Version 10 has to list stubs one by one: a block of them is logged under a lock, where it can deadlock with the
+// garbage collector (dotnet/runtime#128401), and its record breaks the dump off.
 static void start_dotnet(void)
 {
 	const char *setting = find_variable(DOTNET_DUMP);
@@ -115,20 +85,26 @@ static void start_dotnet(void)
 	if (!hooks_runtimes() || (setting && strcmp(setting, DOTNET_DUMP_BY_SONDE) != 0) ||
 	    find_variable("COMPlus_PerfMapEnabled"))
 		return;
+	const char *stubs = find_variable(DOTNET_STUBS);
+	stubs = stubs ? stubs : find_variable("COMPlus_PerfMapStubGranularity");
+	if (stubs && !(strtoul(stubs, NULL, 16) & 2)) {
+		agent_notify_note(".NET methods have no names: its jitdump is not safe with this PerfMapStubGranularity; unset that");
+		return;
+	}
 	putenv((char *)DOTNET_DUMP "=" DOTNET_DUMP_BY_SONDE);
-	if (!find_variable(DOTNET_STUBS))
+	if (!stubs)
 		putenv((char *)DOTNET_STUBS "=2");
 	// Otherwise the user has a place for it.
 	if (!find_variable("DOTNET_PerfMapJitDumpPath"))
-		expect(JIT_DUMP);
+		runtimes_expect(JIT_DUMP);
 }
 
 void runtimes_start(void)
 {
 	if (mono_profiler_create && hooks_runtimes())
 		start_mono();
-	if (v8_set_flags && uv_run && hooks_runtimes())
-		start_node();
+	if (node_is_present() && hooks_runtimes())
+		node_start();
 	if (&dotnet_runtime_info)
 		start_dotnet();
 }
@@ -170,9 +146,12 @@ WRAPPER(char *, getenv, const char *name)
 	if (*name == 'J' && strcmp(name, "JAVA_TOOL_OPTIONS") == 0 && hooks_runtimes() &&
 	    is_in_jvm(__builtin_return_address(0)))
 		return jvm_options(value);
-	if (*name != 'P' || value || strcmp(name, "PYTHONPERFSUPPORT") != 0 || !hooks_runtimes() ||
-	    find_variable("PYTHON_PERF_JIT_SUPPORT") || has_option("-Xperf", " -X -W ") ||
-	    has_option("perf", " -X -W "))
+	if (*name != 'P' || !hooks_runtimes())
+		return value;
+	if (strcmp(name, "PYTHON_JIT") == 0)
+		python_settles_jit();
+	if (value || strcmp(name, "PYTHONPERFSUPPORT") != 0 || find_variable("PYTHON_PERF_JIT_SUPPORT") ||
+	    has_option("-Xperf", " -X -W ") || has_option("perf", " -X -W "))
 		return value;
 	return python_prepare(__builtin_return_address(0)) ? (char *)"1" : NULL;
 }

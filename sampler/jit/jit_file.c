@@ -15,20 +15,11 @@
 // Files are stamped by the tick, and a process's start is known to 10 ms.
 #define CLOCK_SLACK (30 * MILLISECOND)
 
-static uint64_t start_since_boot(int pid)
-{
-	enum { FIELDS_AFTER_NAME = 20 };
-	char status[1024];
-	read_small_file(status, sizeof status, "/proc/%d/stat", pid);
-	const char *at = strrchr(status, ')');
-	for (int field = 0; at && field < FIELDS_AFTER_NAME; field++)
-		at = strchr(at + 1, ' ');
-	return at ? strtoull(at, NULL, 10) * (SECOND / (uint64_t)sysconf(_SC_CLK_TCK)) : 0;
-}
-
 struct jit_writer jit_writer_of(int pid, uint64_t began)
 {
-	uint64_t start = start_since_boot(pid),
+	struct task_status status;
+	read_task_status(pid, pid, &status);
+	uint64_t start = status.start_since_boot,
 	         age = start ? excess(clock_read(CLOCK_BOOTTIME), start) : clock_now() - began;
 	int own_pid = own_thread_id(pid, pid);
 	return (struct jit_writer){pid, own_pid ? own_pid : pid,

@@ -16,8 +16,10 @@ struct source {
 static struct thread *ring_thread(struct process *process, int tid, uint64_t time, const char *name)
 {
 	struct thread *thread = thread_get(process, (uint32_t)tid, time);
+	if (!thread->has_begun)
+		io_workers_adopt(thread);
 	thread->has_begun = true;
-	thread->has_clock = process->collector->ring != NULL;
+	thread->has_clock = thread->is_io_worker || process->collector->ring != NULL;
 	thread_rename(thread, name);
 	return thread;
 }
