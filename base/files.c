@@ -48,7 +48,9 @@ int open_regular_file(const char *path)
 		return -1;
 	snprintf(again, sizeof again, "/proc/thread-self/fd/%d", handle);
 	// A lease would make it wait too.
-	int file = !fstat(handle, &status) && S_ISREG(status.st_mode) ? open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+	int file = !fstat(handle, &status) && S_ISREG(status.st_mode)
+	               ? open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+	               : -1;
 	close(handle);
 	return file;
 }
@@ -67,9 +69,9 @@ static enum link_kind read_link(const char *path, char target[PATH_MAX])
 	ssize_t length = readlinkat(handle, "", target, PATH_MAX - 1);
 	if (length > 0 && !fstat(handle, &status) && !fstatfs(handle, &system)) {
 		target[length] = 0;
-		kind = system.f_type == PROC_SUPER_MAGIC                    ? KERNEL_LINK
+		kind = system.f_type == PROC_SUPER_MAGIC                  ? KERNEL_LINK
 		       : status.st_uid == geteuid() || status.st_uid == 0 ? OWN_LINK
-		                                                            : FOREIGN_LINK;
+		                                                          : FOREIGN_LINK;
 	}
 	close(handle);
 	return kind;
@@ -102,7 +104,8 @@ int open_output_file(const char *path, int flags, struct error *error)
 {
 	enum link_kind kind;
 	char *end = follow_links(path, &kind, error);
-	int file = end ? open(end, flags | O_WRONLY | O_CREAT | O_CLOEXEC | (kind == NO_LINK ? O_NOFOLLOW : 0), 0666) : -1;
+	int file =
+	    end ? open(end, flags | O_WRONLY | O_CREAT | O_CLOEXEC | (kind == NO_LINK ? O_NOFOLLOW : 0), 0666) : -1;
 	if (end && file < 0)
 		fail(error, "%s", strerror(errno));
 	free(end);

@@ -113,8 +113,12 @@ bool read_task_status(int pid, int tid, struct task_status *status)
 	at += 3;
 	for (size_t i = 1; i < COUNT_OF(fields); i++)
 		fields[i] = strtoull(at, &at, 10);
-	*status = (struct task_status){state, fields[FLAGS] & EXITING, fields[FLAGS] & IO_WORKER,
-	                               fields[USER_TIME] * tick, fields[SYSTEM_TIME] * tick, fields[START] * tick};
+	*status = (struct task_status){state,
+	                               fields[FLAGS] & EXITING,
+	                               fields[FLAGS] & IO_WORKER,
+	                               fields[USER_TIME] * tick,
+	                               fields[SYSTEM_TIME] * tick,
+	                               fields[START] * tick};
 	return true;
 }
 

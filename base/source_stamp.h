@@ -1,5 +1,5 @@
-// What a log keeps of a source file, in the place of a build id. It tells that the file at that path is still the
-// one that was there during the recording, and cannot be guessed on another machine.
+// What a log keeps of a source file, in the place of a build id. It tells that the file at that path is still
+// the one that was there during the recording, and cannot be guessed on another machine.
 #pragma once
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "cli/arguments.h"
 
-#include <limits.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 

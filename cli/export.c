@@ -93,7 +93,8 @@ static int write_export(struct profile *profile, const struct format *format, co
 	bool spells_stacks = format->write == export_pprof || format->write == export_folded ||
 	                     format->write == export_speedscope || format->write == export_mlpd;
 	if (spells_stacks && frames_of_rows(profile) > MOST_SPELT_FRAMES) {
-		say("its stacks have over 500 million frames in all, which is too many for %s; export a part with --time "
+		say("its stacks have over 500 million frames in all, which is too many for %s; export a part with "
+		    "--time "
 		    "or --thread, or record with --max-frames",
 		    format->names.name);
 		return EXIT_ERROR;

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "cli/arguments.h"
 #include "cli/child.h"
 #include "cli/commands.h"

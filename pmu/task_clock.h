@@ -3,7 +3,8 @@
 
 #include "base/common.h"
 
-// Most precise first. SIGTRAP is the program's and its debugger's too, so sigtrap is not the default. docs/how-it-works.md says why there is no "kernel too, by F_SETSIG".
+// Most precise first. SIGTRAP is the program's and its debugger's too, so sigtrap is not the default.
+// docs/how-it-works.md says why there is no "kernel too, by F_SETSIG".
 enum clock_source {
 	CLOCK_PERF_ALL,        // user and kernel time, by sigtrap
 	CLOCK_PERF_USER,       // user time, by sigtrap

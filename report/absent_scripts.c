@@ -35,12 +35,14 @@ static uint8_t classify(const struct function *function)
 
 absent_scripts_t absent_scripts_of(const struct profile *profile)
 {
-	uint8_t *of_function = must_calloc(profile->functions.count, 1), *of_node = must_calloc(profile->nodes.count, 1);
+	uint8_t *of_function = must_calloc(profile->functions.count, 1),
+	        *of_node = must_calloc(profile->nodes.count, 1);
 	uint64_t weights[HAS_FRAMES + 1] = {0}, all = profile_weight(profile);
 	for (size_t i = 1; i < profile->functions.count; i++)
 		of_function[i] = classify(&profile->functions.items[i]);
 	for (size_t i = 1; i < profile->nodes.count; i++) {
-		uint8_t outer = of_node[profile->nodes.items[i].caller], own = of_function[profile->nodes.items[i].function];
+		uint8_t outer = of_node[profile->nodes.items[i].caller],
+		        own = of_function[profile->nodes.items[i].function];
 		of_node[i] = outer == HAS_FRAMES || !own ? outer : own;
 	}
 	array_each (row, &profile->rows)

@@ -102,8 +102,8 @@ static void add_rows(struct merger *merger, const struct profile *one, struct re
 		to->rows[i] = rows_add(all, &merger->rows, &row);
 	}
 	array_each (sample, &one->samples)
-		array_push(&all->samples, {start + sample->time, sample->weight, to->rows[sample->row],
-		                           to->threads[sample->thread]});
+		array_push(&all->samples,
+		           {start + sample->time, sample->weight, to->rows[sample->row], to->threads[sample->thread]});
 }
 
 static void add_summary(struct profile *all, const struct profile *one)

@@ -83,7 +83,7 @@ struct profile {
 	uint64_t damaged_chunks;
 	uint64_t log_count; // 0 unless it was merged from several
 
-	ARRAY(char *) modules; // and source files
+	ARRAY(char *) modules;    // and source files
 	struct map source_stamps; // by the path of a source file
 	ARRAY(struct function) functions;
 	ARRAY(struct node) nodes;

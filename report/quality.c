@@ -220,7 +220,9 @@ static void describe_caveats(struct summary *summary, uint64_t sampled)
 	describe_unsampled(summary);
 	array_each (absent, &summary->absent) {
 		begin_line(summary, "Missing");
-		add(summary, "%s script frames are absent from %s of the profile, which shows the interpreter's own functions there",
+		add(summary,
+		    "%s script frames are absent from %s of the profile, which shows the interpreter's own functions "
+		    "there",
 		    absent->language, format_share(absent->weight, profile_weight(profile)).text);
 	}
 	if (unsampled) {
@@ -239,7 +241,8 @@ static void describe_caveats(struct summary *summary, uint64_t sampled)
 	if (on_tick) {
 		begin_line(summary, "Note");
 		add(summary,
-		    "sampling was tick-bound for %s thread%s: the kernel's tick limits the rate, brief processes can be "
+		    "sampling was tick-bound for %s thread%s: the kernel's tick limits the rate, brief processes can "
+		    "be "
 		    "missed, and work in step with the tick can be misjudged by more than any margin shows",
 		    format_count(on_tick).text, plural(on_tick));
 	}
@@ -348,7 +351,8 @@ static void describe_all(struct summary *summary)
 		add(summary, "%s", profile->engine);
 		uint64_t on_tick = min_u64(profile->totals[TOTAL_CPU_ON_TICK], time[STATE_RUNNING]);
 		if (on_tick && strstr(profile->engine, "perf_event clock"))
-			add(summary, "; but CPU timers alone for %s of the time", format_share(on_tick, time[STATE_RUNNING]).text);
+			add(summary, "; but CPU timers alone for %s of the time",
+			    format_share(on_tick, time[STATE_RUNNING]).text);
 	} else {
 		begin_line(summary, "Samples");
 		add(summary, "%s, each taken for %s", format_count(time[STATE_RUNNING] / profile->period).text,
@@ -412,13 +416,15 @@ void quality_free(quality_t *lines)
 
 bool quality_needs_margins(const struct profile *profile)
 {
-	return profile->mode == MODE_CPU && profile->totals[TOTAL_CPU_ON_TICK] > profile->sampled[STATE_RUNNING] / 10;
+	return profile->mode == MODE_CPU &&
+	       profile->totals[TOTAL_CPU_ON_TICK] > profile->sampled[STATE_RUNNING] / 10;
 }
 
 double quality_margin(const struct profile *profile, uint64_t weight, uint64_t all)
 {
 	const double z = 1.96;
-	double sampled = (double)max_u64(profile->sampled[STATE_RUNNING], 1), used = (double)profile->totals[TOTAL_CPU_USED];
+	double sampled = (double)max_u64(profile->sampled[STATE_RUNNING], 1),
+	       used = (double)profile->totals[TOTAL_CPU_USED];
 	double samples = (double)profile->totals[TOTAL_INTERRUPTS] * (double)all / sampled + z * z;
 	double share = (double)weight / (double)max_u64(all, 1);
 	// Agresti and Coull's interval, which does not vanish at a share of 0 or 1.

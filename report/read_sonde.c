@@ -138,7 +138,8 @@ static void read_module(struct sonde_reader *reader, struct cursor *fields)
 	builder_set_text(reader->builder, &reader->profile->modules.items[index], cursor_string(fields));
 	const char *id = fields->left ? cursor_string(fields) : "";
 	struct text_key key = map_key_of_text(reader->profile->modules.items[index], 0);
-	uint64_t stamp = text_starts_with(id, SOURCE_STAMP_PREFIX) ? strtoull(id + strlen(SOURCE_STAMP_PREFIX), NULL, 16) : 0;
+	uint64_t stamp =
+	    text_starts_with(id, SOURCE_STAMP_PREFIX) ? strtoull(id + strlen(SOURCE_STAMP_PREFIX), NULL, 16) : 0;
 	if (stamp)
 		map_put(&reader->profile->source_stamps, key.key, key.subkey, stamp);
 }

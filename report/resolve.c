@@ -131,12 +131,13 @@ static void scale_count(uint64_t *count, double scale)
 	*count = scaled < (double)HEAVIEST ? (uint64_t)scaled : HEAVIEST;
 }
 
-// Ticks can land on brief processes more often than their CPU time warrants, and no agent outlives those to make
-// up for it. Only a finished log has all the time that was used.
+// Ticks can land on brief processes more often than their CPU time warrants, and no agent outlives those to
+// make up for it. Only a finished log has all the time that was used.
 static void keep_to_cpu_time_used(struct profile *profile)
 {
 	uint64_t used = profile->totals[TOTAL_CPU_USED], sampled = profile->sampled[STATE_RUNNING];
-	if (profile->mode == MODE_EVENT || !profile->is_finished || !profile->totals[TOTAL_CPU_ON_TICK] || !used || sampled <= used)
+	if (profile->mode == MODE_EVENT || !profile->is_finished || !profile->totals[TOTAL_CPU_ON_TICK] || !used ||
+	    sampled <= used)
 		return;
 	double scale = (double)used / (double)sampled;
 	profile->sampled[STATE_RUNNING] = used;

@@ -25,8 +25,9 @@ void view_functions(const struct view *view)
 		used += fprintf(view->out, " ");
 		used += print_weight(view, entry->total.all, table.all.all, width);
 		if (has_margins)
-			used += fprintf(view->out, " %6.1f%%", 100 * fmax(quality_margin(view->profile, entry->self[0], table.all.all),
-			                                                  quality_margin(view->profile, entry->total.all, table.all.all)));
+			used += fprintf(view->out, " %6.1f%%",
+			                100 * fmax(quality_margin(view->profile, entry->self[0], table.all.all),
+			                           quality_margin(view->profile, entry->total.all, table.all.all)));
 		used += print_events(view, entry);
 		used += print_states(view, entry);
 		used += fprintf(view->out, "  ");

@@ -9,15 +9,17 @@
 
 static bool has_name_of_source(const char *path)
 {
-	static const char endings[] =
-	    " c h cc cpp cxx c++ C hh hpp hxx h++ H inc inl ipp tcc tpp def y l S s asm m mm cu cuh rs go zig d nim swift "
-	    "f for f90 f95 f03 f08 F F90 adb ads pas pp cob cbl ml hs jl cr v vala cs fs vb java kt scala groovy clj "
-	    "js mjs cjs jsx ts mts cts tsx py pyx pxd rb php lua ";
+	static const char endings[] = " c h cc cpp cxx c++ C hh hpp hxx h++ H inc inl ipp tcc tpp def y l S s asm "
+	                              "m mm cu cuh rs go zig d nim swift "
+	                              "f for f90 f95 f03 f08 F F90 adb ads pas pp cob cbl ml hs jl cr v vala cs fs "
+	                              "vb java kt scala groovy clj "
+	                              "js mjs cjs jsx ts mts cts tsx py pyx pxd rb php lua ";
 	const char *dot = strrchr(text_file_name(path), '.');
 	char word[16];
 	snprintf(word, sizeof word, " %s ", dot ? dot + 1 : "");
 	// The headers of C++'s library have no ending.
-	return dot ? text_ends_with(word, " ") && strstr(endings, word) : strstr(path, "/include/c++/") && !strstr(path, "..");
+	return dot ? text_ends_with(word, " ") && strstr(endings, word)
+	           : strstr(path, "/include/c++/") && !strstr(path, "..");
 }
 
 // A log can name any file, and so can a program's debug information. Gives NULL unless it is source, and the
@@ -31,7 +33,8 @@ static FILE *open_source(const struct profile *profile, const char *path)
 	int file = stamp && has_name_of_source(path) ? open_regular_file(path) : -1;
 	if (file < 0)
 		return NULL;
-	bool is_same = fstat(file, &status) == 0 && source_stamp_of(&status) == stamp && status.st_size < LARGEST_FILE;
+	bool is_same =
+	    fstat(file, &status) == 0 && source_stamp_of(&status) == stamp && status.st_size < LARGEST_FILE;
 	FILE *stream = is_same ? fdopen(file, "r") : NULL;
 	if (!stream)
 		close(file);

@@ -1,4 +1,5 @@
-// Takes commands, a line each, on a port of the loopback address, from this user and root. It never blocks for long.
+// Takes commands, a line each, on a port of the loopback address, from this user and root. It never blocks for
+// long.
 #pragma once
 
 #include "base/error.h"

@@ -40,7 +40,8 @@ void own_clients_hold(int listener)
 // A client in the table of IPv6 has the IPv4 addresses behind this prefix.
 #define MAPPED "0000000000000000FFFF0000"
 
-static void find_clients(const char *table, const char *format, const struct sockaddr_in *server, clients_t *clients)
+static void find_clients(const char *table, const char *format, const struct sockaddr_in *server,
+                         clients_t *clients)
 {
 	char line[256];
 	FILE *file = fopen(table, "re");
@@ -48,9 +49,11 @@ static void find_clients(const char *table, const char *format, const struct soc
 		unsigned address, port, peer_address, peer_port, state, user;
 		unsigned long inode;
 		// NOLINTNEXTLINE(cert-err34-c): the kernel's own numbers
-		if (sscanf(line, format, &address, &port, &peer_address, &peer_port, &state, &user, &inode) == 7 && inode &&
-		    peer_address == server->sin_addr.s_addr && peer_port == ntohs(server->sin_port))
-			array_push(clients, {{AF_INET, htons((uint16_t)port), {address}}, user == geteuid() || user == 0, state == TCP_SYN_SENT});
+		if (sscanf(line, format, &address, &port, &peer_address, &peer_port, &state, &user, &inode) == 7 &&
+		    inode && peer_address == server->sin_addr.s_addr && peer_port == ntohs(server->sin_port))
+			array_push(clients, {{AF_INET, htons((uint16_t)port), {address}},
+			                     user == geteuid() || user == 0,
+			                     state == TCP_SYN_SENT});
 	}
 	if (file)
 		fclose(file);
@@ -63,8 +66,10 @@ static int connect_back(const struct sockaddr_in *server, const struct sockaddr_
 		return -1;
 	// The timeout is for connect alone.
 	setsockopt(connection, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-	setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_usec = 100000}, sizeof(struct timeval));
-	if (share_port(connection) || bind(connection, server, sizeof *server) || connect(connection, client, sizeof *client)) {
+	setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_usec = 100000},
+	           sizeof(struct timeval));
+	if (share_port(connection) || bind(connection, server, sizeof *server) ||
+	    connect(connection, client, sizeof *client)) {
 		close(connection);
 		return -1;
 	}
@@ -72,7 +77,8 @@ static int connect_back(const struct sockaddr_in *server, const struct sockaddr_
 	return connection;
 }
 
-void own_clients_admit(int listener, uint32_t *attempts_seen, void (*take)(void *context, int socket), void *context)
+void own_clients_admit(int listener, uint32_t *attempts_seen, void (*take)(void *context, int socket),
+                       void *context)
 {
 	struct sockaddr_in server = {0}, peer = {0};
 	uint32_t attempts;
@@ -84,7 +90,8 @@ void own_clients_admit(int listener, uint32_t *attempts_seen, void (*take)(void 
 	clients_t clients = {0};
 	getsockname(listener, &server, &(socklen_t){sizeof server});
 	find_clients("/proc/thread-self/net/tcp", "%*u: %x:%x %x:%x %x %*s %*s %*s %u %*u %lu", &server, &clients);
-	find_clients("/proc/thread-self/net/tcp6", "%*u: " MAPPED "%x:%x " MAPPED "%x:%x %x %*s %*s %*s %u %*u %lu", &server, &clients);
+	find_clients("/proc/thread-self/net/tcp6", "%*u: " MAPPED "%x:%x " MAPPED "%x:%x %x %*s %*s %*s %u %*u %lu",
+	             &server, &clients);
 	bool is_own = false;
 	array_each (client, &clients) {
 		if (client->is_waiting)

@@ -10,4 +10,5 @@
 // Where the kernel cannot hold clients so, they are accepted, and admitted if they are still there.
 void own_clients_hold(int listener);
 // Calls `take` with each new connection, or with -1 for a client that is refused. `attempts_seen` starts at 0.
-void own_clients_admit(int listener, uint32_t *attempts_seen, void (*take)(void *context, int socket), void *context);
+void own_clients_admit(int listener, uint32_t *attempts_seen, void (*take)(void *context, int socket),
+                       void *context);

@@ -235,7 +235,8 @@ uint64_t collector_step(struct collector *collector)
 		                                               : watcher_step(&collector->watcher, now));
 	bool has_more_to_name = names_work(collector->names, now + NAMING_SLICE);
 	// A brief recording needs its share of upkeep too.
-	if (now >= collector->last_upkeep + min_u64(UPKEEP_INTERVAL, 2 * DRAIN_INTERVAL + (now - collector->start) / 4))
+	if (now >=
+	    collector->last_upkeep + min_u64(UPKEEP_INTERVAL, 2 * DRAIN_INTERVAL + (now - collector->start) / 4))
 		upkeep(collector, now);
 	uint64_t since_flush = now - collector->last_flush;
 	bool has_news =

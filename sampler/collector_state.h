@@ -76,7 +76,7 @@ struct process {
 	struct map threads; // by tid
 	struct map handle_uses;
 	struct map strangers; // unannounced threads at the last look in /proc
-	uint64_t maps_read, drained_at;
+	uint64_t maps_read, drained_at, periods_claimed;
 	clockid_t cpu_clock;
 	uint32_t lost_before_message;
 	uint64_t sampled_since_seen;
@@ -153,7 +153,7 @@ struct collector {
 	bool has_lost_records, has_had_agent;
 
 	ARRAY(struct expected_process) expected;
-	struct map last_hello; // by pid
+	struct map last_hello;  // by pid
 	struct map descendants; // at the last search
 	uint64_t last_search;
 	uint64_t unsampled_processes;

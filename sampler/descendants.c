@@ -30,8 +30,9 @@ static const char *cause_for(int pid)
 	snprintf(network, sizeof network, "/proc/%d/ns/net", pid);
 	return access(network, F_OK) == 0 && !is_same_file(network, "/proc/self/ns/net")
 	           ? "it is in another network namespace, from which no agent can reach sonde; use --engine ring"
-	       : !has_link_variable(pid) ? "its environment lacks sonde's variables; use --engine ring"
-	                                 : "it was started behind libc's back, or where the agent is out of reach; use --engine ring";
+	       : !has_link_variable(pid)
+	           ? "its environment lacks sonde's variables; use --engine ring"
+	           : "it was started behind libc's back, or where the agent is out of reach; use --engine ring";
 }
 
 static void expect_if_unknown(struct collector *collector, int pid)
@@ -42,7 +43,8 @@ static void expect_if_unknown(struct collector *collector, int pid)
 			return;
 	snprintf(link, sizeof link, "/proc/%d/exe", pid);
 	if (map_get(&collector->last_hello, (uint64_t)pid, 0) || collector_find_process(collector, pid) ||
-	    (readlink(link, program, sizeof program - 1) < 0 && !read_small_file(program, sizeof program, "/proc/%d/comm", pid)))
+	    (readlink(link, program, sizeof program - 1) < 0 &&
+	     !read_small_file(program, sizeof program, "/proc/%d/comm", pid)))
 		return;
 	size_t before = collector->expected.count;
 	unsampled_expect(collector, pid, 0, program, true);

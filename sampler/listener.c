@@ -26,7 +26,8 @@ struct hello {
 
 struct listener {
 	int socket, events;
-	bool is_quiet;      // at the end of the last wait
+	bool is_quiet; // at the end of the last wait
+	uint64_t opened;
 	uint64_t random[2]; // the socket's number, and the secret
 	struct collector *collector;
 	ARRAY(int) connections; // oldest first, so that a parent's hello comes before its child's
@@ -46,6 +47,7 @@ struct listener *listener_open(struct error *error)
 	struct listener *listener = must_new(struct listener);
 	struct sockaddr_un address;
 	listener->socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	listener->opened = clock_now();
 	listener->events = epoll_create1(EPOLL_CLOEXEC);
 	if (listener->socket < 0 || listener->events < 0 ||
 	    getrandom(listener->random, sizeof listener->random, 0) < 0 ||
@@ -93,7 +95,7 @@ static void take_packet(struct listener *listener, int connection, struct link_p
 	               getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0;
 	size_t taken = 0;
 	if (is_ours && packet->kind == LINK_HELLO) {
-		packet->time = min_u64(packet->time, clock_now());
+		packet->time = min_u64(max_u64(packet->time, listener->opened), clock_now());
 		packet->name[sizeof packet->name - 1] = packet->failure[sizeof packet->failure - 1] = 0;
 		array_push(&listener->hellos, {*packet, peer.pid, count ? descriptors[taken++] : -1});
 	}

@@ -19,13 +19,29 @@ static struct thread *named_thread(struct process *process, const struct message
 	return thread;
 }
 
+// An .mlpd log has a record for each period, so a program could keep the collector writing for ever.
+static uint64_t bound_weight(struct process *process, uint64_t weight)
+{
+	const uint64_t periods_per_millisecond = 500, periods_at_start = 100000;
+	struct collector *collector = process->collector;
+	uint64_t period = max_u64(collector->info.period, 1);
+	weight = min_u64(weight, LARGEST_WEIGHT);
+	if (collector->in_process || !log_needs_names_first(collector->log))
+		return weight;
+	uint64_t allowed =
+	    periods_at_start + excess(process->drained_at, process->began) / MILLISECOND * periods_per_millisecond;
+	weight = min_u64(weight, (excess(allowed, process->periods_claimed) + 1) * period);
+	process->periods_claimed += weight / period;
+	return weight;
+}
+
 // `sample` is a private copy of the fixed part, and `data` is still in the channel.
 static void take_sample(struct process *process, const struct sample_message *sample, struct cursor data)
 {
 	struct collector *collector = process->collector;
 	if (sample->header.time <= process->sampled_by_ring_until)
 		return;
-	struct event_reading reading = {.counts = {min_u64(sample->weight, LARGEST_WEIGHT)}};
+	struct event_reading reading = {.counts = {sample->weight}};
 	if (collector->options.mode == MODE_EVENT) {
 		struct cursor bytes = cursor_take(&data, sizeof reading);
 		if (data.overrun)
@@ -46,6 +62,7 @@ static void take_sample(struct process *process, const struct sample_message *sa
 	}
 	memcpy(raw.registers.value, sample->registers, sizeof raw.registers.value);
 	memcpy(raw.counts, reading.counts, sizeof raw.counts);
+	raw.counts[0] = bound_weight(process, raw.counts[0]);
 	samples_take(named_thread(process, &sample->header, ""), &raw);
 }
 
@@ -56,7 +73,7 @@ static void take_own_sample(struct process *process, const struct notice_message
 	uint64_t period = options->mode == MODE_EVENT ? options->events.unit : options_period(options);
 	size_t count = min_u64(given->count, excess(size, sizeof *message + 1) / sizeof(uint64_t));
 	struct raw_sample sample = {.time = message->header.time,
-	                            .counts = {given->weight ? min_u64(given->weight, LARGEST_WEIGHT) : period},
+	                            .counts = {given->weight ? bound_weight(process, given->weight) : period},
 	                            .region = (uint32_t)given->region};
 	if (count)
 		samples_take_listed(named_thread(process, &message->header, ""), &sample,
@@ -204,7 +221,8 @@ static void note_exec(struct process *process, const struct notice_message *mess
 	if (failed)
 		unsampled_cancel(process->collector, pid);
 	else
-		unsampled_expect(process->collector, pid, min_u64(notice->exec.time, message->header.time), message->text, notice->exec.keeps_agent);
+		unsampled_expect(process->collector, pid, min_u64(notice->exec.time, message->header.time),
+		                 message->text, notice->exec.keeps_agent);
 }
 
 static void define(struct tracing *tracing, const struct notice_message *message, size_t size)
@@ -277,7 +295,9 @@ static void take_notice(struct process *process, const struct notice_message *me
 // Says whether the message is to be heeded.
 static bool check_header(struct process *process, struct message *header)
 {
-	header->time = header->time > process->drained_at ? min_u64(header->time, clock_now()) : header->time;
+	if (header->time > process->drained_at)
+		header->time = min_u64(header->time, clock_now());
+	header->time = max_u64(header->time, excess(process->began, SECOND));
 	// What was lost may have been the unloading of some code. No name is better than a wrong one.
 	if ((int32_t)(header->notices_lost - process->lost_before_message) > 0) {
 		process->lost_before_message = header->notices_lost;
@@ -295,7 +315,8 @@ static void take_message(void *context, const struct message *message, size_t si
 		struct sample_message sample;
 		memcpy(&sample, message, sizeof sample);
 		if (check_header(process, &sample.header))
-			take_sample(process, &sample, cursor_over((const uint8_t *)message + sizeof sample, size - sizeof sample));
+			take_sample(process, &sample,
+			            cursor_over((const uint8_t *)message + sizeof sample, size - sizeof sample));
 	} else if (type != MESSAGE_SAMPLE && type != MESSAGE_PADDING) {
 		bytes_t *copy = &process->collector->notice;
 		copy->count = 0;
@@ -318,8 +339,9 @@ static void explain_tick(const struct process *process)
 	struct log *log = process->collector->log;
 	int failure = process->channel->perf_failure;
 	if (process->channel->has_spared_threads)
-		log_note(log, "threads were moved to the tick while they switched so often that perf_event's clock would "
-		              "have slowed them; SONDE_CLOCK=perf-sigio keeps the full rate");
+		log_note(log,
+		         "threads were moved to the tick while they switched so often that perf_event's clock would "
+		         "have slowed them; SONDE_CLOCK=perf-sigio keeps the full rate");
 	if (failure == ENOMEM)
 		log_note(log, "threads were left to the tick for lack of locked memory; raise ulimit -l");
 	else if (failure == EMFILE)

@@ -1,8 +1,14 @@
 #include "sampler/names.h"
 
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "base/source_stamp.h"
 #include "base/threads.h"
+#include "sampler/task_state.h"
 #include "unwind/kernel_symbols.h"
 
 struct question {
@@ -24,9 +30,10 @@ struct names {
 	struct kernel_symbols kernel;
 	questions_t unnamed;
 	struct map source_stamps; // by path
-	uint64_t era; // counts the times that the log has forgotten
+	uint64_t era;             // counts the times that the log has forgotten
 	bool has_reader;
 	pthread_t reader;
+	_Atomic int reader_tid;
 
 	pthread_mutex_t lock; // for all below
 	pthread_cond_t changed;
@@ -58,6 +65,7 @@ static void answer(struct question *question)
 static void *read_debug_info(void *context)
 {
 	struct names *names = context;
+	names->reader_tid = gettid();
 	pthread_mutex_lock(&names->lock);
 	while (!names->is_over) {
 		if (!names->asked.count) {
@@ -93,7 +101,8 @@ static uint32_t log_source_file(struct names *names, const char *path)
 	uint64_t stamp = map_get(&names->source_stamps, key.key, key.subkey);
 	char text[32] = "";
 	if (!stamp)
-		map_put(&names->source_stamps, key.key, key.subkey, stamp = stat(path, &status) ? NO_FILE : source_stamp_of(&status));
+		map_put(&names->source_stamps, key.key, key.subkey,
+		        stamp = stat(path, &status) ? NO_FILE : source_stamp_of(&status));
 	if (stamp != NO_FILE)
 		snprintf(text, sizeof text, SOURCE_STAMP_PREFIX "%" PRIx64, stamp);
 	return log_module(names->log, path, text);
@@ -175,6 +184,23 @@ static void take_up(struct names *names, struct question question)
 	}
 }
 
+// libdw opens the paths that a file names, such as its split DWARF's, and at a FIFO it waits for a writer.
+static void free_reader_from_fifo(const struct names *names)
+{
+	struct task_files files = {getpid(), names->reader_tid, -1, -1};
+	struct system_call call;
+	struct stat status;
+	char path[PATH_MAX] = "";
+	if (!task_read_blocked(&files, &(int){0}, &call) || call.number != SYS_openat)
+		return;
+	task_read_memory(&files, call.arguments[1], path, sizeof path - 1);
+	int writer = stat(path, &status) == 0 && S_ISFIFO(status.st_mode)
+	                 ? open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC)
+	                 : -1;
+	if (writer >= 0)
+		close(writer);
+}
+
 bool names_work(struct names *names, uint64_t deadline)
 {
 	while (names->unnamed.count && clock_now() < deadline)
@@ -185,7 +211,10 @@ bool names_work(struct names *names, uint64_t deadline)
 	names->answered = (questions_t){0};
 	if (names->asked.count)
 		pthread_cond_broadcast(&names->changed);
+	bool may_be_stuck = names->reading && !answered.count;
 	pthread_mutex_unlock(&names->lock);
+	if (may_be_stuck)
+		free_reader_from_fifo(names);
 	array_each (question, &answered)
 		log_answer(names, question);
 	array_free(&answered);

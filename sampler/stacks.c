@@ -94,7 +94,8 @@ static uint32_t add_kernel_frame(struct collector *collector, const struct frame
 
 static uint32_t add_frame(struct process *process, const struct frame *frame)
 {
-	static const char *const markers[] = {MARKER_UNKNOWN, MARKER_TRUNCATED, MARKER_INCOMPLETE, MARKER_IO_WORKER};
+	static const char *const markers[] = {MARKER_UNKNOWN, MARKER_TRUNCATED, MARKER_INCOMPLETE,
+	                                      MARKER_IO_WORKER};
 	struct collector *collector = process->collector;
 	struct log *log = collector->log;
 	if ((int64_t)frame->place < 0)

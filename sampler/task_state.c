@@ -40,7 +40,9 @@ bool task_has_schedstat(void)
 	static enum { UNTRIED, PRESENT, ABSENT } answer;
 	char text[96];
 	if (answer == UNTRIED)
-		answer = read_small_file(text, sizeof text, "/proc/thread-self/schedstat") && strcmp(text, "0 0 0") != 0 ? PRESENT : ABSENT;
+		answer = read_small_file(text, sizeof text, "/proc/thread-self/schedstat") && strcmp(text, "0 0 0") != 0
+		             ? PRESENT
+		             : ABSENT;
 	return answer == PRESENT;
 }
 
@@ -50,7 +52,8 @@ static bool estimate_schedule(const struct task_files *files, struct schedule *s
 	struct task_status status;
 	if (!read_task_status(files->pid, files->tid, &status))
 		return false;
-	*schedule = (struct schedule){status.user_time + status.system_time, 0, count_context_switches(files->pid, files->tid)};
+	*schedule = (struct schedule){status.user_time + status.system_time, 0,
+	                              count_context_switches(files->pid, files->tid)};
 	return true;
 }
 

@@ -145,7 +145,8 @@ static void compare_with_kernel(struct process *process, uint64_t now)
 	map_each (entry, &present) {
 		if (map_get(&process->threads, entry->key, 0) || entry->key == (uint64_t)process->pid)
 			continue;
-		if (map_get(&process->strangers, entry->key, 0) || (read_task_status(process->pid, (int)entry->key, &status) && status.is_io_worker)) {
+		if (map_get(&process->strangers, entry->key, 0) ||
+		    (read_task_status(process->pid, (int)entry->key, &status) && status.is_io_worker)) {
 			struct thread *thread = thread_get(process, (uint32_t)entry->key, now);
 			thread->is_stranger = !io_workers_adopt(thread);
 			read_name(thread, now);

@@ -55,7 +55,8 @@ static void follow(struct collector *collector, const struct expected_process *e
 	if (known && !known->channel)
 		return;
 	// The pid is the word of the program, which may have fewer rights than sonde has.
-	if (!process_descends_from(expected->pid, getpid()) || !ring_follow(collector->ring, expected->pid, false, &error))
+	if (!process_descends_from(expected->pid, getpid()) ||
+	    !ring_follow(collector->ring, expected->pid, false, &error))
 		return;
 	collector_adopt_process(collector, expected->pid);
 	char *note = must_format("the ring engine sampled %s, from up to 10 ms after its start, since %s",
@@ -87,7 +88,7 @@ static char *reason_for(const struct expected_process *process)
 		return must_format("%s, and %s", reason,
 		                   process->needs_ring ? "it ended before the ring engine could attach"
 		                                       : "the ring engine was refused or turned off");
-	return must_strdup(reason ? reason
+	return must_strdup(reason           ? reason
 	                   : process->cause ? process->cause
 	                   : process->keeps_agent
 	                       ? "it died while starting, or its agent could not reach sonde from its namespace"

@@ -261,6 +261,8 @@ void watch_end(struct thread *thread, uint64_t time, uint64_t cpu_time)
 	struct watch *watch = thread->watch;
 	struct schedule schedule = watch->last;
 	time = max_u64(time, watch->last_look);
+	// The accounts can be a tick behind. The program could claim anything.
+	cpu_time = min_u64(cpu_time, schedule.running + time - watch->last_look + 20 * MILLISECOND);
 	schedule.running = max_u64(schedule.running, cpu_time);
 	found_running(thread, &schedule, time);
 	watch->last = schedule;

@@ -44,8 +44,9 @@ void watcher_add(struct watcher *watcher, struct thread *thread)
 {
 	struct watch *watch = thread->watch = must_new(struct watch);
 	if (!task_has_schedstat())
-		log_note(watcher->collector->log, "this kernel keeps no schedstat, so time spent waiting for a CPU is estimated, "
-		                                  "and some of it counts as blocked");
+		log_note(watcher->collector->log,
+		         "this kernel keeps no schedstat, so time spent waiting for a CPU is estimated, "
+		         "and some of it counts as blocked");
 	watch->appointment = watcher->appointments.count;
 	watch->files = (struct task_files){thread->process->pid, thread->task, -1, -1};
 	watch->base_time = watch->last_look = watch->changed = thread->logged.begin;

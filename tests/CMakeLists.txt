@@ -25,7 +25,7 @@ foreach(name base channel events filter instructions_${cpu} log options unwind)
   endif()
 endforeach()
 
-foreach(name api cases command_line cpu diff events exports jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle pmu report ring runtimes services stat
+foreach(name api cases command_line cpu diff events exports hostile jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle pmu report ring runtimes services stat
              supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
@@ -47,13 +47,13 @@ if(libunwind_FOUND)
   target_link_options(oracle PRIVATE LINKER:--exclude-libs,ALL)
 endif()
 
-foreach(name list_frames make_log make_runs)
+foreach(name list_frames make_deep_log make_log make_runs)
   add_executable(${name} oracle/${name}.c)
   target_link_libraries(${name} PRIVATE sonde_report)
 endforeach()
 
 # Without SONDE_FUZZ they are only compiled, which keeps them in step with the code.
-foreach(name elf jit log options unwind)
+foreach(name channel elf jit log options unwind)
   if(SONDE_FUZZ)
     add_executable(fuzz_${name} fuzz/fuzz_${name}.c)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

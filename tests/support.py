@@ -92,7 +92,7 @@ def build(name, *flags):
         command = ["javac", "-d", folder, source]
     elif source.suffix == ".go":
         program = folder / source.stem
-        command = ["env", f"GOCACHE={SCRATCH}/go", "go", "build", "-o", program, *flags, source]
+        command = ["env", f"GOCACHE={SCRATCH}/go", "CGO_ENABLED=1", "CC=gcc", "go", "build", "-o", program, *flags, source]
     elif source.suffix == ".rs":
         program = folder / source.stem
         command = ["rustc", "-O", "-o", program, *flags, source]

@@ -98,6 +98,31 @@ class Ordinary(Test):
         self.assertEqual((self.folder / "profile.sonde.old").read_bytes(), first)
         self.assertIn("CPU profile of false", self.sonde("report").stdout)
 
+    def test_no_recording_destroys_another(self):
+        for word in ("one", "two", "three", "four"):
+            self.sonde("record", "--", "true", word)
+        for suffix, word in ((".old.1", "one"), (".old.2", "two"), (".old", "three"), ("", "four")):
+            self.assertIn(f"true {word}", self.sonde("report", f"profile.sonde{suffix}").stdout)
+
+    def test_recordings_that_overlap_each_name_their_own_log(self):
+        first = self.start(SONDE, "record", "--", "sh", "-c", "echo first; read line", stdin=-1)
+        self.assertEqual(first.stdout.readline(), "first\n")
+        wait_until((self.folder / "profile.sonde").exists)
+        results = {"true second": self.sonde("record", "--", "true", "second"), "echo first": self.finish(first, status=None)}
+        for command, result in results.items():
+            advice = re.search(r"'sonde (report.*)'", result.stderr)[1]
+            self.assertIn(command, self.sonde(*advice.split()).stdout)
+
+    def test_own_link_is_followed_and_its_target_kept(self):
+        (self.folder / "target").write_text("older")
+        (self.folder / "link").symlink_to("target")
+        self.sonde("record", "-o", "link", "--", "true")
+        self.assertEqual(((self.folder / "target.old").read_text(), (self.folder / "link").is_symlink()), ("older", True))
+
+    def test_second_pid_is_not_dropped(self):
+        for command in ("record", "stat"):
+            self.assertIn("-p takes one process", self.sonde(command, "-p", 0x7ffffffe, "-p", 0x7fffffff, status=125).stderr)
+
     def test_help(self):
         for command in ("record", "report", "export"):
             self.assertIn(f"Usage: sonde {command}", self.sonde(command, "--help").stdout)

@@ -31,7 +31,7 @@ class DiffTest(Test):
     def diff(self, *options, logs=("before", "after")):
         result = self.sonde("diff", *logs, "--json", "--fail-above", 10, *options, status=None)
         diff = json.loads(result.stdout)
-        self.assertEqual(result.returncode, bool(diff["regressions"]))
+        self.assertEqual(result.returncode, 1 if diff["regressions"] else 2 if diff["warning"] else 0)
         diff["of"] = {function["name"]: function for function in diff["functions"]}
         return diff
 
@@ -61,13 +61,26 @@ class Statistics(DiffTest):
         for factor, expected in ((1.6, ["big"]), (0.6, [])):
             self.assertGreaterEqual(sum(diff["regressions"] == expected for diff in self.trials(20, before, {**before, "big": 5000 * factor})), 18)
 
-    def test_drift_counts_only_with_absolute(self):
+    def test_uniform_slowdown(self):
         self.write("before", FIVE, runs=10)
         self.write("after", FIVE, runs=10, drift=2)
-        self.assertEqual(self.diff()["regressions"], [])
+        self.assertEqual(self.diff()["regressions"], ["[total]"])
+        self.assertIn("the total grew", self.sonde("diff", "before", "after", "--fail-above", 10, status=1).stdout)
+        self.sonde("diff", "before", "after", "--fail-above", 10, "--relative")
         absolute = self.diff("--absolute")
         self.assertCountEqual(absolute["regressions"], FIVE)
         self.assert_near(absolute["drift"]["change"], 100, 30)
+
+    def test_slowdown_that_may_be_the_machines_does_not_pass(self):
+        self.write("before", FIVE, runs=40)
+        self.write("after", FIVE, runs=40, drift=1.35)
+        self.assertIn("undecided", self.sonde("diff", "before", "after", "--fail-above", 10, status=2).stdout)
+
+    def test_slowdown_spread_over_rare_functions(self):
+        rare = {f"f{i}": 0.3 for i in range(400)}
+        self.write("before", rare, runs=8)
+        self.write("after", {name: 0.7 for name in rare}, runs=8)
+        self.assertEqual(self.diff()["regressions"], ["[total]"])
 
     def test_a_significant_change_below_the_threshold_passes(self):
         many = {name: 20_000 for name in FIVE}
@@ -86,7 +99,7 @@ class Statistics(DiffTest):
 
     def test_little_in_common(self):
         for before, after, expected in (({"a": 300}, {"a": 900}, ["a"]), ({"a": 300, "b": 300}, {"a": 600, "b": 300}, ["a"]),
-                                        ({"a": 300, "b": 300}, {"a": 150, "b": 300}, []), ({"a": 300, "b": 300}, {"a": 600, "b": 600}, []),
+                                        ({"a": 300, "b": 300}, {"a": 150, "b": 300}, []), ({"a": 300, "b": 300}, {"a": 600, "b": 600}, ["[total]"]),
                                         ({"a": 600, "b": 300}, {"a": 1500, "b": 100}, ["a"]), (FIVE, {"a": 60, "b": 60, "c": 60, "d": 60, "e": 200}, [])):
             self.write("before", before, runs=12)
             self.write("after", after, runs=12)
@@ -99,7 +112,8 @@ class Statistics(DiffTest):
             diff = self.diff()
             self.assertEqual(diff["regressions"], [])
             self.assertIn("too few samples", diff["warning"])
-            self.assertIn("undecided", self.sonde("diff", "before", "after", "--fail-above", 10).stdout)
+            self.assertIn("undecided", self.sonde("diff", "before", "after", "--fail-above", 10, status=2).stdout)
+            self.sonde("diff", "before", "after")
 
 
 class Matching(DiffTest):

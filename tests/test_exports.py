@@ -1,6 +1,7 @@
 """Each export, read by the tool that it is for."""
 
 import re
+import resource
 import xml.etree.ElementTree
 
 from browser import Browser
@@ -63,6 +64,14 @@ class Exports(KnownLog):
         widths = {group[0].text: float(group[1].get("width")) for group in root if len(group)}
         self.assert_near(widths["main (4.00 s, 40.0%)"], 0.4 * 1180, 1)
         self.assertIn(f"{HOSTILE} (90 ms, 0.9%)", widths)
+
+    def test_deep_stacks_take_no_memory_and_have_a_limit(self):
+        self.execute(BUILD / "tests/make_deep_log", "deep", 12_000)
+        self.sonde("export", "deep", "-o", "deep.pb.gz", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (50 << 20, 50 << 20)))
+        self.execute(BUILD / "tests/make_deep_log", "deep", 100_000)
+        for form in ("pprof", "folded", "speedscope", "mlpd"):
+            self.assertIn("over 500 million frames", self.sonde("export", "deep", "--format", form, "-o", "out", status=2, timeout=10).stderr)
+        self.assertFalse((self.folder / "out").exists())
 
     def test_each_survives_an_empty_profile_and_a_full_disk(self):
         for kind in ("folded", "html", "svg", "pprof", "speedscope", "gecko", "mlpd"):

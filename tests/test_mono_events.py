@@ -5,7 +5,7 @@ import re
 import socket
 import subprocess
 
-from support import (LOG_LIBRARY, MONO_ENVIRONMENT, MPROF_REPORT, Profile, Test, build, main, needs_mono,
+from support import (LOG_LIBRARY, MONO_ENVIRONMENT, MPROF_REPORT, Profile, Test, build, main, needs_mono, needs_root,
                      needs_stock_profiler, printed_numbers, wait_until)
 
 ALWAYS = {"AppDomainLoad", "AppDomainName", "AssemblyLoad", "ClassLoad", "ContextLoad", "ContextUnload", "HeapRootRegister",
@@ -42,6 +42,20 @@ def known_rows(report):
         "heap": [sorted(re.findall(r"^\t +(\d+) +(\d+) +\d+ (Known\.Link\S*)", shot, re.M)) for shot in report.split("Heap shot ")[2:]],
         "others": re.findall(r"^\t(Throws: .*|Executed (?:catch|filter) .*|Lock [caf].*|GC handles weaktrack: created: \d+|Gen1 collections: \d+)", report, re.M),
     }
+
+    @needs_root
+    def test_commands_come_only_from_its_own_user(self):
+        process, [address] = self.serve("port=0")
+        # Each client closes its socket as soon as it has sent.
+        client = ["timeout", 1.5, "bash", "-c", f"echo $0 >/dev/tcp/127.0.0.1/{int(address[9:], 16)}"]
+        self.execute(*client, "foreign", ordinary=True, status=None)
+        self.execute(*client, "own")
+        self.execute(*client, "heapshot")
+        print(1, file=process.stdin, flush=True)
+        self.assertEqual(process.stdout.readline(), "collected\n")
+        stderr = self.finish(process).stderr
+        self.assertRegex(stderr, "(?s)refusing a client.*the command 'own'")
+        self.assertNotIn("foreign", stderr)
 
 
 @needs_mono

@@ -171,7 +171,7 @@ class Launch(Test):
 
     @needs("go")
     def test_go(self):
-        for flags in ((), ("-ldflags=-s -w",), ("-buildmode=pie",), ("-ldflags=-s -w -linkmode=external",)):
+        for flags in ((), ("-ldflags=-s -w",), ("-buildmode=pie",), ("-ldflags=-s -w -linkmode=external",), ("-buildmode=pie", "-ldflags=-linkmode=external")):
             profile = self.record(build("shares.go", *flags))
             self.assertIn("ring, since it is a Go program", profile.report)
             three, one = profile.count("main.worker", "main.threeQuarters"), profile.count("main.worker", "main.oneQuarter")

@@ -7,6 +7,7 @@ import pathlib
 import re
 import shutil
 import subprocess
+import sys
 import unittest
 
 from support import PREFIX, TESTS, Profile, Test, build, main, needs, needs_mono, needs_perf
@@ -17,7 +18,7 @@ PROGRAMS = TESTS / "programs"
 def find_python():
     candidates = [shutil.which(f"python3.{minor}") for minor in range(12, 20)]
     candidates += sorted(glob.glob(os.path.expanduser("~/.pyenv/versions/3.1[2-9]*/bin/python")))
-    check = "import sysconfig, sys; sys.exit(not sysconfig.get_config_var('PY_HAVE_PERF_TRAMPOLINE'))"
+    check = "import sysconfig, sys; sys.exit(not sysconfig.get_config_var('PY_HAVE_PERF_TRAMPOLINE') or 't' in sys.abiflags)"
     return next((path for path in candidates if path and not subprocess.run([path, "-c", check], capture_output=True).returncode), None)
 
 
@@ -73,7 +74,7 @@ class Node(Runtime, Test):
         for flag in ("--max-old-space-size=500", "--no-opt", "--always-sparkplug"):
             profile = self.run_recorded(self.command(1, flag), env={"NODE_OPTIONS": "--no-warnings"})
             self.assertEqual(profile.stdout, f"options --no-warnings [ '{flag}' ]\n")
-            self.assertEqual(len({frame for frames, _ in profile.stacks for frame in frames if re.match(r"\W?leaf ", frame)}), 1)
+            self.assertEqual(len({frame for frames, _ in profile.stacks for frame in frames if re.search(r"leaf /", frame)}), 1)
             self.assertGreater(profile.count(*self.path), 0.97 * profile.count("leaf"))
             self.assertGreater(profile.count(*self.path), 0.5 * profile.total)
 
@@ -84,6 +85,17 @@ class Node(Runtime, Test):
         (self.folder / "empty.js").write_text("")
         self.execute("node", "--snapshot-blob", "blob", "--build-snapshot", "empty.js")
         self.assertIn("snapshots", self.record("node", "--snapshot-blob", "blob", "empty.js").report)
+
+    def test_single_executable(self):
+        if "--build-sea" not in self.execute("node", "--help").stdout:
+            self.skipTest("this Node cannot build a single executable by itself, as 25.5 and later can")
+        main = 'const run = () => console.log("ok"), snapshot = require("v8").startupSnapshot;'
+        (self.folder / "main.js").write_text(main + "snapshot.isBuildingSnapshot() ? snapshot.setDeserializeMainFunction(run) : run()")
+        for option in ("useSnapshot", "useCodeCache"):
+            (self.folder / "sea.json").write_text(json.dumps({"main": "main.js", "output": option, option: True, "disableExperimentalSEAWarning": True}))
+            self.execute("node", "--build-sea", "sea.json", timeout=200)
+            profile = self.record(f"./{option}")
+            self.assertEqual((profile.stdout, profile.stderr.count("\n")), ("ok\n", 1), profile.stderr)
 
     @needs_perf
     def test_under_a_static_launcher(self):
@@ -111,6 +123,12 @@ class Java(Runtime, Test):
 
     def command(self, seconds, *flags):
         return ["java", *flags, "-cp", build("HotPath.java"), "HotPath", seconds]
+
+    def test_method_ids_of_jdk_26_are_not_read(self):
+        include = pathlib.Path(shutil.which("javac")).resolve().parents[1] / "include"
+        profile = self.record(build("future_jvm.c", f"-I{include}", f"-I{include}/linux"), PREFIX / "lib/libsonde-jvm.so")
+        self.assertEqual(profile.stdout, "ok\n")
+        self.assertIn("JDK 26", profile.report)
 
     def test_inlined_and_interpreted_methods(self):
         for flag in ("-Xint", "-XX:TieredStopAtLevel=1", "-XX:-TieredCompilation"):
@@ -142,6 +160,28 @@ class Python(Runtime, Test):
         self.assertEqual(len({frames[0] for frames, _ in Profile(self, profile.log, "--threads").stacks if "py::middle" in str(frames)}), 2)
 
 
+class OtherInterpreters(Test):
+    def test_each_cpython_in_the_path_runs_as_without_sonde(self):
+        found = {os.path.realpath(path) for folder in os.get_exec_path() for path in glob.glob(f"{folder}/python3") if "shims" not in path}
+        for python in sorted(found | {sys.executable} | {PYTHON} - {None}):
+            for jit in ("", "1"):
+                with self.subTest(python, jit=jit):
+                    command, options = [python, "-W", "error", PROGRAMS / "forks.py"], {"env": {"PYTHON_JIT": jit}, "timeout": 20}
+                    profile = self.record(*command, **options)
+                    self.assertEqual(profile.stdout, self.execute(*command, **options).stdout)
+                    self.assertEqual("Python script frames are absent" in profile.report, not profile.count("py::work"), profile.report)
+
+    def test_summary_says_that_script_frames_are_absent(self):
+        for language, command in (("Ruby", ["ruby", "-e", "5_000_000.times {}"]), ("PHP", ["php", "-r", "for ($i = 0; $i < 5e7; $i++);"]),
+                                  ("Perl", ["perl", "-e", "for ($i = 0; $i < 5e6; $i++) {}"])):
+            with self.subTest(language):
+                if not shutil.which(command[0]):
+                    self.skipTest(f"{command[0]} is not installed")
+                report = self.record(*command).report
+                self.assertIn("whole in native frames only", report)
+                self.assertIn(f"{language} script frames are absent", report)
+
+
 @needs("dotnet", "mcs")
 class DotNet(Runtime, Test):
     path, wait = ("coreclr_execute_assembly", "HotPath::Main", "HotPath::Outer", "HotPath::Middle", "HotPath::Leaf"), "WaitAWhile"
@@ -155,6 +195,14 @@ class DotNet(Runtime, Test):
 
     def test_null_references(self):
         self.assertEqual(self.run_recorded([*self.command(0), 5000], options=["-F", 4000]).stdout, "done\n")
+
+    def test_blocks_of_stubs_are_never_logged(self):
+        for granularity, count in (({}, 1), ({"DOTNET_PerfMapStubGranularity": "1"}, 0)):
+            self.record(*self.command(0), env={"DOTNET_PerfMapJitDumpPath": str(self.folder), **granularity})
+            dumps = list(self.folder.glob("jit-*.dump"))
+            self.assertEqual([b"ReportStubBlock" in dump.read_bytes() for dump in dumps], [False] * count)
+            for dump in dumps:
+                dump.unlink()
 
     def test_precompiled_methods(self):
         profile = self.run_recorded(self.command(0.3), options=["--wall"])
@@ -171,6 +219,10 @@ class Mono(Runtime, Test):
     def test_lines_under_debug(self):
         profile = self.record(*self.command(0.5, "--debug"))
         self.assertRegex(self.sonde("report", "--lines", profile.log).stdout, r"Line\n.*HotPath.cs:16  HotPath:Leaf .*\n.*the hot line")
+
+    def test_forked_child_keeps_precompiled_names(self):
+        profile = self.record("mono", build("Forks.cs"))
+        self.assertGreater(profile.count("Forks:Search", "string:LastIndexOf"), 0.9 * max(profile.count("Forks:Search"), 20), profile.report)
 
     def test_compiler_on_a_large_file(self):
         text = """class C{0}<T> {{

@@ -10,7 +10,7 @@ import threading
 import time
 import urllib.parse
 
-from support import BUILD, Profile, Test, build, main, needs, needs_perf
+from support import BUILD, SONDE, Profile, Test, build, main, needs, needs_perf
 
 
 class Control(Test):
@@ -77,6 +77,21 @@ class Rotation(Test):
         older.write_text("another recording's")
         self.sonde("record", "--rotate", 0.1, "--keep", 2, "--", "sleep", 1)
         self.assertEqual((len(self.logs()), self.logs()[0]), (3, older))
+
+    def test_logs_from_before_a_restart_count(self):
+        self.sonde("record", "--rotate", 0.1, "--keep", 3, "--", "sleep", 0.5)
+        before = self.logs()
+        self.sonde("record", "--rotate", 10, "--keep", 3, "--", "true")
+        self.assertEqual((len(self.logs()), self.logs()[:2]), (3, before[1:]))
+
+    def test_logs_of_the_same_time_stay_side_by_side(self):
+        recorders = [self.start(SONDE, "record", "--wall", "-o", name, "--", "sleep", 1) for name in "ab"]
+        for recorder in recorders:
+            self.finish(recorder)
+        self.sonde("record", "--wall", "-o", "c", "--", "sleep", 0.5)
+        self.assert_near(self.json("a", "b")["duration"], 1.1e9, 0.3e9)
+        self.assert_near(self.json("c", "b", "a")["duration"], self.json("c")["duration"] + self.json("a", "b")["duration"], 1e3)
+        self.assert_near(self.json("a", "b", "--time", "0.4-0.6", "--sleepers")["total"], 0.4e9, 0.04e9)
 
     @needs_perf
     def test_attached(self):

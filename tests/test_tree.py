@@ -1,10 +1,13 @@
 """One true profile of the whole process tree."""
 
+import os
 import re
 import shutil
 import sys
 
-from support import SONDE, Profile, Test, build, main, needs, needs_root, printed_numbers, wait_until
+from support import SOFTWARE, SONDE, Profile, Test, build, can_count, main, needs, needs_perf, needs_root, printed_numbers, wait_until
+
+RING = ["--engine", "ring"]
 
 
 class Coverage(Test):
@@ -31,6 +34,15 @@ class Coverage(Test):
         code = "import os, resource, time; resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3)); os.fork(); time.sleep(0.2)"
         self.assertIn("a forked child was not sampled", self.record(sys.executable, "-c", code).report)
 
+    @needs("bwrap")
+    def test_sandbox_that_no_agent_reaches_is_listed(self):
+        sandbox = ["bwrap", "--unshare-all", "--dev-bind", "/", "/"]
+        if self.execute(*sandbox, "true", status=None).returncode:
+            self.skipTest("namespaces cannot be made here")
+        profile = self.record(*sandbox, build("busy.c"), 0.5)
+        self.assertRegex(profile.report, r"busy \(pid \d+\) was not sampled: it is in another network namespace")
+        self.assertGreater(profile.number("of # ms used"), 300, profile.report)
+
     @needs("strace")
     def test_traced_process_is_left_alone(self):
         profile = self.record("strace", "-e", "trace=none", build("busy.c"), 0.1)
@@ -55,21 +67,69 @@ class Coverage(Test):
 
 
 class Fairness(Test):
-    def check_parts(self, manner, margin):
-        for ordinary in (False, True):
-            # A neighbour that preempts it often would have it moved to the tick, which is in step with this work.
-            profile = self.record(build("brief_and_periodic.c"), manner, ordinary=ordinary, env={"SONDE_CLOCK": "perf"})
-            self.need_perf(profile)
-            seconds = printed_numbers(profile.stdout)
-            first, second = profile.count("first_part"), profile.count("second_part")
-            self.assert_near(first / (first + second), seconds["first_part"] / sum(seconds.values()), margin)
+    def check_parts(self, manner, margin, *launcher, **options):
+        self.need_perf_as(**options)
+        profile = self.record(*launcher, build("brief_and_periodic.c"), manner, **options)
+        seconds = printed_numbers(profile.stdout)
+        first, second = profile.count("first_part"), profile.count("second_part")
+        self.assert_near(first / (first + second), seconds["first_part"] / sum(seconds.values()), margin, profile.report)
+        return profile
 
+    @needs_perf
     def test_processes_briefer_than_a_period(self):
-        self.check_parts("processes", 0.06)
+        self.check_parts("processes", 0.06, ordinary=True)
+        self.check_parts("processes", 0.06, options=RING)
 
+    @needs_perf
     def test_work_with_the_period_of_the_sampler(self):
         self.check_parts("cpu", 0.05)
-        self.check_parts("wall", 0.05)
+        self.check_parts("wall", 0.05, ordinary=True)
+
+    @needs_perf
+    def test_loop_that_times_itself(self):
+        self.check_parts("self_timed", 0.05)
+        # The child of a shell has inherited its events.
+        self.check_parts("self_timed", 0.05, "sh", "-c", '"$@"; true', "sh", options=RING)
+
+    @needs_perf
+    def test_thread_that_is_often_preempted(self):
+        self.check_parts("preempted", 0.05)
+
+    def test_brief_threads(self):
+        for label, flags, options in (("agent", [], {}), ("ring", ["-static"], {}), ("tick", [], {"without_perf": True})):
+            with self.subTest(label):
+                if label != "tick" and not can_count(SOFTWARE, 1):
+                    self.skipTest("perf_event is not allowed here")
+                neighbours = [self.start(build("busy.c"), 20) for _ in os.sched_getaffinity(0)] if label == "tick" else []
+                profile = self.record(build("../cases/short_threads.c", *flags), **options)
+                for neighbour in neighbours:
+                    self.kill(neighbour)
+                brief, steady = profile.count("brief_task"), profile.count("steady_task")
+                self.assert_near(brief / (brief + steady), 0.5, 0.04, profile.report)
+
+    def test_tick_gives_no_more_than_was_used_and_shows_its_margins(self):
+        profile = self.record(build("brief_and_periodic.c"), "on_the_tick", without_perf=True)
+        self.assertLessEqual(profile.number("used (#%)"), 100)
+        self.assertRegex(profile.report, r"Total +Margin +Function")
+        seconds = printed_numbers(profile.stdout)
+        self.assert_near(profile.count("first_part") / 1000, seconds["first_part"], 0.2 * seconds["first_part"], profile.report)
+
+    @needs_perf
+    def test_summary_names_the_clock_that_took_over(self):
+        profile = self.record(build("deny.c"), "errno", "perf_event_open", build("busy.c"), 0.3)
+        self.assertGreater(profile.number("but CPU timers alone for #% of the time"), 90, profile.report)
+        self.assertIn("perf_event was refused to their process", profile.report)
+
+    @needs_root
+    @needs("setpriv")
+    def test_full_rate_after_dropping_privileges(self):
+        self.need_perf_as(ordinary=True)
+        profile = self.record("setpriv", "--reuid=65534", "--", build("busy.c"), 0.5)
+        self.assertGreater(profile.number("CPU: # Hz delivered"), 900, profile.report)
+
+    def test_kernel_that_does_not_tell_its_tick(self):
+        profile = self.record(build("deny.c"), "errno", "clock_getres", build("busy.c"), 0.5, without_perf=True)
+        self.assert_near(profile.count("keep_busy"), 500, 60, profile.report)
 
 
 class NothingLost(Test):

@@ -12,16 +12,17 @@ JEMALLOC = next(pathlib.Path("/usr/lib").glob("*/libjemalloc.so.2"), None)
 
 
 class Scenarios(Test):
-    def check_scenarios(self, program):
+    def check_scenarios(self, program, also_by_sigtrap=False):
         names = self.execute(program).stdout.split()
-        self.assertGreater(len(names), 10)
+        self.assertGreater(len(names), 6)
         for name in names:
             with self.subTest(name, profiler=None):
                 alone = self.execute(program, name)
-            for label, setting in self.each_setting():
+            # Insisting on a clock keeps a thread that switches often from being spared.
+            settings = [(label, {**setting, "env": {"SONDE_CLOCK": "perf-sigio"}}) for label, setting in self.each_setting()]
+            for label, setting in settings + [("by SIGTRAP", {"env": {"SONDE_CLOCK": "perf"}})] * also_by_sigtrap:
                 with self.subTest(name, profiler=label):
-                    # Insisting on the best clock keeps a thread that switches often from being spared.
-                    profile = self.record(program, name, options=["-F", 4000], env={"SONDE_CLOCK": "perf"}, **setting)
+                    profile = self.record(program, name, options=["-F", 4000], **setting)
                     self.assertEqual(profile.stdout, alone.stdout)
                     self.assertEqual([line for line in profile.stderr.splitlines() if not line.startswith("sonde: ")], [])
                     expected = printed_numbers(alone.stdout)["checkpoint"] * 4000
@@ -30,10 +31,46 @@ class Scenarios(Test):
                     self.assert_near(profile.count("checkpoint"), expected, margin)
 
     def test_signals_are_its_own(self):
-        self.check_scenarios(build("own_signals.c", "-Wl,-z,now"))
+        self.check_scenarios(build("own_signals.c", "-Wl,-z,now"), also_by_sigtrap=True)
 
     def test_descriptors_threads_and_children_are_its_own(self):
         self.check_scenarios(build("own_process.c"))
+
+    def test_no_signal_reaches_it_behind_libcs_back(self):
+        self.check_scenarios(build("behind_libc.c", "-Wl,-z,now"))
+
+    @needs("gdb")
+    def test_debugger_that_attaches_later(self):
+        for label, setting in (("as it is", []), ("with perf_event refused", [build("deny.c"), "errno", "perf_event_open"])):
+            with self.subTest(label):
+                recorder = self.start(*setting, SONDE, "record", "--", "sh", "-c", f"echo $$; exec {build('busy.c')} 2")
+                pid = recorder.stdout.readline().strip()
+                self.assertEqual(recorder.stdout.readline(), "started\n")
+                debugger = self.execute("gdb", "-nx", "-batch", "-readnever", "-p", pid, "-ex", "continue", status=None)
+                if "ptrace:" in debugger.stderr:
+                    self.skipTest("attaching a debugger is not allowed here")
+                self.assertIn("exited normally", debugger.stdout, debugger.stderr)
+                self.finish(recorder)
+
+
+class IoUring(Test):
+    def setUp(self):
+        super().setUp()
+        if self.execute(build("uring.c"), "workers", status=None, ordinary=True).returncode == 77:
+            self.skipTest("io_uring is not allowed here")
+
+    def test_no_wait_ends_early(self):
+        for manner in ("libc", "inline", "submit"):
+            for without_perf in (False, True):
+                with self.subTest(manner, without_perf=without_perf):
+                    self.assertEqual(self.record(build("uring.c"), manner, without_perf=without_perf).stdout, "ok\n")
+
+    def test_workers_have_their_time(self):
+        for label, setting in [*self.each_setting(), ("wall", {"options": ["--wall"]})]:
+            with self.subTest(label):
+                profile = self.record(build("uring.c"), "workers", **setting)
+                expected = printed_numbers(profile.stdout)["workers"] * 1000
+                self.assert_near(Profile(self, profile.log, "--state", "running").count("[io_uring worker]"), expected, 0.1 * expected + 20)
 
 
 class Builds(Test):
@@ -96,7 +133,7 @@ class Surroundings(Test):
             self.skipTest("this machine lets a user lock too many pages")
         for options, refused in (([], "tick-bound for # threads"), (["-e", "page-faults"], "# threads gave no samples")):
             with self.subTest(options):
-                profile = self.record(build("crowded.c"), threads, options=options, ordinary=True, env={"SONDE_CLOCK": "perf"},
+                profile = self.record(build("crowded.c"), threads, options=options, ordinary=True, env={"SONDE_CLOCK": "perf-sigio"},
                                       preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0)))
                 self.assertEqual(profile.stdout, "ok\n")
                 self.assertGreater(profile.number(refused), 5000, profile.report)

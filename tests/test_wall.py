@@ -55,6 +55,14 @@ class Shares(Test):
                     self.assertGreaterEqual(profile.whole_share(), 0.99)
                     self.assertEqual(profile.count("main", "read_into_array"), profile.count("wait_reading", "read_into_array"))
 
+    def test_kernel_without_schedstat(self):
+        profile = self.record(build("waits.c", "-O2"), 3, options=WALL, env={"LD_PRELOAD": str(build("no_schedstat.c", "-shared", "-fPIC"))})
+        seconds = printed_numbers(profile.stdout)
+        total = sum(seconds.values())
+        for function, spent in seconds.items():
+            self.assert_near(profile.share("_start", "main", function), spent / total, 0.05 + profile.stolen / total, function)
+        self.assertIn("no schedstat", profile.report)
+
     def test_time_waiting_for_a_cpu(self):
         one_cpu = {min(os.sched_getaffinity(0))}
         busy = build("busy.c")

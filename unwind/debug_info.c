@@ -88,6 +88,24 @@ static bool has_same_build_id(Dwfl_Module *module, int descriptor)
 	return is_same;
 }
 
+// libdwfl would open a device there, and read it without end.
+static bool may_lead_to_special_file(const char *file_name, const char *link)
+{
+	const char *name = text_file_name(file_name);
+	int folder = (int)(name - file_name);
+	char *linked = link ? must_strdup(link) : must_format("%s.debug", name);
+	char *paths[] = {must_format("%.*s%s", *linked == '/' ? 0 : folder, file_name, linked),
+	                 must_format("%.*s.debug/%s", folder, file_name, linked),
+	                 must_format("%.*s.debug/%s", folder, file_name, name)};
+	bool may = false;
+	for (size_t i = 0; i < COUNT_OF(paths); free(paths[i++])) {
+		struct stat status;
+		may |= stat(paths[i], &status) == 0 && !S_ISREG(status.st_mode);
+	}
+	free(linked);
+	return may;
+}
+
 // libdwfl checks what it finds on disk, but not what a server sends.
 static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
                            const char *file_name, const char *link, GElf_Word checksum, char **found)
@@ -98,8 +116,9 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 	// Once it has the DWARF, it is asking for the file that dwz shares among several, which has an id of its
 	// own.
 	dwfl_module_info(module, NULL, NULL, NULL, &bias, NULL, NULL, NULL);
-	int descriptor = (info->may_download || !servers || !*servers ? dwfl_standard_find_debuginfo
-	                                                              : dwfl_build_id_find_debuginfo)(
+	bool searches =
+	    (info->may_download || !servers || !*servers) && !may_lead_to_special_file(info->path, link);
+	int descriptor = (searches ? dwfl_standard_find_debuginfo : dwfl_build_id_find_debuginfo)(
 	    module, context, name, base, file_name, link, checksum, found);
 	if (descriptor < 0 || bias != (Dwarf_Addr)-1 || has_same_build_id(module, descriptor))
 		return descriptor;

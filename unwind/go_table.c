@@ -59,8 +59,8 @@ static uint64_t pointer_at(struct image *image, uint64_t address)
 	return value;
 }
 
-// Go's code need not begin where .text does, since the system's linker puts C's first. Up to Go 1.25 the table's
-// header says where it begins, and after that only the runtime's moduledata does. 0 if neither does.
+// Go's code need not begin where .text does, since the system's linker puts C's first. Up to Go 1.25 the
+// table's header says where it begins, and after that only the runtime's moduledata does. 0 if neither does.
 static uint64_t find_text(struct image *image, uint64_t table)
 {
 	enum { TEXT_IN_HEADER = 3 * WORD, TEXT_IN_MODULE = 22 * WORD };

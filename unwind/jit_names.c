@@ -37,7 +37,8 @@ static char *v8_name(const char *spelt, struct generated_code *code)
 	name = after_v8_tier(name);
 	const char *compiler = strrchr(name, '-');
 	bool is_wasm = compiler && (strcmp(compiler, "-liftoff") == 0 || strcmp(compiler, "-turbofan") == 0);
-	return must_format("%s%.*s", !*name || *name == ' ' ? "(anonymous)" : "", (int)(is_wasm ? (size_t)(compiler - name) : strlen(name)), name);
+	return must_format("%s%.*s", !*name || *name == ' ' ? "(anonymous)" : "",
+	                   (int)(is_wasm ? (size_t)(compiler - name) : strlen(name)), name);
 }
 
 // As in "void [app] Program::Main()[OptimizedTier1]".

@@ -1,4 +1,5 @@
-// The credentials for --push. No program that sonde starts gets them, nor finds them in sonde's /proc/PID/environ.
+// The credentials for --push. No program that sonde starts gets them, nor finds them in sonde's
+// /proc/PID/environ.
 #pragma once
 
 // Call before any fork.

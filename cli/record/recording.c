@@ -69,7 +69,8 @@ struct collector *recording_collector(struct recording *recording, const struct 
 	// Its default is a minute and a half for each file that a silent server is asked for.
 	setenv("DEBUGINFOD_TIMEOUT", "10", false);
 	current = recording;
-	recording->log_descriptor = recording->rotation.interval || recording->is_for_top ? -1 : reopen_as_handle(output);
+	recording->log_descriptor =
+	    recording->rotation.interval || recording->is_for_top ? -1 : reopen_as_handle(output);
 	recording->option_text =
 	    must_format("sonde:sample%s=%" PRIu64, options->mode == MODE_WALL ? "-real" : "", options->frequency);
 	struct collector *collector = collector_create(
@@ -87,7 +88,8 @@ struct collector *recording_collector(struct recording *recording, const struct 
 	return collector;
 }
 
-static void tell_result(const struct recording *recording, const struct collector_result *result, const char *log_name)
+static void tell_result(const struct recording *recording, const struct collector_result *result,
+                        const char *log_name)
 {
 	if (result->failure) {
 		say("'%s' is incomplete: %s; the program was not affected, and what was written can be read",

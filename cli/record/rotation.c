@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "cli/record/recording.h"
+#include "writer/sonde_format.h"
 
 #define INTERVAL_FOR_PUSH (15 * SECOND)
 #define LONGEST_WAIT_FOR_NAMES (5 * SECOND)
@@ -40,6 +41,12 @@ static bool has_rotated_name(const char *name, const char *stem)
 	return !*rest;
 }
 
+static bool is_log(const char *path)
+{
+	char start[SONDE_FILE_MAGIC_SIZE + 1];
+	return read_small_file(start, sizeof start, "%s", path) && strcmp(start, SONDE_FILE_MAGIC) == 0;
+}
+
 // Those that this user's recordings have finished under the same name. Their names sort by time.
 static void find_earlier_logs(struct rotation *rotation, const char *typed)
 {
@@ -50,8 +57,8 @@ static void find_earlier_logs(struct rotation *rotation, const char *typed)
 	for (int i = 0, count = scandir(folder, &entries, NULL, alphasort); i < count; free(entries[i++])) {
 		struct stat status;
 		char *path = must_format("%.*s%s", folder_length, typed, entries[i]->d_name);
-		if (has_rotated_name(entries[i]->d_name, stem) && lstat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-		    status.st_uid == geteuid() && !output_is_in_use(path))
+		if (has_rotated_name(entries[i]->d_name, stem) && lstat(path, &status) == 0 &&
+		    S_ISREG(status.st_mode) && status.st_uid == geteuid() && is_log(path) && !output_is_in_use(path))
 			array_push(&rotation->finished, path);
 		else
 			free(path);

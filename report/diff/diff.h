@@ -33,7 +33,7 @@ struct compared {
 struct diff {
 	// The caller sets these four.
 	bool is_absolute, is_relative; // drift counts always, or never
-	double threshold; // as a share; negative for no gate
+	double threshold;              // as a share; negative for no gate
 	const char *labels[SIDES];
 
 	size_t runs[SIDES];
@@ -41,7 +41,7 @@ struct diff {
 	struct map index;
 	struct compared total;
 	struct change drift;
-	size_t drift_functions; // that it was taken from; 0 if there are too few
+	size_t drift_functions;       // that it was taken from; 0 if there are too few
 	size_t comparisons, failures; // the total can be one of the failures
 	bool is_total_in_doubt;       // it grew by more than the threshold, which may be the machine's doing
 };

@@ -218,8 +218,8 @@ static void judge_total(struct diff *diff)
 		return;
 	bool is_programs_own = diff->is_absolute || !diff->drift_functions || change->ratio > LARGEST_DRIFT;
 	diff->total.fails = is_programs_own && change->verdict == VERDICT_SLOWER;
-	diff->is_total_in_doubt =
-	    !diff->total.fails && change->verdict && (change->interval.low > allowed || change->ratio > LARGEST_DRIFT);
+	diff->is_total_in_doubt = !diff->total.fails && change->verdict &&
+	                          (change->interval.low > allowed || change->ratio > LARGEST_DRIFT);
 	diff->failures += diff->total.fails;
 }
 

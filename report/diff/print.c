@@ -48,7 +48,8 @@ const char *diff_why_unknown(const struct diff *diff)
 		return "too few samples to tell a change from noise, since one run shows no spread; record each side "
 		       "with -r 5";
 	if (diff->is_total_in_doubt)
-		return "the total grew by more than the threshold, and the cause may be the machine or the program; run "
+		return "the total grew by more than the threshold, and the cause may be the machine or the program; "
+		       "run "
 		       "the two sides in turns and add --absolute, or add --relative to leave the total out";
 	bool has_telling_one = diff->total.fails;
 	array_each (item, &diff->items)

@@ -52,6 +52,6 @@ struct output *profile_open_output(const char *default_name, struct error *failu
 
 // start.c. Probes for the best clock, and describes the engine in the setup.
 void profile_choose_clock(void);
-// glibc installs its own handler for the signal as it starts a process's second thread, so call this after that.
-// The handler stays after the profile, for the signals that are still on their way.
+// glibc installs its own handler for the signal as it starts a process's second thread, so call this after
+// that. The handler stays after the profile, for the signals that are still on their way.
 void profile_install_handler(void);

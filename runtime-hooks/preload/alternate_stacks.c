@@ -1,6 +1,6 @@
-// A signal frame alone can overflow a coroutine's stack, so samples are taken on an alternate one. That is ours,
-// which the program never sees. The program's own may have been freed, which does no harm as long as none of its
-// signals comes. So the kernel has that one only while a handler of the program's runs on it.
+// A signal frame alone can overflow a coroutine's stack, so samples are taken on an alternate one. That is
+// ours, which the program never sees. The program's own may have been freed, which does no harm as long as none
+// of its signals comes. So the kernel has that one only while a handler of the program's runs on it.
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
@@ -24,8 +24,8 @@ enum {
 
 static THREAD_LOCAL struct {
 	void *ours;
-	stack_t pretended; // what the program is told while ours is installed
-	stack_t programs;  // the last that it installed
+	stack_t pretended;   // what the program is told while ours is installed
+	stack_t programs;    // the last that it installed
 	bool moves_handlers; // to the program's, while ours is installed
 	int exit_rounds;
 } this_thread;
@@ -185,7 +185,8 @@ int alternate_stack_change(const stack_t *stack, stack_t *old)
 			actions_protect_small_stacks();
 		// The kernel judges flags and sizes that are out of the ordinary.
 		bool moves_handlers = CAN_MOVE_SIGNAL_FRAME && !wanted.ss_flags && wanted.ss_size >= needed;
-		if (disables || moves_handlers || (wanted.ss_size < needed && wanted.ss_size >= SMALLEST_ALTERNATE_STACK)) {
+		if (disables || moves_handlers ||
+		    (wanted.ss_size < needed && wanted.ss_size >= SMALLEST_ALTERNATE_STACK)) {
 			long result = install_ours(disables ? no_stack : wanted);
 			if (result)
 				return errno = (int)-result, -1;
@@ -212,4 +213,33 @@ WRAPPER(int, swapcontext, ucontext_t *from, const ucontext_t *to)
 	if (is_on(&this_thread.programs, here) || is_on(&ours, here))
 		actions_avoid_alternate_stacks();
 	return next()->swapcontext(from, to);
+}
+
+// Says whether the jump starts in a handler on the program's stack.
+__attribute__((noinline)) static bool prepare_to_jump(void)
+{
+	stack_t ours = our_stack();
+	if (!this_thread.moves_handlers || !is_on(&this_thread.programs, (uintptr_t)&ours) || preload.is_sandboxed)
+		return false;
+	uint64_t mask = raw_block_signals();
+	signal_frame_change_stack(&ours);
+	raw_restore_signals(mask);
+	return true;
+}
+
+#define JUMP_WRAPPER(name) \
+	WRAPPER(void, name, void *target, int value) \
+	{ \
+		prepare_to_jump(); \
+		next()->name(target, value); \
+	}
+
+JUMP_WRAPPER(longjmp)
+JUMP_WRAPPER(_longjmp)
+JUMP_WRAPPER(siglongjmp)
+
+// Its check allows a jump to a lower address only from the alternate stack that the kernel has.
+WRAPPER(void, __longjmp_chk, void *target, int value)
+{
+	(prepare_to_jump() ? next()->longjmp : next()->__longjmp_chk)(target, value);
 }

@@ -41,7 +41,8 @@ sighandler_t handlers_behind(sighandler_t installed)
 sighandler_t handlers_stub_for(sighandler_t handler)
 {
 	handler = handlers_behind(handler);
-	if (!preload.signal || handler == SIG_DFL || handler == SIG_IGN || handler == SIG_ERR || handler == SIG_HOLD)
+	if (!preload.signal || handler == SIG_DFL || handler == SIG_IGN || handler == SIG_ERR ||
+	    handler == SIG_HOLD)
 		return handler;
 	for (size_t i = 0; i < STUB_COUNT; i++) {
 		sighandler_t present = NULL;
@@ -60,7 +61,8 @@ bool handlers_has_unknown(void)
 		struct kernel_sigaction action = {0};
 		if (!(signal_bit(signal) & harmless))
 			raw_syscall(SYS_rt_sigaction, signal, NULL, &action, sizeof action.mask);
-		if (action.handler != SIG_DFL && action.handler != SIG_IGN && handlers_behind(action.handler) == action.handler)
+		if (action.handler != SIG_DFL && action.handler != SIG_IGN &&
+		    handlers_behind(action.handler) == action.handler)
 			return true;
 	}
 	return false;

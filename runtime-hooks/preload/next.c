@@ -32,8 +32,8 @@ static lookup *next_dlsym(void)
 #define DECLARE_OWN(type, name, ...) __attribute__((visibility("hidden"))) extern char own_##name[];
 NEXT_FUNCTIONS(DECLARE_OWN)
 
-// ctypes, P/Invoke and their like call libc through its handle. They get what a linked call would, unless another
-// library stands between the wrapper and libc: that one may be asking for the function behind its own.
+// ctypes, P/Invoke and their like call libc through its handle. They get what a linked call would, unless
+// another library stands between the wrapper and libc: that one may be asking for the function behind its own.
 __attribute__((noinline)) static void *look_up_in(void *library, const char *name)
 {
 	void *found = next_dlsym()(library, name);

@@ -36,13 +36,15 @@ static bool was_given(const char *flag)
 // Node has too many options with values to tell for sure where its own end, so this looks at every word.
 static bool names_snapshot(void)
 {
-	static const char *const flags[] = {"--snapshot-blob", "--build-snapshot", "--experimental-sea-config", "--build-sea"};
+	static const char *const flags[] = {"--snapshot-blob", "--build-snapshot", "--experimental-sea-config",
+	                                    "--build-sea"};
 	enum { OVERLAP = 32 };
 	const char *options = find_variable("NODE_OPTIONS");
 	char part[2048];
 	bool names = options && strstr(options, "snapshot") && strstr(options, "blob");
 	long file = raw_syscall(SYS_openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-	for (long at = 0, size; (size = raw_syscall(SYS_pread64, file, part, sizeof part, at)) > 0; at += (long)sizeof part - OVERLAP) {
+	for (long at = 0, size; (size = raw_syscall(SYS_pread64, file, part, sizeof part, at)) > 0;
+	     at += (long)sizeof part - OVERLAP) {
 		for (char *bar = part; (bar = memchr(bar, '_', (size_t)(part + size - bar)));)
 			*bar = '-';
 		for (size_t i = 0; i < COUNT_OF(flags); i++)
@@ -57,7 +59,8 @@ static int has_compiled_script(struct dl_phdr_info *program, UNUSED size_t size,
 {
 	enum { MAGIC = 0x143da20, USES_SNAPSHOT = 2, USES_CODE_CACHE = 4 };
 	static const char name[] = "NODE_SEA_BLOB";
-	for (const ElfW(Phdr) *segment = program->dlpi_phdr; segment < program->dlpi_phdr + program->dlpi_phnum; segment++) {
+	for (const ElfW(Phdr) *segment = program->dlpi_phdr; segment < program->dlpi_phdr + program->dlpi_phnum;
+	     segment++) {
 		const char *notes = (const char *)(program->dlpi_addr + segment->p_vaddr);
 		ElfW(Nhdr) note;
 		for (size_t at = 0; segment->p_type == PT_NOTE && at + sizeof note + sizeof name <= segment->p_memsz;
@@ -76,13 +79,15 @@ static int has_compiled_script(struct dl_phdr_info *program, UNUSED size_t size,
 void node_start(void)
 {
 	if (!is_known_version()) {
-		agent_notify_note("JavaScript functions have no names: sonde sets V8's flags only in Node 18 to 26; start "
-		                  "this one with --perf-basic-prof");
+		agent_notify_note(
+		    "JavaScript functions have no names: sonde sets V8's flags only in Node 18 to 26; start "
+		    "this one with --perf-basic-prof");
 		return;
 	}
 	if (names_snapshot() || dl_iterate_phdr(has_compiled_script, NULL)) {
-		agent_notify_note("JavaScript functions have no names: Node's snapshots and code caches work only with the "
-		                  "flags they were built with");
+		agent_notify_note(
+		    "JavaScript functions have no names: Node's snapshots and code caches work only with the "
+		    "flags they were built with");
 		return;
 	}
 	if (!was_given("--jitless"))

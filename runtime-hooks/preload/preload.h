@@ -54,6 +54,10 @@
 	X(int, pthread_cancel, pthread_t) \
 	X(int, mprotect, void *, size_t, int) \
 	X(int, swapcontext, ucontext_t *, const ucontext_t *) \
+	X(void, longjmp, void *, int) \
+	X(void, _longjmp, void *, int) \
+	X(void, siglongjmp, void *, int) \
+	X(void, __longjmp_chk, void *, int) \
 	X(FILE *, fdopen, int, const char *) \
 	X(int, dlclose, void *) \
 	X(int, execve, const char *, char *const *, char *const *) \
@@ -186,7 +190,7 @@ int alternate_stack_change(const stack_t *stack, stack_t *old);
 // shadow stack would be left with a frame too many.
 typedef void signal_frame_entry(int signal, siginfo_t *info, ucontext_t *context, signal_handler *handler);
 signal_frame_entry *alternate_stack_entry_for(const ucontext_t *context, const void *frame);
-// In a sample's handler: takes the program's stack out of the kernel again, if a longjmp has left it there.
+// In a sample's handler: takes the program's stack out of the kernel again, if a handler has left it there.
 void alternate_stack_recover(ucontext_t *context);
 
 // exec.c

@@ -1,7 +1,7 @@
 // CPython's perf trampoline gives each Python function an address of its own. Left to itself it has two faults:
 // it keeps its map on a descriptor that a daemon may close and reuse, and it makes each call recurse in C,
-// which ends in a RecursionError long before the program's own limit. It also takes the JIT's place, and hangs the
-// forked child of a free-threaded build.
+// which ends in a RecursionError long before the program's own limit. It also takes the JIT's place, and hangs
+// the forked child of a free-threaded build.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
@@ -110,10 +110,12 @@ static int has_jit(struct dl_phdr_info *module, UNUSED size_t size, void *code)
 	const ElfW(Phdr) *end = module->dlpi_phdr + module->dlpi_phnum;
 	bool is_python = false;
 	for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < end; segment++)
-		is_python |= segment->p_type == PT_LOAD && (uintptr_t)code - module->dlpi_addr - segment->p_vaddr < segment->p_memsz;
+		is_python |= segment->p_type == PT_LOAD &&
+		             (uintptr_t)code - module->dlpi_addr - segment->p_vaddr < segment->p_memsz;
 	for (const ElfW(Phdr) *segment = module->dlpi_phdr; is_python && segment < end; segment++)
 		if (segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R &&
-		    memmem((void *)(module->dlpi_addr + segment->p_vaddr), segment->p_filesz, variable, sizeof variable))
+		    memmem((void *)(module->dlpi_addr + segment->p_vaddr), segment->p_filesz, variable,
+		           sizeof variable))
 			return true;
 	return false;
 }
@@ -125,9 +127,11 @@ static bool is_known_to_be_safe(void)
 	if (!version || *version >> 16 < OLDEST)
 		return false;
 	if (*version >> 16 > NEWEST)
-		agent_notify_note("Python functions have no names: sonde turns the perf trampoline on only in CPython 3.12 to 3.15");
+		agent_notify_note(
+		    "Python functions have no names: sonde turns the perf trampoline on only in CPython 3.12 to 3.15");
 	else if (dlsym(python.library, "_Py_DecRefShared"))
-		agent_notify_note("Python functions have no names: the perf trampoline is not safe in a free-threaded build");
+		agent_notify_note(
+		    "Python functions have no names: the perf trampoline is not safe in a free-threaded build");
 	else
 		return true;
 	return false;
@@ -165,7 +169,8 @@ static int activate_unless_jit_is_on(UNUSED void *unused)
 	call("Py_DecRef", result, NULL, NULL);
 	call("PyErr_Clear", NULL, NULL, NULL);
 	if (!result)
-		agent_notify_note("Python functions have no names: the perf trampoline would turn off the JIT; run with PYTHON_JIT=0");
+		agent_notify_note("Python functions have no names: the perf trampoline would turn off the JIT; run "
+		                  "with PYTHON_JIT=0");
 	return 0;
 }
 

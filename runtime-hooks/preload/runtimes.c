@@ -75,8 +75,8 @@ static void start_mono(void)
 
 // .NET copies the environment as it starts, and shows that copy to the program and its children. The spelling
 // of the value tells those that it is not the user's. Precompiled methods are only in the jitdump.
-// Version 10 has to list stubs one by one: a block of them is logged under a lock, where it can deadlock with the
-// garbage collector (dotnet/runtime#128401), and its record breaks the dump off.
+// Version 10 has to list stubs one by one: a block of them is logged under a lock, where it can deadlock with
+// the garbage collector (dotnet/runtime#128401), and its record breaks the dump off.
 static void start_dotnet(void)
 {
 	const char *setting = find_variable(DOTNET_DUMP);
@@ -88,7 +88,8 @@ static void start_dotnet(void)
 	const char *stubs = find_variable(DOTNET_STUBS);
 	stubs = stubs ? stubs : find_variable("COMPlus_PerfMapStubGranularity");
 	if (stubs && !(strtoul(stubs, NULL, 16) & 2)) {
-		agent_notify_note(".NET methods have no names: its jitdump is not safe with this PerfMapStubGranularity; unset that");
+		agent_notify_note(
+		    ".NET methods have no names: its jitdump is not safe with this PerfMapStubGranularity; unset that");
 		return;
 	}
 	putenv((char *)DOTNET_DUMP "=" DOTNET_DUMP_BY_SONDE);

@@ -40,13 +40,15 @@ static struct sigaction real_action(int signal)
 {
 	struct kernel_sigaction real = {0};
 	raw_syscall(SYS_rt_sigaction, signal, NULL, &real, sizeof real.mask);
-	return (struct sigaction){.sa_handler = real.handler, .sa_mask = {{real.mask}}, .sa_flags = (int)real.flags};
+	return (struct sigaction){
+	    .sa_handler = real.handler, .sa_mask = {{real.mask}}, .sa_flags = (int)real.flags};
 }
 
 // For SIG_DFL and SIG_IGN.
 static void set_real_disposition(sighandler_t disposition)
 {
-	raw_syscall(SYS_rt_sigaction, preload.signal, &(struct kernel_sigaction){disposition}, NULL, sizeof(uint64_t));
+	raw_syscall(SYS_rt_sigaction, preload.signal, &(struct kernel_sigaction){disposition}, NULL,
+	            sizeof(uint64_t));
 }
 
 void actions_conceal(void)
@@ -79,8 +81,8 @@ __attribute__((noinline)) static void deliver_to_program(int signal, siginfo_t *
 {
 	struct sigaction action = pretended_action();
 	// If it is really blocked there, it got through by the temporary mask of a call such as sigsuspend.
-	bool is_blocked =
-	    preload_shares_signal() && !sigismember(&context->uc_sigmask, signal) && masks_block_agent_signal(&context->uc_sigmask);
+	bool is_blocked = preload_shares_signal() && !sigismember(&context->uc_sigmask, signal) &&
+	                  masks_block_agent_signal(&context->uc_sigmask);
 	bool is_from_cpu = signal == SIGTRAP && info->si_code > 0;
 	if (is_blocked && !is_from_cpu) {
 		masks_hold(info, context);
@@ -139,7 +141,8 @@ void actions_take_over(int signal)
 bool actions_reveal(void)
 {
 	// exec turns any handler into the default, so only "ignore" shows.
-	if (!preload.signal || pretended_action().sa_handler != SIG_IGN || real_action(preload.signal).sa_sigaction != handle_signal)
+	if (!preload.signal || pretended_action().sa_handler != SIG_IGN ||
+	    real_action(preload.signal).sa_sigaction != handle_signal)
 		return false;
 	set_real_disposition(SIG_IGN);
 	return true;
@@ -217,7 +220,8 @@ int actions_change(int signal, const struct sigaction *action, struct sigaction 
 {
 	if (!preload.signal || signal <= 0 || signal >= NSIG)
 		return next()->sigaction(signal, action, old);
-	return is_agent_signal(signal) ? actions_change_agent_signal(action, old) : change_other_signal(signal, action, old);
+	return is_agent_signal(signal) ? actions_change_agent_signal(action, old)
+	                               : change_other_signal(signal, action, old);
 }
 
 bool actions_has_small_stacks(void)

@@ -15,8 +15,9 @@ static inline bool signal_frame_is_above(const void *frame, const ucontext_t *co
 
 // Copies the frame at the top of `from` to the top of `to`, and enters `function` there with the other
 // arguments. Its return goes to the restorer.
-static ALWAYS_INLINE _Noreturn void signal_frame_move(const stack_t *from, const stack_t *to, void *function, int signal,
-                                               siginfo_t *info, ucontext_t *context, void *argument)
+static ALWAYS_INLINE _Noreturn void signal_frame_move(const stack_t *from, const stack_t *to, void *function,
+                                                      int signal, siginfo_t *info, ucontext_t *context,
+                                                      void *argument)
 {
 	enum { ALIGNMENT_OF_XSAVE = 64 };
 	char *start = (char *)context - sizeof(void *), *end = (char *)from->ss_sp + from->ss_size;
@@ -48,7 +49,8 @@ static inline void signal_frame_change_stack(const stack_t *stack)
 enum { CAN_MOVE_SIGNAL_FRAME = false };
 
 #define signal_frame_is_above(frame, context) false
-#define signal_frame_move(from, to, function, signal, info, context, argument) ((void)(function), (void)(signal), (void)(info), (void)(argument))
+#define signal_frame_move(from, to, function, signal, info, context, argument) \
+	((void)(function), (void)(signal), (void)(info), (void)(argument))
 #define signal_frame_change_stack(stack) ((void)(stack))
 
 #endif

@@ -73,8 +73,8 @@ void masks_hold(const siginfo_t *info, ucontext_t *context)
 	// Otherwise the program would find a sample's signal pending too.
 	if (pid == preload.pid) {
 		agent_pause_thread();
-		raw_syscall(SYS_rt_sigtimedwait, &(uint64_t){signal_bit(preload.signal)}, NULL,
-		            &(struct timespec){0}, KERNEL_MASK_SIZE);
+		raw_syscall(SYS_rt_sigtimedwait, &(uint64_t){signal_bit(preload.signal)}, NULL, &(struct timespec){0},
+		            KERNEL_MASK_SIZE);
 		this_thread.is_holding = true;
 	}
 	sigaddset(&context->uc_sigmask, preload.signal);

@@ -1,8 +1,9 @@
 // The waits that a handler always ends with EINTR.
 //
 // A tick that lands as a thread enters one leaves a sample that is delivered when the thread next wakes. If it
-// wakes only to be stopped and continued, or for a signal that the wait's own mask let through, the kernel would
-// have gone on with the wait or run the program's handler. So these wait again, for the time that is left.
+// wakes only to be stopped and continued, or for a signal that the wait's own mask let through, the kernel
+// would have gone on with the wait or run the program's handler. So these wait again, for the time that is
+// left.
 #include <errno.h>
 
 #include "runtime-hooks/preload/preload.h"
@@ -22,7 +23,8 @@ bool waits_only_sampled_since(struct deliveries before)
 
 static struct wait begin_wait(bool has_timeout)
 {
-	return (struct wait){deliveries, errno, has_timeout && preload.signal && !preload.is_sandboxed ? agent_now() : 0};
+	return (struct wait){deliveries, errno,
+	                     has_timeout && preload.signal && !preload.is_sandboxed ? agent_now() : 0};
 }
 
 // `mask` is the wait's own, or NULL.
@@ -100,7 +102,8 @@ WRAPPER(int, msgsnd, int queue, const void *message, size_t size, int flags)
 
 WRAPPER(long, msgrcv, int queue, void *message, size_t size, long type, int flags)
 {
-	WAIT(long, false, NULL, msgrcv(queue, message, size, type, flags), msgrcv(queue, message, size, type, flags));
+	WAIT(long, false, NULL, msgrcv(queue, message, size, type, flags),
+	     msgrcv(queue, message, size, type, flags));
 }
 
 WRAPPER(int, poll, void *descriptors, unsigned long count, int timeout)
@@ -115,9 +118,11 @@ WRAPPER(int, __poll_chk, void *descriptors, unsigned long count, int timeout, si
 	     poll(descriptors, count, milliseconds_left(&wait, timeout)));
 }
 
-WRAPPER(int, ppoll, void *descriptors, unsigned long count, const struct timespec *timeout, const sigset_t *mask)
+WRAPPER(int, ppoll, void *descriptors, unsigned long count, const struct timespec *timeout,
+        const sigset_t *mask)
 {
-	WAIT(int, timeout, mask, ppoll(descriptors, count, timeout, mask), ppoll(descriptors, count, LEFT(timeout), mask));
+	WAIT(int, timeout, mask, ppoll(descriptors, count, timeout, mask),
+	     ppoll(descriptors, count, LEFT(timeout), mask));
 }
 
 WRAPPER(int, __ppoll_chk, void *descriptors, unsigned long count, const struct timespec *timeout,
@@ -142,7 +147,8 @@ WRAPPER(int, epoll_pwait, int epoll, void *events, int most, int timeout, const 
 	     epoll_pwait(epoll, events, most, milliseconds_left(&wait, timeout), mask));
 }
 
-WRAPPER(int, epoll_pwait2, int epoll, void *events, int most, const struct timespec *timeout, const sigset_t *mask)
+WRAPPER(int, epoll_pwait2, int epoll, void *events, int most, const struct timespec *timeout,
+        const sigset_t *mask)
 {
 	if (!mask)
 		return next()->epoll_pwait2(epoll, events, most, timeout, mask);

@@ -63,7 +63,8 @@ __attribute__((noinline)) static long change_action(const struct kernel_sigactio
 	return 0;
 }
 
-__attribute__((noinline)) static long change_other_action(int signal, const void *action, struct kernel_sigaction *old)
+__attribute__((noinline)) static long change_other_action(int signal, const void *action,
+                                                          struct kernel_sigaction *old)
 {
 	long result = next()->syscall(SYS_rt_sigaction, signal, (long)action, (long)old, sizeof old->mask, 0, 0);
 	if (result == 0)

@@ -20,7 +20,8 @@ __attribute__((noinline)) static struct launch begin(struct launch *in_alternate
 	masks_take_over();
 	alternate_stack_install(in_alternate_stack);
 	agent_begin_thread((struct stack_bounds){descriptor + DESCRIPTOR - launch.stack_size,
-	                                         min_u64(frame + OUTER_FRAMES, descriptor)}, launch.function);
+	                                         min_u64(frame + OUTER_FRAMES, descriptor)},
+	                   launch.function);
 	return launch;
 }
 

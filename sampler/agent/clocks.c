@@ -62,7 +62,8 @@ static bool open_event(struct thread_slot *slot, uint64_t period)
 	if (!slot->event_page || agent->avoids_perf)
 		return false;
 	period = max_u64(period, SHORTEST_PERIOD);
-	int event = task_clock_open(agent->settings.clock, slot->tid, period, agent->settings.signal, clocks_cookie(slot));
+	int event =
+	    task_clock_open(agent->settings.clock, slot->tid, period, agent->settings.signal, clocks_cookie(slot));
 	if (event < 0) {
 		agent->channel->perf_failure = -event;
 		return false;
@@ -244,14 +245,16 @@ static uint64_t event_weight(struct thread_slot *slot, const siginfo_t *info, co
 	slot->user_ticks_since_overflow = 0;
 	slot->cpu_time_accounted += span;
 	// Then this is where signals were unblocked. That is near where the time went only after a brief block.
-	return signal_was_blocked(info) && span > max_u64(LONGEST_BRIEF_BLOCK, 2 * agent->settings.period) ? 0 : span;
+	return signal_was_blocked(info) && span > max_u64(LONGEST_BRIEF_BLOCK, 2 * agent->settings.period) ? 0
+	                                                                                                   : span;
 }
 
 // The event has used up its overflows, because it could not be replaced or its signals were lost.
 static bool has_stalled(const struct thread_slot *slot)
 {
 	enum { PERIODS = 16, FEWEST_TICKS = 8 };
-	return slot->has_event && slot->user_ticks_since_overflow > FEWEST_TICKS + PERIODS * slot->event_period / agent->tick;
+	return slot->has_event &&
+	       slot->user_ticks_since_overflow > FEWEST_TICKS + PERIODS * slot->event_period / agent->tick;
 }
 
 // What perf's clock has cost since the last review, in percent of the most that it may.
@@ -261,7 +264,8 @@ static uint64_t review_cost(struct thread_slot *slot)
 	usage.ru_nvcsw = usage.ru_nivcsw = 0;
 	raw_syscall(SYS_getrusage, RUSAGE_THREAD, &usage);
 	__auto_type before = slot->reviewed;
-	slot->reviewed = (__typeof__(before)){(uint64_t)usage.ru_nvcsw, (uint64_t)usage.ru_nivcsw, cpu_time_of(slot), agent_now()};
+	slot->reviewed = (__typeof__(before)){(uint64_t)usage.ru_nvcsw, (uint64_t)usage.ru_nivcsw,
+	                                      cpu_time_of(slot), agent_now()};
 	uint64_t waits = slot->reviewed.waits - before.waits,
 	         switches = waits + slot->reviewed.preemptions - before.preemptions;
 	uint64_t cost = agent->settings.switch_cost * 100 * 100;
@@ -293,7 +297,8 @@ static void reconsider_clock(struct thread_slot *slot)
 
 uint64_t clocks_weight(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context)
 {
-	uint64_t weight = info->si_code == SI_TIMER ? ticks_weight(slot, context) : event_weight(slot, info, context);
+	uint64_t weight =
+	    info->si_code == SI_TIMER ? ticks_weight(slot, context) : event_weight(slot, info, context);
 	if (has_stalled(slot) && !open_event(slot, agent->settings.period))
 		fall_back_to_tick(slot);
 	if (agent->settings.switch_cost && !agent->avoids_perf && (slot->has_event || slot->is_spared) &&

@@ -76,8 +76,9 @@ void agent_notify_thread_began(void)
 		agent_begin_thread(agent_main_stack(), NULL);
 	} else if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
 		if (pthread_attr_getstack(&attributes, &low, &size) == 0)
-			agent_begin_thread((struct stack_bounds){
-			    (uintptr_t)low, min_u64((uintptr_t)pthread_self(), (uintptr_t)low + size)}, NULL);
+			agent_begin_thread((struct stack_bounds){(uintptr_t)low,
+			                                         min_u64((uintptr_t)pthread_self(), (uintptr_t)low + size)},
+			                   NULL);
 		pthread_attr_destroy(&attributes);
 	}
 }

@@ -40,7 +40,7 @@ struct thread_slot {
 
 	int timer;
 	struct ticked_time last_tick;
-	uint64_t ticks;
+	uint64_t cpu_time_at_start;
 	uint64_t cpu_time_accounted; // by samples and in the tick accounts
 	uint64_t ticked_remainder;   // that has not yet made a whole period
 };
@@ -59,7 +59,7 @@ struct agent {
 	_Atomic uint64_t stalled_at; // one past the tail that a notice last gave up waiting on
 	_Atomic uint32_t posting;    // threads that are writing a notice
 	_Atomic uint32_t naps_for_welcome;
-	_Atomic uint16_t region_index[2 * MOST_REGIONS]; // a hash table
+	_Atomic uint16_t region_index[2 * MOST_REGIONS];       // a hash table
 	_Atomic int64_t tick_accounts[1 << TICK_ACCOUNT_BITS]; // see ticks.c
 	_Atomic uint32_t slots_used;
 	struct thread_slot slots[MOST_THREADS];

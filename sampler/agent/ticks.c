@@ -10,7 +10,6 @@
 enum {
 	TICKS_OF_BRIEF_THREAD = 4,
 	SETTLED_IN_SAMPLES = 4,
-	// Bounds what one sample can be given of time that was spent elsewhere.
 	MOST_TICKS_OWED = 32,
 };
 
@@ -20,10 +19,15 @@ static struct ticked_time ticked_time(const struct thread_slot *slot)
 	return (struct ticked_time){user, excess(raw_clock_read(clock_of(slot, TICKED_TIME)), user)};
 }
 
+static bool is_brief(const struct thread_slot *slot)
+{
+	return slot->cpu_time_accounted - slot->cpu_time_at_start < TICKS_OF_BRIEF_THREAD * agent->tick;
+}
+
 // Most brief threads get no tick, so those that were started with the same function share an account.
 static _Atomic int64_t *account_of(const struct thread_slot *slot)
 {
-	uint64_t key = slot->ticks < TICKS_OF_BRIEF_THREAD ? (uintptr_t)slot->function : (uint64_t)slot->tid;
+	uint64_t key = is_brief(slot) ? (uintptr_t)slot->function : (uint64_t)slot->tid;
 	return &agent->tick_accounts[hash_bits(key, TICK_ACCOUNT_BITS)];
 }
 
@@ -44,9 +48,8 @@ bool ticks_start(struct thread_slot *slot)
 	if (raw_syscall(SYS_timer_create, clock_of(slot, TICKED_TIME), &event, &slot->timer))
 		return false;
 	slot->last_tick = ticked_time(slot);
-	slot->ticks = 0;
 	// The first tick comes after half an interval on average, and stands for a whole one.
-	slot->cpu_time_accounted = cpu_time_of(slot) - agent->tick / 2;
+	slot->cpu_time_at_start = slot->cpu_time_accounted = cpu_time_of(slot) - agent->tick / 2;
 	slot->ticked_remainder = random_below(&slot->random, agent->settings.period);
 	// Fires on every tick that lands on the thread, so that each signal is about one tick alone.
 	struct timespec interval = ns_to_timespec(agent->tick / 4);
@@ -61,8 +64,9 @@ void ticks_stop(struct thread_slot *slot)
 	raw_syscall(SYS_timer_delete, slot->timer);
 	slot->timer = NO_TIMER;
 	uint64_t now = cpu_time_of(slot);
-	if (now && !slot->has_event)
-		*account_of(slot) += take_cpu_time(slot, now - agent->tick / 2);
+	int64_t rest = take_cpu_time(slot, now - agent->tick / 2);
+	if (now && !slot->has_event && is_brief(slot))
+		*account_of(slot) += rest;
 }
 
 // Delivering perf's signal takes kernel time too, but that is already part of perf's period.
@@ -72,11 +76,12 @@ static bool is_near_overflow(const struct thread_slot *slot, uint64_t now)
 	return since < SHORTEST_PERIOD || since - slot->event_period + SHORTEST_PERIOD / 4 < 2 * SHORTEST_PERIOD;
 }
 
-// Beside perf's clock, time that is owed may be that of interrupts in user code, and is not the kernel's.
+// Only brief threads are made up for in full. In a longer one the ticks may have missed other code than they
+// now land on, and beside perf's clock, the time of interrupts in user code.
 static uint64_t settle(struct thread_slot *slot, uint64_t ticked, int64_t used)
 {
 	_Atomic int64_t *account = account_of(slot);
-	int64_t balance = *account, most = (int64_t)(MOST_TICKS_OWED * agent->tick);
+	int64_t balance = *account, most = (int64_t)((is_brief(slot) ? MOST_TICKS_OWED : 1) * agent->tick);
 	int64_t change = (balance < most ? balance : most) / SETTLED_IN_SAMPLES, least = -(int64_t)ticked * 7 / 8;
 	change = change < least ? least : slot->has_event && change > 0 ? 0 : change;
 	int64_t written_off = balance > most ? balance - most : 0;
@@ -99,7 +104,6 @@ uint64_t ticks_weight(struct thread_slot *slot, const ucontext_t *context)
 	if (slot->has_event)
 		ticked = context_leaves_kernel(context) || (!user && !is_near_overflow(slot, exact)) ? kernel : 0;
 	slot->ticked_remainder += settle(slot, ticked, used);
-	slot->ticks++;
 	uint64_t weight = slot->ticked_remainder - slot->ticked_remainder % agent->settings.period;
 	slot->ticked_remainder -= weight;
 	if (!slot->has_event && !pause_clock_is_paused(&agent->channel->pause_clock))

@@ -20,7 +20,8 @@
 #define LARGEST_QUEUE (64 * MIB)
 
 const struct event_group nothing_counted = {
-    .count = 1, .codes = {{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .excludes_kernel = true}}};
+    .count = 1,
+    .codes = {{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .excludes_kernel = true}}};
 
 struct buffer {
 	int event;
@@ -118,7 +119,8 @@ static int map_all(struct buffers *buffers)
 	                                     .wakeup_watermark = (uint32_t)min_u64(buffers->size / 4, 2 * MIB),
 	                                     .clockid = CLOCK_MONOTONIC};
 	for (int cpu = 0; cpu < get_nprocs_conf(); cpu++) {
-		int event, failure = event_group_open(&nothing_counted, &attributes, (struct event_target){0, cpu, 0}, &event);
+		int event,
+		    failure = event_group_open(&nothing_counted, &attributes, (struct event_target){0, cpu, 0}, &event);
 		if (failure && failure != ENODEV)
 			return failure;
 		void *memory = failure ? NULL

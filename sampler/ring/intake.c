@@ -210,7 +210,8 @@ static bool may_lack_events(const struct thread *thread)
 {
 	const struct collector *collector = thread->process->collector;
 	return collector->renewal_ended && !thread->sources.count &&
-	       thread->logged.begin < collector->renewal_ended + LONGEST_FORK && thread->logged.begin > collector->renewal_began;
+	       thread->logged.begin < collector->renewal_ended + LONGEST_FORK &&
+	       thread->logged.begin > collector->renewal_began;
 }
 
 void intake_review(struct collector *collector, uint64_t now)

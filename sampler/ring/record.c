@@ -20,9 +20,10 @@ struct perf_event_attr ring_record_attributes(const struct event_group *group)
 	return (struct perf_event_attr){
 	    .sample_period = group->period + group->frequency,
 	    .freq = !group->period,
-	    .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
-	                   (has_period(group) ? PERF_SAMPLE_PERIOD : 0) | (has_counts ? PERF_SAMPLE_READ : 0) |
-	                   PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+	    .sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+	                   PERF_SAMPLE_STREAM_ID | (has_period(group) ? PERF_SAMPLE_PERIOD : 0) |
+	                   (has_counts ? PERF_SAMPLE_READ : 0) | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER |
+	                   PERF_SAMPLE_STACK_USER,
 	    .read_format = GROUP_READ_FORMAT,
 	    .mmap = 1,
 	    .mmap2 = 1,

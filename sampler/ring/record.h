@@ -14,7 +14,7 @@ struct ring_record {
 	uint64_t source; // the id of the event, or of the one that it was inherited from
 	union {
 		struct {
-			uint64_t stream;   // the id of the event itself
+			uint64_t stream; // the id of the event itself
 			uint64_t period;
 			uint64_t exact_pc; // where the event happened, if the PMU can tell; otherwise 0
 			uint64_t counts[MOST_GROUPED_EVENTS];

@@ -13,7 +13,7 @@
 #include "pmu/event.h"
 
 struct followed_thread {
-	ARRAY(int) events; // one group after the other
+	ARRAY(int) events;           // one group after the other
 	struct clock_family *clocks; // NULL unless the period varies
 	int anchor;                  // 0 for none; see open_anchor
 };
@@ -40,7 +40,9 @@ struct event_group ring_clock(uint64_t period, bool sees_kernel)
 struct ring *ring_create(const struct event_group *group, bool varies_period, uint64_t most_samples)
 {
 	struct ring *ring = must_new(struct ring);
-	*ring = (struct ring){.group = *group, .most_samples = most_samples, .periods = {varies_period ? group->period : 0, clock_now() * GOLDEN_STEP}};
+	*ring = (struct ring){.group = *group,
+	                      .most_samples = most_samples,
+	                      .periods = {varies_period ? group->period : 0, clock_now() * GOLDEN_STEP}};
 	return ring;
 }
 
@@ -99,13 +101,14 @@ static int open_on_cpu(const struct ring *ring, int tid, size_t cpu, bool from_e
 }
 
 // To make a context switch cheap, the kernel swaps the events of two threads that have inherited all the same
-// ones. An event's period cannot be changed once it has ended with a brief thread in that way. One event that is
-// not inherited prevents the swaps.
+// ones. An event's period cannot be changed once it has ended with a brief thread in that way. One event that
+// is not inherited prevents the swaps.
 static int open_anchor(int tid)
 {
 	int event;
 	struct perf_event_attr attributes = {.disabled = 1};
-	return event_group_open(&nothing_counted, &attributes, (struct event_target){tid, -1, 0}, &event) ? 0 : event;
+	return event_group_open(&nothing_counted, &attributes, (struct event_target){tid, -1, 0}, &event) ? 0
+	                                                                                                  : event;
 }
 
 static int follow_thread(struct ring *ring, int tid, bool from_exec)

@@ -197,7 +197,11 @@ static void blocks_by_system_call(void)
 // room.
 static void loses_details_of_signals(void)
 {
-	__typeof__(sigprocmask) *mask_unseen = dlsym(dlopen("libc.so.6", RTLD_LAZY), "sigprocmask");
+#ifdef __x86_64__
+	__typeof__(sigprocmask) *mask_unseen = dlvsym(dlopen("libc.so.6", RTLD_LAZY), "sigprocmask", "GLIBC_2.2.5");
+#else
+	__typeof__(sigprocmask) *mask_unseen = dlvsym(dlopen("libc.so.6", RTLD_LAZY), "sigprocmask", "GLIBC_2.17");
+#endif
 	for (int round = 0; round < 20; round++) {
 		siginfo_t info;
 		mask_unseen(SIG_SETMASK, &all, NULL);

@@ -1,5 +1,6 @@
 #include "tests/unit/unit.h"
 #include "unwind/demangle.h"
+#include "unwind/jit_readers.h"
 #include "unwind/walk.h"
 
 static void place(struct space *space, uint64_t start, const char *name, int32_t frame_size)
@@ -54,4 +55,16 @@ TEST(demangling)
 	expect_name("", "");
 }
 
-RUN_TESTS(T(a_reused_address_gets_its_new_rule), T(demangling))
+TEST(a_v8_function_has_one_name_in_every_tier)
+{
+	static const char *const spellings[] = {
+	    "JS:one a.js",   "JS:~one a.js",  "JS:^one a.js",  "JS:+one a.js",   "JS:*one a.js",
+	    "JS:o+one a.js", "JS:o*one a.js", "JS:+'one a.js", "JS:o*'one a.js", "JS:one a.js-liftoff"};
+	for (size_t i = 0; i < COUNT_OF(spellings); i++) {
+		char *name = jit_interpret_name(spellings[i], &(struct generated_code){0});
+		assert_string_equal(name, "one a.js");
+		free(name);
+	}
+}
+
+RUN_TESTS(T(a_reused_address_gets_its_new_rule), T(demangling), T(a_v8_function_has_one_name_in_every_tier))
