@@ -111,12 +111,15 @@ static void describe_stacks(struct summary *summary)
 	uint64_t all = profile_stack_count(summary->profile);
 	if (!all)
 		return;
+	uint64_t lacking = 0;
+	array_each (absent, &summary->absent)
+		lacking += absent->weight;
 	char by_limit[96];
 	snprintf(by_limit, sizeof by_limit, "truncated to %s frames (--max-frames, maxframes=)",
 	         format_count(summary->profile->max_frames).text);
 	begin_line(summary, "Stacks");
 	add(summary, "%s whole%s", format_share(totals[TOTAL_STACKS_WHOLE], all).text,
-	    summary->absent.count ? " in native frames only" : "");
+	    lacking > profile_weight(summary->profile) / 2 ? " in native frames only" : "");
 	describe_clause(summary, totals[TOTAL_STACKS_FRAME_LIMIT], by_limit);
 	describe_clause(summary, totals[TOTAL_STACKS_NO_RULE], "incomplete at code without unwind information");
 	describe_clause(summary, totals[TOTAL_STACKS_PAST_COPY],

@@ -120,7 +120,7 @@ struct expected_process {
 	// For one that no agent announced.
 	const char *cause;
 	clockid_t cpu_clock;
-	uint64_t cpu_seen;
+	uint64_t found, cpu_seen;
 };
 
 struct collector {

@@ -50,6 +50,7 @@ static void expect_if_unknown(struct collector *collector, int pid)
 	unsampled_expect(collector, pid, 0, program, true);
 	if (collector->expected.count > before) {
 		collector->expected.items[before].cause = cause_for(pid);
+		collector->expected.items[before].found = clock_now();
 		clock_getcpuclockid(pid, &collector->expected.items[before].cpu_clock);
 	}
 }

@@ -156,6 +156,7 @@ static void load_code(struct process *process, const struct notice_message *mess
 		return;
 	struct tracing *tracing = process->collector->tracing;
 	if (tracing && notice->code.method) {
+		tracing_claim_made_up_method(tracing, notice->code.method, generated.start);
 		tracing_define(tracing, &(struct runtime_event){EVENT_METHOD, .time = message->header.time,
 		                                                .method = notice->code.method, .id = generated.start,
 		                                                .size = generated.size, .text = generated.name});

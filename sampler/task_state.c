@@ -46,14 +46,14 @@ bool task_has_schedstat(void)
 	return answer == PRESENT;
 }
 
-// Time waiting for a CPU is unknown then.
+// Time waiting for a CPU is unknown then. A switch is counted only as the thread leaves the CPU.
 static bool estimate_schedule(const struct task_files *files, struct schedule *schedule)
 {
 	struct task_status status;
 	if (!read_task_status(files->pid, files->tid, &status))
 		return false;
 	*schedule = (struct schedule){status.user_time + status.system_time, 0,
-	                              count_context_switches(files->pid, files->tid)};
+	                              count_context_switches(files->pid, files->tid) + (status.state == 'R')};
 	return true;
 }
 

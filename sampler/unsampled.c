@@ -11,6 +11,7 @@
 #include "sampler/program_kind.h"
 
 #define HELLO_KEPT_FOR (10 * SECOND)
+#define BRIEFEST_LISTED (600 * MILLISECOND)
 enum { MOST_EXPECTED = 16384 };
 
 void collector_add_unsampled(struct collector *collector, int pid, const char *name, const char *reason)
@@ -111,6 +112,10 @@ static bool settle(struct collector *collector, struct expected_process *process
 		process->is_gone = kill(process->pid, 0) && errno == ESRCH;
 		return false;
 	}
+	// Such as the helper that a sanitizer makes at exit.
+	if (process->cause && clock_now() - process->found < BRIEFEST_LISTED &&
+	    process->cpu_seen < collector->totals[TOTAL_CPU_USED] / 10)
+		return true;
 	char *reason = reason_for(process);
 	collector_add_unsampled(collector, process->pid, text_file_name(process->program), reason);
 	free(reason);

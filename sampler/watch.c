@@ -94,7 +94,7 @@ static void found_blocked(struct thread *thread, const struct schedule *schedule
 		int64_t share = time < 0 ? time : time / 2;
 		if (watch->first_sample && time > 0)
 			share = time *
-			        (int64_t)((watch->first_sample - watch->last_look) * 1024 /
+			        (int64_t)(excess(watch->first_sample, watch->last_look) * 1024 /
 			                  max_u64(now - watch->last_look, 1)) /
 			        1024;
 		watch_close_wait(thread, share);
@@ -124,7 +124,7 @@ static void found_running(struct thread *thread, const struct schedule *schedule
 		int64_t rest = (int64_t)(gap - (schedule->running - watch->last.running) -
 		                         (schedule->runnable - watch->last.runnable));
 		if (watch->first_sample && rest > 0)
-			rest = (int64_t)min_u64((uint64_t)rest, watch->first_sample - watch->last_look);
+			rest = (int64_t)min_u64((uint64_t)rest, excess(watch->first_sample, watch->last_look));
 		watch_close_wait(thread, rest);
 	}
 	// It has left the CPU since the last look, so it may have been in a wait that was too brief to see.

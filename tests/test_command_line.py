@@ -120,8 +120,8 @@ class Ordinary(Test):
         self.assertEqual(((self.folder / "target.old").read_text(), (self.folder / "link").is_symlink()), ("older", True))
 
     def test_second_pid_is_not_dropped(self):
-        for command in ("record", "stat"):
-            self.assertIn("-p takes one process", self.sonde(command, "-p", 0x7ffffffe, "-p", 0x7fffffff, status=125).stderr)
+        for command, status in (("record", 125), ("stat", 2)):
+            self.assertIn("-p takes one process", self.sonde(command, "-p", 0x7ffffffe, "-p", 0x7fffffff, status=status).stderr)
 
     def test_help(self):
         for command in ("record", "report", "export"):

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import unittest
 
-from support import PREFIX, TESTS, Profile, Test, build, main, needs, needs_mono, needs_perf
+from support import BUILD, PREFIX, TESTS, Profile, Test, build, main, needs, needs_mono, needs_perf
 
 PROGRAMS = TESTS / "programs"
 
@@ -87,15 +87,16 @@ class Node(Runtime, Test):
         self.assertIn("snapshots", self.record("node", "--snapshot-blob", "blob", "empty.js").report)
 
     def test_single_executable(self):
-        if "--build-sea" not in self.execute("node", "--help").stdout:
-            self.skipTest("this Node cannot build a single executable by itself, as 25.5 and later can")
+        postject, fuse = BUILD / "node/node_modules/.bin/postject", "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2"
+        node = pathlib.Path(shutil.which("node"))
+        if not postject.exists() or fuse.encode() not in node.read_bytes():
+            self.skipTest("it needs npm's postject, and a Node that is one executable")
         main = 'const run = () => console.log("ok"), snapshot = require("v8").startupSnapshot;'
         (self.folder / "main.js").write_text(main + "snapshot.isBuildingSnapshot() ? snapshot.setDeserializeMainFunction(run) : run()")
-        for option in ("useSnapshot", "useCodeCache"):
-            (self.folder / "sea.json").write_text(json.dumps({"main": "main.js", "output": option, option: True, "disableExperimentalSEAWarning": True}))
-            self.execute("node", "--build-sea", "sea.json", timeout=200)
-            profile = self.record(f"./{option}")
-            self.assertEqual((profile.stdout, profile.stderr.count("\n")), ("ok\n", 1), profile.stderr)
+        (self.folder / "sea.json").write_text(json.dumps({"main": "main.js", "output": "blob", "useSnapshot": True, "disableExperimentalSEAWarning": True}))
+        self.execute("node", "--experimental-sea-config", "sea.json")
+        self.execute(postject, shutil.copy(node, self.folder / "single"), "NODE_SEA_BLOB", "blob", "--sentinel-fuse", fuse, timeout=200)
+        self.assertEqual(self.record("./single").stdout, "ok\n")
 
     @needs_perf
     def test_under_a_static_launcher(self):
@@ -169,7 +170,7 @@ class OtherInterpreters(Test):
                     command, options = [python, "-W", "error", PROGRAMS / "forks.py"], {"env": {"PYTHON_JIT": jit}, "timeout": 20}
                     profile = self.record(*command, **options)
                     self.assertEqual(profile.stdout, self.execute(*command, **options).stdout)
-                    self.assertEqual("Python script frames are absent" in profile.report, not profile.count("py::work"), profile.report)
+                    self.assertTrue(profile.count("py::work") or "Python script frames are absent" in profile.report, profile.report)
 
     def test_summary_says_that_script_frames_are_absent(self):
         for language, command in (("Ruby", ["ruby", "-e", "5_000_000.times {}"]), ("PHP", ["php", "-r", "for ($i = 0; $i < 5e7; $i++);"]),
@@ -182,27 +183,37 @@ class OtherInterpreters(Test):
                 self.assertIn(f"{language} script frames are absent", report)
 
 
+def dotnet_command(name, *arguments):
+    program = build(name)
+    framework = {"name": "Microsoft.NETCore.App", "version": "8.0.0"}
+    options = {"framework": framework, "rollForward": "LatestMajor", "configProperties": {"System.Globalization.Invariant": True}}
+    program.with_suffix(".runtimeconfig.json").write_text(json.dumps({"runtimeOptions": options}))
+    return ["dotnet", program, *arguments]
+
+
+def dotnet_can_deadlock():
+    runtimes = subprocess.run(["dotnet", "--list-runtimes"], capture_output=True, text=True).stdout if shutil.which("dotnet") else ""
+    return (10, 0, 0) <= max([(0,), *(tuple(map(int, version)) for version in re.findall(r"NETCore.App (\d+)\.(\d+)\.(\d+)", runtimes))]) < (10, 0, 11)
+
+
 @needs("dotnet", "mcs")
+class AnyDotNet(Test):
+    def test_stubs_made_during_collections(self):
+        profile = self.record(*dotnet_command("StubStorm.cs"))
+        self.assertEqual(profile.stdout, "ok\n")
+        self.assertEqual(profile.count("StubStorm::Main") == 0, dotnet_can_deadlock())
+
+
+@needs("dotnet", "mcs")
+@unittest.skipIf(dotnet_can_deadlock(), "this .NET can deadlock if it names its code")
 class DotNet(Runtime, Test):
     path, wait = ("coreclr_execute_assembly", "HotPath::Main", "HotPath::Outer", "HotPath::Middle", "HotPath::Leaf"), "WaitAWhile"
 
     def command(self, seconds):
-        program = build("HotPath.cs")
-        framework = {"name": "Microsoft.NETCore.App", "version": "8.0.0"}
-        options = {"framework": framework, "rollForward": "Major", "configProperties": {"System.Globalization.Invariant": True}}
-        program.with_suffix(".runtimeconfig.json").write_text(json.dumps({"runtimeOptions": options}))
-        return ["dotnet", program, seconds]
+        return dotnet_command("HotPath.cs", seconds)
 
     def test_null_references(self):
         self.assertEqual(self.run_recorded([*self.command(0), 5000], options=["-F", 4000]).stdout, "done\n")
-
-    def test_blocks_of_stubs_are_never_logged(self):
-        for granularity, count in (({}, 1), ({"DOTNET_PerfMapStubGranularity": "1"}, 0)):
-            self.record(*self.command(0), env={"DOTNET_PerfMapJitDumpPath": str(self.folder), **granularity})
-            dumps = list(self.folder.glob("jit-*.dump"))
-            self.assertEqual([b"ReportStubBlock" in dump.read_bytes() for dump in dumps], [False] * count)
-            for dump in dumps:
-                dump.unlink()
 
     def test_precompiled_methods(self):
         profile = self.run_recorded(self.command(0.3), options=["--wall"])

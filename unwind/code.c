@@ -180,6 +180,13 @@ static struct rule rule_by_style(struct code *code, enum frame_style style, uint
 		return (struct rule){.kind = RULE_INTERPRETED};
 	if (style == FRAMES_OF_DOTNET_OSR)
 		return (struct rule){.kind = RULE_REPLACEMENT};
+	if (style == FRAMES_OF_MAGLEV) {
+		enum { LONGEST_PROLOGUE = 256 };
+		fetch_bytes(code);
+		bool has_prologue = memmem(code->bytes, min_u64(code->known_size, LONGEST_PROLOGUE),
+		                           FRAME_POINTER_SETUP, sizeof FRAME_POINTER_SETUP - 1);
+		style = has_prologue ? FRAMES_FP_AT_CALLS : FRAMES_FP_ALWAYS;
+	}
 	if (style == FRAMES_FP_ALWAYS || (style == FRAMES_FP_AT_CALLS && is_return_address))
 		return frame_record_rule;
 	struct rule rule = rule_from_shape(shape_at(code, offset, is_return_address));

@@ -11,6 +11,7 @@ enum frame_style {
 	FRAMES_FP_ALWAYS,              // other code sets its frame up
 	FRAMES_OF_HOTSPOT_INTERPRETER, // the same, and the frame holds the address that stands for the method
 	FRAMES_OF_DOTNET_OSR,          // it continues a call on top of the frame of the method's first version
+	FRAMES_OF_MAGLEV, // as FRAMES_FP_AT_CALLS, but if entered in a loop it has the interpreter's frame
 	FRAME_STYLE_COUNT
 };
 

@@ -31,7 +31,9 @@ static char *v8_name(const char *spelt, struct generated_code *code)
 		return NULL;
 	code->is_stub = is_stub;
 	// Baseline code has a builtin set up its frame, and a regular expression does so at its far end.
-	code->style = (name ? *name == '^' : !is_stub) ? FRAMES_FP_ALWAYS : FRAMES_FP_AT_CALLS;
+	code->style = (name ? *name == '^' : !is_stub)    ? FRAMES_FP_ALWAYS
+	              : name && name[*name == 'o'] == '+' ? FRAMES_OF_MAGLEV
+	                                                  : FRAMES_FP_AT_CALLS;
 	if (!name)
 		return must_strdup(spelt);
 	name = after_v8_tier(name);

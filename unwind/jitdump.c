@@ -57,7 +57,8 @@ static bool take_load(struct jit_reader *reader, struct cursor fields, struct ji
 		return false;
 	char *name = jit_interpret_name(spelt, code);
 	bytes_t map = map_lines(cursor_over(reader->lines.items, reader->lines.count), code,
-	                        code->style == FRAMES_FP_AT_CALLS || code->style == FRAMES_FP_ALWAYS);
+	                        code->style == FRAMES_FP_AT_CALLS || code->style == FRAMES_FP_ALWAYS ||
+	                            code->style == FRAMES_OF_MAGLEV);
 	code->bytes = fields.left >= code->size ? fields.at : NULL;
 	code->source_map = map.items;
 	code->source_map_size = map.count;

@@ -20,3 +20,6 @@ static inline uint64_t plain_address(uint64_t return_address)
 	__asm__("hint #7" : "+r"(link)); // xpaclri
 	return link;
 }
+
+// stp x29, x30, [sp, #-16]!
+#define FRAME_POINTER_SETUP "\xfd\x7b\xbf\xa9"

@@ -33,3 +33,6 @@ static inline uint64_t plain_address(uint64_t return_address)
 {
 	return return_address;
 }
+
+// push %rbp; mov %rsp, %rbp
+#define FRAME_POINTER_SETUP "\x55\x48\x89\xe5"

@@ -109,9 +109,11 @@ void link_send_files(const int *descriptors, size_t count);
 
 // runtimes.c
 void runtimes_start(void);
-void runtimes_note_library(const char *path);
+void runtimes_note_library(const char *path, const void *code);
 void runtimes_expect(enum jit_format format);
 char *find_variable(const char *name);
+// In the data of the module that holds the address. Gives NULL if it is not there.
+const char *find_text_in_module(const void *address, const char *text);
 // Whether one of the runtime's own options begins so. Those end at the script's name, which is the first word
 // that is neither an option nor the value of one in `with_value`.
 bool has_option(const char *start, const char *with_value);

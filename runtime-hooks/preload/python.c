@@ -4,7 +4,6 @@
 // the forked child of a free-threaded build.
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <link.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -103,23 +102,6 @@ WRAPPER(FILE *, fdopen, int descriptor, const char *mode)
 	return fopencookie(NULL, mode, (cookie_io_functions_t){.write = take_line});
 }
 
-// No function tells of the JIT before the interpreter has started, but only such a build names its variable.
-static int has_jit(struct dl_phdr_info *module, UNUSED size_t size, void *code)
-{
-	static const char variable[] = "PYTHON_JIT";
-	const ElfW(Phdr) *end = module->dlpi_phdr + module->dlpi_phnum;
-	bool is_python = false;
-	for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < end; segment++)
-		is_python |= segment->p_type == PT_LOAD &&
-		             (uintptr_t)code - module->dlpi_addr - segment->p_vaddr < segment->p_memsz;
-	for (const ElfW(Phdr) *segment = module->dlpi_phdr; is_python && segment < end; segment++)
-		if (segment->p_type == PT_LOAD && (segment->p_flags & (PF_R | PF_W)) == PF_R &&
-		    memmem((void *)(module->dlpi_addr + segment->p_vaddr), segment->p_filesz, variable,
-		           sizeof variable))
-			return true;
-	return false;
-}
-
 static bool is_known_to_be_safe(void)
 {
 	enum { OLDEST = 0x030c, NEWEST = 0x030f };
@@ -148,7 +130,9 @@ bool python_prepare(const void *address)
 	if (is_known_to_be_safe() && python.main_interpreter && python.get_evaluator && python.set_evaluator)
 		python.plain = dlsym(handle, "_PyEval_EvalFrameDefault");
 	dlerror();
-	python.awaits_jit = python.plain && dl_iterate_phdr(has_jit, (void *)address);
+	// No function tells of the JIT before the interpreter has started, but only such a build names its
+	// variable.
+	python.awaits_jit = python.plain && find_text_in_module(address, "PYTHON_JIT");
 	return python.plain && !python.awaits_jit;
 }
 

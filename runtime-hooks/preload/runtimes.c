@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -59,6 +60,35 @@ bool has_option(const char *start, const char *with_value)
 	return false;
 }
 
+struct text_search {
+	uintptr_t address;
+	const char *text, *found;
+};
+
+static int search_module(struct dl_phdr_info *module, UNUSED size_t size, void *context)
+{
+	struct text_search *search = context;
+	const ElfW(Phdr) *end = module->dlpi_phdr + module->dlpi_phnum;
+	bool is_meant = false;
+	for (const ElfW(Phdr) *segment = module->dlpi_phdr; segment < end; segment++)
+		is_meant |= segment->p_type == PT_LOAD &&
+		            search->address - module->dlpi_addr - segment->p_vaddr < segment->p_memsz;
+	// Constants are among the code only where a linker has put both in the first segment.
+	for (const ElfW(Phdr) *segment = module->dlpi_phdr; is_meant && !search->found && segment < end; segment++)
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_R) &&
+		    !((segment->p_flags & PF_X) && segment->p_offset))
+			search->found = memmem((void *)(module->dlpi_addr + segment->p_vaddr), segment->p_filesz,
+			                       search->text, strlen(search->text));
+	return is_meant;
+}
+
+const char *find_text_in_module(const void *address, const char *text)
+{
+	struct text_search search = {(uintptr_t)address, text};
+	dl_iterate_phdr(search_module, &search);
+	return search.found;
+}
+
 static void start_mono(void)
 {
 	char path[PATH_MAX];
@@ -73,11 +103,23 @@ static void start_mono(void)
 	}
 }
 
+// .NET 10 logs its stubs under a lock at which it can deadlock with its garbage collector
+// (dotnet/runtime#128401), until the fix of July 2026. The third number of a file's version is the patch level
+// and two digits of the year.
+static bool dotnet_can_log_safely(const void *address)
+{
+	enum { FIRST_KNOWN_FIXED = 11 };
+	static const char label[] = "@(#)Version ";
+	char *at = (char *)find_text_in_module(address, label);
+	unsigned long major = at ? strtoul(at + strlen(label), &at, 10) : 0;
+	return major && (major != 10 ||
+	                 (strncmp(at, ".0.", 3) == 0 && strtoul(at + 3, NULL, 10) / 100 >= FIRST_KNOWN_FIXED));
+}
+
 // .NET copies the environment as it starts, and shows that copy to the program and its children. The spelling
-// of the value tells those that it is not the user's. Precompiled methods are only in the jitdump.
-// Version 10 has to list stubs one by one: a block of them is logged under a lock, where it can deadlock with
-// the garbage collector (dotnet/runtime#128401), and its record breaks the dump off.
-static void start_dotnet(void)
+// of the value tells those that it is not the user's. Precompiled methods are only in the jitdump, which
+// version 10 breaks off unless stubs are listed one by one.
+static void start_dotnet(const void *address)
 {
 	const char *setting = find_variable(DOTNET_DUMP);
 	// It handles a null reference by moving from the alternate stack back to the thread's.
@@ -85,15 +127,16 @@ static void start_dotnet(void)
 	if (!hooks_runtimes() || (setting && strcmp(setting, DOTNET_DUMP_BY_SONDE) != 0) ||
 	    find_variable("COMPlus_PerfMapEnabled"))
 		return;
-	const char *stubs = find_variable(DOTNET_STUBS);
-	stubs = stubs ? stubs : find_variable("COMPlus_PerfMapStubGranularity");
-	if (stubs && !(strtoul(stubs, NULL, 16) & 2)) {
+	if (!dotnet_can_log_safely(address)) {
+		// It may have inherited the setting from a newer one.
+		if (setting)
+			unsetenv(DOTNET_DUMP);
 		agent_notify_note(
-		    ".NET methods have no names: its jitdump is not safe with this PerfMapStubGranularity; unset that");
+		    ".NET methods have no names: naming them can deadlock .NET 10 before 10.0.11; update it");
 		return;
 	}
 	putenv((char *)DOTNET_DUMP "=" DOTNET_DUMP_BY_SONDE);
-	if (!stubs)
+	if (!find_variable(DOTNET_STUBS))
 		putenv((char *)DOTNET_STUBS "=2");
 	// Otherwise the user has a place for it.
 	if (!find_variable("DOTNET_PerfMapJitDumpPath"))
@@ -107,13 +150,13 @@ void runtimes_start(void)
 	if (node_is_present() && hooks_runtimes())
 		node_start();
 	if (&dotnet_runtime_info)
-		start_dotnet();
+		start_dotnet(&dotnet_runtime_info);
 }
 
-void runtimes_note_library(const char *path)
+void runtimes_note_library(const char *path, const void *code)
 {
 	if (strstr(path, "/libcoreclr.so"))
-		start_dotnet();
+		start_dotnet(code);
 }
 
 static char *jvm_options(char *own)

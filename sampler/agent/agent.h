@@ -90,7 +90,7 @@ void agent_post(enum message_type type, int tid, const union notice *notice, con
 // What a host wants to know of new libraries, before the collector is told.
 struct module_observer {
 	void (*send_files)(const int *descriptors, size_t count);
-	void (*note_path)(const char *path);
+	void (*note_module)(const char *path, const void *code);
 };
 
 // Posts the libraries that came and went since the last call. `observer` may be NULL.

@@ -132,7 +132,7 @@ static int post_if_new(struct dl_phdr_info *info, UNUSED size_t size, void *cont
 			scan->descriptors[scan->descriptor_count++] = (int)descriptor;
 	}
 	if (scan->observer)
-		scan->observer->note_path(path);
+		scan->observer->note_module(path, (const void *)module.start);
 	scan->paths[scan->count] = path;
 	scan->notices[scan->count++] =
 	    (union notice){.module = {module.start, module.end, info->dlpi_addr, module.fingerprint, file}};

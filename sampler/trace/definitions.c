@@ -101,3 +101,12 @@ uint64_t tracing_made_up_method(struct tracing *tracing, const char *name)
 		                    EVENT_METHOD, .method = known->id = ++tracing->last_id[ID_METHOD], .text = name});
 	return known->id;
 }
+
+void tracing_alias_method(struct tracing *tracing, uint64_t runtime_id, const char *name)
+{
+	if (!map_get(&tracing->id_index, meaning_of(name), ID_MADE_UP))
+		return;
+	uint64_t id = id_for(tracing, ID_MADE_UP, meaning_of(name))->id;
+	struct log_id *known = id_for(tracing, ID_METHOD, runtime_id);
+	known->id = known->id ? known->id : id;
+}

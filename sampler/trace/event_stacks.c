@@ -9,8 +9,20 @@ static uint64_t method_at(struct tracing *tracing, const struct region *region, 
 	// A precompiled method that only its neighbours call is never reported.
 	struct code_name name = code_name(region->code, address - region->bias);
 	uint64_t method = name.is_made_up ? 0 : tracing_made_up_method(tracing, name.text);
+	tracing->has_made_up_methods |= method != 0;
 	free(name.text);
 	return method;
+}
+
+void tracing_claim_made_up_method(struct tracing *tracing, uint64_t runtime_id, uint64_t start)
+{
+	const struct region *region =
+	    tracing->has_made_up_methods ? space_find(&tracing->process->space, start) : NULL;
+	if (!region || !region->code->image)
+		return;
+	struct code_name name = code_name(region->code, start - region->bias);
+	tracing_alias_method(tracing, runtime_id, name.text);
+	free(name.text);
 }
 
 struct listing {

@@ -39,6 +39,7 @@ struct tracing {
 	uint32_t epoch;
 	uint64_t latest; // of the events so far
 	ARRAY(struct log_id) ids;
+	bool has_made_up_methods;
 	struct map id_index; // by the runtime's id and its kind
 	uint64_t last_id[ID_KINDS];
 	struct recent_id recent[ID_MADE_UP][1 << RECENT_ID_BITS];
@@ -59,6 +60,10 @@ void tracing_define(struct tracing *tracing, const struct runtime_event *definit
 // For a method or a vtable. It defines what the runtime has not.
 uint64_t tracing_find_id(struct tracing *tracing, enum id_kind kind, uint64_t runtime_id);
 uint64_t tracing_made_up_method(struct tracing *tracing, const char *name);
+// Gives a runtime's method the id that was made up under that name, if one was.
+void tracing_alias_method(struct tracing *tracing, uint64_t runtime_id, const char *name);
+// One thread can run a precompiled method while another is still about to report it. Call before defining it.
+void tracing_claim_made_up_method(struct tracing *tracing, uint64_t runtime_id, uint64_t start);
 
 static inline struct recent_id *tracing_recent(struct tracing *tracing, enum id_kind kind, uint64_t runtime_id)
 {
