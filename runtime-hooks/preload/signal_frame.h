@@ -48,9 +48,19 @@ static inline void signal_frame_change_stack(const stack_t *stack)
 
 enum { CAN_MOVE_SIGNAL_FRAME = false };
 
-#define signal_frame_is_above(frame, context) false
-#define signal_frame_move(from, to, function, signal, info, context, argument) \
-	((void)(function), (void)(signal), (void)(info), (void)(argument))
-#define signal_frame_change_stack(stack) ((void)(stack))
+static inline bool signal_frame_is_above(UNUSED const void *frame, UNUSED const ucontext_t *context)
+{
+	return false;
+}
+
+static inline void signal_frame_move(UNUSED const stack_t *from, UNUSED const stack_t *to,
+                                     UNUSED void *function, UNUSED int signal, UNUSED siginfo_t *info,
+                                     UNUSED ucontext_t *context, UNUSED void *argument)
+{
+}
+
+static inline void signal_frame_change_stack(UNUSED const stack_t *stack)
+{
+}
 
 #endif
