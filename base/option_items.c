@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "base/bytes.h"
+#include "base/containers/bytes.h"
 #include "base/text.h"
 
 // Copies one item without its quotes and backslashes, and returns where the next begins.

@@ -1,7 +1,7 @@
 // What a call of sonde.h costs, in ns, without a profile and with one.
 #include <sonde.h>
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 
 enum { ROUNDS = 2000000 };
 

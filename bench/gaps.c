@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "bench/chain.h"
 
 #define WARM_UP (50 * MILLISECOND)

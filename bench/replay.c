@@ -5,10 +5,10 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "base/cpu/raw_syscall.h"
 #include "base/random.h"
-#include "base/raw_syscall.h"
 #include "bench/chain.h"
-#include "sampler/agent/state.h"
+#include "runtime-hooks/agent/state.h"
 #include "sampler/collector.h"
 
 enum { FORKS = 8, STACKS = 1 << FORKS, THREADS = 128, SAMPLES = 2000000 };

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "base/proc.h"
+#include "base/system/clock.h"
+#include "base/system/proc.h"
 
 static pthread_barrier_t all_there;
 

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "bench/chain.h"
-#include "sampler/agent/state.h"
+#include "runtime-hooks/agent/state.h"
 #include "tests/own_space.h"
 #include "unwind/walk.h"
 

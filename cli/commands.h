@@ -1,7 +1,7 @@
 // Each takes the arguments from its own name on, and returns the exit status.
 #pragma once
 
-#include "writer/output_name.h"
+#include "writer/output/output_name.h"
 
 enum { EXIT_ERROR = 2 };
 

@@ -1,12 +1,12 @@
 #include "report/coverage/coverage.h"
-#include "report/selection.h"
+#include "report/model/selection.h"
 
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/output.h"
+#include "cli/common/arguments.h"
+#include "cli/common/output.h"
 
 #define DEFAULT_COVERAGE "coverage.xml"
 

@@ -3,10 +3,10 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "cli/reading.h"
+#include "cli/common/output.h"
+#include "cli/common/reading.h"
 #include "report/diff/diff.h"
-#include "report/merge.h"
+#include "report/model/merge.h"
 
 enum { EXIT_REGRESSION = 1, USUAL_ROWS = 25, OPERAND = 1 };
 enum {

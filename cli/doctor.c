@@ -10,20 +10,20 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/files.h"
-#include "base/raw_syscall.h"
-#include "cli/arguments.h"
+#include "base/cpu/raw_syscall.h"
+#include "base/system/clock.h"
+#include "base/system/files.h"
 #include "cli/commands.h"
-#include "cli/installation.h"
-#include "cli/output.h"
+#include "cli/common/arguments.h"
+#include "cli/common/installation.h"
+#include "cli/common/output.h"
 #include "pmu/core_kinds.h"
-#include "pmu/event.h"
-#include "pmu/event_lists.h"
+#include "pmu/events/event.h"
+#include "pmu/events/event_lists.h"
 #include "pmu/probe.h"
-#include "sampler/link.h"
-#include "sampler/program_kind.h"
-#include "unwind/kernel_symbols.h"
+#include "sampler/sources/agent/link.h"
+#include "sampler/sources/agent/program_kind.h"
+#include "unwind/symbols/kernel_symbols.h"
 
 #define SYSCTL "sudo sysctl "
 #define ALLOW_IN_CONTAINER \

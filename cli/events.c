@@ -3,12 +3,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/arguments.h"
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "pmu/event.h"
-#include "pmu/event_lists.h"
-#include "pmu/generic_events.h"
+#include "cli/common/arguments.h"
+#include "cli/common/output.h"
+#include "pmu/events/event.h"
+#include "pmu/events/event_lists.h"
+#include "pmu/events/generic_events.h"
 
 enum { OPTION_ALL = 256, OPTION_CODES, NAME_WIDTH = 28 };
 

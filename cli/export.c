@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "cli/reading.h"
+#include "cli/common/output.h"
+#include "cli/common/reading.h"
 #include "report/export/exports.h"
 #include "report/runtime/runtime.h"
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/files.h"
+#include "base/system/files.h"
 #include "base/text.h"
 #include "report/mprof/mprof.h"
 

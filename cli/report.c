@@ -2,10 +2,10 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "cli/output.h"
-#include "cli/reading.h"
+#include "cli/common/output.h"
+#include "cli/common/reading.h"
 #include "report/runtime/runtime.h"
-#include "report/views.h"
+#include "report/views/views.h"
 
 enum { ROWS_ON_TERMINAL = 25, ROWS_ELSEWHERE = 200, ROWS_IN_OVERVIEW = 8 };
 enum {

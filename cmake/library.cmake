@@ -2,7 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 set(library ${PROJECT_SOURCE_DIR}/runtime-hooks/library)
-sonde_loadable(sonde_library sonde ${library}/counters.c ${library}/events.c ${library}/listeners.c ${library}/profiles.c)
+sonde_loadable(sonde_library sonde runtime-hooks/library)
 add_library(sonde::sonde ALIAS sonde_library)
 set_target_properties(sonde_library PROPERTIES EXPORT_NAME sonde VERSION ${PROJECT_VERSION} SOVERSION 0
                                                LINK_DEPENDS ${library}/sonde.map)

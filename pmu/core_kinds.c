@@ -3,7 +3,7 @@
 #include <dirent.h>
 #include <string.h>
 
-#include "base/files.h"
+#include "base/system/files.h"
 #include "base/text.h"
 
 struct core_kinds core_kinds_in(const char *folder)

@@ -1,7 +1,7 @@
 // Counts one event over some threads and all that they start.
 #pragma once
 
-#include "pmu/event.h"
+#include "pmu/events/event.h"
 
 struct counter {
 	struct event_group group;

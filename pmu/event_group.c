@@ -3,7 +3,7 @@
 
 #include <fcntl.h>
 
-#include "base/raw_syscall.h"
+#include "base/cpu/raw_syscall.h"
 
 bool event_code_uses_pmu(const struct event_code *code)
 {

@@ -14,9 +14,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/error.h"
-#include "base/files.h"
+#include "base/system/clock.h"
+#include "base/system/files.h"
 
 static const struct {
 	const char *name, *description;

@@ -1,7 +1,7 @@
 // Runs in the signal handler.
 #include "pmu/task_clock.h"
 
-#include "base/raw_syscall.h"
+#include "base/cpu/raw_syscall.h"
 #include "pmu/event_group.h"
 
 int task_clock_open(enum clock_source source, int tid, uint64_t period, int signal, uint64_t cookie)

@@ -2,11 +2,11 @@
 // `sonde record` or in the program.
 #pragma once
 
-#include "sampler/channel.h"
-#include "sampler/counters/reading.h"
-#include "sampler/notifier.h"
 #include "sampler/options.h"
-#include "sampler/ring/ring.h"
+#include "sampler/sources/agent/channel.h"
+#include "sampler/sources/agent/notifier.h"
+#include "sampler/sources/counters/reading.h"
+#include "sampler/sources/perf_ring/perf_ring.h"
 #include "writer/log.h"
 
 struct collector;

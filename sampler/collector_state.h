@@ -1,15 +1,15 @@
 // What the files of the collector share.
 #pragma once
 
-#include "base/bytes.h"
+#include "base/containers/bytes.h"
 #include "sampler/collector.h"
-#include "sampler/counters/counters.h"
-#include "sampler/files.h"
 #include "sampler/jit/jit.h"
-#include "sampler/names.h"
-#include "sampler/ring/deep_stacks.h"
-#include "sampler/trace/tracing.h"
-#include "sampler/watcher.h"
+#include "sampler/sources/counters/counters.h"
+#include "sampler/sources/runtime_events/tracing.h"
+#include "sampler/sources/wait_poller/poller.h"
+#include "sampler/stacks/deep_stacks.h"
+#include "sampler/stacks/names.h"
+#include "sampler/target/files.h"
 #include "unwind/walk.h"
 
 // For how long naming may hold up the rings.

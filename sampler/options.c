@@ -7,7 +7,7 @@
 
 #include "base/alloc.h"
 #include "base/text.h"
-#include "pmu/generic_events.h"
+#include "pmu/events/generic_events.h"
 
 enum { SAMPLES_PER_CPU = 1000 };
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/error.h"
-#include "pmu/event.h"
-#include "sampler/trace/settings.h"
+#include "pmu/events/event.h"
+#include "sampler/sources/runtime_events/settings.h"
 #include "writer/vocabulary.h"
 
 enum { DEFAULT_MAX_FRAMES = 2048, HIGHEST_FREQUENCY = 20000 };

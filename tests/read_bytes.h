@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "report/profile.h"
+#include "report/model/profile.h"
 
 // The profile in these bytes, or NULL.
 static inline struct profile *read_bytes_as(const void *bytes, size_t size, const struct reading *reading)

@@ -4,10 +4,10 @@
 #include <stdatomic.h>
 
 #include "base/text.h"
-#include "unwind/cfi.h"
-#include "unwind/demangle.h"
-#include "unwind/go_table.h"
-#include "unwind/symbols.h"
+#include "unwind/cfi/cfi.h"
+#include "unwind/elf/go_table.h"
+#include "unwind/symbols/demangle.h"
+#include "unwind/symbols/symbols.h"
 
 enum {
 	LARGEST_DECODED_FUNCTION = 1 << 20,

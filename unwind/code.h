@@ -2,10 +2,10 @@
 // Offsets are an image's own addresses, or count from the start of generated code.
 #pragma once
 
-#include "base/map.h"
-#include "unwind/debug_info.h"
-#include "unwind/generated.h"
-#include "unwind/instructions.h"
+#include "base/containers/map.h"
+#include "unwind/arch/instructions.h"
+#include "unwind/jit/generated.h"
+#include "unwind/symbols/debug_info.h"
 
 // Where generated code that came without its bytes can be read. `read` returns how many it got.
 struct code_source {

@@ -2,7 +2,7 @@
 // CFA is the caller's stack pointer.
 #pragma once
 
-#include "unwind/machine.h"
+#include "unwind/arch/machine.h"
 
 enum rule_kind {
 	RULE_NONE,        // nothing is known

@@ -2,9 +2,9 @@
 // register, the walk starts again and restores them all.
 #include "unwind/walk.h"
 
-#include "unwind/cfi.h"
+#include "unwind/arch/leaf_caller.h"
+#include "unwind/cfi/cfi.h"
 #include "unwind/frame_pointer.h"
-#include "unwind/leaf_caller.h"
 
 enum { CACHE_BITS = 12 };
 

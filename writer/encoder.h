@@ -1,9 +1,9 @@
 // What log.c shares with the encoder of each dialect.
 #pragma once
 
-#include "base/array.h"
-#include "base/map.h"
-#include "writer/event_buffer.h"
+#include "base/containers/array.h"
+#include "base/containers/map.h"
+#include "writer/events/buffer.h"
 #include "writer/log.h"
 
 // How often a definition has been written, and in which flush last. Encoders keep this up to date.

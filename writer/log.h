@@ -2,8 +2,8 @@
 // that start at 1. Nothing is certain to reach the output before the next flush.
 #pragma once
 
-#include "writer/events.h"
-#include "writer/output.h"
+#include "writer/events/events.h"
+#include "writer/output/output.h"
 #include "writer/vocabulary.h"
 
 struct log;

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "base/bytes.h"
+#include "base/containers/bytes.h"
 #include "base/error.h"
 
 struct http;

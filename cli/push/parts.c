@@ -1,7 +1,7 @@
 #include "cli/push/parts.h"
 
 #include "report/export/exports.h"
-#include "writer/output.h"
+#include "writer/output/output.h"
 
 enum { MOST_SAMPLES = 16000, MOST_FRAMES = 1000, LARGEST_BODY = 4 << 20 };
 

@@ -1,7 +1,7 @@
 // A log as the pprof profiles that Pyroscope takes, within its default limits.
 #pragma once
 
-#include "base/bytes.h"
+#include "base/containers/bytes.h"
 
 enum delivery { DELIVERED, TOO_LARGE, NOT_DELIVERED };
 

@@ -4,12 +4,12 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/random.h"
-#include "base/threads.h"
+#include "base/system/clock.h"
+#include "base/system/threads.h"
 #include "cli/push/http.h"
 #include "cli/push/parts.h"
-#include "report/format.h"
+#include "report/text/format.h"
 
 // The server takes nothing from over an hour ago.
 #define OLDEST (3540 * SECOND)

@@ -1,7 +1,7 @@
 // Where `--push` sends profiles, and under which name.
 #pragma once
 
-#include "base/array.h"
+#include "base/containers/array.h"
 
 struct push_target {
 	const char *url;            // NULL for nowhere

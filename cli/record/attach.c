@@ -1,11 +1,11 @@
 // `sonde record -p`, which is one process: it has no program to stand in for.
 #include <errno.h>
 
-#include "base/clock.h"
-#include "base/files.h"
+#include "base/system/clock.h"
+#include "base/system/files.h"
+#include "cli/common/target.h"
 #include "cli/record/recording.h"
 #include "cli/record/status_line.h"
-#include "cli/target.h"
 
 static void stop_without_status_line(UNUSED int signal)
 {

@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/cpu.h"
+#include "base/cpu/cpu.h"
 #include "cli/record/recording.h"
-#include "sampler/program_kind.h"
+#include "sampler/sources/agent/program_kind.h"
 
 static struct event clock_event(void)
 {

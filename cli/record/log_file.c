@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/clock.h"
-#include "base/files.h"
+#include "base/system/clock.h"
+#include "base/system/files.h"
 #include "base/text.h"
 #include "cli/record/recording.h"
 

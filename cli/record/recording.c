@@ -6,11 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/record/status_line.h"
-#include "report/format.h"
+#include "report/text/format.h"
 
 static const struct recording *current;
 

@@ -10,7 +10,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "cli/child.h"
+#include "cli/common/child.h"
 #include "cli/push/pusher.h"
 #include "pmu/probe.h"
 #include "sampler/collector.h"

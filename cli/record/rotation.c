@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/files.h"
+#include "base/system/clock.h"
+#include "base/system/files.h"
 #include "base/text.h"
 #include "cli/record/recording.h"
-#include "writer/sonde_format.h"
+#include "writer/sonde/format.h"
 
 #define INTERVAL_FOR_PUSH (15 * SECOND)
 #define LONGEST_WAIT_FOR_NAMES (5 * SECOND)

@@ -6,9 +6,9 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "report/format.h"
-#include "report/terminal.h"
+#include "base/system/clock.h"
+#include "report/text/format.h"
+#include "report/text/terminal.h"
 
 #define INTERVAL (250 * MILLISECOND)
 #define FIRST_AFTER (400 * MILLISECOND)

@@ -3,11 +3,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/proc.h"
-#include "cli/child.h"
+#include "base/system/clock.h"
+#include "base/system/proc.h"
+#include "cli/common/child.h"
+#include "cli/common/target.h"
 #include "cli/stat/measurement.h"
-#include "cli/target.h"
 
 static int count_thread(struct measurement *measurement, int tid, bool from_exec)
 {

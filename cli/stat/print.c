@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "cli/stat/measurement.h"
-#include "report/rates.h"
-#include "report/statistics.h"
+#include "report/analysis/rates.h"
+#include "report/analysis/statistics.h"
 
 // Less than this is the kernel's bookkeeping, not multiplexing.
 #define ALL_THE_TIME 0.999

@@ -10,9 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "cli/commands.h"
-#include "writer/sonde_format.h"
+#include "writer/sonde/format.h"
 
 #define PATIENCE (3 * SECOND)
 

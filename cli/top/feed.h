@@ -1,7 +1,7 @@
 // A recording that runs in a process of its own, and its log as it arrives.
 #pragma once
 
-#include "report/input.h"
+#include "report/import/input.h"
 
 struct feed {
 	int pid, log;

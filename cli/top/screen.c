@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "report/format.h"
-#include "report/terminal.h"
-#include "report/tree.h"
+#include "report/analysis/tree.h"
+#include "report/text/format.h"
+#include "report/text/terminal.h"
 
 enum { FIRST_ROW = 4, ESCAPE = 27 };
 

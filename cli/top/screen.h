@@ -1,7 +1,7 @@
 // What `sonde top` draws, and what its keys do.
 #pragma once
 
-#include "report/tables.h"
+#include "report/analysis/tables.h"
 
 struct screen {
 	struct profile *profile; // of the last few seconds, or NULL

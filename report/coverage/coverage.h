@@ -4,8 +4,8 @@
 
 #include <stdio.h>
 
+#include "base/containers/map.h"
 #include "base/error.h"
-#include "base/map.h"
 
 struct covered_statement {
 	uint64_t offset, count;

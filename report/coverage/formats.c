@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "report/coverage/coverage.h"
 #include "report/export/exports.h"
-#include "report/format.h"
-#include "report/terminal.h"
+#include "report/text/format.h"
+#include "report/text/terminal.h"
 
 static const struct {
 	enum grouping grouping;

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "report/coverage/coverage.h"
-#include "report/profile.h"
+#include "report/model/profile.h"
 
 enum { LONGEST_TAG = 1 << 20, DEEPEST = 3, MOST_STATEMENTS = 1 << 16 };
 

@@ -4,10 +4,10 @@
 
 #include <stdio.h>
 
-#include "base/map.h"
-#include "report/profile.h"
-#include "report/statistics.h"
-#include "report/terminal.h"
+#include "base/containers/map.h"
+#include "report/analysis/statistics.h"
+#include "report/model/profile.h"
+#include "report/text/terminal.h"
 
 enum side { BEFORE, AFTER, SIDES };
 

@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "report/analysis/quality.h"
 #include "report/diff/diff.h"
 #include "report/export/exports.h"
-#include "report/format.h"
-#include "report/quality.h"
+#include "report/text/format.h"
 
 static const char *const side_names[SIDES] = {"Before", "After"};
 

@@ -3,8 +3,8 @@
 
 #include <stdio.h>
 
-#include "base/bytes.h"
-#include "report/profile.h"
+#include "base/containers/bytes.h"
+#include "report/model/profile.h"
 
 struct export
 {

@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
-#include "base/bytes.h"
-#include "base/map.h"
+#include "base/containers/bytes.h"
+#include "base/containers/map.h"
 #include "report/export/exports.h"
 
 struct line {

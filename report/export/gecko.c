@@ -2,11 +2,11 @@
 // so each is written once for every period.
 #include <inttypes.h>
 
-#include "base/map.h"
+#include "base/containers/map.h"
 #include "base/text.h"
+#include "report/analysis/quality.h"
 #include "report/export/exports.h"
-#include "report/format.h"
-#include "report/quality.h"
+#include "report/text/format.h"
 
 enum { MOST_ROWS = 3000000 };
 

@@ -2,12 +2,12 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/bytes.h"
+#include "base/containers/bytes.h"
 #include "base/text.h"
+#include "report/analysis/quality.h"
 #include "report/export/exports.h"
-#include "report/format.h"
-#include "report/quality.h"
 #include "report/runtime/ranking.h"
+#include "report/text/format.h"
 
 #define PLACE_OF_PROFILE "@PROFILE@"
 

@@ -2,12 +2,12 @@
 // time is the report's self time.
 #include <errno.h>
 
-#include "base/bytes.h"
-#include "base/map.h"
+#include "base/containers/bytes.h"
+#include "base/containers/map.h"
+#include "report/analysis/quality.h"
 #include "report/export/exports.h"
-#include "report/format.h"
-#include "report/quality.h"
-#include "writer/output.h"
+#include "report/text/format.h"
+#include "writer/output/output.h"
 
 enum { VARINT = 0, LENGTH = 2 };
 enum {

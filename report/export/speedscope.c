@@ -1,9 +1,9 @@
 // One sampled profile for each thread, in order of time, with the busiest one shown first.
 #include <inttypes.h>
 
+#include "report/analysis/quality.h"
 #include "report/export/exports.h"
-#include "report/format.h"
-#include "report/quality.h"
+#include "report/text/format.h"
 
 // Neighbours with the same stack are one sample there.
 static const struct sample *end_of_run(const struct profile *profile, const struct sample *sample,

@@ -1,10 +1,10 @@
 // A flame graph without scripts. A frame's title shows when the pointer rests on it.
-#include "base/map.h"
+#include "base/containers/map.h"
+#include "report/analysis/quality.h"
+#include "report/analysis/tree.h"
 #include "report/export/exports.h"
-#include "report/format.h"
-#include "report/quality.h"
-#include "report/terminal.h"
-#include "report/tree.h"
+#include "report/text/format.h"
+#include "report/text/terminal.h"
 
 enum { WIDTH = 1200, MARGIN = 10, ROW = 17, TOP = 58, MOST_ROWS = 1000 };
 #define CHARACTER_WIDTH 6.7

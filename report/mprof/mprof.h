@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "report/profile.h"
+#include "report/model/profile.h"
 #include "report/runtime/ranking.h"
 
 struct mprof {

@@ -1,7 +1,7 @@
 // The flat table of hits. In an .mlpd log a hit is named by its address alone, and in a .sonde log by its
 // stack.
 #include "report/mprof/mprof.h"
-#include "writer/mlpd_format.h"
+#include "writer/mlpd/format.h"
 
 struct place {
 	const char *name, *binary;

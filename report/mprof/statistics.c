@@ -1,6 +1,6 @@
 // How many bytes each kind of event takes, under the names that mprof-report has for the codes.
 #include "report/mprof/mprof.h"
-#include "writer/mlpd_format.h"
+#include "writer/mlpd/format.h"
 
 static const char *const families[] = {"ALLOC", "GC",     "METADATA", "METHOD",   "EXCEPTION", "MONITOR",
                                        "HEAP",  "SAMPLE", "RUNTIME",  "COVERAGE", "META"};

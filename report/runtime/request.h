@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "base/array.h"
+#include "base/containers/array.h"
 
 // What the profile's rows add up.
 enum weight { WEIGHT_SAMPLES, WEIGHT_BYTES, WEIGHT_OBJECTS, WEIGHT_LOCK_WAITS, WEIGHT_THROWS, WEIGHT_COUNT };

@@ -1,7 +1,7 @@
 // Hands each event to the file that adds it up, and itself counts allocations, collections, throws and locks.
 #include <string.h>
 
-#include "report/profile.h"
+#include "report/model/profile.h"
 #include "report/runtime/gathering.h"
 
 const char *const weight_names[WEIGHT_COUNT] = {"", "alloc", "objects", "lock", "exception"};

@@ -1,8 +1,8 @@
 // What a log's runtime events add up to. Each table is indexed from 1, and every name is safe to print.
 #pragma once
 
-#include "base/map.h"
-#include "report/decode_events.h"
+#include "base/containers/map.h"
+#include "report/import/decode_events.h"
 #include "report/runtime/request.h"
 
 struct log_header {

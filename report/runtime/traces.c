@@ -3,7 +3,7 @@
 #include <xxhash.h>
 
 #include "base/text.h"
-#include "report/builder.h"
+#include "report/model/builder.h"
 #include "report/runtime/gathering.h"
 
 #define MARKER_NO_STACK "[no stack]"

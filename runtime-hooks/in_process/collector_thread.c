@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include "base/alloc.h"
-#include "base/proc.h"
-#include "base/raw_syscall.h"
-#include "base/threads.h"
-#include "runtime-hooks/command_server.h"
+#include "base/cpu/raw_syscall.h"
+#include "base/system/proc.h"
+#include "base/system/threads.h"
+#include "runtime-hooks/command_server/command_server.h"
 #include "runtime-hooks/in_process/own_profile.h"
 
 #define THREAD_SEARCH_INTERVAL (40 * MILLISECOND)

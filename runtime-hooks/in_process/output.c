@@ -1,11 +1,11 @@
 // Opens what `output=`, `zip` and `report` ask for.
 #include <unistd.h>
 
-#include "base/bytes.h"
-#include "base/clock.h"
-#include "base/own_files.h"
+#include "base/containers/bytes.h"
+#include "base/system/clock.h"
+#include "base/system/own_files.h"
 #include "runtime-hooks/in_process/own_profile.h"
-#include "writer/output_name.h"
+#include "writer/output/output_name.h"
 
 #define REPORTER "sonde-mprof-report"
 

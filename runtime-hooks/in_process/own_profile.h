@@ -6,7 +6,7 @@
 #include <semaphore.h>
 
 #include "pmu/probe.h"
-#include "sampler/agent/agent.h"
+#include "runtime-hooks/agent/agent.h"
 #include "sampler/collector.h"
 
 struct own_profile {

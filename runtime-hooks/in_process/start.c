@@ -3,12 +3,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/proc.h"
-#include "base/raw_syscall.h"
+#include "base/cpu/raw_syscall.h"
+#include "base/system/proc.h"
 #include "base/text.h"
 #include "runtime-hooks/in_process/own_profile.h"
-#include "sampler/trace/tracing.h"
-#include "writer/output_name.h"
+#include "sampler/sources/runtime_events/tracing.h"
+#include "writer/output/output_name.h"
 
 enum { PATIENCE_AT_EXIT_IN_SECONDS = 30 };
 
@@ -264,7 +264,8 @@ static bool start(struct start_request *request)
 		            "not profiling: there is no memory or thread to spare; check ulimit -v and ulimit -u");
 	}
 	profile.pid = getpid();
-	queue_open(&options->trace, collector_thread_wake);
+	queue_open(&options->trace,
+	           &(struct queue_host){collector_thread_wake, agent_is_running, agent_thread_stack, agent_now});
 	agent_notify_thread_began();
 	request->is_fatal = *profile.lack_of_port.text;
 	if (!request->is_fatal)

@@ -4,7 +4,7 @@
 #include <jvmticmlr.h>
 
 #include "runtime-hooks/jvm/methods.h"
-#include "sampler/notifier.h"
+#include "sampler/sources/agent/notifier.h"
 
 static const struct notifier *notifier;
 static bool ids_are_pointers;

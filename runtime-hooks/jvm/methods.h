@@ -3,7 +3,7 @@
 
 #include <jvmti.h>
 
-#include "unwind/source_map.h"
+#include "unwind/jit/source_map.h"
 
 // As in "java.lang.String.hashCode". The caller frees the result of either.
 char *method_name(jvmtiEnv *jvmti, const char *class_name, jmethodID method);

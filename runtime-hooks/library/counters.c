@@ -1,9 +1,9 @@
 // The program's own counters. While a profile runs, a thread reads them and sends them to the log.
 #include <inttypes.h>
 
-#include "base/clock.h"
-#include "base/map.h"
-#include "base/threads.h"
+#include "base/containers/map.h"
+#include "base/system/clock.h"
+#include "base/system/threads.h"
 #include "runtime-hooks/library/library.h"
 
 struct counter {

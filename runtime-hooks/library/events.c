@@ -1,6 +1,6 @@
 // Turns a notification into what the profiler takes.
 #include "runtime-hooks/library/library.h"
-#include "unwind/source_map.h"
+#include "unwind/jit/source_map.h"
 
 enum route {
 	TO_LISTENERS_ONLY,

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-#include "base/own_files.h"
+#include "base/system/own_files.h"
 #include "runtime-hooks/library/library.h"
 
 #pragma weak sonde_private_join

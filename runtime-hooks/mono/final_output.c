@@ -7,9 +7,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "runtime-hooks/mono/unlisted.h"
-#include "writer/output_name.h"
+#include "writer/output/output_name.h"
 
 static struct {
 	const struct final_profiler *profiler;

@@ -4,7 +4,7 @@
 
 #include <mono/metadata/profiler.h>
 
-#include "base/bytes.h"
+#include "base/containers/bytes.h"
 #include "base/option_items.h"
 
 struct final_profiler {

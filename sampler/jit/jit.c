@@ -1,7 +1,7 @@
-#include "base/proc.h"
+#include "base/system/proc.h"
 #include "sampler/collector_state.h"
-#include "sampler/task_state.h"
-#include "unwind/symbols.h"
+#include "sampler/target/task_state.h"
+#include "unwind/symbols/symbols.h"
 
 #define LOOK_INTERVAL (20 * MILLISECOND)
 #define SEARCH_INTERVAL (200 * MILLISECOND)

@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/clock.h"
-#include "base/files.h"
-#include "base/proc.h"
-#include "sampler/files.h"
-#include "unwind/fingerprint.h"
+#include "base/system/clock.h"
+#include "base/system/files.h"
+#include "base/system/proc.h"
+#include "sampler/target/files.h"
+#include "unwind/elf/fingerprint.h"
 
 #define LARGEST_FILE (4096 * MIB)
 // Files are stamped by the tick, and a process's start is known to 10 ms.

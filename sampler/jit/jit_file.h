@@ -1,8 +1,8 @@
 // A process's perf map or jitdump, followed as it grows.
 #pragma once
 
-#include "sampler/channel.h"
-#include "unwind/jit_readers.h"
+#include "sampler/sources/agent/channel.h"
+#include "unwind/jit/jit_readers.h"
 
 // What tells a process's own file from another's.
 struct jit_writer {

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/cursor.h"
+#include "base/containers/cursor.h"
 #include "sampler/collector.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "tests/fuzz/fuzz.h"
-#include "unwind/cfi.h"
+#include "unwind/cfi/cfi.h"
 #include "unwind/code.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,14 +1,14 @@
 // Both log readers, and every view of what they read.
 #include <zstd.h>
 
-#include "base/bytes.h"
+#include "base/containers/bytes.h"
 #include "report/export/exports.h"
+#include "report/model/selection.h"
 #include "report/mprof/mprof.h"
-#include "report/selection.h"
-#include "report/views.h"
+#include "report/views/views.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/read_bytes.h"
-#include "writer/sonde_format.h"
+#include "writer/sonde/format.h"
 
 static void read_and_show(const uint8_t *data, size_t size)
 {

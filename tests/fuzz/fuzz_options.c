@@ -2,7 +2,7 @@
 #include "runtime-hooks/mono/coverage/filter.h"
 #include "sampler/options.h"
 #include "tests/fuzz/fuzz.h"
-#include "writer/output_name.h"
+#include "writer/output/output_name.h"
 
 static void ignore(UNUSED const char *line)
 {

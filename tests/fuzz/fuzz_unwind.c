@@ -1,7 +1,7 @@
 // The unwinder on made-up registers, stack and generated code, among the real modules of this process.
 #include <stdio.h>
 
-#include "base/cursor.h"
+#include "base/containers/cursor.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/own_space.h"
 #include "unwind/walk.h"

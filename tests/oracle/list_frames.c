@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "report/input.h"
+#include "report/import/input.h"
 
 int main(int count, char **arguments)
 {

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/map.h"
+#include "base/containers/map.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "writer/log.h"

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/clock.h"
-#include "base/map.h"
+#include "base/containers/map.h"
+#include "base/system/clock.h"
 #include "writer/log.h"
 
 static uint32_t stack_of(struct log *log, char *frames, const char *module)

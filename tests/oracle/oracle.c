@@ -8,9 +8,9 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-#include "sampler/agent/state.h"
+#include "runtime-hooks/agent/state.h"
 #include "tests/own_space.h"
-#include "unwind/symbols.h"
+#include "unwind/symbols/symbols.h"
 #include "unwind/walk.h"
 
 enum { MOST_SAMPLES = 4000, MOST_FRAMES = 256, LARGEST_STACK = 128 << 10 };

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/random.h"
-#include "sampler/agent/channel_write.c" // NOLINT(bugprone-suspicious-include)
-#include "sampler/link.h"
+#include "runtime-hooks/agent/handler/channel_write.c" // NOLINT(bugprone-suspicious-include)
+#include "sampler/sources/agent/link.h"
 #include "work.h"
 
 static struct channel *channel;

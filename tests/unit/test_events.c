@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "pmu/core_kinds.h"
-#include "pmu/event.h"
-#include "report/rates.h"
-#include "report/statistics.h"
+#include "pmu/events/event.h"
+#include "report/analysis/rates.h"
+#include "report/analysis/statistics.h"
 #include "tests/unit/unit.h"
 #include "unwind/skid.h"
 

@@ -1,5 +1,5 @@
 #include "tests/unit/unit.h"
-#include "unwind/instructions.h"
+#include "unwind/arch/instructions.h"
 
 #define CODE(...) \
 	(const uint8_t *)(const uint32_t[]){__VA_ARGS__}, sizeof(const uint32_t[]) \

@@ -1,5 +1,5 @@
 #include "tests/unit/unit.h"
-#include "unwind/instructions.h"
+#include "unwind/arch/instructions.h"
 
 #define CODE(text) (const uint8_t *)(text), sizeof(text) - 1
 

@@ -1,10 +1,10 @@
 // Writes logs with known contents, and reads them back whole, cut and damaged.
-#include "base/bytes.h"
+#include "base/containers/bytes.h"
 #include "base/random.h"
 #include "tests/read_bytes.h"
 #include "tests/unit/unit.h"
 #include "writer/log.h"
-#include "writer/sonde_format.h"
+#include "writer/sonde/format.h"
 
 enum { FLUSHES = 6, SAMPLES_EACH = 20, FUNCTIONS = 5, START = 1000 };
 

@@ -2,7 +2,7 @@
 
 #include "sampler/options.h"
 #include "tests/unit/unit.h"
-#include "writer/output_name.h"
+#include "writer/output/output_name.h"
 
 static int warnings;
 

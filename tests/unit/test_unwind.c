@@ -1,6 +1,6 @@
 #include "tests/unit/unit.h"
-#include "unwind/demangle.h"
-#include "unwind/jit_readers.h"
+#include "unwind/jit/jit_readers.h"
+#include "unwind/symbols/demangle.h"
 #include "unwind/walk.h"
 
 static void place(struct space *space, uint64_t start, const char *name, int32_t frame_size)

@@ -7,8 +7,8 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
-#include "base/clock.h"
-#include "runtime-hooks/command_server.h"
+#include "base/system/clock.h"
+#include "runtime-hooks/command_server/command_server.h"
 #include "runtime-hooks/mono/aot/receiver.h"
 #include "runtime-hooks/mono/aot/records.h"
 #include "runtime-hooks/mono/final_output.h"

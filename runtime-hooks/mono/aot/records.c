@@ -5,7 +5,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "base/map.h"
+#include "base/containers/map.h"
 #include "runtime-hooks/mono/unlisted.h"
 
 #define MAGIC "AOTPROFILE"

@@ -4,7 +4,7 @@
 
 #include <mono/metadata/class.h>
 
-#include "base/bytes.h"
+#include "base/containers/bytes.h"
 
 // Gives the method's id, or NO_RECORD if it has one already or the format cannot express it.
 enum { NO_RECORD = -1 };

@@ -1,7 +1,7 @@
 // What the files of the coverage profiler share.
 #pragma once
 
-#include "base/map.h"
+#include "base/containers/map.h"
 #include "runtime-hooks/mono/coverage/filter.h"
 #include "runtime-hooks/mono/final_output.h"
 

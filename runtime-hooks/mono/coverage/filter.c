@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "base/bytes.h"
+#include "base/containers/bytes.h"
 #include "base/text.h"
 
 #define UTF8_MARK "\xef\xbb\xbf"

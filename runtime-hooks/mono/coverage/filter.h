@@ -1,7 +1,7 @@
 // Which classes are covered. docs/coverage.md has the rules.
 #pragma once
 
-#include "base/array.h"
+#include "base/containers/array.h"
 #include "base/error.h"
 
 struct filter_line {

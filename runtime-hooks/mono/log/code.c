@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 
-#include "base/map.h"
+#include "base/containers/map.h"
 #include "base/text.h"
 #include "runtime-hooks/mono/log/hooks.h"
 

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/files.h"
-#include "base/proc.h"
+#include "base/system/files.h"
+#include "base/system/proc.h"
 #include "runtime-hooks/mono/log/hooks.h"
 
 // Where Mono's performance counters are in its shared area, which it promises never to rearrange.

@@ -2,7 +2,7 @@
 #include <mono/metadata/appdomain.h>
 #include <mono/metadata/mono-gc.h>
 
-#include "base/clock.h"
+#include "base/system/clock.h"
 #include "runtime-hooks/mono/log/hooks.h"
 
 enum { PAIRS_PER_EVENT = 128, MAJOR = 1, VTABLE_TAG_BITS = 7 };

@@ -5,7 +5,7 @@
 
 #include "base/alloc.h"
 #include "base/error.h"
-#include "base/own_files.h"
+#include "base/system/own_files.h"
 #include "runtime-hooks/mono/log/hooks.h"
 
 __typeof__(sonde_notify) *notify;

@@ -1,0 +1,66 @@
+// System calls that touch neither errno nor a symbol that the program or a sanitizer could intercept.
+// A failure is a negative errno.
+#pragma once
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "base/cpu/cpu.h"
+#include "base/system/clock.h"
+
+// As rt_sigaction takes it.
+struct kernel_sigaction {
+	void (*handler)(int);
+	unsigned long flags;
+	void (*restorer)(void);
+	unsigned long mask;
+};
+
+#define RAW_SYSCALL_PADDED(number, a, b, c, d, e, f, ...) \
+	raw_syscall6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define raw_syscall(...) RAW_SYSCALL_PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+
+// Gives 0 on failure.
+static inline uint64_t raw_clock_read(long clock)
+{
+	struct timespec time = {0};
+	raw_syscall(SYS_clock_gettime, clock, &time);
+	return timespec_to_ns(time);
+}
+
+// The interval of the kernel's timer tick. gVisor claims 1 ns, and ticks at Linux's slowest rate.
+static inline uint64_t raw_tick_interval(void)
+{
+	struct timespec resolution = {0};
+	raw_syscall(SYS_clock_getres, CLOCK_MONOTONIC_COARSE, &resolution);
+	uint64_t tick = timespec_to_ns(resolution);
+	return tick < MILLISECOND / 2 ? 10 * MILLISECOND : tick;
+}
+
+// Its place in the kernel's mask. sigaddset and its kin refuse the signals that glibc reserves.
+static inline uint64_t signal_bit(int signal)
+{
+	return UINT64_C(1) << (signal - 1);
+}
+
+// Blocks every signal, and returns the mask to restore.
+static inline uint64_t raw_block_signals(void)
+{
+	uint64_t all = UINT64_MAX, mask = 0;
+	raw_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, &mask, sizeof mask);
+	return mask;
+}
+
+static inline void raw_restore_signals(uint64_t mask)
+{
+	raw_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof mask);
+}
+
+// Private, zeroed memory, at `fixed_address` unless that is NULL. Gives NULL on failure.
+static inline void *raw_map(void *fixed_address, size_t size, int protection)
+{
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (fixed_address ? MAP_FIXED : 0);
+	long address = raw_syscall(SYS_mmap, fixed_address, size, protection, flags, -1, 0);
+	return address < 0 ? NULL : (void *)address;
+}

@@ -1,0 +1,134 @@
+#include "base/system/proc.h"
+
+#include <dirent.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/system/files.h"
+#include "base/text.h"
+
+static uint64_t status_field(int pid, const char *key, int base)
+{
+	char status[4096];
+	read_small_file(status, sizeof status, "/proc/%d/status", pid);
+	const char *line = strstr(status, key);
+	return line ? strtoull(line + strlen(key), NULL, base) : 0;
+}
+
+uint64_t process_status_number(int pid, const char *key)
+{
+	return status_field(pid, key, 10);
+}
+
+bool process_has_pending(int pid, int signal)
+{
+	return status_field(pid, "ShdPnd:", 16) >> (signal - 1) & 1;
+}
+
+int own_thread_id(int pid, int tid)
+{
+	char status[4096];
+	read_small_file(status, sizeof status, "/proc/%d/task/%d/status", pid, tid);
+	// The line lists its ids from the outermost namespace to its own.
+	const char *line = strstr(status, "\nNSpid:"),
+	           *last = line ? memrchr(line, '\t', 1 + strcspn(line + 1, "\n")) : NULL;
+	return last ? (int)strtol(last, NULL, 10) : 0;
+}
+
+void read_command_line(int pid, char *command, size_t size)
+{
+	memset(command, 0, size);
+	read_small_file(command, size - 1, "/proc/%d/cmdline", living_thread(pid));
+	for (char *end = command + strlen(command); end[1]; end += strlen(end))
+		*end = ' ';
+}
+
+bool list_threads(int pid, int except, struct map *threads)
+{
+	char path[64];
+	uint64_t tid;
+	snprintf(path, sizeof path, "/proc/%d/task", pid);
+	DIR *folder = opendir(path);
+	if (!folder)
+		return false;
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		if (text_to_number(entry->d_name, &tid) && tid != (uint64_t)except)
+			map_put(threads, tid, 0, 1);
+	closedir(folder);
+	return true;
+}
+
+static bool has_memory(int tid)
+{
+	char path[32];
+	snprintf(path, sizeof path, "/proc/%d/exe", tid);
+	return readlink(path, &(char){0}, 1) >= 0;
+}
+
+int living_thread(int pid)
+{
+	struct map threads = {0};
+	int found = has_memory(pid) || !list_threads(pid, pid, &threads) ? pid : 0;
+	map_each (thread, &threads)
+		found = !found && has_memory((int)thread->key) ? (int)thread->key : found;
+	map_free(&threads);
+	return found ? found : pid;
+}
+
+bool process_descends_from(int pid, int ancestor)
+{
+	// Pids can be reused while this reads them, so the chain might never end.
+	enum { DEEPEST = 1000 };
+	for (int depth = 0; pid > 0 && depth < DEEPEST; depth++)
+		if ((pid = (int)process_status_number(pid, "\nPPid:")) == ancestor)
+			return true;
+	return false;
+}
+
+void list_children(int pid, int tid, struct map *children)
+{
+	char list[8192], *end;
+	read_small_file(list, sizeof list, "/proc/%d/task/%d/children", pid, tid);
+	// Each has a space after it, unless it was cut.
+	for (char *at = list; *at; at = end) {
+		uint64_t child = strtoull(at, &end, 10);
+		if (*end != ' ' || end == at)
+			break;
+		map_put(children, child, 0, 1);
+	}
+}
+
+bool read_task_status(int pid, int tid, struct task_status *status)
+{
+	enum { EXITING = 4, IO_WORKER = 0x10, FLAGS = 6, USER_TIME = 11, SYSTEM_TIME, START = 19 };
+	char text[1024];
+	uint64_t fields[START + 1], tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+	read_small_file(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid);
+	// The name before it can have any character.
+	char *at = strrchr(text, ')');
+	*status = (struct task_status){0};
+	if (!at || !at[1] || !at[2])
+		return false;
+	char state = at[2];
+	at += 3;
+	for (size_t i = 1; i < COUNT_OF(fields); i++)
+		fields[i] = strtoull(at, &at, 10);
+	*status = (struct task_status){state,
+	                               fields[FLAGS] & EXITING,
+	                               fields[FLAGS] & IO_WORKER,
+	                               fields[USER_TIME] * tick,
+	                               fields[SYSTEM_TIME] * tick,
+	                               fields[START] * tick};
+	return true;
+}
+
+uint64_t count_context_switches(int pid, int tid)
+{
+	static const char key[] = "voluntary_ctxt_switches:";
+	char status[8192];
+	uint64_t switches = 0;
+	read_small_file(status, sizeof status, "/proc/%d/task/%d/status", pid, tid);
+	for (const char *line = status; (line = strstr(line, key)); line++)
+		switches += strtoull(line + strlen(key), NULL, 10);
+	return switches;
+}

@@ -1,0 +1,154 @@
+#include "cli/common/reading.h"
+
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/system/clock.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "report/model/merge.h"
+#include "report/text/format.h"
+
+static bool parse_states(const char *text, unsigned *states)
+{
+	static const struct {
+		const char *name;
+		unsigned states;
+	} names[] = {
+	    {"running", 1 << STATE_RUNNING},
+	    {"runnable", 1 << STATE_RUNNABLE},
+	    {"blocked", 1 << STATE_BLOCKED},
+	    {"on-cpu", 1 << STATE_RUNNING},
+	    {"off-cpu", 1 << STATE_RUNNABLE | 1 << STATE_BLOCKED},
+	};
+	*states = 0;
+	for (const char *item = text;; item++) {
+		size_t length = strcspn(item, ","), i = 0;
+		while (i < COUNT_OF(names) &&
+		       (strlen(names[i].name) != length || strncmp(item, names[i].name, length) != 0))
+			i++;
+		if (i == COUNT_OF(names)) {
+			say("'%s' is no value for --state; use running, runnable, blocked, on-cpu or off-cpu", text);
+			return false;
+		}
+		*states |= names[i].states;
+		item += length;
+		if (!*item)
+			return true;
+	}
+}
+
+// Seconds, or a number with ms after it. Nothing at all is 0.
+static bool take_time(char **at, uint64_t *time)
+{
+	double number = **at == '.' || (**at >= '0' && **at <= '9') ? strtod(*at, at) : 0;
+	bool is_in_ms = text_starts_with(*at, "ms");
+	*at += is_in_ms ? 2 : **at == 's';
+	*time = number < 1e9 ? (uint64_t)(number * (double)(is_in_ms ? MILLISECOND : SECOND) + 0.5) : 0;
+	return number < 1e9;
+}
+
+static bool parse_range(char *text, struct reading *reading)
+{
+	char *at = text;
+	if (take_time(&at, &reading->from) && *at && strchr("-:,", *at++) &&
+	    (!*at || (take_time(&at, &reading->to) && !*at && reading->to > reading->from)))
+		return true;
+	say("'%s' is no value for --time; give seconds from the start, such as 1.5-3, 2- or -500ms", text);
+	return false;
+}
+
+struct log_request log_request_for_all(void)
+{
+	return (struct log_request){.selection.states = ALL_STATES};
+}
+
+bool reading_take_filter(int option, struct log_request *request)
+{
+	switch (option) {
+	case OPTION_THREAD: request->selection.thread = optarg; return true;
+	case OPTION_PROCESS: request->selection.process = optarg; return true;
+	case OPTION_EVENT:
+		request->reading.runtime.weight = weight_named(optarg);
+		request->selection.event = request->reading.runtime.weight ? NULL : optarg;
+		return true;
+	case OPTION_REGION: request->selection.region = optarg; return true;
+	case OPTION_MATCH: request->selection.match = optarg; return true;
+	case OPTION_TIME: return parse_range(optarg, &request->reading);
+	case OPTION_STATE: return parse_states(optarg, &request->selection.states);
+	default: return false;
+	}
+}
+
+static uint64_t time_written(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) ? 0 : timespec_to_ns(status.st_mtim);
+}
+
+struct logs reading_logs(const struct arguments *arguments)
+{
+	static const char *const usual[] = {DEFAULT_LOG, MONO_DEFAULT_LOG};
+	if (optind < arguments->count)
+		return (struct logs){(const char *const *)arguments->values + optind,
+		                     (size_t)(arguments->count - optind)};
+	return (struct logs){usual + (time_written(MONO_DEFAULT_LOG) > time_written(DEFAULT_LOG)), 1};
+}
+
+// The range of time is one of the merged timeline. Unless the spans are laid out, it fills them in, end to end.
+static struct profile *read_spans(struct logs logs, const struct reading *reading, struct log_span *spans,
+                                  bool are_laid_out, struct error *error)
+{
+	struct merger merger = {0};
+	bool works = true;
+	for (size_t i = 0; i < logs.count && works; i++) {
+		struct reading part = *reading;
+		uint64_t start = are_laid_out ? spans[i].start : merger.profile ? merger.profile->duration : 0;
+		part.from = reading->to && reading->to <= start ? UINT64_MAX / 2 : excess(reading->from, start);
+		part.to = excess(reading->to, start);
+		struct profile *profile = profile_read(logs.paths[i], &part, error);
+		if (profile)
+			spans[i] = (struct log_span){profile->start_date, profile->duration, start};
+		works = profile && merger_add(&merger, profile, start, error);
+	}
+	struct profile *all = merger_finish(&merger);
+	if (all && !works)
+		profile_free(all);
+	return works ? all : NULL;
+}
+
+// Only reading the logs tells whether they overlap. If they do, and times matter, they are read again.
+static struct profile *read_all(struct logs logs, const struct reading *reading, struct error *error)
+{
+	struct log_span *spans = must_calloc(logs.count, sizeof *spans);
+	struct profile *all = read_spans(logs, reading, spans, false, error);
+	uint64_t duration = all ? log_spans_lay_out(spans, logs.count) : 0;
+	if (all && duration != all->duration && (reading->from || reading->to || reading->keeps_samples)) {
+		profile_free(all);
+		all = read_spans(logs, reading, spans, true, error);
+	}
+	if (all)
+		all->duration = duration;
+	free(spans);
+	return all;
+}
+
+struct profile *reading_open(struct logs logs, const struct log_request *request)
+{
+	struct error error;
+	char loss[256];
+	struct profile *profile = read_all(logs, &request->reading, &error);
+	bool works = profile && profile_select(profile, &request->selection, &error);
+	if (works && request->reading.from > profile->duration)
+		works = fail(&error, "the log is only %s long; give an earlier --time",
+		             format_time(max_u64(profile->duration, 1)).text);
+	if (works && profile_describe_loss(profile, loss, sizeof loss))
+		say("warning: %s", loss);
+	if (works)
+		return profile;
+	say("%s", error.text);
+	if (profile)
+		profile_free(profile);
+	return NULL;
+}

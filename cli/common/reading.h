@@ -1,0 +1,57 @@
+// What the commands that read a log share. Whatever fails here has told the user why.
+#pragma once
+
+#include "cli/common/arguments.h"
+#include "report/model/selection.h"
+
+enum {
+	OPTION_THREAD = 512,
+	OPTION_PROCESS,
+	OPTION_TIME,
+	OPTION_STATE,
+	OPTION_EVENT,
+	OPTION_MATCH,
+	OPTION_REGION
+};
+
+// clang-format off
+#define FILTER_OPTIONS \
+	{"thread", required_argument, NULL, OPTION_THREAD}, \
+	{"process", required_argument, NULL, OPTION_PROCESS}, \
+	{"time", required_argument, NULL, OPTION_TIME}, \
+	{"state", required_argument, NULL, OPTION_STATE}, \
+	{"event", required_argument, NULL, OPTION_EVENT}, \
+	{"region", required_argument, NULL, OPTION_REGION}, \
+	{"match", required_argument, NULL, OPTION_MATCH}
+// clang-format on
+
+#define FILTER_HELP \
+	"\nFilters. A pattern is a part of a name, and may have * and ?.\n" \
+	"      --thread LIST     ids or patterns, with commas between\n" \
+	"      --process LIST    the same\n" \
+	"      --region LIST     patterns for the regions, with those inside them\n" \
+	"      --time FROM-TO    in seconds from the start; either may be left out\n" \
+	"      --state STATES    running, runnable (waiting for a CPU), blocked, on-cpu\n" \
+	"                        or off-cpu, with commas between\n" \
+	"      --event NAME      weigh by this one of the events that were recorded,\n" \
+	"                        or by Mono's: alloc (bytes), objects, lock or exception\n" \
+	"      --match PATTERN   the stacks that have such a function\n"
+
+struct log_request {
+	struct reading reading;
+	struct selection selection;
+};
+
+struct log_request log_request_for_all(void);
+// Takes one of FILTER_OPTIONS. Fails for any other.
+bool reading_take_filter(int option, struct log_request *request);
+
+struct logs {
+	const char *const *paths;
+	size_t count;
+};
+
+// Those named by the operands left after the options, or the default one.
+struct logs reading_logs(const struct arguments *arguments);
+// Merges several.
+struct profile *reading_open(struct logs logs, const struct log_request *request);

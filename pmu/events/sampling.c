@@ -1,0 +1,117 @@
+// How often a group of events triggers a sample.
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/system/files.h"
+#include "base/text.h"
+#include "pmu/core_kinds.h"
+#include "pmu/events/event.h"
+#include "pmu/events/generic_events.h"
+
+// Of an event that sonde knows nothing about. Guessing high costs detail, and guessing low slows the program.
+#define UNKNOWN_RATE UINT64_C(1000000000)
+#define SHORTEST_CLOCK_PERIOD (50 * MICROSECOND)
+
+static bool is_prime(uint64_t number)
+{
+	for (uint64_t divisor = 2; divisor * divisor <= number; divisor++)
+		if (number % divisor == 0)
+			return false;
+	return true;
+}
+
+// With a round period, a loop that has the same few events in each turn is always caught at the same one.
+static uint64_t out_of_step(uint64_t period)
+{
+	enum { SMALLEST_PRIME = 7 };
+	if (period <= SMALLEST_PRIME / 2)
+		return 1;
+	for (period = max_u64(period, SMALLEST_PRIME); !is_prime(period);)
+		period++;
+	return period;
+}
+
+// 0 leaves it to the kernel.
+static uint64_t choose_period(const struct event_code *code, const struct sampling_wish *wish)
+{
+	const struct generic_event *generic = generic_event_of(code);
+	uint64_t rate = generic ? generic->usual_rate : event_code_uses_pmu(code) ? UNKNOWN_RATE : 1;
+	uint64_t period = wish->period ? wish->period : rate / wish->frequency;
+	// A microsecond is the least that keeps a clock out of step.
+	if (event_is_clock(code))
+		return out_of_step(max_u64(period, SHORTEST_CLOCK_PERIOD) / MICROSECOND) * MICROSECOND;
+	bool adapts = !wish->period && !wish->needs_period && (wish->has_frequency || event_code_uses_pmu(code));
+	return adapts ? 0 : out_of_step(period);
+}
+
+static uint64_t highest_frequency(void)
+{
+	char text[32];
+	uint64_t most;
+	read_small_file(text, sizeof text, "/proc/sys/kernel/perf_event_max_sample_rate");
+	return text_to_number(text, &most) ? most : UINT64_MAX;
+}
+
+static int try_together(const struct event_group *group)
+{
+	int descriptors[MOST_GROUPED_EVENTS];
+	struct perf_event_attr attributes = {.disabled = 1, .sample_period = SECOND};
+	int failure = event_group_open(group, &attributes, (struct event_target){0, -1, 0}, descriptors);
+	for (size_t i = 0; i < group->count && !failure; i++)
+		close(descriptors[i]);
+	return failure;
+}
+
+bool sampling_plan(const struct event *events, size_t count, const struct sampling_wish *wish,
+                   struct sampled_events *plan, struct error *error)
+{
+	if (count > MOST_GROUPED_EVENTS)
+		return fail(error, "at most %d events can be read at each sample; 'sonde stat' counts any number",
+		            MOST_GROUPED_EVENTS);
+	struct event_group *group = &plan->group;
+	*group = (struct event_group){.count = count, .period = choose_period(&events[0].code, wish)};
+	group->frequency = group->period ? 0 : min_u64(wish->frequency, highest_frequency());
+	plan->unit = wish->period && !event_is_clock(&events[0].code) ? wish->period : max_u64(group->period, 1);
+	for (size_t i = 0; i < count; i++) {
+		struct event *event = memcpy(&plan->list[i], &events[i], sizeof *event);
+		if (wish->avoids_kernel && !event->code.excludes_kernel) {
+			if (event_needs_kernel(&event->code) || event->code.excludes_user)
+				return fail(error,
+				            "the agent cannot sample '%s' here, since it happens in the kernel; use 'sonde "
+				            "record --engine ring'",
+				            event->name);
+			event->code.excludes_kernel = event->is_user_only = true;
+		}
+		if (!event_check(event, i ? EVENT_COUNTED : EVENT_SAMPLED, error))
+			return false;
+		group->codes[i] = event->code;
+	}
+	group->kinds = core_kinds_for(group->codes, count, core_kinds_in(PMU_FOLDER));
+	int failure = try_together(group);
+	return !failure || fail(error,
+	                        "this machine cannot count these events together (%s); name fewer, or use 'sonde "
+	                        "stat', where they take turns",
+	                        strerror(failure));
+}
+
+char *sampling_describe(const struct sampled_events *plan)
+{
+	const struct event_group *group = &plan->group;
+	char pace[64], precision[32] = "";
+	if (group->period == 1)
+		snprintf(pace, sizeof pace, "each time");
+	else if (group->period)
+		snprintf(pace, sizeof pace, "every %" PRIu64 "%s", group->period,
+		         event_is_clock(&group->codes[0]) ? " ns" : "");
+	else
+		snprintf(pace, sizeof pace, "about %" PRIu64 " times a second", group->frequency);
+	if (event_code_uses_pmu(&group->codes[0]))
+		snprintf(precision, sizeof precision, ", at precise level %" PRIu64, group->codes[0].precise_level);
+	return must_format("%s sampled %s%s%s%s", plan->list[0].name, pace, precision,
+	                   plan->list[0].is_user_only ? ", in user code only" : "",
+	                   group->kinds.count > 1     ? ", on each kind of core"
+	                   : group->kinds.pmu_type[0] ? ", on one kind of core only"
+	                                              : "");
+}

@@ -1,0 +1,437 @@
+#include "report/analysis/quality.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "base/containers/map.h"
+#include "base/text.h"
+#include "report/analysis/absent_scripts.h"
+#include "report/analysis/tables.h"
+#include "report/text/format.h"
+
+enum { MOST_UNSAMPLED_SHOWN = 10 };
+
+struct summary {
+	const struct profile *profile;
+	quality_t lines;
+	absent_scripts_t absent;
+};
+
+static void begin_line(struct summary *summary, const char *label)
+{
+	array_push(&summary->lines, {label, must_strdup("")});
+}
+
+PRINTF_LIKE(2) static void add(struct summary *summary, const char *format, ...)
+{
+	char more[2048], **text = &summary->lines.items[summary->lines.count - 1].text;
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(more, sizeof more, format, arguments);
+	va_end(arguments);
+	text_make_printable(more);
+	char *longer = must_format("%s%s", *text, more);
+	free(*text);
+	*text = longer;
+}
+
+static void describe_time(struct summary *summary, const uint64_t time[STATE_COUNT])
+{
+	const struct profile *profile = summary->profile;
+	uint64_t used = profile->totals[TOTAL_CPU_USED], start_up = profile->totals[TOTAL_CPU_START_UP];
+	if (profile->mode == MODE_WALL) {
+		uint64_t all = time[STATE_RUNNING] + time[STATE_RUNNABLE] + time[STATE_BLOCKED],
+		         lived = profile->totals[TOTAL_THREAD_TIME];
+		begin_line(summary, "Threads");
+		add(summary, "%s accounted for, of %s that they lived (%s): ", format_time(all).text,
+		    format_time(lived).text, format_share(all, lived).text);
+		add(summary, "%s running, %s waiting for a CPU, %s blocked",
+		    format_share(time[STATE_RUNNING], all).text, format_share(time[STATE_RUNNABLE], all).text,
+		    format_share(time[STATE_BLOCKED], all).text);
+	}
+	begin_line(summary, "CPU time");
+	add(summary, "%s sampled, of %s used (%s)",
+	    time[STATE_RUNNING] ? format_time(time[STATE_RUNNING]).text : "none",
+	    used ? format_time(used).text : "none", format_share(time[STATE_RUNNING], used).text);
+	if (start_up > used / 100)
+		add(summary, "; %s passed before sampling could begin", format_time(start_up).text);
+}
+
+static void describe_events(struct summary *summary, uint64_t sampled)
+{
+	const struct profile *profile = summary->profile;
+	double scale = profile_scale(profile);
+	uint64_t counted = profile->totals[TOTAL_EVENTS_COUNTED];
+	begin_line(summary, "Events");
+	add(summary, "%s %s sampled", sampled ? format_weight(profile, 0, sampled).text : "no",
+	    profile->events.items[0]);
+	if (counted && scale <= 1)
+		add(summary, ", of %s counted (%s)", format_weight(profile, 0, counted).text,
+		    format_share(sampled, counted).text);
+	if (!profile->totals[TOTAL_TIME_PAUSED])
+		add(summary, ", in %s of CPU time", format_time(max_u64(profile->totals[TOTAL_CPU_USED], 1)).text);
+	if (scale > 1) {
+		begin_line(summary, "Scaled");
+		add(summary, "the events had the PMU for %.0f%% of the time, so all counts are scaled up by %.2f",
+		    100 / scale, scale);
+	}
+}
+
+// Continues a line with "; COUNT what", if the count is not zero.
+static void describe_clause(struct summary *summary, uint64_t count, const char *what)
+{
+	if (count)
+		add(summary, "; %s %s", format_count(count).text, what);
+}
+
+static void describe_samples(struct summary *summary)
+{
+	const struct profile *profile = summary->profile;
+	const uint64_t *totals = profile->totals;
+	uint64_t used = excess(totals[TOTAL_CPU_USED], totals[TOTAL_CPU_START_UP]);
+	begin_line(summary, "Samples");
+	add(summary, "%s", format_count(totals[TOTAL_INTERRUPTS]).text);
+	if (profile->mode != MODE_EVENT)
+		add(summary, " on the CPU: %.0f Hz delivered, %.0f Hz asked",
+		    used ? (double)totals[TOTAL_INTERRUPTS] * SECOND / (double)used : 0,
+		    (double)SECOND / (double)profile->period);
+	describe_clause(summary, totals[TOTAL_DROPPED_BY_LIMIT],
+	                "dropped by the limit on waiting samples (--max-samples, maxsamples=)");
+	describe_clause(summary, totals[TOTAL_DROPPED_RING_FULL], "dropped because the collector fell behind");
+	describe_clause(summary, totals[TOTAL_DROPPED_UNFINISHED], "dropped as their process died");
+	bool none = !totals[TOTAL_DROPPED_BY_LIMIT] && !totals[TOTAL_DROPPED_RING_FULL] &&
+	            !totals[TOTAL_DROPPED_UNFINISHED];
+	add(summary, "%s", none ? "; none dropped" : "");
+}
+
+static void describe_stacks(struct summary *summary)
+{
+	const uint64_t *totals = summary->profile->totals;
+	uint64_t all = profile_stack_count(summary->profile);
+	if (!all)
+		return;
+	uint64_t lacking = 0;
+	array_each (absent, &summary->absent)
+		lacking += absent->weight;
+	char by_limit[96];
+	snprintf(by_limit, sizeof by_limit, "truncated to %s frames (--max-frames, maxframes=)",
+	         format_count(summary->profile->max_frames).text);
+	begin_line(summary, "Stacks");
+	add(summary, "%s whole%s", format_share(totals[TOTAL_STACKS_WHOLE], all).text,
+	    lacking > profile_weight(summary->profile) / 2 ? " in native frames only" : "");
+	describe_clause(summary, totals[TOTAL_STACKS_FRAME_LIMIT], by_limit);
+	describe_clause(summary, totals[TOTAL_STACKS_NO_RULE], "incomplete at code without unwind information");
+	describe_clause(summary, totals[TOTAL_STACKS_PAST_COPY],
+	                "incomplete beyond the part of the stack that was copied");
+	describe_clause(summary, totals[TOTAL_STACKS_NO_FRAME_POINTER], "incomplete for lack of a frame pointer");
+}
+
+static bool is_same_case(const struct profile_process *a, const struct profile_process *b)
+{
+	return strcmp(a->name, b->name) == 0 && strcmp(a->not_sampled, b->not_sampled) == 0;
+}
+
+static void describe_unsampled(struct summary *summary)
+{
+	struct {
+		const struct profile_process *first;
+		uint64_t count;
+	} cases[MOST_UNSAMPLED_SHOWN + 1] = {0};
+	array_each (process, &summary->profile->processes) {
+		size_t i = 0;
+		if (!*process->not_sampled)
+			continue;
+		while (i < MOST_UNSAMPLED_SHOWN && cases[i].first && !is_same_case(cases[i].first, process))
+			i++;
+		cases[i].first = cases[i].first ? cases[i].first : process;
+		cases[i].count++;
+	}
+	for (size_t i = 0; i <= MOST_UNSAMPLED_SHOWN && cases[i].first; i++) {
+		const struct profile_process *first = cases[i].first;
+		begin_line(summary, "Missing");
+		if (i == MOST_UNSAMPLED_SHOWN)
+			add(summary, "%s more processes were not sampled", format_count(cases[i].count).text);
+		else if (cases[i].count == 1)
+			add(summary, "%s (pid %u) was not sampled: %s", first->name, first->pid, first->not_sampled);
+		else
+			add(summary, "%s (%s processes) was not sampled: %s", first->name,
+			    format_count(cases[i].count).text, first->not_sampled);
+	}
+}
+
+struct nameless {
+	const char *module; // "" for code in no module
+	uint64_t weight;
+};
+
+static int heaviest_first(const void *left, const void *right)
+{
+	return compare_u64(((const struct nameless *)right)->weight, ((const struct nameless *)left)->weight);
+}
+
+static void describe_nameless(struct summary *summary, uint64_t sampled)
+{
+	enum { MOST_SHOWN = 3, LEAST_PERCENT = 2 };
+	const struct profile *profile = summary->profile;
+	ARRAY(struct nameless) modules = {0};
+	struct map index = {0};
+	array_each (row, &profile->rows) {
+		const struct function *leaf = &profile->functions.items[profile->nodes.items[row->node].function];
+		if (row->state == STATE_RUNNING &&
+		    (function_lacks_symbol(leaf) || strcmp(leaf->name, MARKER_UNKNOWN) == 0)) {
+			struct text_key key = map_key_of_text(leaf->module, 0);
+			array_intern(&modules, &index, key.key, key.subkey, {leaf->module, 0})->weight += row->weight;
+		}
+	}
+	array_sort(&modules, heaviest_first);
+	for (size_t i = 0;
+	     i < min_u64(modules.count, MOST_SHOWN) && modules.items[i].weight >= sampled / (100 / LEAST_PERCENT);
+	     i++) {
+		const char *module = modules.items[i].module;
+		begin_line(summary, "Names");
+		add(summary, "%s is in ", format_share(modules.items[i].weight, sampled).text);
+		if (!*module)
+			add(summary, "%s", "code that no runtime named; have its JIT write a perf map or a jitdump");
+		else
+			add(summary, "functions of %s without symbols; %s, and record again", text_file_name(module),
+			    text_starts_with(module, "/usr/") || text_starts_with(module, "/lib") || *module == '['
+			        ? "install its debug package (-dbgsym) or set DEBUGINFOD_URLS"
+			        : "do not strip it, or keep its debug file beside it");
+	}
+	if (profile->totals[TOTAL_JIT_JUNK]) {
+		begin_line(summary, "Names");
+		add(summary, "skipped %s junk line%s or record%s in perf maps and jitdumps",
+		    format_count(profile->totals[TOTAL_JIT_JUNK]).text, plural(profile->totals[TOTAL_JIT_JUNK]),
+		    plural(profile->totals[TOTAL_JIT_JUNK]));
+	}
+	array_free(&modules);
+	map_free(&index);
+}
+
+static void describe_caveats(struct summary *summary, uint64_t sampled)
+{
+	const struct profile *profile = summary->profile;
+	uint64_t on_tick = profile->totals[TOTAL_THREADS_TICK_BOUND],
+	         unsampled = profile->totals[TOTAL_THREADS_UNSAMPLED];
+	uint64_t reachable = excess(profile->totals[TOTAL_CPU_USED], profile->totals[TOTAL_CPU_START_UP]);
+	if (profile->totals[TOTAL_TIME_PAUSED]) {
+		begin_line(summary, "Paused");
+		add(summary, "for %s, which is left out%s", format_time(profile->totals[TOTAL_TIME_PAUSED]).text,
+		    sampled ? "" : "; sonde_resume() or the control FIFO ends a pause");
+	}
+	describe_unsampled(summary);
+	array_each (absent, &summary->absent) {
+		begin_line(summary, "Missing");
+		add(summary,
+		    "%s script frames are absent from %s of the profile, which shows the interpreter's own functions "
+		    "there",
+		    absent->language, format_share(absent->weight, profile_weight(profile)).text);
+	}
+	if (unsampled) {
+		begin_line(summary, "Missing");
+		add(summary, "%s thread%s gave no %s", format_count(unsampled).text, plural(unsampled),
+		    profile->mode == MODE_EVENT
+		        ? "samples: not started by pthread_create, sandboxed, or out of locked memory (ulimit -l)"
+		        : "CPU samples: not started by pthread_create, or out of timers");
+	}
+	if (profile->mode != MODE_EVENT && reachable > 50 * max_u64(profile->period, 4 * MILLISECOND) &&
+	    sampled < reachable / 3 * 2) {
+		begin_line(summary, "Missing");
+		add(summary, "%s of CPU time gave no samples, so the shares below are of the rest",
+		    format_time(reachable - sampled).text);
+	}
+	if (on_tick) {
+		begin_line(summary, "Note");
+		add(summary,
+		    "sampling was tick-bound for %s thread%s: the kernel's tick limits the rate, brief processes can "
+		    "be "
+		    "missed, and work in step with the tick can be misjudged by more than any margin shows",
+		    format_count(on_tick).text, plural(on_tick));
+	}
+	if (profile->totals[TOTAL_THROTTLES]) {
+		begin_line(summary, "Missing");
+		add(summary,
+		    "the kernel throttled sampling %s time%s, and what happened meanwhile is left out; raise -c or "
+		    "lower -F",
+		    format_count(profile->totals[TOTAL_THROTTLES]).text, plural(profile->totals[TOTAL_THROTTLES]));
+	}
+}
+
+static void describe_notes(struct summary *summary)
+{
+	const struct profile *profile = summary->profile;
+	char loss[256];
+	if (profile->totals[TOTAL_NOTICES_LOST]) {
+		begin_line(summary, "Note");
+		add(summary, "%s",
+		    "the collector stalled and missed news of threads or code, so some code has no name");
+	}
+	array_each (note, &profile->notes) {
+		begin_line(summary, "Note");
+		add(summary, "%s", *note);
+	}
+	if (profile_describe_loss(profile, loss, sizeof loss)) {
+		begin_line(summary, "Warning");
+		add(summary, "%s", loss);
+	}
+}
+
+// Nothing is sampled, so only the stacks can fall short.
+static void describe_runtime_events(struct summary *summary)
+{
+	static const char *const nouns[WEIGHT_COUNT] = {"", "allocated", "objects allocated",
+	                                                "of waiting for locks", "exceptions thrown"};
+	const struct profile *profile = summary->profile;
+	uint64_t all = 0, truncated = 0, lacking = 0;
+	uint32_t *roots = must_calloc(profile->nodes.count, sizeof *roots);
+	for (size_t i = 1; i < profile->nodes.count; i++)
+		roots[i] = profile->nodes.items[i].caller ? roots[profile->nodes.items[i].caller]
+		                                          : profile->nodes.items[i].function;
+	array_each (row, &profile->rows) {
+		const struct function *root = &profile->functions.items[roots[row->node]];
+		all += row->weight;
+		if (root->kind == FUNCTION_MARKER)
+			*(strcmp(root->name, MARKER_TRUNCATED) == 0 ? &truncated : &lacking) += row->weight;
+	}
+	free(roots);
+	begin_line(summary, "Events");
+	add(summary, "%s %s", format_weight(profile, 0, profile->sampled[STATE_RUNNING]).text,
+	    nouns[profile->weight]);
+	begin_line(summary, "Stacks");
+	if (!profile->engine) {
+		add(summary, "%s", "Mono's own profiler keeps at most 32 frames, and does not say which stacks it cut");
+		return;
+	}
+	add(summary, "%s whole, of managed frames", format_share(all - truncated - lacking, all).text);
+	if (truncated)
+		add(summary, "; %s truncated (raise maxframes=)", format_share(truncated, all).text);
+	if (lacking)
+		add(summary, "; %s incomplete or in the runtime itself", format_share(lacking, all).text);
+}
+
+static bool lacks_sampling(const struct profile *profile)
+{
+	return profile->engine && strcmp(profile->engine, ENGINE_WITHOUT_SAMPLING) == 0;
+}
+
+char *profile_title(const struct profile *profile)
+{
+	static const char *const weighed[WEIGHT_COUNT] = {"", "Allocation", "Allocation", "Lock", "Exception"};
+	uint64_t parts = profile->log_count ? profile->log_count : profile_run_count(profile);
+	char of_parts[48] = "";
+	if (parts > 1)
+		snprintf(of_parts, sizeof of_parts, "%s %s, ", format_count(parts).text,
+		         profile->log_count ? "logs" : "runs");
+	return must_format("%s profile of %s (%s%s)",
+	                   profile->weight               ? weighed[profile->weight]
+	                   : !profile->engine            ? "Mono's"
+	                   : lacks_sampling(profile)     ? "Runtime"
+	                   : profile->mode == MODE_WALL  ? "Wall-clock"
+	                   : profile->mode == MODE_EVENT ? "Event"
+	                                                 : "CPU",
+	                   profile->command ? profile->command : "an unknown command", of_parts,
+	                   profile->duration ? format_time(profile->duration).text : "0 s");
+}
+
+static void describe_all(struct summary *summary)
+{
+	const struct profile *profile = summary->profile;
+	const uint64_t *time = profile->sampled;
+	if (profile->weight) {
+		describe_runtime_events(summary);
+	} else if (lacks_sampling(profile) && !profile->totals[TOTAL_INTERRUPTS]) {
+		begin_line(summary, "Samples");
+		add(summary, "%s", "none were asked for; add the option `sample` or `sample-real`");
+	} else if (profile->engine) {
+		if (profile->mode == MODE_EVENT)
+			describe_events(summary, time[STATE_RUNNING]);
+		else
+			describe_time(summary, time);
+		describe_samples(summary);
+		describe_stacks(summary);
+		begin_line(summary, "Engine");
+		add(summary, "%s", profile->engine);
+		uint64_t on_tick = min_u64(profile->totals[TOTAL_CPU_ON_TICK], time[STATE_RUNNING]);
+		if (on_tick && strstr(profile->engine, "perf_event clock"))
+			add(summary, "; but CPU timers alone for %s of the time",
+			    format_share(on_tick, time[STATE_RUNNING]).text);
+	} else {
+		begin_line(summary, "Samples");
+		add(summary, "%s, each taken for %s", format_count(time[STATE_RUNNING] / profile->period).text,
+		    format_time(profile->period).text);
+		begin_line(summary, "Note");
+		add(summary, "%s",
+		    "Mono's own profiler also samples waiting threads, keeps 32 managed frames, and does not say "
+		    "what it lost");
+	}
+	uint64_t shown = 0, running = 0, all = time[STATE_RUNNING] + time[STATE_RUNNABLE] + time[STATE_BLOCKED];
+	array_each (row, &profile->rows) {
+		shown += row->weight;
+		running += row->state == STATE_RUNNING ? row->weight : 0;
+	}
+	describe_nameless(summary, running);
+	if (!profile->weight && !lacks_sampling(profile))
+		describe_caveats(summary, time[STATE_RUNNING]);
+	describe_notes(summary);
+	// Scaling rounds each row.
+	if (shown + profile->rows.count < all) {
+		begin_line(summary, "Filtered");
+		add(summary, "%s of %s is left (%s), and shares are of that",
+		    shown ? format_weight(profile, 0, shown).text : "none", format_weight(profile, 0, all).text,
+		    format_share(shown, all).text);
+	}
+}
+
+quality_t quality_of(const struct profile *profile)
+{
+	struct summary summary = {profile, .absent = absent_scripts_of(profile)};
+	describe_all(&summary);
+	array_free(&summary.absent);
+	return summary.lines;
+}
+
+void quality_add_regions(quality_t *lines, const struct profile *profile)
+{
+	enum { MOST_SHOWN = 20 };
+	struct summary summary = {profile, *lines};
+	struct table table = table_of_regions(profile, &(struct filter){0});
+	for (const struct entry *entry = table.entries.items;
+	     entry < table.entries.items + min_u64(table.entries.count, MOST_SHOWN); entry++) {
+		const struct profile_region *region = &profile->regions.items[entry->index];
+		begin_line(&summary, "Region");
+		add(&summary, "%s: %s time%s, %s elapsed; sampled:", region->path, format_count(region->count).text,
+		    plural(region->count), format_time(region->elapsed).text);
+		for (size_t i = 0; i < max_u64(profile->events.count, 1); i++)
+			add(&summary, "%s %s%s%s", i ? "," : "", format_weight(profile, i, entry->self[i]).text,
+			    profile->events.count ? " " : "", profile->events.count ? profile->events.items[i] : "");
+	}
+	table_free(&table);
+	*lines = summary.lines;
+}
+
+void quality_free(quality_t *lines)
+{
+	array_each (line, lines)
+		free(line->text);
+	array_free(lines);
+}
+
+bool quality_needs_margins(const struct profile *profile)
+{
+	return profile->mode == MODE_CPU &&
+	       profile->totals[TOTAL_CPU_ON_TICK] > profile->sampled[STATE_RUNNING] / 10;
+}
+
+double quality_margin(const struct profile *profile, uint64_t weight, uint64_t all)
+{
+	const double z = 1.96;
+	double sampled = (double)max_u64(profile->sampled[STATE_RUNNING], 1),
+	       used = (double)profile->totals[TOTAL_CPU_USED];
+	double samples = (double)profile->totals[TOTAL_INTERRUPTS] * (double)all / sampled + z * z;
+	double share = (double)weight / (double)max_u64(all, 1);
+	// Agresti and Coull's interval, which does not vanish at a share of 0 or 1.
+	double centre = (share * (samples - z * z) + z * z / 2) / samples;
+	double unexplained = fabs(used - sampled) / fmax(used, sampled);
+	return fmin(z * sqrt(centre * (1 - centre) / samples) + unexplained * fmax(share, 1 - share), 1);
+}

@@ -1,0 +1,82 @@
+// Collects what a reader finds, in any order and under the log's own ids, and then makes a profile of it.
+// Whatever is used but never defined shows as [damaged].
+#pragma once
+
+#include "base/containers/map.h"
+#include "report/model/profile.h"
+
+struct raw_function {
+	char *name; // NULL until defined
+	uint32_t module;
+	enum function_kind kind;
+	uint32_t resolved;
+};
+
+struct raw_place {
+	uint32_t function;
+	struct source_line line;
+};
+
+struct raw_frame {
+	uint32_t function, module;
+	uint64_t address;
+	bool may_repeat_caller;            // it is left out if it turns out to be in its caller's function
+	uint32_t first_place, place_count; // its own function's, and then those of the inlined ones
+	uint32_t resolved;
+};
+
+struct raw_stack {
+	uint32_t caller, frame; // frame is 0 until defined
+	uint32_t resolved;
+};
+
+struct raw_region {
+	char *name; // NULL until defined
+	uint32_t outer, resolved;
+	uint64_t count, elapsed;
+};
+
+// Each table is indexed from 1. Index 0 means none.
+struct builder {
+	struct profile *profile;
+	struct reading reading;
+	ARRAY(struct raw_function) functions;
+	ARRAY(struct raw_frame) frames;
+	ARRAY(struct raw_place) places; // from 0
+	ARRAY(struct raw_stack) stacks;
+	ARRAY(struct raw_region) regions;
+	struct map indexes, rows;
+	struct map last_samples; // by row
+	uint64_t text_size;
+};
+
+void builder_init(struct builder *builder);
+// Frees the builder.
+struct profile *builder_finish(struct builder *builder);
+// For a builder that keeps samples and goes on: forgets those before that time, and gives a profile of the
+// rest.
+struct profile *builder_since(struct builder *builder, uint64_t time);
+bool builder_is_too_large(const struct builder *builder);
+
+// The index for an id, made on first use. `variant` tells apart ids that a reader draws from several ranges.
+uint32_t builder_module(struct builder *builder, uint64_t id);
+uint32_t builder_function(struct builder *builder, uint64_t id, uint32_t variant);
+uint32_t builder_frame(struct builder *builder, uint64_t id, uint32_t variant);
+uint32_t builder_stack(struct builder *builder, uint64_t id);
+uint32_t builder_region(struct builder *builder, uint64_t id);
+uint32_t builder_process(struct builder *builder, uint64_t id);
+uint32_t builder_thread(struct builder *builder, uint64_t id);
+
+// Replaces *slot by a printable copy.
+void builder_set_text(struct builder *builder, char **slot, const char *text);
+void builder_set_pace(struct builder *builder, uint64_t mode, uint64_t period);
+void builder_add_event(struct builder *builder, const char *name);
+void builder_add_note(struct builder *builder, const char *text);
+// Gives samples the indexes of their stacks, and has the CPU fetch their rows. One at a time, a large log is
+// read at the speed of cache misses.
+void builder_prepare(struct builder *builder, struct row *samples, const uint64_t *stack_ids, size_t count);
+// In `sample`, `node` is a stack's index, `wait` a function's, and `region` a raw region's.
+void builder_add(struct builder *builder, const struct row *sample, uint64_t time);
+
+// resolve.c. Gives the profile its functions and nodes, and turns its rows' stacks into those.
+void resolve_profile(struct builder *builder, struct profile *profile);

@@ -1,0 +1,240 @@
+#include "report/model/merge.h"
+
+#include <string.h>
+
+#include "report/model/builder.h"
+#include "report/runtime/runtime.h"
+
+// What each of a profile's indexes has become.
+struct renumbering {
+	uint32_t *modules, *functions, *nodes, *processes, *threads, *regions, *rows;
+};
+
+static void copy_once(char **slot, const char *text)
+{
+	*slot = *slot || !text ? *slot : must_strdup(text);
+}
+
+bool profiles_are_alike(const struct profile *a, const struct profile *b, struct error *error)
+{
+	bool are_alike = a->mode == b->mode && a->events.count == b->events.count;
+	for (size_t i = 0; i < a->events.count && are_alike; i++)
+		are_alike = strcmp(a->events.items[i], b->events.items[i]) == 0;
+	return are_alike || fail(error, "one log samples %s and another %s%s; give logs that were recorded alike",
+	                         profile_measure(a), profile_measure(b),
+	                         strcmp(profile_measure(a), profile_measure(b)) == 0 ? " with other events" : "");
+}
+
+static uint32_t add_module(struct merger *merger, const char *path)
+{
+	struct profile *all = merger->profile;
+	struct text_key key = map_key_of_text(path, 0);
+	uint32_t index =
+	    array_intern_index(&all->modules, &merger->modules, key.key, key.subkey, {must_strdup(path)});
+	return index;
+}
+
+static void add_code(struct merger *merger, const struct profile *one, struct renumbering *to)
+{
+	struct profile *all = merger->profile;
+	for (size_t i = 1; i < one->modules.count; i++)
+		to->modules[i] = one->modules.items[i] ? add_module(merger, one->modules.items[i]) : 0;
+	map_each (entry, &one->source_stamps)
+		map_put(&all->source_stamps, entry->key, entry->subkey, entry->value);
+	for (size_t i = 1; i < one->functions.count; i++) {
+		const struct function *function = &one->functions.items[i];
+		uint32_t module = add_module(merger, function->module);
+		struct text_key key =
+		    map_key_of_text(function->name, (uint64_t)module * FUNCTION_KIND_COUNT + function->kind);
+		to->functions[i] = array_intern_index(&all->functions, &merger->functions, key.key, key.subkey,
+		                                      {NULL, all->modules.items[module], function->kind});
+		copy_once(&all->functions.items[to->functions[i]].name, function->name);
+	}
+	for (size_t i = 1; i < one->nodes.count; i++) {
+		struct node node = {to->nodes[one->nodes.items[i].caller], to->functions[one->nodes.items[i].function]};
+		to->nodes[i] = array_intern_index(&all->nodes, &merger->nodes, node.caller, node.function,
+		                                  {node.caller, node.function});
+		all->nodes.items[to->nodes[i]].is_inlined |= one->nodes.items[i].is_inlined;
+	}
+	for (size_t i = 1; i < one->regions.count; i++) {
+		const struct profile_region *region = &one->regions.items[i];
+		to->regions[i] = regions_add(all, &merger->regions, to->regions[region->outer], region);
+	}
+}
+
+static void add_threads(struct merger *merger, const struct profile *one, struct renumbering *to)
+{
+	struct profile *all = merger->profile;
+	for (size_t i = 1; i < one->processes.count; i++) {
+		const struct profile_process *process = &one->processes.items[i];
+		struct text_key key =
+		    map_key_of_text(process->name, (uint64_t)process->pid << 1 | !*process->not_sampled);
+		to->processes[i] = array_intern_index(&all->processes, &merger->processes, key.key, key.subkey,
+		                                      {process->pid, process->run});
+		copy_once(&all->processes.items[to->processes[i]].name, process->name);
+		copy_once(&all->processes.items[to->processes[i]].not_sampled, process->not_sampled);
+	}
+	for (size_t i = 1; i < one->threads.count; i++) {
+		const struct profile_thread *thread = &one->threads.items[i];
+		uint32_t process = to->processes[thread->process];
+		// An .mlpd log has no ids for them.
+		uint64_t id = thread->tid ? thread->tid : ~(uint64_t)all->threads.count;
+		to->threads[i] = array_intern_index(&all->threads, &merger->threads, process, id,
+		                                    {process, thread->tid, .slept_throughout = true});
+		struct profile_thread *merged = &all->threads.items[to->threads[i]];
+		replace_string(&merged->name, thread->name);
+		merged->slept_throughout &= thread->slept_throughout;
+		for (int state = 0; state < STATE_COUNT; state++)
+			merged->time[state] += thread->time[state];
+	}
+}
+
+static void add_rows(struct merger *merger, const struct profile *one, struct renumbering *to, uint64_t start)
+{
+	struct profile *all = merger->profile;
+	for (size_t i = 0; i < one->rows.count; i++) {
+		struct row row = one->rows.items[i];
+		row.thread = to->threads[row.thread];
+		row.node = to->nodes[row.node];
+		row.wait = to->functions[row.wait];
+		row.region = to->regions[row.region];
+		row.line.file = to->modules[row.line.file];
+		to->rows[i] = rows_add(all, &merger->rows, &row);
+	}
+	array_each (sample, &one->samples)
+		array_push(&all->samples,
+		           {start + sample->time, sample->weight, to->rows[sample->row], to->threads[sample->thread]});
+}
+
+static void add_summary(struct profile *all, const struct profile *one)
+{
+	all->log_count++;
+	all->period = min_u64(all->period, one->period);
+	all->max_frames = max_u64(all->max_frames, one->max_frames);
+	all->is_finished &= one->is_finished;
+	all->is_cut |= one->is_cut;
+	all->damaged_chunks += one->damaged_chunks;
+	for (int state = 0; state < STATE_COUNT; state++)
+		all->sampled[state] = min_u64(all->sampled[state] + one->sampled[state], HEAVIEST);
+	for (int i = 0; i < TOTAL_COUNT; i++) {
+		bool counts_threads = i == TOTAL_THREADS_TICK_BOUND || i == TOTAL_THREADS_UNSAMPLED;
+		all->totals[i] =
+		    counts_threads ? max_u64(all->totals[i], one->totals[i]) : all->totals[i] + one->totals[i];
+	}
+	copy_once(&all->command, one->command);
+	copy_once(&all->engine, one->engine);
+	array_each (note, &one->notes)
+		profile_add_note(all, *note);
+	if (one->command && strcmp(one->command, all->command) != 0)
+		profile_add_note(all, "the logs are of different commands");
+	if (runtime_has_news(one->runtime))
+		profile_add_note(all, "counters and the sums of a runtime's events are shown for one log at a time");
+}
+
+static void add(struct merger *merger, struct profile *one, uint64_t start)
+{
+	struct renumbering to = {0};
+	uint32_t **tables[] = {&to.modules, &to.functions, &to.nodes, &to.processes,
+	                       &to.threads, &to.regions,   &to.rows};
+	size_t counts[] = {one->modules.count, one->functions.count, one->nodes.count, one->processes.count,
+	                   one->threads.count, one->regions.count,   one->rows.count};
+	for (size_t i = 0; i < COUNT_OF(tables); i++)
+		*tables[i] = must_calloc(counts[i] + 1, sizeof(uint32_t));
+	add_code(merger, one, &to);
+	add_threads(merger, one, &to);
+	add_rows(merger, one, &to, start);
+	merger->profile->duration = max_u64(merger->profile->duration, start + one->duration);
+	add_summary(merger->profile, one);
+	for (size_t i = 0; i < COUNT_OF(tables); i++)
+		free(*tables[i]);
+	profile_free(one);
+}
+
+static struct profile *empty_like(const struct profile *first)
+{
+	struct builder builder;
+	builder_init(&builder);
+	builder.profile->runtime = runtime_create(&(struct runtime_request){0}, &builder, 0, 0);
+	runtime_finish(builder.profile->runtime);
+	struct profile *empty = builder_finish(&builder);
+	empty->mode = first->mode;
+	empty->weight = first->weight;
+	empty->period = first->period;
+	empty->start_date = first->start_date;
+	empty->is_finished = true;
+	array_each (event, &first->events)
+		array_push(&empty->events, must_strdup(*event));
+	return empty;
+}
+
+bool merger_add(struct merger *merger, struct profile *profile, uint64_t start, struct error *error)
+{
+	struct profile *first = merger->profile;
+	if (!first) {
+		merger->profile = profile;
+		merger->start_of_first = start;
+		return true;
+	}
+	if (!profiles_are_alike(first, profile, error)) {
+		profile_free(profile);
+		return false;
+	}
+	if (!first->log_count) {
+		merger->profile = empty_like(first);
+		add(merger, first, merger->start_of_first);
+	}
+	add(merger, profile, start);
+	return true;
+}
+
+struct profile *merger_finish(struct merger *merger)
+{
+	struct map *maps[] = {&merger->modules, &merger->functions, &merger->nodes, &merger->processes,
+	                      &merger->threads, &merger->regions,   &merger->rows};
+	for (size_t i = 0; i < COUNT_OF(maps); i++)
+		map_free(maps[i]);
+	if (merger->profile && merger->profile->log_count)
+		profile_sort_samples(merger->profile);
+	return merger->profile;
+}
+
+static int by_date(const void *left, const void *right)
+{
+	return compare_u64((*(struct log_span *const *)left)->date, (*(struct log_span *const *)right)->date);
+}
+
+uint64_t log_spans_lay_out(struct log_span *spans, size_t count)
+{
+	// One rotated log may seem to begin a little before the last has ended.
+	const uint64_t slack = 20 * MILLISECOND;
+	struct group {
+		uint64_t date, length, start;
+		bool is_placed;
+	} *groups = must_calloc(count, sizeof *groups), *group = NULL;
+	size_t *group_of = must_calloc(count, sizeof *group_of);
+	ARRAY(struct log_span *) sorted = {0};
+	for (size_t i = 0; i < count; i++)
+		array_push(&sorted, &spans[i]);
+	array_sort(&sorted, by_date);
+	array_each (item, &sorted) {
+		const struct log_span *span = *item;
+		if (!group || !group->date || span->date + slack >= group->date + group->length)
+			*(group = group ? group + 1 : groups) = (struct group){span->date};
+		group->length = max_u64(group->length, span->date - group->date + span->duration);
+		group_of[span - spans] = (size_t)(group - groups);
+	}
+	uint64_t end = 0;
+	for (size_t i = 0; i < count; i++) {
+		group = &groups[group_of[i]];
+		if (!group->is_placed) {
+			group->is_placed = true;
+			group->start = end;
+			end += group->length;
+		}
+		spans[i].start = group->start + spans[i].date - group->date;
+	}
+	array_free(&sorted);
+	free(group_of);
+	free(groups);
+	return end;
+}

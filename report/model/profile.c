@@ -1,0 +1,184 @@
+#include "report/model/profile.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "report/runtime/runtime.h"
+
+uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
+                     const struct profile_region *region)
+{
+	enum { DEEPEST = 32, LONGEST_PART = 128 };
+	struct profile_region around = profile->regions.items[outer];
+	if (around.depth == DEEPEST)
+		return outer;
+	struct text_key key = map_key_of_text(region->name, outer);
+	struct profile_region *sum = array_intern(&profile->regions, index, key.key, key.subkey,
+	                                          {outer, around.depth + 1, .is_left_out = region->is_left_out});
+	if (!sum->path) {
+		sum->path = must_format("%s%s%.*s", around.path, outer ? "/" : "", LONGEST_PART, region->name);
+		sum->name = sum->path + strlen(around.path) + (outer != 0);
+		text_make_printable(sum->path);
+	}
+	add_weight(&sum->count, region->count);
+	add_weight(&sum->elapsed, region->elapsed);
+	return (uint32_t)(sum - profile->regions.items);
+}
+
+uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row)
+{
+	struct text_key key = row_key(row);
+	struct row *sum =
+	    array_intern(&profile->rows, index, key.key, key.subkey,
+	                 {row->thread, row->node, row->wait, row->state, .line = row->line, .region = row->region});
+	add_weight(&sum->weight, row->weight);
+	for (size_t i = 0; i + 1 < profile->events.count; i++)
+		add_weight(&sum->other_counts[i], row->other_counts[i]);
+	sum->records += row->records;
+	sum->longest = max_u64(sum->longest, row->longest);
+	return (uint32_t)(sum - profile->rows.items);
+}
+
+bool profile_describe_loss(const struct profile *profile, char *text, size_t size)
+{
+	char damage[96] = "";
+	const char *ending =
+	    profile->is_cut ? "the log is cut short, and was read up to its last whole chunk"
+	    : profile->is_finished
+	        ? ""
+	        : "the log has no end: it was cut short, its writer was killed, or it is still being written";
+	if (profile->damaged_chunks)
+		snprintf(damage, sizeof damage, "%" PRIu64 " damaged chunk%s of the log had to be skipped%s",
+		         profile->damaged_chunks, profile->damaged_chunks == 1 ? "" : "s", *ending ? "; " : "");
+	snprintf(text, size, "%s%s", damage, ending);
+	return *text != 0;
+}
+
+bool function_lacks_symbol(const struct function *function)
+{
+	const char *module = text_file_name(function->module);
+	return *module && text_starts_with(function->name, module) && function->name[strlen(module)] == '+';
+}
+
+double profile_scale(const struct profile *profile)
+{
+	uint64_t wanted = profile->totals[TOTAL_PMU_WANTED], granted = profile->totals[TOTAL_PMU_GRANTED];
+	// The two are not read at quite the same moment.
+	return granted && granted < wanted - wanted / 100 ? (double)wanted / (double)granted : 1;
+}
+
+void profile_add_note(struct profile *profile, const char *text)
+{
+	enum { MOST_NOTES = 200 };
+	bool is_new = profile->notes.count < MOST_NOTES;
+	array_each (known, &profile->notes)
+		is_new = is_new && strcmp(*known, text) != 0;
+	if (is_new)
+		array_push(&profile->notes, must_strdup(text));
+}
+
+uint64_t profile_run_count(const struct profile *profile)
+{
+	uint64_t last = 0;
+	array_each (process, &profile->processes)
+		last = max_u64(last, process->run);
+	return last + 1;
+}
+
+uint64_t profile_stack_count(const struct profile *profile)
+{
+	uint64_t all = 0;
+	for (int i = TOTAL_STACKS_WHOLE; i <= TOTAL_STACKS_NO_FRAME_POINTER; i++)
+		all += profile->totals[i];
+	return all;
+}
+
+bool profile_has_worker(const struct profile *profile)
+{
+	bool has_worker = false;
+	array_each (row, &profile->rows)
+		has_worker |= !profile->threads.items[row->thread].slept_throughout;
+	return has_worker;
+}
+
+void profile_renumber_samples(struct profile *profile, const uint32_t *new_rows)
+{
+	size_t kept = 0;
+	array_each (sample, &profile->samples) {
+		sample->row = new_rows[sample->row];
+		if (sample->row != NO_ROW && sample->weight)
+			profile->samples.items[kept++] = *sample;
+	}
+	profile->samples.count = kept;
+}
+
+static int by_thread_and_time(const void *left, const void *right)
+{
+	const struct sample *a = left, *b = right;
+	return a->thread != b->thread ? compare_u64(a->thread, b->thread) : compare_u64(a->time, b->time);
+}
+
+void profile_sort_samples(struct profile *profile)
+{
+	array_sort(&profile->samples, by_thread_and_time);
+}
+
+size_t profile_end_of_thread(const struct profile *profile, size_t sample)
+{
+	uint32_t thread = profile->samples.items[sample].thread;
+	while (sample < profile->samples.count && profile->samples.items[sample].thread == thread)
+		sample++;
+	return sample;
+}
+
+void profile_free(struct profile *profile)
+{
+	array_each (event, &profile->events)
+		free(*event);
+	array_free(&profile->events);
+	array_each (note, &profile->notes)
+		free(*note);
+	array_each (module, &profile->modules)
+		free(*module);
+	array_each (function, &profile->functions)
+		free(function->name);
+	array_each (process, &profile->processes) {
+		free(process->name);
+		free(process->not_sampled);
+	}
+	array_each (thread, &profile->threads)
+		free(thread->name);
+	array_each (region, &profile->regions)
+		free(region->path);
+	array_free(&profile->regions);
+	array_free(&profile->notes);
+	array_free(&profile->modules);
+	map_free(&profile->source_stamps);
+	array_free(&profile->functions);
+	array_free(&profile->nodes);
+	array_free(&profile->processes);
+	array_free(&profile->threads);
+	array_free(&profile->rows);
+	array_free(&profile->samples);
+	if (profile->runtime)
+		runtime_free(profile->runtime);
+	free(profile->command);
+	free(profile->engine);
+	free(profile);
+}
+
+const char *profile_measure(const struct profile *profile)
+{
+	return profile->mode == MODE_EVENT  ? profile->events.items[0]
+	       : profile->mode == MODE_WALL ? "wall-clock time"
+	                                    : "CPU time";
+}
+
+uint64_t profile_weight(const struct profile *profile)
+{
+	uint64_t all = 0;
+	array_each (row, &profile->rows)
+		all += row->weight;
+	return all;
+}

@@ -1,0 +1,174 @@
+// A log in memory. Its size grows with distinct stacks, not with samples. Every name in it is safe to print.
+#pragma once
+
+#include "base/containers/map.h"
+#include "base/error.h"
+#include "report/runtime/request.h"
+#include "writer/vocabulary.h"
+
+// A reader refuses what would take more, by an estimate that counts so much for each entry of a table.
+#define MOST_MEMORY (UINT64_C(4) << 30)
+enum { BYTES_PER_ENTRY = 160 };
+
+struct function {
+	char *name;
+	const char *module; // a path, or ""
+	enum function_kind kind;
+};
+
+// Node 0 is the root of all stacks, and is no function. A node comes after its caller.
+struct node {
+	uint32_t caller, function;
+	bool is_inlined; // in at least one sample
+};
+
+struct source_line {
+	uint32_t file;   // among the modules
+	uint32_t number; // 0 if unknown
+};
+
+struct profile_process {
+	uint32_t pid, run;
+	char *name, *not_sampled;
+};
+
+// Region 0 is none. A region comes after the one around it.
+struct profile_region {
+	uint32_t outer, depth;
+	char *path;       // the names from the outermost, with slashes between
+	const char *name; // the last of them
+	uint64_t count, elapsed;
+	bool is_left_out; // by a filter
+};
+
+struct profile_thread {
+	uint32_t process; // an index
+	uint64_t tid;
+	uint64_t key; // by which runtime events know it, in a .sonde log
+	char *name;
+	uint64_t time[STATE_COUNT];
+	bool slept_throughout;
+};
+
+// All samples of one thread with the same stack, innermost line, state and region.
+struct row {
+	uint32_t thread, node;
+	uint32_t wait; // the function that describes it, for a blocked thread; otherwise 0, which is no function
+	enum thread_state state;
+	uint64_t weight;
+	uint64_t records, longest; // how many samples or waits that was, and the weight of the heaviest
+	uint64_t other_counts[LOG_MOST_EVENTS - 1];
+	struct source_line line;
+	uint32_t region;
+};
+
+// One of the samples or waits that a row adds up.
+struct sample {
+	uint64_t time; // since the start: that of the interrupt, or the beginning of a wait
+	uint64_t weight;
+	uint32_t row, thread;
+};
+
+struct profile {
+	enum profile_mode mode;
+	uint64_t period, max_frames, duration, start_date;
+	uint64_t sampled[STATE_COUNT]; // the weight of the whole log, before any filter
+	char *command, *engine;        // the engine is NULL in a log that sonde did not write
+	ARRAY(char *) events;          // in MODE_EVENT, at least one; weights count the first
+	uint64_t totals[TOTAL_COUNT];
+	ARRAY(char *) notes;
+
+	bool is_finished; // its writer got to the end
+	bool is_cut;      // it ends within a chunk
+	uint64_t damaged_chunks;
+	uint64_t log_count; // 0 unless it was merged from several
+
+	ARRAY(char *) modules;    // and source files
+	struct map source_stamps; // by the path of a source file
+	ARRAY(struct function) functions;
+	ARRAY(struct node) nodes;
+	ARRAY(struct profile_process) processes;
+	ARRAY(struct profile_thread) threads;
+	ARRAY(struct profile_region) regions;
+	ARRAY(struct row) rows;
+	ARRAY(struct sample) samples; // only if asked for; by thread, and then by time
+
+	enum weight weight;      // if it is an event's, the mode is MODE_EVENT, and every such event is in the rows
+	struct runtime *runtime; // NULL for a log that is read live
+};
+
+struct reading {
+	uint64_t from, to;    // only what lies between these times is read; `to` is 0 for the end
+	uint64_t most_frames; // a lower limit than the log's, or 0
+	bool keeps_samples;
+	struct runtime_request runtime;
+};
+
+// Reads either dialect, with or without gzip. The path "-" is stdin.
+struct profile *profile_read(const char *path, const struct reading *reading, struct error *error);
+void profile_free(struct profile *profile);
+
+// One line on what is missing from the log, or false if nothing is.
+bool profile_describe_loss(const struct profile *profile, char *text, size_t size);
+
+// Whether its name is only MODULE+0xOFFSET.
+bool function_lacks_symbol(const struct function *function);
+
+// By how much every count was scaled up, for the time in which the events had to do without the PMU. At
+// least 1.
+double profile_scale(const struct profile *profile);
+
+// Repeats are left out.
+void profile_add_note(struct profile *profile, const char *text);
+// What its weights are, in words, and the sum of those of its rows.
+const char *profile_measure(const struct profile *profile);
+uint64_t profile_weight(const struct profile *profile);
+uint64_t profile_run_count(const struct profile *profile);
+uint64_t profile_stack_count(const struct profile *profile);
+// False if all threads slept throughout, as in a program that hangs.
+bool profile_has_worker(const struct profile *profile);
+
+#define NO_ROW UINT32_MAX
+// Gives each sample its row's new number, and drops it if that is NO_ROW or it has no weight.
+void profile_renumber_samples(struct profile *profile, const uint32_t *new_rows);
+void profile_sort_samples(struct profile *profile);
+// One past the last sample of the thread that has this one.
+size_t profile_end_of_thread(const struct profile *profile, size_t sample);
+
+// Which of the rows a view shows.
+struct filter {
+	bool leaves_out_sleepers;
+	uint32_t thread; // 0 for all
+};
+
+enum { ALL_STATES = (1 << STATE_COUNT) - 1 };
+
+static inline bool filter_accepts(const struct filter *filter, const struct profile *profile,
+                                  const struct row *row)
+{
+	return filter->thread
+	           ? row->thread == filter->thread
+	           : !(filter->leaves_out_sleepers && profile->threads.items[row->thread].slept_throughout);
+}
+
+// No sum of weights may wrap, whatever a log claims.
+#define HEAVIEST (UINT64_MAX >> 10)
+
+static inline void add_weight(uint64_t *sum, uint64_t weight)
+{
+	*sum = min_u64(*sum + min_u64(weight, HEAVIEST), HEAVIEST);
+}
+
+// A line tells its file, given the function.
+static inline struct text_key row_key(const struct row *row)
+{
+	uint64_t rest = (uint64_t)row->wait << 32 | (uint64_t)(row->line.number & 0x3fffffff) << 2 | row->state;
+	return (struct text_key){(uint64_t)row->thread << 32 | row->node, rest ^ row->region * 0x9e3779b97f4a7c15};
+}
+
+// Adds to the row with the same key, and returns its index.
+uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row);
+// The same for a region, of which only the name, count and time are read. One that is too deep is its outer
+// one.
+uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
+                     const struct profile_region *region);

@@ -1,0 +1,253 @@
+#include "report/model/selection.h"
+
+#include <string.h>
+
+#include "base/containers/map.h"
+#include "base/text.h"
+
+// Not fnmatch: brackets and backslashes are common in names.
+bool name_matches(const char *name, const char *pattern)
+{
+	const char *after_star = pattern, *from = name;
+	while (*pattern) {
+		if (*pattern == '*') {
+			after_star = ++pattern;
+			from = name;
+		} else if (*name && (*pattern == '?' || *pattern == *name)) {
+			pattern++;
+			name++;
+		} else if (*from) {
+			pattern = after_star;
+			name = ++from;
+		} else {
+			return false;
+		}
+	}
+	return true;
+}
+
+// `id` is UINT64_MAX for what has none.
+static bool is_listed(const char *list, uint64_t id, const char *name)
+{
+	bool found = !list;
+	for (const char *item = list; item && !found; item = strchr(item, ',') ? strchr(item, ',') + 1 : NULL) {
+		uint64_t number;
+		char *word = must_strndup(item, strcspn(item, ","));
+		found = id != UINT64_MAX && text_to_number(word, &number) ? number == id
+		                                                          : *word && name_matches(name, word);
+		free(word);
+	}
+	return found;
+}
+
+static bool *choose_threads(const struct profile *profile, const struct selection *selection,
+                            struct error *error)
+{
+	bool *is_chosen = must_calloc(profile->threads.count, sizeof *is_chosen), has_process = false,
+	     has_thread = false;
+	for (size_t i = 1; i < profile->threads.count; i++) {
+		const struct profile_thread *thread = &profile->threads.items[i];
+		const struct profile_process *process = &profile->processes.items[thread->process];
+		bool is_in_process = is_listed(selection->process, process->pid, process->name);
+		has_process |= is_in_process;
+		has_thread |= is_chosen[i] = is_in_process && is_listed(selection->thread, thread->tid, thread->name);
+	}
+	if (selection->process && !has_process)
+		fail(error, "no process matches '%s'; 'sonde report --by process' lists them", selection->process);
+	else if (selection->thread && !has_thread)
+		fail(error, "no thread matches '%s'; 'sonde report --threads' lists them", selection->thread);
+	else
+		return is_chosen;
+	free(is_chosen);
+	return NULL;
+}
+
+static bool *choose_nodes(const struct profile *profile, const char *pattern, struct error *error)
+{
+	bool *matches = must_calloc(profile->functions.count, sizeof *matches), has_any = !pattern;
+	bool *is_chosen = must_calloc(profile->nodes.count, sizeof *is_chosen);
+	for (size_t i = 1; i < profile->functions.count && pattern; i++)
+		matches[i] = name_matches(profile->functions.items[i].name, pattern);
+	is_chosen[0] = !pattern;
+	for (size_t i = 1; i < profile->nodes.count; i++)
+		has_any |= is_chosen[i] =
+		    is_chosen[profile->nodes.items[i].caller] || matches[profile->nodes.items[i].function];
+	free(matches);
+	if (has_any)
+		return is_chosen;
+	free(is_chosen);
+	fail(error, "no function matches '%s'; 'sonde report --all' lists them", pattern);
+	return NULL;
+}
+
+static bool choose_regions(struct profile *profile, const char *list, struct error *error)
+{
+	bool has_any = false;
+	array_each (region, &profile->regions) {
+		region->is_left_out = !region->depth || !is_listed(list, UINT64_MAX, region->path);
+		has_any |= !region->is_left_out;
+	}
+	return has_any || fail(error, "no region matches '%s'; 'sonde report --by region' lists them", list);
+}
+
+static void swap_u64(uint64_t *a, uint64_t *b)
+{
+	uint64_t kept = *a;
+	*a = *b;
+	*b = kept;
+}
+
+// Its counts take the first event's place. Each sample gets its share of its row's.
+static bool choose_event(struct profile *profile, const char *name, struct error *error)
+{
+	size_t index = 0;
+	while (index < profile->events.count && strcmp(profile->events.items[index], name) != 0)
+		index++;
+	if (index == profile->events.count)
+		return profile->events.count
+		           ? fail(error, "the log has no event '%s'; try '%s'", name, profile->events.items[index - 1])
+		           : fail(error, "the log samples time, not '%s'; record with -e", name);
+	if (!index)
+		return true;
+	array_each (sample, &profile->samples) {
+		const struct row *row = &profile->rows.items[sample->row];
+		sample->weight =
+		    (uint64_t)((double)sample->weight * (double)row->other_counts[index - 1] / (double)row->weight +
+		               0.5);
+	}
+	profile->sampled[STATE_RUNNING] = profile->totals[TOTAL_EVENTS_COUNTED] = 0;
+	array_each (row, &profile->rows) {
+		swap_u64(&row->weight, &row->other_counts[index - 1]);
+		profile->sampled[STATE_RUNNING] += row->weight;
+	}
+	char *first = profile->events.items[0];
+	profile->events.items[0] = profile->events.items[index];
+	profile->events.items[index] = first;
+	profile->period = 1;
+	array_push(&profile->notes,
+	           must_format("%s is only what was counted up to each thread's last sample of %s", name, first));
+	return true;
+}
+
+static uint32_t function_of_module(struct profile *profile, struct map *known, uint32_t index)
+{
+	struct function function = profile->functions.items[index];
+	const char *module = *function.module                    ? function.module
+	                     : function.kind == FUNCTION_MANAGED ? "[jit]"
+	                                                         : NULL;
+	if (!module)
+		return index;
+	struct text_key key = map_key_of_text(module, 0);
+	bool is_new = !map_get(known, key.key, key.subkey);
+	struct function *stand_in =
+	    array_intern(&profile->functions, known, key.key, key.subkey, {NULL, module, function.kind});
+	if (is_new)
+		stand_in->name = must_strdup(text_file_name(module));
+	return (uint32_t)(stand_in - profile->functions.items);
+}
+
+// A run of frames in one module becomes one frame.
+static void group_by_module(struct profile *profile)
+{
+	struct map functions = {0}, index = {0};
+	__typeof__(profile->nodes) old = profile->nodes;
+	uint32_t *renumbered = must_calloc(old.count, sizeof *renumbered);
+	profile->nodes = (__typeof__(old)){0};
+	array_push(&profile->nodes, {0});
+	for (size_t i = 1; i < old.count; i++) {
+		uint32_t caller = renumbered[old.items[i].caller],
+		         function = function_of_module(profile, &functions, old.items[i].function);
+		struct node *node = profile->nodes.items[caller].function == function
+		                        ? &profile->nodes.items[caller]
+		                        : array_intern(&profile->nodes, &index, caller, function, {caller, function});
+		renumbered[i] = (uint32_t)(node - profile->nodes.items);
+	}
+	array_each (row, &profile->rows) {
+		row->node = renumbered[row->node];
+		row->line = (struct source_line){0};
+	}
+	free(renumbered);
+	array_free(&old);
+	map_free(&functions);
+	map_free(&index);
+}
+
+static void group_by_region(struct profile *profile)
+{
+	struct map index = {0};
+	ARRAY(uint32_t) path = {0};
+	uint32_t *roots = must_calloc(profile->regions.count, sizeof *roots);
+	for (size_t i = 1; i < profile->regions.count; i++) {
+		roots[i] = (uint32_t)profile->nodes.count;
+		array_push(&profile->nodes,
+		           {roots[profile->regions.items[i].outer], (uint32_t)profile->functions.count});
+		array_push(&profile->functions,
+		           {must_format("[region %s]", profile->regions.items[i].name), "", FUNCTION_MARKER});
+	}
+	array_each (row, &profile->rows) {
+		for (uint32_t node = row->node; node && row->region; node = profile->nodes.items[node].caller)
+			array_push(&path, node);
+		for (row->node = row->region ? roots[row->region] : row->node; path.count;) {
+			struct node old = profile->nodes.items[path.items[--path.count]];
+			const struct node *node = array_intern(&profile->nodes, &index, row->node, old.function,
+			                                       {row->node, old.function, old.is_inlined});
+			row->node = (uint32_t)(node - profile->nodes.items);
+		}
+	}
+	free(roots);
+	array_free(&path);
+	map_free(&index);
+}
+
+bool profile_select(struct profile *profile, const struct selection *selection, struct error *error)
+{
+	static const char *const options[WEIGHT_COUNT] = {"", "alloc", "alloc", "monitor", "exception"};
+	if (profile->weight && !profile->sampled[STATE_RUNNING])
+		return fail(error, "the log has no '%s' events to show; they are logged by mono --profile=sonde:%s",
+		            weight_names[profile->weight], options[profile->weight]);
+	if (profile->mode != MODE_WALL && !(selection->states & 1 << STATE_RUNNING))
+		return fail(error,
+		            "the log has only time on the CPU; record with --wall, or sample-real, to see the rest");
+	bool *threads = choose_threads(profile, selection, error);
+	bool *nodes = threads ? choose_nodes(profile, selection->match, error) : NULL;
+	bool works = nodes && (!selection->region || choose_regions(profile, selection->region, error)) &&
+	             (!selection->event || choose_event(profile, selection->event, error));
+	uint32_t *renumbered = must_calloc(profile->rows.count + 1, sizeof *renumbered), kept = 0;
+	for (size_t i = 0; i < profile->rows.count && works; i++) {
+		const struct row *row = &profile->rows.items[i];
+		bool is_kept = threads[row->thread] && nodes[row->node] && (selection->states >> row->state & 1) &&
+		               row->weight && !profile->regions.items[row->region].is_left_out;
+		renumbered[i] = is_kept ? kept : NO_ROW;
+		if (is_kept)
+			profile->rows.items[kept++] = *row;
+	}
+	if (works) {
+		profile->rows.count = kept;
+		profile_renumber_samples(profile, renumbered);
+	}
+	if (works && selection->by_module)
+		group_by_module(profile);
+	if (works && selection->by_region)
+		group_by_region(profile);
+	free(renumbered);
+	free(threads);
+	free(nodes);
+	return works;
+}
+
+void profile_add_state_frames(struct profile *profile)
+{
+	struct map index = {0};
+	uint32_t runnable = (uint32_t)profile->functions.count;
+	array_push(&profile->functions, {must_strdup(MARKER_RUNNABLE), "", FUNCTION_MARKER});
+	array_each (row, &profile->rows) {
+		if (row->state == STATE_RUNNING)
+			continue;
+		uint32_t function = row->state == STATE_RUNNABLE ? runnable : row->wait;
+		const struct node *node =
+		    array_intern(&profile->nodes, &index, row->node, function, {row->node, function});
+		row->node = (uint32_t)(node - profile->nodes.items);
+		row->line = (struct source_line){0};
+	}
+	map_free(&index);
+}

@@ -1,0 +1,33 @@
+// Text that fits a terminal.
+#pragma once
+
+#include <stdio.h>
+
+#include "report/model/profile.h"
+
+// A zeroed one is for a file: no limit, no colour.
+struct terminal {
+	int width;
+	bool has_colour;
+};
+
+struct terminal terminal_of(int descriptor);
+
+enum look { LOOK_PLAIN, LOOK_HEADING, LOOK_FAINT, LOOK_HOT, LOOK_WARM, LOOK_MANAGED, LOOK_KERNEL };
+
+// The escape sequence, or "" without colour.
+const char *terminal_look(const struct terminal *terminal, enum look look);
+enum look look_of_share(uint64_t part, uint64_t whole);
+
+int text_columns(const char *text);
+// Gives up template arguments first, then parameters, folders and namespaces, and only then the end. The caller
+// frees the result.
+char *shorten_name(const char *name, int columns);
+
+// Prints the name, and its module if there is room, on a line of which `used` columns are taken. Ends the line.
+void print_function(FILE *out, const struct terminal *terminal, const struct function *function,
+                    bool is_inlined, int used);
+// The same for any text, which is cut to fit.
+void print_fitted(FILE *out, const struct terminal *terminal, const char *text, int used);
+// The same, going on over further lines at the same indent.
+void print_wrapped(FILE *out, const struct terminal *terminal, const char *text, int used);

@@ -1,0 +1,75 @@
+// A chain of only children is not indented, so that deep stacks keep to the left.
+#include "report/views/views.h"
+
+enum { INDENT = 2, MOST_LEVELS = 256 };
+
+// The levels of indentation at each depth, and whether a sibling is still to come at each level.
+struct guides {
+	ARRAY(uint32_t) level_at_depth;
+	bool goes_on[MOST_LEVELS];
+};
+
+static int print_guides(const struct view *view, struct guides *guides, const struct branch *branch, int used)
+{
+	array_reserve(&guides->level_at_depth, branch->depth + 1);
+	uint32_t *levels = guides->level_at_depth.items;
+	uint32_t level = levels[branch->depth] =
+	    (branch->depth ? levels[branch->depth - 1] : 0) + !branch->is_only_child;
+	level = (uint32_t)min_u64(level, MOST_LEVELS - 1);
+	if (!branch->is_only_child)
+		guides->goes_on[level] = !branch->is_last_child;
+	// Half the room is the name's.
+	uint32_t most = view->terminal.width
+	                    ? (uint32_t)excess((uint64_t)view->terminal.width, (uint64_t)used) / 2 / INDENT
+	                    : level;
+	// In steps, so that neighbours still line up.
+	uint32_t step = most / 2 + 1,
+	         first = (uint32_t)min_u64((excess(level, most) + step - 1) / step * step, level) + 1;
+	fputs(terminal_look(&view->terminal, LOOK_FAINT), view->out);
+	// The levels that there is no room for are counted instead.
+	int more = first > 1 ? fprintf(view->out, "+%u ", first - 1) : 0;
+	for (uint32_t i = first; i <= level; i++) {
+		bool is_own = i == level && !branch->is_only_child;
+		fputs(is_own ? (guides->goes_on[i] ? "├ " : "└ ") : guides->goes_on[i] ? "│ " : "  ", view->out);
+	}
+	fputs(terminal_look(&view->terminal, LOOK_PLAIN), view->out);
+	return more + (int)(level + 1 - first) * INDENT;
+}
+
+static void print_tree(const struct view *view, const struct tree *tree, bool has_self, const char *heading)
+{
+	struct guides guides = {0};
+	int width = weight_width(view->profile);
+	if (!tree->branches.count) {
+		fputs("\nNo samples.\n", view->out);
+		return;
+	}
+	begin_heading(view);
+	fprintf(view->out, has_self ? "%*s %7s" : "%*s", width + 8, "Total", "Self");
+	end_heading(view, heading);
+	array_each (branch, &tree->branches) {
+		int used = print_weight(view, branch->total, tree->all, width);
+		if (has_self)
+			used += fprintf(view->out, " %7s", branch->self ? format_share(branch->self, tree->all).text : "");
+		used += fprintf(view->out, "  ");
+		used += print_guides(view, &guides, branch, used);
+		print_function(view->out, &view->terminal, &view->profile->functions.items[branch->function],
+		               branch->is_inlined, used);
+	}
+	print_rows_left_out(view, tree->left_out, "small branch");
+	array_free(&guides.level_at_depth);
+}
+
+void view_tree(const struct view *view)
+{
+	struct tree tree = tree_of_calls(view->profile, &view->filter, view_tree_shape(view));
+	print_tree(view, &tree, true, "Function, with its callees below");
+	tree_free(&tree);
+}
+
+void view_callers(const struct view *view)
+{
+	struct tree tree = tree_of_callers(view->profile, &view->filter, view->function, view_tree_shape(view));
+	print_tree(view, &tree, false, "Function, with its callers below");
+	tree_free(&tree);
+}

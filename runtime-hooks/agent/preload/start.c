@@ -1,0 +1,186 @@
+// Starts the agent after exec and after fork, and follows libraries as they come and go.
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/cpu/raw_syscall.h"
+#include "base/random.h"
+#include "runtime-hooks/agent/preload/preload.h"
+#include "sampler/sources/agent/program_kind.h"
+
+struct preload preload;
+static THREAD_LOCAL uint64_t fork_token;
+static _Atomic int forking, reporting; // threads
+
+bool preload_owns_process(void)
+{
+	return preload.is_sandboxed || raw_syscall(SYS_getpid) == preload.pid;
+}
+
+static int agent_signal(void)
+{
+	return clock_uses_sigtrap((enum clock_source)preload.link[LINK_CLOCK]) ? SIGTRAP : SIGNAL_OF_CANCELLATION;
+}
+
+static bool start_agent(struct channel *channel)
+{
+	// The pid means another process in another pid namespace.
+	int collector = (int)preload.link[LINK_COLLECTOR_PID];
+	struct agent_settings settings = {.clock = (enum clock_source)preload.link[LINK_CLOCK],
+	                                  .signal = agent_signal(),
+	                                  .period = preload.link[LINK_PERIOD],
+	                                  .switch_cost = preload.link[LINK_SWITCH_COST],
+	                                  .max_frames = preload.link[LINK_MAX_FRAMES],
+	                                  .max_samples = preload.link[LINK_MAX_SAMPLES],
+	                                  .collector_pid =
+	                                      raw_syscall(SYS_kill, collector, 0) == -ESRCH ? 0 : collector,
+	                                  .events = preload.events.group};
+	if (!channel || !agent_start(channel, &settings))
+		return false;
+	if (preload.link[LINK_AVOIDS_PERF])
+		agent_avoid_perf();
+	return true;
+}
+
+// Bounded, since the other side may be this very thread, interrupted by a handler.
+static void wait_for_none(_Atomic int *count)
+{
+	enum { NAP = 50 * MICROSECOND, MOST_NAPS = 2000 };
+	for (int naps = 0; *count > 0 && naps < MOST_NAPS; naps++)
+		raw_syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = NAP}, NULL);
+}
+
+// A report holds the loader's lock, which a child forked meanwhile would find held for ever. So the two take
+// turns.
+static void report_modules(void)
+{
+	if (!agent_is_running())
+		return;
+	reporting++;
+	if (forking > 0) {
+		reporting--;
+		wait_for_none(&forking);
+		reporting++;
+	}
+	agent_report_modules(&(struct module_observer){link_send_files, runtimes_note_library});
+	reporting--;
+}
+
+static void in_forking_parent(void)
+{
+	forking--;
+}
+
+static void before_fork(void)
+{
+	fork_token = 0;
+	forking++;
+	if (!agent_is_running())
+		return;
+	wait_for_none(&reporting);
+	uint64_t seed = raw_clock_read(CLOCK_MONOTONIC) ^ (uint64_t)raw_syscall(SYS_gettid) << 40;
+	fork_token = random_next(&seed) | 1;
+	agent_post(NOTICE_FORKING, 0, &(union notice){.fork.token = fork_token}, NULL);
+}
+
+static void in_forked_child(void)
+{
+	forking = reporting = 0;
+	python_after_fork();
+	if (preload.is_sandboxed)
+		return;
+	preload.pid = (int)raw_syscall(SYS_getpid);
+	agent_forget_parent();
+	if (fork_token && start_agent(link_open_channel(fork_token, NULL)))
+		agent_begin_thread(agent_thread_stack(), NULL);
+}
+
+// A debugger would stop at every sample, and strace would print them all.
+static bool is_traced(void)
+{
+	char status[512] = "";
+	long file = raw_syscall(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+	raw_syscall(SYS_read, file, status, sizeof status - 1);
+	raw_syscall(SYS_close, file);
+	return strstr(status, "TracerPid:\t") && !strstr(status, "TracerPid:\t0");
+}
+
+static void start(void)
+{
+	Dl_info self;
+	next();
+	if (!link_read_environment() || !dladdr(&preload, &self))
+		return;
+	preload.path = self.dli_fname;
+	preload.pid = (int)raw_syscall(SYS_getpid);
+	pthread_atfork(before_fork, in_forking_parent, in_forked_child);
+	if (!start_agent(link_open_channel(0, is_traced() ? "it ran under a debugger or tracer" : NULL)))
+		return;
+	actions_take_over(agent_signal());
+	masks_take_over();
+	alternate_stack_install(alternate_stack_create());
+	report_modules();
+	agent_begin_thread(agent_main_stack(), NULL);
+}
+
+void preload_start(void)
+{
+	static bool has_started;
+	// Without an environment, libc itself has yet to start.
+	if (has_started || !environ)
+		return;
+	has_started = true;
+	int saved_errno = errno;
+	start();
+	errno = saved_errno;
+}
+
+// Every library's start-up code calls this if it exists, before its constructors. That tells of dlopen without
+// wrapping it, which would change whose RUNPATH applies, and starts the agent before any constructor has run.
+WRAPPER(void, __gmon_start__, void)
+{
+	preload_start();
+	report_modules();
+}
+
+WRAPPER(int, dlclose, void *library)
+{
+	report_modules();
+	int result = next()->dlclose(library);
+	report_modules();
+	return result;
+}
+
+// For an ASan build whose exec no wrapper saw.
+WRAPPER(const char *, __asan_default_options, void)
+{
+	return ASAN_BEHIND_PRELOAD;
+}
+
+// Here the wrappers see every small alternate stack for themselves.
+static void keep_out_of_handler(UNUSED int signal)
+{
+}
+
+EXPORT const struct notifier *sonde_private_join(const char *version)
+{
+	static const struct notifier notifier = {
+	    AGENT_NOTIFIER_ENTRIES,
+	    .modules_changed = report_modules,
+	    .keep_out_of_handler = keep_out_of_handler,
+	    .code_moved = agent_notify_code_moved,
+	    .code_unloaded = agent_notify_code_unloaded,
+	};
+	return preload.signal && strcmp(version, SONDE_VERSION) == 0 ? &notifier : NULL;
+}
+
+__attribute__((constructor)) static void construct(void)
+{
+	int saved_errno = errno;
+	preload_start();
+	runtimes_start();
+	errno = saved_errno;
+}

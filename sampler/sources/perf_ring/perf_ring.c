@@ -1,0 +1,233 @@
+// Opens the events of the threads that are followed. A buffer can only be shared by the events of one CPU, so
+// each thread has a group for each CPU, which its children inherit.
+#include "sampler/sources/perf_ring/perf_ring.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/random.h"
+#include "base/system/clock.h"
+#include "base/system/proc.h"
+#include "pmu/events/event.h"
+
+struct followed_thread {
+	ARRAY(int) events;           // one group after the other
+	struct clock_family *clocks; // NULL unless the period varies
+	int anchor;                  // 0 for none; see open_anchor
+};
+
+struct ring {
+	struct event_group group;
+	uint64_t most_samples;
+	struct buffers *buffers;
+	ARRAY(struct followed_thread) threads;
+	struct ring_totals of_ended;
+	struct periods periods;
+};
+
+struct event_group ring_clock(uint64_t period, bool sees_kernel)
+{
+	return (struct event_group){
+	    .count = 1,
+	    .period = period,
+	    .kinds.count = 1,
+	    .codes = {
+	        {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK, .excludes_kernel = !sees_kernel}}};
+}
+
+struct ring *ring_create(const struct event_group *group, bool varies_period, uint64_t most_samples)
+{
+	struct ring *ring = must_new(struct ring);
+	*ring = (struct ring){.group = *group,
+	                      .most_samples = most_samples,
+	                      .periods = {varies_period ? group->period : 0, clock_now() * GOLDEN_STEP}};
+	return ring;
+}
+
+const struct event_group *ring_group(const struct ring *ring)
+{
+	return &ring->group;
+}
+
+struct periods *ring_periods(struct ring *ring)
+{
+	return ring->periods.asked ? &ring->periods : NULL;
+}
+
+static void close_events(struct ring *ring, struct followed_thread *thread)
+{
+	if (thread->clocks)
+		periods_remove(&ring->periods, thread->clocks);
+	if (thread->anchor)
+		close(thread->anchor);
+	array_each (event, &thread->events)
+		close(*event);
+	array_free(&thread->events);
+}
+
+void ring_free(struct ring *ring)
+{
+	array_each (thread, &ring->threads)
+		close_events(ring, thread);
+	array_free(&ring->threads);
+	periods_free(&ring->periods);
+	if (ring->buffers)
+		buffers_close(ring->buffers);
+	free(ring);
+}
+
+static int open_on_cpu(const struct ring *ring, int tid, size_t cpu, bool from_exec, uint64_t period,
+                       struct followed_thread *thread)
+{
+	struct perf_event_attr attributes = ring_record_attributes(&ring->group);
+	attributes.disabled = attributes.inherit = 1;
+	attributes.enable_on_exec = from_exec;
+	attributes.sample_period = period ? period : attributes.sample_period;
+	int events[MOST_GROUPED_EVENTS], failure = ENOENT;
+	// The PMU of another kind of core disowns the CPU.
+	for (size_t kind = 0; kind < ring->group.kinds.count && failure == ENOENT; kind++)
+		failure =
+		    event_group_open(&ring->group, &attributes, (struct event_target){tid, (int)cpu, kind}, events);
+	if (failure)
+		return failure == ENOENT && ring->group.kinds.pmu_type[0] ? 0 : failure;
+	for (size_t i = 0; i < ring->group.count; i++)
+		array_push(&thread->events, events[i]);
+	if (ioctl(events[0], PERF_EVENT_IOC_SET_OUTPUT, buffers_event_of(ring->buffers, cpu)) ||
+	    (!from_exec && ioctl(events[0], PERF_EVENT_IOC_ENABLE, 0)))
+		return errno;
+	return 0;
+}
+
+// To make a context switch cheap, the kernel swaps the events of two threads that have inherited all the same
+// ones. An event's period cannot be changed once it has ended with a brief thread in that way. One event that
+// is not inherited prevents the swaps.
+static int open_anchor(int tid)
+{
+	int event;
+	struct perf_event_attr attributes = {.disabled = 1};
+	return event_group_open(&nothing_counted, &attributes, (struct event_target){tid, -1, 0}, &event) ? 0
+	                                                                                                  : event;
+}
+
+static int follow_thread(struct ring *ring, int tid, bool from_exec)
+{
+	struct followed_thread thread = {0};
+	uint64_t period = ring_periods(ring) ? periods_draw(&ring->periods) : 0;
+	int failure = 0;
+	for (size_t cpu = 0; cpu < buffers_cpu_count(ring->buffers) && !failure; cpu++)
+		if (buffers_event_of(ring->buffers, cpu) >= 0)
+			failure = open_on_cpu(ring, tid, cpu, from_exec, period, &thread);
+	if (ring->periods.has_seen_brief_threads && !failure)
+		thread.anchor = open_anchor(tid);
+	if (period && !failure)
+		thread.clocks = periods_add(&ring->periods, thread.events.items, thread.events.count, period);
+	if (failure || !thread.events.count)
+		close_events(ring, &thread);
+	else
+		array_push(&ring->threads, thread);
+	return failure;
+}
+
+static void let_go(struct ring *ring, size_t first, size_t end)
+{
+	for (size_t i = end; i > first; i--) {
+		close_events(ring, &ring->threads.items[i - 1]);
+		array_remove(&ring->threads, i - 1);
+	}
+}
+
+// A thread may be started by one that is not yet followed, so the list is read until nothing is new. One that
+// has inherited its events then has two sets, of which the collector heeds one.
+static int follow_threads(struct ring *ring, int pid, bool from_exec)
+{
+	enum { MOST_ROUNDS = 4 };
+	struct map known = {0};
+	size_t followed = ring->threads.count, before = SIZE_MAX;
+	int failure = 0;
+	for (int round = 0; round < MOST_ROUNDS && !failure && known.count != before; round++) {
+		struct map present = {0};
+		before = known.count;
+		list_threads(pid, 0, &present);
+		map_each (entry, &present) {
+			if (failure || map_get(&known, entry->key, 0))
+				continue;
+			map_put(&known, entry->key, 0, 1);
+			failure = follow_thread(ring, (int)entry->key, from_exec);
+			failure = failure == ESRCH ? 0 : failure;
+		}
+		map_free(&present);
+	}
+	map_free(&known);
+	if (failure)
+		let_go(ring, followed, ring->threads.count);
+	return failure ? failure : ring->threads.count == followed ? ESRCH : 0;
+}
+
+bool ring_follow(struct ring *ring, int pid, bool from_exec, struct error *error)
+{
+	int failure = 0;
+	if (!ring->buffers)
+		ring->buffers = buffers_open(&ring->group, ring->most_samples, &failure);
+	if (failure == ENOMEM)
+		return fail(error, "there is no locked memory left for perf's buffers; raise ulimit -l");
+	failure = failure ? failure : follow_threads(ring, pid, from_exec);
+	if (failure == EINVAL && ring->group.count > 1)
+		return fail(error, "before Linux 6.12, the ring engine cannot read several events; name only one");
+	return !failure || event_target_fail(failure, error);
+}
+
+void ring_follow_afresh(struct ring *ring, const int *pids, size_t count)
+{
+	size_t before = ring->threads.count;
+	int failure = 0;
+	for (size_t i = 0; i < count && (!failure || failure == ESRCH); i++)
+		failure = follow_threads(ring, pids[i], false);
+	if (failure && failure != ESRCH)
+		let_go(ring, before, ring->threads.count);
+	else
+		let_go(ring, 0, before);
+}
+
+struct buffer_drops ring_take(struct ring *ring, ring_records_t *records)
+{
+	return ring->buffers ? buffers_take(ring->buffers, records) : (struct buffer_drops){0};
+}
+
+// The group of each CPU is enabled whenever the thread runs, and running only when it does so there.
+static void add_totals(const struct ring *ring, const struct followed_thread *thread,
+                       struct ring_totals *totals)
+{
+	uint64_t enabled = 0;
+	for (size_t i = 0; i < thread->events.count; i += ring->group.count) {
+		struct group_counts counts;
+		if (read(thread->events.items[i], &counts, sizeof counts) <= 0)
+			continue;
+		totals->counted += counts.values[0];
+		totals->running += counts.running;
+		enabled = max_u64(enabled, counts.enabled);
+	}
+	totals->enabled += enabled;
+}
+
+void ring_sweep(struct ring *ring)
+{
+	for (size_t i = ring->threads.count; i > 0; i--) {
+		struct followed_thread *thread = &ring->threads.items[i - 1];
+		struct pollfd leader = {thread->events.items[0], 0, 0};
+		if (poll(&leader, 1, 0) <= 0 || !(leader.revents & POLLHUP))
+			continue;
+		add_totals(ring, thread, &ring->of_ended);
+		close_events(ring, thread);
+		array_remove(&ring->threads, i - 1);
+	}
+}
+
+struct ring_totals ring_totals(const struct ring *ring)
+{
+	struct ring_totals totals = ring->of_ended;
+	array_each (thread, &ring->threads)
+		add_totals(ring, thread, &totals);
+	return totals;
+}

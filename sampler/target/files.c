@@ -1,0 +1,259 @@
+#include "sampler/target/files.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/system/files.h"
+#include "base/system/proc.h"
+#include "base/text.h"
+
+#define DELETED_SUFFIX " (deleted)"
+// A build starts the same compiler again and again.
+#define KEPT_UNUSED_FOR (10 * SECOND)
+enum { MOST_KEPT_UNUSED = 256 };
+
+struct file {
+	struct code *code;
+	uint64_t last_used;
+};
+
+struct maps {
+	FILE *file;
+	char line[PATH_MAX + 128];
+};
+
+static struct text_key key_of(const struct file_identity *identity)
+{
+	return (struct text_key){identity->inode ^ identity->device << 44,
+	                         identity->modified * 31 + identity->size};
+}
+
+static struct code *find(struct files *files, const struct file_identity *identity)
+{
+	struct text_key key = key_of(identity);
+	struct file *file = map_get_pointer(&files->by_identity, key.key, key.subkey);
+	if (!file || !file_identity_equal(&file->code->image->identity, identity))
+		return NULL;
+	file->last_used = clock_now();
+	return file->code;
+}
+
+static void drop_deleted_suffix(char *path)
+{
+	if (text_ends_with(path, DELETED_SUFFIX))
+		path[strlen(path) - strlen(DELETED_SUFFIX)] = 0;
+}
+
+struct code *files_add(struct files *files, int descriptor)
+{
+	struct stat status;
+	if (descriptor < 0)
+		return NULL;
+	if (fstat(descriptor, &status) || !S_ISREG(status.st_mode)) {
+		close(descriptor);
+		return NULL;
+	}
+	struct file_identity identity = file_identity_of(&status);
+	struct text_key key = key_of(&identity);
+	if (map_get(&files->by_identity, key.key, key.subkey)) {
+		close(descriptor);
+		return find(files, &identity);
+	}
+	char link[64], path[PATH_MAX] = "";
+	snprintf(link, sizeof link, "/proc/thread-self/fd/%d", descriptor);
+	if (readlink(link, path, sizeof path - 1) > 0)
+		drop_deleted_suffix(path);
+	struct file *file = must_new(struct file);
+	*file = (struct file){code_from_image(image_from_file(path, descriptor, &identity)), clock_now()};
+	map_put_pointer(&files->by_identity, key.key, key.subkey, file);
+	return file->code;
+}
+
+static struct code *add_path(struct files *files, const char *path)
+{
+	return files_add(files, open_regular_file(path));
+}
+
+static void open_maps(struct maps *maps, int pid)
+{
+	snprintf(maps->line, sizeof maps->line, "/proc/%d/maps", living_thread(pid));
+	maps->file = fopen(maps->line, "re");
+}
+
+static void close_maps(struct maps *maps)
+{
+	if (maps->file)
+		fclose(maps->file);
+}
+
+// The mapping's path lasts until the next call.
+static bool next_mapping(struct maps *maps, struct mapping *mapping, bool *is_code)
+{
+	char access[5];
+	int path_at = 0;
+	if (!maps->file || !fgets(maps->line, sizeof maps->line, maps->file))
+		return false;
+	// NOLINTNEXTLINE(cert-err34-c): the kernel's own numbers
+	if (sscanf(maps->line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n", &mapping->start,
+	           &mapping->end, access, &mapping->offset, &mapping->inode, &path_at) != 5)
+		return false;
+	maps->line[strcspn(maps->line, "\n")] = 0;
+	mapping->path = maps->line + path_at;
+	*is_code = strchr(access, 'x') != NULL;
+	return true;
+}
+
+// Any of these may by now lead to another file. The first needs privileges, and the second goes into the
+// process's own mount namespace.
+static struct code *add_mapped_file(struct files *files, int pid, const struct mapping *mapping)
+{
+	pid = living_thread(pid);
+	char *paths[] = {must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
+	                 must_format("/proc/%d/root%s", pid, mapping->path), must_format("/proc/%d/exe", pid),
+	                 must_strdup(mapping->path)};
+	struct code *code = NULL;
+	for (size_t i = 0; i < COUNT_OF(paths); i++) {
+		struct stat status;
+		if (!code && stat(paths[i], &status) == 0 && status.st_ino == mapping->inode)
+			code = add_path(files, paths[i]);
+		free(paths[i]);
+	}
+	return code;
+}
+
+static struct code *add_file_at(struct files *files, int pid, uint64_t address, struct mapping *mapping)
+{
+	struct maps maps;
+	bool is_code, is_found = false;
+	for (open_maps(&maps, pid); !is_found && next_mapping(&maps, mapping, &is_code);)
+		is_found = address >= mapping->start && address < mapping->end && mapping->inode;
+	struct code *code = is_found ? add_mapped_file(files, pid, mapping) : NULL;
+	mapping->path = NULL;
+	close_maps(&maps);
+	return code;
+}
+
+static struct code *vdso(struct files *files)
+{
+	return files->vdso ? files->vdso : (files->vdso = code_from_image(image_from_vdso()));
+}
+
+static bool matches(struct code *code, const union notice *notice)
+{
+	return code && image_fingerprint(code->image) == notice->module.fingerprint;
+}
+
+static struct code *find_module(struct files *files, int pid, const union notice *notice, const char *path)
+{
+	struct mapping mapping;
+	if (strcmp(path, VDSO_NAME) == 0)
+		return vdso(files);
+	struct code *code = find(files, &notice->module.file);
+	if (!code && files->fetch) {
+		files->fetch(files->fetch_context);
+		code = find(files, &notice->module.file);
+	}
+	if (!code)
+		code = add_path(files, path);
+	if (!matches(code, notice))
+		code = add_file_at(files, pid, notice->module.start, &mapping);
+	return matches(code, notice) ? code : NULL;
+}
+
+void files_map_module(struct files *files, struct space *space, int pid, const union notice *notice,
+                      const char *path)
+{
+	struct code *code = find_module(files, pid, notice, path);
+	code = code ? code_retain(code) : code_from_image(image_from_file(path, -1, &notice->module.file));
+	space_add(space, &(struct region){notice->module.start, notice->module.end, notice->module.bias, code});
+	code_release(code);
+}
+
+bool files_map_address(struct files *files, struct space *space, int pid, uint64_t address)
+{
+	struct mapping mapping;
+	uint64_t in_file;
+	struct code *code = add_file_at(files, pid, address, &mapping);
+	if (!code || !image_address_of_offset(code->image, mapping.offset, &in_file))
+		return false;
+	space_add(space, &(struct region){mapping.start, mapping.end, mapping.start - in_file, code});
+	return true;
+}
+
+void files_map(struct files *files, struct space *space, int pid, const struct mapping *mapping)
+{
+	// That of a 32-bit process lies below 4 GB, and is not ours.
+	bool is_vdso = strcmp(mapping->path, VDSO_NAME) == 0 && mapping->start > UINT32_MAX;
+	space_remove(space, LAYER_MODULES, mapping->start, mapping->end);
+	if (!is_vdso && !mapping->inode)
+		return;
+	struct code *code = is_vdso ? vdso(files) : add_mapped_file(files, pid, mapping);
+	uint64_t in_file = is_vdso ? 0 : mapping->offset;
+	// A runtime may keep the code that it generates in a file.
+	if (code && !is_vdso && !image_address_of_offset(code->image, mapping->offset, &in_file))
+		return;
+	code = code ? code_retain(code)
+	            : code_from_image(image_from_file(mapping->path, -1, &(struct file_identity){0}));
+	space_add(space, &(struct region){mapping->start, mapping->end, mapping->start - in_file, code});
+	code_release(code);
+}
+
+void files_map_process(struct files *files, struct space *space, int pid)
+{
+	struct maps maps;
+	struct mapping mapping;
+	bool is_code;
+	for (open_maps(&maps, pid); next_mapping(&maps, &mapping, &is_code);)
+		if (is_code)
+			files_map(files, space, pid, &mapping);
+	close_maps(&maps);
+}
+
+char *files_find_mapped(int pid, const char *name)
+{
+	struct maps maps;
+	struct mapping mapping;
+	bool is_code;
+	char *path = NULL;
+	for (open_maps(&maps, pid); !path && next_mapping(&maps, &mapping, &is_code);)
+		if (strcmp(text_file_name(mapping.path), name) == 0)
+			path = must_format("/proc/%d/root%s", pid, mapping.path);
+	close_maps(&maps);
+	return path;
+}
+
+static void forget(struct files *files, const struct map_entry *entry)
+{
+	struct file *file = (struct file *)entry->value;
+	map_remove(&files->by_identity, entry->key, entry->subkey);
+	code_release(file->code);
+	free(file);
+}
+
+void files_sweep(struct files *files, uint64_t now)
+{
+	ARRAY(struct map_entry) unused = {0};
+	map_each (entry, &files->by_identity) {
+		struct file *file = (struct file *)entry->value;
+		if (file->code->references > 1)
+			file->last_used = now;
+		else
+			array_push(&unused, *entry);
+	}
+	uint64_t patience = unused.count > MOST_KEPT_UNUSED ? 50 * MILLISECOND : KEPT_UNUSED_FOR;
+	array_each (entry, &unused)
+		if (excess(now, ((struct file *)entry->value)->last_used) > patience)
+			forget(files, entry);
+	array_free(&unused);
+}
+
+void files_free(struct files *files)
+{
+	map_each (entry, &files->by_identity)
+		code_release(((struct file *)entry->value)->code);
+	map_free_with_values(&files->by_identity);
+	code_release(files->vdso);
+}

@@ -1,0 +1,217 @@
+// The caller's frame record may be at the bottom of its frame, or above locals in which dead records survive.
+// So every record near SP is held against the code on both sides of the call that left it, and where two
+// could be the live one, neither is taken.
+#include "unwind/arch/leaf_caller.h"
+
+#include "base/containers/bytes.h"
+#include "unwind/cfi/cfi.h"
+#include "unwind/elf/exports.h"
+#include "unwind/frame_pointer.h"
+#include "unwind/symbols/symbols.h"
+
+enum { FARTHEST_RECORD = 4096, LARGEST_FUNCTION = 1 << 20, INSTRUCTION = 4 };
+
+// The frame that a function has when it calls.
+struct layout {
+	int64_t size, sp_to_record; // both are 0 if it never calls
+	// Its frame varies in size, or by a tail call another function's may have taken its place.
+	bool may_differ;
+};
+
+struct record {
+	uint64_t address, callers_record;
+	uint64_t caller, callers_sp, callee; // each 0 if unknown
+	struct layout layout;                // the callee's
+	const struct record *next;           // the caller's, if it is near enough to be listed
+	bool is_dead;
+};
+
+typedef ARRAY(struct record) records_t;
+
+// Empty unless all of it can be read.
+static bytes_t read_function(struct image *image, uint64_t start)
+{
+	bytes_t bytes = {0};
+	const struct symbol *symbol = symbols_find(image, start);
+	size_t size = symbol && symbol->start == start && symbol->size ? symbol->size
+	                                                               : cfi_next_function(image, start) - start;
+	if (!size || size > LARGEST_FUNCTION)
+		return bytes;
+	array_reserve(&bytes, size);
+	bytes.count = image_read(image, start, bytes.items, size) == size ? size : 0;
+	return bytes;
+}
+
+static struct layout read_layout(struct code *code, uint64_t start)
+{
+	const struct layout unknown = {.may_differ = true};
+	bytes_t bytes = read_function(code->image, start);
+	struct exits exits = exits_of_function(bytes.items, bytes.count);
+	exits.may_jump_away |= !bytes.count;
+	array_free(&bytes);
+	if (!exits.first_call_end)
+		return (struct layout){.may_differ = exits.may_jump_away};
+	struct rule rule = code_rule(code, start + exits.first_call_end, true);
+	int64_t distance = code_sp_to_fp(code, start + exits.first_call_end, true);
+	if (distance == UNKNOWN_DISTANCE || (rule.kind != RULE_FROM_SP && rule.kind != RULE_FROM_FP))
+		return unknown;
+	return (struct layout){rule.cfa_offset + (rule.kind == RULE_FROM_FP ? distance : 0), distance,
+	                       exits.may_jump_away};
+}
+
+// The function of a module that a call to `target` reaches, or 0.
+static uint64_t function_called(const struct space *space, uint64_t target)
+{
+	const struct region *region = space_find(space, target);
+	if (!region || !region->code->image)
+		return 0;
+	uint64_t offset = target - region->bias, start;
+	const struct symbol *symbol = symbols_find(region->code->image, offset);
+	if (symbol && symbol->is_plt)
+		return exports_find(space, symbol->name);
+	return cfi_function_start(region->code->image, offset, &start) && start == offset ? target : 0;
+}
+
+static struct layout layout_of(const struct space *space, uint64_t function)
+{
+	const struct region *region = function ? space_find(space, function) : NULL;
+	if (!region || !region->code->image)
+		return (struct layout){.may_differ = true};
+	uint64_t start = function - region->bias;
+	struct layout *known = map_get_pointer(&region->code->layouts, start, 0);
+	if (!known) {
+		struct layout layout = read_layout(region->code, start);
+		map_put_pointer(&region->code->layouts, start, 0, known = must_memdup(&layout, sizeof layout));
+	}
+	return *known;
+}
+
+static bool read_record(const struct space *space, const struct stack_memory *memory, struct record *record)
+{
+	uint64_t target, return_address, start;
+	if (!stack_read(memory, record->address, &record->callers_record) ||
+	    record->callers_record <= record->address || record->callers_record - record->address >= FARTHEST_SCAN)
+		return false;
+	enum call_kind kind = call_of_record(space, memory, record->address, &target);
+	if (kind == CALL_NONE || !stack_read(memory, record->address + WORD, &return_address))
+		return false;
+	return_address = plain_address(return_address);
+	const struct region *region = space_find(space, return_address - 1);
+	int64_t distance = code_sp_to_fp(region->code, return_address - region->bias, true);
+	if (distance != UNKNOWN_DISTANCE)
+		record->callers_sp = record->callers_record - (uint64_t)distance;
+	if (code_function_start(region->code, return_address - 1 - region->bias, &start))
+		record->caller = start + region->bias;
+	record->callee = kind == CALL_DIRECT ? function_called(space, target) : 0;
+	record->layout = layout_of(space, record->callee);
+	return true;
+}
+
+// A live record lies below its caller's frame, and leads to a live one of that caller.
+static bool is_dead(const struct space *space, const struct stack_memory *memory, const struct record *record)
+{
+	const struct record *next = record->next;
+	uint64_t target;
+	if (record->callers_sp && record->callers_sp < record->address + 2 * (uint64_t)WORD)
+		return true;
+	if (next)
+		return next->is_dead || (!next->layout.may_differ && record->caller && record->caller != next->callee);
+	// The copy of the stack may end before the caller's record.
+	return stack_read(memory, record->callers_record + WORD, &target) &&
+	       call_of_record(space, memory, record->callers_record, &target) == CALL_NONE;
+}
+
+// Lists the outermost first.
+static void list_records(const struct space *space, uint64_t sp, const struct stack_memory *memory,
+                         records_t *records)
+{
+	array_reserve(records, FARTHEST_RECORD / WORD);
+	for (uint64_t above = FARTHEST_RECORD; above; above -= WORD) {
+		struct record record = {sp + above - WORD};
+		if (!read_record(space, memory, &record))
+			continue;
+		array_each (outer, records)
+			if (outer->address == record.callers_record)
+				record.next = outer;
+		record.is_dead = is_dead(space, memory, &record);
+		records->items[records->count++] = record;
+	}
+}
+
+// Whether the function that was called would have both its SP and its record just there.
+static bool fits(const struct record *record, uint64_t sp)
+{
+	return record->layout.size && record->address == sp + (uint64_t)record->layout.sp_to_record &&
+	       record->callers_sp == sp + (uint64_t)record->layout.size;
+}
+
+// Directly, or through a PLT entry whose name the leaf's module exports for it.
+static bool calls_leaf(const struct space *space, uint64_t function, uint64_t leaf_pc)
+{
+	const struct region *region = space_find(space, function), *home = space_find(space, leaf_pc);
+	uint64_t start = function - region->bias, leaf;
+	if (!home || !home->code->image || !code_function_start(home->code, leaf_pc - home->bias, &leaf))
+		return false;
+	bytes_t bytes = read_function(region->code->image, start);
+	bool is_found = false;
+	for (size_t end = INSTRUCTION; end <= bytes.count && !is_found; end += INSTRUCTION) {
+		int64_t displacement;
+		if (call_ending_at(bytes.items, end, &displacement) != CALL_DIRECT)
+			continue;
+		uint64_t target = start + end + (uint64_t)displacement;
+		const struct symbol *symbol = symbols_find(region->code->image, target);
+		is_found = symbol && symbol->is_plt ? exports_find_in(home->code, symbol->name) == leaf
+		                                    : target + region->bias == leaf + home->bias;
+	}
+	array_free(&bytes);
+	return is_found;
+}
+
+// The record of a function that fits and is seen to call the leaf. If that one is dead after all, the live one
+// is most likely within its frame or its caller's.
+static const struct record *by_call_to_leaf(const struct space *space, const records_t *records, uint64_t sp,
+                                            uint64_t leaf_pc)
+{
+	const struct record *found = NULL;
+	array_each (record, records) {
+		if (record->is_dead || !fits(record, sp) || !calls_leaf(space, record->callee, leaf_pc))
+			continue;
+		if (found)
+			return NULL;
+		found = record;
+	}
+	array_each (rival, records)
+		if (found && rival != found && rival->address < found->callers_record && !rival->is_dead &&
+		    rival->layout.may_differ)
+			return NULL;
+	return found;
+}
+
+// The only record that the code does not rule out. With a frame of unknown layout it must be at the very
+// bottom, since the caller might keep no record at all.
+static const struct record *by_elimination(const records_t *records, uint64_t sp)
+{
+	const struct record *found = NULL;
+	array_each (record, records) {
+		if (record->is_dead || !(record->layout.may_differ || fits(record, sp)))
+			continue;
+		if (found)
+			return NULL;
+		found = record;
+	}
+	return found && (fits(found, sp) || (found->address == sp && found->callers_sp)) ? found : NULL;
+}
+
+bool guess_leaf_caller(const struct space *space, uint64_t leaf_pc, uint64_t sp,
+                       const struct stack_memory *memory, struct leaf_caller *caller)
+{
+	records_t records = {0};
+	list_records(space, sp, memory, &records);
+	const struct record *record = by_call_to_leaf(space, &records, sp, leaf_pc);
+	if (!record)
+		record = by_elimination(&records, sp);
+	if (record)
+		*caller = (struct leaf_caller){record->address, fits(record, sp) ? record->callee : 0};
+	array_free(&records);
+	return record != NULL;
+}

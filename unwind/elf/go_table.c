@@ -1,0 +1,153 @@
+#include "unwind/elf/go_table.h"
+
+#include "base/containers/cursor.h"
+#include "unwind/arch/instructions.h"
+
+#define MAGIC_OF_1_18 0xfffffff0
+#define MAGIC_OF_1_20 0xfffffff1
+
+enum { ENTRY_SIZE = 8, FLAG_IS_ROOT = 1, FLAG_SWITCHES_STACKS = 2 };
+
+struct go_table {
+	uint64_t function_count, text, instruction_size;
+	size_t flags_at; // in a function's record
+	struct cursor names, values, functions;
+};
+
+static struct cursor from(struct cursor bytes, uint64_t offset)
+{
+	cursor_take(&bytes, offset);
+	return bytes;
+}
+
+static uint64_t word_at(struct cursor bytes, uint64_t offset)
+{
+	bytes = from(bytes, offset);
+	return cursor_fixed(&bytes, 4);
+}
+
+static void parse_header(struct go_table *table, struct cursor all)
+{
+	struct cursor header = all;
+	uint64_t magic = cursor_fixed(&header, 4), fields[8];
+	cursor_fixed(&header, 2);
+	table->instruction_size = cursor_byte(&header);
+	if ((magic != MAGIC_OF_1_18 && magic != MAGIC_OF_1_20) || cursor_byte(&header) != WORD)
+		return;
+	for (size_t i = 0; i < COUNT_OF(fields); i++)
+		fields[i] = cursor_fixed(&header, WORD);
+	table->names = from(all, fields[3]);
+	table->values = from(all, fields[6]);
+	table->functions = from(all, fields[7]);
+	table->function_count = min_u64(fields[0], table->functions.left / ENTRY_SIZE);
+	table->flags_at = magic == MAGIC_OF_1_18 ? 37 : 41;
+}
+
+// A pointer in the file, which may be left to a relocation. 0 if it is not there.
+static uint64_t pointer_at(struct image *image, uint64_t address)
+{
+	uint64_t value = 0;
+	GElf_Shdr header;
+	GElf_Rela relocation;
+	image_read(image, address, &value, sizeof value);
+	Elf_Data *relocations = NULL;
+	for (size_t i = 0; !value && !relocations && i < 2; i++)
+		relocations = elf_getdata(image_section(image, i ? ".rela" : ".rela.dyn", &header), NULL);
+	for (int i = 0; relocations && gelf_getrela(relocations, i, &relocation); i++)
+		if (relocation.r_offset == address)
+			return (uint64_t)relocation.r_addend;
+	return value;
+}
+
+// Go's code need not begin where .text does, since the system's linker puts C's first. Up to Go 1.25 the
+// table's header says where it begins, and after that only the runtime's moduledata does. 0 if neither does.
+static uint64_t find_text(struct image *image, uint64_t table)
+{
+	enum { TEXT_IN_HEADER = 3 * WORD, TEXT_IN_MODULE = 22 * WORD };
+	GElf_Shdr module;
+	if (image_section(image, ".go.module", &module) && pointer_at(image, module.sh_addr) == table)
+		return pointer_at(image, module.sh_addr + TEXT_IN_MODULE);
+	return pointer_at(image, table + TEXT_IN_HEADER);
+}
+
+static const struct go_table *load(struct image *image)
+{
+	if (image->go_table)
+		return image->go_table;
+	struct go_table *table = image->go_table = must_new(struct go_table);
+	GElf_Shdr header;
+	Elf_Scn *section = image_section(image, ".gopclntab", &header);
+	Elf_Data *data =
+	    elf_rawdata(section ? section : image_section(image, ".data.rel.ro.gopclntab", &header), NULL);
+	if (data && data->d_buf)
+		parse_header(table, cursor_over(data->d_buf, data->d_size));
+	table->text = table->function_count ? find_text(image, header.sh_addr) : 0;
+	if (!table->text)
+		table->function_count = 0;
+	return table;
+}
+
+// The entries are sorted by start, and one more gives the end of the last.
+static bool find(const struct go_table *table, uint64_t address, struct go_function *function,
+                 struct cursor *record)
+{
+	uint64_t offset = address - table->text, low = 0;
+	for (uint64_t high = table->function_count; low < high;) {
+		uint64_t middle = (low + high) / 2;
+		if (word_at(table->functions, middle * ENTRY_SIZE) <= offset)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	uint64_t end = word_at(table->functions, low * ENTRY_SIZE);
+	if (!low || offset >= end)
+		return false;
+	uint64_t start = word_at(table->functions, (low - 1) * ENTRY_SIZE);
+	*record = from(table->functions, word_at(table->functions, (low - 1) * ENTRY_SIZE + 4));
+	struct cursor name = from(table->names, word_at(*record, 4));
+	*function = (struct go_function){table->text + start, end - start, cursor_string(&name)};
+	return *function->name != 0;
+}
+
+bool go_table_function(struct image *image, uint64_t address, struct go_function *function)
+{
+	struct cursor record;
+	return find(load(image), address, function, &record);
+}
+
+// Pairs of a change in the value, zigzag-encoded, and the length of code for which it then holds. -1 if none.
+static int64_t value_at(const struct go_table *table, uint64_t list, uint64_t offset)
+{
+	struct cursor pairs = from(table->values, list);
+	uint64_t value = UINT64_MAX;
+	for (uint64_t end = 0; list && pairs.left;) {
+		uint64_t change = cursor_uleb(&pairs);
+		if (!change && end)
+			break;
+		value += change & 1 ? ~(change >> 1) : change >> 1;
+		end += cursor_uleb(&pairs) * table->instruction_size;
+		if (offset < end)
+			return (int64_t)value;
+	}
+	return -1;
+}
+
+bool go_table_rule(struct image *image, uint64_t address, struct rule *rule)
+{
+	enum { FRAME_SIZES_AT = 16 };
+	const struct go_table *table = load(image);
+	struct go_function function;
+	struct cursor record;
+	if (!find(table, address, &function, &record))
+		return false;
+	uint64_t flags = word_at(record, table->flags_at - 1) >> 8;
+	int64_t frame_size = value_at(table, word_at(record, FRAME_SIZES_AT), address - function.start);
+	// mcall leaves a goroutine for good. The others that switch stacks have callers on the goroutine's.
+	if ((flags & FLAG_IS_ROOT) || strcmp(function.name, "runtime.mcall") == 0)
+		*rule = (struct rule){.kind = RULE_ROOT};
+	else if ((flags & FLAG_SWITCHES_STACKS) || frame_size < 0 || frame_size > INT32_MAX - WORD)
+		*rule = (struct rule){.kind = RULE_NONE};
+	else
+		*rule = rule_of_go_frame((int32_t)frame_size);
+	return true;
+}

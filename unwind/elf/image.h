@@ -1,0 +1,42 @@
+// An ELF file, read only as far as it is asked about. Addresses are the file's own, before relocation.
+//
+// The file is read, never mapped: one that is truncated under us must not raise SIGBUS.
+#pragma once
+
+#include <gelf.h>
+
+#include "base/containers/array.h"
+#include "unwind/elf/file_identity.h"
+
+struct image {
+	char *path;
+	struct file_identity identity;
+	int descriptor; // -1 for the vDSO and for a file that could not be opened
+	bool opened;
+	Elf *elf;
+	char *memory; // the vDSO's bytes
+	char *build_id;
+	uint64_t entry, fingerprint;
+	ARRAY(GElf_Phdr) segments;
+	struct cfi *cfi;
+	struct symbols *symbols;
+	struct go_table *go_table;
+};
+
+// Takes over the descriptor, which may be -1.
+struct image *image_from_file(const char *path, int descriptor, const struct file_identity *identity);
+// This process's vDSO, which is every 64-bit process's.
+struct image *image_from_vdso(void);
+void image_free(struct image *image);
+
+// NULL if the file is unreadable, is not ELF for this CPU, or has changed since it was loaded.
+Elf *image_elf(struct image *image);
+// In hexadecimal, or "".
+const char *image_build_id(struct image *image);
+// See fingerprint.h. 0 if the file cannot be read.
+uint64_t image_fingerprint(struct image *image);
+// Returns how many bytes the file has there, up to `size`.
+size_t image_read(struct image *image, uint64_t address, void *bytes, size_t size);
+// The address of a file offset that was mapped as code.
+bool image_address_of_offset(struct image *image, uint64_t offset, uint64_t *address);
+Elf_Scn *image_section(struct image *image, const char *name, GElf_Shdr *header);

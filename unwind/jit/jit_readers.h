@@ -1,0 +1,35 @@
+// The two files in which a JIT names its code: the perf map and the jitdump. Neither is trusted.
+#pragma once
+
+#include "unwind/jit/generated.h"
+#include "unwind/jit/source_map.h"
+
+// A reader needs no more than this at once, and skips a longer line or record.
+enum { LONGEST_MAP_LINE = 64 << 10, LARGEST_DUMP_RECORD = 16 << 20, LARGEST_JIT_CODE = 1 << 30 };
+
+struct jit_event {
+	uint64_t time;       // on CLOCK_MONOTONIC; 0 if the file does not say
+	uint64_t moved_from; // if not 0, this is a move, and the code has only its new start and its size
+	struct generated_code code;
+};
+
+// Set `take` and `context`, and zero the rest.
+struct jit_reader {
+	void (*take)(void *context, const struct jit_event *event);
+	void *context;
+	uint64_t junk; // lines or records that were skipped
+
+	uint64_t to_skip;
+	bool has_header, has_foreign_clock, is_lost;
+	bytes_t lines; // the debug record that came last
+};
+
+// Each takes the events that are whole, and returns how many bytes it is done with. The rest is to come again,
+// with what follows it.
+size_t perf_map_read(struct jit_reader *reader, struct cursor bytes);
+size_t jitdump_read(struct jit_reader *reader, struct cursor bytes);
+void jit_reader_free(struct jit_reader *reader);
+
+// jit_names.c. Sets the style and the kind of code from the way that its runtime spells names, and the name to
+// what all tiers of the function share. The caller frees the result, to which the name then points.
+char *jit_interpret_name(const char *spelt, struct generated_code *code);

@@ -1,0 +1,335 @@
+#include "unwind/symbols/debug_info.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwelf.h>
+#include <elfutils/libdwfl.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "unwind/symbols/demangle.h"
+#include "unwind/symbols/symbols.h"
+
+enum { DEEPEST_NESTING = 256, MOST_RANGES_OF_ONE = 1 << 16 };
+
+struct scope {
+	uint64_t start, end;
+	Dwarf_Die die;
+};
+
+typedef ARRAY(struct scope) scopes_t; // sorted
+
+struct debug_info {
+	char *path;
+	int descriptor;
+	struct file_identity identity;
+	uint64_t first_address;
+	Dwfl_Callbacks callbacks;
+	bool may_download, is_loaded;
+	Dwfl *session;
+	Dwfl_Module *module;
+	Dwarf_Addr bias;
+	scopes_t units;
+	struct map functions_of_unit; // scopes_t, by the address of the unit's DIE
+	struct map names;             // by the address of the declaration's DIE
+	struct symbols *symbols;
+};
+
+struct debug_info *debug_info_open(struct image *image, bool may_download)
+{
+	int descriptor = image_elf(image) ? fcntl(image->descriptor, F_DUPFD_CLOEXEC, 0) : -1;
+	if (descriptor < 0)
+		return NULL;
+	struct debug_info *info = must_new(struct debug_info);
+	*info = (struct debug_info){must_strdup(image->path), descriptor, image->identity, UINT64_MAX,
+	                            .may_download = may_download};
+	array_each (segment, &image->segments)
+		if (segment->p_type == PT_LOAD && info->first_address == UINT64_MAX)
+			info->first_address = segment->p_vaddr & -segment->p_align;
+	return info;
+}
+
+void debug_info_free(struct debug_info *info)
+{
+	if (!info)
+		return;
+	map_each (entry, &info->functions_of_unit)
+		array_free((scopes_t *)entry->value);
+	map_free_with_values(&info->functions_of_unit);
+	map_free_with_values(&info->names);
+	array_free(&info->units);
+	symbols_free(info->symbols);
+	dwfl_end(info->session);
+	close(info->descriptor);
+	free(info->path);
+	free(info);
+}
+
+// libdwfl would map the file, which raises SIGBUS if it is then truncated.
+static int find_elf(UNUSED Dwfl_Module *module, void **context, UNUSED const char *name, UNUSED Dwarf_Addr base,
+                    char **file_name, Elf **elf)
+{
+	const struct debug_info *info = *context;
+	*file_name = must_strdup(info->path);
+	*elf = elf_begin(info->descriptor, ELF_C_READ, NULL);
+	return -1;
+}
+
+static bool has_same_build_id(Dwfl_Module *module, int descriptor)
+{
+	const unsigned char *wanted;
+	const void *found = NULL;
+	GElf_Addr ignored;
+	int size = dwfl_module_build_id(module, &wanted, &ignored);
+	Elf *elf = dwelf_elf_begin(descriptor);
+	bool is_same = size <= 0 || (elf && dwelf_elf_gnu_build_id(elf, &found) == size &&
+	                             memcmp(found, wanted, (size_t)size) == 0);
+	elf_end(elf);
+	return is_same;
+}
+
+// libdwfl would open a device there, and read it without end.
+static bool may_lead_to_special_file(const char *file_name, const char *link)
+{
+	const char *name = text_file_name(file_name);
+	int folder = (int)(name - file_name);
+	char *linked = link ? must_strdup(link) : must_format("%s.debug", name);
+	char *paths[] = {must_format("%.*s%s", *linked == '/' ? 0 : folder, file_name, linked),
+	                 must_format("%.*s.debug/%s", folder, file_name, linked),
+	                 must_format("%.*s.debug/%s", folder, file_name, name)};
+	bool may = false;
+	for (size_t i = 0; i < COUNT_OF(paths); free(paths[i++])) {
+		struct stat status;
+		may |= stat(paths[i], &status) == 0 && !S_ISREG(status.st_mode);
+	}
+	free(linked);
+	return may;
+}
+
+// libdwfl checks what it finds on disk, but not what a server sends.
+static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
+                           const char *file_name, const char *link, GElf_Word checksum, char **found)
+{
+	const struct debug_info *info = *context;
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	Dwarf_Addr bias;
+	// Once it has the DWARF, it is asking for the file that dwz shares among several, which has an id of its
+	// own.
+	dwfl_module_info(module, NULL, NULL, NULL, &bias, NULL, NULL, NULL);
+	bool searches =
+	    (info->may_download || !servers || !*servers) && !may_lead_to_special_file(info->path, link);
+	int descriptor = (searches ? dwfl_standard_find_debuginfo : dwfl_build_id_find_debuginfo)(
+	    module, context, name, base, file_name, link, checksum, found);
+	if (descriptor < 0 || bias != (Dwarf_Addr)-1 || has_same_build_id(module, descriptor))
+		return descriptor;
+	close(descriptor);
+	free(*found);
+	*found = NULL;
+	return -1;
+}
+
+static void add_ranges(scopes_t *scopes, Dwarf_Die *ranged, const Dwarf_Die *die)
+{
+	Dwarf_Addr base, start, end;
+	ptrdiff_t next = 0;
+	// The linker leaves a function that it has discarded at 0.
+	for (int i = 0; i < MOST_RANGES_OF_ONE && (next = dwarf_ranges(ranged, next, &base, &start, &end)) > 0; i++)
+		if (start && start < end)
+			array_push(scopes, {start, end, *die});
+}
+
+static int by_start(const void *left, const void *right)
+{
+	return compare_u64(((const struct scope *)left)->start, ((const struct scope *)right)->start);
+}
+
+static struct scope *scope_at(const scopes_t *scopes, uint64_t address)
+{
+	size_t count = array_count_up_to(scopes, address);
+	return count && address < scopes->items[count - 1].end ? &scopes->items[count - 1] : NULL;
+}
+
+// Not by .debug_aranges, which clang leaves out.
+static void load(struct debug_info *info)
+{
+	void **context;
+	info->is_loaded = true;
+	info->callbacks = (Dwfl_Callbacks){.find_elf = find_elf, .find_debuginfo = find_debug_file};
+	info->session = dwfl_begin(&info->callbacks);
+	info->module =
+	    info->session ? dwfl_report_module(info->session, info->path, info->first_address, INT64_MAX) : NULL;
+	if (!info->module || dwfl_report_end(info->session, NULL, NULL))
+		return;
+	dwfl_module_info(info->module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
+	*context = info;
+	Dwarf *dwarf = dwfl_module_getdwarf(info->module, &info->bias);
+	Dwarf_Die unit;
+	for (Dwarf_CU *each = NULL; dwarf && dwarf_get_units(dwarf, each, &each, NULL, NULL, &unit, NULL) == 0;)
+		if (unit.addr)
+			add_ranges(&info->units, &unit, &unit);
+	array_sort(&info->units, by_start);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_NESTING
+static void add_functions(scopes_t *functions, Dwarf_Die *parent, int depth)
+{
+	Dwarf_Die die;
+	for (int status = dwarf_child(parent, &die); !status && depth < DEEPEST_NESTING;
+	     status = dwarf_siblingof(&die, &die)) {
+		if (dwarf_tag(&die) == DW_TAG_subprogram)
+			add_ranges(functions, &die, &die);
+		add_functions(functions, &die, depth + 1);
+	}
+}
+
+static const scopes_t *functions_of(struct debug_info *info, Dwarf_Die *unit)
+{
+	scopes_t *functions = map_get_pointer(&info->functions_of_unit, (uintptr_t)unit->addr, 0);
+	if (functions)
+		return functions;
+	Dwarf_Die split = {0};
+	uint8_t type = 0;
+	functions = must_new(scopes_t);
+	dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+	add_functions(functions, type == DW_UT_skeleton && split.addr ? &split : unit, 0);
+	array_sort(functions, by_start);
+	map_put_pointer(&info->functions_of_unit, (uintptr_t)unit->addr, 0, functions);
+	return functions;
+}
+
+static bool enter_scope(Dwarf_Die *die, uint64_t address)
+{
+	Dwarf_Die child;
+	for (int status = dwarf_child(die, &child); !status; status = dwarf_siblingof(&child, &child)) {
+		if (dwarf_tag(&child) != DW_TAG_subprogram && dwarf_haspc(&child, address) > 0) {
+			*die = child;
+			return true;
+		}
+	}
+	return false;
+}
+
+// The DIE that declares what this one inlines or defines.
+static Dwarf_Die declaration_of(Dwarf_Die die)
+{
+	Dwarf_Attribute attribute;
+	for (int hops = 0; hops < 8 &&
+	                   (dwarf_attr(&die, DW_AT_abstract_origin, &attribute) ||
+	                    dwarf_attr(&die, DW_AT_specification, &attribute)) &&
+	                   dwarf_formref_die(&attribute, &die);
+	     hops++)
+		;
+	return die;
+}
+
+// GCC gives no linkage name to a lambda, or to what is in an anonymous namespace.
+static char *qualified_name(Dwarf_Die *declaration)
+{
+	Dwarf_Die *scopes = NULL;
+	char *name = must_strdup(dwarf_diename(declaration) ? dwarf_diename(declaration) : "(inlined)");
+	int count = dwarf_getscopes_die(declaration, &scopes), line = 0;
+	for (int i = 1; i < count - 1 && i < DEEPEST_NESTING; i++) {
+		int tag = dwarf_tag(&scopes[i]);
+		const char *own = dwarf_diename(&scopes[i]);
+		if (tag == DW_TAG_lexical_block)
+			continue;
+		if (!own && dwarf_decl_line(&scopes[i], &line))
+			dwarf_decl_line(declaration, &line);
+		char *longer = own                       ? must_format("%s::%s", own, name)
+		               : tag == DW_TAG_namespace ? must_format("(anonymous namespace)::%s", name)
+		                                         : must_format("{unnamed at line %d}::%s", line, name);
+		free(name);
+		name = longer;
+	}
+	free(scopes);
+	return name;
+}
+
+static char *name_of(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+	const char *linked = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
+	linked = linked ? linked : dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
+	// In C, a linkage name is an alias for internal use.
+	if (linked && (text_starts_with(linked, "_Z") || text_starts_with(linked, "_R")))
+		return demangle(linked);
+	Dwarf_Die declaration = declaration_of(*die);
+	// Finding the scopes takes a walk through the unit.
+	int language = dwarf_srclang(unit);
+	if ((language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+	     language == DW_LANG_C11) &&
+	    dwarf_diename(&declaration))
+		return must_strdup(dwarf_diename(&declaration));
+	if (!map_get(&info->names, (uintptr_t)declaration.addr, 0))
+		map_put_pointer(&info->names, (uintptr_t)declaration.addr, 0, qualified_name(&declaration));
+	return must_strdup(map_get_pointer(&info->names, (uintptr_t)declaration.addr, 0));
+}
+
+static char *path_of(Dwarf_Die *unit, const char *file)
+{
+	Dwarf_Attribute attribute;
+	const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
+	return file && *file != '/' && folder && *folder == '/' ? must_format("%s/%s", folder, file)
+	                                                        : must_strdup(file ? file : "");
+}
+
+static uint32_t number_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word number;
+	return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) ? 0 : (uint32_t)number;
+}
+
+static void find_places(struct debug_info *info, Dwarf_Die *unit, uint64_t address, source_places_t *places)
+{
+	ARRAY(Dwarf_Die) calls = {0};
+	const struct scope *function = scope_at(functions_of(info, unit), address);
+	Dwarf_Die die = function ? function->die : *unit;
+	for (int depth = 0; function && depth < DEEPEST_NESTING && enter_scope(&die, address); depth++)
+		if (dwarf_tag(&die) == DW_TAG_inlined_subroutine)
+			array_push(&calls, die);
+	Dwarf_Files *files = NULL;
+	Dwarf_Line *row = dwarf_getsrc_die(unit, address);
+	const char *file = dwarf_linesrc(row, NULL, NULL);
+	int line = 0;
+	dwarf_lineno(row, &line);
+	dwarf_getsrcfiles(unit, &files, NULL);
+	while (calls.count) {
+		Dwarf_Die *call = &calls.items[--calls.count];
+		array_push(places, {name_of(info, unit, call), path_of(unit, file), (uint32_t)line});
+		file = dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
+		line = (int)number_of(call, DW_AT_call_line);
+	}
+	if (file || places->count)
+		array_push(places, {must_strdup(""), path_of(unit, file), (uint32_t)line});
+	array_free(&calls);
+}
+
+struct debug_answer debug_info_find(struct debug_info *info, uint64_t address, bool wants_symbol)
+{
+	struct debug_answer answer = {0};
+	if (!file_is_still(info->descriptor, &info->identity))
+		return answer;
+	if (!info->is_loaded)
+		load(info);
+	struct scope *unit = scope_at(&info->units, address - info->bias);
+	if (unit)
+		find_places(info, &unit->die, address - info->bias, &answer.places);
+	if (!wants_symbol || !info->module)
+		return answer;
+	if (!info->symbols)
+		info->symbols = symbols_of_module(info->module);
+	const struct symbol *symbol = symbols_around(info->symbols, address);
+	answer.symbol = symbol ? demangle(symbol->name) : NULL;
+	return answer;
+}
+
+void debug_answer_free(struct debug_answer *answer)
+{
+	array_each (place, &answer->places) {
+		free((char *)place->function);
+		free((char *)place->file);
+	}
+	array_free(&answer->places);
+	free(answer->symbol);
+}

@@ -1,0 +1,22 @@
+// What a file's debug information says about an address, wherever that information is kept: in the file, in
+// another one by build id or debug link, in MiniDebugInfo, or on a debuginfod server.
+//
+// It shares nothing with the file's image, so it can be used on another thread.
+#pragma once
+
+#include "unwind/elf/image.h"
+#include "unwind/jit/source_map.h"
+
+struct debug_info;
+
+// Reads nothing yet. Gives NULL if the image's file cannot be read.
+struct debug_info *debug_info_open(struct image *image, bool may_download);
+void debug_info_free(struct debug_info *info);
+
+struct debug_answer {
+	char *symbol;           // demangled; NULL if there is none, or none was asked for
+	source_places_t places; // they own their strings
+};
+
+struct debug_answer debug_info_find(struct debug_info *info, uint64_t address, bool wants_symbol);
+void debug_answer_free(struct debug_answer *answer);

@@ -1,0 +1,171 @@
+#include "unwind/symbols/symbols.h"
+
+#include <string.h>
+
+#include "base/containers/map.h"
+#include "unwind/arch/instructions.h"
+#include "unwind/cfi/cfi.h"
+
+enum { LARGEST_PLT = 16 << 20 };
+
+struct symbols {
+	ARRAY(struct symbol) sorted;
+	bool is_mono_aot;
+};
+
+// Prefers `read` to `__read`, and a global name to a local one.
+static uint8_t rank_of(const GElf_Sym *symbol, const char *name)
+{
+	int underscores = (int)min_u64(strspn(name, "_"), 3);
+	return (uint8_t)((symbol->st_size != 0) << 3 | (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) << 2 |
+	                 (3 - underscores));
+}
+
+static void add_symbol(struct symbols *symbols, const GElf_Sym *symbol, const char *name)
+{
+	unsigned type = GELF_ST_TYPE(symbol->st_info);
+	if (!name || !*name || symbol->st_shndx == SHN_UNDEF)
+		return;
+	if (type == STT_FUNC || type == STT_GNU_IFUNC)
+		array_push(&symbols->sorted, {symbol->st_value, symbol->st_size, name, false, rank_of(symbol, name)});
+	else if (strcmp(name, "mono_aot_file_info") == 0)
+		symbols->is_mono_aot = true;
+}
+
+static void add_table(struct symbols *symbols, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
+{
+	Elf_Data *data = elf_getdata(section, NULL);
+	GElf_Sym symbol;
+	for (int i = 0; gelf_getsym(data, i, &symbol); i++)
+		add_symbol(symbols, &symbol, elf_strptr(elf, header->sh_link, symbol.st_name));
+}
+
+static void add_imports(struct map *name_of_slot, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
+{
+	GElf_Shdr table_header;
+	Elf_Scn *table = elf_getscn(elf, header->sh_link);
+	if (!gelf_getshdr(table, &table_header) || !(header->sh_flags & SHF_ALLOC))
+		return;
+	Elf_Data *relocations = elf_getdata(section, NULL), *imports = elf_getdata(table, NULL);
+	GElf_Rela relocation;
+	GElf_Sym symbol;
+	for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
+		int index = (int)GELF_R_SYM(relocation.r_info);
+		if (index > 0 && gelf_getsym(imports, index, &symbol))
+			map_put_pointer(name_of_slot, relocation.r_offset, 0,
+			                elf_strptr(elf, table_header.sh_link, symbol.st_name));
+	}
+}
+
+static void add_plt(struct symbols *symbols, struct image *image, const char *name,
+                    const struct map *name_of_slot)
+{
+	GElf_Shdr header;
+	if (!image_section(image, name, &header) || header.sh_size > LARGEST_PLT)
+		return;
+	uint8_t *code = must_calloc(header.sh_size, 1);
+	size_t size = image_read(image, header.sh_addr, code, header.sh_size),
+	       step = header.sh_entsize == 8 ? 8 : 16;
+	for (size_t at = 0; at + step <= size; at += step) {
+		const char *target =
+		    map_get_pointer(name_of_slot, plt_entry_slot(code + at, step, header.sh_addr + at), 0);
+		if (target && *target)
+			array_push(&symbols->sorted, {header.sh_addr + at, step, target, true, 0});
+	}
+	free(code);
+}
+
+static int by_start_then_rank(const void *left, const void *right)
+{
+	const struct symbol *a = left, *b = right;
+	if (a->start != b->start)
+		return compare_u64(a->start, b->start);
+	if (a->rank != b->rank)
+		return b->rank - a->rank;
+	int by_length = compare_u64(strlen(a->name), strlen(b->name));
+	return by_length ? by_length : strcmp(a->name, b->name);
+}
+
+static void keep_best_aliases(struct symbols *symbols)
+{
+	array_sort(&symbols->sorted, by_start_then_rank);
+	size_t kept = 0;
+	array_each (symbol, &symbols->sorted)
+		if (!kept || symbols->sorted.items[kept - 1].start != symbol->start)
+			symbols->sorted.items[kept++] = *symbol;
+	symbols->sorted.count = kept;
+}
+
+struct symbols *symbols_of_module(Dwfl_Module *module)
+{
+	struct symbols *symbols = must_new(struct symbols);
+	for (int i = dwfl_module_getsymtab(module) - 1; i > 0; i--) {
+		GElf_Sym symbol;
+		GElf_Addr address;
+		const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
+		symbol.st_value = name ? address : 0;
+		if (name)
+			add_symbol(symbols, &symbol, name);
+	}
+	keep_best_aliases(symbols);
+	return symbols;
+}
+
+const struct symbol *symbols_around(const struct symbols *symbols, uint64_t address)
+{
+	size_t low = array_count_up_to(&symbols->sorted, address);
+	const struct symbol *symbol = low ? &symbols->sorted.items[low - 1] : NULL;
+	return symbol && address - symbol->start < symbol->size ? symbol : NULL;
+}
+
+static struct symbols *load(struct image *image)
+{
+	if (image->symbols)
+		return image->symbols;
+	struct symbols *symbols = image->symbols = must_new(struct symbols);
+	struct map name_of_slot = {0};
+	Elf *elf = image_elf(image);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		if (!gelf_getshdr(section, &header))
+			continue;
+		if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
+			add_table(symbols, elf, section, &header);
+		else if (header.sh_type == SHT_RELA)
+			add_imports(&name_of_slot, elf, section, &header);
+	}
+	add_plt(symbols, image, ".plt", &name_of_slot);
+	add_plt(symbols, image, ".plt.sec", &name_of_slot);
+	add_plt(symbols, image, ".plt.got", &name_of_slot);
+	map_free(&name_of_slot);
+	keep_best_aliases(symbols);
+	return symbols;
+}
+
+const struct symbol *symbols_find(struct image *image, uint64_t address)
+{
+	const struct symbols *symbols = load(image);
+	size_t low = array_count_up_to(&symbols->sorted, address);
+	if (!low)
+		return NULL;
+	const struct symbol *symbol = &symbols->sorted.items[low - 1];
+	if (symbol->size)
+		return symbols_around(symbols, address);
+	// Without a size, a symbol must not absorb the stripped functions that follow it.
+	uint64_t start;
+	return address == symbol->start || (cfi_function_start(image, address, &start) && start == symbol->start)
+	           ? symbol
+	           : NULL;
+}
+
+bool symbols_show_mono_aot(struct image *image)
+{
+	return load(image)->is_mono_aot;
+}
+
+void symbols_free(struct symbols *symbols)
+{
+	if (symbols)
+		array_free(&symbols->sorted);
+	free(symbols);
+}

@@ -1,0 +1,22 @@
+// The functions that an image's symbol tables and PLT name.
+#pragma once
+
+#include <elfutils/libdwfl.h>
+
+#include "unwind/elf/image.h"
+
+struct symbol {
+	uint64_t start, size;
+	const char *name; // as in the file; lives as long as the image
+	bool is_plt;
+	uint8_t rank; // among aliases, the highest is shown
+};
+
+// NULL if no symbol covers the address.
+const struct symbol *symbols_find(struct image *image, uint64_t address);
+// Whether Mono's AOT compiler made the image.
+bool symbols_show_mono_aot(struct image *image);
+// Those of a debug file or of MiniDebugInfo. The names live as long as the module.
+struct symbols *symbols_of_module(Dwfl_Module *module);
+const struct symbol *symbols_around(const struct symbols *symbols, uint64_t address);
+void symbols_free(struct symbols *symbols);
