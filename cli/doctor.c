@@ -21,8 +21,8 @@
 #include "pmu/events/event.h"
 #include "pmu/events/event_lists.h"
 #include "pmu/probe.h"
-#include "sampler/sources/agent/link.h"
-#include "sampler/sources/agent/program_kind.h"
+#include "sampler/protocol/link.h"
+#include "sampler/protocol/program_kind.h"
 #include "unwind/symbols/kernel_symbols.h"
 
 #define SYSCTL "sudo sysctl "

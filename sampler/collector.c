@@ -1,19 +1,32 @@
-// The collector's round of draining, naming, watching and flushing.
+// The collector's loop: drain the sources, poll them, name frames and flush the log.
+#include "sampler/collector.h"
+
 #include <errno.h>
 #include <signal.h>
 
-#include "sampler/collector_state.h"
+#include "sampler/pipeline/state.h"
 
-#define DRAIN_INTERVAL (10 * MILLISECOND)
-#define UPKEEP_INTERVAL (200 * MILLISECOND)
+extern const struct source_operations runtime_events_source, agent_source, io_workers_source, perf_ring_source,
+    wait_poller_source, counters_source;
+
+// Each operation is called on them in this order.
+static const struct source_operations *const all_sources[] = {
+    &runtime_events_source, // checks its table of rules before the agent's notices are read
+    &agent_source,
+    &io_workers_source, // reads a worker's time before the perf ring reports its end
+    &perf_ring_source,      &wait_poller_source, &counters_source,
+};
+_Static_assert(COUNT_OF(all_sources) <= MOST_SOURCES, "each source has a slot");
+
+// For how long naming may hold up the sources.
+#define NAMING_SLICE (2 * MILLISECOND)
+#define REVIEW_INTERVAL (200 * MILLISECOND)
 // A collector in the program dies with it, and loses what it has not flushed.
 #define FLUSH_INTERVAL_IN_PROCESS (100 * MILLISECOND)
 #define FLUSH_INTERVAL (500 * MILLISECOND)
 #define PATIENCE_FOR_NAMES (300 * MILLISECOND)
 #define LONGEST_WAIT_TO_FLUSH (10 * SECOND)
 #define SNAPSHOT_KEPT_FOR (10 * SECOND)
-// Keeping below a smaller limit on waiting samples would take a wake-up for nearly each.
-enum { SMALLEST_HEEDED_LIMIT = 500 };
 
 static uint32_t measure_clock_cost(void)
 {
@@ -24,21 +37,30 @@ static uint32_t measure_clock_cost(void)
 	return (uint32_t)((last - first) / READINGS);
 }
 
+static void start_sources(struct collector *collector)
+{
+	for (size_t slot = 0; slot < COUNT_OF(all_sources); slot++) {
+		const struct source_operations *operations = all_sources[slot];
+		struct source *source = memset(must_realloc(NULL, 1, operations->size), 0, operations->size);
+		*source = (struct source){operations, collector, slot};
+		if (!operations->start || operations->start(source))
+			array_push(&collector->sources, source);
+		else
+			free(source);
+	}
+}
+
 struct collector *collector_create(const struct collector_setup *setup)
 {
 	struct collector *collector = must_new(struct collector);
 	collector->options = *setup->options;
 	collector->options.output = NULL;
-	collector->in_process = setup->in_process;
-	collector->starts_late = setup->starts_late;
-	collector->start = collector->pauses.counted_until = collector->last_flush = collector->last_upkeep =
+	collector->setup = *setup;
+	collector->setup.options = &collector->options;
+	collector->flush_due = UINT64_MAX;
+	collector->start = collector->pauses.counted_until = collector->last_flush = collector->last_review =
 	    clock_now();
-	collector->start_since_boot = excess(clock_read(CLOCK_BOOTTIME), 20 * MILLISECOND);
-	collector->is_watched = setup->is_watched;
-	collector->ring = setup->ring;
-	collector->root_pid = setup->pid;
 	collector->trace_settings = &setup->options->trace;
-	collector->read_runtime_counters = setup->read_runtime_counters;
 	const struct options *options = setup->options;
 	struct log_info info = {.mode = options->mode,
 	                        .period =
@@ -59,8 +81,7 @@ struct collector *collector_create(const struct collector_setup *setup)
 	collector->info = info;
 	collector->log = log_open(setup->output, setup->dialect, &info);
 	collector->names = names_create(collector->log, setup->in_process);
-	collector->keeps_waiting = setup->keeps_waiting;
-	watcher_init(&collector->watcher, collector);
+	start_sources(collector);
 	return collector;
 }
 
@@ -69,55 +90,7 @@ void collector_note(struct collector *collector, const char *text)
 	log_note(collector->log, text);
 }
 
-void collector_count_pmu_time(struct collector *collector, uint64_t wanted, uint64_t granted)
-{
-	const struct event_group *group = &collector->options.events.group;
-	bool uses_pmu = false;
-	for (size_t i = 0; i < group->count; i++)
-		uses_pmu |= event_code_uses_pmu(&group->codes[i]);
-	// Time on another kind of core is not time without counters.
-	if (!uses_pmu || (group->kinds.count == 1 && group->kinds.pmu_type[0]))
-		return;
-	collector->totals[TOTAL_PMU_WANTED] += wanted;
-	collector->totals[TOTAL_PMU_GRANTED] += granted;
-}
-
-uint32_t collector_drain(struct collector *collector)
-{
-	uint64_t fullest = 0, before = collector->totals[TOTAL_INTERRUPTS], limit = collector->options.max_samples;
-	uint64_t start = clock_now(), doubts = collector->tracing ? quick_table_doubts() : 0;
-	pauses_follow(collector);
-	array_each (process, &collector->processes) {
-		jit_read(*process);
-		samples_retry(*process, 0);
-		fullest = max_u64(fullest, process_drain(*process, false));
-		io_workers_poll(*process);
-	}
-	if (collector->tracing && !collector->tracing->process->is_held_up) {
-		quick_table_trust(doubts);
-		tracing_drain(collector->tracing, collector->traced_until = start);
-	}
-	if (collector->ring)
-		intake_drain(collector);
-	array_each (process, &collector->processes)
-		if ((*process)->jit.changes.count)
-			jit_apply_until(*process, start);
-	uint64_t samples = min_u64(collector->totals[TOTAL_INTERRUPTS] - before, limit);
-	return (uint32_t)max_u64(fullest, limit >= SMALLEST_HEEDED_LIMIT ? samples * (RING_SIZE / 4) / limit : 0);
-}
-
-void collector_add_file(struct collector *collector, int descriptor)
-{
-	files_add(&collector->files, descriptor);
-}
-
-void collector_fetch_files_by(struct collector *collector, void (*fetch)(void *context), void *context)
-{
-	collector->files.fetch = fetch;
-	collector->files.fetch_context = context;
-}
-
-static void upkeep(struct collector *collector, uint64_t now)
+static void review(struct collector *collector, uint64_t now)
 {
 	for (size_t i = collector->processes.count; i > 0; i--) {
 		struct process *process = collector->processes.items[i - 1];
@@ -128,61 +101,32 @@ static void upkeep(struct collector *collector, uint64_t now)
 			process_end(process, true, now, NULL);
 	}
 	processes_drop_snapshots(collector, excess(now, SNAPSHOT_KEPT_FOR), now);
-	if (collector->has_had_agent && !collector->in_process)
+	if (collector->has_had_agent && !collector->setup.in_process)
 		descendants_search(collector, now);
 	unsampled_review(collector, now, false);
-	if (collector->ring) {
-		intake_review(collector, now);
-		// Only the programs that come and go beside agents make it worth the look.
-		if (collector->has_had_agent)
-			ring_sweep(collector->ring);
-	}
+	sources_call(collector, review, now);
 	files_sweep(&collector->files, now);
-	collector->last_upkeep = now;
-}
-
-void collector_totals(const struct collector *collector, uint64_t totals[TOTAL_COUNT])
-{
-	for (int i = 0; i < TOTAL_COUNT; i++)
-		totals[i] = excess(collector->totals[i], collector->totals_before[i]);
-	totals[TOTAL_CPU_USED] = excess(totals[TOTAL_CPU_USED], totals[TOTAL_CPU_PAUSED]);
-}
-
-void collector_forget_ids(struct collector *collector)
-{
-	array_each (process, &collector->processes)
-		map_each (entry, &(*process)->threads)
-			((struct thread *)entry->value)->path.count = 0;
-	names_forget(collector->names);
+	collector->last_review = now;
 }
 
 static void flush(struct collector *collector, uint64_t now)
 {
 	bool is_crowded = log_is_crowded(collector->log);
-	watcher_flush(&collector->watcher, now, is_crowded);
+	sources_call(collector, before_flush, now, is_crowded);
 	if (is_crowded)
 		names_wait(collector->names, now + PATIENCE_FOR_NAMES);
 	uint64_t totals[TOTAL_COUNT];
-	collector_totals(collector, totals);
-	collector->failure = log_flush(collector->log, collector->tracing ? collector->traced_until : now, totals);
+	collector_totals_of_log(collector, totals);
+	collector->failure =
+	    log_flush(collector->log, collector->setup.in_process ? collector->events_logged_until : now, totals);
 	collector->last_flush = now;
 	collector->logged_since_flush = 0;
-	counters_log_reported(collector);
+	collector->flush_due = UINT64_MAX;
+	sources_call(collector, after_flush, now);
 	if (!is_crowded)
 		return;
-	collector_forget_ids(collector);
+	stacks_forget_ids(collector);
 	log_forget(collector->log);
-}
-
-static bool wants_counters(const struct collector *collector)
-{
-	return collector->trace_settings->switches & TRACE_COUNTER;
-}
-
-static bool are_counters_due(const struct collector *collector, uint64_t now)
-{
-	return wants_counters(collector) && collector->processes.count &&
-	       now - collector->counters.last_read >= counter_interval(now - collector->start);
 }
 
 static void flush_all(struct collector *collector)
@@ -196,9 +140,9 @@ void collector_change_sampling(struct collector *collector, struct sampling samp
 {
 	struct process *process = collector->processes.items[0];
 	uint64_t now = clock_now();
-	process_drain(process, false);
+	sources_call(collector, drain_process, process, false);
 	collector->options.mode = MODE_CPU;
-	threads_follow_watching(process, now);
+	sources_call(collector, sampling_changed, now);
 	flush_all(collector);
 	if (collector->options.sample)
 		log_note(collector->log,
@@ -210,49 +154,44 @@ void collector_change_sampling(struct collector *collector, struct sampling samp
 	collector->options.frequency = sampling.frequency;
 	if (!sampling.is_on)
 		return;
-	collector->info.period = collector->watcher.period = options_period(&collector->options);
+	collector->info.period = options_period(&collector->options);
 	collector->info.mode = sampling.mode == MODE_WALL ? MODE_WALL : collector->info.mode;
 	collector->info.engine = engine;
 	log_change_pace(collector->log, &collector->info);
 	map_each (entry, &process->threads)
 		((struct thread *)entry->value)->has_clock = true;
-	threads_follow_watching(process, clock_now());
+	sources_call(collector, sampling_changed, clock_now());
 }
 
 uint64_t collector_step(struct collector *collector)
 {
-	uint32_t fullest = collector_drain(collector);
+	collector_drain(collector);
 	unsampled_follow(collector);
-	if (collector->ring)
-		intake_retune(collector);
+	uint64_t due = UINT64_MAX;
+	array_each (source, &collector->sources)
+		if ((*source)->operations->poll)
+			due = min_u64(due, (*source)->operations->poll(*source, clock_now()));
 	uint64_t now = clock_now();
-	// Come back soon enough that the next batch fills about a sixteenth of the ring.
-	uint64_t pause = min_u64(DRAIN_INTERVAL, (now - collector->last_drain) * (RING_SIZE / 16) / (fullest + 1));
-	uint64_t due = now + (fullest < RING_SIZE / 256 ? DRAIN_INTERVAL : pause);
-	collector->last_drain = now;
-	if (collector->options.mode == MODE_WALL)
-		due = min_u64(due, collector->pauses.is_paused ? now + collector->watcher.period
-		                                               : watcher_step(&collector->watcher, now));
 	bool has_more_to_name = names_work(collector->names, now + NAMING_SLICE);
-	// A brief recording needs its share of upkeep too.
+	// A brief recording needs its share of reviews too.
 	if (now >=
-	    collector->last_upkeep + min_u64(UPKEEP_INTERVAL, 2 * DRAIN_INTERVAL + (now - collector->start) / 4))
-		upkeep(collector, now);
+	    collector->last_review + min_u64(REVIEW_INTERVAL, 2 * DRAIN_INTERVAL + (now - collector->start) / 4))
+		review(collector, now);
 	uint64_t since_flush = now - collector->last_flush;
 	bool has_news =
-	    collector->logged_since_flush || collector->options.mode == MODE_WALL || collector->is_watched;
-	uint64_t interval = collector->in_process ? FLUSH_INTERVAL_IN_PROCESS : FLUSH_INTERVAL;
-	// Definitions are dated at the last flush, so that must not be long ago.
-	bool is_due = (has_news && since_flush >= interval) || (collector->tracing && since_flush >= SECOND) ||
-	              are_counters_due(collector, now) ||
-	              (collector->counters.reported.count && since_flush >= FLUSH_INTERVAL_IN_PROCESS);
+	    collector->logged_since_flush || collector->options.mode == MODE_WALL || collector->setup.is_watched;
+	uint64_t interval = collector->setup.in_process ? FLUSH_INTERVAL_IN_PROCESS : FLUSH_INTERVAL;
+	bool is_due = (has_news && since_flush >= interval) || now >= collector->flush_due;
 	if (is_due && log_needs_names_first(collector->log))
 		is_due = !names_wait(collector->names, now + NAMING_SLICE) || since_flush >= LONGEST_WAIT_TO_FLUSH;
 	if (is_due || log_is_crowded(collector->log))
 		flush(collector, clock_now());
-	if (is_due && are_counters_due(collector, now))
-		counters_read(collector);
 	return has_more_to_name ? now : due;
+}
+
+bool collector_has_all_names(struct collector *collector)
+{
+	return !names_wait(collector->names, clock_now() + NAMING_SLICE);
 }
 
 int collector_failure(const struct collector *collector)
@@ -268,7 +207,7 @@ struct collector_result collector_so_far(const struct collector *collector)
 	    .samples = collector->samples,
 	    .dropped =
 	        totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_RING_FULL] + totals[TOTAL_DROPPED_UNFINISHED],
-	    .unsampled_processes = collector->unsampled_processes,
+	    .unsampled_processes = collector->unsampled.count,
 	    .duration = clock_now() - collector->start,
 	};
 }
@@ -281,7 +220,7 @@ static void wait_for_names(struct collector *collector, uint64_t end, const uint
 	     is_flushed = true) {
 		if (!is_flushed)
 			log_flush(collector->log, end, totals);
-		if (collector->keeps_waiting && !collector->keeps_waiting(path, clock_now() - start)) {
+		if (collector->setup.keeps_waiting && !collector->setup.keeps_waiting(path, clock_now() - start)) {
 			log_note(collector->log, "reading debug information was cut short, so some names, lines and "
 			                         "inlined functions are missing");
 			break;
@@ -291,31 +230,20 @@ static void wait_for_names(struct collector *collector, uint64_t end, const uint
 	names_free(collector->names);
 }
 
-static void finish_tracing(struct collector *collector)
-{
-	queue_close();
-	flush_all(collector);
-	if (wants_counters(collector))
-		counters_read(collector);
-	tracing_drain(collector->tracing, UINT64_MAX);
-	tracing_free(collector->tracing);
-	collector->tracing = NULL;
-}
-
 struct collector_result collector_finish(struct collector *collector, uint64_t cpu_of_ended)
 {
-	if (collector->tracing)
-		finish_tracing(collector);
+	sources_call(collector, log_ending, true);
+	if (collector->setup.in_process)
+		flush_all(collector);
 	uint64_t *totals = collector->totals, now = clock_now(), cpu_of_living = 0;
-	if (collector->ring)
-		intake_finish(collector);
+	sources_call(collector, drain, UINT64_MAX);
 	while (collector->processes.count) {
 		struct process *process = collector->processes.items[0];
 		if (process->channel)
 			process->channel->closed = true;
 		process_count_cpu_time(process);
 		cpu_of_living += process->cpu_seen;
-		process_drain(process, false);
+		sources_call(collector, drain_process, process, false);
 		threads_refresh(process, now);
 		process_end(process, false, now, NULL);
 	}
@@ -323,24 +251,23 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 		totals[TOTAL_CPU_USED] = max_u64(totals[TOTAL_CPU_USED], cpu_of_ended + cpu_of_living);
 	processes_drop_snapshots(collector, UINT64_MAX, now);
 	unsampled_review(collector, now, true);
-	watcher_flush(&collector->watcher, now, false);
+	sources_call(collector, before_flush, now, false);
 	struct collector_result result = collector_so_far(collector);
 	uint64_t final[TOTAL_COUNT];
-	collector_totals(collector, final);
+	collector_totals_of_log(collector, final);
 	wait_for_names(collector, now, final);
-	if (collector->counters.reported.count)
-		log_flush(collector->log, now, final);
-	counters_log_reported(collector);
+	sources_call(collector, finish, now);
 	result.failure = log_close(collector->log, now, final);
-	watcher_free(&collector->watcher);
-	counters_free(&collector->counters);
+	array_each (source, &collector->sources)
+		free(*source);
+	array_free(&collector->sources);
+	map_free(&collector->processes_by_pid);
 	files_free(&collector->files);
 	array_free(&collector->processes);
 	array_free(&collector->snapshots);
-	array_free(&collector->expected);
-	map_free(&collector->descendants);
+	array_free(&collector->unsampled.expected);
+	map_free(&collector->unsampled.descendants);
 	array_free(&collector->frames);
-	array_free(&collector->notice);
 	free(collector);
 	return result;
 }

@@ -6,7 +6,7 @@ import resource
 import shutil
 import unittest
 
-from support import PREFIX, SONDE, Profile, Test, build, main, needs, needs_root, printed_numbers
+from support import IS_X86, PREFIX, SONDE, Profile, Test, build, main, needs, needs_root, printed_numbers
 
 JEMALLOC = next(pathlib.Path("/usr/lib").glob("*/libjemalloc.so.2"), None)
 
@@ -65,6 +65,15 @@ class IoUring(Test):
                 with self.subTest(manner, without_perf=without_perf):
                     self.assertEqual(self.record(build("uring.c"), manner, without_perf=without_perf).stdout, "ok\n")
 
+    @unittest.skipUnless(IS_X86, "only there does the agent resume a wait")
+    def test_wait_that_a_timeout_entry_ended_is_not_resumed(self):
+        self.assertEqual(self.record(build("uring.c"), "batch").stdout, "ok\n")
+
+    def test_wait_can_be_left_by_cancellation_or_a_jump(self):
+        for manner in ("cancel", "jump"):
+            with self.subTest(manner):
+                self.assertGreater(self.record(build("uring.c"), manner, timeout=20).total, 60)
+
     def test_workers_have_their_time(self):
         for label, setting in [*self.each_setting(), ("wall", {"options": ["--wall"]})]:
             with self.subTest(label):
@@ -91,6 +100,11 @@ class Builds(Test):
         self.check_busy(program)
         for options in ("", "ASAN_OPTIONS=verbosity=0"):
             self.assertEqual(self.record("sh", "-c", f"{options} {program} 0.01; true").stdout, "started\nok\n")
+
+    def test_hook_of_dlsym(self):
+        hook = build("dlsym_hook.c", "-shared", "-fPIC", "-DHOOK")
+        self.assertEqual(self.record(build("dlsym_hook.c"), env={"LD_PRELOAD": str(hook)}).stdout, "hooked\n")
+        self.assertEqual(self.record(build("dlsym_hook.c", "-Wl,--no-as-needed", hook)).stdout, "hooked\n")
 
     def test_gprof_build(self):
         self.check_busy(build("busy.c", "-pg"))

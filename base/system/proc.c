@@ -100,10 +100,22 @@ void list_children(int pid, int tid, struct map *children)
 
 bool read_task_status(int pid, int tid, struct task_status *status)
 {
-	enum { EXITING = 4, IO_WORKER = 0x10, FLAGS = 6, USER_TIME = 11, SYSTEM_TIME, START = 19 };
+	enum {
+		EXITING = 4,
+		IO_WORKER = 0x10,
+		FLAGS = 6,
+		USER_TIME = 11,
+		SYSTEM_TIME,
+		THREADS = 17,
+		START = 19,
+		VIRTUAL
+	};
 	char text[1024];
-	uint64_t fields[START + 1], tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
-	read_small_file(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid);
+	uint64_t fields[VIRTUAL + 1], tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+	if (tid)
+		read_small_file(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid);
+	else
+		read_small_file(text, sizeof text, "/proc/%d/stat", pid);
 	// The name before it can have any character.
 	char *at = strrchr(text, ')');
 	*status = (struct task_status){0};
@@ -118,7 +130,9 @@ bool read_task_status(int pid, int tid, struct task_status *status)
 	                               fields[FLAGS] & IO_WORKER,
 	                               fields[USER_TIME] * tick,
 	                               fields[SYSTEM_TIME] * tick,
-	                               fields[START] * tick};
+	                               fields[START] * tick,
+	                               fields[THREADS],
+	                               fields[VIRTUAL]};
 	return true;
 }
 

@@ -26,11 +26,13 @@ bool process_descends_from(int pid, int ancestor);
 // Adds the children of one thread, as keys.
 void list_children(int pid, int tid, struct map *children);
 
-// The fields of /proc/PID/task/TID/stat that sonde uses. Times are in ns, but good only to 10 ms.
+// The fields of /proc/PID/task/TID/stat that sonde uses, or with a tid of 0, of /proc/PID/stat. Times are in
+// ns, but good only to 10 ms.
 struct task_status {
 	char state;
 	bool is_exiting, is_io_worker;
 	uint64_t user_time, system_time, start_since_boot;
+	uint64_t threads, virtual_bytes;
 };
 
 bool read_task_status(int pid, int tid, struct task_status *status);

@@ -4,7 +4,7 @@
 
 #include "base/cpu/cpu.h"
 #include "cli/record/recording.h"
-#include "sampler/sources/agent/program_kind.h"
+#include "sampler/protocol/program_kind.h"
 
 static struct event clock_event(void)
 {

@@ -6,8 +6,8 @@
 #include <signal.h>
 
 #include "base/cpu/raw_syscall.h"
-#include "sampler/sources/agent/link.h"
-#include "sampler/sources/agent/notifier.h"
+#include "sampler/protocol/link.h"
+#include "sampler/protocol/notifier.h"
 #include "unwind/arch/machine.h"
 
 // Samples come by one of the two signals that glibc reserves, unless sigtrap sends them. No function of libc

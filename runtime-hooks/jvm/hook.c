@@ -4,7 +4,7 @@
 #include <jvmticmlr.h>
 
 #include "runtime-hooks/jvm/methods.h"
-#include "sampler/sources/agent/notifier.h"
+#include "sampler/protocol/notifier.h"
 
 static const struct notifier *notifier;
 static bool ids_are_pointers;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime-hooks/library/sonde.h"
-#include "sampler/sources/agent/notifier.h"
+#include "sampler/protocol/notifier.h"
 
 #define LIBRARY_FILE "libsonde.so.0"
 

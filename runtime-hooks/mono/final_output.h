@@ -5,7 +5,7 @@
 #include <mono/metadata/profiler.h>
 
 #include "base/containers/bytes.h"
-#include "base/option_items.h"
+#include "base/options/option_items.h"
 
 struct final_profiler {
 	const char *noun; // as in "the coverage profiler"

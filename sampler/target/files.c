@@ -1,14 +1,13 @@
 #include "sampler/target/files.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "base/system/files.h"
-#include "base/system/proc.h"
 #include "base/text.h"
+#include "sampler/target/target.h"
 
 #define DELETED_SUFFIX " (deleted)"
 // A build starts the same compiler again and again.
@@ -18,11 +17,6 @@ enum { MOST_KEPT_UNUSED = 256 };
 struct file {
 	struct code *code;
 	uint64_t last_used;
-};
-
-struct maps {
-	FILE *file;
-	char line[PATH_MAX + 128];
 };
 
 static struct text_key key_of(const struct file_identity *identity)
@@ -77,62 +71,20 @@ static struct code *add_path(struct files *files, const char *path)
 	return files_add(files, open_regular_file(path));
 }
 
-static void open_maps(struct maps *maps, int pid)
-{
-	snprintf(maps->line, sizeof maps->line, "/proc/%d/maps", living_thread(pid));
-	maps->file = fopen(maps->line, "re");
-}
-
-static void close_maps(struct maps *maps)
-{
-	if (maps->file)
-		fclose(maps->file);
-}
-
-// The mapping's path lasts until the next call.
-static bool next_mapping(struct maps *maps, struct mapping *mapping, bool *is_code)
-{
-	char access[5];
-	int path_at = 0;
-	if (!maps->file || !fgets(maps->line, sizeof maps->line, maps->file))
-		return false;
-	// NOLINTNEXTLINE(cert-err34-c): the kernel's own numbers
-	if (sscanf(maps->line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n", &mapping->start,
-	           &mapping->end, access, &mapping->offset, &mapping->inode, &path_at) != 5)
-		return false;
-	maps->line[strcspn(maps->line, "\n")] = 0;
-	mapping->path = maps->line + path_at;
-	*is_code = strchr(access, 'x') != NULL;
-	return true;
-}
-
-// Any of these may by now lead to another file. The first needs privileges, and the second goes into the
-// process's own mount namespace.
 static struct code *add_mapped_file(struct files *files, int pid, const struct mapping *mapping)
 {
-	pid = living_thread(pid);
-	char *paths[] = {must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
-	                 must_format("/proc/%d/root%s", pid, mapping->path), must_format("/proc/%d/exe", pid),
-	                 must_strdup(mapping->path)};
-	struct code *code = NULL;
-	for (size_t i = 0; i < COUNT_OF(paths); i++) {
-		struct stat status;
-		if (!code && stat(paths[i], &status) == 0 && status.st_ino == mapping->inode)
-			code = add_path(files, paths[i]);
-		free(paths[i]);
-	}
-	return code;
+	return files_add(files, target_open_mapped(pid, mapping));
 }
 
 static struct code *add_file_at(struct files *files, int pid, uint64_t address, struct mapping *mapping)
 {
 	struct maps maps;
-	bool is_code, is_found = false;
-	for (open_maps(&maps, pid); !is_found && next_mapping(&maps, mapping, &is_code);)
+	bool is_found = false;
+	for (maps_open(&maps, pid); !is_found && maps_next(&maps, mapping);)
 		is_found = address >= mapping->start && address < mapping->end && mapping->inode;
 	struct code *code = is_found ? add_mapped_file(files, pid, mapping) : NULL;
 	mapping->path = NULL;
-	close_maps(&maps);
+	maps_close(&maps);
 	return code;
 }
 
@@ -205,24 +157,10 @@ void files_map_process(struct files *files, struct space *space, int pid)
 {
 	struct maps maps;
 	struct mapping mapping;
-	bool is_code;
-	for (open_maps(&maps, pid); next_mapping(&maps, &mapping, &is_code);)
-		if (is_code)
+	for (maps_open(&maps, pid); maps_next(&maps, &mapping);)
+		if (strchr(mapping.access, 'x'))
 			files_map(files, space, pid, &mapping);
-	close_maps(&maps);
-}
-
-char *files_find_mapped(int pid, const char *name)
-{
-	struct maps maps;
-	struct mapping mapping;
-	bool is_code;
-	char *path = NULL;
-	for (open_maps(&maps, pid); !path && next_mapping(&maps, &mapping, &is_code);)
-		if (strcmp(text_file_name(mapping.path), name) == 0)
-			path = must_format("/proc/%d/root%s", pid, mapping.path);
-	close_maps(&maps);
-	return path;
+	maps_close(&maps);
 }
 
 static void forget(struct files *files, const struct map_entry *entry)

@@ -2,7 +2,8 @@
 // readable after it is deleted.
 #pragma once
 
-#include "sampler/sources/agent/channel.h"
+#include "base/system/maps.h"
+#include "sampler/protocol/channel.h"
 #include "unwind/space.h"
 
 struct files {
@@ -21,19 +22,10 @@ void files_map_module(struct files *files, struct space *space, int pid, const u
 // Adds the module at an address that no agent reported, going by /proc. Says whether there was one.
 bool files_map_address(struct files *files, struct space *space, int pid, uint64_t address);
 
-// Code as the kernel reports it.
-struct mapping {
-	uint64_t start, end, offset;
-	uint64_t inode; // 0 unless it is a file
-	const char *path;
-};
-
+// Adds code as the kernel reports it.
 void files_map(struct files *files, struct space *space, int pid, const struct mapping *mapping);
 // Adds all that a process has mapped now.
 void files_map_process(struct files *files, struct space *space, int pid);
-
-// A path to the file of this name that the process has mapped, or NULL. The caller frees it.
-char *files_find_mapped(int pid, const char *name);
 
 // Closes files that nothing has mapped for a while.
 void files_sweep(struct files *files, uint64_t now);

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/system/files.h"
@@ -104,23 +103,6 @@ bool task_read_blocked(struct task_files *files, int *descriptors_left, struct s
 	call->sp = strtoull(at, &at, 16);
 	call->pc = strtoull(at, &at, 16);
 	return call->sp != 0;
-}
-
-size_t task_read_memory(const struct task_files *files, uint64_t address, void *bytes, size_t size)
-{
-	ssize_t copied = process_vm_readv(files->tid, &(struct iovec){bytes, size}, 1,
-	                                  &(struct iovec){(void *)address, size}, 1, 0);
-	if (copied < 0 && (errno == EPERM || errno == ENOSYS)) {
-		// Some container policies refuse that call but leave the file.
-		char path[64];
-		snprintf(path, sizeof path, "/proc/%d/task/%d/mem", files->pid, files->tid);
-		int memory = open(path, O_RDONLY | O_CLOEXEC);
-		if (memory >= 0) {
-			copied = pread(memory, bytes, size, (off_t)address);
-			close(memory);
-		}
-	}
-	return copied < 0 ? 0 : (size_t)copied;
 }
 
 static void close_kept(int *kept, int *descriptors_left)

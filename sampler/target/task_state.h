@@ -28,6 +28,4 @@ bool task_read_schedule(struct task_files *files, int *descriptors_left, struct 
 // False if the thread is running, is waiting for a CPU, or is gone.
 bool task_read_blocked(struct task_files *files, int *descriptors_left, struct system_call *call);
 bool task_is_exiting(const struct task_files *files);
-// Returns how many bytes could be read.
-size_t task_read_memory(const struct task_files *files, uint64_t address, void *bytes, size_t size);
 void task_close(struct task_files *files, int *descriptors_left);

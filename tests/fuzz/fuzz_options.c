@@ -1,6 +1,6 @@
 #include "base/alloc.h"
 #include "runtime-hooks/mono/coverage/filter.h"
-#include "sampler/options.h"
+#include "sampler/options/options.h"
 #include "tests/fuzz/fuzz.h"
 #include "writer/output/output_name.h"
 

@@ -131,6 +131,79 @@ static void frees_its_alternate_stack(void)
 }
 #endif
 
+static void *cancel_self(void *unused)
+{
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); // NOLINT(cert-pos47-c): the case at hand
+	pthread_cancel(pthread_self());
+	return unused;
+}
+
+static void has_a_thread_that_cancels_itself(void)
+{
+	pthread_t thread;
+	void *result = NULL;
+	CHECK(pthread_create(&thread, NULL, cancel_self, NULL) == 0 && pthread_join(thread, &result) == 0);
+	CHECK(result == PTHREAD_CANCELED);
+	checkpoint();
+}
+
+static void handle_on_alternate_stack(void (*handler)(int), size_t size)
+{
+	static char stack[128 << 10];
+	CHECK(sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = size}, NULL) == 0);
+	sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_ONSTACK}, NULL);
+}
+
+static void forbids_sigaltstack_after_using_it(void)
+{
+	struct sock_filter steps[] = {
+	    BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+	    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sigaltstack, 0, 1),
+	    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+	    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	handle_on_alternate_stack(count_signal, 128 << 10);
+	checkpoint();
+	CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+	CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, steps}) == 0);
+	CHECK(raise(SIGUSR1) == 0 && raise(SIGUSR1) == 0 && received == 2);
+}
+
+static void jump_within(int signal)
+{
+	jmp_buf here;
+	stack_t stack;
+	if (!setjmp(here))
+		longjmp(here, signal);
+	received = sigaltstack(NULL, &stack) == 0 && stack.ss_flags == SS_ONSTACK;
+}
+
+static void jumps_within_a_handler(void)
+{
+	handle_on_alternate_stack(jump_within, 128 << 10);
+	CHECK(raise(SIGUSR1) == 0 && received);
+	checkpoint();
+}
+
+static void execute_self(int signal)
+{
+	burn(0.02);
+	execve("/proc/self/exe", (char *[]){"behind_libc", "--clear-mask", NULL}, (char *[]){NULL});
+	_exit(signal);
+}
+
+// A crash handler that restarts its program does this.
+static void executes_from_a_handler_on_a_small_stack(void)
+{
+	pid_t child = fork();
+	if (!child) {
+		handle_on_alternate_stack(execute_self, 32 << 10);
+		raise(SIGUSR1);
+	}
+	CHECK(status_of(child) == 0);
+	checkpoint();
+}
+
 static int wait_once(int way)
 {
 	static struct pollfd many[400];
@@ -203,9 +276,15 @@ int main(int count, char **arguments)
 #ifdef __x86_64__
 	    SCENARIO(frees_its_alternate_stack),
 #endif
+	    SCENARIO(has_a_thread_that_cancels_itself),
+	    SCENARIO(forbids_sigaltstack_after_using_it),
+	    SCENARIO(jumps_within_a_handler),
+	    SCENARIO(executes_from_a_handler_on_a_small_stack),
 	    SCENARIO(is_stopped_and_continued),
 	    SCENARIO(is_woken_by_each_of_its_signals),
 	    {0},
 	};
+	if (count > 1 && strcmp(arguments[1], "--clear-mask") == 0)
+		return sigprocmask(SIG_SETMASK, &(sigset_t){0}, NULL);
 	return run_scenario(scenarios, count > 1 ? arguments[1] : NULL);
 }

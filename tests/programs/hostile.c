@@ -6,7 +6,7 @@
 
 #include "base/random.h"
 #include "runtime-hooks/agent/handler/channel_write.c" // NOLINT(bugprone-suspicious-include)
-#include "sampler/sources/agent/link.h"
+#include "sampler/protocol/link.h"
 #include "work.h"
 
 static struct channel *channel;

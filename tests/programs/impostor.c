@@ -1,5 +1,5 @@
 // impostor NUMBER: listens under the name of a collector's socket, and says whether an agent sent it anything.
-#include "sampler/sources/agent/link.h"
+#include "sampler/protocol/link.h"
 #include "work.h"
 
 int main(int count, char **arguments)

@@ -3,7 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/random.h"
-#include "sampler/sources/agent/channel.h"
+#include "sampler/protocol/channel.h"
 #include "tests/unit/unit.h"
 
 enum { WRITERS = 3, EACH = 4000 };

@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "sampler/options.h"
+#include "sampler/options/options.h"
 #include "tests/unit/unit.h"
 #include "writer/output/output_name.h"
 

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "cli/common/installation.h"
 #include "cli/record/recording.h"
-#include "sampler/sources/agent/link.h"
-#include "sampler/sources/agent/program_kind.h"
+#include "sampler/protocol/link.h"
+#include "sampler/protocol/program_kind.h"
 
 struct preparation {
 	const struct recording *recording;

@@ -100,10 +100,9 @@ static void reap(struct supervisor *supervisor)
 
 static bool program_is_over(const struct progress *progress)
 {
-	char status[128];
-	read_small_file(status, sizeof status, "/proc/%d/stat", progress->program);
+	struct task_status status;
 	return progress->has_ended ||
-	       (strstr(status, ") Z ") && process_status_number(progress->program, "Threads:") == 1);
+	       (read_task_status(progress->program, 0, &status) && status.state == 'Z' && status.threads == 1);
 }
 
 // The program must not wait for a collector that is stopped, or stuck on its output.

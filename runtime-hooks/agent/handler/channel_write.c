@@ -1,5 +1,5 @@
 // Runs in the signal handler.
-#include "sampler/sources/agent/channel.h"
+#include "sampler/protocol/channel.h"
 
 static struct message *message_at(struct channel *channel, uint32_t position)
 {

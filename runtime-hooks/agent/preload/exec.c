@@ -10,7 +10,7 @@
 
 #include "base/cpu/raw_syscall.h"
 #include "runtime-hooks/agent/preload/preload.h"
-#include "sampler/sources/agent/program_kind.h"
+#include "sampler/protocol/program_kind.h"
 
 #define PRELOAD_PREFIX "LD_PRELOAD="
 #define LINK_PREFIX LINK_VARIABLE "="
@@ -149,8 +149,10 @@ static int launch_program(const struct launch *launch, char *const *environment)
 	                                .pid = is_own ? 0 : (uint32_t)raw_syscall(SYS_getpid),
 	                                .keeps_agent = !drops_agent && list && strstr(list, LINK_AGENT_FILE) &&
 	                                               find_entry(environment, LINK_PREFIX)}};
-	if (replaces_us)
+	if (replaces_us) {
 		agent_pause_thread();
+		masks_discard_samples();
+	}
 	if (*path && !launch->spawned)
 		agent_post(NOTICE_EXECUTING, 0, &notice, path);
 	bool action_revealed = actions_reveal(), mask_revealed = masks_reveal();

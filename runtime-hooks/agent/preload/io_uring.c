@@ -2,6 +2,7 @@
 // signal. So it is the one call that a sample can end.
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/uio.h>
 
 #include "runtime-hooks/agent/preload/preload.h"
@@ -9,14 +10,33 @@
 // IORING_ENTER_*, which older headers lack.
 enum { GETS_EVENTS = 1, HAS_EXTENDED_ARGUMENT = 8, HAS_REGISTERED_RING = 16, ALL_FLAGS = 255 };
 
+static THREAD_LOCAL bool blocks_samples;
+
+// glibc cancels such a thread by the signal that samples use.
+static bool can_be_cancelled_at_once(void)
+{
+	int type;
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+	pthread_setcanceltype(type, NULL);
+	return type != PTHREAD_CANCEL_DEFERRED;
+}
+
+void io_uring_leave_wait(void)
+{
+	if (blocks_samples && !preload.is_sandboxed)
+		masks_unblock_samples();
+	blocks_samples = false;
+}
+
 long io_uring_enter_unsampled(long ring, long to_submit, long to_await, long flags, long argument, long size)
 {
-	if (!(flags & GETS_EVENTS) || !(unsigned)to_await || preload.is_sandboxed)
+	if (!(flags & GETS_EVENTS) || !(unsigned)to_await || preload.is_sandboxed || can_be_cancelled_at_once())
 		return next()->syscall(SYS_io_uring_enter, ring, to_submit, to_await, flags, argument, size);
 	uint64_t ours = signal_bit(preload.signal), mask = 0;
 	int saved_errno = errno;
 	long result;
 	struct deliveries before;
+	blocks_samples = true;
 	raw_syscall(SYS_rt_sigprocmask, SIG_BLOCK, &ours, &mask, sizeof mask);
 	// A mask in the argument lets the signal through again.
 	do {
@@ -26,6 +46,7 @@ long io_uring_enter_unsampled(long ring, long to_submit, long to_await, long fla
 	} while (result < 0 && errno == EINTR && waits_only_sampled_since(before));
 	// Through libc, so that the call's samples show the same function as it does.
 	next()->syscall(SYS_rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask, 0, 0);
+	blocks_samples = false;
 	return result;
 }
 
@@ -57,8 +78,9 @@ void io_uring_resume_wait(ucontext_t *context, bool follows_handler)
 	int ring = (int)registers[REG_RDI];
 	unsigned submitted = (unsigned)registers[REG_RSI], to_await = (unsigned)registers[REG_RDX],
 	         flags = (unsigned)registers[REG_R10];
-	// A call that has submitted something returns the count, however its wait ended. Waiting again is right
-	// unless it may have timed out.
+	// A call that has submitted something returns the count, however its wait ended. A wait that ended rightly
+	// has left at least one completion, unless its own timeout ended it. It may have fewer than it asked for,
+	// as after a timeout entry. So only one is waited for again.
 	bool has_failed = registers[REG_RAX] == -EINTR,
 	     may_be_short = submitted && registers[REG_RAX] == submitted && !(flags & HAS_EXTENDED_ARGUMENT);
 	if (registers[REG_RCX] != registers[REG_RIP] || !(has_failed || may_be_short) || !to_await ||
@@ -76,7 +98,7 @@ void io_uring_resume_wait(ucontext_t *context, bool follows_handler)
 		return;
 	}
 	raw_restore_signals(mask | signal_bit(preload.signal));
-	raw_syscall(SYS_io_uring_enter, ring, 0, to_await, flags, registers[REG_R8], registers[REG_R9]);
+	raw_syscall(SYS_io_uring_enter, ring, 0, 1, flags, registers[REG_R8], registers[REG_R9]);
 }
 
 #else

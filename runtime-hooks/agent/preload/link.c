@@ -1,4 +1,4 @@
-// The agent's end of sampler/sources/agent/link.h.
+// The agent's end of sampler/protocol/link.h.
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/prctl.h>

@@ -5,13 +5,19 @@
 
 typedef void *lookup(void *library, const char *name);
 
+static lookup *libc_dlsym(void)
+{
+	return dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC_VERSION);
+}
+
 // All are looked up at once, since dlsym is not safe in a handler or after vfork.
 const struct next_functions *next(void)
 {
 	static struct next_functions functions;
 	static _Atomic bool is_filled;
 	if (!is_filled) {
-#define LOOK_UP(type, name, ...) functions.name = dlsym(RTLD_NEXT, #name);
+		lookup *look_up = libc_dlsym();
+#define LOOK_UP(type, name, ...) functions.name = look_up(RTLD_NEXT, #name);
 		NEXT_FUNCTIONS(LOOK_UP)
 		// An older libc lacks some, and the program must not find an error of ours.
 		if (!functions.epoll_pwait2)
@@ -21,11 +27,12 @@ const struct next_functions *next(void)
 	return &functions;
 }
 
+// That may be another library's hook, which has no version.
 static lookup *next_dlsym(void)
 {
 	static lookup *_Atomic function;
 	if (!function)
-		function = dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC_VERSION);
+		function = libc_dlsym()(RTLD_NEXT, "dlsym");
 	return function;
 }
 

@@ -8,7 +8,7 @@
 #include <threads.h>
 
 #include "runtime-hooks/agent/agent.h"
-#include "sampler/sources/agent/link.h"
+#include "sampler/protocol/link.h"
 
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
@@ -107,7 +107,7 @@ bool link_read_environment(void);
 struct channel *link_open_channel(uint64_t fork_token, const char *refusal);
 void link_send_files(const int *descriptors, size_t count);
 
-// runtimes.c
+// runtimes/runtimes.c
 void runtimes_start(void);
 void runtimes_note_library(const char *path, const void *code);
 void runtimes_expect(enum jit_format format);
@@ -118,17 +118,18 @@ const char *find_text_in_module(const void *address, const char *text);
 // that is neither an option nor the value of one in `with_value`.
 bool has_option(const char *start, const char *with_value);
 
-// node.c
+// runtimes/node.c
 bool node_is_present(void);
 void node_start(void);
 
-// python.c. The address is one in the interpreter. Says whether its trampoline can be turned on from the start.
+// runtimes/python.c. The address is one in the interpreter. Says whether its trampoline can be turned on from
+// the start.
 bool python_prepare(const void *address);
 // The interpreter is about to turn its JIT on or leave it off.
 void python_settles_jit(void);
 void python_after_fork(void);
 
-// signal_actions.c
+// signals/actions.c
 void actions_take_over(int signal);
 int actions_change(int signal, const struct sigaction *action, struct sigaction *old);
 // The same for the agent's signal, which libc may refuse.
@@ -139,12 +140,14 @@ bool actions_has_small_stacks(void);
 // From now on, takes samples on the stack that they interrupt. A handler that moves off the alternate stack
 // still has its frames there, which the kernel would overwrite.
 void actions_avoid_alternate_stacks(void);
-// Around exec, makes the real disposition what the program believes it to be. The first says if it changed
-// anything.
+// Installs the agent's handler again if glibc has replaced it.
+void actions_reclaim(void);
+// Before exec, makes the real disposition what the program believes it to be. Says if that changed anything,
+// which actions_conceal then undoes.
 bool actions_reveal(void);
 void actions_conceal(void);
 
-// handlers.c. The kernel calls each of the program's handlers through a stub.
+// signals/handlers.c. The kernel calls each of the program's handlers through a stub.
 sighandler_t handlers_stub_for(sighandler_t handler);
 // The handler that the program believes to be there when the kernel has this one.
 sighandler_t handlers_behind(sighandler_t installed);
@@ -156,15 +159,17 @@ extern THREAD_LOCAL volatile struct deliveries {
 	unsigned samples, to_program;
 } deliveries;
 
-// signal_waits.c. Whether a call that failed with EINTR did so for a sample alone.
+// signals/waits.c. Whether a call that failed with EINTR did so for a sample alone.
 bool waits_only_sampled_since(struct deliveries before);
 
 // io_uring.c
 long io_uring_enter_unsampled(long ring, long to_submit, long to_await, long flags, long argument, long size);
+// Before a longjmp, which may leave such a call from a handler and restore no mask.
+void io_uring_leave_wait(void);
 // For a sample that may have ended a wait which the program made by its own `syscall` instruction.
 void io_uring_resume_wait(ucontext_t *context, bool follows_handler);
 
-// signal_masks.c
+// signals/masks.c
 // Makes the agent's signal deliverable on this thread, whatever mask it started with.
 void masks_take_over(void);
 // Whether the program believes the agent's signal to be blocked when the kernel has this mask.
@@ -177,10 +182,14 @@ void masks_hold(const siginfo_t *info, ucontext_t *context);
 void masks_note_delivery(const ucontext_t *context);
 // Around exec and thread creation, makes the real mask what the program believes it to be.
 bool masks_reveal(void);
+void masks_unblock_samples(void);
+// Before exec, with the thread's clocks stopped: samples that a handler has kept pending would kill the next
+// program.
+void masks_discard_samples(void);
 // Returns 0 or an errno.
 int masks_change(int how, const sigset_t *set, sigset_t *old);
 
-// alternate_stacks.c
+// signals/alternate_stacks.c
 // NULL on failure. Until it is installed, its memory is the caller's to use.
 void *alternate_stack_create(void);
 void alternate_stack_destroy(void *stack);

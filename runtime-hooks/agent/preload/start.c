@@ -9,7 +9,7 @@
 #include "base/cpu/raw_syscall.h"
 #include "base/random.h"
 #include "runtime-hooks/agent/preload/preload.h"
-#include "sampler/sources/agent/program_kind.h"
+#include "sampler/protocol/program_kind.h"
 
 struct preload preload;
 static THREAD_LOCAL uint64_t fork_token;
@@ -59,6 +59,7 @@ static void report_modules(void)
 {
 	if (!agent_is_running())
 		return;
+	actions_reclaim();
 	reporting++;
 	if (forking > 0) {
 		reporting--;

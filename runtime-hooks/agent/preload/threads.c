@@ -35,6 +35,7 @@ static void *run_thread(void *context)
 static struct launch *prepare(void *(*function)(void *), void *argument, const pthread_attr_t *attributes)
 {
 	preload_start();
+	actions_reclaim();
 	struct launch *launch = agent_is_running() ? alternate_stack_create() : NULL;
 	if (!launch)
 		return NULL;

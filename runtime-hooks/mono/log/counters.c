@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/system/files.h"
+#include "base/system/maps.h"
 #include "base/system/proc.h"
 #include "runtime-hooks/mono/log/hooks.h"
 
@@ -45,18 +46,19 @@ struct shared_header {
 // Asking Mono for an area that is mapped would replace it.
 static const char *find_shared_counters(void)
 {
-	char line[512], name[32];
+	char name[32];
 	const struct shared_header *header = NULL;
-	FILE *maps = fopen("/proc/self/maps", "re");
+	struct maps maps;
+	struct mapping mapping;
 	snprintf(name, sizeof name, "/mono.%d", getpid());
-	while (maps && !header && fgets(line, sizeof line, maps)) {
-		const char *found = strstr(line, name);
-		if (found && strchr(" \n", found[strlen(name)]))
-			header = (const void *)(uintptr_t)strtoull(line, NULL, 16);
+	for (maps_open(&maps, 0); !header && maps_next(&maps, &mapping);) {
+		const char *found = strstr(mapping.path, name);
+		if (found && strchr(" ", found[strlen(name)]))
+			header = (const void *)mapping.start;
 	}
-	if (maps)
-		fclose(maps);
-	if (maps && !header)
+	bool is_unmapped = maps.file && !header;
+	maps_close(&maps);
+	if (is_unmapped)
 		header = mono_shared_area();
 	return header && header->counters_size == SHARED_SIZE ? (const char *)header + header->counters_start
 	                                                      : NULL;

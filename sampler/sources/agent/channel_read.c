@@ -1,4 +1,4 @@
-#include "sampler/sources/agent/channel.h"
+#include "sampler/protocol/channel.h"
 
 static struct message *cell_at(struct channel *channel, uint32_t position)
 {

@@ -8,13 +8,15 @@
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/containers/array.h"
 #include "base/containers/map.h"
+#include "base/system/clock.h"
 #include "base/system/proc.h"
-#include "sampler/sources/agent/link.h"
+#include "sampler/protocol/link.h"
 
 // An agent sends as soon as it has connected, so it is silent only while it is stopped or waits for a CPU.
 enum { MOST_SILENT_CONNECTIONS = 256, MOST_ACCEPTED_AT_ONCE = 8192, EVENTS_AT_ONCE = 64 };

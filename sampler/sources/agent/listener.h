@@ -1,8 +1,9 @@
 // The collector's end of link.h: takes in the agents of a process tree, and notices when their processes end.
 #pragma once
 
-#include "sampler/collector.h"
-#include "sampler/sources/agent/link.h"
+#include "base/error.h"
+#include "sampler/pipeline/processes.h"
+#include "sampler/protocol/link.h"
 
 struct listener;
 

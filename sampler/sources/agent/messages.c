@@ -1,11 +1,8 @@
-// Acts on what one process's agent has put in its channel. The program can write there too, so nothing is
-// trusted.
-#include <errno.h>
+#include "sampler/sources/agent/messages.h"
 
 #include "base/containers/cursor.h"
 #include "base/text.h"
-#include "sampler/collector_state.h"
-#include "sampler/sources/agent/link.h"
+#include "sampler/protocol/link.h"
 
 // A thread may be in one system call for minutes, but not for this long.
 #define LARGEST_WEIGHT (3600 * SECOND)
@@ -20,26 +17,28 @@ static struct thread *named_thread(struct process *process, const struct message
 }
 
 // An .mlpd log has a record for each period, so a program could keep the collector writing for ever.
-static uint64_t bound_weight(struct process *process, uint64_t weight)
+static uint64_t bound_weight(struct channel_reader *reader, uint64_t weight)
 {
+	struct process *process = reader->process;
 	const uint64_t periods_per_millisecond = 500, periods_at_start = 100000;
 	struct collector *collector = process->collector;
 	uint64_t period = max_u64(collector->info.period, 1);
 	weight = min_u64(weight, LARGEST_WEIGHT);
-	if (collector->in_process || !log_needs_names_first(collector->log))
+	if (collector->setup.in_process || !log_needs_names_first(collector->log))
 		return weight;
 	uint64_t allowed =
-	    periods_at_start + excess(process->drained_at, process->began) / MILLISECOND * periods_per_millisecond;
-	weight = min_u64(weight, (excess(allowed, process->periods_claimed) + 1) * period);
-	process->periods_claimed += weight / period;
+	    periods_at_start + excess(reader->drained_at, process->began) / MILLISECOND * periods_per_millisecond;
+	weight = min_u64(weight, (excess(allowed, reader->periods_claimed) + 1) * period);
+	reader->periods_claimed += weight / period;
 	return weight;
 }
 
 // `sample` is a private copy of the fixed part, and `data` is still in the channel.
-static void take_sample(struct process *process, const struct sample_message *sample, struct cursor data)
+static void take_sample(struct channel_reader *reader, const struct sample_message *sample, struct cursor data)
 {
+	struct process *process = reader->process;
 	struct collector *collector = process->collector;
-	if (sample->header.time <= process->sampled_by_ring_until)
+	if (sample->header.time <= process->sampled_until)
 		return;
 	struct event_reading reading = {.counts = {sample->weight}};
 	if (collector->options.mode == MODE_EVENT) {
@@ -52,32 +51,34 @@ static void take_sample(struct process *process, const struct sample_message *sa
 		collector->totals[TOTAL_THROTTLES] += reading.throttles;
 		collector_count_pmu_time(collector, reading.enabled, reading.running);
 	}
-	struct raw_sample raw = {.time = sample->header.time,
-	                         .registers.known = ALL_REGISTERS,
-	                         .exact_pc = reading.exact_pc,
-	                         .region = (uint32_t)sample->region};
+	struct observation raw = {.time = sample->header.time,
+	                          .registers.known = ALL_REGISTERS,
+	                          .exact_pc = reading.exact_pc,
+	                          .region = (uint32_t)sample->region};
 	for (int i = 0; i < 2; i++) {
 		struct cursor part = cursor_take(&data, min_u64(sample->parts[i].size, data.left));
 		raw.memory.parts[i] = (struct stack_copy){sample->parts[i].address, part.left, part.at};
 	}
 	memcpy(raw.registers.value, sample->registers, sizeof raw.registers.value);
 	memcpy(raw.counts, reading.counts, sizeof raw.counts);
-	raw.counts[0] = bound_weight(process, raw.counts[0]);
+	raw.counts[0] = bound_weight(reader, raw.counts[0]);
 	samples_take(named_thread(process, &sample->header, ""), &raw);
 }
 
-static void take_own_sample(struct process *process, const struct notice_message *message, size_t size)
+static void take_own_sample(struct channel_reader *reader, const struct notice_message *message, size_t size)
 {
+	struct process *process = reader->process;
 	const struct options *options = &process->collector->options;
 	const __auto_type given = &message->notice.own_sample;
 	uint64_t period = options->mode == MODE_EVENT ? options->events.unit : options_period(options);
 	size_t count = min_u64(given->count, excess(size, sizeof *message + 1) / sizeof(uint64_t));
-	struct raw_sample sample = {.time = message->header.time,
-	                            .counts = {given->weight ? bound_weight(process, given->weight) : period},
-	                            .region = (uint32_t)given->region};
+	struct observation sample = {.time = message->header.time,
+	                             .counts = {given->weight ? bound_weight(reader, given->weight) : period},
+	                             .listed_frames = (const uint8_t *)message->text + 1,
+	                             .listed_frame_count = count,
+	                             .region = (uint32_t)given->region};
 	if (count)
-		samples_take_listed(named_thread(process, &message->header, ""), &sample,
-		                    (const uint8_t *)message->text + 1, count);
+		samples_take(named_thread(process, &message->header, ""), &sample);
 }
 
 static void take_counter(struct process *process, const struct notice_message *message, size_t size)
@@ -91,15 +92,15 @@ static void take_counter(struct process *process, const struct notice_message *m
 	                                  .bits = given->bits};
 	reading.category = cursor_string(&data);
 	reading.text = cursor_string(&data);
-	counters_take_reported(process->collector, process->pid, &reading);
+	sources_call(process->collector, take_counter, process->pid, &reading);
 }
 
-static void take_note(struct process *process, const char *text)
+static void take_note(struct channel_reader *reader, const char *text)
 {
 	enum { MOST_KEPT = 8 };
-	log_note(process->collector->log, text);
-	if (process->notes.count < MOST_KEPT)
-		array_push(&process->notes, must_strdup(text));
+	log_note(reader->process->collector->log, text);
+	if (reader->notes.count < MOST_KEPT)
+		array_push(&reader->notes, must_strdup(text));
 }
 
 static void begin_thread(struct process *process, const struct notice_message *message)
@@ -120,10 +121,10 @@ static void begin_thread(struct process *process, const struct notice_message *m
 	thread->began_on_tick = notice->thread.clock == THREAD_ON_TICK;
 	totals[TOTAL_THREADS_TICK_BOUND] += thread->began_on_tick;
 	totals[TOTAL_THREADS_UNSAMPLED] += !thread->has_clock && process->collector->options.sample;
-	if (!process->collector->starts_late)
+	if (!process->collector->setup.starts_late)
 		totals[TOTAL_CPU_START_UP] += excess(notice->thread.cpu_time, is_first ? process->cpu_before_exec : 0);
-	if (thread->watch && notice->thread.handle)
-		watcher_note_begin(thread, message->header.time, notice->thread.cpu_time);
+	if (notice->thread.handle)
+		sources_call(process->collector, thread_began, thread, message->header.time, notice->thread.cpu_time);
 }
 
 static void name_thread(struct process *process, uint64_t handle, const char *name)
@@ -154,14 +155,13 @@ static void load_code(struct process *process, const struct notice_message *mess
 	generated.rows = (const void *)cursor_take(&data, generated.row_count * sizeof *generated.rows).at;
 	if (data.overrun)
 		return;
-	struct tracing *tracing = process->collector->tracing;
-	if (tracing && notice->code.method) {
-		tracing_claim_made_up_method(tracing, notice->code.method, generated.start);
-		tracing_define(tracing, &(struct runtime_event){EVENT_METHOD, .time = message->header.time,
-		                                                .method = notice->code.method, .id = generated.start,
-		                                                .size = generated.size, .text = generated.name});
-		generated.method = notice->code.is_plumbing ? 0 : tracing_id(tracing, ID_METHOD, notice->code.method);
-	}
+	struct runtime_event method = {
+	    EVENT_METHOD,          .time = message->header.time, .method = notice->code.method,
+	    .id = generated.start, .size = generated.size,       .text = generated.name};
+	uint64_t logged_id = 0;
+	if (method.method)
+		sources_call(process->collector, define, &method, &logged_id);
+	generated.method = notice->code.is_plumbing ? 0 : logged_id;
 	struct code *code = code_from_generated(&generated);
 	process->reports_code = true;
 	space_add(&process->space,
@@ -226,36 +226,28 @@ static void note_exec(struct process *process, const struct notice_message *mess
 		                 message->text, notice->exec.keeps_agent);
 }
 
-static void define(struct tracing *tracing, const struct notice_message *message, size_t size)
+static void define(struct collector *collector, const struct notice_message *message, size_t size)
 {
 	struct cursor data = cursor_over(message->text, size - sizeof *message);
 	struct runtime_event definition = message->notice.definition;
 	definition.time = message->header.time;
 	definition.text = cursor_string(&data);
 	definition.detail = cursor_string(&data);
-	if (tracing && definition.type <= LAST_DEFINITION)
-		tracing_define(tracing, &definition);
+	if (definition.type <= LAST_DEFINITION)
+		sources_call(collector, define, &definition, NULL);
 }
 
-// The runtime's events from before need the thread or the code that is about to go.
-static void catch_up_with_events(struct tracing *tracing, const struct message *message)
+static void take_notice(struct channel_reader *reader, const struct notice_message *message, size_t size)
 {
-	bool unloads = message->type == NOTICE_MODULE_UNLOADED || message->type == NOTICE_CODE_UNLOADED ||
-	               message->type == NOTICE_CODE_MOVED;
-	if (unloads || message->type == NOTICE_THREAD_ENDED)
-		tracing_drain(tracing, message->time);
-	if (unloads)
-		quick_table_forget();
-}
-
-static void take_notice(struct process *process, const struct notice_message *message, size_t size)
-{
+	struct process *process = reader->process;
 	struct collector *collector = process->collector;
 	const union notice *notice = &message->notice;
-	if (collector->tracing)
-		catch_up_with_events(collector->tracing, &message->header);
-	switch (message->header.type) {
-	case NOTICE_DEFINITION: define(collector->tracing, message, size); break;
+	uint32_t type = message->header.type;
+	bool unloads = type == NOTICE_MODULE_UNLOADED || type == NOTICE_CODE_UNLOADED || type == NOTICE_CODE_MOVED;
+	if (unloads || type == NOTICE_THREAD_ENDED)
+		sources_call(collector, catch_up, message->header.time, unloads);
+	switch (type) {
+	case NOTICE_DEFINITION: define(collector, message, size); break;
 	case NOTICE_THREAD_BEGAN: begin_thread(process, message); break;
 	case NOTICE_THREAD_ENDED:
 		if (map_get(&process->threads, message->header.tid, 0))
@@ -285,91 +277,47 @@ static void take_notice(struct process *process, const struct notice_message *me
 	case NOTICE_FORKING: note_fork(process, message); break;
 	case NOTICE_EXECUTING:
 	case NOTICE_EXEC_FAILED: note_exec(process, message); break;
-	case NOTICE_NOTE: take_note(process, message->text); break;
+	case NOTICE_NOTE: take_note(reader, message->text); break;
 	case NOTICE_CODE_MOVED: move_code(process, notice->move.from, notice->move.to); break;
-	case NOTICE_OWN_SAMPLE: take_own_sample(process, message, size); break;
+	case NOTICE_OWN_SAMPLE: take_own_sample(reader, message, size); break;
 	case NOTICE_COUNTER: take_counter(process, message, size); break;
 	default: break;
 	}
 }
 
 // Says whether the message is to be heeded.
-static bool check_header(struct process *process, struct message *header)
+static bool check_header(struct channel_reader *reader, struct message *header)
 {
-	if (header->time > process->drained_at)
+	struct process *process = reader->process;
+	if (header->time > reader->drained_at)
 		header->time = min_u64(header->time, clock_now());
 	header->time = max_u64(header->time, excess(process->began, SECOND));
 	// What was lost may have been the unloading of some code. No name is better than a wrong one.
-	if ((int32_t)(header->notices_lost - process->lost_before_message) > 0) {
-		process->lost_before_message = header->notices_lost;
+	if ((int32_t)(header->notices_lost - reader->lost_before_message) > 0) {
+		reader->lost_before_message = header->notices_lost;
 		space_clear(&process->space);
 	}
 	return process->threads.count < 2 * (size_t)MOST_THREADS || map_get(&process->threads, header->tid, 0);
 }
 
 // The program can change a message while it is being read, so all but a sample's stack is copied first.
-static void take_message(void *context, const struct message *message, size_t size)
+void take_message(void *context, const struct message *message, size_t size)
 {
-	struct process *process = context;
+	struct channel_reader *reader = context;
 	uint32_t type = message->type;
 	if (type == MESSAGE_SAMPLE && size >= sizeof(struct sample_message)) {
 		struct sample_message sample;
 		memcpy(&sample, message, sizeof sample);
-		if (check_header(process, &sample.header))
-			take_sample(process, &sample,
+		if (check_header(reader, &sample.header))
+			take_sample(reader, &sample,
 			            cursor_over((const uint8_t *)message + sizeof sample, size - sizeof sample));
 	} else if (type != MESSAGE_SAMPLE && type != MESSAGE_PADDING) {
-		bytes_t *copy = &process->collector->notice;
+		bytes_t *copy = reader->notice;
 		copy->count = 0;
 		bytes_append(copy, message, size);
 		bytes_byte(copy, 0);
 		struct notice_message *notice = (struct notice_message *)copy->items;
-		if (check_header(process, &notice->header))
-			take_notice(process, notice, size);
+		if (check_header(reader, &notice->header))
+			take_notice(reader, notice, size);
 	}
-}
-
-static void add_to_total(struct process *process, enum log_total total, uint64_t now, uint64_t *seen)
-{
-	process->collector->totals[total] += now - *seen;
-	*seen = now;
-}
-
-static void explain_tick(const struct process *process)
-{
-	struct log *log = process->collector->log;
-	int failure = process->channel->perf_failure;
-	if (process->channel->has_spared_threads)
-		log_note(log,
-		         "threads were moved to the tick while they switched so often that perf_event's clock would "
-		         "have slowed them; SONDE_CLOCK=perf-sigio keeps the full rate");
-	if (failure == ENOMEM)
-		log_note(log, "threads were left to the tick for lack of locked memory; raise ulimit -l");
-	else if (failure == EMFILE)
-		log_note(log, "threads were left to the tick for lack of a free descriptor; raise ulimit -n");
-	else if (failure)
-		log_note(log, "threads were left to the tick, since perf_event was refused to their process after it "
-		              "dropped privileges or entered a sandbox");
-}
-
-uint32_t process_drain(struct process *process, bool is_gone)
-{
-	_Static_assert(sizeof(struct notice_message) < RING_CELL, "the fixed part of a notice fits in one cell");
-	struct channel *channel = process->channel;
-	if (!channel)
-		return 0;
-	process->drained_at = clock_now();
-	struct drained drained = channel_drain(channel, is_gone, take_message, process);
-	process->is_held_up = drained.is_held_up;
-	process->collector->totals[TOTAL_DROPPED_UNFINISHED] += drained.unfinished;
-	add_to_total(process, TOTAL_DROPPED_BY_LIMIT, channel->dropped_by_limit, &process->dropped_by_limit);
-	add_to_total(process, TOTAL_DROPPED_RING_FULL, channel->dropped_ring_full, &process->dropped_ring_full);
-	add_to_total(process, TOTAL_CPU_PAUSED, channel->cpu_time_paused, &process->cpu_paused);
-	if (channel->time_on_tick != process->time_on_tick)
-		explain_tick(process);
-	add_to_total(process, TOTAL_CPU_ON_TICK, channel->time_on_tick, &process->time_on_tick);
-	add_to_total(process, TOTAL_NOTICES_LOST, channel->notices_lost, &process->notices_lost);
-	add_to_total(process, TOTAL_THREADS_TICK_BOUND, channel->threads_moved_to_tick,
-	             &process->threads_moved_to_tick);
-	return drained.bytes;
 }

@@ -3,7 +3,8 @@
 #include <unistd.h>
 
 #include "base/system/files.h"
-#include "sampler/collector_state.h"
+#include "base/system/proc.h"
+#include "sampler/sources/counters/counters.h"
 
 static void read_numbers(const char *text, uint64_t *numbers, size_t count)
 {
@@ -11,10 +12,9 @@ static void read_numbers(const char *text, uint64_t *numbers, size_t count)
 		*numbers++ = strtoull(end, &end, 10);
 }
 
-static void report_ticks(struct counter_sink *sink, const char *category, const char *name, uint64_t ticks,
-                         long processors)
+static void report_ticks(struct counter_sink *sink, const char *name, uint64_t ticks, long processors)
 {
-	counter_report(sink, category, name, COUNTER_TIME_SHARE, UNIT_PERCENTAGE,
+	counter_report(sink, "Processor", name, COUNTER_TIME_SHARE, UNIT_PERCENTAGE,
 	               (double)ticks * SECOND / (double)(sysconf(_SC_CLK_TCK) * processors));
 }
 
@@ -24,23 +24,19 @@ struct process_sums {
 
 static void add_process(struct counters *counters, struct process *process, struct process_sums *sums)
 {
-	// Counted from the field after the state.
-	enum { USER = 10, SYSTEM, THREADS = 16, VIRTUAL = 19, FIELDS };
-	char text[1024];
-	uint64_t fields[FIELDS], pages[3];
-	const char *after_name =
-	    read_small_file(text, sizeof text, "/proc/%d/stat", process->pid) ? strrchr(text, ')') : NULL;
-	if (!after_name || strlen(after_name) < strlen(") R "))
+	char text[256];
+	uint64_t pages[3];
+	struct task_status status;
+	struct cpu_times *counted = process->of_source[counters->source.slot];
+	if (!read_task_status(process->pid, 0, &status))
 		return;
-	read_numbers(after_name + strlen(") R "), fields, FIELDS);
-	for (int i = 0; i < 2; i++) {
-		counters->cpu_ticks[i] += excess(fields[USER + i], process->counted_ticks[i]);
-		process->counted_ticks[i] = fields[USER + i];
-	}
+	counters->cpu_times.user += excess(status.user_time, counted->user);
+	counters->cpu_times.system += excess(status.system_time, counted->system);
+	*counted = (struct cpu_times){status.user_time, status.system_time};
 	read_small_file(text, sizeof text, "/proc/%d/statm", process->pid);
 	read_numbers(text, pages, COUNT_OF(pages));
-	sums->threads += excess(fields[THREADS], process->collector->in_process);
-	sums->virtual_bytes += fields[VIRTUAL];
+	sums->threads += excess(status.threads, process->collector->setup.in_process);
+	sums->virtual_bytes += status.virtual_bytes;
 	sums->resident_pages += pages[1];
 	sums->private_pages += excess(pages[1], pages[2]);
 }
@@ -50,13 +46,14 @@ static void read_processes(struct counters *counters)
 	struct counter_sink *sink = &counters->sink;
 	struct process_sums sums = {0};
 	double page = (double)sysconf(_SC_PAGESIZE);
-	array_each (process, &counters->collector->processes)
+	array_each (process, &counters->source.collector->processes)
 		add_process(counters, *process, &sums);
 	if (!sums.virtual_bytes)
 		return;
-	report_ticks(sink, "Process", "% User Time", counters->cpu_ticks[0], 1);
-	report_ticks(sink, "Process", "% Privileged Time", counters->cpu_ticks[1], 1);
-	report_ticks(sink, "Process", "% Processor Time", counters->cpu_ticks[0] + counters->cpu_ticks[1], 1);
+	double user = (double)counters->cpu_times.user, system = (double)counters->cpu_times.system;
+	counter_report(sink, "Process", "% User Time", COUNTER_TIME_SHARE, UNIT_PERCENTAGE, user);
+	counter_report(sink, "Process", "% Privileged Time", COUNTER_TIME_SHARE, UNIT_PERCENTAGE, system);
+	counter_report(sink, "Process", "% Processor Time", COUNTER_TIME_SHARE, UNIT_PERCENTAGE, user + system);
 	counter_report(sink, "Process", "Thread Count", COUNTER_PLAIN, UNIT_COUNT, (double)sums.threads);
 	counter_report(sink, "Process", "Virtual Bytes", COUNTER_PLAIN, UNIT_BYTES, (double)sums.virtual_bytes);
 	counter_report(sink, "Process", "Working Set", COUNTER_PLAIN, UNIT_BYTES,
@@ -76,11 +73,11 @@ static void read_processors(struct counter_sink *sink)
 	read_numbers(text + strlen("cpu"), ticks, FIELDS);
 	uint64_t user = ticks[USER] + ticks[NICE],
 	         kernel = ticks[SYSTEM] + ticks[INTERRUPT] + ticks[SOFT_INTERRUPT];
-	report_ticks(sink, "Processor", "% User Time", user, processors);
-	report_ticks(sink, "Processor", "% Privileged Time", kernel, processors);
-	report_ticks(sink, "Processor", "% Interrupt Time", ticks[INTERRUPT], processors);
-	report_ticks(sink, "Processor", "% DPC Time", ticks[SOFT_INTERRUPT], processors);
-	report_ticks(sink, "Processor", "% Processor Time", user + kernel, processors);
+	report_ticks(sink, "% User Time", user, processors);
+	report_ticks(sink, "% Privileged Time", kernel, processors);
+	report_ticks(sink, "% Interrupt Time", ticks[INTERRUPT], processors);
+	report_ticks(sink, "% DPC Time", ticks[SOFT_INTERRUPT], processors);
+	report_ticks(sink, "% Processor Time", user + kernel, processors);
 }
 
 static void read_network(struct counter_sink *sink, int pid)
@@ -112,5 +109,5 @@ void counters_read_system(struct counters *counters)
 {
 	read_processes(counters);
 	read_processors(&counters->sink);
-	read_network(&counters->sink, counters->collector->root_pid);
+	read_network(&counters->sink, counters->source.collector->setup.pid);
 }

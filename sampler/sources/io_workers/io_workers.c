@@ -1,49 +1,84 @@
 // The threads that the kernel adds to a process for io_uring. They never run user code nor take a signal, so
 // unless the ring engine sees the kernel, their time is read from the scheduler's accounts.
 #include "base/system/proc.h"
-#include "sampler/collector_state.h"
+#include "sampler/pipeline/state.h"
 #include "sampler/target/task_state.h"
 
-bool io_workers_adopt(struct thread *thread)
+struct worker {
+	struct thread *thread;
+	uint64_t cpu_time_logged;
+};
+
+struct io_workers {
+	struct source source;
+	uint64_t start_since_boot; // of the recording, rounded down as /proc has a thread's
+	struct map workers;        // by the thread's id in the log
+};
+
+static bool read_schedule(const struct thread *thread, struct schedule *schedule)
 {
-	struct collector *collector = thread->process->collector;
-	bool is_sampled =
-	    !thread->process->channel && collector->ring && !ring_group(collector->ring)->codes[0].excludes_kernel;
+	return task_read_schedule(&(struct task_files){thread->process->pid, thread->task, -1, -1}, &(int){0},
+	                          schedule);
+}
+
+static void thread_found(struct source *source, struct thread *thread)
+{
+	struct io_workers *self = (struct io_workers *)source;
+	const struct collector *collector = source->collector;
+	bool is_sampled = !thread->process->channel && collector->samples_kernel_threads;
 	struct task_status status;
 	if (collector->options.mode == MODE_EVENT || !collector->options.sample || is_sampled ||
 	    !read_task_status(thread->process->pid, thread->task, &status) || !status.is_io_worker)
-		return false;
+		return;
 	struct schedule schedule = {0};
-	if (status.start_since_boot < collector->start_since_boot)
-		task_read_schedule(&(struct task_files){thread->process->pid, thread->task, -1, -1}, &(int){0},
-		                   &schedule);
-	thread->cpu_time_logged = schedule.running;
-	thread->is_io_worker = thread->has_begun = thread->has_clock = true;
-	thread->process->has_io_workers = true;
+	if (status.start_since_boot < self->start_since_boot)
+		read_schedule(thread, &schedule);
+	struct worker *worker = must_new(struct worker);
+	*worker = (struct worker){thread, schedule.running};
+	map_put_pointer(&self->workers, thread->logged.id, 0, worker);
+	thread->has_begun = thread->has_clock = true;
+}
+
+static void thread_ended(struct source *source, struct thread *thread, uint64_t time, uint64_t cpu_time)
+{
+	(void)time, (void)cpu_time;
+	struct map *workers = &((struct io_workers *)source)->workers;
+	free(map_get_pointer(workers, thread->logged.id, 0));
+	map_remove(workers, thread->logged.id, 0);
+}
+
+static void drain(struct source *source, uint64_t until)
+{
+	(void)until;
+	struct collector *collector = source->collector;
+	map_each (entry, &((struct io_workers *)source)->workers) {
+		struct worker *worker = (struct worker *)entry->value;
+		struct thread *thread = worker->thread;
+		struct schedule schedule;
+		uint64_t time =
+		    read_schedule(thread, &schedule) ? excess(schedule.running, worker->cpu_time_logged) : 0;
+		if (!time || time < options_period(&collector->options))
+			continue;
+		worker->cpu_time_logged += time;
+		if (!collector->pauses.is_paused)
+			samples_log(collector,
+			            &(struct log_sample){&thread->logged, stacks_of_io_worker(thread),
+			                                 .time = thread->last_active = clock_now(), .weight = time});
+	}
+}
+
+static bool start(struct source *source)
+{
+	((struct io_workers *)source)->start_since_boot = excess(clock_read(CLOCK_BOOTTIME), 20 * MILLISECOND);
 	return true;
 }
 
-static void poll_worker(struct thread *thread)
+static void finish(struct source *source, uint64_t now)
 {
-	struct collector *collector = thread->process->collector;
-	struct schedule schedule;
-	if (!task_read_schedule(&(struct task_files){thread->process->pid, thread->task, -1, -1}, &(int){0},
-	                        &schedule))
-		return;
-	uint64_t time = excess(schedule.running, thread->cpu_time_logged);
-	if (time < options_period(&collector->options))
-		return;
-	thread->cpu_time_logged = schedule.running;
-	if (!collector->pauses.is_paused)
-		collector_log_sample(collector,
-		                     &(struct log_sample){&thread->logged, stacks_of_io_worker(thread),
-		                                          .time = thread->last_active = clock_now(), .weight = time});
+	(void)now;
+	map_free(&((struct io_workers *)source)->workers);
 }
 
-void io_workers_poll(struct process *process)
-{
-	if (process->has_io_workers)
-		map_each (entry, &process->threads)
-			if (((struct thread *)entry->value)->is_io_worker)
-				poll_worker((struct thread *)entry->value);
-}
+const struct source_operations io_workers_source = {
+    sizeof(struct io_workers),   start, .drain = drain, .finish = finish, .thread_found = thread_found,
+    .thread_ended = thread_ended};

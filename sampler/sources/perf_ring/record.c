@@ -4,6 +4,7 @@
 
 #include "base/alloc.h"
 #include "pmu/events/event.h"
+#include "sampler/pipeline/deep_stacks.h"
 
 // Each record but a sample ends with its thread, its time and its event's two ids.
 enum { TRAILER_SIZE = 4 * WORD };
@@ -36,7 +37,7 @@ struct perf_event_attr ring_record_attributes(const struct event_group *group)
 	    .use_clockid = 1,
 	    .clockid = CLOCK_MONOTONIC,
 	    .sample_regs_user = ring_register_mask,
-	    .sample_stack_user = RING_STACK_COPY,
+	    .sample_stack_user = LARGEST_KERNEL_COPY,
 	};
 }
 

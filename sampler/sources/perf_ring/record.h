@@ -4,9 +4,6 @@
 #include "pmu/event_group.h"
 #include "unwind/arch/machine.h"
 
-// The most that the kernel copies, less what it needs for the rest of the record.
-enum { RING_STACK_COPY = 65528 };
-
 struct ring_record {
 	uint32_t type; // PERF_RECORD_*
 	int pid, tid, cpu;

@@ -1,6 +1,6 @@
 // Gives methods, classes and vtables the log's own ids, and sees to it that each is defined before its first
 // use.
-#include "sampler/collector_state.h"
+#include "sampler/sources/runtime_events/tracing.h"
 
 static struct log_id *id_for(struct tracing *tracing, enum id_kind kind, uint64_t runtime_id)
 {

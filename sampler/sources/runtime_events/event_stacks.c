@@ -1,5 +1,5 @@
 // Finishes the stacks of events, which have managed frames only.
-#include "sampler/collector_state.h"
+#include "sampler/sources/runtime_events/tracing.h"
 #include "unwind/symbols/symbols.h"
 
 static uint64_t method_at(struct tracing *tracing, const struct region *region, uint64_t address)

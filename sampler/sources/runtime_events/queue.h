@@ -5,7 +5,7 @@
 // epoch, and the collector takes all threads' records of one epoch before any of the next.
 #pragma once
 
-#include "sampler/sources/agent/notifier.h"
+#include "sampler/protocol/notifier.h"
 #include "sampler/sources/runtime_events/quick_walk.h"
 
 enum { BLOCK_SIZE = 256 << 10, PREFETCH_DISTANCE = 1024 };

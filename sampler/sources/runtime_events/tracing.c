@@ -1,19 +1,7 @@
-#include "sampler/collector_state.h"
+#include "sampler/sources/runtime_events/tracing.h"
 
 // Threads keep their streams from one profile to the next.
 static stream_readers_t idle_readers;
-
-struct tracing *tracing_create(struct process *process)
-{
-	struct tracing *tracing = must_new(struct tracing);
-	tracing->process = process;
-	tracing->readers = idle_readers;
-	idle_readers = (stream_readers_t){0};
-	quick_table_forget();
-	tracing->epoch = queue_epoch();
-	tracing->last_id[ID_METHOD] = FIRST_METHOD_ID;
-	return tracing;
-}
 
 static void adopt_new_streams(struct tracing *tracing)
 {
@@ -145,12 +133,87 @@ void tracing_forget_parent(void)
 	queue_forget_parent();
 }
 
-void tracing_free(struct tracing *tracing)
+static bool start(struct source *source)
 {
+	return source->collector->setup.in_process;
+}
+
+static void process_began(struct source *source, struct process *process, const struct process *before_exec)
+{
+	(void)before_exec;
+	struct tracing *tracing = (struct tracing *)source;
+	tracing->process = process;
+	tracing->readers = idle_readers;
+	idle_readers = (stream_readers_t){0};
+	quick_table_forget();
+	tracing->epoch = queue_epoch();
+	tracing->last_id[ID_METHOD] = FIRST_METHOD_ID;
+}
+
+static void before_notices(struct source *source, struct process *process, bool is_gone)
+{
+	(void)process, (void)is_gone;
+	((struct tracing *)source)->doubts = quick_table_doubts();
+}
+
+static void stop_reading(struct tracing *tracing)
+{
+	tracing_drain(tracing, UINT64_MAX);
 	array_each (reader, &tracing->readers)
 		reader->thread.id = 0;
 	idle_readers = tracing->readers;
 	array_free(&tracing->ids);
 	map_free(&tracing->id_index);
-	free(tracing);
+	tracing->process = NULL;
 }
+
+static void drain(struct source *source, uint64_t until)
+{
+	struct tracing *tracing = (struct tracing *)source;
+	struct collector *collector = source->collector;
+	if (tracing->process && until == UINT64_MAX) {
+		stop_reading(tracing);
+	} else if (tracing->process && !tracing->process->has_unread_notices) {
+		quick_table_trust(tracing->doubts);
+		tracing_drain(tracing, collector->events_logged_until = until);
+	}
+	// Definitions are dated at the last flush, so that must not be long ago.
+	collector->flush_due = min_u64(collector->flush_due, collector->last_flush + SECOND);
+}
+
+static void catch_up(struct source *source, uint64_t until, bool unloads_code)
+{
+	struct tracing *tracing = (struct tracing *)source;
+	if (tracing->process)
+		tracing_drain(tracing, until);
+	if (unloads_code)
+		quick_table_forget();
+}
+
+static void define(struct source *source, const struct runtime_event *definition, uint64_t *logged_id)
+{
+	struct tracing *tracing = (struct tracing *)source;
+	if (!tracing->process)
+		return;
+	if (logged_id)
+		tracing_claim_made_up_method(tracing, definition->method, definition->id);
+	tracing_define(tracing, definition);
+	if (logged_id)
+		*logged_id = tracing_id(tracing, ID_METHOD, definition->method);
+}
+
+static void log_ending(struct source *source, bool is_last)
+{
+	(void)source;
+	if (is_last)
+		queue_close();
+}
+
+const struct source_operations runtime_events_source = {sizeof(struct tracing),
+                                                        start,
+                                                        .drain_process = before_notices,
+                                                        .drain = drain,
+                                                        .process_began = process_began,
+                                                        .catch_up = catch_up,
+                                                        .define = define,
+                                                        .log_ending = log_ending};

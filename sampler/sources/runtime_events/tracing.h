@@ -1,12 +1,9 @@
-// The collector's side of a runtime's events. Their definitions come through the agent's ring, in one order for
-// all threads, and the events themselves through the queue.
+// The collector's side of a runtime's events. Their definitions come through the agent's channel, in one order
+// for all threads, and the events themselves through the queue.
 #pragma once
 
-#include "base/containers/map.h"
+#include "sampler/pipeline/state.h"
 #include "sampler/sources/runtime_events/queue.h"
-#include "writer/vocabulary.h"
-
-struct process;
 
 // A stream, as far as it has been read.
 struct stream_reader {
@@ -34,7 +31,9 @@ struct recent_id {
 };
 
 struct tracing {
-	struct process *process;
+	struct source source;
+	struct process *process; // NULL before it begins, and after its last event
+	uint64_t doubts;         // before the latest notices were read
 	stream_readers_t readers;
 	uint32_t epoch;
 	uint64_t latest; // of the events so far
@@ -43,15 +42,14 @@ struct tracing {
 	struct map id_index; // by the runtime's id and its kind
 	uint64_t last_id[ID_KINDS];
 	struct recent_id recent[ID_MADE_UP][1 << RECENT_ID_BITS];
-	struct runtime_event whole, brief; // the second is for calls and heap objects, and otherwise stays blank
+	struct runtime_event whole;
+	struct runtime_event brief; // for calls and heap objects, and otherwise stays blank
 	uint64_t methods[MOST_EVENT_FRAMES + 1];
 };
 
 // tracing.c
-struct tracing *tracing_create(struct process *process);
-// Logs the events up to that time. The ring must have been read that far.
+// Logs the events up to that time. The channel must have been read that far.
 void tracing_drain(struct tracing *tracing, uint64_t until);
-void tracing_free(struct tracing *tracing);
 // In a forked child.
 void tracing_forget_parent(void);
 

@@ -1,155 +1,203 @@
-// Decides when to look at each thread: often while it is active, and ever more rarely while nothing changes.
+// Accounts for the time that threads spend off the CPU, without ever waking one. It polls a thread often while
+// it is active, and ever more rarely while nothing changes.
 #include <sys/resource.h>
 
 #include "base/random.h"
-#include "sampler/collector_state.h"
 #include "sampler/sources/wait_poller/thread_waits.h"
 
 #define LONGEST_INTERVAL (250 * MILLISECOND)
-#define LONGEST_INTERVAL_FOR_RUNNER (10 * MILLISECOND)
+#define LONGEST_INTERVAL_WHILE_RUNNING (10 * MILLISECOND)
 #define MOST_SLACK (12 * MILLISECOND)
 #define BUDGET_WINDOW (50 * MILLISECOND)
 
 enum {
 	// The budget, in reads of schedstat.
 	EFFORT_PER_PERIOD = 24,
-	// All waits of age A together are looked at this many times in a further A.
-	IDLE_LOOKS = 1024,
-	// The same for one thread that has been seen in no wait for A. Waking up is most of the cost of watching
+	// All waits of age A together are polled this many times in a further A.
+	IDLE_POLLS = 1024,
+	// The same for one thread that has been seen in no wait for A. Waking up is most of the cost of polling
 	// it.
-	LOOKS_AT_RUNNER = 32,
+	POLLS_OF_RUNNING = 32,
 	DESCRIPTORS_FOR_OTHER_USES = 320,
 };
 
-void watcher_init(struct watcher *watcher, struct collector *collector)
+static bool start(struct source *source)
 {
+	struct poller *poller = (struct poller *)source;
 	struct rlimit limit = {0};
 	getrlimit(RLIMIT_NOFILE, &limit);
-	*watcher = (struct watcher){
-	    .collector = collector,
-	    .period = options_period(&collector->options),
-	    .random = clock_now(),
-	    .stretch = 100,
-	    .descriptors_left = (int)min_u64(excess(limit.rlim_cur, DESCRIPTORS_FOR_OTHER_USES) * 3 / 4, 1 << 20)};
+	poller->period = options_period(&source->collector->options);
+	poller->random = clock_now();
+	poller->stretch = 100;
+	poller->descriptors_left =
+	    (int)min_u64(excess(limit.rlim_cur, DESCRIPTORS_FOR_OTHER_USES) * 3 / 4, 1 << 20);
+	return true;
 }
 
-void watcher_free(struct watcher *watcher)
+static void finish(struct source *source, uint64_t now)
 {
-	array_free(&watcher->appointments);
-	array_free(&watcher->stacks[0]);
-	array_free(&watcher->stacks[1]);
+	(void)now;
+	struct poller *poller = (struct poller *)source;
+	array_free(&poller->next_polls);
+	array_free(&poller->stacks[0]);
+	array_free(&poller->stacks[1]);
 }
 
-void watcher_add(struct watcher *watcher, struct thread *thread)
+static bool is_polling(const struct collector *collector)
 {
-	struct watch *watch = thread->watch = must_new(struct watch);
+	return collector->options.mode == MODE_WALL && !collector->pauses.is_paused;
+}
+
+static struct thread_waits *add_thread(struct poller *poller, struct thread *thread)
+{
+	struct thread_waits *waits = thread->of_source[poller->source.slot] = must_new(struct thread_waits);
 	if (!task_has_schedstat())
-		log_note(watcher->collector->log,
+		log_note(poller->source.collector->log,
 		         "this kernel keeps no schedstat, so time spent waiting for a CPU is estimated, "
 		         "and some of it counts as blocked");
-	watch->appointment = watcher->appointments.count;
-	watch->files = (struct task_files){thread->process->pid, thread->task, -1, -1};
-	watch->base_time = watch->last_look = watch->changed = thread->logged.begin;
-	array_push(&watcher->appointments, {0, 0, thread});
+	waits->thread = thread;
+	waits->index = poller->next_polls.count;
+	waits->files = (struct task_files){thread->process->pid, thread->task, -1, -1};
+	waits->changed = thread->logged.begin;
+	array_push(&poller->next_polls, {0, 0, waits});
+	return waits;
 }
 
-void watcher_note_begin(struct thread *thread, uint64_t time, uint64_t cpu_time)
+static void thread_began(struct source *source, struct thread *thread, uint64_t time, uint64_t cpu_time)
 {
-	if (thread->watch->has_base)
+	struct thread_waits *waits = thread->of_source[source->slot];
+	if (!waits && is_polling(source->collector))
+		waits = add_thread((struct poller *)source, thread);
+	if (!waits || waits->has_base)
 		return;
-	thread->watch->base_time = thread->watch->last_look = time;
-	thread->watch->base.running = thread->watch->last.running = cpu_time;
+	waits->base_time = waits->last_poll = time;
+	waits->base.running = waits->last.running = cpu_time;
 }
 
-void watcher_note_sample(struct watcher *watcher, struct thread *thread, const struct log_sample *sample)
+static void thread_sampled(struct source *source, struct thread *thread, const struct log_sample *sample)
 {
-	struct watch *watch = thread->watch;
-	watch->last_stack = sample->stack;
-	watch->last_region = sample->region;
-	if (!watch->first_sample && sample->time > watch->last_look)
-		watch->first_sample = sample->time;
-	if (watch->is_waiting && watch->first_sample)
-		watcher->appointments.items[watch->appointment].due = 0;
+	struct thread_waits *waits = thread->of_source[source->slot];
+	if (!waits)
+		return;
+	waits->last_stack = sample->stack;
+	waits->last_region = sample->region;
+	if (!waits->first_sample && sample->time > waits->last_poll)
+		waits->first_sample = sample->time;
+	if (waits->is_waiting && waits->first_sample)
+		((struct poller *)source)->next_polls.items[waits->index].due = 0;
 }
 
-void watcher_remove(struct watcher *watcher, struct thread *thread, uint64_t time, uint64_t cpu_time)
+static void thread_ended(struct source *source, struct thread *thread, uint64_t time, uint64_t cpu_time)
 {
-	struct watch *watch = thread->watch;
-	watch_end(thread, time, cpu_time);
-	watcher->thread_time_of_ended += excess(time, watch->base_time);
+	struct poller *poller = (struct poller *)source;
+	struct thread_waits *waits = thread->of_source[source->slot];
+	if (!waits)
+		return;
+	waits_end(poller, waits, time, cpu_time);
+	poller->thread_time_of_ended += excess(time, waits->base_time);
 
-	array_remove(&watcher->appointments, watch->appointment);
-	if (watch->appointment < watcher->appointments.count)
-		watcher->appointments.items[watch->appointment].thread->watch->appointment = watch->appointment;
-	task_close(&watch->files, &watcher->descriptors_left);
-	free(watch);
-	thread->watch = NULL;
+	array_remove(&poller->next_polls, waits->index);
+	if (waits->index < poller->next_polls.count)
+		poller->next_polls.items[waits->index].waits->index = waits->index;
+	task_close(&waits->files, &poller->descriptors_left);
+	free(waits);
+	thread->of_source[source->slot] = NULL;
 }
 
-// Many busy threads make the looks rarer instead of dearer. Their weights grow to match.
-static void keep_to_budget(struct watcher *watcher, uint64_t now)
+static void sampling_changed(struct source *source, uint64_t time)
+{
+	struct collector *collector = source->collector;
+	if (is_polling(collector))
+		((struct poller *)source)->period = options_period(&collector->options);
+	array_each (process, &collector->processes) {
+		map_each (entry, &(*process)->threads) {
+			struct thread *thread = (struct thread *)entry->value;
+			if (!is_polling(collector))
+				thread_ended(source, thread, time, 0);
+			else if (!thread->of_source[source->slot])
+				thread_began(source, thread, time, 0);
+		}
+	}
+}
+
+// Many busy threads make the polls rarer instead of costlier. Their weights grow to match.
+static void keep_to_budget(struct poller *poller, uint64_t now)
 {
 	enum { LARGEST_STRETCH = 100000 };
-	uint64_t window = now - watcher->window_start;
+	uint64_t window = now - poller->window_start;
 	if (window < BUDGET_WINDOW)
 		return;
-	uint64_t allowed = EFFORT_PER_PERIOD * window / min_u64(watcher->period, MILLISECOND);
-	uint64_t wanted = watcher->stretch * watcher->effort / allowed;
-	watcher->stretch = min_u64(max_u64((watcher->stretch + wanted) / 2, 100), LARGEST_STRETCH);
-	watcher->window_start = now;
-	watcher->effort = 0;
+	uint64_t allowed = EFFORT_PER_PERIOD * window / min_u64(poller->period, MILLISECOND);
+	uint64_t wanted = poller->stretch * poller->effort / allowed;
+	poller->stretch = min_u64(max_u64((poller->stretch + wanted) / 2, 100), LARGEST_STRETCH);
+	poller->window_start = now;
+	poller->effort = 0;
 }
 
-static uint64_t interval_for(const struct watcher *watcher, const struct watch *watch, uint64_t tick)
+static uint64_t interval_for(const struct poller *poller, const struct thread_waits *waits, uint64_t tick)
 {
-	uint64_t age = watch->last_look - watch->changed;
-	uint64_t relaxed = watch->is_waiting ? age * min_u64(watcher->appointments.count, IDLE_LOOKS) / IDLE_LOOKS
-	                                     : min_u64(age / LOOKS_AT_RUNNER, LONGEST_INTERVAL_FOR_RUNNER) * tick /
-	                                           watcher->period;
-	return min_u64(max_u64(relaxed, tick * watcher->stretch / 100), max_u64(LONGEST_INTERVAL, tick));
+	uint64_t age = waits->last_poll - waits->changed;
+	uint64_t relaxed = waits->is_waiting ? age * min_u64(poller->next_polls.count, IDLE_POLLS) / IDLE_POLLS
+	                                     : min_u64(age / POLLS_OF_RUNNING, LONGEST_INTERVAL_WHILE_RUNNING) *
+	                                           tick / poller->period;
+	return min_u64(max_u64(relaxed, tick * poller->stretch / 100), max_u64(LONGEST_INTERVAL, tick));
 }
 
-uint64_t watcher_step(struct watcher *watcher, uint64_t now)
+static uint64_t poll_threads(struct source *source, uint64_t now)
 {
+	struct poller *poller = (struct poller *)source;
+	if (!is_polling(source->collector))
+		return source->collector->options.mode == MODE_WALL ? now + poller->period : UINT64_MAX;
 	// An uneven pace cannot fall into step with periodic work.
-	uint64_t tick = watcher->period * 3 / 4 + random_below(&watcher->random, watcher->period / 2),
+	uint64_t tick = poller->period * 3 / 4 + random_below(&poller->random, poller->period / 2),
 	         next = UINT64_MAX;
-	keep_to_budget(watcher, now);
-	array_each (appointment, &watcher->appointments) {
-		struct thread *thread = appointment->thread;
-		// Looks that are nearly due come along, to save a wake-up.
-		if (appointment->due <= now + appointment->slack) {
-			bool is_there = !thread->process->is_executing && watch_look(watcher, thread);
-			uint64_t interval = is_there ? interval_for(watcher, thread->watch, tick) : 10 * tick;
-			appointment->due = now + interval;
-			appointment->slack = min_u64(interval / 2, MOST_SLACK);
+	keep_to_budget(poller, now);
+	array_each (next_poll, &poller->next_polls) {
+		struct thread_waits *waits = next_poll->waits;
+		// Polls that are nearly due come along, to save a wake-up.
+		if (next_poll->due <= now + next_poll->slack) {
+			bool is_there = !waits->thread->process->is_executing && waits_poll(poller, waits);
+			uint64_t interval = is_there ? interval_for(poller, waits, tick) : 10 * tick;
+			next_poll->due = now + interval;
+			next_poll->slack = min_u64(interval / 2, MOST_SLACK);
 		}
-		next = min_u64(next, appointment->due);
+		next = min_u64(next, next_poll->due);
 	}
 	return next;
 }
 
-void watcher_look_at_all(struct watcher *watcher)
+static void log_ending(struct source *source, bool is_last)
 {
-	array_each (appointment, &watcher->appointments)
-		appointment->due = 0;
-	watcher_step(watcher, clock_now());
+	if (is_last)
+		return;
+	array_each (next_poll, &((struct poller *)source)->next_polls)
+		next_poll->due = 0;
+	poll_threads(source, clock_now());
 }
 
-void watcher_flush(struct watcher *watcher, uint64_t now, bool forget)
+// Tells the log of the waits that go on, or ends them if their ids are about to be void.
+static void before_flush(struct source *source, uint64_t now, bool forgets_ids)
 {
-	uint64_t thread_time = watcher->thread_time_of_ended;
-	array_each (appointment, &watcher->appointments) {
-		struct watch *watch = appointment->thread->watch;
-		thread_time += excess(now, watch->base_time);
-		if (forget) {
-			if (watch->is_waiting)
-				watch_close_wait(appointment->thread, 0);
-			watch->last_stack = watch->last_region = 0;
-		} else if (watch->is_waiting && !watch->is_announced) {
-			log_open_wait(watcher->collector->log, &watch->wait);
-			watch->is_announced = true;
+	struct poller *poller = (struct poller *)source;
+	uint64_t thread_time = poller->thread_time_of_ended;
+	array_each (next_poll, &poller->next_polls) {
+		struct thread_waits *waits = next_poll->waits;
+		thread_time += excess(now, waits->base_time);
+		if (forgets_ids) {
+			if (waits->is_waiting)
+				waits_close(waits, 0);
+			waits->last_stack = waits->last_region = 0;
+		} else if (waits->is_waiting && !waits->is_announced) {
+			log_open_wait(source->collector->log, &waits->wait);
+			waits->is_announced = true;
 		}
 	}
-	watcher->collector->totals[TOTAL_THREAD_TIME] = thread_time;
+	source->collector->totals[TOTAL_THREAD_TIME] = thread_time;
 }
+
+const struct source_operations wait_poller_source = {
+    sizeof(struct poller),        start,
+    .poll = poll_threads,         .finish = finish,
+    .thread_began = thread_began, .thread_sampled = thread_sampled,
+    .thread_ended = thread_ended, .sampling_changed = sampling_changed,
+    .before_flush = before_flush, .log_ending = log_ending};

@@ -11,6 +11,7 @@
 
 #include "base/system/clock.h"
 #include "base/system/files.h"
+#include "sampler/target/target.h"
 #include "writer/vocabulary.h"
 
 #define EPOLL_MEMO_KEPT_FOR (100 * MILLISECOND)
@@ -60,7 +61,7 @@ static unsigned kinds_of_poll(const struct task_files *task, uint64_t address, u
 {
 	struct pollfd set[MOST_DESCRIPTORS];
 	unsigned kinds = count ? 0 : KIND_TIMER;
-	size_t size = task_read_memory(task, address, set, min_u64(count, MOST_DESCRIPTORS) * sizeof *set);
+	size_t size = target_read_memory(task->tid, address, set, min_u64(count, MOST_DESCRIPTORS) * sizeof *set);
 	for (size_t i = 0; i < size / sizeof *set; i++)
 		kinds |= kind_of_descriptor(task, (uint64_t)set[i].fd);
 	return kinds;
@@ -72,7 +73,7 @@ static unsigned kinds_of_select(const struct task_files *task, const uint64_t *a
 	for (int set = 1; set <= 3; set++) {
 		uint8_t bits[FD_SETSIZE / 8];
 		size_t count = min_u64((uint32_t)arguments[0], FD_SETSIZE);
-		size_t size = arguments[set] ? task_read_memory(task, arguments[set], bits, (count + 7) / 8) : 0;
+		size_t size = arguments[set] ? target_read_memory(task->tid, arguments[set], bits, (count + 7) / 8) : 0;
 		for (size_t i = 0; i < min_u64(count, size * 8) && found < MOST_DESCRIPTORS; i++) {
 			if (bits[i / 8] >> i % 8 & 1) {
 				kinds |= kind_of_descriptor(task, i);

@@ -2,6 +2,7 @@
 // here, and carried out for each such signal that is not a sample's. For the signal of cancellation, that is
 // glibc's own handler.
 #include <errno.h>
+#include <pthread.h>
 
 #include "base/cpu/raw_syscall.h"
 #include "runtime-hooks/agent/preload/preload.h"
@@ -167,17 +168,28 @@ int actions_change_agent_signal(const struct sigaction *action, struct sigaction
 	return 0;
 }
 
-// glibc installs its handler at the first call. That one ignores a sample's signal.
-WRAPPER(int, pthread_cancel, pthread_t thread)
+// glibc installs its handler at the first pthread_cancel. That one ignores a sample's signal.
+void actions_reclaim(void)
 {
-	int result = next()->pthread_cancel(thread);
 	if (preload.signal != SIGNAL_OF_CANCELLATION || preload.is_sandboxed)
-		return result;
+		return;
 	struct sigaction real = real_action(preload.signal);
-	if (real.sa_sigaction != handle_signal) {
+	if (real.sa_sigaction != handle_signal && is_function(real.sa_handler) && preload_owns_process()) {
 		pretend(&real);
 		actions_conceal();
 	}
+}
+
+// A thread that cancels itself might otherwise never come back from the call.
+WRAPPER(int, pthread_cancel, pthread_t thread)
+{
+	int state, type;
+	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	int result = next()->pthread_cancel(thread);
+	actions_reclaim();
+	pthread_setcancelstate(state, NULL);
+	pthread_setcanceltype(type, NULL);
 	return result;
 }
 

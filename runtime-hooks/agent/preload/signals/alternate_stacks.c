@@ -145,7 +145,8 @@ void alternate_stack_recover(ucontext_t *context)
 static void run_moved_handler(int signal, siginfo_t *info, ucontext_t *context, signal_handler *handler)
 {
 	context->uc_stack = this_thread.programs;
-	raw_syscall(SYS_sigaltstack, &context->uc_stack, NULL);
+	if (!preload.is_sandboxed)
+		raw_syscall(SYS_sigaltstack, &context->uc_stack, NULL);
 	handler(signal, info, context);
 	if (this_thread.moves_handlers && !preload.is_sandboxed) {
 		raw_block_signals();
@@ -174,6 +175,8 @@ int alternate_stack_change(const stack_t *stack, stack_t *old)
 	stack_t before = installed();
 	if (before.ss_sp == this_thread.ours) {
 		int in_use = this_thread.pretended.ss_sp ? before.ss_flags & SS_ONSTACK : 0;
+		if (this_thread.moves_handlers && is_on(&this_thread.programs, (uintptr_t)&before))
+			in_use = SS_ONSTACK;
 		before = this_thread.pretended;
 		before.ss_flags |= in_use;
 	}
@@ -219,6 +222,7 @@ WRAPPER(int, swapcontext, ucontext_t *from, const ucontext_t *to)
 __attribute__((noinline)) static bool prepare_to_jump(void)
 {
 	stack_t ours = our_stack();
+	io_uring_leave_wait();
 	if (!this_thread.moves_handlers || !is_on(&this_thread.programs, (uintptr_t)&ours) || preload.is_sandboxed)
 		return false;
 	uint64_t mask = raw_block_signals();

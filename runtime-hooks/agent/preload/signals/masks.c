@@ -59,6 +59,21 @@ bool masks_reveal(void)
 	return true;
 }
 
+void masks_unblock_samples(void)
+{
+	block_really(false);
+}
+
+void masks_discard_samples(void)
+{
+	uint64_t ours = signal_bit(preload.signal);
+	if (preload.signal != SIGNAL_OF_CANCELLATION || !(real_mask().__val[0] & ours))
+		return;
+	while (raw_syscall(SYS_rt_sigtimedwait, &ours, NULL, &(struct timespec){0}, KERNEL_MASK_SIZE) > 0)
+		;
+	block_really(false);
+}
+
 void masks_enter_handler(sigset_t *mask, bool blocked)
 {
 	// While the two are alike, the twin carries the bit, and a jump out of the handler takes it back.

@@ -1,0 +1,204 @@
+// The collector's list of processes, through fork, exec and exit.
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/system/files.h"
+#include "base/system/proc.h"
+#include "sampler/pipeline/state.h"
+
+#define TIME_TO_SAY_HELLO (50 * MILLISECOND)
+
+void collector_drain(struct collector *collector)
+{
+	uint64_t start = clock_now();
+	pauses_follow(collector);
+	array_each (process, &collector->processes) {
+		jit_read(*process);
+		samples_retry(*process, 0);
+		sources_call(collector, drain_process, *process, false);
+	}
+	sources_call(collector, drain, start);
+	array_each (process, &collector->processes)
+		if ((*process)->jit.changes.count)
+			jit_apply_until(*process, start);
+}
+
+void collector_add_file(struct collector *collector, int descriptor)
+{
+	files_add(&collector->files, descriptor);
+}
+
+void collector_fetch_files_by(struct collector *collector, void (*fetch)(void *context), void *context)
+{
+	collector->files.fetch = fetch;
+	collector->files.fetch_context = context;
+}
+
+bool process_count_cpu_time(struct process *process)
+{
+	struct collector *collector = process->collector;
+	uint64_t own = collector->setup.in_process ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
+	uint64_t used = process->cpu_clock ? clock_read(process->cpu_clock) : 0;
+	// Once it has been reaped, its last samples are all there is to go by.
+	uint64_t more = used ? excess(excess(used, own), process->cpu_seen) : process->sampled_since_seen;
+	process->sampled_since_seen = 0;
+	collector->totals[TOTAL_CPU_USED] += more;
+	process->cpu_seen += more;
+	return used != 0;
+}
+
+void process_end(struct process *process, bool is_gone, uint64_t time, struct process *successor)
+{
+	struct collector *collector = process->collector;
+	pauses_follow(collector);
+	if (!successor)
+		jit_read(process);
+	sources_call(collector, drain_process, process, is_gone);
+	process_count_cpu_time(process);
+	regions_update(process);
+	// What has been written since the exec is the successor's.
+	if (successor)
+		jit_hand_over(process, successor);
+	else
+		jit_read_last(process, false);
+	threads_end_all(process, time);
+	jit_close(process);
+	array_free(&process->held);
+	space_clear(&process->space);
+	rule_cache_free(&process->rules);
+	if (process->channel && !collector->setup.in_process)
+		munmap(process->channel, sizeof *process->channel);
+	sources_call(collector, process_ended, process);
+	array_free(&process->regions);
+	array_remove(&collector->processes, process->index);
+	if (process->index < collector->processes.count)
+		collector->processes.items[process->index]->index = process->index;
+	map_remove(&collector->processes_by_pid, (uint64_t)process->pid, 0);
+	free(process);
+}
+
+struct process *collector_find_process(const struct collector *collector, int pid)
+{
+	return map_get_pointer(&collector->processes_by_pid, (uint64_t)pid, 0);
+}
+
+void process_log(const struct process *process)
+{
+	log_process(process->collector->log,
+	            &(struct log_process){process->id, (uint32_t)process->pid, process->name, "", process->run});
+}
+
+void collector_begin_run(struct collector *collector)
+{
+	collector->run++;
+}
+
+void collector_end_process(struct collector *collector, int pid)
+{
+	sources_call(collector, drain, clock_now());
+	struct process *process = collector_find_process(collector, pid);
+	if (process)
+		process_end(process, true, clock_now(), NULL);
+}
+
+static struct fork_snapshot take_snapshot(struct collector *collector, uint64_t fork_token)
+{
+	struct fork_snapshot snapshot = {0};
+	collector_drain(collector);
+	for (size_t i = collector->snapshots.count; i > 0; i--) {
+		if (collector->snapshots.items[i - 1].token == fork_token) {
+			snapshot = collector->snapshots.items[i - 1];
+			array_remove(&collector->snapshots, i - 1);
+			break;
+		}
+	}
+	return snapshot;
+}
+
+void collector_discard_fork(struct collector *collector, uint64_t fork_token)
+{
+	struct fork_snapshot snapshot = take_snapshot(collector, fork_token);
+	space_clear(&snapshot.space);
+}
+
+void collector_add_process(struct collector *collector, const struct process_start *start)
+{
+	struct process *process = must_new(struct process);
+	*process = (struct process){.collector = collector,
+	                            .id = ++collector->last_process_id,
+	                            .run = collector->run,
+	                            .pid = start->pid,
+	                            .began = start->time,
+	                            .has_other_pids = start->has_other_pids,
+	                            .channel = start->channel};
+	snprintf(process->name, sizeof process->name, "%s", start->name);
+	clock_getcpuclockid(start->pid, &process->cpu_clock);
+	collector->has_had_agent |= start->channel != NULL;
+	// Another source may have the last samples of the program before.
+	if (start->channel)
+		sources_call(collector, drain, clock_now());
+	pauses_follow(collector);
+	pauses_welcome(process);
+	if (collector->setup.starts_late)
+		process->cpu_seen = clock_read(process->cpu_clock);
+	struct process *before = collector_find_process(collector, start->pid);
+	sources_call(collector, process_began, process, before);
+	if (before) {
+		sources_call(collector, drain_process, before, true);
+		process->cpu_before_exec = before->cpu_before_exec;
+		process->cpu_seen = before->cpu_seen;
+		process->sampled_until = before->sampled_until;
+		before->cpu_clock = 0; // it is its successor's now
+		before->sampled_since_seen = 0;
+		process_end(before, true, start->time, process);
+	}
+	if (start->fork_token) {
+		struct fork_snapshot snapshot = take_snapshot(collector, start->fork_token);
+		process->space = snapshot.space;
+		process->agent_start = snapshot.agent_start;
+		process->agent_end = snapshot.agent_end;
+	}
+	map_put(&collector->unsampled.last_hello, (uint64_t)start->pid, 0, start->time);
+	process_log(process);
+	process->index = collector->processes.count;
+	array_push(&collector->processes, process);
+	map_put_pointer(&collector->processes_by_pid, (uint64_t)process->pid, 0, process);
+}
+
+void collector_adopt_process(struct collector *collector, int pid)
+{
+	char name[THREAD_NAME_SIZE + 1];
+	struct map threads = {0};
+	read_small_file(name, sizeof name, "/proc/%d/comm", pid);
+	collector_add_process(collector, &(struct process_start){.pid = pid, .name = name, .time = clock_now()});
+	struct process *process = collector_find_process(collector, pid);
+	files_map_process(&collector->files, &process->space, pid);
+	jit_find_files(process);
+	list_threads(pid, living_thread(pid) == pid ? 0 : pid, &threads);
+	map_each (entry, &threads) {
+		read_small_file(name, sizeof name, "/proc/%d/task/%d/comm", pid, (int)entry->key);
+		thread_adopt(process, (int)entry->key, clock_now(), name);
+	}
+	map_free(&threads);
+	process->began = clock_now();
+	uint64_t used = clock_read(process->cpu_clock);
+	// If sonde saw it start, then what it has used since is part of the profile, though it gave no samples.
+	if (process->cpu_seen || process->cpu_before_exec)
+		collector->totals[TOTAL_CPU_START_UP] += excess(used, process->cpu_before_exec);
+	else
+		process->cpu_seen = used;
+}
+
+void processes_drop_snapshots(struct collector *collector, uint64_t before, uint64_t now)
+{
+	for (size_t i = collector->snapshots.count; i > 0; i--) {
+		if (collector->snapshots.items[i - 1].time <= before) {
+			if (collector->snapshots.items[i - 1].time + TIME_TO_SAY_HELLO < now)
+				log_note(collector->log,
+				         "a forked child was not sampled: it was in another network namespace, had no "
+				         "free descriptor, or was killed at once; or else fork failed");
+			space_clear(&collector->snapshots.items[i - 1].space);
+			array_remove(&collector->snapshots, i - 1);
+		}
+	}
+}

@@ -1,0 +1,33 @@
+// How the collector is told of processes.
+#pragma once
+
+#include "sampler/protocol/channel.h"
+
+struct collector;
+
+struct process_start {
+	int pid;
+	const char *name;
+	uint64_t time, fork_token;
+	struct channel *channel; // the collector unmaps it, unless it runs in that process; NULL without an agent
+	bool has_other_pids;     // it is in a pid namespace of its own
+};
+
+// A process that is already known under this pid has replaced its program.
+void collector_add_process(struct collector *collector, const struct process_start *start);
+// Adds a running process that has no agent, with its threads and code. The ring, if any, must be following it.
+void collector_adopt_process(struct collector *collector, int pid);
+void collector_add_unsampled(struct collector *collector, int pid, const char *name, const char *reason);
+// The child with this token has been heard from, but will not be sampled.
+void collector_discard_fork(struct collector *collector, uint64_t fork_token);
+// Lists the program as not sampled, unless an agent turns up in that process.
+void collector_expect_process(struct collector *collector, int pid, const char *program);
+void collector_end_process(struct collector *collector, int pid);
+// Takes over a descriptor of a file that some process has loaded.
+void collector_add_file(struct collector *collector, int descriptor);
+// `fetch` is called when a module is reported whose file has not arrived. It may only add files.
+void collector_fetch_files_by(struct collector *collector, void (*fetch)(void *context), void *context);
+
+void collector_set_paused(struct collector *collector, bool is_paused);
+// The processes that come from now on belong to another run of the command.
+void collector_begin_run(struct collector *collector);

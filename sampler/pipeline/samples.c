@@ -1,0 +1,163 @@
+// From an observation to the log. A runtime may name its code only after that has run, so a sample
+// that meets unknown code is held raw for a while.
+#include "sampler/pipeline/state.h"
+
+#define LONGEST_HOLD (5 * SECOND)
+#define MOST_HELD (32 * MIB)
+
+struct held_sample {
+	struct thread *thread;
+	struct observation observation;
+	uint64_t unknown; // the address at which its walk ended
+	size_t size;
+	uint64_t data[]; // what the sample points to
+};
+
+void samples_log(struct collector *collector, const struct log_sample *sample)
+{
+	log_sample(collector->log, sample);
+	collector->logged_since_flush++;
+	collector->samples++;
+}
+
+struct walk samples_walk(struct thread *thread, const struct observation *observation)
+{
+	struct process *process = thread->process;
+	if (observation->listed_frame_count)
+		return stacks_from_addresses(process, observation->listed_frames, observation->listed_frame_count);
+	jit_apply_until(process, observation->time);
+	if (observation->stack_goes_on)
+		return deep_stack_walk(&thread->deep, process, thread->task, observation->time, &observation->registers,
+		                       &observation->memory);
+	return observation->registers.known ? stacks_walk(process, &observation->registers, &observation->memory)
+	                                    : (struct walk){.end = WALK_NO_RULE};
+}
+
+static void log_walk(struct thread *thread, const struct observation *observation, struct walk *walk)
+{
+	struct collector *collector = thread->process->collector;
+	stacks_correct_skid(thread->process, walk, observation->exact_pc);
+	stacks_add_kernel(collector, walk, observation->kernel_frames, observation->kernel_frame_count);
+	struct log_sample logged = {.thread = &thread->logged,
+	                            .stack = stacks_intern(thread, walk),
+	                            .time = observation->time,
+	                            .weight = observation->counts[0],
+	                            .other_counts = observation->counts + 1,
+	                            .region = regions_id(thread->process, observation->region)};
+	sources_call(collector, thread_sampled, thread, &logged);
+	samples_log(collector, &logged);
+}
+
+static const void *keep(uint8_t **to, const void *bytes, size_t size)
+{
+	const void *kept = *to;
+	if (size)
+		memcpy(*to, bytes, size);
+	*to += size;
+	return kept;
+}
+
+static void hold(struct thread *thread, const struct observation *observation, uint64_t unknown)
+{
+	const struct stack_copy *parts = observation->memory.parts;
+	size_t size =
+	    sizeof(struct held_sample) + observation->kernel_frame_count * WORD + parts[0].size + parts[1].size;
+	struct held_sample *held = must_realloc(NULL, size, 1);
+	*held = (struct held_sample){thread, *observation, unknown, size};
+	uint8_t *to = (uint8_t *)held->data;
+	held->observation.kernel_frames =
+	    keep(&to, observation->kernel_frames, observation->kernel_frame_count * WORD);
+	for (int i = 0; i < 2; i++)
+		held->observation.memory.parts[i].bytes = keep(&to, parts[i].bytes, parts[i].size);
+	array_push(&thread->process->held, held);
+	thread->process->collector->held_size += size;
+	thread->held_count++;
+}
+
+static uint64_t unknown_address(const struct walk *walk)
+{
+	return walk->end == WALK_NO_RULE && walk->count && !walk->frames[walk->count - 1].place
+	           ? walk->frames[walk->count - 1].address
+	           : 0;
+}
+
+void samples_take(struct thread *thread, const struct observation *observation)
+{
+	struct process *process = thread->process;
+	struct collector *collector = process->collector;
+	if (observation->listed_frame_count) {
+		log_note(collector->log,
+		         "some samples are the program's own, with the stacks and weights that it gave them");
+		collector->totals[TOTAL_INTERRUPTS]++;
+		struct walk listed = samples_walk(thread, observation);
+		log_walk(thread, observation, &listed);
+		return;
+	}
+	thread->last_active = max_u64(thread->last_active, observation->time);
+	if (collector->options.mode != MODE_EVENT)
+		process->sampled_since_seen += observation->counts[0];
+	if (pauses_cover(process, observation->time)) {
+		collector->totals[TOTAL_CPU_PAUSED] +=
+		    collector->options.mode == MODE_EVENT ? 0 : observation->counts[0];
+		return;
+	}
+	collector->totals[TOTAL_INTERRUPTS]++;
+	struct walk walk = samples_walk(thread, observation);
+	if (observation->copy_is_short && walk.end == WALK_PAST_COPY)
+		deep_stack_map_gaps(&thread->deep, thread->task, observation->time, &observation->memory.parts[0]);
+	if (unknown_address(&walk) && jit_find_files(process)) {
+		samples_retry(process, 0);
+		walk = samples_walk(thread, observation);
+	}
+	// A collector in the program has only Mono's hooks to go by, and loses what it holds if that is killed.
+	if (unknown_address(&walk) && !collector->setup.in_process &&
+	    observation->time > process->jit.complete_until)
+		hold(thread, observation, unknown_address(&walk));
+	else
+		log_walk(thread, observation, &walk);
+}
+
+// Returns whether it is in the log now.
+static bool retry(struct held_sample *held, bool is_last)
+{
+	struct process *process = held->thread->process;
+	jit_apply_until(process, held->observation.time);
+	is_last = is_last || held->observation.time <= process->jit.complete_until ||
+	          process->collector->held_size > MOST_HELD;
+	if (!is_last && !space_find(&process->space, held->unknown))
+		return false;
+	struct walk walk = samples_walk(held->thread, &held->observation);
+	held->unknown = unknown_address(&walk);
+	if (held->unknown && !is_last)
+		return false;
+	log_walk(held->thread, &held->observation, &walk);
+	return true;
+}
+
+// Gives up on those of `leaving` too, unless that is NULL.
+static void retry_all(struct process *process, uint64_t give_up_before, const struct thread *leaving)
+{
+	size_t kept = 0;
+	give_up_before = max_u64(give_up_before, excess(clock_now(), LONGEST_HOLD));
+	array_each (item, &process->held) {
+		struct held_sample *held = *item;
+		if (retry(held, held->observation.time < give_up_before || held->thread == leaving)) {
+			process->collector->held_size -= held->size;
+			held->thread->held_count--;
+			free(held);
+		} else {
+			process->held.items[kept++] = held;
+		}
+	}
+	process->held.count = kept;
+}
+
+void samples_retry(struct process *process, uint64_t give_up_before)
+{
+	retry_all(process, give_up_before, NULL);
+}
+
+void samples_release(struct thread *thread)
+{
+	retry_all(thread->process, 0, thread);
+}

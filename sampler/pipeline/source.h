@@ -1,0 +1,82 @@
+// A source of observations. Each has a folder in sampler/sources and a line in the table in collector.c. It
+// owns its state, and knows no other source.
+#pragma once
+
+#include "sampler/options/options.h"
+#include "sampler/protocol/counter_reading.h"
+#include "writer/log.h"
+
+enum { MOST_SOURCES = 8 };
+
+struct process;
+struct thread;
+
+struct collector_setup {
+	const struct options *options; // its trace settings must outlive the collector
+	struct output *output;
+	enum log_dialect dialect;
+	int pid;
+	const char *command, *engine, *option_text; // these must outlive the collector
+	bool in_process;   // then the calling thread's own CPU time is left out, and the log is flushed more often
+	bool starts_late;  // the CPU time that the process has used so far is not the profile's
+	bool is_watched;   // the log is read live, so it is flushed even with no news
+	struct ring *ring; // for the programs that can have no agent, or NULL; the caller frees it afterwards
+	// Called now and then while the end of the log waits for a file's debug information, if it is not NULL.
+	bool (*keeps_waiting)(const char *path, uint64_t waited);
+	void (*read_runtime_counters)(struct counter_sink *sink); // may be NULL
+	unsigned port;
+};
+
+// The first member of a source's own state.
+struct source {
+	const struct source_operations *operations;
+	struct collector *collector;
+	size_t slot; // its own in the `of_source` of each process and thread
+};
+
+// Any operation may be NULL.
+struct source_operations {
+	size_t size; // of its state, which starts zeroed
+	// Returns false if this recording has no use for the source.
+	bool (*start)(struct source *source);
+	// Hands on what has been observed of one process, or of all up to a time.
+	void (*drain_process)(struct source *source, struct process *process, bool is_gone);
+	void (*drain)(struct source *source, uint64_t until);
+	// Does what is due, and returns its next deadline.
+	uint64_t (*poll)(struct source *source, uint64_t now);
+	// A few times a second.
+	void (*review)(struct source *source, uint64_t now);
+	// Just before the log is closed.
+	void (*finish)(struct source *source, uint64_t now);
+
+	// What happens to processes and threads. A `cpu_time` is 0 if unknown.
+	void (*process_began)(struct source *source, struct process *process, const struct process *before_exec);
+	void (*process_ended)(struct source *source, struct process *process);
+	// Called again if an agent then tells the thread's CPU time.
+	void (*thread_began)(struct source *source, struct thread *thread, uint64_t time, uint64_t cpu_time);
+	// No agent has announced this thread.
+	void (*thread_found)(struct source *source, struct thread *thread);
+	void (*thread_sampled)(struct source *source, struct thread *thread, const struct log_sample *sample);
+	void (*thread_ended)(struct source *source, struct thread *thread, uint64_t time, uint64_t cpu_time);
+	// The recording was paused or resumed, or has another mode or period.
+	void (*sampling_changed)(struct source *source, uint64_t time);
+	// Starts sampling a process that can have no agent, and sets `*is_attached` if that worked.
+	void (*attach)(struct source *source, int pid, bool *is_attached);
+
+	// What a runtime reports. A thread or some code is about to go, which earlier observations may need.
+	void (*catch_up)(struct source *source, uint64_t until, bool unloads_code);
+	// For a method with code, `logged_id` is not NULL and gets the log's id.
+	void (*define)(struct source *source, const struct runtime_event *definition, uint64_t *logged_id);
+	void (*take_counter)(struct source *source, int pid, const struct counter_reading *reading);
+
+	// What happens to the log. With `forgets_ids`, the ids of stacks are void after the flush.
+	void (*before_flush)(struct source *source, uint64_t now, bool forgets_ids);
+	void (*after_flush)(struct source *source, uint64_t now);
+	void (*log_ending)(struct source *source, bool is_last);
+	void (*log_began)(struct source *source); // for each log after the first
+};
+
+#define sources_call(collector, operation, ...) \
+	array_each (called, &(collector)->sources) \
+		if ((*called)->operations->operation) \
+	(*called)->operations->operation(*called, ##__VA_ARGS__)

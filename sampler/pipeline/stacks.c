@@ -1,0 +1,168 @@
+// From registers and stack bytes to a stack in the log. Frames are logged by module and offset at once, and get
+// their names afterwards, so that loading a symbol table does not hold up the sources.
+#include "sampler/pipeline/state.h"
+#include "unwind/skid.h"
+
+#define GENERATED_CODE_MODULE "[jit]"
+#define MAPS_READ_AT_MOST_EVERY (100 * MILLISECOND)
+
+// The places of real frames start at 1 << 32. That of a kernel frame is its address, which has the top bit set.
+enum { PLACE_UNKNOWN, PLACE_TRUNCATED, PLACE_INCOMPLETE, PLACE_IO_WORKER };
+
+struct walk stacks_walk(struct process *process, const struct registers *registers,
+                        const struct stack_memory *memory)
+{
+	struct collector *collector = process->collector;
+	// A frame takes at least a word of the stack.
+	size_t most =
+	    min_u64(collector->options.max_frames, (memory->parts[0].size + memory->parts[1].size) / WORD + 2);
+	array_reserve(&collector->frames, most);
+	struct walk walk = {.frames = collector->frames.items, .most = most};
+	for (;;) {
+		walk_stack(&walk, &process->space, &process->rules, registers, memory);
+		if (walk.end == WALK_FRAME_LIMIT && most < collector->options.max_frames)
+			walk.end = WALK_NO_RULE;
+		const struct frame *last = &walk.frames[walk.count - 1];
+		if (last->place != PLACE_UNKNOWN || process->is_executing ||
+		    clock_now() - process->maps_read < MAPS_READ_AT_MOST_EVERY)
+			return walk;
+		if (!files_map_address(&collector->files, &process->space, process->pid, last->address)) {
+			process->maps_read = clock_now();
+			return walk;
+		}
+	}
+}
+
+static void keep_to_frame_limit(const struct collector *collector, struct walk *walk)
+{
+	if (walk->count > collector->options.max_frames) {
+		walk->count = collector->options.max_frames;
+		walk->end = WALK_FRAME_LIMIT;
+	}
+}
+
+static void make_room(struct collector *collector, struct walk *walk, size_t more)
+{
+	array_reserve(&collector->frames, walk->count + more);
+	walk->frames = collector->frames.items;
+}
+
+struct walk stacks_from_addresses(struct process *process, const uint8_t *addresses, size_t count)
+{
+	struct walk walk = {.end = WALK_WHOLE};
+	make_room(process->collector, &walk, count);
+	for (uint64_t address; walk.count < count; walk.count++) {
+		memcpy(&address, addresses + walk.count * sizeof address, sizeof address);
+		const struct region *region = space_find(&process->space, address);
+		walk.frames[walk.count] = (struct frame){address, region ? place_in(region, address) : PLACE_UNKNOWN};
+	}
+	keep_to_frame_limit(process->collector, &walk);
+	return walk;
+}
+
+void stacks_correct_skid(struct process *process, struct walk *walk, uint64_t exact_pc)
+{
+	if (!exact_pc)
+		return;
+	make_room(process->collector, walk, 1);
+	skid_correct(walk, &process->space, exact_pc);
+	keep_to_frame_limit(process->collector, walk);
+}
+
+void stacks_add_kernel(struct collector *collector, struct walk *walk, const uint64_t *addresses, size_t count)
+{
+	if (!count)
+		return;
+	make_room(collector, walk, count);
+	memmove(walk->frames + count, walk->frames, walk->count * sizeof *walk->frames);
+	for (size_t i = 0; i < count; i++) {
+		uint64_t address = addresses[i] - (i > 0);
+		walk->frames[i] = (struct frame){address, (int64_t)address < 0 ? address : PLACE_UNKNOWN};
+	}
+	walk->count += count;
+	keep_to_frame_limit(collector, walk);
+}
+
+// The address stays out of the log, which would give away where the kernel lies.
+static uint32_t add_kernel_frame(struct collector *collector, const struct frame *frame)
+{
+	uint32_t module = log_module(collector->log, KERNEL_MODULE, "");
+	uint32_t id = log_add_frame(collector->log, frame->place, module, 0);
+	names_ask(collector->names, id, module, NULL, frame->address);
+	return id;
+}
+
+static uint32_t add_frame(struct process *process, const struct frame *frame)
+{
+	static const char *const markers[] = {MARKER_UNKNOWN, MARKER_TRUNCATED, MARKER_INCOMPLETE,
+	                                      MARKER_IO_WORKER};
+	struct collector *collector = process->collector;
+	struct log *log = collector->log;
+	if ((int64_t)frame->place < 0)
+		return add_kernel_frame(collector, frame);
+	const struct region *region =
+	    frame->place < COUNT_OF(markers) ? NULL : space_find(&process->space, frame->address);
+	if (!region) {
+		uint32_t id = log_add_frame(log, frame->place, 0, 0);
+		log_name_frame(
+		    log, id, log_marker(log, markers[frame->place < COUNT_OF(markers) ? frame->place : PLACE_UNKNOWN]));
+		return id;
+	}
+	struct image *image = region->code->image;
+	uint32_t module = image ? log_module(log, image->path, image_build_id(image))
+	                        : log_module(log, GENERATED_CODE_MODULE, "");
+	uint64_t offset = frame->address - region->bias;
+	uint32_t id = log_add_frame(log, frame->place, module, offset);
+	names_ask(collector->names, id, module, region->code, offset);
+	return id;
+}
+
+// Makes `frame` the step at `depth` of the thread's path, and returns the stack so far.
+static uint32_t step_to(struct thread *thread, size_t depth, const struct frame *frame)
+{
+	if (depth < thread->path.count && thread->path.items[depth].place == frame->place)
+		return thread->path.items[depth].stack;
+	struct log *log = thread->process->collector->log;
+	uint32_t id = log_find_frame(log, frame->place);
+	uint32_t stack = log_stack(log, depth ? thread->path.items[depth - 1].stack : 0,
+	                           id ? id : add_frame(thread->process, frame));
+	thread->path.count = depth;
+	array_push(&thread->path, {frame->place, stack});
+	return stack;
+}
+
+uint32_t stacks_intern(struct thread *thread, const struct walk *walk)
+{
+	static const enum log_total total_of[] = {
+	    [WALK_WHOLE] = TOTAL_STACKS_WHOLE,
+	    [WALK_FRAME_LIMIT] = TOTAL_STACKS_FRAME_LIMIT,
+	    [WALK_NO_RULE] = TOTAL_STACKS_NO_RULE,
+	    [WALK_PAST_COPY] = TOTAL_STACKS_PAST_COPY,
+	    [WALK_LACKS_REGISTER] = TOTAL_STACKS_NO_FRAME_POINTER,
+	};
+	thread->process->collector->totals[total_of[walk->end]] += walk->count > 0;
+	size_t depth = 0;
+	uint32_t stack = 0;
+	if (walk->end != WALK_WHOLE)
+		stack = step_to(thread, depth++,
+		                &(struct frame){0, walk->end == WALK_FRAME_LIMIT ? PLACE_TRUNCATED : PLACE_INCOMPLETE});
+	// The agent's wrappers are no part of the program, so only time that is their own shows them.
+	uint64_t wrappers = thread->process->agent_start, size = thread->process->agent_end - wrappers;
+	for (size_t i = walk->count; i > 0; i--)
+		if (i == 1 || walk->frames[i - 1].address - wrappers >= size)
+			stack = step_to(thread, depth++, &walk->frames[i - 1]);
+	return stack;
+}
+
+uint32_t stacks_of_io_worker(struct thread *thread)
+{
+	return step_to(thread, 0, &(struct frame){0, PLACE_IO_WORKER});
+}
+
+void stacks_forget_ids(struct collector *collector)
+{
+	array_each (process, &collector->processes)
+		map_each (entry, &(*process)->threads)
+			((struct thread *)entry->value)->path.count = 0;
+	names_forget(collector->names);
+}

@@ -1,0 +1,63 @@
+#include "sampler/target/target.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "base/system/files.h"
+#include "base/system/proc.h"
+#include "base/text.h"
+
+char *target_path(int pid, const char *path)
+{
+	return must_format("/proc/%d/root%s", living_thread(pid), path);
+}
+
+char *target_find_mapped(int pid, const char *name)
+{
+	struct maps maps;
+	struct mapping mapping;
+	char *path = NULL;
+	for (maps_open(&maps, pid); !path && maps_next(&maps, &mapping);)
+		if (strcmp(text_file_name(mapping.path), name) == 0)
+			path = target_path(pid, mapping.path);
+	maps_close(&maps);
+	return path;
+}
+
+// map_files needs privileges. Any of these paths may lead to another file by now, so the inode is compared.
+int target_open_mapped(int pid, const struct mapping *mapping)
+{
+	pid = living_thread(pid);
+	char *paths[] = {must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
+	                 target_path(pid, mapping->path), must_format("/proc/%d/exe", pid),
+	                 must_strdup(mapping->path)};
+	int descriptor = -1;
+	for (size_t i = 0; i < COUNT_OF(paths); i++) {
+		struct stat status;
+		if (descriptor < 0 && stat(paths[i], &status) == 0 && status.st_ino == mapping->inode)
+			descriptor = open_regular_file(paths[i]);
+		free(paths[i]);
+	}
+	return descriptor;
+}
+
+size_t target_read_memory(int tid, uint64_t address, void *bytes, size_t size)
+{
+	ssize_t copied =
+	    process_vm_readv(tid, &(struct iovec){bytes, size}, 1, &(struct iovec){(void *)address, size}, 1, 0);
+	if (copied < 0 && (errno == EPERM || errno == ENOSYS)) {
+		// Some container policies refuse that call but leave the file.
+		char path[64];
+		snprintf(path, sizeof path, "/proc/%d/mem", tid);
+		int memory = open(path, O_RDONLY | O_CLOEXEC);
+		if (memory >= 0) {
+			copied = pread(memory, bytes, size, (off_t)address);
+			close(memory);
+		}
+	}
+	return copied < 0 ? 0 : (size_t)copied;
+}
