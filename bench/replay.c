@@ -1,4 +1,4 @@
-// How many samples a second one collector takes from a ring that never runs dry. They are of 128 threads, in
+// How many samples a second one collector takes from a buffer that never runs dry. They are of 128 threads, in
 // 256 stacks of 64 frames.
 #include <pthread.h>
 #include <stdio.h>
@@ -51,7 +51,7 @@ static void *feed(UNUSED void *unused)
 	for (uint32_t i = 0; i < SAMPLES; i++) {
 		size_t stack = random_below(&seed, STACKS);
 		struct message *message;
-		while (!(message = channel_reserve(channel, stacks[stack].size, RING_SHARE_OF_SAMPLES)))
+		while (!(message = channel_reserve(channel, stacks[stack].size, CHANNEL_SHARE_OF_SAMPLES)))
 			sched_yield();
 		channel->samples_waiting++;
 		raw_copy(message + 1, &stacks[stack].message->header + 1, stacks[stack].size - sizeof *message);

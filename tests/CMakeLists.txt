@@ -35,11 +35,13 @@ foreach(name api cases command_line cpu diff events exports hostile jit_files li
 endforeach()
 
 # These judge by the wall clock, the rate of samples or the kernel's tick, and need the machine to themselves.
-set_tests_properties(cases cpu events mono pmu ring stat supervision top tree undisturbed wall PROPERTIES RUN_SERIAL ON)
+set_tests_properties(cpu pmu stat supervision top wall PROPERTIES RUN_SERIAL ON)
 # One writes perf maps to /tmp, and the other checks that none appear there.
 set_tests_properties(jit_files runtimes PROPERTIES RESOURCE_LOCK perf_maps)
 # The longest of the others start first.
-set_tests_properties(mono_events runtimes PROPERTIES COST 60)
+set_tests_properties(api cases mono_events ring runtimes tree undisturbed PROPERTIES COST 60)
+# For scripts/test --quick, with the unit tests.
+set_property(TEST command_line diff hostile libraries mono_aot mono_coverage mprof_report oracle report APPEND PROPERTY LABELS quick)
 
 if(libunwind_FOUND)
   add_library(oracle MODULE oracle/oracle.c)

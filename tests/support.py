@@ -26,6 +26,7 @@ IS_X86 = os.uname().machine == "x86_64"
 KERNEL = [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]]
 NOBODY = 65534
 SKIPPED = 77
+IS_MATRIX = "SONDE_TEST_MATRIX" in os.environ
 
 # Only a server that a test starts may be asked for symbols.
 os.environ.pop("DEBUGINFOD_URLS", None)
@@ -47,6 +48,14 @@ SONDE = PREFIX / "bin/sonde"
 MPROF_REPORT = PREFIX / "bin/sonde-mprof-report"
 LOG_LIBRARY = pathlib.Path("/usr/lib/mono/4.5/Mono.Profiler.Log.dll")
 MONO_ENVIRONMENT = {"LD_LIBRARY_PATH": str(PREFIX / "lib")}
+
+
+def variants(usual, further):
+    """The further ones take too long for CI, so only scripts/test-matrix runs them."""
+    return [*usual, *further] if IS_MATRIX else list(usual)
+
+
+only_in_matrix = unittest.skipUnless(IS_MATRIX, "only scripts/test-matrix runs it")
 
 
 def needs(*programs):
@@ -151,9 +160,6 @@ class Profile:
         found = re.search(re.escape(pattern).replace(r"\#", r"([\d,.]+)"), self.report)
         return float(found[1].replace(",", "")) if found else 0
 
-    def is_tick_bound(self):
-        return "tick-bound" in self.report
-
 
 class Test(unittest.TestCase):
     def setUp(self):
@@ -219,22 +225,21 @@ class Test(unittest.TestCase):
 
     def each_setting(self):
         """Options for `record` that between them use every kind of clock that this machine has."""
-        yield "as it is", {}
-        if IS_ROOT:
-            yield "as an ordinary user", {"ordinary": True}
+        if IS_ROOT and IS_MATRIX:
+            yield "as root", {}
+        yield "as an ordinary user", {"ordinary": True}
         yield "with perf_event refused", {"ordinary": True, "without_perf": True}
 
-    def need_perf(self, profile):
-        if "perf_event clock" not in profile.report:
-            self.skipTest("perf_event is not allowed here")
-
-    def need_perf_as(self, ordinary=False, **_):
+    def has_perf(self, ordinary=False, without_perf=False, **_):
         """Debian's kernels keep perf_event from ordinary users."""
         def try_perf():
             os._exit(not can_count(SOFTWARE, 1))
 
-        if ordinary and self.execute("true", ordinary=True, preexec_fn=try_perf, status=None).returncode:
-            self.skipTest("an ordinary user may not use perf_event here")
+        return not without_perf and not self.execute("true", ordinary=ordinary, preexec_fn=try_perf, status=None).returncode
+
+    def need_perf_as(self, ordinary=False, **_):
+        if not self.has_perf(ordinary):
+            self.skipTest(f"{'an ordinary' if ordinary else 'this'} user may not use perf_event here")
 
     def assert_near(self, value, expected, margin, what=""):
         self.assertAlmostEqual(value, expected, delta=margin, msg=what)

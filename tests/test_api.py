@@ -124,8 +124,9 @@ class Regions(ApiTest):
     def test_totals_of_events(self):
         profile = self.record(api(), "faults_in_a_region", options=["-e", "page-faults,task-clock", "-c", 10])
         (region,) = self.json(profile.log)["regions"]
-        self.assert_near(region["events"]["page-faults"]["total"], 20_000, 1000)
-        self.assert_near(region["events"]["task-clock"]["total"], region["elapsed"] / 2, region["elapsed"] * 0.6)
+        self.assert_near(region["events"]["page-faults"]["total"], 20_000, 400)
+        used = printed_numbers(profile.stdout)["used"] * 1e9
+        self.assert_near(region["events"]["task-clock"]["total"], used, 0.25 * used + profile.stolen * 1e9)
 
     @needs("go")
     def test_pprof_has_labels_and_counts(self):
@@ -154,7 +155,11 @@ class Counters(ApiTest):
                 self.assertEqual([counters[name]["last"] for name in ("requests", "ratio", "heap", "state")], [50, 25, 5e9, "warm"])
                 self.sonde("export", profile.log, "-o", "page.html")
                 series = re.search(r'"name":"requests".*?"values":(\[\[.*?\]\])', (self.folder / "page.html").read_text())[1]
-                self.assertGreaterEqual(len(json.loads(series)), 3)
+                # The log has a value for each flush, so which of the earlier ones it has depends on the timing.
+                values = [value for _, value in json.loads(series)]
+                self.assertGreaterEqual(len(values), 3)
+                self.assertEqual(values, sorted(values))
+                self.assertLess(values[0], values[-1])
                 self.assertEqual((counters["requests"]["section"], counters["heap"]["section"]), ("Server", "Mono GC"))
                 self.assertNotIn("hidden", counters)
 

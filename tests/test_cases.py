@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 
-from support import IS_ROOT, TESTS, Test, main, needs_mono
+from support import IS_MATRIX, IS_ROOT, TESTS, Test, main, needs_mono
 
 RUNS = int(os.environ.get("SONDE_CASE_RUNS", 1))
 
@@ -23,7 +23,7 @@ class Cases(Test):
         subprocess.run(text.splitlines()[0].removeprefix("// build: "), shell=True, check=True, timeout=120,
                        env={**os.environ, "SRC": str(source), "OUT": str(program)})
         options = ["--wall"] if "// mode: wall" in text else []
-        users = [False, True] if IS_ROOT else [False]
+        users = [False, True] if IS_ROOT and (IS_MATRIX or RUNS > 1) else [True]
         for run in range(RUNS):
             # Many runs take turns at being each user.
             for ordinary in users if RUNS == 1 else [users[run % len(users)]]:

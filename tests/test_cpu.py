@@ -1,8 +1,11 @@
 """CPU profiles of native programs."""
 
+import os
+import pathlib
 import re
+import resource
 
-from support import IS_X86, TESTS, Test, build, main, needs, needs_perf, printed_numbers
+from support import IS_X86, TESTS, Test, build, main, needs, needs_perf, printed_numbers, variants
 
 
 class Shares(Test):
@@ -20,14 +23,14 @@ class Shares(Test):
             with self.subTest(name):
                 self.check_known_shares(**setting)
 
-    def test_known_shares_by_the_clock_for_older_kernels(self):
-        self.check_known_shares(env={"SONDE_CLOCK": "perf-sigio"})
+    def test_known_shares_by_sigtrap(self):
+        self.check_known_shares(env={"SONDE_CLOCK": "perf"})
 
     def test_rate_asked_is_delivered(self):
         for frequency in (1000, 4000):
-            for ordinary in (False, True):
+            for ordinary in variants([True], [False]):
+                self.need_perf_as(ordinary)
                 profile = self.record(build("busy.c"), 0.8, options=["-F", frequency], ordinary=ordinary)
-                self.need_perf(profile)
                 self.assertGreater(profile.number("Samples  # on the CPU"), 0.9 * 0.8 * frequency)
 
     def test_low_rate_keeps_the_total(self):
@@ -64,7 +67,8 @@ class Stacks(Test):
         entry = re.search(r"^(\w+) <sigisemptyset@plt>:", self.execute("objdump", "-d", program).stdout, re.M)[1]
         # Some x86 CPUs never take a timer's interrupt on a lone jump.
         profile = self.record(program, options=["-e", f"mem:0x{entry}:x", "-c", 100] if IS_X86 else ["-F", 10000])
-        self.assertGreater(profile.count("main", "through_plt_and_vdso", "sigisemptyset@plt"), 0, profile.report)
+        # A breakpoint puts every sample there.
+        self.assertGreater(profile.share("main", "through_plt_and_vdso", "sigisemptyset@plt"), 0.99 if IS_X86 else 0, profile.report)
 
     def test_code_without_eh_frame(self):
         for flags in (["-g"], ["-g0"]):
@@ -90,6 +94,20 @@ class Stacks(Test):
 
 
 class Limits(Test):
+    def test_memory_stays_its_own_past_the_limit_on_locked_memory(self):
+        """All of a user's processes share that limit, so no other suite may run meanwhile."""
+        self.need_perf_as(ordinary=True)
+        allowed_kb = int(pathlib.Path("/proc/sys/kernel/perf_event_mlock_kb").read_text())
+        threads = allowed_kb * 1024 // resource.getpagesize() * os.cpu_count() + 10
+        if threads > 3000:
+            self.skipTest("this machine lets a user lock too many pages")
+        for options, refused in variants([([], "tick-bound for # threads")], [(["-e", "page-faults"], "# threads gave no samples")]):
+            with self.subTest(options):
+                profile = self.record(build("crowded.c"), threads, options=options, ordinary=True, env={"SONDE_CLOCK": "perf-sigio"},
+                                      preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0)))
+                self.assertEqual(profile.stdout, "ok\n")
+                self.assertGreater(profile.number(refused), 5000, profile.report)
+
     def test_max_frames_keeps_the_innermost(self):
         profile = self.record(build("busy.c"), 0.3, 100, options=["--max-frames", 10])
         self.assertEqual(max(len(frames) for frames, _ in profile.stacks), 11)

@@ -4,7 +4,8 @@ import pathlib
 import re
 import unittest
 
-from support import IS_ROOT, IS_X86, KERNEL, SONDE, Profile, Test, build, main, needs, needs_kernel_events, needs_mono, needs_no_pmu, needs_perf, needs_root
+from support import (IS_ROOT, IS_X86, KERNEL, SONDE, Profile, Test, build, main, needs, needs_kernel_events, needs_mono,
+                     needs_no_pmu, needs_perf, needs_root, variants)
 
 ENGINES = ("agent", "ring")
 
@@ -114,7 +115,7 @@ class Software(Events):
 
     @needs_mono
     def test_mono_module(self):
-        for suffix in (".mlpd", ".sonde"):
+        for suffix in variants([".mlpd"], [".sonde"]):
             profile = self.record_mono("sample=page-faults/1000" if suffix == ".mlpd" else "sample=faults/20000", build("Faults.cs"), suffix=suffix)
             three, one = profile.count("Main", "TouchThree"), profile.count("Main", "TouchOne")
             self.assert_near(three / (three + one), 0.75, 0.03, profile.report)

@@ -4,7 +4,7 @@ import os
 import pathlib
 import time
 
-from support import NOBODY, SONDE, Profile, Test, build, main, needs, needs_perf, needs_root, printed_numbers
+from support import NOBODY, SONDE, Profile, Test, build, main, needs, needs_perf, needs_root, printed_numbers, variants
 
 
 class JitFiles(Test):
@@ -21,13 +21,13 @@ class JitFiles(Test):
 
     def test_reused_address_has_the_name_of_its_time(self):
         for kind in ("map", "dump", "late-dump"):
-            for engine in ("agent", "auto"):
+            for engine in ["agent", "auto"] if kind == "dump" else variants(["agent"], ["auto"]):
                 with self.subTest(kind, engine=engine):
+                    if engine == "auto":
+                        self.need_perf_as()
                     program = build("toy_jit.c") if engine == "agent" else build("toy_jit.c", "-static")
                     profile = self.record(program, kind, 1.2)
                     path = self.map_of(printed_numbers(profile.stdout)["pid"])
-                    if "statically linked, and" in profile.report:
-                        self.skipTest("perf_event is not allowed here")
                     self.assertEqual(path.exists(), kind == "map", "the user's own file must stay")
                     self.assert_turns(profile)
                     self.assertNotIn("\x1b", profile.report)

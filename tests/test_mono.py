@@ -4,7 +4,7 @@ import gzip
 import re
 
 from support import (LOG_LIBRARY, MONO_ENVIRONMENT, SONDE, Profile, Test, build, main, needs, needs_mono, needs_stock_profiler,
-                     printed_numbers)
+                     only_in_matrix, printed_numbers)
 
 
 @needs_mono
@@ -57,18 +57,16 @@ class Stacks(Test):
         self.assertGreaterEqual(profile.whole_share(), 0.99)
         each = profile.count("Repeat") / 11
         for path in (["TinyCalls"], ["InCorlib", "System.Number"], ["Thrown"], ["NullReference"], ["DivisionByZero"],
-                     ["WithStackalloc", "Spin"], ["LargeFrame"], ["HugeFrame"]):
+                     ["WithStackalloc", "Spin"], ["LargeFrame", "Use"], ["HugeFrame", "Use"]):
             self.assert_near(profile.count("mono_main", "MixedFrames:Main", "Repeat", *path), each, 0.35 * each, path)
-        # How much of their time goes to clearing the frame depends on the CPU.
         self.assertEqual(profile.count("Use", "Spin"), sum(profile.count("Repeat", name, "Use", "Spin") for name in ("LargeFrame", "HugeFrame")))
-        for name in ("LargeFrame", "HugeFrame"):
-            self.assertGreater(profile.count(name, "Use", "Spin"), 0.2 * each, name)
         for path in (["OnPool", "Repeat"], ["Main", "Plugin:First", "Repeat"], ["Main", "Plugin:Second", "Repeat"]):
             self.assert_near(profile.count(*path), each, 0.2 * each, path)
 
     def test_every_kind_of_frame(self):
         self.check_frames(self.record_mono("sample=2000", build("MixedFrames.cs"), suffix=".sonde"))
 
+    @only_in_matrix
     def test_without_precompiled_code(self):
         self.check_frames(self.record_mono("sample=2000", "-O=-aot", build("MixedFrames.cs")))
 

@@ -6,7 +6,7 @@ import socket
 import subprocess
 
 from support import (LOG_LIBRARY, MONO_ENVIRONMENT, MPROF_REPORT, Profile, Test, build, main, needs_mono, needs_root,
-                     needs_stock_profiler, printed_numbers, wait_until)
+                     needs_stock_profiler, printed_numbers, variants, wait_until)
 
 ALWAYS = {"AppDomainLoad", "AppDomainName", "AssemblyLoad", "ClassLoad", "ContextLoad", "ContextUnload", "HeapRootRegister",
           "HeapRootUnregister", "ImageLoad", "Jit", "SynchronizationPoint", "ThreadEnd", "ThreadName", "ThreadStart", "VTableLoad",
@@ -110,7 +110,7 @@ class Order(Events):
             self.assertEqual(kinds(options), expected, options)
 
     def test_many_threads_and_concurrent_collections(self):
-        for options, parameters in (("alloc,legacy,sample-real=1000", "major=marksweep-conc"), ("alloc,calls,heapshot,sample=1000", "minor=simple-par")):
+        for options, parameters in variants([("alloc,legacy,sample-real=1000", "major=marksweep-conc")], [("alloc,calls,heapshot,sample=1000", "minor=simple-par")]):
             log = self.log_of(options, build("Turmoil.cs"), "crowd", env={"MONO_GC_PARAMS": f"{parameters},nursery-size=1m"})
             counts = self.checked(log)
             self.assertGreater(counts["AllocationEvent"], 320000)

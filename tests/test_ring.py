@@ -6,7 +6,8 @@ import re
 import shutil
 import signal
 
-from support import IS_ROOT, IS_X86, SONDE, Profile, Test, build, main, needs, needs_kernel_events, needs_perf, needs_root, printed_numbers, wait_until
+from support import (IS_ROOT, IS_X86, SONDE, Profile, Test, build, main, needs, needs_kernel_events, needs_perf, needs_root,
+                     printed_numbers, variants, wait_until)
 
 
 def read_proc(pid, name):
@@ -171,7 +172,7 @@ class Launch(Test):
 
     @needs("go")
     def test_go(self):
-        for flags in ((), ("-ldflags=-s -w",), ("-buildmode=pie",), ("-ldflags=-s -w -linkmode=external",), ("-buildmode=pie", "-ldflags=-linkmode=external")):
+        for flags in variants([(), ("-ldflags=-s -w -linkmode=external",)], [("-ldflags=-s -w",), ("-buildmode=pie",), ("-buildmode=pie", "-ldflags=-linkmode=external")]):
             profile = self.record(build("shares.go", *flags))
             self.assertIn("ring, since it is a Go program", profile.report)
             three, one = profile.count("main.worker", "main.threeQuarters"), profile.count("main.worker", "main.oneQuarter")

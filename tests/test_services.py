@@ -19,8 +19,8 @@ class Control(Test):
         script = f"{busy} 0.3; echo resume >fifo; {busy} 0.2; printf 'pause\\r\\nwhat\\n' >fifo; {busy} 0.3"
         for engine in ("agent", "ring"):
             with self.subTest(engine):
-                if engine == "ring" and self.sonde("record", "--engine", "ring", "--", "true", status=None).returncode:
-                    self.skipTest("perf_event is not allowed here")
+                if engine == "ring":
+                    self.need_perf_as()
                 profile = self.record("sh", "-c", script, options=["--paused", "--control", "fifo", "--engine", engine])
                 self.assert_near(profile.count("keep_busy"), 200, 50)
                 self.assertIn("unknown command 'what'", profile.stderr)

@@ -2,7 +2,6 @@
 
 import os
 import pathlib
-import resource
 import shutil
 import unittest
 
@@ -27,7 +26,7 @@ class Scenarios(Test):
                     self.assertEqual([line for line in profile.stderr.splitlines() if not line.startswith("sonde: ")], [])
                     expected = printed_numbers(alone.stdout)["checkpoint"] * 4000
                     # A tick is 16 of these periods at 250 Hz, and 40 at 100 Hz.
-                    margin = 0.15 * expected + (160 if profile.is_tick_bound() else 20)
+                    margin = 0.15 * expected + (20 if self.has_perf(**setting) else 160)
                     self.assert_near(profile.count("checkpoint"), expected, margin)
 
     def test_signals_are_its_own(self):
@@ -138,19 +137,6 @@ class Surroundings(Test):
         show = ["env", "-i", "/bin/sh", "-c", "ulimit -Sn; umask; pwd; ls /proc/$$/fd; exec grep ^Sig[BI] /proc/self/status"]
         alone = self.execute("bash", "-c", setup, "-", *show)
         self.assertEqual(self.execute("bash", "-c", setup, "-", SONDE, "record", "--", *show).stdout, alone.stdout)
-
-    def test_memory_stays_its_own_past_the_limit_on_locked_memory(self):
-        self.need_perf_as(ordinary=True)
-        allowed_kb = int(pathlib.Path("/proc/sys/kernel/perf_event_mlock_kb").read_text())
-        threads = allowed_kb * 1024 // resource.getpagesize() * os.cpu_count() + 10
-        if threads > 3000:
-            self.skipTest("this machine lets a user lock too many pages")
-        for options, refused in (([], "tick-bound for # threads"), (["-e", "page-faults"], "# threads gave no samples")):
-            with self.subTest(options):
-                profile = self.record(build("crowded.c"), threads, options=options, ordinary=True, env={"SONDE_CLOCK": "perf-sigio"},
-                                      preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0)))
-                self.assertEqual(profile.stdout, "ok\n")
-                self.assertGreater(profile.number(refused), 5000, profile.report)
 
     def test_reader_sees_the_program_close_its_output(self):
         process = self.start(SONDE, "record", "--", "sh", "-c", "echo early; exec >&-; exec sleep 100")

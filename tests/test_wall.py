@@ -7,8 +7,7 @@ import re
 import shutil
 import socket
 
-from support import (IS_X86, MONO_ENVIRONMENT, SONDE, Profile, Test, build, main, needs, needs_mono, printed_numbers,
-                     wait_until)
+from support import IS_X86, MONO_ENVIRONMENT, SONDE, Profile, Test, build, main, needs, needs_mono, printed_numbers, variants, wait_until
 
 EPOLL_WAIT, PAUSE = ("epoll_wait", "pause") if IS_X86 else ("epoll_pwait", "ppoll")
 WALL = ["--wall"]
@@ -22,7 +21,7 @@ def free_port():
 
 class Undisturbed(Test):
     def test_blocking_calls(self):
-        for frequency in (1000, 10000):
+        for frequency in variants([10000], [1000]):
             for name, setting in self.each_setting():
                 with self.subTest(name, frequency=frequency):
                     profile = self.record(build("never_retries.c"), options=[*WALL, "-F", frequency], **setting)
@@ -32,7 +31,7 @@ class Undisturbed(Test):
     @needs_mono
     def test_blocking_calls_through_pinvoke(self):
         shutil.copy(build("never_retries.c", "-shared", "-fPIC"), self.folder / "never_retries.so")
-        for frequency in (1000, 10000):
+        for frequency in variants([10000], [1000]):
             for clock in ("perf", "timers"):
                 with self.subTest(frequency=frequency, clock=clock):
                     profile = self.record_mono(f"sample-real={frequency}", build("NeverRetries.cs"), suffix=".sonde",
@@ -44,7 +43,8 @@ class Undisturbed(Test):
 class Shares(Test):
     def test_waits_mixed_with_computation(self):
         for flag in ("-O0", "-O2", "-fno-omit-frame-pointer"):
-            for name, setting in self.each_setting():
+            settings = list(self.each_setting())
+            for name, setting in settings if flag == "-O2" else variants(settings[:1], settings[1:]):
                 with self.subTest(name, flag=flag):
                     profile = self.record(build("waits.c", flag), 3, options=WALL, **setting)
                     seconds = printed_numbers(profile.stdout)

@@ -3,9 +3,9 @@
 
 #include <pthread.h>
 
-// Both return 0 or an errno. The second is for a thread in someone else's program, and does not keep that alive
-// after its own last thread has ended.
+// Returns 0 or an errno.
 int thread_start(pthread_t *thread, void *(*run)(void *), void *context);
+// The same inside a profiled program, which this thread does not keep alive after the program's last has ended.
 int guest_thread_start(pthread_t *thread, void *(*run)(void *));
 // The last thing that such a thread does.
 void guest_thread_end(void);

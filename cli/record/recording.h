@@ -1,9 +1,9 @@
 // `sonde record -- COMMAND` is three processes: a supervisor, its child the collector, and its child the
 // program.
 //
-// The collector must be the program's ancestor to be allowed to look into it. The supervisor stands in for the
-// program towards the shell, and is still there to return its exit status and tell the user if the collector
-// dies.
+// The collector must be the program's ancestor to be allowed to read its memory. The supervisor stands in for
+// the program towards the shell, and is still there to return its exit status and tell the user if the
+// collector dies.
 #pragma once
 
 #include <limits.h>
@@ -101,7 +101,8 @@ void log_file_abandon(struct log_file *file);
 // A later recording may have taken the name since. The caller frees the result.
 char *log_file_present_name(int descriptor, const char *name);
 
-// rotation.c. The first gives the name of the first log, or NULL after telling the user why.
+// rotation.c
+// Gives the name of the first log, or NULL after telling the user why.
 const char *rotation_begin(struct recording *recording);
 // Returns when it should be called again.
 uint64_t rotation_step(struct recording *recording, struct collector *collector);
@@ -137,6 +138,6 @@ void inherited_descriptors_release(void);
 // collect.c. Returns the collector's exit status, which is 0 if the program ran.
 int collect(struct recording *recording);
 
-// launch.c. The first two fail with an exit status, having told the user why.
+// launch.c. launch_prepare and launch fail with an exit status, having told the user why.
 int launch_prepare(struct recording *recording);
 int launch(const struct recording *recording, const struct engine *engine, const char *link_variable, int *pid);

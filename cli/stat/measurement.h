@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "pmu/counter.h"
+#include "pmu/events/counter.h"
 
 typedef ARRAY(double) series_t; // a value for each run
 

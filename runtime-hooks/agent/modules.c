@@ -1,4 +1,4 @@
-// Reports libraries as they come and go. The collector cannot be left to look, since a brief process, or a
+// Reports libraries as they come and go. The collector cannot find them by itself, since a brief process, or a
 // library and even its file, may be gone by then.
 #include <fcntl.h>
 #include <link.h>

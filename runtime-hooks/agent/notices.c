@@ -15,8 +15,8 @@ static struct message *reserve_patiently(size_t size)
 {
 	struct channel *channel = agent->channel;
 	for (int waited = 0;; waited++) {
-		struct message *message = channel_reserve(channel, size, RING_SIZE);
-		uint64_t stall = (uint64_t)ring_tail(channel->ends) + 1;
+		struct message *message = channel_reserve(channel, size, CHANNEL_SIZE);
+		uint64_t stall = (uint64_t)channel_tail(channel->ends) + 1;
 		if (message)
 			return message;
 		if (waited == PATIENCE_IN_MILLISECONDS || agent->stalled_at == stall) {

@@ -101,7 +101,7 @@ uint64_t clocks_weight(struct thread_slot *slot, const siginfo_t *info, const uc
 // What a signal carries to say whose it is.
 uint64_t clocks_cookie(const struct thread_slot *slot);
 
-// The kernel's clocks of a thread. The first two advance only by the ticks that land on it.
+// The kernel's clocks of a thread. The TICKED ones advance only by the timer ticks that land on it.
 enum cpu_clock { TICKED_TIME, TICKED_USER_TIME, EXACT_TIME };
 
 static inline long clock_of(const struct thread_slot *slot, enum cpu_clock which)

@@ -35,7 +35,7 @@ static bool take_own_descriptors(int kept, bool keeps_stderr)
 static void adopt_other_threads(struct map *seen_before)
 {
 	struct stat status;
-	struct map tasks = {0}, strangers = {0};
+	struct map tasks = {0}, unannounced = {0};
 	// The directory has a link for each thread, this one included, and two of its own.
 	if (stat("/proc/self/task", &status) == 0 && status.st_nlink != agent_sweep_threads() + 3)
 		list_threads(profile.setup.pid, gettid(), &tasks);
@@ -44,11 +44,11 @@ static void adopt_other_threads(struct map *seen_before)
 			continue;
 		if (map_get(seen_before, task->key, 0))
 			agent_adopt_thread((int)task->key);
-		map_put(&strangers, task->key, 0, 1);
+		map_put(&unannounced, task->key, 0, 1);
 	}
 	map_free(&tasks);
 	map_free(seen_before);
-	*seen_before = strangers;
+	*seen_before = unannounced;
 }
 
 // All but the one that starts the profile, which announces itself.
@@ -99,10 +99,10 @@ static void work(struct collector *collector, struct command_server *server)
 {
 	uint64_t interval = profile.setup.starts_late ? QUICK_SEARCH_INTERVAL : THREAD_SEARCH_INTERVAL;
 	uint64_t next_search = clock_now() + interval;
-	struct map strangers = {0};
+	struct map unannounced = {0};
 	while (!profile.is_over && !collector_failure(collector)) {
 		if (clock_now() >= next_search && profile.options.sample) {
-			adopt_other_threads(&strangers);
+			adopt_other_threads(&unannounced);
 			next_search = clock_now() + interval;
 		}
 		// Commands wait until the runtime can act on them.
@@ -117,7 +117,7 @@ static void work(struct collector *collector, struct command_server *server)
 			while (sem_trywait(&profile.wake) == 0)
 				;
 	}
-	map_free(&strangers);
+	map_free(&unannounced);
 }
 
 static void *collect(UNUSED void *unused)

@@ -8,7 +8,8 @@
 // NULL while no profile runs. One that was read earlier is still safe to call.
 extern _Atomic(const struct notifier *) notifier;
 
-// profiles.c. The first gives the reason to sonde_error(), and returns -1.
+// profiles.c
+// Gives the reason to sonde_error(), and returns -1.
 int refuse(const struct error *error);
 // Copies a struct that begins with its size, and may come from an older or newer sonde.h.
 bool copy_sized(void *own, size_t own_size, const void *given, const char *type, struct error *error);

@@ -1,9 +1,10 @@
-// The memory through which one process's agent talks to the collector: a ring with many writers and one reader.
+// The memory through which one process's agent talks to the collector: a circular buffer with many writers and
+// one reader.
 //
-// Samples and notices share the ring, so the collector sees code come and go in order with the samples that ran
-// in it. A writer reserves whole cells by moving the head, writes the message's size, fills it in, and marks it
-// ready. The reader clears the first word of each cell that it is done with. When it has caught up it moves
-// both ends back to the start, so that writers keep using the same few warm pages.
+// Samples and notices share the buffer, so the collector sees code come and go in order with the samples that
+// ran in it. A writer reserves whole cells by moving the head, writes the message's size, fills it in, and
+// marks it ready. The reader clears the first word of each cell that it is done with. When it has caught up it
+// moves both ends back to the start, so that writers keep using the same few warm pages.
 #pragma once
 
 #include <stdatomic.h>
@@ -15,10 +16,10 @@
 #include "writer/events/events.h"
 
 enum {
-	RING_SIZE = 16 << 20,
+	CHANNEL_SIZE = 16 << 20,
 	// Samples leave the rest to notices, which must not be dropped.
-	RING_SHARE_OF_SAMPLES = RING_SIZE / 4 * 3,
-	RING_CELL = 256,
+	CHANNEL_SHARE_OF_SAMPLES = CHANNEL_SIZE / 4 * 3,
+	CHANNEL_CELL = 256,
 	MESSAGE_READY = 1,
 	THREAD_NAME_SIZE = 16,
 	MOST_THREADS = 16384,
@@ -39,7 +40,7 @@ struct channel {
 	_Atomic uint64_t ends;
 	_Atomic uint32_t samples_waiting;
 	_Atomic uint32_t closed; // the recording is over
-	_Atomic uint64_t dropped_by_limit, dropped_ring_full, notices_lost;
+	_Atomic uint64_t dropped_by_limit, dropped_when_full, notices_lost;
 	_Atomic uint64_t threads_moved_to_tick;
 	_Atomic bool has_spared_threads; // some of those were moved for switching so often
 	_Atomic int perf_failure;        // the errno with which a thread last failed to get its event
@@ -56,20 +57,20 @@ struct channel {
 		_Alignas(64) _Atomic uint32_t region;
 	} threads[MOST_THREADS]; // by the agent's slots
 
-	_Alignas(4096) uint8_t ring[RING_SIZE];
+	_Alignas(4096) uint8_t buffer[CHANNEL_SIZE];
 };
 
-static inline uint32_t ring_head(uint64_t ends)
+static inline uint32_t channel_head(uint64_t ends)
 {
 	return (uint32_t)ends;
 }
 
-static inline uint32_t ring_tail(uint64_t ends)
+static inline uint32_t channel_tail(uint64_t ends)
 {
 	return (uint32_t)(ends >> 32);
 }
 
-static inline uint64_t ring_ends(uint32_t head, uint32_t tail)
+static inline uint64_t channel_ends(uint32_t head, uint32_t tail)
 {
 	return (uint64_t)tail << 32 | head;
 }
@@ -97,7 +98,7 @@ enum message_type {
 };
 
 struct message {
-	_Atomic uint32_t size; // a multiple of RING_CELL, plus MESSAGE_READY
+	_Atomic uint32_t size; // a multiple of CHANNEL_CELL, plus MESSAGE_READY
 	uint32_t type;
 	uint32_t tid;
 	uint32_t notices_lost; // before this message
@@ -168,7 +169,8 @@ struct notice_message {
 	char text[];
 };
 
-// The writer's side, safe in a signal handler. Gives NULL if the ring would then hold more than `limit` bytes.
+// The writer's side, safe in a signal handler. Gives NULL if the buffer would then hold more than `limit`
+// bytes.
 struct message *channel_reserve(struct channel *channel, size_t size, uint32_t limit);
 void channel_commit(struct message *message);
 

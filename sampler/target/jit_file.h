@@ -17,9 +17,10 @@ struct jit_file {
 	int descriptor;
 	char *path;
 	uint64_t inode, offset;
-	uint64_t modified, digest; // as of the last reading; the second is of the bytes that it ended with
-	uint64_t opened, written;  // on CLOCK_MONOTONIC; the second roughly
-	bool is_ours_to_remove;    // sonde asked for it, so sonde removes it
+	uint64_t modified;        // as of the last reading
+	uint64_t digest;          // of the bytes that it ended with then
+	uint64_t opened, written; // on CLOCK_MONOTONIC; `written` is rough
+	bool is_ours_to_remove;   // sonde asked for it, so sonde removes it
 	bytes_t unread;
 	struct jit_reader reader;
 };

@@ -14,10 +14,10 @@ static void fill(struct channel *channel, struct cursor input)
 	struct cursor counts = cursor_take(&input, min_u64(input.left, SHARED_WORDS * sizeof(uint64_t)));
 	while (input.left > 2) {
 		uint32_t type = cursor_byte(&input) % 32;
-		size_t size = (size_t)(1 + cursor_byte(&input) % MOST_CELLS) * RING_CELL,
+		size_t size = (size_t)(1 + cursor_byte(&input) % MOST_CELLS) * CHANNEL_CELL,
 		       start = offsetof(struct message, tid);
 		struct cursor content = cursor_take(&input, min_u64(input.left, size - start));
-		struct message *message = channel_reserve(channel, size, RING_SIZE);
+		struct message *message = channel_reserve(channel, size, CHANNEL_SIZE);
 		if (!message)
 			break;
 		message->type = type;

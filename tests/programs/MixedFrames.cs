@@ -54,7 +54,8 @@ static class MixedFrames
 
 	unsafe struct Large { public fixed byte Bytes[9000]; }
 	unsafe struct Huge { public fixed byte Bytes[200000]; }
-	[MethodImpl(Kept)] static unsafe void Use(byte* bytes) { for (int i = 0; i < 8; i++) Spin(); }
+	// It takes far longer than its caller does to clear its frame.
+	[MethodImpl(Kept)] static unsafe void Use(byte* bytes) { for (int i = 0; i < 64; i++) Spin(); }
 	[MethodImpl(Kept)] static unsafe void LargeFrame() { Large large; Use(large.Bytes); noise++; }
 	[MethodImpl(Kept)] static unsafe void HugeFrame() { Huge huge; Use(huge.Bytes); noise++; }
 	[MethodImpl(Kept)] static void OnPool() { Repeat(Spin); noise++; }

@@ -95,10 +95,12 @@ static void faults_in_a_region(void)
 	size_t page = (size_t)getpagesize();
 	char *memory = mmap(NULL, PAGES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	madvise(memory, PAGES * page, MADV_NOHUGEPAGE);
+	double start = cpu_seconds();
 	struct sonde_region region = sonde_region_begin("touch");
 	for (size_t i = 0; i < PAGES; i++)
 		memory[i * page] = 1;
 	sonde_region_end(region);
+	printf("used %f\n", cpu_seconds() - start);
 	kept(0.05);
 }
 

@@ -24,7 +24,7 @@ static void find_channel(void)
 static void *reserve(size_t size, struct message header)
 {
 	struct message *message;
-	while (!(message = channel_reserve(channel, size, RING_SIZE / 2)))
+	while (!(message = channel_reserve(channel, size, CHANNEL_SIZE / 2)))
 		nap(0.001);
 	memset(message + 1, 0, size - sizeof *message);
 	message->type = header.type;

@@ -23,7 +23,7 @@ static int set_up(void)
 static struct message *fill(uint32_t writer, uint64_t number, size_t size)
 {
 	struct message *message;
-	while (!(message = channel_reserve(channel, sizeof *message + size, RING_SIZE)))
+	while (!(message = channel_reserve(channel, sizeof *message + size, CHANNEL_SIZE)))
 		sched_yield();
 	message->type = MESSAGE_SAMPLE;
 	message->tid = writer;
@@ -61,7 +61,7 @@ TEST(many_writers_lose_nothing)
 		channel_drain(channel, false, check, NULL);
 	for (int i = 0; i < WRITERS; i++)
 		pthread_join(threads[i], NULL);
-	assert_int_equal(ring_head(channel->ends), ring_tail(channel->ends));
+	assert_int_equal(channel_head(channel->ends), channel_tail(channel->ends));
 }
 
 TEST(messages_behind_a_killed_writer_are_recovered)
@@ -70,7 +70,7 @@ TEST(messages_behind_a_killed_writer_are_recovered)
 	fill(1, 0, 1000);
 	channel_commit(fill(0, 0, 1000));
 	// This one dies before it has written its size.
-	channel_reserve(channel, 3000, RING_SIZE)->size = 0;
+	channel_reserve(channel, 3000, CHANNEL_SIZE)->size = 0;
 	channel_commit(fill(0, 1, 1000));
 	channel_drain(channel, false, check, NULL);
 	assert_int_equal(received, 0);
@@ -81,10 +81,10 @@ TEST(messages_behind_a_killed_writer_are_recovered)
 TEST(a_full_ring_refuses)
 {
 	assert_true(set_up());
-	for (size_t i = 0; i < RING_SHARE_OF_SAMPLES / MIB; i++)
-		assert_non_null(channel_reserve(channel, MIB, RING_SHARE_OF_SAMPLES));
-	assert_null(channel_reserve(channel, 1, RING_SHARE_OF_SAMPLES));
-	assert_non_null(channel_reserve(channel, 1, RING_SIZE));
+	for (size_t i = 0; i < CHANNEL_SHARE_OF_SAMPLES / MIB; i++)
+		assert_non_null(channel_reserve(channel, MIB, CHANNEL_SHARE_OF_SAMPLES));
+	assert_null(channel_reserve(channel, 1, CHANNEL_SHARE_OF_SAMPLES));
+	assert_non_null(channel_reserve(channel, 1, CHANNEL_SIZE));
 }
 
 RUN_TESTS(T(many_writers_lose_nothing), T(messages_behind_a_killed_writer_are_recovered),

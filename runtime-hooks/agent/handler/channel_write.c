@@ -3,23 +3,23 @@
 
 static struct message *message_at(struct channel *channel, uint32_t position)
 {
-	return (struct message *)(channel->ring + position % RING_SIZE);
+	return (struct message *)(channel->buffer + position % CHANNEL_SIZE);
 }
 
 struct message *channel_reserve(struct channel *channel, size_t size, uint32_t limit)
 {
-	if (size > RING_SIZE / 2)
+	if (size > CHANNEL_SIZE / 2)
 		return NULL;
-	uint32_t cells = (uint32_t)round_up(size, RING_CELL), head, padding;
+	uint32_t cells = (uint32_t)round_up(size, CHANNEL_CELL), head, padding;
 	uint64_t ends = atomic_load(&channel->ends);
 	do {
-		head = ring_head(ends);
-		uint32_t until_wrap = RING_SIZE - head % RING_SIZE;
+		head = channel_head(ends);
+		uint32_t until_wrap = CHANNEL_SIZE - head % CHANNEL_SIZE;
 		padding = cells > until_wrap ? until_wrap : 0;
-		if ((uint64_t)(head - ring_tail(ends)) + padding + cells > limit)
+		if ((uint64_t)(head - channel_tail(ends)) + padding + cells > limit)
 			return NULL;
 	} while (!atomic_compare_exchange_weak(&channel->ends, &ends,
-	                                       ring_ends(head + padding + cells, ring_tail(ends))));
+	                                       channel_ends(head + padding + cells, channel_tail(ends))));
 
 	if (padding) {
 		message_at(channel, head)->type = MESSAGE_PADDING;

@@ -194,7 +194,8 @@ void events_prepare_ring(size_t message_size)
 	enum { POPULATE_FOR_WRITING = 23 };
 	if (!counts_page_faults(&agent->settings.events))
 		return;
-	uintptr_t ring = (uintptr_t)agent->channel->ring, head = ring + ring_head(agent->channel->ends) % RING_SIZE;
-	uintptr_t start = head & -agent->page_size, end = min_u64(head + message_size, ring + RING_SIZE);
+	uintptr_t buffer = (uintptr_t)agent->channel->buffer,
+	          head = buffer + channel_head(agent->channel->ends) % CHANNEL_SIZE;
+	uintptr_t start = head & -agent->page_size, end = min_u64(head + message_size, buffer + CHANNEL_SIZE);
 	raw_syscall(SYS_madvise, start, end - start, POPULATE_FOR_WRITING);
 }

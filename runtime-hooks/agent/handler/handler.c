@@ -1,4 +1,4 @@
-// Runs in the signal handler. It only copies: the registers and the live part of the stack go into the ring.
+// Runs in the signal handler. It only copies: the registers and the live part of the stack go into the buffer.
 #include <errno.h>
 #include <sys/uio.h>
 
@@ -6,7 +6,7 @@
 #include "runtime-hooks/agent/state.h"
 
 enum {
-	// From a stack whose top is unknown, and from any stack when the ring is short of room.
+	// From a stack whose top is unknown, and from any stack when the buffer is short of room.
 	SMALL_COPY = 64 << 10,
 	DROPS_BETWEEN_CHECKS = 256,
 };
@@ -101,11 +101,11 @@ static struct sample_message *reserve_sample(size_t fixed_size, struct stack_par
 	if (agent->settings.events.count)
 		events_prepare_ring(size);
 	struct message *message = channel_reserve(
-	    channel, size, size > SMALL_COPY ? RING_SHARE_OF_SAMPLES - 2 * MIB : RING_SHARE_OF_SAMPLES);
+	    channel, size, size > SMALL_COPY ? CHANNEL_SHARE_OF_SAMPLES - 2 * MIB : CHANNEL_SHARE_OF_SAMPLES);
 	if (!message && parts[0].size + parts[1].size > SMALL_COPY) {
 		parts[0].size = min_u64(parts[0].size, SMALL_COPY);
 		parts[1].size = 0;
-		message = channel_reserve(channel, fixed_size + parts[0].size, RING_SHARE_OF_SAMPLES);
+		message = channel_reserve(channel, fixed_size + parts[0].size, CHANNEL_SHARE_OF_SAMPLES);
 	}
 	return (struct sample_message *)message;
 }
@@ -136,7 +136,7 @@ static void take_sample(const struct thread_slot *slot, const ucontext_t *contex
 	size_t reading_size = reading ? sizeof *reading : 0;
 	struct sample_message *sample = reserve_sample(sizeof *sample + reading_size, parts);
 	if (!sample) {
-		count_drop(&channel->dropped_ring_full);
+		count_drop(&channel->dropped_when_full);
 		return;
 	}
 	sample->header.type = MESSAGE_SAMPLE;

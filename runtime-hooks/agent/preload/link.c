@@ -84,19 +84,19 @@ static uint64_t limit_on(int resource)
 // Gives the reason for failing, or NULL.
 static const char *create_channel(int *memory, struct channel **channel)
 {
-	// Going over the first limit raises SIGXFSZ. Under the second, the ring is not a negligible share.
+	// Going over RLIMIT_FSIZE raises SIGXFSZ. Under RLIMIT_AS, the buffer is not a negligible share.
 	if (limit_on(RLIMIT_FSIZE) < sizeof **channel)
-		return "its limit on file size (ulimit -f) is below the 18 MB of sonde's ring";
+		return "its limit on file size (ulimit -f) is below the 18 MB of sonde's buffer";
 	if (limit_on(RLIMIT_AS) < 8 * sizeof **channel)
-		return "its limit on address space (ulimit -v) leaves too little room for sonde's ring";
+		return "its limit on address space (ulimit -v) leaves too little room for sonde's buffer";
 	*memory = (int)raw_syscall(SYS_memfd_create, "sonde", MFD_CLOEXEC | MFD_ALLOW_SEALING);
 	if (*memory < 0 || raw_syscall(SYS_ftruncate, *memory, sizeof **channel) ||
 	    raw_syscall(SYS_fcntl, *memory, F_ADD_SEALS, F_SEAL_SHRINK))
-		return "it could not make a memfd for sonde's ring";
+		return "it could not make a memfd for sonde's buffer";
 	long address = raw_syscall(SYS_mmap, NULL, sizeof **channel, PROT_READ | PROT_WRITE,
 	                           MAP_SHARED | MAP_NORESERVE, *memory, 0);
 	if (address < 0)
-		return "it could not map sonde's ring";
+		return "it could not map sonde's buffer";
 	raw_syscall(SYS_madvise, address, sizeof **channel, MADV_DONTFORK);
 	raw_syscall(SYS_madvise, address, sizeof **channel, MADV_DONTDUMP);
 	*channel = (struct channel *)address;

@@ -12,7 +12,7 @@ struct channel_reader {
 	uint32_t lost_before_message;
 	ARRAY(char *) notes; // for later logs
 	// The channel's counts, as far as they are in the totals.
-	uint64_t dropped_by_limit, dropped_ring_full, notices_lost, threads_moved_to_tick, cpu_paused, time_on_tick;
+	uint64_t dropped_by_limit, dropped_when_full, notices_lost, threads_moved_to_tick, cpu_paused, time_on_tick;
 };
 
 // For channel_drain, with a channel_reader.

@@ -58,7 +58,7 @@ static void process_ended(struct source *source, struct process *process)
 
 static void drain_process(struct source *source, struct process *process, bool is_gone)
 {
-	_Static_assert(sizeof(struct notice_message) < RING_CELL, "the fixed part of a notice fits in one cell");
+	_Static_assert(sizeof(struct notice_message) < CHANNEL_CELL, "the fixed part of a notice fits in one cell");
 	struct agents *agents = (struct agents *)source;
 	struct channel_reader *reader = process->of_source[source->slot];
 	struct channel *channel = process->channel;
@@ -70,7 +70,7 @@ static void drain_process(struct source *source, struct process *process, bool i
 	process->has_unread_notices = drained.is_held_up;
 	process->collector->totals[TOTAL_DROPPED_UNFINISHED] += drained.unfinished;
 	add_to_total(process, TOTAL_DROPPED_BY_LIMIT, channel->dropped_by_limit, &reader->dropped_by_limit);
-	add_to_total(process, TOTAL_DROPPED_RING_FULL, channel->dropped_ring_full, &reader->dropped_ring_full);
+	add_to_total(process, TOTAL_DROPPED_RING_FULL, channel->dropped_when_full, &reader->dropped_when_full);
 	add_to_total(process, TOTAL_CPU_PAUSED, channel->cpu_time_paused, &reader->cpu_paused);
 	if (channel->time_on_tick != reader->time_on_tick)
 		explain_tick(process);
@@ -89,12 +89,12 @@ static uint64_t next_drain(struct source *source, uint64_t now)
 	         limit = source->collector->options.max_samples;
 	uint64_t samples = min_u64(interrupts - agents->interrupts_at_poll, limit);
 	uint64_t fullest =
-	    max_u64(agents->fullest, limit >= SMALLEST_HEEDED_LIMIT ? samples * (RING_SIZE / 4) / limit : 0);
-	uint64_t pause = min_u64(DRAIN_INTERVAL, (now - agents->last_poll) * (RING_SIZE / 16) / (fullest + 1));
+	    max_u64(agents->fullest, limit >= SMALLEST_HEEDED_LIMIT ? samples * (CHANNEL_SIZE / 4) / limit : 0);
+	uint64_t pause = min_u64(DRAIN_INTERVAL, (now - agents->last_poll) * (CHANNEL_SIZE / 16) / (fullest + 1));
 	agents->last_poll = now;
 	agents->interrupts_at_poll = interrupts;
 	agents->fullest = 0;
-	return now + (fullest < RING_SIZE / 256 ? DRAIN_INTERVAL : pause);
+	return now + (fullest < CHANNEL_SIZE / 256 ? DRAIN_INTERVAL : pause);
 }
 
 static void log_began(struct source *source)

@@ -15,7 +15,7 @@
 #include "writer/vocabulary.h"
 
 #define EPOLL_MEMO_KEPT_FOR (100 * MILLISECOND)
-// Of a larger set, only the first are looked at.
+// Of a larger set, only this many are read.
 enum { MOST_DESCRIPTORS = 16 };
 
 enum kind {

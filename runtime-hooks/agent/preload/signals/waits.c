@@ -58,7 +58,7 @@ static int milliseconds_left(const struct wait *wait, int timeout)
 	return timeout <= 0 ? timeout : (int)excess((uint64_t)timeout, (agent_now() - wait->start) / MILLISECOND);
 }
 
-// `first` and `again` are calls of the next function. The second can use `wait`.
+// `first` and `again` are calls of the next function. `again` can use `wait`.
 #define WAIT(type, has_timeout, mask, first, again) \
 	struct wait wait = begin_wait(has_timeout); \
 	type result = next()->first; \

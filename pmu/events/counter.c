@@ -1,4 +1,4 @@
-#include "pmu/counter.h"
+#include "pmu/events/counter.h"
 
 #include <unistd.h>
 
