@@ -17,10 +17,11 @@ bool maps_next(struct maps *maps, struct mapping *mapping)
 	if (!maps->file || !fgets(maps->line, sizeof maps->line, maps->file))
 		return false;
 	maps->line[strcspn(maps->line, "\n")] = 0;
-	// NOLINTNEXTLINE(cert-err34-c): the kernel's own numbers
+	// NOLINTBEGIN(cert-err34-c): the kernel's own numbers
 	int fields =
 	    sscanf(maps->line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n", &mapping->start,
 	           &mapping->end, mapping->access, &mapping->offset, &mapping->inode, &path_at);
+	// NOLINTEND(cert-err34-c)
 	mapping->path = maps->line + path_at;
 	return fields == 5;
 }

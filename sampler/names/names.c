@@ -189,7 +189,7 @@ static void take_up(struct names *names, struct question question)
 static void free_reader_from_fifo(const struct names *names)
 {
 	struct task_files files = {getpid(), names->reader_tid, -1, -1};
-	struct system_call call;
+	struct system_call call = {0};
 	struct stat status;
 	char path[PATH_MAX] = "";
 	if (!task_read_blocked(&files, &(int){0}, &call) || call.number != SYS_openat)

@@ -141,7 +141,7 @@ static void retry_all(struct process *process, uint64_t give_up_before, const st
 	give_up_before = max_u64(give_up_before, excess(clock_now(), LONGEST_HOLD));
 	array_each (item, &process->held) {
 		struct held_sample *held = *item;
-		if (retry(held, held->observation.time < give_up_before || held->thread == leaving)) {
+		if (retry(held, held->observation.time < give_up_before || (leaving && held->thread == leaving))) {
 			process->collector->held_size -= held->size;
 			held->thread->held_count--;
 			free(held);

@@ -74,6 +74,7 @@ static void connect_in_silence(void)
 	struct sockaddr_un address;
 	uint64_t fields[LINK_FIELDS];
 	char *at = getenv(LINK_VARIABLE);
+	CHECK(at);
 	for (int i = 0; i < LINK_FIELDS; i++, at++)
 		fields[i] = strtoull(at, &at, 16);
 	socklen_t length = link_address(fields[LINK_SOCKET], &address);

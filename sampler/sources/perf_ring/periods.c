@@ -90,7 +90,7 @@ static void mark_busy(struct periods *periods, struct clock_family *family)
 // Events of its own would add to the cost of each switch, and so many switches break any rhythm.
 static bool switches_very_often(const struct ring_record *record)
 {
-	struct schedule schedule;
+	struct schedule schedule = {0};
 	return task_read_schedule(&(struct task_files){record->pid, record->tid, -1, -1}, &(int){0}, &schedule) &&
 	       schedule.running < schedule.slices * SHORTEST_PERIOD;
 }

@@ -50,7 +50,9 @@ static struct timespec time_left(const struct wait *wait, struct timespec timeou
 	bool borrows = timeout.tv_nsec < passed.tv_nsec;
 	timeout.tv_sec -= passed.tv_sec + borrows;
 	timeout.tv_nsec += (borrows ? (long)SECOND : 0) - passed.tv_nsec;
-	return timeout.tv_sec < 0 ? (struct timespec){0} : timeout;
+	if (timeout.tv_sec < 0)
+		timeout = (struct timespec){0};
+	return timeout;
 }
 
 static int milliseconds_left(const struct wait *wait, int timeout)
