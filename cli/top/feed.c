@@ -52,7 +52,7 @@ bool feed_start(struct feed *feed, char **arguments)
 	int ends[2];
 	*feed = (struct feed){.log = -1, .messages = memfd_create("messages", MFD_CLOEXEC)};
 	builder_init(&feed->builder);
-	feed->reader = sonde_reader_create(&feed->builder);
+	feed->importer = sonde_importer_create(&feed->builder);
 	if (feed->messages < 0 || pipe2(ends, O_CLOEXEC) || (feed->pid = fork()) < 0) {
 		say("cannot start a process: %s; check ulimit -u and ulimit -n", strerror(errno));
 		return false;
@@ -75,7 +75,7 @@ bool feed_read(struct feed *feed)
 {
 	uint64_t before = feed->builder.profile->duration;
 	fill(feed);
-	sonde_reader_read(feed->reader, &feed->input);
+	sonde_importer_read(feed->importer, &feed->input);
 	feed->is_over |= feed->builder.profile->is_finished;
 	return feed->builder.profile->duration > before;
 }
@@ -109,7 +109,7 @@ void feed_stop(struct feed *feed)
 		fwrite(bytes, (size_t)got, 1, stderr);
 	close(feed->messages);
 	close(feed->log);
-	sonde_reader_free(feed->reader);
+	sonde_importer_free(feed->importer);
 	profile_free(builder_finish(&feed->builder));
-	array_free(&feed->input.buffer);
+	input_close(&feed->input);
 }

@@ -1,7 +1,7 @@
 // A recording that runs in a process of its own, and its log as it arrives.
 #pragma once
 
-#include "report/import/input.h"
+#include "report/import/import.h"
 
 struct feed {
 	int pid, log;
@@ -9,7 +9,7 @@ struct feed {
 	bool is_over;
 	struct input input;
 	struct builder builder;
-	struct sonde_reader *reader;
+	struct sonde_importer *importer;
 };
 
 // The arguments are those of `sonde record`. Returns once the log has begun, or false if it never does.

@@ -112,8 +112,8 @@ static void add_summary(struct profile *all, const struct profile *one)
 	all->period = min_u64(all->period, one->period);
 	all->max_frames = max_u64(all->max_frames, one->max_frames);
 	all->is_finished &= one->is_finished;
-	all->is_cut |= one->is_cut;
-	all->damaged_chunks += one->damaged_chunks;
+	all->loss.is_cut |= one->loss.is_cut;
+	all->loss.damaged_chunks += one->loss.damaged_chunks;
 	for (int state = 0; state < STATE_COUNT; state++)
 		all->sampled[state] = min_u64(all->sampled[state] + one->sampled[state], HEAVIEST);
 	for (int i = 0; i < TOTAL_COUNT; i++) {

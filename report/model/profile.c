@@ -44,13 +44,14 @@ bool profile_describe_loss(const struct profile *profile, char *text, size_t siz
 {
 	char damage[96] = "";
 	const char *ending =
-	    profile->is_cut ? "the log is cut short, and was read up to its last whole chunk"
+	    profile->loss.is_cut ? "the log is cut short, and was read up to its last whole chunk"
 	    : profile->is_finished
 	        ? ""
 	        : "the log has no end: it was cut short, its writer was killed, or it is still being written";
-	if (profile->damaged_chunks)
+	if (profile->loss.damaged_chunks)
 		snprintf(damage, sizeof damage, "%" PRIu64 " damaged chunk%s of the log had to be skipped%s",
-		         profile->damaged_chunks, profile->damaged_chunks == 1 ? "" : "s", *ending ? "; " : "");
+		         profile->loss.damaged_chunks, profile->loss.damaged_chunks == 1 ? "" : "s",
+		         *ending ? "; " : "");
 	snprintf(text, size, "%s%s", damage, ending);
 	return *text != 0;
 }

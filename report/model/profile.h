@@ -4,6 +4,7 @@
 #include "base/containers/map.h"
 #include "base/error.h"
 #include "report/runtime/request.h"
+#include "writer/input.h"
 #include "writer/vocabulary.h"
 
 // A reader refuses what would take more, by an estimate that counts so much for each entry of a table.
@@ -79,8 +80,7 @@ struct profile {
 	ARRAY(char *) notes;
 
 	bool is_finished; // its writer got to the end
-	bool is_cut;      // it ends within a chunk
-	uint64_t damaged_chunks;
+	struct log_loss loss;
 	uint64_t log_count; // 0 unless it was merged from several
 
 	ARRAY(char *) modules;    // and source files

@@ -28,7 +28,7 @@ static void print_traces(const struct mprof *mprof, enum tally_kind kind, uint64
 
 static void print_header(const struct mprof *mprof)
 {
-	const struct log_header *header = &mprof->runtime->header;
+	const struct mlpd_header *header = &mprof->runtime->header;
 	char date[64];
 	fprintf(mprof->out,
 	        "\nMono log profiler data\n\tProfiler version: %u.%u\n\tData version: %u\n\tArguments: "

@@ -2,14 +2,9 @@
 #pragma once
 
 #include "base/containers/map.h"
-#include "report/import/decode_events.h"
 #include "report/runtime/request.h"
-
-struct log_header {
-	unsigned major, minor, version;
-	char *options, *architecture, *system;
-	uint64_t date, clock_cost, pid, port;
-};
+#include "writer/events/decoder.h"
+#include "writer/mlpd/decoder.h"
 
 struct method {
 	uint64_t id, code, size;
@@ -144,7 +139,7 @@ enum { GENERATIONS = 3 };
 
 struct runtime {
 	struct runtime_request request;
-	struct log_header header;
+	struct mlpd_header header;
 	uint64_t start;    // on the clock of the events
 	uint64_t from, to; // the same
 

@@ -102,14 +102,14 @@ static json_t *json_of_quality(const struct profile *profile)
 	array_each (line, &lines)
 		json_array_append_new(summary, json_pack("{s:s, s:s}", "label", line->label, "text", line->text));
 	quality_free(&lines);
-	return json_pack("{s:s?, s:o, s:o, s:o, s:o, s:o, s:b, s:o}", "engine", profile->engine, "samples",
-	                 json_count(totals[TOTAL_INTERRUPTS]), "dropped",
-	                 json_count(totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_RING_FULL] +
-	                            totals[TOTAL_DROPPED_UNFINISHED]),
-	                 "cpu_time_used", json_count(totals[TOTAL_CPU_USED]), "stacks",
-	                 json_count(profile_stack_count(profile)), "whole_stacks",
-	                 json_count(totals[TOTAL_STACKS_WHOLE]), "is_complete",
-	                 profile->is_finished && !profile->is_cut && !profile->damaged_chunks, "summary", summary);
+	return json_pack(
+	    "{s:s?, s:o, s:o, s:o, s:o, s:o, s:b, s:o}", "engine", profile->engine, "samples",
+	    json_count(totals[TOTAL_INTERRUPTS]), "dropped",
+	    json_count(totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_RING_FULL] +
+	               totals[TOTAL_DROPPED_UNFINISHED]),
+	    "cpu_time_used", json_count(totals[TOTAL_CPU_USED]), "stacks", json_count(profile_stack_count(profile)),
+	    "whole_stacks", json_count(totals[TOTAL_STACKS_WHOLE]), "is_complete",
+	    profile->is_finished && !profile->loss.is_cut && !profile->loss.damaged_chunks, "summary", summary);
 }
 
 void view_json(const struct view *view, enum view_kind kind, unsigned sections)

@@ -2,15 +2,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "report/import/input.h"
+#include "report/import/import.h"
 
 int main(int count, char **arguments)
 {
 	struct error error;
 	struct builder builder;
-	struct input input = {.file = count == 3 ? gzopen(arguments[1], "rb") : NULL};
+	struct input input = {0};
 	builder_init(&builder);
-	if (!input.file || !read_sonde(&input, &builder, &error))
+	if (count != 3 || !input_open(&input, arguments[1], &error) || !import_sonde(&input, &builder, &error))
 		return 1;
 	char **modules = builder.profile->modules.items;
 	array_each (frame, &builder.frames) {
@@ -24,6 +24,6 @@ int main(int count, char **arguments)
 		}
 	}
 	profile_free(builder_finish(&builder));
-	array_free(&input.buffer);
-	return gzclose(input.file) != Z_OK;
+	input_close(&input);
+	return 0;
 }

@@ -154,7 +154,7 @@ TEST(a_log_cut_at_any_byte_gives_its_whole_chunks_and_a_warning)
 static void expect_one_chunk_lost(const bytes_t *bytes, bool had_samples)
 {
 	struct profile *profile = read_bytes(bytes->items, bytes->count);
-	assert_int_equal(profile->damaged_chunks, 1);
+	assert_int_equal(profile->loss.damaged_chunks, 1);
 	assert_int_equal(flushes_in(profile), FLUSHES - had_samples);
 	assert_string_equal(profile->command, "command");
 	array_each (row, &profile->rows)

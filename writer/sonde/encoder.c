@@ -38,7 +38,8 @@ struct state {
 };
 
 // Takes `rest` after the fields, without copying it there first.
-static void end_record_with(struct state *state, enum section section, enum sonde_record type, bytes_t *rest)
+static void end_record_with(struct state *state, enum section section, enum sonde_record_type type,
+                            bytes_t *rest)
 {
 	bytes_t *out = &state->sections[section];
 	bytes_uleb(out, type);
@@ -48,7 +49,7 @@ static void end_record_with(struct state *state, enum section section, enum sond
 	state->fields.count = rest->count = 0;
 }
 
-static void end_record(struct state *state, enum section section, enum sonde_record type)
+static void end_record(struct state *state, enum section section, enum sonde_record_type type)
 {
 	end_record_with(state, section, type, &(bytes_t){0});
 }
@@ -188,7 +189,7 @@ static void write_chunk_if_full(struct log *log)
 		write_chunk(log);
 }
 
-static void end_fact(struct log *log, enum sonde_record type)
+static void end_fact(struct log *log, enum sonde_record_type type)
 {
 	end_record(log->state, SECTION_FACTS, type);
 	write_chunk_if_full(log);
@@ -290,7 +291,7 @@ static void frame_named(struct log *log, uint32_t id)
 	write_chunk_if_full(log);
 }
 
-static void put_event(struct log *log, const struct log_sample *sample, enum sonde_record type)
+static void put_event(struct log *log, const struct log_sample *sample, enum sonde_record_type type)
 {
 	struct state *state = log->state;
 	define_stack(log, sample->stack);

@@ -17,8 +17,9 @@ enum {
 	SONDE_LARGEST_CHUNK = 16 << 20,
 };
 
-enum sonde_record {
-	RECORD_INFO = 1,
+enum sonde_record_type {
+	RECORD_UNKNOWN, // from a later release
+	RECORD_INFO,
 	RECORD_PROCESS,
 	RECORD_THREAD,
 	RECORD_THREAD_END,
@@ -33,6 +34,7 @@ enum sonde_record {
 	RECORD_END,
 	RECORD_EVENTS,
 	RECORD_REGION,
+	RECORD_TYPE_COUNT
 };
 
 // The low 32 bits of XXH3, for both checks of a chunk.

@@ -1,4 +1,4 @@
-#include "report/import/decode_events.h"
+#include "writer/events/decoder.h"
 
 enum { NO_TYPE = 0xff, FAMILY_MONITOR = 5, FAMILY_COVERAGE = 9 };
 
