@@ -1,9 +1,8 @@
 // Each takes the arguments from its own name on, and returns the exit status.
 #pragma once
 
+#include "cli/common/output.h"
 #include "writer/output/output_name.h"
-
-enum { EXIT_ERROR = 2 };
 
 int command_record(int count, char **values);
 // The same without its summary, and with the first -o final.

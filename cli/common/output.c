@@ -5,7 +5,6 @@
 
 #include "base/system/files.h"
 #include "base/text.h"
-#include "cli/commands.h"
 
 bool format_is_meant(const struct format_name *format, const char *asked, const char *output)
 {

@@ -5,6 +5,8 @@
 
 #include "base/common.h"
 
+enum { EXIT_ERROR = 2 };
+
 // The start of each entry in a command's table of formats.
 struct format_name {
 	const char *name, *endings[3];

@@ -6,9 +6,9 @@
 
 #include "base/system/clock.h"
 #include "base/text.h"
-#include "cli/commands.h"
 #include "report/model/merge.h"
 #include "report/text/format.h"
+#include "writer/output/output_name.h"
 
 static bool parse_states(const char *text, unsigned *states)
 {

@@ -28,11 +28,6 @@ static const char *levels_of(const char *event)
 	return event + length - (text_ends_with(event, ":u") || text_ends_with(event, ":k") ? 2 : 0);
 }
 
-bool event_counts_time(const char *event)
-{
-	return text_starts_with(event, "task-clock") || text_starts_with(event, "cpu-clock");
-}
-
 bool rate_of(const char *const *events, size_t count, size_t numerator, struct rate *rate)
 {
 	const char *name = events[numerator], *levels = levels_of(name);

@@ -18,5 +18,3 @@ bool rate_of(const char *const *events, size_t count, size_t numerator, struct r
 double rate_value(const struct rate *rate, double numerator, double denominator);
 // "-" if the denominator is 0.
 struct short_text rate_format(const struct rate *rate, double numerator, double denominator);
-
-bool event_counts_time(const char *event);

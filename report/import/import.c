@@ -5,6 +5,8 @@
 #include "writer/mlpd/format.h"
 #include "writer/sonde/format.h"
 
+#define MARKER_NO_STACK "[no stack]"
+
 static bool import_any(struct input *input, struct builder *builder, struct error *error)
 {
 	struct cursor start = input_peek(input, SONDE_FILE_MAGIC_SIZE);
@@ -18,6 +20,31 @@ static bool import_any(struct input *input, struct builder *builder, struct erro
 	if (cursor_fixed(&start, 4) == MLPD_FILE_MAGIC)
 		return import_mlpd(input, builder, error);
 	return fail(error, "it is not a .sonde or .mlpd log; make one with 'sonde record -- COMMAND'");
+}
+
+static void add_event_row(void *builder, uint64_t thread, uint32_t trace, uint64_t time, uint64_t weight)
+{
+	struct row row = {builder_thread(builder, thread), builder_stack(builder, trace), .weight = weight,
+	                  .records = 1, .longest = weight};
+	builder_add(builder, &row, time);
+}
+
+static void define_event_stacks(const struct runtime *runtime, struct builder *builder)
+{
+	for (uint32_t i = 1; i < runtime->traces.count; i++) {
+		const struct trace *trace = &runtime->traces.items[i];
+		uint32_t function = builder_function(builder, trace->method, 0),
+		         frame = builder_frame(builder, trace->method, 0);
+		struct raw_function *raw = &builder->functions.items[function];
+		if (!raw->name) {
+			const char *name = trace->method ? runtime->methods.items[trace->method].name : MARKER_NO_STACK;
+			builder_set_text(builder, &raw->name, name);
+			raw->kind = is_marker_name(name) ? FUNCTION_MARKER : FUNCTION_MANAGED;
+		}
+		builder->frames.items[frame].function = function;
+		uint32_t caller = builder_stack(builder, trace->caller), stack = builder_stack(builder, i);
+		builder->stacks.items[stack] = (struct raw_stack){caller, frame, 0};
+	}
 }
 
 // What the log says of its samples does not hold for the events.
@@ -40,7 +67,8 @@ struct profile *profile_read(const char *path, const struct reading *reading, st
 	struct builder builder;
 	builder_init(&builder);
 	builder.reading = *reading;
-	builder.profile->runtime = runtime_create(&reading->runtime, &builder, reading->from, reading->to);
+	builder.profile->runtime =
+	    runtime_create(&reading->runtime, add_event_row, &builder, reading->from, reading->to);
 	bool is_read = input_open(&input, path, &cause) && import_any(&input, &builder, &cause);
 	if (is_read && builder_is_too_large(&builder))
 		is_read = fail(
@@ -48,8 +76,10 @@ struct profile *profile_read(const char *path, const struct reading *reading, st
 		    "it would take over 4 GB of memory; read a part of it with --time, or record with --max-frames");
 	input_close(&input);
 	runtime_finish(builder.profile->runtime);
-	if (reading->runtime.weight)
+	if (reading->runtime.weight) {
+		define_event_stacks(builder.profile->runtime, &builder);
 		weigh_by_event(builder.profile, reading->runtime.weight);
+	}
 	if (reading->most_frames)
 		builder.profile->max_frames = min_u64(builder.profile->max_frames - 1, reading->most_frames - 1) + 1;
 	if (!is_read)

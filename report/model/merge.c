@@ -154,7 +154,7 @@ static struct profile *empty_like(const struct profile *first)
 {
 	struct builder builder;
 	builder_init(&builder);
-	builder.profile->runtime = runtime_create(&(struct runtime_request){0}, &builder, 0, 0);
+	builder.profile->runtime = runtime_create(&(struct runtime_request){0}, NULL, NULL, 0, 0);
 	runtime_finish(builder.profile->runtime);
 	struct profile *empty = builder_finish(&builder);
 	empty->mode = first->mode;

@@ -7,10 +7,6 @@
 #include "writer/input.h"
 #include "writer/vocabulary.h"
 
-// A reader refuses what would take more, by an estimate that counts so much for each entry of a table.
-#define MOST_MEMORY (UINT64_C(4) << 30)
-enum { BYTES_PER_ENTRY = 160 };
-
 struct function {
 	char *name;
 	const char *module; // a path, or ""

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "report/runtime/runtime.h"
+#include "writer/vocabulary.h"
 
 // Which table of `indexes` a key is in.
 enum index_kind {
@@ -29,9 +30,10 @@ static inline struct recent *recent_for(struct recent *table, uint64_t id)
 }
 
 struct gathering {
-	struct builder *builder;
+	row_adder *add_row;
+	void *context;
 	uint32_t thread;
-	uint64_t builder_thread;
+	uint64_t thread_id; // as add_row takes it
 	struct map indexes, traces, traces_by_hash, tallies, tracked;
 	struct recent recent_methods[1 << RECENT_BITS], recent_vtables[1 << RECENT_BITS];
 	uint64_t text_size;

@@ -105,11 +105,11 @@ static void free_range(struct root_range *range)
 
 static void change_range(struct heap *heap, const struct runtime_event *event)
 {
-	enum { LONGEST_NAME = 100 };
+	enum { LONGEST_RANGE_NAME = 100 };
 	struct root_range *range = event->type == EVENT_ROOT_RANGE_ADDED ? must_new(struct root_range) : NULL;
 	if (range)
 		*range = (struct root_range){event->id, event->size, event->parent, event->kind,
-		                             must_strndup(event->text, LONGEST_NAME)};
+		                             must_strndup(event->text, LONGEST_RANGE_NAME)};
 	free_range(map_get_pointer(&heap->ranges, event->id, 0));
 	map_put_pointer(&heap->ranges, event->id, 0, range);
 }

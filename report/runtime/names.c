@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "report/model/profile.h"
 #include "report/runtime/gathering.h"
 
 enum { BYTES_PER_TEXT = 64 };

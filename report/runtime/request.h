@@ -6,6 +6,10 @@
 
 #include "base/containers/array.h"
 
+// A reader refuses what would take more, by an estimate that counts so much for each entry of a table.
+#define MOST_MEMORY (UINT64_C(4) << 30)
+enum { BYTES_PER_ENTRY = 160 };
+
 // What the profile's rows add up.
 enum weight { WEIGHT_SAMPLES, WEIGHT_BYTES, WEIGHT_OBJECTS, WEIGHT_LOCK_WAITS, WEIGHT_THROWS, WEIGHT_COUNT };
 

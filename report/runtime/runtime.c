@@ -1,7 +1,6 @@
 // Hands each event to the file that adds it up, and itself counts allocations, collections, throws and locks.
 #include <string.h>
 
-#include "report/model/profile.h"
 #include "report/runtime/gathering.h"
 
 const char *const weight_names[WEIGHT_COUNT] = {"", "alloc", "objects", "lock", "exception"};
@@ -16,15 +15,16 @@ enum weight weight_named(const char *name)
 	return WEIGHT_SAMPLES;
 }
 
-struct runtime *runtime_create(const struct runtime_request *request, struct builder *builder, uint64_t from,
-                               uint64_t to)
+struct runtime *runtime_create(const struct runtime_request *request, row_adder *add_row, void *context,
+                               uint64_t from, uint64_t to)
 {
 	struct runtime *runtime = must_new(struct runtime);
 	runtime->request = *request;
 	runtime->from = from;
 	runtime->to = to ? to : UINT64_MAX;
 	runtime->gathering = must_new(struct gathering);
-	runtime->gathering->builder = builder;
+	runtime->gathering->add_row = add_row;
+	runtime->gathering->context = context;
 	array_push(&runtime->methods, {0});
 	array_push(&runtime->classes, {0});
 	array_push(&runtime->threads, {0});
@@ -49,7 +49,7 @@ void runtime_set_start(struct runtime *runtime, uint64_t start)
 void runtime_switch_thread(struct runtime *runtime, uint64_t key, uint64_t id)
 {
 	runtime->gathering->thread = key ? runtime_thread(runtime, key) : 0;
-	runtime->gathering->builder_thread = id;
+	runtime->gathering->thread_id = id;
 	runtime->buffers++;
 }
 

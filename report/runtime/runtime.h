@@ -174,13 +174,13 @@ struct runtime {
 	struct gathering *gathering; // while reading
 };
 
-struct builder;
+// Takes each event by which the request weighs the profile. Times count from the start, as `from` and `to` do.
+typedef void row_adder(void *context, uint64_t thread_id, uint32_t trace, uint64_t time, uint64_t weight);
 
-// `builder` gets the rows, if the request weighs them by an event. The times count from the start.
-struct runtime *runtime_create(const struct runtime_request *request, struct builder *builder, uint64_t from,
-                               uint64_t to);
+struct runtime *runtime_create(const struct runtime_request *request, row_adder *add_row, void *context,
+                               uint64_t from, uint64_t to);
 void runtime_set_start(struct runtime *runtime, uint64_t start);
-// The events that follow are this thread's. `id` is the builder's for it.
+// The events that follow are this thread's. `id` is the log's own for it.
 void runtime_switch_thread(struct runtime *runtime, uint64_t key, uint64_t id);
 void runtime_take(struct runtime *runtime, const struct runtime_event *event);
 // Roughly, for the limit on memory.

@@ -2,11 +2,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "base/text.h"
-#include "report/model/builder.h"
 #include "report/runtime/gathering.h"
-
-#define MARKER_NO_STACK "[no stack]"
 
 static uint32_t trace_with(struct runtime *runtime, uint32_t caller, uint32_t method)
 {
@@ -52,32 +48,10 @@ void trace_tally(struct runtime *runtime, uint64_t owner, uint32_t trace, uint64
 
 void trace_weigh(struct runtime *runtime, uint32_t trace, uint64_t time, uint64_t weight)
 {
-	struct builder *builder = runtime->gathering->builder;
+	const struct gathering *gathering = runtime->gathering;
 	// Method 0 stands for the lack of any.
-	struct row row = {.thread = builder_thread(builder, runtime->gathering->builder_thread),
-	                  .node = builder_stack(builder, trace ? trace : trace_with(runtime, 0, 0)),
-	                  .weight = weight,
-	                  .records = 1,
-	                  .longest = weight};
-	builder_add(builder, &row, excess(time, runtime->start));
-}
-
-static void define_stacks(struct runtime *runtime, struct builder *builder)
-{
-	for (uint32_t i = 1; i < runtime->traces.count; i++) {
-		const struct trace *trace = &runtime->traces.items[i];
-		uint32_t function = builder_function(builder, trace->method, 0),
-		         frame = builder_frame(builder, trace->method, 0);
-		struct raw_function *raw = &builder->functions.items[function];
-		if (!raw->name) {
-			const char *name = trace->method ? runtime->methods.items[trace->method].name : MARKER_NO_STACK;
-			builder_set_text(builder, &raw->name, name);
-			raw->kind = is_marker_name(name) ? FUNCTION_MARKER : FUNCTION_MANAGED;
-		}
-		builder->frames.items[frame].function = function;
-		uint32_t caller = builder_stack(builder, trace->caller), stack = builder_stack(builder, i);
-		builder->stacks.items[stack] = (struct raw_stack){caller, frame, 0};
-	}
+	gathering->add_row(gathering->context, gathering->thread_id, trace ? trace : trace_with(runtime, 0, 0),
+	                   excess(time, runtime->start), weight);
 }
 
 static int by_owner_and_weight(const void *left, const void *right)
@@ -90,8 +64,6 @@ static int by_owner_and_weight(const void *left, const void *right)
 
 void traces_finish(struct runtime *runtime)
 {
-	if (runtime->request.weight)
-		define_stacks(runtime, runtime->gathering->builder);
 	size_t count = runtime->tallies.count, kept = 0;
 	for (size_t i = 0; i < count; i++) {
 		struct tally tally = runtime->tallies.items[i];

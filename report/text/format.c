@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "report/analysis/rates.h"
+#include "base/text.h"
 
 struct short_text format_time(uint64_t ns)
 {
@@ -44,6 +44,11 @@ struct short_text format_bytes(uint64_t bytes)
 	                                  : 2,
 	         number, units[unit]);
 	return result;
+}
+
+bool event_counts_time(const char *event)
+{
+	return text_starts_with(event, "task-clock") || text_starts_with(event, "cpu-clock");
 }
 
 bool weighs_time(const struct profile *profile, size_t event)

@@ -21,6 +21,7 @@ static inline const char *plural(uint64_t count)
 	return count == 1 ? "" : "s";
 }
 
+bool event_counts_time(const char *event);
 // Outside MODE_EVENT, event 0 is time.
 bool weighs_time(const struct profile *profile, size_t event);
 // As JSON names it.
