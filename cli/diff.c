@@ -6,6 +6,7 @@
 #include "cli/common/output.h"
 #include "cli/common/reading.h"
 #include "report/diff/diff.h"
+#include "report/export/exports.h"
 #include "report/model/merge.h"
 
 enum { EXIT_REGRESSION = 1, USUAL_ROWS = 25, OPERAND = 1 };

@@ -27,6 +27,7 @@ enum function_kind {
 #define MARKER_DAMAGED "[damaged]"
 // Starts the description of a wait, such as "[blocked in read: socket]".
 #define MARKER_BLOCKED_PREFIX "[blocked"
+#define MARKER_PAGE_FAULT_OR_STOP MARKER_BLOCKED_PREFIX " in a page fault, or stopped]"
 #define MARKER_RUNNABLE "[waiting for a CPU]"
 
 bool is_marker_name(const char *name);

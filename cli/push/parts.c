@@ -37,6 +37,7 @@ static void merge_threads(struct profile *profile, bool keeps_waits)
 	struct map firsts = {0}, index = {0};
 	__typeof__(profile->rows) rows = profile->rows;
 	profile->rows = (__typeof__(rows)){0};
+	array_free(&profile->stack_weights);
 	array_each (row, &rows) {
 		struct text_key key =
 		    map_key_of_text(profile->processes.items[profile->threads.items[row->thread].process].name, 0);

@@ -55,6 +55,9 @@ uint64_t frames_of_rows(const struct profile *profile);
 // As in "worker (12/34)". The caller frees it.
 char *thread_label(const struct profile *profile, uint32_t index);
 
+// Ends each stack off the CPU in a frame that says so, for the formats that have no states.
+void profile_add_state_frames(struct profile *profile);
+
 // What colours tell apart.
 enum frame_class {
 	CLASS_NATIVE,

@@ -98,7 +98,7 @@ static uint64_t mapping(struct encoder *encoder, const char *module)
 
 static uint64_t function(struct encoder *encoder, uint32_t index, uint32_t file)
 {
-	const char *path = encoder->profile->modules.items[file];
+	const char *path = encoder->profile->modules.items[file].path;
 	bytes_t message = {0};
 	uint64_t id;
 	if (!is_new(&encoder->function_ids, index, file, &id))
@@ -149,8 +149,10 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 		put_pair(encoder, &message, LABEL, "state", state_names[row->state]);
 	if (row->region)
 		put_pair(encoder, &message, LABEL, "region", profile->regions.items[row->region].path);
+	char *wait = format_wait(&profile->waits.items[row->wait]);
 	if (row->wait)
-		put_pair(encoder, &message, LABEL, "wait", profile->functions.items[row->wait].name);
+		put_pair(encoder, &message, LABEL, "wait", wait);
+	free(wait);
 	put_message(&encoder->out, SAMPLE, &message);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "report/export/exports.h"
+#include "report/text/format.h"
 
 const char *const frame_class_names[CLASS_COUNT] = {"Native", "Managed", "Inlined",
                                                     "Kernel", "Blocked", "Other"};
@@ -41,6 +42,25 @@ char *thread_label(const struct profile *profile, uint32_t index)
 	return thread->tid ? must_format("%s (%u/%" PRIu64 ")", thread->name,
 	                                 profile->processes.items[thread->process].pid, thread->tid)
 	                   : must_format("%s (#%u)", thread->name, index);
+}
+
+void profile_add_state_frames(struct profile *profile)
+{
+	struct map index = {0};
+	// Each wait gets a function. That of wait 0 is for the runnable state.
+	uint32_t runnable = (uint32_t)profile->functions.count;
+	array_each (wait, &profile->waits)
+		array_push(&profile->functions,
+		           {wait == profile->waits.items ? must_strdup(MARKER_RUNNABLE) : format_wait(wait), "",
+		            FUNCTION_MARKER});
+	array_each (row, &profile->rows) {
+		if (row->state == STATE_RUNNING)
+			continue;
+		uint32_t function = row->state == STATE_RUNNABLE ? runnable : row->wait ? runnable + row->wait : 0;
+		row->node = nodes_add(profile, &index, row->node, function, false);
+		row->line = (struct source_line){0};
+	}
+	map_free(&index);
 }
 
 enum frame_class class_of(const struct function *function, bool is_inlined)

@@ -51,8 +51,10 @@ static void take_symbol(struct importer *importer, const struct runtime_event *e
 
 static void take_binary(struct importer *importer, const struct runtime_event *event)
 {
-	uint32_t module = builder_module(importer->builder, importer->binaries.count + 1);
-	builder_set_text(importer->builder, &importer->builder->profile->modules.items[module], event->text);
+	struct builder *builder = importer->builder;
+	uint32_t module = builder_module(builder, importer->binaries.count + 1);
+	builder_set_text(builder, &builder->profile->modules.items[module].path, event->text);
+	builder_set_text(builder, &builder->profile->modules.items[module].build_id, "");
 	array_push(&importer->binaries, {event->id, event->size, module});
 }
 
@@ -231,6 +233,8 @@ static void resolve_addresses(struct importer *importer)
 		uint32_t function = find_range(&importer->methods, hit->start);
 		function = function ? function : find_range(&importer->symbols, hit->start);
 		builder->frames.items[hit->index].function = function ? function : unknown;
+		// The addresses in a log that sonde wrote are made up.
+		builder->frames.items[hit->index].address = builder->profile->engine ? 0 : hit->start;
 	}
 }
 

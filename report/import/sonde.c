@@ -111,10 +111,10 @@ static void take_module(struct builder *builder, const struct sonde_record *reco
 	uint32_t index = builder_module(builder, record->id);
 	if (!index)
 		return;
-	builder_set_text(builder, &builder->profile->modules.items[index], record->name);
-	struct text_key key = map_key_of_text(builder->profile->modules.items[index], 0);
-	if (record->module.source_stamp)
-		map_put(&builder->profile->source_stamps, key.key, key.subkey, record->module.source_stamp);
+	struct module *module = &builder->profile->modules.items[index];
+	builder_set_text(builder, &module->path, record->name);
+	builder_set_text(builder, &module->build_id, record->module.build_id);
+	module->source_stamp = record->module.source_stamp;
 }
 
 static uint32_t function_or_none(struct builder *builder, uint64_t id)

@@ -15,7 +15,7 @@ void builder_init(struct builder *builder)
 	struct profile *profile = must_new(struct profile);
 	*builder = (struct builder){.profile = profile};
 	profile->period = MILLISECOND;
-	array_push(&profile->modules, NULL);
+	array_push(&profile->modules, {0});
 	array_push(&profile->processes, {0});
 	array_push(&profile->threads, {0});
 	array_push(&builder->functions, {0});
@@ -198,7 +198,8 @@ struct profile *builder_since(struct builder *builder, uint64_t time)
 	array_each (event, &own->events)
 		array_push(&taken->events, copy_text(*event));
 	array_each (module, &own->modules)
-		array_push(&taken->modules, copy_text(*module));
+		array_push(&taken->modules,
+		           {copy_text(module->path), copy_text(module->build_id), module->source_stamp});
 	array_each (process, &own->processes)
 		array_push(&taken->processes,
 		           {process->pid, process->run, copy_text(process->name), copy_text(process->not_sampled)});

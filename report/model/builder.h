@@ -9,7 +9,7 @@ struct raw_function {
 	char *name; // NULL until defined
 	uint32_t module;
 	enum function_kind kind;
-	uint32_t resolved;
+	uint32_t resolved, resolved_wait;
 };
 
 struct raw_place {
@@ -22,12 +22,12 @@ struct raw_frame {
 	uint64_t address;
 	bool may_repeat_caller;            // it is left out if it turns out to be in its caller's function
 	uint32_t first_place, place_count; // its own function's, and then those of the inlined ones
-	uint32_t resolved;
+	uint32_t resolved; // the outermost of its frames in the profile; the inlined ones follow that
 };
 
 struct raw_stack {
 	uint32_t caller, frame; // frame is 0 until defined
-	uint32_t resolved;
+	uint32_t node, resolved;
 };
 
 struct raw_region {
@@ -75,8 +75,9 @@ void builder_add_note(struct builder *builder, const char *text);
 // Gives samples the indexes of their stacks, and has the CPU fetch their rows. One at a time, a large log is
 // read at the speed of cache misses.
 void builder_prepare(struct builder *builder, struct row *samples, const uint64_t *stack_ids, size_t count);
-// In `sample`, `node` is a stack's index, `wait` a function's, and `region` a raw region's.
+// In `sample`, `node` is a stack's index, `wait` that of the marker by which the log describes it, and `region`
+// a raw region's.
 void builder_add(struct builder *builder, const struct row *sample, uint64_t time);
 
-// resolve.c. Gives the profile its functions and nodes, and turns its rows' stacks into those.
+// resolve.c. Gives the profile its functions, nodes, frames, stacks and waits, and points its rows at those.
 void resolve_profile(struct builder *builder, struct profile *profile);

@@ -7,7 +7,7 @@
 
 // What each of a profile's indexes has become.
 struct renumbering {
-	uint32_t *modules, *functions, *nodes, *processes, *threads, *regions, *rows;
+	uint32_t *modules, *functions, *nodes, *frames, *stacks, *waits, *processes, *threads, *regions, *rows;
 };
 
 static void copy_once(char **slot, const char *text)
@@ -25,37 +25,55 @@ bool profiles_are_alike(const struct profile *a, const struct profile *b, struct
 	                         strcmp(profile_measure(a), profile_measure(b)) == 0 ? " with other events" : "");
 }
 
-static uint32_t add_module(struct merger *merger, const char *path)
+static void add_functions(struct merger *merger, const struct profile *one, struct renumbering *to)
 {
 	struct profile *all = merger->profile;
-	struct text_key key = map_key_of_text(path, 0);
-	uint32_t index =
-	    array_intern_index(&all->modules, &merger->modules, key.key, key.subkey, {must_strdup(path)});
-	return index;
-}
-
-static void add_code(struct merger *merger, const struct profile *one, struct renumbering *to)
-{
-	struct profile *all = merger->profile;
-	for (size_t i = 1; i < one->modules.count; i++)
-		to->modules[i] = one->modules.items[i] ? add_module(merger, one->modules.items[i]) : 0;
-	map_each (entry, &one->source_stamps)
-		map_put(&all->source_stamps, entry->key, entry->subkey, entry->value);
+	struct map paths = {0}; // from each of one's texts to the merged profile's
+	for (size_t i = 1; i < one->modules.count; i++) {
+		const struct module *module = &one->modules.items[i];
+		if (!module->path)
+			continue;
+		struct text_key key = map_key_of_text(module->path, map_key_of_text(module->build_id, 0).key);
+		to->modules[i] = array_intern_index(&all->modules, &merger->modules, key.key, key.subkey,
+		                                    {must_strdup(module->path), must_strdup(module->build_id)});
+		struct module *merged = &all->modules.items[to->modules[i]];
+		merged->source_stamp = module->source_stamp ? module->source_stamp : merged->source_stamp;
+		map_put_pointer(&paths, (uintptr_t)module->path, 0, merged->path);
+	}
 	for (size_t i = 1; i < one->functions.count; i++) {
 		const struct function *function = &one->functions.items[i];
-		uint32_t module = add_module(merger, function->module);
-		struct text_key key =
-		    map_key_of_text(function->name, (uint64_t)module * FUNCTION_KIND_COUNT + function->kind);
-		to->functions[i] = array_intern_index(&all->functions, &merger->functions, key.key, key.subkey,
-		                                      {NULL, all->modules.items[module], function->kind});
-		copy_once(&all->functions.items[to->functions[i]].name, function->name);
+		const char *path = map_get_pointer(&paths, (uintptr_t)function->module, 0);
+		to->functions[i] =
+		    functions_add(all, &merger->functions, function->name, path ? path : "", function->kind);
 	}
+	map_free(&paths);
+}
+
+static void add_stacks(struct merger *merger, const struct profile *one, struct renumbering *to)
+{
+	struct profile *all = merger->profile;
 	for (size_t i = 1; i < one->nodes.count; i++) {
-		struct node node = {to->nodes[one->nodes.items[i].caller], to->functions[one->nodes.items[i].function]};
-		to->nodes[i] = array_intern_index(&all->nodes, &merger->nodes, node.caller, node.function,
-		                                  {node.caller, node.function});
-		all->nodes.items[to->nodes[i]].is_inlined |= one->nodes.items[i].is_inlined;
+		const struct node *node = &one->nodes.items[i];
+		to->nodes[i] = nodes_add(all, &merger->nodes, to->nodes[node->caller], to->functions[node->function],
+		                         node->is_inlined);
 	}
+	for (size_t i = 1; i < one->frames.count; i++) {
+		const struct profile_frame *old = &one->frames.items[i];
+		struct profile_frame frame = {to->functions[old->function],
+		                              to->modules[old->module],
+		                              old->address,
+		                              {to->modules[old->line.file], old->line.number},
+		                              to->frames[old->inlined_into]};
+		uint64_t place = frame.address ^ hash_bits((uint64_t)frame.module << 32 | frame.line.number, 64);
+		to->frames[i] = array_intern_index(&all->frames, &merger->frames, place,
+		                                   (uint64_t)frame.function << 32 | frame.inlined_into, frame);
+	}
+	for (size_t i = 1; i < one->stacks.count; i++) {
+		struct stack stack = {to->stacks[one->stacks.items[i].caller], to->frames[one->stacks.items[i].frame]};
+		to->stacks[i] = array_intern_index(&all->stacks, &merger->stacks, stack.caller, stack.frame, stack);
+	}
+	for (size_t i = 1; i < one->waits.count; i++)
+		to->waits[i] = waits_add(all, &merger->waits, &one->waits.items[i]);
 	for (size_t i = 1; i < one->regions.count; i++) {
 		const struct profile_region *region = &one->regions.items[i];
 		to->regions[i] = regions_add(all, &merger->regions, to->regions[region->outer], region);
@@ -96,10 +114,15 @@ static void add_rows(struct merger *merger, const struct profile *one, struct re
 		struct row row = one->rows.items[i];
 		row.thread = to->threads[row.thread];
 		row.node = to->nodes[row.node];
-		row.wait = to->functions[row.wait];
+		row.wait = to->waits[row.wait];
 		row.region = to->regions[row.region];
 		row.line.file = to->modules[row.line.file];
 		to->rows[i] = rows_add(all, &merger->rows, &row);
+	}
+	array_each (part, &one->stack_weights) {
+		uint32_t row = to->rows[part->row], stack = to->stacks[part->stack];
+		add_weight(&array_intern(&all->stack_weights, &merger->stack_weights, row, stack, {row, stack})->weight,
+		           part->weight);
 	}
 	array_each (sample, &one->samples)
 		array_push(&all->samples,
@@ -134,13 +157,15 @@ static void add_summary(struct profile *all, const struct profile *one)
 static void add(struct merger *merger, struct profile *one, uint64_t start)
 {
 	struct renumbering to = {0};
-	uint32_t **tables[] = {&to.modules, &to.functions, &to.nodes, &to.processes,
-	                       &to.threads, &to.regions,   &to.rows};
-	size_t counts[] = {one->modules.count, one->functions.count, one->nodes.count, one->processes.count,
-	                   one->threads.count, one->regions.count,   one->rows.count};
+	uint32_t **tables[] = {&to.modules, &to.functions, &to.nodes,   &to.frames,  &to.stacks,
+	                       &to.waits,   &to.processes, &to.threads, &to.regions, &to.rows};
+	size_t counts[] = {one->modules.count, one->functions.count, one->nodes.count,     one->frames.count,
+	                   one->stacks.count,  one->waits.count,     one->processes.count, one->threads.count,
+	                   one->regions.count, one->rows.count};
 	for (size_t i = 0; i < COUNT_OF(tables); i++)
 		*tables[i] = must_calloc(counts[i] + 1, sizeof(uint32_t));
-	add_code(merger, one, &to);
+	add_functions(merger, one, &to);
+	add_stacks(merger, one, &to);
 	add_threads(merger, one, &to);
 	add_rows(merger, one, &to, start);
 	merger->profile->duration = max_u64(merger->profile->duration, start + one->duration);
@@ -189,7 +214,8 @@ bool merger_add(struct merger *merger, struct profile *profile, uint64_t start, 
 
 struct profile *merger_finish(struct merger *merger)
 {
-	struct map *maps[] = {&merger->modules, &merger->functions, &merger->nodes, &merger->processes,
+	struct map *maps[] = {&merger->modules, &merger->functions, &merger->nodes,         &merger->frames,
+	                      &merger->stacks,  &merger->waits,     &merger->stack_weights, &merger->processes,
 	                      &merger->threads, &merger->regions,   &merger->rows};
 	for (size_t i = 0; i < COUNT_OF(maps); i++)
 		map_free(maps[i]);

@@ -8,7 +8,8 @@
 struct merger {
 	struct profile *profile;
 	uint64_t start_of_first;
-	struct map modules, functions, nodes, processes, threads, regions, rows;
+	struct map modules, functions, nodes, frames, stacks, waits, processes, threads, regions, rows,
+	    stack_weights;
 };
 
 // Fails if they do not weigh the same thing.

@@ -6,6 +6,29 @@
 #include "base/text.h"
 #include "report/runtime/runtime.h"
 
+uint32_t functions_add(struct profile *profile, struct map *index, const char *name, const char *module,
+                       enum function_kind kind)
+{
+	struct text_key key = map_key_of_text(name, map_key_of_text(module, kind).key);
+	return array_intern_index(&profile->functions, index, key.key, key.subkey,
+	                          {must_strdup(name), module, kind});
+}
+
+uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, uint32_t function,
+                   bool is_inlined)
+{
+	uint32_t node = array_intern_index(&profile->nodes, index, caller, function, {caller, function});
+	profile->nodes.items[node].is_inlined |= is_inlined;
+	return node;
+}
+
+uint32_t waits_add(struct profile *profile, struct map *index, const struct wait *wait)
+{
+	struct text_key key = map_key_of_text(wait->call, map_key_of_text(wait->object, wait->kind).key);
+	return array_intern_index(&profile->waits, index, key.key, key.subkey,
+	                          {wait->kind, must_strdup(wait->call), must_strdup(wait->object)});
+}
+
 uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
                      const struct profile_region *region)
 {
@@ -112,6 +135,11 @@ void profile_renumber_samples(struct profile *profile, const uint32_t *new_rows)
 			profile->samples.items[kept++] = *sample;
 	}
 	profile->samples.count = kept;
+	kept = 0;
+	array_each (part, &profile->stack_weights)
+		if ((part->row = new_rows[part->row]) != NO_ROW)
+			profile->stack_weights.items[kept++] = *part;
+	profile->stack_weights.count = kept;
 }
 
 static int by_thread_and_time(const void *left, const void *right)
@@ -140,8 +168,14 @@ void profile_free(struct profile *profile)
 	array_free(&profile->events);
 	array_each (note, &profile->notes)
 		free(*note);
-	array_each (module, &profile->modules)
-		free(*module);
+	array_each (module, &profile->modules) {
+		free(module->path);
+		free(module->build_id);
+	}
+	array_each (wait, &profile->waits) {
+		free(wait->call);
+		free(wait->object);
+	}
 	array_each (function, &profile->functions)
 		free(function->name);
 	array_each (process, &profile->processes) {
@@ -155,7 +189,10 @@ void profile_free(struct profile *profile)
 	array_free(&profile->regions);
 	array_free(&profile->notes);
 	array_free(&profile->modules);
-	map_free(&profile->source_stamps);
+	array_free(&profile->frames);
+	array_free(&profile->stacks);
+	array_free(&profile->stack_weights);
+	array_free(&profile->waits);
 	array_free(&profile->functions);
 	array_free(&profile->nodes);
 	array_free(&profile->processes);

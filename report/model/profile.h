@@ -7,6 +7,12 @@
 #include "writer/input.h"
 #include "writer/vocabulary.h"
 
+// A binary or a source file.
+struct module {
+	char *path, *build_id; // NULL if the log does not define the module; the build id may be ""
+	uint64_t source_stamp; // of a source file during the recording, or 0
+};
+
 struct function {
 	char *name;
 	const char *module; // a path, or ""
@@ -22,6 +28,34 @@ struct node {
 struct source_line {
 	uint32_t file;   // among the modules
 	uint32_t number; // 0 if unknown
+};
+
+// One address in one function. Inlining gives an address a chain of frames. Frame 0 is none.
+struct profile_frame {
+	uint32_t function, module;
+	uint64_t address; // as the log has it, or 0; see docs/log-format.md
+	struct source_line line;
+	uint32_t inlined_into; // an earlier frame, or 0
+};
+
+// Nodes tell calls apart by function, and stacks by address. Stack 0 is empty. A stack comes after its caller.
+struct stack {
+	uint32_t caller, frame; // the innermost frame of its address
+};
+
+// The part of a row's weight that has one stack.
+struct stack_weight {
+	uint32_t row, stack;
+	uint64_t weight;
+};
+
+enum wait_kind { WAIT_UNKNOWN, WAIT_SYSTEM_CALL, WAIT_PAGE_FAULT_OR_STOP, WAIT_UNRECOGNIZED };
+
+// What a blocked thread waits in. Wait 0 is none.
+struct wait {
+	enum wait_kind kind;
+	char *call;   // such as "read", or ""
+	char *object; // such as "pipe", or ""; for WAIT_UNRECOGNIZED, all that the log says
 };
 
 struct profile_process {
@@ -47,10 +81,10 @@ struct profile_thread {
 	bool slept_throughout;
 };
 
-// All samples of one thread with the same stack, innermost line, state and region.
+// All samples of one thread with the same node, innermost line, state, wait and region.
 struct row {
 	uint32_t thread, node;
-	uint32_t wait; // the function that describes it, for a blocked thread; otherwise 0, which is no function
+	uint32_t wait; // 0 unless the thread is blocked
 	enum thread_state state;
 	uint64_t weight;
 	uint64_t records, longest; // how many samples or waits that was, and the weight of the heaviest
@@ -79,14 +113,17 @@ struct profile {
 	struct log_loss loss;
 	uint64_t log_count; // 0 unless it was merged from several
 
-	ARRAY(char *) modules;    // and source files
-	struct map source_stamps; // by the path of a source file
+	ARRAY(struct module) modules;
 	ARRAY(struct function) functions;
 	ARRAY(struct node) nodes;
+	ARRAY(struct profile_frame) frames;
+	ARRAY(struct stack) stacks;
+	ARRAY(struct wait) waits;
 	ARRAY(struct profile_process) processes;
 	ARRAY(struct profile_thread) threads;
 	ARRAY(struct profile_region) regions;
 	ARRAY(struct row) rows;
+	ARRAY(struct stack_weight) stack_weights;
 	ARRAY(struct sample) samples; // only if asked for; by thread, and then by time
 
 	enum weight weight;      // if it is an event's, the mode is MODE_EVENT, and every such event is in the rows
@@ -125,7 +162,7 @@ uint64_t profile_stack_count(const struct profile *profile);
 bool profile_has_worker(const struct profile *profile);
 
 #define NO_ROW UINT32_MAX
-// Gives each sample its row's new number, and drops it if that is NO_ROW or it has no weight.
+// Gives each sample and stack weight its row's new number, and drops it if that is NO_ROW or it has no weight.
 void profile_renumber_samples(struct profile *profile, const uint32_t *new_rows);
 void profile_sort_samples(struct profile *profile);
 // One past the last sample of the thread that has this one.
@@ -162,6 +199,13 @@ static inline struct text_key row_key(const struct row *row)
 	return (struct text_key){(uint64_t)row->thread << 32 | row->node, rest ^ row->region * 0x9e3779b97f4a7c15};
 }
 
+// These return the index of the equal entry, and add a copy if there is none. `module` is the profile's own
+// text.
+uint32_t functions_add(struct profile *profile, struct map *index, const char *name, const char *module,
+                       enum function_kind kind);
+uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, uint32_t function,
+                   bool is_inlined);
+uint32_t waits_add(struct profile *profile, struct map *index, const struct wait *wait);
 // Adds to the row with the same key, and returns its index.
 uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row);
 // The same for a region, of which only the name, count and time are read. One that is too deep is its outer

@@ -1,4 +1,4 @@
-// From a log's own frames and stacks to a profile's functions and nodes, of which each is there once.
+// From a log's own tables to a profile's, which have each function, node and wait once.
 #include <inttypes.h>
 
 #include "base/text.h"
@@ -10,18 +10,16 @@ enum { MOST_NODES = 1 << 25 };
 struct resolver {
 	struct builder *builder;
 	struct profile *profile;
-	struct map functions, nodes, regions;
-	ARRAY(uint32_t) pending, depths; // the second by node
+	struct map functions, nodes, waits, regions;
+	ARRAY(uint32_t) pending;
+	ARRAY(uint32_t) depths; // by node
 };
 
 static uint32_t intern_function(struct resolver *resolver, const char *name, uint32_t module,
                                 enum function_kind kind)
 {
-	struct profile *profile = resolver->profile;
-	const char *path = profile->modules.items[module] ? profile->modules.items[module] : "";
-	struct text_key key = map_key_of_text(name, map_key_of_text(path, kind).key);
-	return array_intern_index(&profile->functions, &resolver->functions, key.key, key.subkey,
-	                          {must_strdup(name), path, kind});
+	const char *path = resolver->profile->modules.items[module].path;
+	return functions_add(resolver->profile, &resolver->functions, name, path ? path : "", kind);
 }
 
 static uint32_t resolve_function(struct resolver *resolver, uint32_t index)
@@ -34,31 +32,68 @@ static uint32_t resolve_function(struct resolver *resolver, uint32_t index)
 	return function->resolved;
 }
 
-static uint32_t resolve_frame(struct resolver *resolver, struct raw_frame *frame)
+// A log describes a wait by a marker, as in "[blocked in read: pipe]".
+static struct wait parse_wait(char *marker)
 {
-	const char *module = resolver->profile->modules.items[frame->module];
-	if (frame->resolved)
-		return frame->resolved;
+	char *none = marker + strlen(marker), *call = (char *)text_after(marker, MARKER_BLOCKED_PREFIX " in ");
+	if (strcmp(marker, MARKER_BLOCKED_PREFIX "]") == 0)
+		return (struct wait){WAIT_UNKNOWN, none, none};
+	if (strcmp(marker, MARKER_PAGE_FAULT_OR_STOP) == 0)
+		return (struct wait){WAIT_PAGE_FAULT_OR_STOP, none, none};
+	if (!call || !is_marker_name(marker))
+		return (struct wait){WAIT_UNRECOGNIZED, none, marker};
+	char *colon = strstr(call, ": ");
+	none[-1] = 0;
+	if (colon)
+		*colon = 0;
+	return (struct wait){WAIT_SYSTEM_CALL, call, colon ? colon + 2 : none};
+}
+
+static uint32_t resolve_wait(struct resolver *resolver, uint32_t index)
+{
+	struct raw_function *marker = &resolver->builder->functions.items[index];
+	if (index && !marker->resolved_wait) {
+		char *text = must_strdup(marker->name ? marker->name : MARKER_DAMAGED);
+		struct wait wait = parse_wait(text);
+		marker->resolved_wait = waits_add(resolver->profile, &resolver->waits, &wait);
+		free(text);
+	}
+	return marker->resolved_wait;
+}
+
+static uint32_t function_of_frame(struct resolver *resolver, const struct raw_frame *frame)
+{
+	const char *module = resolver->profile->modules.items[frame->module].path;
 	if (!module || resolver->builder->functions.items[frame->function].name)
-		return frame->resolved = resolve_function(resolver, frame->function);
+		return resolve_function(resolver, frame->function);
 	// The log ended before this frame had its name.
 	char *name = must_format("%.255s+0x%" PRIx64, text_file_name(module), frame->address);
-	frame->resolved = intern_function(resolver, name, frame->module, FUNCTION_NATIVE);
+	text_make_printable(name);
+	uint32_t function = intern_function(resolver, name, frame->module, FUNCTION_NATIVE);
 	free(name);
-	return frame->resolved;
+	return function;
 }
 
-static uint32_t intern_node(struct resolver *resolver, uint32_t caller, uint32_t function, bool is_inlined)
+static uint32_t resolve_frame(struct resolver *resolver, struct raw_frame *raw)
 {
+	struct builder *builder = resolver->builder;
 	struct profile *profile = resolver->profile;
-	struct node *node =
-	    array_intern(&profile->nodes, &resolver->nodes, caller, function, {caller, function, false});
-	node->is_inlined |= is_inlined;
-	return (uint32_t)(node - profile->nodes.items);
+	if (raw->resolved)
+		return raw->resolved;
+	raw->resolved = (uint32_t)profile->frames.count;
+	uint32_t module = raw->module ? raw->module : builder->functions.items[raw->function].module;
+	for (uint32_t i = 0; i < max_u64(raw->place_count, 1); i++) {
+		struct raw_place place =
+		    raw->place_count ? builder->places.items[raw->first_place + i] : (struct raw_place){0};
+		array_push(&profile->frames,
+		           {i ? resolve_function(resolver, place.function) : function_of_frame(resolver, raw), module,
+		            raw->address, place.line, i ? raw->resolved + i - 1 : 0});
+	}
+	return raw->resolved;
 }
 
-// Readers see to it that no stack is its own caller, however indirectly.
-static uint32_t resolve_stack(struct resolver *resolver, uint32_t index)
+// The decoders see to it that no stack is its own caller, however indirectly.
+static const struct raw_stack *resolve_stack(struct resolver *resolver, uint32_t index)
 {
 	struct builder *builder = resolver->builder;
 	struct profile *profile = resolver->profile;
@@ -67,16 +102,22 @@ static uint32_t resolve_stack(struct resolver *resolver, uint32_t index)
 		array_push(&resolver->pending, at);
 	while (resolver->pending.count) {
 		struct raw_stack *stack = &stacks[resolver->pending.items[--resolver->pending.count]];
-		struct raw_frame *frame = &builder->frames.items[stack->frame];
-		uint32_t caller = stacks[stack->caller].resolved, function = resolve_frame(resolver, frame);
-		bool is_repeat = frame->may_repeat_caller && profile->nodes.items[caller].function == function;
-		stack->resolved = is_repeat ? caller : intern_node(resolver, caller, function, false);
-		for (uint32_t i = 1; i < frame->place_count && profile->nodes.count < MOST_NODES; i++)
-			stack->resolved = intern_node(
-			    resolver, stack->resolved,
-			    resolve_function(resolver, builder->places.items[frame->first_place + i].function), true);
+		struct raw_frame *raw = &builder->frames.items[stack->frame];
+		uint32_t outermost = resolve_frame(resolver, raw),
+		         innermost = outermost + (uint32_t)excess(raw->place_count, 1);
+		uint32_t caller = stacks[stack->caller].resolved, node = stacks[stack->caller].node;
+		const struct profile_frame *frames = profile->frames.items;
+		if (raw->may_repeat_caller && profile->nodes.items[node].function == frames[outermost].function)
+			caller = profile->stacks.items[caller].caller;
+		else
+			node = nodes_add(profile, &resolver->nodes, node, frames[outermost].function, false);
+		for (uint32_t i = outermost + 1; i <= innermost && profile->nodes.count < MOST_NODES; i++)
+			node = nodes_add(profile, &resolver->nodes, node, frames[i].function, true);
+		stack->node = node;
+		stack->resolved = (uint32_t)profile->stacks.count;
+		array_push(&profile->stacks, {caller, innermost});
 	}
-	return stacks[index].resolved;
+	return &stacks[index];
 }
 
 // The writer counted only the frames that the CPU has. With the inlined ones there may be too many.
@@ -95,16 +136,16 @@ static uint32_t keep_to_frame_limit(struct resolver *resolver, uint32_t leaf)
 	for (uint32_t node = leaf; resolver->pending.count < profile->max_frames;
 	     node = profile->nodes.items[node].caller)
 		array_push(&resolver->pending, node);
-	uint32_t cut =
-	    intern_node(resolver, 0, intern_function(resolver, MARKER_TRUNCATED, 0, FUNCTION_MARKER), false);
+	uint32_t cut = nodes_add(profile, &resolver->nodes, 0,
+	                         intern_function(resolver, MARKER_TRUNCATED, 0, FUNCTION_MARKER), false);
 	while (resolver->pending.count) {
 		struct node kept = profile->nodes.items[resolver->pending.items[--resolver->pending.count]];
-		cut = intern_node(resolver, cut, kept.function, kept.is_inlined);
+		cut = nodes_add(profile, &resolver->nodes, cut, kept.function, kept.is_inlined);
 	}
 	return cut;
 }
 
-// Readers see to it that none is inside itself.
+// The decoder sees to it that no region is inside itself.
 static void resolve_regions(struct resolver *resolver)
 {
 	struct raw_region *regions = resolver->builder->regions.items;
@@ -131,6 +172,19 @@ static void scale_count(uint64_t *count, double scale)
 	*count = scaled < (double)HEAVIEST ? (uint64_t)scaled : HEAVIEST;
 }
 
+static void scale_weights(struct profile *profile, unsigned states, double scale)
+{
+	array_each (sample, &profile->samples)
+		if (states >> profile->rows.items[sample->row].state & 1)
+			scale_count(&sample->weight, scale);
+	array_each (part, &profile->stack_weights)
+		if (states >> profile->rows.items[part->row].state & 1)
+			scale_count(&part->weight, scale);
+	array_each (row, &profile->rows)
+		if (states >> row->state & 1)
+			scale_count(&row->weight, scale);
+}
+
 // Ticks can land on brief processes more often than their CPU time warrants, and no agent outlives those to
 // make up for it. Only a finished log has all the time that was used.
 static void keep_to_cpu_time_used(struct profile *profile)
@@ -139,17 +193,11 @@ static void keep_to_cpu_time_used(struct profile *profile)
 	if (profile->mode == MODE_EVENT || !profile->is_finished || !profile->totals[TOTAL_CPU_ON_TICK] || !used ||
 	    sampled <= used)
 		return;
-	double scale = (double)used / (double)sampled;
 	profile->sampled[STATE_RUNNING] = used;
-	array_each (sample, &profile->samples)
-		if (profile->rows.items[sample->row].state == STATE_RUNNING)
-			scale_count(&sample->weight, scale);
-	array_each (row, &profile->rows)
-		if (row->state == STATE_RUNNING)
-			scale_count(&row->weight, scale);
+	scale_weights(profile, 1 << STATE_RUNNING, (double)used / (double)sampled);
 }
 
-static void settle_events(struct profile *profile)
+static void scale_for_multiplexing(struct profile *profile)
 {
 	double scale = profile_scale(profile);
 	if (profile->mode == MODE_EVENT && !profile->events.count)
@@ -157,13 +205,10 @@ static void settle_events(struct profile *profile)
 	if (scale <= 1)
 		return;
 	scale_count(&profile->sampled[STATE_RUNNING], scale);
-	array_each (sample, &profile->samples)
-		scale_count(&sample->weight, scale);
-	array_each (row, &profile->rows) {
-		scale_count(&row->weight, scale);
+	scale_weights(profile, ALL_STATES, scale);
+	array_each (row, &profile->rows)
 		for (size_t i = 0; i < COUNT_OF(row->other_counts); i++)
 			scale_count(&row->other_counts[i], scale);
-	}
 }
 
 static void resolve_rows(struct builder *builder, struct profile *profile)
@@ -176,11 +221,11 @@ static void resolve_rows(struct builder *builder, struct profile *profile)
 	resolve_regions(&resolver);
 	array_each (row, &raw) {
 		row->region = builder->regions.items[row->region].resolved;
-		const struct raw_frame *leaf = &builder->frames.items[builder->stacks.items[row->node].frame];
-		if (leaf->place_count)
-			row->line = builder->places.items[leaf->first_place + leaf->place_count - 1].line;
-		row->node = keep_to_frame_limit(&resolver, resolve_stack(&resolver, row->node));
-		row->wait = row->wait ? resolve_function(&resolver, row->wait) : 0;
+		const struct raw_stack *stack = resolve_stack(&resolver, row->node);
+		array_push(&profile->stack_weights, {(uint32_t)(row - raw.items), stack->resolved, row->weight});
+		row->line = profile->frames.items[profile->stacks.items[stack->resolved].frame].line;
+		row->node = keep_to_frame_limit(&resolver, stack->node);
+		row->wait = resolve_wait(&resolver, row->wait);
 		new_rows[row - raw.items] = row->node ? rows_add(profile, &index, row) : NO_ROW;
 	}
 	profile_renumber_samples(profile, new_rows);
@@ -189,6 +234,7 @@ static void resolve_rows(struct builder *builder, struct profile *profile)
 	array_free(&raw);
 	map_free(&resolver.functions);
 	map_free(&resolver.nodes);
+	map_free(&resolver.waits);
 	array_free(&resolver.pending);
 	array_free(&resolver.depths);
 }
@@ -219,15 +265,18 @@ void resolve_profile(struct builder *builder, struct profile *profile)
 {
 	array_push(&profile->functions, {must_strdup(""), "", FUNCTION_MARKER});
 	array_push(&profile->nodes, {0});
+	array_push(&profile->frames, {0});
+	array_push(&profile->stacks, {0});
+	array_push(&profile->waits, {WAIT_UNRECOGNIZED, must_strdup(""), must_strdup("")});
 	array_each (function, &builder->functions)
-		function->resolved = 0;
+		function->resolved = function->resolved_wait = 0;
 	array_each (frame, &builder->frames)
 		frame->resolved = 0;
 	array_each (stack, &builder->stacks)
 		stack->resolved = 0;
 	resolve_rows(builder, profile);
 	profile_sort_samples(profile);
-	settle_events(profile);
+	scale_for_multiplexing(profile);
 	keep_to_cpu_time_used(profile);
 	find_sleepers(profile, &builder->reading);
 	array_each (thread, &profile->threads)

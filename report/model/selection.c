@@ -97,7 +97,12 @@ static void swap_u64(uint64_t *a, uint64_t *b)
 	*b = kept;
 }
 
-// Its counts take the first event's place. Each sample gets its share of its row's.
+static uint64_t share_of_count(const struct row *row, uint64_t weight, size_t event)
+{
+	return (uint64_t)((double)weight * (double)row->other_counts[event - 1] / (double)row->weight + 0.5);
+}
+
+// Makes the event's counts the weights. Each sample gets its share of its row's count.
 static bool choose_event(struct profile *profile, const char *name, struct error *error)
 {
 	size_t index = 0;
@@ -109,12 +114,10 @@ static bool choose_event(struct profile *profile, const char *name, struct error
 		           : fail(error, "the log samples time, not '%s'; record with -e", name);
 	if (!index)
 		return true;
-	array_each (sample, &profile->samples) {
-		const struct row *row = &profile->rows.items[sample->row];
-		sample->weight =
-		    (uint64_t)((double)sample->weight * (double)row->other_counts[index - 1] / (double)row->weight +
-		               0.5);
-	}
+	array_each (sample, &profile->samples)
+		sample->weight = share_of_count(&profile->rows.items[sample->row], sample->weight, index);
+	array_each (part, &profile->stack_weights)
+		part->weight = share_of_count(&profile->rows.items[part->row], part->weight, index);
 	profile->sampled[STATE_RUNNING] = profile->totals[TOTAL_EVENTS_COUNTED] = 0;
 	array_each (row, &profile->rows) {
 		swap_u64(&row->weight, &row->other_counts[index - 1]);
@@ -138,12 +141,8 @@ static uint32_t function_of_module(struct profile *profile, struct map *known, u
 	if (!module)
 		return index;
 	struct text_key key = map_key_of_text(module, 0);
-	bool is_new = !map_get(known, key.key, key.subkey);
-	struct function *stand_in =
-	    array_intern(&profile->functions, known, key.key, key.subkey, {NULL, module, function.kind});
-	if (is_new)
-		stand_in->name = must_strdup(text_file_name(module));
-	return (uint32_t)(stand_in - profile->functions.items);
+	return array_intern_index(&profile->functions, known, key.key, key.subkey,
+	                          {must_strdup(text_file_name(module)), module, function.kind});
 }
 
 // A run of frames in one module becomes one frame.
@@ -157,10 +156,9 @@ static void group_by_module(struct profile *profile)
 	for (size_t i = 1; i < old.count; i++) {
 		uint32_t caller = renumbered[old.items[i].caller],
 		         function = function_of_module(profile, &functions, old.items[i].function);
-		struct node *node = profile->nodes.items[caller].function == function
-		                        ? &profile->nodes.items[caller]
-		                        : array_intern(&profile->nodes, &index, caller, function, {caller, function});
-		renumbered[i] = (uint32_t)(node - profile->nodes.items);
+		renumbered[i] = profile->nodes.items[caller].function == function
+		                    ? caller
+		                    : nodes_add(profile, &index, caller, function, false);
 	}
 	array_each (row, &profile->rows) {
 		row->node = renumbered[row->node];
@@ -189,9 +187,7 @@ static void group_by_region(struct profile *profile)
 			array_push(&path, node);
 		for (row->node = row->region ? roots[row->region] : row->node; path.count;) {
 			struct node old = profile->nodes.items[path.items[--path.count]];
-			const struct node *node = array_intern(&profile->nodes, &index, row->node, old.function,
-			                                       {row->node, old.function, old.is_inlined});
-			row->node = (uint32_t)(node - profile->nodes.items);
+			row->node = nodes_add(profile, &index, row->node, old.function, old.is_inlined);
 		}
 	}
 	free(roots);
@@ -233,21 +229,4 @@ bool profile_select(struct profile *profile, const struct selection *selection, 
 	free(threads);
 	free(nodes);
 	return works;
-}
-
-void profile_add_state_frames(struct profile *profile)
-{
-	struct map index = {0};
-	uint32_t runnable = (uint32_t)profile->functions.count;
-	array_push(&profile->functions, {must_strdup(MARKER_RUNNABLE), "", FUNCTION_MARKER});
-	array_each (row, &profile->rows) {
-		if (row->state == STATE_RUNNING)
-			continue;
-		uint32_t function = row->state == STATE_RUNNABLE ? runnable : row->wait;
-		const struct node *node =
-		    array_intern(&profile->nodes, &index, row->node, function, {row->node, function});
-		row->node = (uint32_t)(node - profile->nodes.items);
-		row->line = (struct source_line){0};
-	}
-	map_free(&index);
 }

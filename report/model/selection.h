@@ -20,6 +20,3 @@ struct selection {
 
 // Fails if a filter names something that the profile does not have.
 bool profile_select(struct profile *profile, const struct selection *selection, struct error *error);
-
-// Ends each stack off the CPU in a frame that says so, for the formats that have no states.
-void profile_add_state_frames(struct profile *profile);

@@ -53,7 +53,7 @@ static json_t *json_of_entry(const struct profile *profile, const struct entry *
 	}
 	if (kind == VIEW_LINES)
 		json_object_update_new(
-		    object, json_pack("{s:s?, s:o}", "file", profile->modules.items[entry->line.file], "line",
+		    object, json_pack("{s:s?, s:o}", "file", profile->modules.items[entry->line.file].path, "line",
 		                      entry->line.number ? json_count(entry->line.number) : json_null()));
 	json_object_set_new(object, "total", json_count(entry->total.all));
 	for (int state = 0; state < STATE_COUNT && profile->mode == MODE_WALL; state++)

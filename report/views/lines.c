@@ -24,32 +24,30 @@ static bool has_name_of_source(const char *path)
 
 // A log can name any file, and so can a program's debug information. Gives NULL unless it is source, and the
 // very file that was there during the recording.
-static FILE *open_source(const struct profile *profile, const char *path)
+static FILE *open_source(const struct module *source)
 {
 	enum { LARGEST_FILE = 32 << 20 };
 	struct stat status;
-	struct text_key key = map_key_of_text(path, 0);
-	uint64_t stamp = map_get(&profile->source_stamps, key.key, key.subkey);
-	int file = stamp && has_name_of_source(path) ? open_regular_file(path) : -1;
+	int file = source->source_stamp && has_name_of_source(source->path) ? open_regular_file(source->path) : -1;
 	if (file < 0)
 		return NULL;
-	bool is_same =
-	    fstat(file, &status) == 0 && source_stamp_of(&status) == stamp && status.st_size < LARGEST_FILE;
+	bool is_same = fstat(file, &status) == 0 && source_stamp_of(&status) == source->source_stamp &&
+	               status.st_size < LARGEST_FILE;
 	FILE *stream = is_same ? fdopen(file, "r") : NULL;
 	if (!stream)
 		close(file);
 	return stream;
 }
 
-static void print_source(const struct view *view, const char *path, uint32_t number, int indent)
+static void print_source(const struct view *view, struct source_line line, int indent)
 {
 	enum { LONGEST = 100 };
-	FILE *file = open_source(view->profile, path);
+	FILE *file = open_source(&view->profile->modules.items[line.file]);
 	char *text = NULL;
 	size_t size = 0;
-	while (file && number && getline(&text, &size, file) > 0)
-		number--;
-	if (text && !number) {
+	while (file && line.number && getline(&text, &size, file) > 0)
+		line.number--;
+	if (text && !line.number) {
 		char *start = text + strspn(text, " \t");
 		start[min_u64(strcspn(start, "\r\n"), LONGEST)] = 0;
 		for (char *tab = start; (tab = strchr(tab, '\t'));)
@@ -78,7 +76,7 @@ void view_lines(const struct view *view)
 	size_t shown = min_u64(table.entries.count, view->most_rows);
 	for (size_t i = 0; i < shown; i++) {
 		const struct entry *entry = &table.entries.items[i];
-		const char *path = entry->line.number ? profile->modules.items[entry->line.file] : NULL;
+		const char *path = entry->line.number ? profile->modules.items[entry->line.file].path : NULL;
 		int used = print_weight(view, entry->self[0], table.all.all, width);
 		used += path ? fprintf(view->out, "  %s:%u  ", text_file_name(path), entry->line.number)
 		             : fprintf(view->out, "  (no line)  ");
@@ -86,7 +84,7 @@ void view_lines(const struct view *view)
 		                        profile->functions.items[entry->index].kind};
 		print_function(view->out, &view->terminal, &bare, false, used);
 		if (path)
-			print_source(view, path, entry->line.number, width + 12);
+			print_source(view, entry->line, width + 12);
 	}
 	print_rows_left_out(view, table.entries.count - shown, "line");
 	table_free(&table);

@@ -62,7 +62,9 @@ static void print_line(const struct view *view, const struct line *line)
 	const struct function *functions = view->profile->functions.items;
 	bytes_t callers = {0};
 	fprintf(view->out, "%9s %7s  ", format_time(line->time).text, format_count(line->threads).text);
-	print_fitted(view->out, &view->terminal, functions[line->wait].name, INDENT);
+	char *wait = format_wait(&view->profile->waits.items[line->wait]);
+	print_fitted(view->out, &view->terminal, wait, INDENT);
+	free(wait);
 	for (size_t i = 0; i < CALLERS_SHOWN && line->callers[i]; i++) {
 		char *name =
 		    shorten_name(functions[line->callers[i]].name, view->terminal.width ? WIDEST_NAME : INT_MAX);

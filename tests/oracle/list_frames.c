@@ -12,15 +12,15 @@ int main(int count, char **arguments)
 	builder_init(&builder);
 	if (count != 3 || !input_open(&input, arguments[1], &error) || !import_sonde(&input, &builder, &error))
 		return 1;
-	char **modules = builder.profile->modules.items;
+	const struct module *modules = builder.profile->modules.items;
 	array_each (frame, &builder.frames) {
-		if (!frame->module || strcmp(modules[frame->module], arguments[2]) != 0)
+		if (!frame->module || strcmp(modules[frame->module].path, arguments[2]) != 0)
 			continue;
 		printf("0x%016" PRIx64 "\n", frame->address);
 		for (uint32_t i = frame->place_count; i > 0; i--) {
 			const struct raw_place *place = &builder.places.items[frame->first_place + i - 1];
 			printf("%s\n%s:%u\n", builder.functions.items[place->function].name,
-			       place->line.file ? modules[place->line.file] : "??", place->line.number);
+			       place->line.file ? modules[place->line.file].path : "??", place->line.number);
 		}
 	}
 	profile_free(builder_finish(&builder));

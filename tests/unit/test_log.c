@@ -1,6 +1,8 @@
 // Writes logs with known contents, and reads them back whole, cut and damaged.
 #include "base/containers/bytes.h"
 #include "base/random.h"
+#include "report/model/merge.h"
+#include "report/text/format.h"
 #include "tests/read_bytes.h"
 #include "tests/unit/unit.h"
 #include "writer/log.h"
@@ -187,7 +189,11 @@ static uint64_t blocked_time(int file)
 	assert_int_equal(profile->rows.count, 1);
 	struct row row = profile->rows.items[0];
 	assert_int_equal(row.state, STATE_BLOCKED);
-	assert_string_equal(profile->functions.items[row.wait].name, "[blocked in read: pipe]");
+	assert_int_equal(profile->waits.items[row.wait].kind, WAIT_SYSTEM_CALL);
+	assert_string_equal(profile->waits.items[row.wait].call, "read");
+	assert_string_equal(profile->waits.items[row.wait].object, "pipe");
+	array_each (function, &profile->functions)
+		assert_null(strstr(function->name, "blocked"));
 	profile_free(profile);
 	array_free(&bytes);
 	return row.weight;
@@ -233,7 +239,102 @@ TEST(a_name_may_come_after_its_frame)
 	close(file);
 }
 
-RUN_TESTS(T(both_dialects_come_back_as_written), T(counts_of_a_group_are_scaled_for_multiplexing),
+static struct profile *close_and_read(struct log *log, int file)
+{
+	log_close(log, START + SECOND, no_totals);
+	bytes_t bytes = contents(file);
+	struct profile *profile = read_bytes(bytes.items, bytes.count);
+	array_free(&bytes);
+	close(file);
+	return profile;
+}
+
+TEST(each_kind_of_wait_is_shown_as_it_was_logged)
+{
+	static const struct {
+		const char *marker;
+		enum wait_kind kind;
+	} waits[] = {{"[blocked]", WAIT_UNKNOWN},
+	             {"[blocked in wait4]", WAIT_SYSTEM_CALL},
+	             {"[blocked in poll: socket, pipe]", WAIT_SYSTEM_CALL},
+	             {"[blocked in a page fault, or stopped]", WAIT_PAGE_FAULT_OR_STOP},
+	             {"[blocked in ", WAIT_UNRECOGNIZED}};
+	int file = memfd_create("log", 0);
+	struct log *log = begin(file, DIALECT_SONDE);
+	for (size_t i = 0; i < COUNT_OF(waits); i++)
+		log_sample(log, &(struct log_sample){&thread, call(log, 0, 0), STATE_BLOCKED,
+		                                     log_marker(log, waits[i].marker), START, 1});
+	struct profile *profile = close_and_read(log, file);
+	assert_int_equal(profile->rows.count, COUNT_OF(waits));
+	for (size_t i = 0; i < COUNT_OF(waits); i++) {
+		const struct wait *wait = &profile->waits.items[profile->rows.items[i].wait];
+		char *text = format_wait(wait);
+		assert_int_equal(wait->kind, waits[i].kind);
+		assert_string_equal(text, waits[i].marker);
+		free(text);
+	}
+	profile_free(profile);
+}
+
+// "outer" calls "a" from 0x100 and 0x200, through the inlined "inner".
+static struct profile *profile_with_two_call_sites(const char *build_id)
+{
+	int file = memfd_create("log", 0);
+	struct log *log = begin(file, DIALECT_SONDE);
+	uint32_t module = log_module(log, "/bin/program", build_id), source = log_module(log, "/src/a.c", "");
+	uint32_t outer = log_function(log, module, FUNCTION_NATIVE, "outer", 0),
+	         inner = log_function(log, module, FUNCTION_NATIVE, "inner", 0);
+	for (uint32_t site = 1; site <= 2; site++) {
+		uint32_t frame = log_add_frame(log, 0x100 * site, module, 0x100 * site);
+		log_name_frame(log, frame, outer);
+		log_place_frame(log, frame,
+		                (struct log_place[]){{outer, source, 10 + site}, {inner, source, 20 + site}}, 2);
+		log_sample(log, &(struct log_sample){&thread, call(log, log_stack(log, 0, frame), 0), STATE_RUNNING, 0,
+		                                     START, site * MILLISECOND});
+	}
+	return close_and_read(log, file);
+}
+
+static void expect_call_site(const struct profile *profile, size_t index, uint32_t site, const char *build_id,
+                             uint64_t weight)
+{
+	const struct stack_weight *part = &profile->stack_weights.items[index];
+	const struct stack *caller = &profile->stacks.items[profile->stacks.items[part->stack].caller];
+	const struct profile_frame *inner = &profile->frames.items[caller->frame];
+	const struct profile_frame *chain[] = {&profile->frames.items[inner->inlined_into], inner};
+	assert_int_equal(profile->rows.count, 1);
+	assert_int_equal(part->row, 0);
+	assert_int_equal(part->weight, weight);
+	assert_int_equal(caller->caller, 0);
+	for (uint32_t i = 0; i < COUNT_OF(chain); i++) {
+		assert_string_equal(profile->functions.items[chain[i]->function].name, i ? "inner" : "outer");
+		assert_int_equal(chain[i]->address, 0x100 * site);
+		assert_int_equal(chain[i]->line.number, 10 * (i + 1) + site);
+		assert_string_equal(profile->modules.items[chain[i]->line.file].path, "/src/a.c");
+		assert_string_equal(profile->modules.items[chain[i]->module].path, "/bin/program");
+		assert_string_equal(profile->modules.items[chain[i]->module].build_id, build_id);
+	}
+}
+
+TEST(every_frame_keeps_its_address_line_and_module)
+{
+	struct error error;
+	struct merger merger = {0};
+	struct profile *profile = profile_with_two_call_sites("abcd");
+	expect_call_site(profile, 0, 1, "abcd", MILLISECOND);
+	expect_call_site(profile, 1, 2, "abcd", 2 * MILLISECOND);
+	assert_true(merger_add(&merger, profile, 0, &error));
+	assert_true(merger_add(&merger, profile_with_two_call_sites("abcd"), 0, &error));
+	assert_true(merger_add(&merger, profile_with_two_call_sites("ef01"), 0, &error));
+	profile = merger_finish(&merger);
+	assert_int_equal(profile->stack_weights.count, 4);
+	expect_call_site(profile, 1, 2, "abcd", 4 * MILLISECOND);
+	expect_call_site(profile, 2, 1, "ef01", MILLISECOND);
+	profile_free(profile);
+}
+
+RUN_TESTS(T(each_kind_of_wait_is_shown_as_it_was_logged), T(every_frame_keeps_its_address_line_and_module),
+          T(both_dialects_come_back_as_written), T(counts_of_a_group_are_scaled_for_multiplexing),
           T(a_log_cut_at_any_byte_gives_its_whole_chunks_and_a_warning),
           T(a_damaged_chunk_costs_only_its_own_samples), T(an_open_wait_grows_with_each_flush_and_counts_once),
           T(a_name_may_come_after_its_frame))
