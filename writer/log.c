@@ -10,13 +10,9 @@ enum {
 	MOST_NOTES = 100,
 };
 
-#define table_add(table, key, subkey, ...) \
-	({ \
-		array_push(&(table)->entries, __VA_ARGS__); \
-		uint32_t added = (table)->forgotten + (uint32_t)(table)->entries.count; \
-		map_put(&(table)->ids, key, subkey, added); \
-		added; \
-	})
+// The id under a key. A new key gets the entry given.
+#define table_intern(table, ...) \
+	((table)->forgotten + array_intern_index(&(table)->entries, &(table)->ids, __VA_ARGS__) + 1)
 
 #define table_forget(table) \
 	((table)->forgotten += (uint32_t)(table)->entries.count, array_free(&(table)->entries), \
@@ -139,22 +135,17 @@ void log_note(struct log *log, const char *text)
 uint32_t log_module(struct log *log, const char *path, const char *build_id)
 {
 	struct text_key key = map_key_of_text(path, map_key_of_text(build_id, 0).key);
-	uint32_t id = (uint32_t)map_get(&log->modules.ids, key.key, key.subkey);
-	if (id)
-		return id;
-	return table_add(&log->modules, key.key, key.subkey,
-	                 {.path = must_strdup(path), .build_id = must_strdup(build_id)});
+	return table_intern(&log->modules, key.key, key.subkey,
+	                    {.path = must_strdup(path), .build_id = must_strdup(build_id)});
 }
 
 uint32_t log_function(struct log *log, uint32_t module, enum function_kind kind, const char *name,
                       uint32_t size)
 {
 	struct text_key key = map_key_of_text(name, (uint64_t)module * FUNCTION_KIND_COUNT + kind);
-	uint32_t id = (uint32_t)map_get(&log->functions.ids, key.key, key.subkey);
-	if (id)
-		return id;
-	return table_add(&log->functions, key.key, key.subkey,
-	                 {.module = module, .size = size, .kind = kind, .name = must_strndup(name, LONGEST_NAME)});
+	return table_intern(
+	    &log->functions, key.key, key.subkey,
+	    {.module = module, .size = size, .kind = kind, .name = must_strndup(name, LONGEST_NAME)});
 }
 
 uint32_t log_marker(struct log *log, const char *name)
@@ -164,12 +155,13 @@ uint32_t log_marker(struct log *log, const char *name)
 
 uint32_t log_find_frame(const struct log *log, uint64_t key)
 {
-	return (uint32_t)map_get(&log->frames.ids, key, 0);
+	uint32_t position = (uint32_t)map_get(&log->frames.ids, key, 0);
+	return position ? log->frames.forgotten + position : 0;
 }
 
 uint32_t log_add_frame(struct log *log, uint64_t key, uint32_t module, uint64_t address)
 {
-	return table_add(&log->frames, key, 0, {.module = module, .address = address});
+	return table_intern(&log->frames, key, 0, {.module = module, .address = address});
 }
 
 void log_name_frame(struct log *log, uint32_t frame, uint32_t function)
@@ -189,8 +181,7 @@ void log_place_frame(struct log *log, uint32_t frame, const struct log_place *pl
 
 uint32_t log_stack(struct log *log, uint32_t caller, uint32_t frame)
 {
-	uint32_t id = (uint32_t)map_get(&log->stacks.ids, caller, frame);
-	return id ? id : table_add(&log->stacks, caller, frame, {.caller = caller, .frame = frame});
+	return table_intern(&log->stacks, caller, frame, {.caller = caller, .frame = frame});
 }
 
 void log_sample(struct log *log, const struct log_sample *sample)

@@ -1,9 +1,9 @@
-#include <jansson.h>
 #include <string.h>
 
 #include "cli/stat/measurement.h"
 #include "report/analysis/rates.h"
 #include "report/analysis/statistics.h"
+#include "report/text/json.h"
 
 // Less than this is the kernel's bookkeeping, not multiplexing.
 #define ALL_THE_TIME 0.999
@@ -154,7 +154,5 @@ void measurement_print_json(const struct measurement *measurement, FILE *out)
 	    json_pack("{s:s, s:I, s:i, s:o, s:o, s:o}", "command", measurement->command, "runs",
 	              (json_int_t)measurement->elapsed.count, "exit_status", measurement->exit_status, "elapsed",
 	              json_of_series(&measurement->elapsed, "ns"), "events", events, "not_counted", missing);
-	json_dumpf(all, out, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-	fputc('\n', out);
-	json_decref(all);
+	print_json(out, all, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
 }

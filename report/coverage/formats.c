@@ -1,5 +1,4 @@
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
 #include <time.h>
 
@@ -7,6 +6,7 @@
 #include "report/coverage/coverage.h"
 #include "report/export/exports.h"
 #include "report/text/format.h"
+#include "report/text/json.h"
 #include "report/text/terminal.h"
 
 static const struct {
@@ -76,9 +76,7 @@ void coverage_print_json(const struct coverage *coverage, FILE *out)
 	       *all = json_pack("{s:O}", "total", json_array_get(totals, 0));
 	for (size_t i = 0; i < COUNT_OF(tables); i++)
 		json_object_set_new(all, tables[i].key, json_of_groups(coverage, tables[i].grouping));
-	json_dumpf(all, out, JSON_INDENT(1));
-	fputc('\n', out);
-	json_decref(all);
+	print_json(out, all, JSON_INDENT(1));
 	json_decref(totals);
 }
 

@@ -1,5 +1,4 @@
 // A comparison as text, Markdown, JSON and a flame graph.
-#include <jansson.h>
 #include <math.h>
 #include <string.h>
 
@@ -8,6 +7,7 @@
 #include "report/diff/diff.h"
 #include "report/export/exports.h"
 #include "report/text/format.h"
+#include "report/text/json.h"
 
 static const char *const side_names[SIDES] = {"Before", "After"};
 
@@ -228,9 +228,7 @@ void diff_as_json(const struct diff_view *view)
 	                        "comparisons", (json_int_t)diff->comparisons, "total", json_of_item(&diff->total),
 	                        "drift", diff->drift_functions ? json_of_change(&diff->drift) : json_null(),
 	                        "functions", functions, "regions", regions);
-	json_dumpf(all, view->out, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
-	fputc('\n', view->out);
-	json_decref(all);
+	print_json(view->out, all, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
 }
 
 static const struct swatch swatches[] = {

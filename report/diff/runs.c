@@ -60,13 +60,11 @@ static char *lasting_name(const struct profile *profile, uint32_t index)
 	return name;
 }
 
-// Gives its position, from 1.
-static uint32_t intern(struct diff *diff, const char *name, bool is_region)
+static uint32_t position_of(struct diff *diff, const char *name, bool is_region)
 {
 	struct text_key key = map_key_of_text(name, is_region);
-	struct compared *item = array_intern(&diff->items, &diff->index, key.key, key.subkey, {NULL, is_region});
-	item->name = item->name ? item->name : must_strdup(name);
-	return (uint32_t)(item - diff->items.items) + 1;
+	return array_intern_index(&diff->items, &diff->index, key.key, key.subkey, {must_strdup(name), is_region}) +
+	       1;
 }
 
 static void add(struct compared *item, enum side side, size_t run, const struct profile *profile,
@@ -95,10 +93,10 @@ void diff_add(struct diff *diff, enum side side, const struct profile *profile)
 		size_t run = map_get(&runs, run_in_log, 0) - 1;
 		if (!of_function[function]) {
 			char *name = lasting_name(profile, function);
-			of_function[function] = intern(diff, name, false);
+			of_function[function] = position_of(diff, name, false);
 			free(name);
 		}
-		uint32_t region = row->region ? intern(diff, profile->regions.items[row->region].path, true) : 0;
+		uint32_t region = row->region ? position_of(diff, profile->regions.items[row->region].path, true) : 0;
 		add(&diff->total, side, run, profile, row);
 		add(&diff->items.items[of_function[function] - 1], side, run, profile, row);
 		if (region)

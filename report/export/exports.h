@@ -45,8 +45,6 @@ struct painting {
 void draw_flame_graph(const struct export *export, const struct painting *painting);
 
 // shared.c
-// With its quotes. It is also safe within an HTML script element.
-void put_json_string(FILE *out, const char *text);
 void put_xml_text(FILE *out, const char *text);
 // A format that spells each stack out can be far larger than the log. No reader takes more frames than this.
 #define MOST_SPELT_FRAMES UINT64_C(500000000)

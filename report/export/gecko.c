@@ -1,12 +1,11 @@
 // Version 24 of Gecko's format, which the Firefox Profiler upgrades as it loads. Its samples have no weights,
 // so each is written once for every period.
-#include <inttypes.h>
-
 #include "base/containers/map.h"
 #include "base/text.h"
 #include "report/analysis/quality.h"
 #include "report/export/exports.h"
 #include "report/text/format.h"
+#include "report/text/json.h"
 
 enum { MOST_ROWS = 3000000 };
 
@@ -34,34 +33,42 @@ static uint32_t stack_of(struct tables *tables, const struct profile *profile, u
 	return stack - 1;
 }
 
+// A table's schema numbers its columns.
+static json_t *schema(const char *const *columns)
+{
+	json_t *numbers = json_object();
+	for (size_t i = 0; columns[i]; i++)
+		json_object_set_new(numbers, columns[i], json_count(i));
+	return json_pack("{s:o}", "schema", numbers);
+}
+
+#define SCHEMA(...) schema((const char *[]){__VA_ARGS__, NULL})
+
 static void put_tables(const struct export *export, const struct tables *tables)
 {
 	const struct function *functions = export->profile->functions.items;
 	FILE *out = export->out;
-	fputs(",\n\"stackTable\":{\"schema\":{\"prefix\":0,\"frame\":1},\"data\":[", out);
+	put_json_members(out, ",\n", NULL, "stackTable");
+	put_json_members(out, "{", SCHEMA("prefix", "frame"), "data");
+	putc('[', out);
 	array_each (stack, &tables->stacks) {
 		fputs(stack == tables->stacks.items ? "[" : ",[", out);
 		fprintf(out, stack->caller ? "%u" : "null", stack->caller - 1);
 		fprintf(out, ",%u]", stack->function);
 	}
-	fputs("]},\n\"frameTable\":{\"schema\":{\"location\":0,\"relevantForJS\":1,\"innerWindowID\":2,"
-	      "\"implementation\":3,"
-	      "\"optimizations\":4,\"line\":5,\"column\":6,\"category\":7,\"subcategory\":8},\"data\":[",
-	      out);
-	for (size_t i = 0; i < tables->frames.count; i++)
-		fprintf(
-		    out, "%s[%zu,false,0,null,null,null,null,%d,0]", i ? "," : "", i,
-		    (int)class_of(&functions[tables->frames.items[i].function], tables->frames.items[i].is_inlined));
-	fputs("]},\n\"stringTable\":[", out);
+	json_t *frames = SCHEMA("location", "relevantForJS", "innerWindowID", "implementation", "optimizations",
+	                        "line", "column", "category", "subcategory");
+	json_t *rows = json_array(), *strings = json_array();
 	array_each (frame, &tables->frames) {
 		const struct function *function = &functions[frame->function];
-		char *location = must_format(*function->module ? "%s (in %s)" : "%s", function->name,
-		                             text_file_name(function->module));
-		fputs(frame == tables->frames.items ? "" : ",", out);
-		put_json_string(out, location);
-		free(location);
+		json_array_append_new(rows, json_pack("[i, b, i, n, n, n, n, i, i]", (int)json_array_size(rows), false,
+		                                      0, class_of(function, frame->is_inlined), 0));
+		json_array_append_new(strings, json_sprintf(*function->module ? "%s (in %s)" : "%s", function->name,
+		                                            text_file_name(function->module)));
 	}
-	fputs("]}", out);
+	json_object_set_new(frames, "data", rows);
+	put_json_members(out, "]},\n", json_pack("{s:o, s:o}", "frameTable", frames, "stringTable", strings), NULL);
+	putc('}', out);
 }
 
 static void put_thread(const struct export *export, const struct sample *first, const struct sample *end,
@@ -72,17 +79,17 @@ static void put_thread(const struct export *export, const struct sample *first, 
 	const struct profile_process *process = &profile->processes.items[thread->process];
 	FILE *out = export->out;
 	struct tables tables = {0};
-	fprintf(out, "\n{\"tid\":%" PRIu64 ",\"pid\":%u,\"name\":", thread->tid ? thread->tid : first->thread,
-	        process->pid);
-	put_json_string(out, thread->name);
-	fputs(",\"processName\":", out);
-	put_json_string(out, process->name);
-	fputs(",\"processType\":\"default\",\"registerTime\":0,\"unregisterTime\":null,\"markers\":{\"schema\":{"
-	      "\"name\":0,\"startTime\":1,"
-	      "\"endTime\":2,\"phase\":3,\"category\":4,\"data\":5},\"data\":[]},\n\"samples\":{\"schema\":{"
-	      "\"stack\":0,\"time\":1,"
-	      "\"responsiveness\":2},\"data\":[",
-	      out);
+	json_t *markers = SCHEMA("name", "startTime", "endTime", "phase", "category", "data");
+	json_object_set_new(markers, "data", json_array());
+	put_json_members(out, "\n{",
+	                 json_pack("{s:o, s:o, s:s, s:s, s:s, s:i, s:n, s:o}", "tid",
+	                           json_count(thread->tid ? thread->tid : first->thread), "pid",
+	                           json_count(process->pid), "name", thread->name, "processName", process->name,
+	                           "processType", "default", "registerTime", 0, "unregisterTime", "markers",
+	                           markers),
+	                 "samples");
+	put_json_members(out, "{", SCHEMA("stack", "time", "responsiveness"), "data");
+	putc('[', out);
 	uint64_t carried = unit / 2, time = 0, step = weighs_time(profile, 0) ? unit : 0;
 	const char *comma = "";
 	for (const struct sample *sample = first; sample < end; sample++) {
@@ -110,19 +117,20 @@ int export_gecko(const struct export *export)
 	FILE *out = export->out;
 	uint64_t unit = weight_of_row(profile, MOST_ROWS);
 	char *title = profile_title(profile);
-	fputs("{\"meta\":{\"version\":24,\"processType\":0,\"stackwalk\":1,\"debug\":0,\"gcpoison\":0,"
-	      "\"asyncstack\":1,\"shutdownTime\":null,"
-	      "\"presymbolicated\":true,\"markerSchema\":[],\"product\":",
-	      out);
-	put_json_string(out, title);
-	free(title);
-	fprintf(out, ",\"interval\":%g,\"startTime\":%.3f,\"categories\":[",
-	        weighs_time(profile, 0) ? (double)unit / MILLISECOND : 1,
-	        (double)profile->start_date / MILLISECOND);
+	json_t *categories = json_array();
 	for (int i = 0; i < CLASS_COUNT; i++)
-		fprintf(out, "%s{\"name\":\"%s\",\"color\":\"%s\",\"subcategories\":[\"Other\"]}", i ? "," : "",
-		        frame_class_names[i], colours[i]);
-	fputs("]},\"libs\":[],\"processes\":[],\"pausedRanges\":[],\"threads\":[", out);
+		json_array_append_new(categories, json_pack("{s:s, s:s, s:[s]}", "name", frame_class_names[i], "color",
+		                                            colours[i], "subcategories", "Other"));
+	json_t *meta = json_pack("{s:i, s:i, s:i, s:i, s:i, s:i, s:n, s:b, s:[], s:s, s:f, s:f, s:o}", "version",
+	                         24, "processType", 0, "stackwalk", 1, "debug", 0, "gcpoison", 0, "asyncstack", 1,
+	                         "shutdownTime", "presymbolicated", true, "markerSchema", "product", title,
+	                         "interval", weighs_time(profile, 0) ? (double)unit / MILLISECOND : 1, "startTime",
+	                         (double)profile->start_date / MILLISECOND, "categories", categories);
+	free(title);
+	put_json_members(out, "{",
+	                 json_pack("{s:o, s:[], s:[], s:[]}", "meta", meta, "libs", "processes", "pausedRanges"),
+	                 "threads");
+	putc('[', out);
 	for (size_t first = 0, end; first < profile->samples.count; first = end) {
 		end = profile_end_of_thread(profile, first);
 		fputs(first ? "," : "", out);

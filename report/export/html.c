@@ -8,6 +8,7 @@
 #include "report/export/exports.h"
 #include "report/runtime/ranking.h"
 #include "report/text/format.h"
+#include "report/text/json.h"
 
 #define PLACE_OF_PROFILE "@PROFILE@"
 
@@ -24,55 +25,35 @@ static void put_packed(FILE *out, uint64_t number)
 	putc_unlocked(alphabet[number], out);
 }
 
-static void put_summary(const struct profile *profile, FILE *out)
+static json_t *json_of_summary(const struct profile *profile)
 {
 	char *title = profile_title(profile);
+	json_t *quality = json_array(), *functions = json_array(), *threads = json_array(), *pauses = json_array();
 	quality_t lines = quality_of(profile);
 	quality_add_regions(&lines, profile);
-	fputs("\"title\":", out);
-	put_json_string(out, title);
-	fputs(",\"event\":", out);
-	put_json_string(out, weighs_time(profile, 0) ? "" : profile->events.items[0]);
-	fprintf(out, ",\"isWall\":%s,\"duration\":%" PRIu64 ",\"quality\":[",
-	        profile->mode == MODE_WALL ? "true" : "false", profile->duration);
-	array_each (line, &lines) {
-		fprintf(out, "%s[\"%s\",", line == lines.items ? "" : ",", line->label);
-		put_json_string(out, line->text);
-		putc(']', out);
-	}
-	putc(']', out);
-	quality_free(&lines);
-	free(title);
-}
-
-static void put_names(const struct profile *profile, FILE *out)
-{
-	fputs(",\n\"functions\":[", out);
-	array_each (function, &profile->functions) {
-		fputs(function == profile->functions.items ? "[" : ",[", out);
-		put_json_string(out, function->name);
-		putc(',', out);
-		put_json_string(out, text_file_name(function->module));
-		fprintf(out, ",%d]", (int)class_of(function, false));
-	}
-	fputs("],\n\"threads\":[", out);
+	array_each (line, &lines)
+		json_array_append_new(quality, json_pack("[s, s]", line->label, line->text));
+	array_each (function, &profile->functions)
+		json_array_append_new(functions,
+		                      json_pack("[s, s, i]", function->name, text_file_name(function->module),
+		                                class_of(function, false)));
 	for (uint32_t i = 0; i < profile->threads.count; i++) {
 		char *label = thread_label(profile, i);
-		fputs(i ? ",[" : "[", out);
-		put_json_string(out, label);
-		fprintf(out, ",%d]", profile->threads.items[i].slept_throughout);
+		json_array_append_new(threads, json_pack("[s, i]", label, profile->threads.items[i].slept_throughout));
 		free(label);
 	}
-	putc(']', out);
-}
-
-static void put_pauses(const struct runtime *runtime, FILE *out)
-{
-	fputs(",\n\"pauses\":[", out);
-	array_each (pause, &runtime->pause_series)
-		fprintf(out, "%s[%" PRIu64 ",%" PRIu64 ",%u]", pause == runtime->pause_series.items ? "" : ",",
-		        pause->time, pause->length, pause->generation);
-	putc(']', out);
+	array_each (pause, &profile->runtime->pause_series)
+		json_array_append_new(pauses, json_pack("[o, o, i]", json_count(pause->time), json_count(pause->length),
+		                                        pause->generation));
+	json_t *summary = json_pack(
+	    "{s:s, s:s, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "title", title, "event",
+	    weighs_time(profile, 0) ? "" : profile->events.items[0], "isWall", profile->mode == MODE_WALL,
+	    "duration", json_count(profile->duration), "quality", quality, "functions", functions, "threads",
+	    threads, "pauses", pauses, "nodeCount", json_count(profile->nodes.count), "rowCount",
+	    json_count(profile->rows.count), "sampleCount", json_count(profile->samples.count));
+	quality_free(&lines);
+	free(title);
+	return summary;
 }
 
 static void put_counters(const struct runtime *runtime, FILE *out)
@@ -80,7 +61,7 @@ static void put_counters(const struct runtime *runtime, FILE *out)
 	enum { SHOWN_AT_FIRST = 2 };
 	ranking_t series = counter_series_by_counter(runtime);
 	size_t written = 0, shown = 0;
-	fputs(",\n\"counters\":[", out);
+	putc('[', out);
 	for (size_t first = 0, end; first < series.count; first = end) {
 		const struct counter *counter = &runtime->counters.items[series.items[first].weight];
 		end = array_count_up_to(&series, series.items[first].weight);
@@ -88,19 +69,15 @@ static void put_counters(const struct runtime *runtime, FILE *out)
 			continue;
 		bool is_in_bytes = (counter->traits & UNIT_MASK) == UNIT_BYTES;
 		bool is_shown = is_in_bytes && counter_is_prominent(counter) && shown++ < SHOWN_AT_FIRST;
-		fputs(written++ ? ",{\"section\":" : "{\"section\":", out);
-		put_json_string(out, counter->section);
-		fputs(",\"name\":", out);
-		put_json_string(out, counter->name);
-		fprintf(out, ",\"unit\":\"%s\",\"isShown\":%d,\"values\":[",
-		        counter_is_time(counter) ? "time"
-		        : is_in_bytes            ? "bytes"
-		                                 : "",
-		        is_shown);
+		const char *unit = counter_is_time(counter) ? "time" : is_in_bytes ? "bytes" : "";
+		put_json_members(out, written++ ? ",{" : "{",
+		                 json_pack("{s:s, s:s, s:s, s:i}", "section", counter->section, "name", counter->name,
+		                           "unit", unit, "isShown", is_shown),
+		                 "values");
 		for (size_t i = first; i < end; i++) {
 			const struct counter_value *value = &runtime->counter_series.items[series.items[i].index];
 			double number = counter_number(counter, value->bits);
-			fprintf(out, "%s[%" PRIu64 ",%.10g]", i == first ? "" : ",", value->time,
+			fprintf(out, "%c[%" PRIu64 ",%.10g]", i == first ? '[' : ',', value->time,
 			        isfinite(number) ? number : 0);
 		}
 		fputs("]}", out);
@@ -111,8 +88,7 @@ static void put_counters(const struct runtime *runtime, FILE *out)
 
 static void put_numbers(const struct profile *profile, FILE *out)
 {
-	fprintf(out, ",\n\"nodeCount\":%zu,\"rowCount\":%zu,\"sampleCount\":%zu,\"numbers\":\"",
-	        profile->nodes.count, profile->rows.count, profile->samples.count);
+	putc('"', out);
 	for (size_t i = 0; i < profile->nodes.count; i++) {
 		put_packed(out, i - profile->nodes.items[i].caller);
 		put_packed(out, (uint64_t)profile->nodes.items[i].function << 1 | profile->nodes.items[i].is_inlined);
@@ -137,11 +113,9 @@ int export_html(const struct export *export)
 {
 	const char *place = strstr(page, PLACE_OF_PROFILE);
 	fwrite(page, (size_t)(place - page), 1, export->out);
-	putc('{', export->out);
-	put_summary(export->profile, export->out);
-	put_names(export->profile, export->out);
-	put_pauses(export->profile->runtime, export->out);
+	put_json_members(export->out, "{", json_of_summary(export->profile), "counters");
 	put_counters(export->profile->runtime, export->out);
+	put_json_members(export->out, ",\n", NULL, "numbers");
 	put_numbers(export->profile, export->out);
 	putc('}', export->out);
 	fputs(place + strlen(PLACE_OF_PROFILE), export->out);

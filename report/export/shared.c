@@ -2,38 +2,18 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/xml.h"
 #include "report/export/exports.h"
 #include "report/text/format.h"
 
 const char *const frame_class_names[CLASS_COUNT] = {"Native", "Managed", "Inlined",
                                                     "Kernel", "Blocked", "Other"};
 
-// The reader has left only valid UTF-8 without control characters.
-void put_json_string(FILE *out, const char *text)
-{
-	putc('"', out);
-	for (; *text; text++) {
-		if (strchr("\"\\<>&", *text) || (uint8_t)*text < ' ')
-			fprintf(out, "\\u%04x", *text);
-		else
-			putc(*text, out);
-	}
-	putc('"', out);
-}
-
 void put_xml_text(FILE *out, const char *text)
 {
-	for (; *text; text++) {
-		// U+FFFE and U+FFFF are not allowed in XML.
-		if (text_starts_with(text, "\xef\xbf\xbe") || text_starts_with(text, "\xef\xbf\xbf")) {
-			putc('?', out);
-			text += 2;
-		} else if (strchr("\"'<>&", *text)) {
-			fprintf(out, "&#%d;", *text);
-		} else {
-			putc(*text, out);
-		}
-	}
+	char *escaped = xml_escape(text);
+	fputs(escaped, out);
+	free(escaped);
 }
 
 char *thread_label(const struct profile *profile, uint32_t index)

@@ -4,6 +4,7 @@
 #include "report/analysis/quality.h"
 #include "report/export/exports.h"
 #include "report/text/format.h"
+#include "report/text/json.h"
 
 // Neighbours with the same stack are one sample there.
 static const struct sample *end_of_run(const struct profile *profile, const struct sample *sample,
@@ -22,10 +23,9 @@ static void put_thread(const struct export *export, const struct sample *first, 
 	ARRAY(uint32_t) path = {0};
 	uint64_t weight, all = 0;
 	char *name = thread_label(profile, first->thread);
-	fputs("{\"type\":\"sampled\",\"name\":", out);
-	put_json_string(out, name);
+	put_json_members(out, "{", json_pack("{s:s, s:s}", "type", "sampled", "name", name), "samples");
 	free(name);
-	fputs(",\"samples\":[", out);
+	putc('[', out);
 	for (const struct sample *sample = first; sample < end;
 	     sample = end_of_run(profile, sample, end, &weight)) {
 		for (uint32_t node = profile->rows.items[sample->row].node; node;
@@ -36,16 +36,19 @@ static void put_thread(const struct export *export, const struct sample *first, 
 			fprintf(out, path.count ? "%u," : "%u]", path.items[path.count]);
 		path.count = 0;
 	}
-	fputs("],\"weights\":[", out);
+	put_json_members(out, "],", NULL, "weights");
+	putc('[', out);
 	for (const struct sample *sample = first; sample < end; all += weight) {
 		sample = end_of_run(profile, sample, end, &weight);
 		fprintf(out, sample < end ? "%" PRIu64 "," : "%" PRIu64, weight);
 	}
-	fprintf(out, "],\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 "}\n",
-	        weighs_time(profile, 0)           ? "nanoseconds"
-	        : profile->weight == WEIGHT_BYTES ? "bytes"
-	                                          : "none",
-	        all);
+	const char *unit = weighs_time(profile, 0)           ? "nanoseconds"
+	                   : profile->weight == WEIGHT_BYTES ? "bytes"
+	                                                     : "none";
+	put_json_members(out, "],",
+	                 json_pack("{s:s, s:i, s:o}", "unit", unit, "startValue", 0, "endValue", json_count(all)),
+	                 NULL);
+	fputs("}\n", out);
 	array_free(&path);
 }
 
@@ -54,20 +57,17 @@ int export_speedscope(const struct export *export)
 	const struct profile *profile = export->profile;
 	FILE *out = export->out;
 	char *title = profile_title(profile);
-	fputs("{\"$schema\":\"https://www.speedscope.app/"
-	      "file-format-schema.json\",\"exporter\":\"sonde@" SONDE_VERSION "\",\"name\":",
-	      out);
-	put_json_string(out, title);
+	json_t *frames = json_array();
+	array_each (function, &profile->functions)
+		json_array_append_new(frames,
+		                      json_pack("{s:s, s:s}", "name", function->name, "file", function->module));
+	put_json_members(out, "{",
+	                 json_pack("{s:s, s:s, s:s, s:{s:o}}", "$schema",
+	                           "https://www.speedscope.app/file-format-schema.json", "exporter",
+	                           "sonde@" SONDE_VERSION, "name", title, "shared", "frames", frames),
+	                 "profiles");
 	free(title);
-	fputs(",\"shared\":{\"frames\":[", out);
-	array_each (function, &profile->functions) {
-		fputs(function == profile->functions.items ? "{\"name\":" : ",\n{\"name\":", out);
-		put_json_string(out, function->name);
-		fputs(",\"file\":", out);
-		put_json_string(out, function->module);
-		putc('}', out);
-	}
-	fputs("]},\"profiles\":[", out);
+	putc('[', out);
 	size_t count = 0, busiest = 0;
 	uint64_t most = 0;
 	for (size_t first = 0, end; first < profile->samples.count; first = end, count++) {
@@ -79,6 +79,7 @@ int export_speedscope(const struct export *export)
 		fputs(count ? "," : "", out);
 		put_thread(export, samples + first, samples + end);
 	}
-	fprintf(out, "],\"activeProfileIndex\":%zu}\n", busiest);
+	put_json_members(out, "],", json_pack("{s:o}", "activeProfileIndex", json_count(busiest)), NULL);
+	fputs("}\n", out);
 	return 0;
 }

@@ -22,7 +22,7 @@ struct importer {
 	bool builds_stacks;
 	ranges_t methods, symbols, binaries;
 	ARRAY(struct range) addresses; // those that were hit, with their frames
-	struct map stacks, total_of_counter, last_wait, length_of_last_wait;
+	struct map total_of_counter, last_wait, length_of_last_wait;
 };
 
 static uint32_t define(struct importer *importer, uint64_t id, uint32_t variant, const char *name,
@@ -56,17 +56,6 @@ static void take_binary(struct importer *importer, const struct runtime_event *e
 	builder_set_text(builder, &builder->profile->modules.items[module].path, event->text);
 	builder_set_text(builder, &builder->profile->modules.items[module].build_id, "");
 	array_push(&importer->binaries, {event->id, event->size, module});
-}
-
-static uint32_t stack_with(struct importer *importer, uint32_t caller, uint32_t frame)
-{
-	uint32_t stack = (uint32_t)map_get(&importer->stacks, caller, frame);
-	if (!stack) {
-		stack = builder_stack(importer->builder, importer->stacks.count + 1);
-		importer->builder->stacks.items[stack] = (struct raw_stack){caller, frame, 0};
-		map_put(&importer->stacks, caller, frame, stack);
-	}
-	return stack;
 }
 
 static uint32_t frame_of_method(struct builder *builder, uint32_t function)
@@ -107,11 +96,11 @@ static void take_hit(struct importer *importer, const struct runtime_event *even
 	if (first < event->count)
 		first += take_state(builder, builder_function(builder, event->list[first], BY_METHOD), &row);
 	for (size_t i = event->count; i > first; i--)
-		row.node =
-		    stack_with(importer, row.node,
-		               frame_of_method(builder, builder_function(builder, event->list[i - 1], BY_METHOD)));
+		row.node = builder_stack_with(
+		    builder, row.node,
+		    frame_of_method(builder, builder_function(builder, event->list[i - 1], BY_METHOD)));
 	if (event->index)
-		row.node = stack_with(importer, row.node, frame_of_address(importer, event->list[0]));
+		row.node = builder_stack_with(builder, row.node, frame_of_address(importer, event->list[0]));
 	// A run of equal hits was one wait.
 	uint64_t wait = row.state == STATE_BLOCKED ? row.node : 0;
 	row.records = !wait || map_get(&importer->last_wait, thread, 0) != wait;
@@ -281,7 +270,6 @@ bool import_mlpd(struct input *input, struct builder *builder, struct error *err
 	array_free(&importer.symbols);
 	array_free(&importer.binaries);
 	array_free(&importer.addresses);
-	map_free(&importer.stacks);
 	map_free(&importer.total_of_counter);
 	map_free(&importer.last_wait);
 	map_free(&importer.length_of_last_wait);

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "report/runtime/runtime.h"
 
-enum table { MODULES, FUNCTIONS, FRAMES, STACKS, PROCESSES, THREADS, REGIONS };
+enum table { MODULES, FUNCTIONS, FRAMES, STACKS, STACKS_BY_FRAME, PROCESSES, THREADS, REGIONS };
 
 #define index_in(builder, array, table, id, variant) \
 	array_intern_index(array, &(builder)->indexes, id, (uint64_t)(variant) << 8 | (table), {0})
@@ -51,6 +51,12 @@ uint32_t builder_frame(struct builder *builder, uint64_t id, uint32_t variant)
 uint32_t builder_stack(struct builder *builder, uint64_t id)
 {
 	return id ? index_in(builder, &builder->stacks, STACKS, id, 0) : 0;
+}
+
+uint32_t builder_stack_with(struct builder *builder, uint32_t caller, uint32_t frame)
+{
+	return array_intern_index(&builder->stacks, &builder->indexes, caller,
+	                          (uint64_t)frame << 8 | STACKS_BY_FRAME, {caller, frame});
 }
 
 uint32_t builder_region(struct builder *builder, uint64_t id)

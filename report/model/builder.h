@@ -66,6 +66,8 @@ uint32_t builder_stack(struct builder *builder, uint64_t id);
 uint32_t builder_region(struct builder *builder, uint64_t id);
 uint32_t builder_process(struct builder *builder, uint64_t id);
 uint32_t builder_thread(struct builder *builder, uint64_t id);
+// For a log that gives its stacks no ids.
+uint32_t builder_stack_with(struct builder *builder, uint32_t caller, uint32_t frame);
 
 // Replaces *slot by a printable copy.
 void builder_set_text(struct builder *builder, char **slot, const char *text);

@@ -132,7 +132,5 @@ void view_json(const struct view *view, enum view_kind kind, unsigned sections)
 	}
 	if (sections)
 		json_object_set_new(all, "runtime", json_of_runtime(profile->runtime, sections));
-	json_dumpf(all, view->out, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
-	fputc('\n', view->out);
-	json_decref(all);
+	print_json(view->out, all, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
 }

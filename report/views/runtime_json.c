@@ -5,11 +5,6 @@
 
 #include "report/runtime/ranking.h"
 
-json_t *json_count(uint64_t value)
-{
-	return json_integer((json_int_t)min_u64(value, INT64_MAX));
-}
-
 static json_t *allocations(const struct runtime *runtime)
 {
 	json_t *list = json_array();

@@ -6,7 +6,7 @@
 #include <mono/metadata/tokentype.h>
 #include <stdio.h>
 
-#include "base/text.h"
+#include "base/xml.h"
 #include "runtime-hooks/mono/coverage/coverage.h"
 #include "runtime-hooks/mono/unlisted.h"
 
@@ -38,18 +38,10 @@ static void put(bytes_t *out, const char *markup)
 
 static void put_text(bytes_t *out, const char *before, const char *text)
 {
-	char *printable = must_strdup(text ? text : "");
-	text_make_printable(printable);
+	char *escaped = xml_escape(text ? text : "");
 	put(out, before);
-	for (const char *at = printable; *at;) {
-		size_t plain = strcspn(at, "&<>\"");
-		bytes_append(out, at, plain);
-		at += plain;
-		if (*at)
-			put(out, *at == '&' ? "&amp;" : *at == '<' ? "&lt;" : *at == '>' ? "&gt;" : "&quot;");
-		at += *at != 0;
-	}
-	free(printable);
+	put(out, escaped);
+	free(escaped);
 }
 
 // There are several for each statement, and printf would be most of the time that writing takes.
