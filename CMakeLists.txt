@@ -104,7 +104,7 @@ sonde_part(program_kind SOURCES sampler/sources/agent/program_kind.c)
 sonde_part(trace_settings USES sonde_base SOURCES sampler/sources/runtime_events/settings.c)
 sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_program_kind sonde_trace_settings SOURCES sampler)
 sonde_passes_events(sonde_sampler)
-sonde_part(report USES sonde_writer PkgConfig::expat PkgConfig::jansson m SOURCES report)
+sonde_part(report USES sonde_writer sonde_pprof_messages PkgConfig::expat PkgConfig::jansson m SOURCES report)
 
 sonde_sources(sources cli/mprof_report.c)
 add_executable(sonde-mprof-report ${sources})

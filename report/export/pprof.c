@@ -1,6 +1,7 @@
 // perftools.profiles.Profile, gzipped. A stack off the CPU has labels instead of a last frame, so that flat
 // time is the report's self time.
 #include <errno.h>
+#include <pprof.pb-c.h>
 
 #include "base/containers/bytes.h"
 #include "base/containers/map.h"
@@ -9,49 +10,29 @@
 #include "report/text/format.h"
 #include "writer/output/output.h"
 
-enum { VARINT = 0, LENGTH = 2 };
-enum {
-	SAMPLE_TYPE = 1,
-	SAMPLE,
-	MAPPING,
-	LOCATION,
-	FUNCTION,
-	STRING,
-	TIME = 9,
-	DURATION,
-	PERIOD_TYPE,
-	PERIOD,
-	COMMENT
-};
+#define MESSAGE(type, name, ...) \
+	(&(Pprof__##type){PROTOBUF_C_MESSAGE_INIT(&pprof__##name##__descriptor), __VA_ARGS__})
+// Messages that follow each other are read as one, so the profile is packed a few fields at a time.
+#define put_fields(encoder, ...) put_part(encoder, MESSAGE(Profile, profile, __VA_ARGS__))
+#define put_item(encoder, list, ...) \
+	put_fields(encoder, .n_##list = 1, .list = (__typeof__(*((Pprof__Profile *)0)->list)[]){__VA_ARGS__})
 
 struct encoder {
 	const struct profile *profile;
 	bool has_threads;
 	bytes_t out;
 	struct map string_ids, mapping_ids, function_ids, location_ids;
+	ARRAY(uint32_t) stack;
 };
 
-static void put_number(bytes_t *out, unsigned field, uint64_t value)
+static void put_part(struct encoder *encoder, const Pprof__Profile *part)
 {
-	bytes_uleb(out, field << 3 | VARINT);
-	bytes_uleb(out, value);
+	bytes_t *out = &encoder->out;
+	array_reserve(out, out->count + pprof__profile__get_packed_size(part));
+	out->count += pprof__profile__pack(part, out->items + out->count);
 }
 
-static void put_bytes(bytes_t *out, unsigned field, const void *data, size_t size)
-{
-	bytes_uleb(out, field << 3 | LENGTH);
-	bytes_uleb(out, size);
-	bytes_append(out, data, size);
-}
-
-// Frees the message.
-static void put_message(bytes_t *out, unsigned field, bytes_t *message)
-{
-	put_bytes(out, field, message->items, message->count);
-	array_free(message);
-}
-
-// Ids start at 1.
+// Ids start at 1. The entries are not kept, since each is written as soon as it has its id.
 static bool is_new(struct map *ids, uint64_t key, uint64_t subkey, uint64_t *id)
 {
 	*id = map_get(ids, key, subkey);
@@ -66,106 +47,82 @@ static uint64_t string(struct encoder *encoder, const char *text)
 	struct text_key key = map_key_of_text(text, 0);
 	uint64_t id;
 	if (is_new(&encoder->string_ids, key.key, key.subkey, &id))
-		put_bytes(&encoder->out, STRING, text, strlen(text));
+		put_item(encoder, strings, (char *)text);
 	return id - 1;
-}
-
-// A ValueType, or a Label with a text.
-static void put_pair(struct encoder *encoder, bytes_t *out, unsigned field, const char *first,
-                     const char *second)
-{
-	bytes_t pair = {0};
-	put_number(&pair, 1, string(encoder, first));
-	put_number(&pair, 2, string(encoder, second));
-	put_message(out, field, &pair);
 }
 
 static uint64_t mapping(struct encoder *encoder, const char *module)
 {
-	enum { FILE_NAME = 5, FIRST_FLAG = 7, LAST_FLAG = 10 };
-	bytes_t message = {0};
-	uint64_t id, name = string(encoder, module);
-	if (!is_new(&encoder->mapping_ids, name, 0, &id))
-		return id;
-	put_number(&message, 1, id);
-	put_number(&message, FILE_NAME, name);
-	// It has its functions, files, lines and inlined frames, so pprof need not look for them.
-	for (unsigned flag = FIRST_FLAG; flag <= LAST_FLAG; flag++)
-		put_number(&message, flag, true);
-	put_message(&encoder->out, MAPPING, &message);
+	uint64_t id, file = string(encoder, module);
+	// The flags tell pprof not to symbolize it again.
+	if (is_new(&encoder->mapping_ids, file, 0, &id))
+		put_item(encoder, mappings, MESSAGE(Mapping, mapping, id, file, true, true, true, true));
 	return id;
 }
 
 static uint64_t function(struct encoder *encoder, uint32_t index, uint32_t file)
 {
 	const char *path = encoder->profile->modules.items[file].path;
-	bytes_t message = {0};
 	uint64_t id;
 	if (!is_new(&encoder->function_ids, index, file, &id))
 		return id;
-	put_number(&message, 1, id);
-	put_number(&message, 2, string(encoder, encoder->profile->functions.items[index].name));
-	put_number(&message, 4, string(encoder, path ? path : ""));
-	put_message(&encoder->out, FUNCTION, &message);
+	uint64_t name = string(encoder, encoder->profile->functions.items[index].name);
+	put_item(encoder, functions, MESSAGE(Function, function, id, name, string(encoder, path ? path : "")));
 	return id;
 }
 
-static uint64_t location(struct encoder *encoder, uint32_t index, struct source_line source)
+static uint32_t location(struct encoder *encoder, uint32_t index, struct source_line source)
 {
-	bytes_t message = {0}, line = {0};
 	uint64_t id;
-	if (!is_new(&encoder->location_ids, index, (uint64_t)source.file << 32 | source.number, &id))
-		return id;
-	put_number(&line, 1, function(encoder, index, source.file));
-	put_number(&line, 2, source.number);
-	put_number(&message, 1, id);
-	put_number(&message, 2, mapping(encoder, encoder->profile->functions.items[index].module));
-	put_message(&message, 4, &line);
-	put_message(&encoder->out, LOCATION, &message);
-	return id;
+	if (is_new(&encoder->location_ids, index, (uint64_t)source.file << 32 | source.number, &id)) {
+		Pprof__Line *line = MESSAGE(Line, line, function(encoder, index, source.file), source.number);
+		uint64_t module = mapping(encoder, encoder->profile->functions.items[index].module);
+		put_item(encoder, locations, MESSAGE(Location, location, id, module, 1, &line));
+	}
+	return (uint32_t)id;
 }
 
 static void put_sample(struct encoder *encoder, const struct row *row, uint64_t periods)
 {
-	enum { LOCATIONS = 1, VALUES, LABEL };
 	const struct profile *profile = encoder->profile;
-	const struct profile_thread *thread = &profile->threads.items[row->thread];
-	bytes_t message = {0}, packed = {0};
+	encoder->stack.count = 0;
 	for (uint32_t node = row->node; node; node = profile->nodes.items[node].caller)
-		bytes_uleb(&packed, location(encoder, profile->nodes.items[node].function,
-		                             node == row->node ? row->line : (struct source_line){0}));
-	put_message(&message, LOCATIONS, &packed);
-	bytes_uleb(&packed, periods);
+		array_push(&encoder->stack, location(encoder, profile->nodes.items[node].function,
+		                                     node == row->node ? row->line : (struct source_line){0}));
+	uint64_t values[LOG_MOST_EVENTS + 1] = {periods};
+	size_t value_count = 1, label_count = 0;
 	for (size_t i = profile->events.count; i > 1; i--)
-		bytes_uleb(&packed, row->other_counts[i - 2]);
-	bytes_uleb(&packed, row->weight);
-	put_message(&message, VALUES, &packed);
-	char *label = thread_label(profile, row->thread);
-	if (encoder->has_threads)
-		put_pair(encoder, &message, LABEL, "thread", label);
-	free(label);
-	put_pair(encoder, &message, LABEL, "process", profile->processes.items[thread->process].name);
-	if (profile->mode == MODE_WALL)
-		put_pair(encoder, &message, LABEL, "state", state_names[row->state]);
-	if (row->region)
-		put_pair(encoder, &message, LABEL, "region", profile->regions.items[row->region].path);
-	char *wait = format_wait(&profile->waits.items[row->wait]);
-	if (row->wait)
-		put_pair(encoder, &message, LABEL, "wait", wait);
+		values[value_count++] = row->other_counts[i - 2];
+	values[value_count++] = row->weight;
+
+	char *thread = encoder->has_threads ? thread_label(profile, row->thread) : NULL;
+	char *wait = row->wait ? format_wait(&profile->waits.items[row->wait]) : NULL;
+	const char *texts[][2] = {
+	    {"thread", thread},
+	    {"process", profile->processes.items[profile->threads.items[row->thread].process].name},
+	    {"state", profile->mode == MODE_WALL ? state_names[row->state] : NULL},
+	    {"region", row->region ? profile->regions.items[row->region].path : NULL},
+	    {"wait", wait}};
+	Pprof__Label storage[COUNT_OF(texts)], *labels[COUNT_OF(texts)];
+	for (size_t i = 0; i < COUNT_OF(texts); i++) {
+		if (!texts[i][1])
+			continue;
+		storage[i] = *MESSAGE(Label, label, string(encoder, texts[i][0]));
+		storage[i].text = string(encoder, texts[i][1]);
+		labels[label_count++] = &storage[i];
+	}
+	put_item(encoder, samples,
+	         MESSAGE(Sample, sample, encoder->stack.count, encoder->stack.items, value_count, values,
+	                 label_count, labels));
+	free(thread);
 	free(wait);
-	put_message(&encoder->out, SAMPLE, &message);
 }
 
-static void put_type(struct encoder *encoder, unsigned field, size_t event)
+static void put_sample_type(struct encoder *encoder, const char *name, const char *unit, bool is_of_period)
 {
-	const struct profile *profile = encoder->profile;
-	put_pair(encoder, &encoder->out, field,
-	         profile->mode == MODE_EVENT  ? profile->events.items[event]
-	         : profile->mode == MODE_WALL ? "wall"
-	                                      : "cpu",
-	         weighs_time(profile, event)       ? "nanoseconds"
-	         : profile->weight == WEIGHT_BYTES ? "bytes"
-	                                           : "count");
+	Pprof__ValueType *type = MESSAGE(ValueType, value_type, string(encoder, name));
+	type->unit = string(encoder, unit);
+	put_fields(encoder, .n_sample_types = 1, .sample_types = &type, .period_type = is_of_period ? type : NULL);
 }
 
 // pprof shows the last type by default.
@@ -173,22 +130,27 @@ static void put_header(struct encoder *encoder)
 {
 	const struct profile *profile = encoder->profile;
 	string(encoder, "");
-	put_pair(encoder, &encoder->out, SAMPLE_TYPE, "samples", "count");
-	for (size_t i = max_u64(profile->events.count, 1); i > 0; i--)
-		put_type(encoder, SAMPLE_TYPE, i - 1);
-	put_type(encoder, PERIOD_TYPE, 0);
-	put_number(&encoder->out, PERIOD, profile->period);
-	put_number(&encoder->out, TIME, profile->start_date);
-	put_number(&encoder->out, DURATION, profile->duration);
+	put_sample_type(encoder, "samples", "count", false);
+	for (size_t event = max_u64(profile->events.count, 1); event--;)
+		put_sample_type(encoder,
+		                profile->mode == MODE_EVENT  ? profile->events.items[event]
+		                : profile->mode == MODE_WALL ? "wall"
+		                                             : "cpu",
+		                weighs_time(profile, event)       ? "nanoseconds"
+		                : profile->weight == WEIGHT_BYTES ? "bytes"
+		                                                  : "count",
+		                !event);
+	put_fields(encoder, .period = profile->period, .start_ns = profile->start_date,
+	           .duration_ns = profile->duration);
 	quality_t lines = quality_of(profile);
 	quality_add_regions(&lines, profile);
 	array_each (line, &lines) {
 		char *comment = must_format("%s: %s", line->label, line->text);
-		put_number(&encoder->out, COMMENT, string(encoder, comment));
+		put_item(encoder, comments, string(encoder, comment));
 		free(comment);
 	}
 	quality_free(&lines);
-	// The first mapping is taken for the program.
+	// pprof takes mapping 1 for the program.
 	mapping(encoder, profile->processes.items[profile->processes.count > 1].name);
 }
 
@@ -198,7 +160,7 @@ static void write_out(struct encoder *encoder, struct output *output)
 	encoder->out.count = 0;
 }
 
-// A message's fields may come in any order, so with an output, each part goes there as it is made.
+// With an output, the bytes go there as they are made.
 static bytes_t encode(const struct profile *profile, bool has_threads, struct output *output)
 {
 	struct encoder encoder = {profile, has_threads};
@@ -215,6 +177,7 @@ static bytes_t encode(const struct profile *profile, bool has_threads, struct ou
 	map_free(&encoder.mapping_ids);
 	map_free(&encoder.function_ids);
 	map_free(&encoder.location_ids);
+	array_free(&encoder.stack);
 	return encoder.out;
 }
 
