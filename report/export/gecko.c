@@ -56,18 +56,24 @@ static void put_tables(const struct export *export, const struct tables *tables)
 		fprintf(out, stack->caller ? "%u" : "null", stack->caller - 1);
 		fprintf(out, ",%u]", stack->function);
 	}
-	json_t *frames = SCHEMA("location", "relevantForJS", "innerWindowID", "implementation", "optimizations",
-	                        "line", "column", "category", "subcategory");
-	json_t *rows = json_array(), *strings = json_array();
+	put_json_members(out, "]},\n", NULL, "frameTable");
+	put_json_members(out, "{",
+	                 SCHEMA("location", "relevantForJS", "innerWindowID", "implementation", "optimizations",
+	                        "line", "column", "category", "subcategory"),
+	                 "data");
+	putc('[', out);
+	json_t *strings = json_array();
 	array_each (frame, &tables->frames) {
 		const struct function *function = &functions[frame->function];
-		json_array_append_new(rows, json_pack("[i, b, i, n, n, n, n, i, i]", (int)json_array_size(rows), false,
-		                                      0, class_of(function, frame->is_inlined), 0));
-		json_array_append_new(strings, json_sprintf(*function->module ? "%s (in %s)" : "%s", function->name,
-		                                            text_file_name(function->module)));
+		size_t index = json_array_size(strings);
+		fprintf(out, "%s[%zu,false,0,null,null,null,null,%d,0]", index ? "," : "", index,
+		        (int)class_of(function, frame->is_inlined));
+		char *location = must_format(*function->module ? "%s (in %s)" : "%s", function->name,
+		                             text_file_name(function->module));
+		json_array_append_new(strings, json_string(location));
+		free(location);
 	}
-	json_object_set_new(frames, "data", rows);
-	put_json_members(out, "]},\n", json_pack("{s:o, s:o}", "frameTable", frames, "stringTable", strings), NULL);
+	put_json_members(out, "]},\n", json_pack("{s:o}", "stringTable", strings), NULL);
 	putc('}', out);
 }
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 // For a field that early logs lack.
-static uint64_t optional_uleb(struct cursor *fields)
+static ALWAYS_INLINE uint64_t optional_uleb(struct cursor *fields)
 {
 	return fields->left ? cursor_uleb(fields) : 0;
 }
@@ -63,17 +63,19 @@ static void decode_stack(struct sonde_decoder *decoder, struct cursor *fields, s
 		cursor_fail(fields);
 }
 
-static void decode_sample(struct sonde_decoder *decoder, struct cursor *fields, struct sonde_record *record)
+static inline bool decode_sample(struct sonde_decoder *decoder, struct cursor fields,
+                                 struct sonde_record *record)
 {
-	record->id = cursor_uleb(fields);
-	record->sample.time = (decoder->time += cursor_sleb(fields)) * MICROSECOND;
-	record->sample.stack = cursor_uleb(fields);
-	record->sample.weight = cursor_uleb(fields);
-	record->sample.state = cursor_uleb(fields);
-	record->sample.wait = cursor_uleb(fields);
+	record->id = cursor_uleb(&fields);
+	record->sample.time = (decoder->time += cursor_sleb(&fields)) * MICROSECOND;
+	record->sample.stack = cursor_uleb(&fields);
+	record->sample.weight = cursor_uleb(&fields);
+	record->sample.state = cursor_uleb(&fields);
+	record->sample.wait = cursor_uleb(&fields);
 	for (size_t i = 1; i < decoder->event_count; i++)
-		record->sample.other_counts[i - 1] = optional_uleb(fields);
-	record->sample.region = optional_uleb(fields);
+		record->sample.other_counts[i - 1] = optional_uleb(&fields);
+	record->sample.region = optional_uleb(&fields);
+	return !fields.overrun;
 }
 
 // For the records that begin with a plain id.
@@ -115,13 +117,10 @@ static void decode_after_id(struct cursor *fields, struct sonde_record *record)
 	}
 }
 
-bool sonde_decode_record(struct sonde_decoder *decoder, struct sonde_record *record)
+// Says whether the record is whole.
+__attribute__((noinline)) static bool decode_other(struct sonde_decoder *decoder, struct cursor fields,
+                                                   struct sonde_record *record)
 {
-	if (!decoder->records.left)
-		return false;
-	uint64_t type = cursor_uleb(&decoder->records);
-	struct cursor fields = cursor_take(&decoder->records, cursor_uleb(&decoder->records));
-	record->type = type < RECORD_TYPE_COUNT ? (enum sonde_record_type)type : RECORD_UNKNOWN;
 	switch (record->type) {
 	case RECORD_UNKNOWN:
 	case RECORD_END: break;
@@ -129,8 +128,6 @@ bool sonde_decode_record(struct sonde_decoder *decoder, struct sonde_record *rec
 	case RECORD_NOTE: record->name = cursor_string(&fields); break;
 	case RECORD_FRAME: decode_frame(decoder, &fields, record); break;
 	case RECORD_STACK: decode_stack(decoder, &fields, record); break;
-	case RECORD_SAMPLE:
-	case RECORD_OPEN_WAIT: decode_sample(decoder, &fields, record); break;
 	case RECORD_TOTALS:
 		record->totals.time = cursor_uleb(&fields) * MICROSECOND;
 		for (record->totals.count = 0; record->totals.count < TOTAL_COUNT && fields.left;)
@@ -138,9 +135,25 @@ bool sonde_decode_record(struct sonde_decoder *decoder, struct sonde_record *rec
 		break;
 	default: decode_after_id(&fields, record);
 	}
-	bool is_damaged = decoder->records.overrun || fields.overrun;
-	decoder->loss->damaged_chunks += is_damaged;
-	return !is_damaged;
+	return !fields.overrun;
+}
+
+// Samples are nearly all of a large log, so their cursors stay in registers.
+bool sonde_decode_record(struct sonde_decoder *decoder, struct sonde_record *record)
+{
+	struct cursor records = cursor_over(decoder->records.at, decoder->records.left);
+	if (!records.left)
+		return false;
+	uint64_t type = cursor_uleb(&records);
+	struct cursor fields = cursor_take(&records, cursor_uleb(&records));
+	decoder->records.at = records.at;
+	decoder->records.left = records.left;
+	record->type = type < RECORD_TYPE_COUNT ? (enum sonde_record_type)type : RECORD_UNKNOWN;
+	if (type == RECORD_SAMPLE || type == RECORD_OPEN_WAIT ? decode_sample(decoder, fields, record)
+	                                                      : decode_other(decoder, fields, record))
+		return true;
+	decoder->loss->damaged_chunks++;
+	return false;
 }
 
 struct chunk_header {
