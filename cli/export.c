@@ -90,9 +90,9 @@ static int write_export(struct profile *profile, const struct format *format, co
                         struct logs logs)
 {
 	const char *name = request->output ? request->output : "stdout";
-	bool spells_stacks = format->write == export_pprof || format->write == export_folded ||
-	                     format->write == export_speedscope || format->write == export_mlpd;
-	if (spells_stacks && frames_of_rows(profile) > MOST_SPELT_FRAMES) {
+	bool expands_stacks = format->write == export_pprof || format->write == export_folded ||
+	                      format->write == export_speedscope || format->write == export_mlpd;
+	if (expands_stacks && frames_of_rows(profile) > MOST_EXPANDED_FRAMES) {
 		say("its stacks have over 500 million frames in all, which is too many for %s; export a part with "
 		    "--time "
 		    "or --thread, or record with --max-frames",
@@ -133,7 +133,7 @@ int command_export(int count, char **values)
 	struct profile *profile = format ? reading_open(logs, &request.log) : NULL;
 	if (!profile)
 		return EXIT_ERROR;
-	if (!profile->rows.count && runtime_has_news(profile->runtime))
+	if (!profile->rows.count && runtime_has_data(profile->runtime))
 		say("warning: there are no samples to export; --event alloc, lock or exception exports those events "
 		    "instead");
 	int status = write_export(profile, format, &request, logs);

@@ -145,7 +145,7 @@ static int report(struct request *request)
 	char loss[256];
 	struct profile *profile = profile_read(request->path, &request->reading, &error);
 	if (!profile) {
-		// Scripts look for these words on stdout.
+		// Scripts search for these words on stdout.
 		if (strcmp(request->path, "-") != 0 && access(request->path, R_OK))
 			printf("Cannot open file: %s\n", request->path);
 		else

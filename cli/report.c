@@ -202,7 +202,7 @@ static int show(const struct profile *profile, const struct request *request)
 	                    .terminal = terminal_of(STDOUT_FILENO)};
 	if (request->callee && !find_callee(&view, request->callee))
 		return EXIT_ERROR;
-	unsigned sections = runtime_has_news(profile->runtime) || request->sections ? sections_to_show(request) : 0;
+	unsigned sections = runtime_has_data(profile->runtime) || request->sections ? sections_to_show(request) : 0;
 	if (request->wants_json) {
 		view_json(&view, request->kind, sections);
 	} else {

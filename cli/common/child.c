@@ -28,7 +28,7 @@ static int explain_failure(const char *name, int cause)
 	return cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
 }
 
-// The gate carries the word to go one way, and the cause of a failed exec the other.
+// The gate carries the signal to start to the child, and the cause of a failed exec back to the parent.
 static _Noreturn void run_when_released(const struct child *child, int gate)
 {
 	char go;

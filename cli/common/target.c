@@ -11,7 +11,7 @@
 #include "base/system/clock.h"
 #include "base/system/proc.h"
 
-#define LOOK_INTERVAL (100 * MILLISECOND)
+#define POLL_INTERVAL (100 * MILLISECOND)
 
 bool target_open(struct target *target, int pid, uint64_t duration)
 {
@@ -42,7 +42,7 @@ bool target_wait(const struct target *target, uint64_t until)
 {
 	struct pollfd descriptors[] = {{target->ending, POLLIN, 0}, {target->signals, POLLIN, 0}};
 	struct timespec timeout =
-	    ns_to_timespec(min_u64(excess(min_u64(until, target->deadline), clock_now()), LOOK_INTERVAL));
+	    ns_to_timespec(min_u64(excess(min_u64(until, target->deadline), clock_now()), POLL_INTERVAL));
 	bool has_ended = ppoll(descriptors, COUNT_OF(descriptors), &timeout, NULL) > 0;
 	// Then a pending one is a second interruption.
 	if (descriptors[1].revents &&

@@ -14,7 +14,7 @@
 #include "cli/commands.h"
 #include "writer/sonde/format.h"
 
-#define PATIENCE (3 * SECOND)
+#define STOP_TIMEOUT (3 * SECOND)
 
 // In a session of its own, the program can neither take the keys nor draw over the screen.
 static _Noreturn void run_recording(int log, int messages, char **arguments)
@@ -83,7 +83,7 @@ bool feed_read(struct feed *feed)
 // The log has to be read meanwhile, or the recording could not end.
 static void end_recording(struct feed *feed)
 {
-	uint64_t deadline = clock_now() + PATIENCE;
+	uint64_t deadline = clock_now() + STOP_TIMEOUT;
 	int status = 0;
 	bool has_ended = feed->is_over;
 	// The whole group, with what the command has started.

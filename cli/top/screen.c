@@ -25,12 +25,12 @@ static struct table table_of_page(const struct screen *screen)
 }
 
 // Takes over both texts. The name gets what room is left.
-static void draw_row(int row, attr_t look, char *numbers, char *name)
+static void draw_row(int row, attr_t attributes, char *numbers, char *name)
 {
 	int room = COLS - text_columns(numbers);
 	char *fitted = shorten_name(name, room > 1 ? room - 1 : 1);
-	attrset((int)look);
-	mvhline(row, 0, ' ' | look, COLS);
+	attrset((int)attributes);
+	mvhline(row, 0, ' ' | attributes, COLS);
 	mvaddnstr(row, 0, numbers, room > 0 ? -1 : COLS - 1);
 	if (room > 1)
 		addstr(fitted);
@@ -40,9 +40,9 @@ static void draw_row(int row, attr_t look, char *numbers, char *name)
 	free(name);
 }
 
-static void draw_text(int row, attr_t look, const char *text)
+static void draw_text(int row, attr_t attributes, const char *text)
 {
-	draw_row(row, look, must_strdup(text), must_strdup(""));
+	draw_row(row, attributes, must_strdup(text), must_strdup(""));
 }
 
 static char *name_of_thread(const struct profile *profile, uint32_t index)

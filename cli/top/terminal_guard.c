@@ -14,7 +14,7 @@ static int line_to_guard = -1;
 
 static _Noreturn void stand_guard(int line, const struct termios *mode)
 {
-	// Plain text, the cursor shown, the usual keys, and the first screen.
+	// Plain text, the cursor shown, the usual keys, and the normal screen.
 	static const char *const capabilities[] = {"sgr0", "cnorm", "rmkx", "rmcup"};
 	sigset_t all;
 	sigfillset(&all);
@@ -28,7 +28,8 @@ static _Noreturn void stand_guard(int line, const struct termios *mode)
 	_exit(fflush(stdout));
 }
 
-// Otherwise the shell's word of the crash, and its prompt, may go to the screen that the guard then takes away.
+// Otherwise the shell's message about the crash, and its prompt, may go to the screen that the guard then takes
+// away.
 static void die_after_guard(int signal)
 {
 	shutdown(line_to_guard, SHUT_WR);

@@ -11,7 +11,7 @@
 #include "cli/top/screen.h"
 #include "cli/top/terminal_guard.h"
 
-// How far back the screen looks.
+// The screen shows the samples of this much time.
 #define WINDOW (3 * SECOND)
 
 static const char usage[] = "Usage: sonde top [OPTIONS] -- COMMAND [ARGUMENT]...\n"

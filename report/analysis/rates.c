@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-// The first that applies wins. A '*' at the start stands for the same text in both names.
+// The earliest rule that applies wins. A '*' at the start stands for the same text in both names.
 static const struct {
 	const char *numerator, *denominator;
 	struct rate rate;

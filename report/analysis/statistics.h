@@ -26,7 +26,7 @@ struct estimate estimate_of(const double *values, size_t count);
 double degrees_of_freedom(struct estimate a, struct estimate b);
 
 struct interval {
-	double low, high; // the second may be INFINITY
+	double low, high; // `high` may be INFINITY
 };
 
 // Fieller's, for the ratio of two means that cannot be negative: all ratios within `t` standard errors.

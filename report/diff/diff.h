@@ -25,7 +25,7 @@ struct compared {
 	bool is_region;
 	ARRAY(double) weights[SIDES]; // by run
 	double samples[SIDES], mean[SIDES];
-	double say; // in the drift; 0 if it has none
+	double drift_weight; // 0 unless the drift is estimated from it
 	struct change change;
 	bool fails;
 };
@@ -37,7 +37,7 @@ struct diff {
 	const char *labels[SIDES];
 
 	size_t runs[SIDES];
-	ARRAY(struct compared) items; // once judged, the most telling first
+	ARRAY(struct compared) items; // once judged, the most significant first
 	struct map index;
 	struct compared total;
 	struct change drift;

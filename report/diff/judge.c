@@ -6,32 +6,34 @@
 
 // The chance of any wrong verdict, over all comparisons together.
 #define CHANCE 0.05
-// Past this share of noise, more samples give a function no more say in the drift. So one that takes most of
-// the time cannot pass its own change off as that.
+// Past this share of noise, more samples give a function no more weight in the drift. So a function that takes
+// most of the time cannot pass its own change off as drift.
 #define NOISE_OF_ANY_FUNCTION 0.1
 // A shared machine gets slower by less than this from one recording to the next.
 #define LARGEST_DRIFT 1.6
-enum { FEWEST_TO_COMPARE = 20, FEWEST_FOR_DRIFT = 30, MOST_SET_ASIDE = 16 };
+enum { FEWEST_TO_COMPARE = 20, FEWEST_FOR_DRIFT = 30, MOST_DROPPED = 16 };
 
-// How slow the machine was in each run, as sums over the functions that have a say.
+// How slow the machine was in each run, as weighted sums over the reference functions.
 struct pace {
 	double *of_run[SIDES];
-	double say, variance[SIDES]; // the second is what chance in the sampling alone gives
+	double weight;
+	double variance[SIDES]; // from sampling error alone
 };
 
 static void add_to_pace(const struct diff *diff, struct pace *pace, const struct compared *item, double sign)
 {
-	pace->say += sign * item->say;
-	for (int side = 0; side < SIDES && item->say > 0; side++) {
-		pace->variance[side] += sign * item->say * item->say / item->samples[side];
+	pace->weight += sign * item->drift_weight;
+	for (int side = 0; side < SIDES && item->drift_weight > 0; side++) {
+		pace->variance[side] += sign * item->drift_weight * item->drift_weight / item->samples[side];
 		for (size_t run = 0; run < diff->runs[side]; run++)
-			pace->of_run[side][run] += sign * item->say * item->weights[side].items[run] / item->mean[BEFORE];
+			pace->of_run[side][run] +=
+			    sign * item->drift_weight * item->weights[side].items[run] / item->mean[BEFORE];
 	}
 }
 
-// `by_chance` is the least variance that each mean can have. A few runs may agree more closely by luck.
-static struct change change_of(const struct estimate sides[SIDES], const double by_chance[SIDES], double chance,
-                               double normal_t)
+// `sampling_variance` is the least variance that each mean can have. A few runs may agree more closely by luck.
+static struct change change_of(const struct estimate sides[SIDES], const double sampling_variance[SIDES],
+                               double chance, double normal_t)
 {
 	struct change change = {sides[BEFORE].mean > 0 ? sides[AFTER].mean / sides[BEFORE].mean : INFINITY};
 	if (sides[BEFORE].count < 2 || sides[AFTER].count < 2 || chance <= 0)
@@ -39,8 +41,8 @@ static struct change change_of(const struct estimate sides[SIDES], const double 
 	struct interval by_runs = interval_of_ratio(
 	    sides[AFTER], sides[BEFORE], student_t(chance, degrees_of_freedom(sides[AFTER], sides[BEFORE])));
 	struct interval by_samples =
-	    interval_of_ratio((struct estimate){sides[AFTER].mean, by_chance[AFTER]},
-	                      (struct estimate){sides[BEFORE].mean, by_chance[BEFORE]}, normal_t);
+	    interval_of_ratio((struct estimate){sides[AFTER].mean, sampling_variance[AFTER]},
+	                      (struct estimate){sides[BEFORE].mean, sampling_variance[BEFORE]}, normal_t);
 	change.interval = (struct interval){fmin(by_runs.low, by_samples.low), fmax(by_runs.high, by_samples.high)};
 	change.verdict = change.interval.low > 1    ? VERDICT_SLOWER
 	                 : change.interval.high < 1 ? VERDICT_FASTER
@@ -64,26 +66,27 @@ static struct change judge(const struct judging *judging, const struct compared 
 {
 	const struct diff *diff = judging->diff;
 	struct estimate sides[SIDES];
-	double by_chance[SIDES], all_samples = item->samples[BEFORE] + item->samples[AFTER];
-	bool leaves_itself_out = pace && item->say > 0 && pace->say > item->say * 1.001;
+	double sampling_variance[SIDES], all_samples = item->samples[BEFORE] + item->samples[AFTER];
+	bool leaves_itself_out = pace && item->drift_weight > 0 && pace->weight > item->drift_weight * 1.001;
 	if (leaves_itself_out)
 		add_to_pace(diff, pace, item, -1);
 	for (int side = 0; side < SIDES; side++) {
 		double *values = must_memdup(item->weights[side].items, diff->runs[side] * sizeof *values);
 		for (size_t run = 0; run < diff->runs[side] && pace; run++)
-			values[run] /= fmax(pace->of_run[side][run] / pace->say, 0.01);
+			values[run] /= fmax(pace->of_run[side][run] / pace->weight, 0.01);
 		sides[side] = estimate_of(values, diff->runs[side]);
 		free(values);
 	}
 	for (int side = 0; side < SIDES; side++) {
 		double mean = sides[side].mean, one_sample = item->samples[side] > 0 ? mean / item->samples[side]
 		                                                                     : sides[!side].mean / all_samples;
-		by_chance[side] = fmax(mean, one_sample) * one_sample +
-		                  (pace ? mean * mean * pace->variance[side] / (pace->say * pace->say) : 0);
+		sampling_variance[side] =
+		    fmax(mean, one_sample) * one_sample +
+		    (pace ? mean * mean * pace->variance[side] / (pace->weight * pace->weight) : 0);
 	}
 	if (leaves_itself_out)
 		add_to_pace(diff, pace, item, 1);
-	return change_of(sides, by_chance, can_be_compared(item) ? judging->chance : 0, judging->normal_t);
+	return change_of(sides, sampling_variance, can_be_compared(item) ? judging->chance : 0, judging->normal_t);
 }
 
 static double growth(const struct compared *item)
@@ -102,43 +105,46 @@ static double variance_of_counts(const struct compared *item)
 	return 1 / item->samples[BEFORE] + 1 / item->samples[AFTER];
 }
 
-// Gives a say to the functions that changed about as the median one did.
-static void choose_witnesses(struct diff *diff)
+// The drift is estimated from reference functions: those that changed about as much as the median function.
+static void choose_references(struct diff *diff)
 {
-	ARRAY(struct compared *) witnesses = {0};
+	ARRAY(struct compared *) references = {0};
 	double all = 0;
 	array_each (item, &diff->items) {
 		if (!item->is_region && fmin(item->samples[BEFORE], item->samples[AFTER]) >= FEWEST_FOR_DRIFT) {
-			all += item->say = 1 / (variance_of_counts(item) + NOISE_OF_ANY_FUNCTION * NOISE_OF_ANY_FUNCTION);
-			array_push(&witnesses, item);
+			all += item->drift_weight =
+			    1 / (variance_of_counts(item) + NOISE_OF_ANY_FUNCTION * NOISE_OF_ANY_FUNCTION);
+			array_push(&references, item);
 		}
 	}
-	array_sort(&witnesses, by_growth);
+	array_sort(&references, by_growth);
 	size_t middle = 0;
-	for (double below = 0; middle + 1 < witnesses.count && (below += witnesses.items[middle]->say) < all / 2;)
+	for (double below = 0;
+	     middle + 1 < references.count && (below += references.items[middle]->drift_weight) < all / 2;)
 		middle++;
 	size_t count = 0;
-	array_each (item, &witnesses) {
-		if (fabs(growth(*item) - growth(witnesses.items[middle])) >
+	array_each (item, &references) {
+		if (fabs(growth(*item) - growth(references.items[middle])) >
 		    NOISE_OF_ANY_FUNCTION + 2 * sqrt(variance_of_counts(*item)))
-			(*item)->say = 0;
-		count += (*item)->say > 0;
+			(*item)->drift_weight = 0;
+		count += (*item)->drift_weight > 0;
 	}
-	// One alone has nothing in common with any other.
+	// A single function cannot show a common drift.
 	diff->drift_functions = count > 1 ? count : 0;
-	array_free(&witnesses);
+	array_free(&references);
 }
 
-// One that has clearly changed a little by itself would bend the drift too.
-static bool set_aside_worst_witness(struct judging *judging)
+// A reference function with a small but significant change of its own would bias the drift.
+static bool drop_worst_reference(struct judging *judging)
 {
 	enum { MOST_TRIED = 32 };
 	struct compared *worst = NULL;
 	double largest = 0;
 	size_t tried = 0;
 	array_each (item, &judging->diff->items) {
-		struct change change =
-		    item->say > 0 && tried++ < MOST_TRIED ? judge(judging, item, &judging->pace) : (struct change){1};
+		struct change change = item->drift_weight > 0 && tried++ < MOST_TRIED
+		                           ? judge(judging, item, &judging->pace)
+		                           : (struct change){1};
 		if (change.verdict >= VERDICT_FASTER && fabs(log(change.ratio)) > largest) {
 			largest = fabs(log(change.ratio));
 			worst = item;
@@ -147,7 +153,7 @@ static bool set_aside_worst_witness(struct judging *judging)
 	if (!worst || judging->diff->drift_functions <= 2)
 		return false;
 	add_to_pace(judging->diff, &judging->pace, worst, -1);
-	worst->say = 0;
+	worst->drift_weight = 0;
 	judging->diff->drift_functions--;
 	return true;
 }
@@ -156,23 +162,23 @@ static void find_drift(struct judging *judging)
 {
 	struct diff *diff = judging->diff;
 	struct pace *pace = &judging->pace;
-	choose_witnesses(diff);
+	choose_references(diff);
 	if (!diff->drift_functions)
 		return;
 	array_each (item, &diff->items)
 		add_to_pace(diff, pace, item, 1);
-	for (int i = 0; i < MOST_SET_ASIDE && set_aside_worst_witness(judging); i++)
+	for (int i = 0; i < MOST_DROPPED && drop_worst_reference(judging); i++)
 		;
 	struct estimate sides[SIDES];
-	double by_chance[SIDES];
+	double sampling_variance[SIDES];
 	for (int side = 0; side < SIDES; side++) {
 		sides[side] = estimate_of(pace->of_run[side], diff->runs[side]);
-		by_chance[side] = pow(sides[side].mean / pace->say, 2) * pace->variance[side];
+		sampling_variance[side] = pow(sides[side].mean / pace->weight, 2) * pace->variance[side];
 	}
-	diff->drift = change_of(sides, by_chance, CHANCE, student_t(CHANCE, INFINITY));
+	diff->drift = change_of(sides, sampling_variance, CHANCE, student_t(CHANCE, INFINITY));
 }
 
-static void settle_means(const struct diff *diff, struct compared *item)
+static void compute_means(const struct diff *diff, struct compared *item)
 {
 	for (int side = 0; side < SIDES; side++) {
 		while (item->weights[side].count < diff->runs[side])
@@ -181,7 +187,7 @@ static void settle_means(const struct diff *diff, struct compared *item)
 	}
 }
 
-static int most_telling_first(const void *left, const void *right)
+static int most_significant_first(const void *left, const void *right)
 {
 	const struct compared *a = left, *b = right;
 	int rank_of_a = a->fails + (a->change.verdict >= VERDICT_FASTER ? (int)a->change.verdict : 0),
@@ -194,7 +200,7 @@ static int most_telling_first(const void *left, const void *right)
 
 static void sort_items(struct diff *diff)
 {
-	array_sort(&diff->items, most_telling_first);
+	array_sort(&diff->items, most_significant_first);
 	array_each (item, &diff->items) {
 		struct text_key key = map_key_of_text(item->name, item->is_region);
 		map_put(&diff->index, key.key, key.subkey, (uint64_t)(item - diff->items.items) + 1);
@@ -209,7 +215,7 @@ static bool is_own_growth(const struct diff *diff, const struct compared *item)
 	       item->mean[AFTER] > item->mean[BEFORE] * (1 + diff->threshold);
 }
 
-// A slowdown of all functions alike looks like drift. Up to a point it may be that, and then nobody can tell.
+// An equal slowdown of all functions cannot be told from drift, unless it is larger than LARGEST_DRIFT.
 static void judge_total(struct diff *diff)
 {
 	const struct change *change = &diff->total.change;
@@ -226,10 +232,10 @@ static void judge_total(struct diff *diff)
 void diff_judge(struct diff *diff)
 {
 	struct judging judging = {diff, .chance = CHANCE, .normal_t = student_t(CHANCE, INFINITY)};
-	settle_means(diff, &diff->total);
+	compute_means(diff, &diff->total);
 	diff->total.change = judge(&judging, &diff->total, NULL);
 	array_each (item, &diff->items) {
-		settle_means(diff, item);
+		compute_means(diff, item);
 		diff->comparisons += can_be_compared(item);
 	}
 	sort_items(diff);

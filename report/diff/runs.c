@@ -73,7 +73,7 @@ static void add(struct compared *item, enum side side, size_t run, const struct 
 	while (item->weights[side].count <= run)
 		array_push(&item->weights[side], 0);
 	item->weights[side].items[run] += (double)row->weight;
-	// One record of a wait stands for many looks.
+	// One record of a wait stands for many polls.
 	item->samples[side] +=
 	    row->state == STATE_RUNNING ? (double)row->records : (double)row->weight / (double)profile->period;
 }

@@ -46,8 +46,9 @@ void draw_flame_graph(const struct export *export, const struct painting *painti
 
 // shared.c
 void put_xml_text(FILE *out, const char *text);
-// A format that spells each stack out can be far larger than the log. No reader takes more frames than this.
-#define MOST_SPELT_FRAMES UINT64_C(500000000)
+// A format that writes each stack in full can be far larger than the log. No reader takes more frames than
+// this.
+#define MOST_EXPANDED_FRAMES UINT64_C(500000000)
 // The sum of the depths of the rows' stacks.
 uint64_t frames_of_rows(const struct profile *profile);
 // As in "worker (12/34)". The caller frees it.

@@ -120,7 +120,7 @@ static void take_counter(struct importer *importer, const char *name, uint64_t i
 	profile->is_finished |= strcmp(name, MLPD_FINISHED) == 0;
 	if ((text = text_after(name, MLPD_SETTINGS_PREFIX))) {
 		uint64_t mode = strtoull(text, &rest, 10);
-		builder_set_pace(builder, mode, strtoull(rest, &rest, 10));
+		builder_set_sampling(builder, mode, strtoull(rest, &rest, 10));
 		profile->max_frames = strtoull(rest, &rest, 10);
 	} else if ((text = text_after(name, MLPD_EVENT_PREFIX))) {
 		builder_add_event(builder, text);

@@ -35,7 +35,7 @@ static struct open_wait *open_wait_of(struct sonde_importer *importer, uint32_t 
 static void take_info(struct builder *builder, const struct log_info *info, const char *architecture)
 {
 	struct profile *profile = builder->profile;
-	builder_set_pace(builder, info->mode, info->period);
+	builder_set_sampling(builder, info->mode, info->period);
 	profile->max_frames = info->max_frames;
 	profile->start_date = info->start_date;
 	builder_set_text(builder, &profile->command, info->command);

@@ -83,7 +83,7 @@ void builder_set_text(struct builder *builder, char **slot, const char *text)
 	builder->text_size += strlen(*slot);
 }
 
-void builder_set_pace(struct builder *builder, uint64_t mode, uint64_t period)
+void builder_set_sampling(struct builder *builder, uint64_t mode, uint64_t period)
 {
 	struct profile *profile = builder->profile;
 	profile->mode = mode <= MODE_EVENT ? (enum profile_mode)mode : MODE_CPU;
@@ -157,7 +157,7 @@ void builder_add(struct builder *builder, const struct row *sample, uint64_t tim
 		return;
 	uint32_t row = rows_add(profile, &builder->rows, sample);
 	if (builder->reading.keeps_samples && !merge_with_recent(builder, row, sample->weight, time))
-		array_push(&profile->samples, {time, min_u64(sample->weight, HEAVIEST), row, sample->thread});
+		array_push(&profile->samples, {time, min_u64(sample->weight, LARGEST_WEIGHT), row, sample->thread});
 }
 
 static char *copy_text(const char *text)

@@ -71,7 +71,7 @@ uint32_t builder_stack_with(struct builder *builder, uint32_t caller, uint32_t f
 
 // Replaces *slot by a printable copy.
 void builder_set_text(struct builder *builder, char **slot, const char *text);
-void builder_set_pace(struct builder *builder, uint64_t mode, uint64_t period);
+void builder_set_sampling(struct builder *builder, uint64_t mode, uint64_t period);
 void builder_add_event(struct builder *builder, const char *name);
 void builder_add_note(struct builder *builder, const char *text);
 // Gives samples the indexes of their stacks, and has the CPU fetch their rows. One at a time, a large log is

@@ -138,7 +138,7 @@ static void add_summary(struct profile *all, const struct profile *one)
 	all->loss.is_cut |= one->loss.is_cut;
 	all->loss.damaged_chunks += one->loss.damaged_chunks;
 	for (int state = 0; state < STATE_COUNT; state++)
-		all->sampled[state] = min_u64(all->sampled[state] + one->sampled[state], HEAVIEST);
+		all->sampled[state] = min_u64(all->sampled[state] + one->sampled[state], LARGEST_WEIGHT);
 	for (int i = 0; i < TOTAL_COUNT; i++) {
 		bool counts_threads = i == TOTAL_THREADS_TICK_BOUND || i == TOTAL_THREADS_UNSAMPLED;
 		all->totals[i] =
@@ -150,7 +150,7 @@ static void add_summary(struct profile *all, const struct profile *one)
 		profile_add_note(all, *note);
 	if (one->command && strcmp(one->command, all->command) != 0)
 		profile_add_note(all, "the logs are of different commands");
-	if (runtime_has_news(one->runtime))
+	if (runtime_has_data(one->runtime))
 		profile_add_note(all, "counters and the sums of a runtime's events are shown for one log at a time");
 }
 

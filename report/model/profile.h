@@ -105,7 +105,7 @@ struct profile {
 	uint64_t period, max_frames, duration, start_date;
 	uint64_t sampled[STATE_COUNT]; // the weight of the whole log, before any filter
 	char *command, *engine;        // the engine is NULL in a log that sonde did not write
-	ARRAY(char *) events;          // in MODE_EVENT, at least one; weights count the first
+	ARRAY(char *) events;          // in MODE_EVENT, at least one; weights count events[0]
 	uint64_t totals[TOTAL_COUNT];
 	ARRAY(char *) notes;
 
@@ -185,11 +185,11 @@ static inline bool filter_accepts(const struct filter *filter, const struct prof
 }
 
 // No sum of weights may wrap, whatever a log claims.
-#define HEAVIEST (UINT64_MAX >> 10)
+#define LARGEST_WEIGHT (UINT64_MAX >> 10)
 
 static inline void add_weight(uint64_t *sum, uint64_t weight)
 {
-	*sum = min_u64(*sum + min_u64(weight, HEAVIEST), HEAVIEST);
+	*sum = min_u64(*sum + min_u64(weight, LARGEST_WEIGHT), LARGEST_WEIGHT);
 }
 
 // A line tells its file, given the function.

@@ -169,7 +169,7 @@ static void resolve_regions(struct resolver *resolver)
 static void scale_count(uint64_t *count, double scale)
 {
 	double scaled = (double)*count * scale + 0.5;
-	*count = scaled < (double)HEAVIEST ? (uint64_t)scaled : HEAVIEST;
+	*count = scaled < (double)LARGEST_WEIGHT ? (uint64_t)scaled : LARGEST_WEIGHT;
 }
 
 static void scale_weights(struct profile *profile, unsigned states, double scale)

@@ -68,8 +68,8 @@ function setTheme(isDark) {
 function showSummary() {
   document.title = byId("title").textContent = byId("title").title = profile.data.title;
   for (const [label, text] of profile.data.quality) {
-    const look = label === "Missing" || label === "Warning" ? "warning" : "";
-    byId("quality").append(element("dt", look, label), element("dd", look, text));
+    const className = label === "Missing" || label === "Warning" ? "warning" : "";
+    byId("quality").append(element("dt", className, label), element("dd", className, text));
   }
   byId("classes").append(...CLASSES.map((name) => element("span", "", swatch(name), name)));
   (profile.data.isWall ? STATES : []).forEach(({ label, colour }, state) => {

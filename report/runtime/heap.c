@@ -123,7 +123,7 @@ void heap_take(struct runtime *runtime, const struct runtime_event *event)
 	if (is_range && runtime->request.finds_paths) {
 		change_range(heap, event);
 	} else if (event->type == EVENT_HEAPSHOT_BEGIN) {
-		// One that never ended would look like a heap that has shrunk.
+		// Drop a heapshot that never ended, since it would show the heap as shrunk.
 		forget_shot(heap);
 		heap->is_open = true;
 		heap->shot.time = excess(event->time, runtime->start);

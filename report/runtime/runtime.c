@@ -267,7 +267,7 @@ void runtime_finish(struct runtime *runtime)
 	runtime->gathering = NULL;
 }
 
-bool runtime_has_news(const struct runtime *runtime)
+bool runtime_has_data(const struct runtime *runtime)
 {
 	bool has_counter = false;
 	array_each (counter, &runtime->counters)

@@ -72,8 +72,9 @@ struct counter {
 	char *section, *name;
 	enum counter_type type;
 	uint64_t traits;
-	bool has_value, is_own; // the second for sonde's own totals and notes
-	uint64_t sum;           // of all changes, in or out of the range of time
+	bool has_value;
+	bool is_own;  // one of sonde's totals and notes
+	uint64_t sum; // of all changes, in or out of the range of time
 	struct counter_value last;
 	double highest;
 };
@@ -141,7 +142,7 @@ struct runtime {
 	struct runtime_request request;
 	struct mlpd_header header;
 	uint64_t start;    // on the clock of the events
-	uint64_t from, to; // the same
+	uint64_t from, to; // on the clock of the events
 
 	ARRAY(struct method) methods;
 	ARRAY(struct class) classes;
@@ -190,7 +191,7 @@ void runtime_finish(struct runtime *runtime);
 void runtime_free(struct runtime *runtime);
 
 // Whether the log comes from a runtime or has counters.
-bool runtime_has_news(const struct runtime *runtime);
+bool runtime_has_data(const struct runtime *runtime);
 
 // A number for any counter but a string. Times are in ns.
 double counter_number(const struct counter *counter, uint64_t bits);

@@ -27,7 +27,7 @@ char *shorten_name(const char *name, int columns);
 // Prints the name, and its module if there is room, on a line of which `used` columns are taken. Ends the line.
 void print_function(FILE *out, const struct terminal *terminal, const struct function *function,
                     bool is_inlined, int used);
-// The same for any text, which is cut to fit.
+// Prints a line of any text, cut to fit.
 void print_fitted(FILE *out, const struct terminal *terminal, const char *text, int used);
-// The same, going on over further lines at the same indent.
+// Prints any text, wrapped at an indent of `used`.
 void print_wrapped(FILE *out, const struct terminal *terminal, const char *text, int used);

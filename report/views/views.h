@@ -70,7 +70,7 @@ static inline struct tree_shape view_tree_shape(const struct view *view)
 	return (struct tree_shape){.least_share = view->most_rows == SIZE_MAX ? 0 : 0.005};
 }
 
-// view_parts.c. Those that return a number give the columns that they took.
+// parts.c. Those that return a number give the columns that they took.
 void begin_heading(const struct view *view);
 void end_heading(const struct view *view, const char *last_column);
 int print_weight(const struct view *view, uint64_t weight, uint64_t all, int width);

@@ -15,18 +15,18 @@ struct line {
 	uint64_t time, threads;
 };
 
-// How telling a frame is. A wait is shown from its innermost frame of the highest rank.
+// How much a frame says about the program. A wait is shown from its innermost frame of the highest rank.
 static int rank_of(const struct function *function)
 {
-	static const char *const plumbing[] = {"libc.so",   "libc-2",   "libpthread",
-	                                       "libstdc++", "ld-linux", "libsonde"};
+	static const char *const system_libraries[] = {"libc.so",   "libc-2",   "libpthread",
+	                                               "libstdc++", "ld-linux", "libsonde"};
 	if (function->kind == FUNCTION_MANAGED) {
 		if (text_starts_with(function->name, "(wrapper"))
 			return 0;
 		return text_starts_with(function->name, "System.") || text_starts_with(function->name, "Mono.") ? 2 : 3;
 	}
-	for (size_t i = 0; i < COUNT_OF(plumbing); i++)
-		if (text_starts_with(text_file_name(function->module), plumbing[i]))
+	for (size_t i = 0; i < COUNT_OF(system_libraries); i++)
+		if (text_starts_with(text_file_name(function->module), system_libraries[i]))
 			return 0;
 	return function->kind == FUNCTION_NATIVE;
 }

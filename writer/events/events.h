@@ -1,5 +1,5 @@
 // What a runtime reports besides samples. Hooks, the collector, both dialects and the readers all pass it on in
-// this one shape. event_layouts.c says which fields each type has.
+// this one shape. layouts.c says which fields each type has.
 #pragma once
 
 #include "base/common.h"

@@ -14,7 +14,7 @@
 // An empty layout for a type that has fields means that the encoder and decoder know them by themselves.
 struct event_layout {
 	const char *name;
-	uint8_t code, code_with_stack; // the second is 0 if it never has one
+	uint8_t code, code_with_stack; // code_with_stack is 0 if it never has a stack
 	uint8_t metadata;              // the byte that follows the time in events of that family
 	const char *fields;
 };

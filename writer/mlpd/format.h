@@ -16,8 +16,8 @@ enum {
 	MLPD_WRITER_THREAD = 1,
 };
 
-// A native function's made-up address is its method id times the second, within a span of the first for its
-// module.
+// Each module gets MLPD_MODULE_SPAN of made-up addresses. In those, a native function lies at its method id
+// times MLPD_SYMBOL_SPAN.
 enum { MLPD_MODULE_SPAN = 1 << 28, MLPD_SYMBOL_SPAN = 16 };
 
 // The format cannot be extended, and mprof-report crashes on a string counter. So a text travels as the name of

@@ -12,7 +12,7 @@ enum {
 	SONDE_FILE_HEADER_SIZE = 12,
 	SONDE_CHUNK_MAGIC_SIZE = 4,
 	SONDE_CHUNK_HEADER_SIZE = 24,
-	// The header's own check lets a reader look for the next chunk without hashing false payloads.
+	// The header's own check lets a reader search for the next chunk without hashing false payloads.
 	SONDE_CHUNK_CHECKED_HEADER_SIZE = 20,
 	SONDE_LARGEST_CHUNK = 16 << 20,
 };
