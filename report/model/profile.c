@@ -88,7 +88,7 @@ bool function_lacks_symbol(const struct function *function)
 double profile_scale(const struct profile *profile)
 {
 	uint64_t wanted = profile->totals[TOTAL_PMU_WANTED], granted = profile->totals[TOTAL_PMU_GRANTED];
-	// The two are not read at quite the same moment.
+	// The wanted and granted times are not read at quite the same moment.
 	return granted && granted < wanted - wanted / 100 ? (double)wanted / (double)granted : 1;
 }
 

@@ -146,6 +146,7 @@ bool sonde_decode_record(struct sonde_decoder *decoder, struct sonde_record *rec
 		return false;
 	uint64_t type = cursor_uleb(&records);
 	struct cursor fields = cursor_take(&records, cursor_uleb(&records));
+	fields.overrun = records.overrun;
 	decoder->records.at = records.at;
 	decoder->records.left = records.left;
 	record->type = type < RECORD_TYPE_COUNT ? (enum sonde_record_type)type : RECORD_UNKNOWN;
