@@ -22,6 +22,7 @@ struct encoder {
 	bool has_threads;
 	bytes_t out;
 	struct map string_ids, mapping_ids, function_ids, location_ids;
+	uint32_t *caller_locations; // by function; spares most frames a search of location_ids
 	ARRAY(uint32_t) stack;
 };
 
@@ -86,9 +87,13 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 {
 	const struct profile *profile = encoder->profile;
 	encoder->stack.count = 0;
-	for (uint32_t node = row->node; node; node = profile->nodes.items[node].caller)
-		array_push(&encoder->stack, location(encoder, profile->nodes.items[node].function,
-		                                     node == row->node ? row->line : (struct source_line){0}));
+	const struct node *nodes = profile->nodes.items;
+	array_push(&encoder->stack, location(encoder, nodes[row->node].function, row->line));
+	for (uint32_t node = nodes[row->node].caller; node; node = nodes[node].caller) {
+		uint32_t *id = &encoder->caller_locations[nodes[node].function];
+		array_push(&encoder->stack,
+		           *id ? *id : (*id = location(encoder, nodes[node].function, (struct source_line){0})));
+	}
 	uint64_t values[LOG_MOST_EVENTS + 1] = {periods};
 	size_t value_count = 1, label_count = 0;
 	for (size_t i = profile->events.count; i > 1; i--)
@@ -163,7 +168,8 @@ static void write_out(struct encoder *encoder, struct output *output)
 // With an output, the bytes go there as they are made.
 static bytes_t encode(const struct profile *profile, bool has_threads, struct output *output)
 {
-	struct encoder encoder = {profile, has_threads};
+	struct encoder encoder = {profile, has_threads,
+	                          .caller_locations = must_calloc(profile->functions.count, sizeof(uint32_t))};
 	uint64_t carried = profile->period / 2;
 	put_header(&encoder);
 	array_each (row, &profile->rows) {
@@ -177,6 +183,7 @@ static bytes_t encode(const struct profile *profile, bool has_threads, struct ou
 	map_free(&encoder.mapping_ids);
 	map_free(&encoder.function_ids);
 	map_free(&encoder.location_ids);
+	free(encoder.caller_locations);
 	array_free(&encoder.stack);
 	return encoder.out;
 }
