@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-// The first that applies wins. A '*' at the start stands for the same text in both names.
+// The earliest rule that applies wins. A '*' at the start stands for the same text in both names.
 static const struct {
 	const char *numerator, *denominator;
 	struct rate rate;
@@ -26,11 +26,6 @@ static const char *levels_of(const char *event)
 {
 	size_t length = strlen(event);
 	return event + length - (text_ends_with(event, ":u") || text_ends_with(event, ":k") ? 2 : 0);
-}
-
-bool event_counts_time(const char *event)
-{
-	return text_starts_with(event, "task-clock") || text_starts_with(event, "cpu-clock");
 }
 
 bool rate_of(const char *const *events, size_t count, size_t numerator, struct rate *rate)

@@ -2,37 +2,18 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/xml.h"
 #include "report/export/exports.h"
+#include "report/text/format.h"
 
 const char *const frame_class_names[CLASS_COUNT] = {"Native", "Managed", "Inlined",
                                                     "Kernel", "Blocked", "Other"};
 
-// The reader has left only valid UTF-8 without control characters.
-void put_json_string(FILE *out, const char *text)
-{
-	putc('"', out);
-	for (; *text; text++) {
-		if (strchr("\"\\<>&", *text) || (uint8_t)*text < ' ')
-			fprintf(out, "\\u%04x", *text);
-		else
-			putc(*text, out);
-	}
-	putc('"', out);
-}
-
 void put_xml_text(FILE *out, const char *text)
 {
-	for (; *text; text++) {
-		// U+FFFE and U+FFFF are not allowed in XML.
-		if (text_starts_with(text, "\xef\xbf\xbe") || text_starts_with(text, "\xef\xbf\xbf")) {
-			putc('?', out);
-			text += 2;
-		} else if (strchr("\"'<>&", *text)) {
-			fprintf(out, "&#%d;", *text);
-		} else {
-			putc(*text, out);
-		}
-	}
+	char *escaped = xml_escape(text);
+	fputs(escaped, out);
+	free(escaped);
 }
 
 char *thread_label(const struct profile *profile, uint32_t index)
@@ -41,6 +22,25 @@ char *thread_label(const struct profile *profile, uint32_t index)
 	return thread->tid ? must_format("%s (%u/%" PRIu64 ")", thread->name,
 	                                 profile->processes.items[thread->process].pid, thread->tid)
 	                   : must_format("%s (#%u)", thread->name, index);
+}
+
+void profile_add_state_frames(struct profile *profile)
+{
+	struct map index = {0};
+	// Each wait gets a function. That of wait 0 is for the runnable state.
+	uint32_t runnable = (uint32_t)profile->functions.count;
+	array_each (wait, &profile->waits)
+		array_push(&profile->functions,
+		           {wait == profile->waits.items ? must_strdup(MARKER_RUNNABLE) : format_wait(wait), "",
+		            FUNCTION_MARKER});
+	array_each (row, &profile->rows) {
+		if (row->state == STATE_RUNNING)
+			continue;
+		uint32_t function = row->state == STATE_RUNNABLE ? runnable : row->wait ? runnable + row->wait : 0;
+		row->node = nodes_add(profile, &index, row->node, function, false);
+		row->line = (struct source_line){0};
+	}
+	map_free(&index);
 }
 
 enum frame_class class_of(const struct function *function, bool is_inlined)

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "report/runtime/runtime.h"
 
-enum table { MODULES, FUNCTIONS, FRAMES, STACKS, PROCESSES, THREADS, REGIONS };
+enum table { MODULES, FUNCTIONS, FRAMES, STACKS, STACKS_BY_FRAME, PROCESSES, THREADS, REGIONS };
 
 #define index_in(builder, array, table, id, variant) \
 	array_intern_index(array, &(builder)->indexes, id, (uint64_t)(variant) << 8 | (table), {0})
@@ -15,7 +15,7 @@ void builder_init(struct builder *builder)
 	struct profile *profile = must_new(struct profile);
 	*builder = (struct builder){.profile = profile};
 	profile->period = MILLISECOND;
-	array_push(&profile->modules, NULL);
+	array_push(&profile->modules, {0});
 	array_push(&profile->processes, {0});
 	array_push(&profile->threads, {0});
 	array_push(&builder->functions, {0});
@@ -53,6 +53,12 @@ uint32_t builder_stack(struct builder *builder, uint64_t id)
 	return id ? index_in(builder, &builder->stacks, STACKS, id, 0) : 0;
 }
 
+uint32_t builder_stack_with(struct builder *builder, uint32_t caller, uint32_t frame)
+{
+	return array_intern_index(&builder->stacks, &builder->indexes, caller,
+	                          (uint64_t)frame << 8 | STACKS_BY_FRAME, {caller, frame});
+}
+
 uint32_t builder_region(struct builder *builder, uint64_t id)
 {
 	return id ? index_in(builder, &builder->regions, REGIONS, id, 0) : 0;
@@ -77,7 +83,7 @@ void builder_set_text(struct builder *builder, char **slot, const char *text)
 	builder->text_size += strlen(*slot);
 }
 
-void builder_set_pace(struct builder *builder, uint64_t mode, uint64_t period)
+void builder_set_sampling(struct builder *builder, uint64_t mode, uint64_t period)
 {
 	struct profile *profile = builder->profile;
 	profile->mode = mode <= MODE_EVENT ? (enum profile_mode)mode : MODE_CPU;
@@ -151,7 +157,7 @@ void builder_add(struct builder *builder, const struct row *sample, uint64_t tim
 		return;
 	uint32_t row = rows_add(profile, &builder->rows, sample);
 	if (builder->reading.keeps_samples && !merge_with_recent(builder, row, sample->weight, time))
-		array_push(&profile->samples, {time, min_u64(sample->weight, HEAVIEST), row, sample->thread});
+		array_push(&profile->samples, {time, min_u64(sample->weight, LARGEST_WEIGHT), row, sample->thread});
 }
 
 static char *copy_text(const char *text)
@@ -198,7 +204,8 @@ struct profile *builder_since(struct builder *builder, uint64_t time)
 	array_each (event, &own->events)
 		array_push(&taken->events, copy_text(*event));
 	array_each (module, &own->modules)
-		array_push(&taken->modules, copy_text(*module));
+		array_push(&taken->modules,
+		           {copy_text(module->path), copy_text(module->build_id), module->source_stamp});
 	array_each (process, &own->processes)
 		array_push(&taken->processes,
 		           {process->pid, process->run, copy_text(process->name), copy_text(process->not_sampled)});

@@ -9,7 +9,7 @@ struct raw_function {
 	char *name; // NULL until defined
 	uint32_t module;
 	enum function_kind kind;
-	uint32_t resolved;
+	uint32_t resolved, resolved_wait;
 };
 
 struct raw_place {
@@ -22,12 +22,12 @@ struct raw_frame {
 	uint64_t address;
 	bool may_repeat_caller;            // it is left out if it turns out to be in its caller's function
 	uint32_t first_place, place_count; // its own function's, and then those of the inlined ones
-	uint32_t resolved;
+	uint32_t resolved; // the outermost of its frames in the profile; the inlined ones follow that
 };
 
 struct raw_stack {
 	uint32_t caller, frame; // frame is 0 until defined
-	uint32_t resolved;
+	uint32_t node, resolved;
 };
 
 struct raw_region {
@@ -66,17 +66,20 @@ uint32_t builder_stack(struct builder *builder, uint64_t id);
 uint32_t builder_region(struct builder *builder, uint64_t id);
 uint32_t builder_process(struct builder *builder, uint64_t id);
 uint32_t builder_thread(struct builder *builder, uint64_t id);
+// For a log that gives its stacks no ids.
+uint32_t builder_stack_with(struct builder *builder, uint32_t caller, uint32_t frame);
 
 // Replaces *slot by a printable copy.
 void builder_set_text(struct builder *builder, char **slot, const char *text);
-void builder_set_pace(struct builder *builder, uint64_t mode, uint64_t period);
+void builder_set_sampling(struct builder *builder, uint64_t mode, uint64_t period);
 void builder_add_event(struct builder *builder, const char *name);
 void builder_add_note(struct builder *builder, const char *text);
 // Gives samples the indexes of their stacks, and has the CPU fetch their rows. One at a time, a large log is
 // read at the speed of cache misses.
 void builder_prepare(struct builder *builder, struct row *samples, const uint64_t *stack_ids, size_t count);
-// In `sample`, `node` is a stack's index, `wait` a function's, and `region` a raw region's.
+// In `sample`, `node` is a stack's index, `wait` that of the marker by which the log describes it, and `region`
+// a raw region's.
 void builder_add(struct builder *builder, const struct row *sample, uint64_t time);
 
-// resolve.c. Gives the profile its functions and nodes, and turns its rows' stacks into those.
+// resolve.c. Gives the profile its functions, nodes, frames, stacks and waits, and points its rows at those.
 void resolve_profile(struct builder *builder, struct profile *profile);

@@ -105,11 +105,11 @@ static void free_range(struct root_range *range)
 
 static void change_range(struct heap *heap, const struct runtime_event *event)
 {
-	enum { LONGEST_NAME = 100 };
+	enum { LONGEST_RANGE_NAME = 100 };
 	struct root_range *range = event->type == EVENT_ROOT_RANGE_ADDED ? must_new(struct root_range) : NULL;
 	if (range)
 		*range = (struct root_range){event->id, event->size, event->parent, event->kind,
-		                             must_strndup(event->text, LONGEST_NAME)};
+		                             must_strndup(event->text, LONGEST_RANGE_NAME)};
 	free_range(map_get_pointer(&heap->ranges, event->id, 0));
 	map_put_pointer(&heap->ranges, event->id, 0, range);
 }
@@ -123,7 +123,7 @@ void heap_take(struct runtime *runtime, const struct runtime_event *event)
 	if (is_range && runtime->request.finds_paths) {
 		change_range(heap, event);
 	} else if (event->type == EVENT_HEAPSHOT_BEGIN) {
-		// One that never ended would look like a heap that has shrunk.
+		// Drop a heapshot that never ended, since it would show the heap as shrunk.
 		forget_shot(heap);
 		heap->is_open = true;
 		heap->shot.time = excess(event->time, runtime->start);

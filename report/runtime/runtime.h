@@ -2,14 +2,9 @@
 #pragma once
 
 #include "base/containers/map.h"
-#include "report/import/decode_events.h"
 #include "report/runtime/request.h"
-
-struct log_header {
-	unsigned major, minor, version;
-	char *options, *architecture, *system;
-	uint64_t date, clock_cost, pid, port;
-};
+#include "writer/events/decoder.h"
+#include "writer/mlpd/decoder.h"
 
 struct method {
 	uint64_t id, code, size;
@@ -77,8 +72,9 @@ struct counter {
 	char *section, *name;
 	enum counter_type type;
 	uint64_t traits;
-	bool has_value, is_own; // the second for sonde's own totals and notes
-	uint64_t sum;           // of all changes, in or out of the range of time
+	bool has_value;
+	bool is_own;  // one of sonde's totals and notes
+	uint64_t sum; // of all changes, in or out of the range of time
 	struct counter_value last;
 	double highest;
 };
@@ -144,9 +140,9 @@ enum { GENERATIONS = 3 };
 
 struct runtime {
 	struct runtime_request request;
-	struct log_header header;
+	struct mlpd_header header;
 	uint64_t start;    // on the clock of the events
-	uint64_t from, to; // the same
+	uint64_t from, to; // on the clock of the events
 
 	ARRAY(struct method) methods;
 	ARRAY(struct class) classes;
@@ -179,13 +175,13 @@ struct runtime {
 	struct gathering *gathering; // while reading
 };
 
-struct builder;
+// Takes each event by which the request weighs the profile. Times count from the start, as `from` and `to` do.
+typedef void row_adder(void *context, uint64_t thread_id, uint32_t trace, uint64_t time, uint64_t weight);
 
-// `builder` gets the rows, if the request weighs them by an event. The times count from the start.
-struct runtime *runtime_create(const struct runtime_request *request, struct builder *builder, uint64_t from,
-                               uint64_t to);
+struct runtime *runtime_create(const struct runtime_request *request, row_adder *add_row, void *context,
+                               uint64_t from, uint64_t to);
 void runtime_set_start(struct runtime *runtime, uint64_t start);
-// The events that follow are this thread's. `id` is the builder's for it.
+// The events that follow are this thread's. `id` is the log's own for it.
 void runtime_switch_thread(struct runtime *runtime, uint64_t key, uint64_t id);
 void runtime_take(struct runtime *runtime, const struct runtime_event *event);
 // Roughly, for the limit on memory.
@@ -195,7 +191,7 @@ void runtime_finish(struct runtime *runtime);
 void runtime_free(struct runtime *runtime);
 
 // Whether the log comes from a runtime or has counters.
-bool runtime_has_news(const struct runtime *runtime);
+bool runtime_has_data(const struct runtime *runtime);
 
 // A number for any counter but a string. Times are in ns.
 double counter_number(const struct counter *counter, uint64_t bits);

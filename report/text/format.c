@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "report/analysis/rates.h"
+#include "base/text.h"
 
 struct short_text format_time(uint64_t ns)
 {
@@ -46,6 +46,11 @@ struct short_text format_bytes(uint64_t bytes)
 	return result;
 }
 
+bool event_counts_time(const char *event)
+{
+	return text_starts_with(event, "task-clock") || text_starts_with(event, "cpu-clock");
+}
+
 bool weighs_time(const struct profile *profile, size_t event)
 {
 	return profile->mode != MODE_EVENT || profile->weight == WEIGHT_LOCK_WAITS ||
@@ -78,4 +83,16 @@ const char *weight_unit(const struct profile *profile)
 	return weighs_time(profile, 0)           ? "ns"
 	       : profile->weight == WEIGHT_BYTES ? "bytes"
 	                                         : profile->events.items[0];
+}
+
+char *format_wait(const struct wait *wait)
+{
+	switch (wait->kind) {
+	case WAIT_UNKNOWN: return must_strdup(MARKER_BLOCKED_PREFIX "]");
+	case WAIT_PAGE_FAULT_OR_STOP: return must_strdup(MARKER_PAGE_FAULT_OR_STOP);
+	case WAIT_SYSTEM_CALL:
+		return must_format(MARKER_BLOCKED_PREFIX " in %s%s%s]", wait->call, *wait->object ? ": " : "",
+		                   wait->object);
+	default: return must_strdup(wait->object);
+	}
 }

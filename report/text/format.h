@@ -21,6 +21,7 @@ static inline const char *plural(uint64_t count)
 	return count == 1 ? "" : "s";
 }
 
+bool event_counts_time(const char *event);
 // Outside MODE_EVENT, event 0 is time.
 bool weighs_time(const struct profile *profile, size_t event);
 // As JSON names it.
@@ -29,3 +30,6 @@ const char *weight_unit(const struct profile *profile);
 struct short_text format_weight(const struct profile *profile, size_t event, uint64_t weight);
 // How wide a column of those has to be.
 int weight_width(const struct profile *profile);
+
+// As in "[blocked in read: pipe]". The caller frees it.
+char *format_wait(const struct wait *wait);

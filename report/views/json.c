@@ -53,7 +53,7 @@ static json_t *json_of_entry(const struct profile *profile, const struct entry *
 	}
 	if (kind == VIEW_LINES)
 		json_object_update_new(
-		    object, json_pack("{s:s?, s:o}", "file", profile->modules.items[entry->line.file], "line",
+		    object, json_pack("{s:s?, s:o}", "file", profile->modules.items[entry->line.file].path, "line",
 		                      entry->line.number ? json_count(entry->line.number) : json_null()));
 	json_object_set_new(object, "total", json_count(entry->total.all));
 	for (int state = 0; state < STATE_COUNT && profile->mode == MODE_WALL; state++)
@@ -102,14 +102,14 @@ static json_t *json_of_quality(const struct profile *profile)
 	array_each (line, &lines)
 		json_array_append_new(summary, json_pack("{s:s, s:s}", "label", line->label, "text", line->text));
 	quality_free(&lines);
-	return json_pack("{s:s?, s:o, s:o, s:o, s:o, s:o, s:b, s:o}", "engine", profile->engine, "samples",
-	                 json_count(totals[TOTAL_INTERRUPTS]), "dropped",
-	                 json_count(totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_RING_FULL] +
-	                            totals[TOTAL_DROPPED_UNFINISHED]),
-	                 "cpu_time_used", json_count(totals[TOTAL_CPU_USED]), "stacks",
-	                 json_count(profile_stack_count(profile)), "whole_stacks",
-	                 json_count(totals[TOTAL_STACKS_WHOLE]), "is_complete",
-	                 profile->is_finished && !profile->is_cut && !profile->damaged_chunks, "summary", summary);
+	return json_pack(
+	    "{s:s?, s:o, s:o, s:o, s:o, s:o, s:b, s:o}", "engine", profile->engine, "samples",
+	    json_count(totals[TOTAL_INTERRUPTS]), "dropped",
+	    json_count(totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_RING_FULL] +
+	               totals[TOTAL_DROPPED_UNFINISHED]),
+	    "cpu_time_used", json_count(totals[TOTAL_CPU_USED]), "stacks", json_count(profile_stack_count(profile)),
+	    "whole_stacks", json_count(totals[TOTAL_STACKS_WHOLE]), "is_complete",
+	    profile->is_finished && !profile->loss.is_cut && !profile->loss.damaged_chunks, "summary", summary);
 }
 
 void view_json(const struct view *view, enum view_kind kind, unsigned sections)
@@ -132,7 +132,5 @@ void view_json(const struct view *view, enum view_kind kind, unsigned sections)
 	}
 	if (sections)
 		json_object_set_new(all, "runtime", json_of_runtime(profile->runtime, sections));
-	json_dumpf(all, view->out, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
-	fputc('\n', view->out);
-	json_decref(all);
+	print_json(view->out, all, JSON_INDENT(1) | JSON_REAL_PRECISION(6));
 }

@@ -12,13 +12,14 @@ enum {
 	SONDE_FILE_HEADER_SIZE = 12,
 	SONDE_CHUNK_MAGIC_SIZE = 4,
 	SONDE_CHUNK_HEADER_SIZE = 24,
-	// The header's own check lets a reader look for the next chunk without hashing false payloads.
+	// The header's own check lets a reader search for the next chunk without hashing false payloads.
 	SONDE_CHUNK_CHECKED_HEADER_SIZE = 20,
 	SONDE_LARGEST_CHUNK = 16 << 20,
 };
 
-enum sonde_record {
-	RECORD_INFO = 1,
+enum sonde_record_type {
+	RECORD_UNKNOWN, // from a later release
+	RECORD_INFO,
 	RECORD_PROCESS,
 	RECORD_THREAD,
 	RECORD_THREAD_END,
@@ -33,6 +34,7 @@ enum sonde_record {
 	RECORD_END,
 	RECORD_EVENTS,
 	RECORD_REGION,
+	RECORD_TYPE_COUNT
 };
 
 // The low 32 bits of XXH3, for both checks of a chunk.
