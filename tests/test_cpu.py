@@ -38,9 +38,9 @@ class Shares(Test):
             with self.subTest(name):
                 self.assert_near(self.record(build("busy.c"), 1, options=["-F", 100], **setting).total, 100, 12)
 
-    def test_timers_are_named_as_tick_bound(self):
+    def test_timers_are_named_as_limited_to_the_tick(self):
         profile = self.record(build("busy.c"), 0.1, without_perf=True)
-        self.assertIn("tick-bound", profile.report)
+        self.assertIn("limited to the kernel's timer tick", profile.report)
         self.assertIn("CPU timers (perf_event_open: Operation not permitted)", profile.report)
 
 
@@ -101,7 +101,7 @@ class Limits(Test):
         threads = allowed_kb * 1024 // resource.getpagesize() * os.cpu_count() + 10
         if threads > 3000:
             self.skipTest("this machine lets a user lock too many pages")
-        for options, refused in variants([([], "tick-bound for # threads")], [(["-e", "page-faults"], "# threads gave no samples")]):
+        for options, refused in variants([([], "timer tick for # threads")], [(["-e", "page-faults"], "# threads gave no samples")]):
             with self.subTest(options):
                 profile = self.record(build("crowded.c"), threads, options=options, ordinary=True, env={"SONDE_CLOCK": "perf-sigio"},
                                       preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (0, 0)))

@@ -244,7 +244,7 @@ static void describe_caveats(struct summary *summary, uint64_t sampled)
 	if (on_tick) {
 		begin_line(summary, "Note");
 		add(summary,
-		    "sampling was tick-bound for %s thread%s: the kernel's tick limits the rate, brief processes can "
+		    "sampling was limited to the kernel's timer tick for %s thread%s: brief processes can "
 		    "be "
 		    "missed, and work in step with the tick can be misjudged by more than any margin shows",
 		    format_count(on_tick).text, plural(on_tick));

@@ -152,7 +152,7 @@ void describe_wait(const struct task_files *task, const struct system_call *call
 	if (call->number == UNKNOWN_SYSTEM_CALL) {
 		snprintf(text, size, MARKER_BLOCKED_PREFIX "]");
 	} else if (call->number == NO_SYSTEM_CALL) {
-		snprintf(text, size, MARKER_BLOCKED_PREFIX " in a page fault, or stopped]");
+		snprintf(text, size, MARKER_PAGE_FAULT_OR_STOP);
 	} else if (!name) {
 		snprintf(text, size, MARKER_BLOCKED_PREFIX " in system call %ld]", call->number);
 	} else {
