@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "unwind/cfi/cfi.h"
-#include "unwind/elf/go_table.h"
+#include "unwind/runtime.h"
 #include "unwind/symbols/demangle.h"
 #include "unwind/symbols/symbols.h"
 
@@ -39,6 +39,7 @@ struct code *code_from_generated(const struct generated_code *generated)
 	code->method = generated->method;
 	code->is_stub = generated->is_stub;
 	code->style = generated->style;
+	code->runtime = runtime_of_generated(generated);
 	code->pushed = generated->pushed;
 	code->size = generated->size;
 	code->known_size = generated->bytes ? generated->size : 0;
@@ -50,8 +51,7 @@ struct code *code_from_generated(const struct generated_code *generated)
 	return code;
 }
 
-// Most generated code is never sampled, so this waits until it is.
-static void fetch_bytes(struct code *code)
+void code_fetch_bytes(struct code *code)
 {
 	if (code->bytes)
 		return;
@@ -63,8 +63,8 @@ static void fetch_bytes(struct code *code)
 
 struct debug_info *code_debug_info(struct code *code, bool may_download)
 {
-	// The lines in Mono's AOT images are a stub.
-	if (code->image && !code->has_tried_debug_info && !symbols_show_mono_aot(code->image))
+	// Only a runtime that owns the whole image owns address 0.
+	if (code->image && !code->has_tried_debug_info && !runtime_of_address(code->image, 0)->ignores_dwarf)
 		code->debug_info = debug_info_open(code->image, may_download);
 	code->has_tried_debug_info = true;
 	return code->debug_info;
@@ -118,22 +118,16 @@ static struct frame_shape shape_without_start(struct image *image, uint64_t offs
 	}
 }
 
-// Generated when V8 was built, and without CFI.
-static bool is_v8_builtin(struct image *image, uint64_t offset)
-{
-	const struct symbol *symbol = symbols_find(image, offset);
-	return symbol && text_starts_with(symbol->name, "Builtins_");
-}
-
 static struct frame_shape shape_at(struct code *code, uint64_t offset, bool is_return_address)
 {
 	enum { LOOK_AHEAD = 16 };
 	struct frame_shape shape = unknown_shape;
 	uint64_t start;
 	if (!code->image) {
-		fetch_bytes(code);
-		return code->style == FRAMES_OF_MONO
-		           ? shape_from_prologue(code->bytes, code->known_size, offset, is_return_address, code->pushed)
+		code_fetch_bytes(code);
+		return code->runtime->shape
+		           ? code->runtime->shape(code->bytes, code->known_size, offset, is_return_address,
+		                                  code->pushed)
 		           : shape_of_generated(code->bytes, code->known_size, offset, is_return_address);
 	}
 	if (!code_function_start(code, offset - is_return_address, &start))
@@ -145,10 +139,9 @@ static struct frame_shape shape_at(struct code *code, uint64_t offset, bool is_r
 	                       min_u64(cfi_next_function(code->image, start) - start, LARGEST_DECODED_FUNCTION));
 	uint8_t *bytes = must_calloc(whole, 1);
 	size_t got = image_read(code->image, start, bytes, whole);
-	if (got >= length && symbols_show_mono_aot(code->image)) {
-		shape = shape_from_prologue(bytes, got, length, is_return_address, 0);
-	} else if (got >= length && is_v8_builtin(code->image, start)) {
-		shape = shape_of_generated(bytes, got, length, is_return_address);
+	const struct runtime_unwinder *runtime = runtime_of_address(code->image, start);
+	if (got >= length && runtime->shape) {
+		shape = runtime->shape(bytes, got, length, is_return_address, 0);
 	} else if (got >= length) {
 		shape = shape_from_whole_function(bytes, length);
 		// An alloca further on may have run already, in a loop or out of line.
@@ -163,7 +156,7 @@ enum call_kind code_call_before(struct code *code, uint64_t offset, int64_t *dis
 {
 	size_t size = min_u64(offset, LONGEST_CALL);
 	if (!code->image) {
-		fetch_bytes(code);
+		code_fetch_bytes(code);
 		return offset <= code->known_size ? call_ending_at(code->bytes + offset - size, size, displacement)
 		                                  : CALL_NONE;
 	}
@@ -173,20 +166,9 @@ enum call_kind code_call_before(struct code *code, uint64_t offset, int64_t *dis
 	           : CALL_NONE;
 }
 
-static struct rule rule_by_style(struct code *code, enum frame_style style, uint64_t offset,
-                                 bool is_return_address)
+struct rule code_rule_by_style(struct code *code, enum frame_style style, uint64_t offset,
+                               bool is_return_address)
 {
-	if (style == FRAMES_OF_HOTSPOT_INTERPRETER)
-		return (struct rule){.kind = RULE_INTERPRETED};
-	if (style == FRAMES_OF_DOTNET_OSR)
-		return (struct rule){.kind = RULE_REPLACEMENT};
-	if (style == FRAMES_OF_MAGLEV) {
-		enum { LONGEST_PROLOGUE = 256 };
-		fetch_bytes(code);
-		bool has_prologue = memmem(code->bytes, min_u64(code->known_size, LONGEST_PROLOGUE),
-		                           FRAME_POINTER_SETUP, sizeof FRAME_POINTER_SETUP - 1);
-		style = has_prologue ? FRAMES_FP_AT_CALLS : FRAMES_FP_ALWAYS;
-	}
 	if (style == FRAMES_FP_ALWAYS || (style == FRAMES_FP_AT_CALLS && is_return_address))
 		return frame_record_rule;
 	struct rule rule = rule_from_shape(shape_at(code, offset, is_return_address));
@@ -204,39 +186,49 @@ static struct rule rule_by_rows(const struct code *code, uint64_t offset)
 	                     row->is_from_fp ? RULE_FROM_FP : RULE_FROM_SP};
 }
 
-static struct rule rule_without_cfi(struct code *code, uint64_t offset, bool is_return_address)
+struct rule code_rule_by_decoding(struct code *code, uint64_t offset, bool is_return_address)
 {
-	struct image *image = code->image;
 	uint64_t start;
 	int64_t displacement;
-	if (code->rows)
-		return rule_by_rows(code, offset - is_return_address);
-	if (image && image->entry && offset - image->entry < LONGEST_ENTRY_CODE)
-		return (struct rule){.kind = RULE_ROOT};
-	if (image ? is_v8_builtin(image, offset - is_return_address) : code->style != FRAMES_OF_MONO)
-		return rule_by_style(code, image ? FRAMES_FP_AT_CALLS : code->style, offset, is_return_address);
-	if (is_return_address && code_call_before(code, offset, &displacement) == CALL_NONE) {
-		if (!image)
-			return (struct rule){.kind = RULE_PLANTED};
+	if (code->image && is_return_address && code_call_before(code, offset, &displacement) == CALL_NONE) {
 		// makecontext ends a coroutine's stack with the address of a function.
-		bool starts_function = cfi_function_start(image, offset, &start) && start == offset;
+		bool starts_function = cfi_function_start(code->image, offset, &start) && start == offset;
 		return (struct rule){.kind = starts_function ? RULE_ROOT : RULE_NONE};
 	}
 	return rule_from_shape(shape_at(code, offset, is_return_address));
 }
 
+static struct rule rule_by_runtime(const struct runtime_unwinder *runtime, struct code *code, uint64_t offset,
+                                   bool is_return_address)
+{
+	struct rule rule =
+	    runtime->rule ? runtime->rule(code, offset, is_return_address) : (struct rule){.kind = RULE_RUNTIME};
+	while (runtime_unwinders[rule.runtime] != runtime)
+		rule.runtime++;
+	return rule;
+}
+
 static struct rule find_rule(struct code *code, uint64_t offset, bool is_return_address)
 {
-	struct rule rule = {.kind = RULE_NONE};
+	struct image *image = code->image;
+	uint64_t address = offset - is_return_address;
 	uint8_t bytes[2 * sizeof(uint32_t)];
-	if (code->image && HAS_LINK_REGISTER &&
-	    is_signal_return(bytes, image_read(code->image, offset, bytes, sizeof bytes)))
+	if (code->rows)
+		return rule_by_rows(code, address);
+	if (image && HAS_LINK_REGISTER && is_signal_return(bytes, image_read(image, offset, bytes, sizeof bytes)))
 		return (struct rule){.kind = RULE_SIGNAL};
-	if (code->image && go_table_rule(code->image, offset - is_return_address, &rule))
-		return rule;
-	if (code->image)
-		rule = cfi_rule(code->image, offset - is_return_address);
-	return rule.kind == RULE_NONE ? rule_without_cfi(code, offset, is_return_address) : rule;
+	const struct runtime_unwinder *runtime = image ? runtime_of_address(image, address) : code->runtime;
+	if (image && !runtime->ignores_cfi) {
+		struct rule rule = cfi_rule(image, address, !runtime->ignores_dwarf);
+		if (rule.kind != RULE_NONE)
+			return rule;
+		if (image->entry && offset - image->entry < LONGEST_ENTRY_CODE)
+			return (struct rule){.kind = RULE_ROOT};
+	}
+	if (runtime->rule || runtime->step)
+		return rule_by_runtime(runtime, code, offset, is_return_address);
+	return image ? code_rule_by_decoding(code, offset, is_return_address)
+	             : code_rule_by_style(code, code->style, offset, is_return_address);
 }
 
 struct rule code_rule(struct code *code, uint64_t offset, bool is_return_address)
@@ -268,9 +260,9 @@ struct code_name code_name(struct code *code, uint64_t offset)
 {
 	if (!code->image)
 		return (struct code_name){must_strdup(code->name), (uint32_t)code->size, !code->is_stub, code->is_stub};
-	struct go_function function;
-	if (go_table_function(code->image, offset, &function))
-		return (struct code_name){.text = must_strdup(function.name), .size = (uint32_t)function.size};
+	const struct runtime_unwinder *runtime = runtime_of_address(code->image, offset);
+	if (runtime->name)
+		return runtime->name(code->image, offset);
 	const struct symbol *symbol = symbols_find(code->image, offset);
 	if (!symbol) {
 		uint64_t start;

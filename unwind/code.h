@@ -26,6 +26,7 @@ struct code {
 	uint64_t method;
 	bool is_stub;
 	enum frame_style style;
+	const struct runtime_unwinder *runtime;
 	unsigned pushed;         // bytes above the return address on entry
 	size_t size, known_size; // the second is that of `bytes`
 	uint8_t *bytes;
@@ -45,7 +46,13 @@ void code_release(struct code *code);
 // A return address is one past its call, which may be the end of the function, so its rule is that of the byte
 // before.
 struct rule code_rule(struct code *code, uint64_t offset, bool is_return_address);
-// How far FP is above SP there, or UNKNOWN_DISTANCE.
+// Two ways to a rule without CFI. Neither is cached.
+struct rule code_rule_by_decoding(struct code *code, uint64_t offset, bool is_return_address);
+struct rule code_rule_by_style(struct code *code, enum frame_style style, uint64_t offset,
+                               bool is_return_address);
+// Fills in `bytes` of generated code. Most code is never sampled, so they are not read until needed.
+void code_fetch_bytes(struct code *code);
+// How far FP is above SP, or UNKNOWN_DISTANCE.
 int64_t code_sp_to_fp(struct code *code, uint64_t offset, bool is_return_address);
 bool code_function_start(struct code *code, uint64_t offset, uint64_t *start);
 enum call_kind code_call_before(struct code *code, uint64_t offset, int64_t *displacement);

@@ -2,9 +2,9 @@
 // register, the walk starts again and restores them all.
 #include "unwind/walk.h"
 
-#include "unwind/arch/leaf_caller.h"
 #include "unwind/cfi/cfi.h"
 #include "unwind/frame_pointer.h"
+#include "unwind/runtime.h"
 
 enum { CACHE_BITS = 12 };
 
@@ -13,18 +13,6 @@ struct cached_rule {
 	uint64_t place;
 	struct rule rule;
 	struct cached_rule *last_caller; // or NULL
-};
-
-struct walker {
-	struct walk *walk;
-	const struct space *space;
-	struct cached_rule *cache;
-	const struct stack_memory *memory;
-	bool restores_all;
-	struct registers registers;
-	bool is_return_address;
-	bool is_guessing;
-	bool sp_is_vague; // it may be below the real one
 };
 
 void rule_cache_free(struct rule_cache *cache)
@@ -149,8 +137,7 @@ static bool step_by_row(struct walker *walker)
 	return true;
 }
 
-// Steps out of the last frame by its frame record. Returns false if the walk has ended.
-static bool step_by_fp(struct walker *walker)
+bool walker_step_by_fp(struct walker *walker)
 {
 	struct registers *registers = &walker->registers;
 	uint64_t fp = registers->value[REGISTER_FP], pc, callers_fp;
@@ -170,54 +157,20 @@ static bool step_by_fp(struct walker *walker)
 	return true;
 }
 
-// The frame takes its method's name, if that is a known one.
-static bool step_out_of_interpreter(struct walker *walker)
-{
-	uint64_t slot = walker->registers.value[REGISTER_FP] - HOTSPOT_METHOD_SLOT, method;
-	if (!step_by_fp(walker))
-		return false;
-	const struct region *region =
-	    stack_read(walker->memory, slot, &method) ? space_find(walker->space, method) : NULL;
-	if (region && region->start == method && region->end == method + 1)
-		walker->walk->frames[walker->walk->count - 1] = (struct frame){method, place_in(region, method)};
-	return true;
-}
-
-// The two versions are one call, so the frame of the first stands for both.
-static bool step_out_of_replacement(struct walker *walker)
-{
-	struct registers *registers = &walker->registers;
-	if (!step_by_fp(walker))
-		return false;
-	uint64_t pc = registers->value[REGISTER_PC];
-	const struct region *region = space_find(walker->space, pc - 1);
-	int64_t distance = region ? code_sp_to_fp(region->code, pc - region->bias, true) : UNKNOWN_DISTANCE;
-	walker->walk->end = WALK_NO_RULE;
-	if (distance == UNKNOWN_DISTANCE)
-		return false;
-	register_set(registers, REGISTER_FP, registers->value[REGISTER_SP] + (uint64_t)distance);
-	walker->walk->count--;
-	return true;
-}
-
 // On WALK_LACKS_REGISTER, the walker is left at the last frame.
 static void walk_on(struct walker *walker)
 {
 	struct walk *walk = walker->walk;
 	struct rule rule = {0};
 	while (walk_simple_frames(walker, &rule)) {
-		if (rule.kind == RULE_PLANTED) {
-			undo_planted_call(walker->memory, &walker->registers);
-			walker->is_return_address = false;
-			walk->count--;
+		if (rule.kind == RULE_RUNTIME) {
+			if (!runtime_unwinders[rule.runtime]->step(walker))
+				return;
 		} else if (rule.kind == RULE_SIGNAL) {
 			walk->end = walker->sp_is_vague ? WALK_NO_RULE : WALK_PAST_COPY;
 			if (walker->sp_is_vague || !undo_signal(walker->memory, &walker->registers))
 				return;
 			walker->is_return_address = false;
-		} else if (rule.kind == RULE_INTERPRETED || rule.kind == RULE_REPLACEMENT) {
-			if (!(rule.kind == RULE_INTERPRETED ? step_out_of_interpreter : step_out_of_replacement)(walker))
-				return;
 		} else if (rule.kind == RULE_NONE || rule.kind == RULE_ROOT) {
 			walk->end = rule.kind == RULE_ROOT ? WALK_WHOLE : WALK_NO_RULE;
 			return;
@@ -263,7 +216,7 @@ static void recover_link_register(const struct walker *stuck)
 	uint64_t pc = walker.registers.value[REGISTER_PC];
 	struct rule rule = rule_at(&walker, pc, false)->rule;
 	struct leaf_caller caller;
-	if (walk->most < 3 ||
+	if (!HAS_LINK_REGISTER || walk->most < 3 ||
 	    !guess_leaf_caller(walker.space, pc, walker.registers.value[REGISTER_SP] + (uint64_t)rule.cfa_offset,
 	                       walker.memory, &caller))
 		return;
@@ -272,7 +225,7 @@ static void recover_link_register(const struct walker *stuck)
 	    (struct frame){caller.function, region ? place_in(region, caller.function) : 0};
 	register_set(&walker.registers, REGISTER_FP, caller.record);
 	walker.is_guessing = true;
-	if (step_by_fp(&walker))
+	if (walker_step_by_fp(&walker))
 		walk_on(&walker);
 	if (walk->end == WALK_WHOLE || walk->end == WALK_FRAME_LIMIT)
 		return;

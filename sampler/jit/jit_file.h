@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sampler/sources/agent/channel.h"
-#include "unwind/jit/jit_readers.h"
+#include "unwind/jit_files/jit_readers.h"
 
 // What tells a process's own file from another's.
 struct jit_writer {

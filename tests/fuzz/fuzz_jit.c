@@ -1,7 +1,7 @@
 // Both readers of JIT files, each given the input in two pieces, and the source map's.
 #include "tests/fuzz/fuzz.h"
 #include "unwind/code.h"
-#include "unwind/jit/jit_readers.h"
+#include "unwind/jit_files/jit_readers.h"
 
 static void find_lines(struct cursor map)
 {

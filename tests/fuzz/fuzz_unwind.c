@@ -4,7 +4,7 @@
 #include "base/containers/cursor.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/own_space.h"
-#include "unwind/walk.h"
+#include "unwind/runtime.h"
 
 enum { STACK = 0x70000000, GENERATED = 0x10000, MOST_WORDS = 256, MOST_FRAMES = 300 };
 
@@ -32,8 +32,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!bytes.left)
 		return 0;
 	uint8_t kind = cursor_byte(&input);
-	struct code *code = code_from_generated(&(struct generated_code){
-	    GENERATED, bytes.left, "generated", false, kind % FRAME_STYLE_COUNT, kind & WORD, bytes.at});
+	struct generated_code generated = {GENERATED,   bytes.left, NULL, false, kind % FRAME_STYLE_COUNT,
+	                                   kind & WORD, bytes.at};
+	if (generated.style == FRAMES_OF_RUNTIME)
+		free(runtime_parse_name(kind & 16 ? "JS:+maglev" : "A::B()[OSR]", &generated));
+	generated.name = "generated";
+	struct code *code = code_from_generated(&generated);
 	space_add(&space, &(struct region){GENERATED, GENERATED + bytes.left, GENERATED, code});
 	code_release(code);
 	shape_from_whole_function(bytes.at, bytes.left);

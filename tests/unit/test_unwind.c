@@ -1,7 +1,6 @@
 #include "tests/unit/unit.h"
-#include "unwind/jit/jit_readers.h"
+#include "unwind/runtime.h"
 #include "unwind/symbols/demangle.h"
-#include "unwind/walk.h"
 
 static void place(struct space *space, uint64_t start, const char *name, int32_t frame_size)
 {
@@ -61,7 +60,7 @@ TEST(a_v8_function_has_one_name_in_every_tier)
 	    "JS:one a.js",   "JS:~one a.js",  "JS:^one a.js",  "JS:+one a.js",   "JS:*one a.js",
 	    "JS:o+one a.js", "JS:o*one a.js", "JS:+'one a.js", "JS:o*'one a.js", "JS:one a.js-liftoff"};
 	for (size_t i = 0; i < COUNT_OF(spellings); i++) {
-		char *name = jit_interpret_name(spellings[i], &(struct generated_code){0});
+		char *name = runtime_parse_name(spellings[i], &(struct generated_code){0});
 		assert_string_equal(name, "one a.js");
 		free(name);
 	}

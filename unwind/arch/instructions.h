@@ -1,8 +1,7 @@
 // What machine code itself says about frames, for where CFI is missing or is not enough.
 #pragma once
 
-#include "unwind/arch/machine.h"
-#include "unwind/rule.h"
+#include "unwind/arch/rule.h"
 
 enum { UNKNOWN_DISTANCE = -1, LONGEST_CALL = 8 };
 
@@ -36,8 +35,6 @@ struct frame_shape shape_from_code_ahead(const uint8_t *code, size_t size, size_
 
 struct rule rule_from_shape(struct frame_shape shape);
 
-struct rule rule_of_go_frame(int32_t size);
-
 // For a CPU on which the kernel's return from a handler has no CFI. The second restores the registers from
 // before the signal.
 bool is_signal_return(const uint8_t *code, size_t size);
@@ -58,7 +55,3 @@ struct exits exits_of_function(const uint8_t *code, size_t size);
 
 // The GOT slot through which a PLT entry at `address` jumps, or 0.
 uint64_t plt_entry_slot(const uint8_t *code, size_t size, uint64_t address);
-
-// Mono turns a hardware exception into a call from the faulting instruction, on a lowered stack. Given the
-// registers after that call's return, restores those at the fault.
-void undo_planted_call(const struct stack_memory *memory, struct registers *registers);

@@ -331,12 +331,6 @@ struct rule rule_from_shape(struct frame_shape shape)
 	                     shape.fp_to_cfa ? RULE_FROM_FP : RULE_FROM_SP};
 }
 
-// Go keeps the link register at the bottom of a frame.
-struct rule rule_of_go_frame(int32_t size)
-{
-	return (struct rule){size, 0, -size, RULE_FROM_SP};
-}
-
 bool is_signal_return(const uint8_t *code, size_t size)
 {
 	return size >= sizeof SIGRETURN - 1 && memcmp(code, SIGRETURN, sizeof SIGRETURN - 1) == 0;
@@ -392,9 +386,4 @@ uint64_t plt_entry_slot(const uint8_t *code, size_t size, uint64_t address)
 		return 0;
 	uint64_t pages = (uint64_t)(signed_field(page, 5, 19) * 4 + field(page, 29, 2));
 	return ((((address + at) >> PAGE_BITS) + pages) << PAGE_BITS) + (uint64_t)field(load, 10, 12) * WORD;
-}
-
-// Mono plants no return address here.
-void undo_planted_call(UNUSED const struct stack_memory *memory, UNUSED struct registers *registers)
-{
 }

@@ -324,11 +324,6 @@ struct rule rule_from_shape(struct frame_shape shape)
 	return rule;
 }
 
-struct rule rule_of_go_frame(int32_t size)
-{
-	return (struct rule){size + WORD, 0, -WORD, RULE_FROM_SP};
-}
-
 // libc's trampoline has CFI.
 bool is_signal_return(UNUSED const uint8_t *code, UNUSED size_t size)
 {
@@ -365,21 +360,4 @@ uint64_t plt_entry_slot(const uint8_t *code, size_t size, uint64_t address)
 	    !is_offset_from(&instruction.operands[0], ZYDIS_REGISTER_RIP))
 		return 0;
 	return address + at + instruction.info.length + (uint64_t)instruction.operands[0].mem.disp.value;
-}
-
-void undo_planted_call(const struct stack_memory *memory, struct registers *registers)
-{
-	enum { CONTEXT_SP = 4 * WORD, CONTEXT_FP = 5 * WORD, CONTEXT_PC = 16 * WORD, SEARCHED = 4 * WORD };
-	uint64_t sp = registers->value[REGISTER_SP], pc, saved_sp, saved_fp;
-	// After SIGSEGV a copy of the registers lies just above. After SIGFPE only the red zone was skipped.
-	for (uint64_t context = sp; context - sp <= SEARCHED; context += WORD) {
-		if (stack_read(memory, context + CONTEXT_PC, &pc) && pc == registers->value[REGISTER_PC] &&
-		    stack_read(memory, context + CONTEXT_SP, &saved_sp) && saved_sp > context &&
-		    stack_read(memory, context + CONTEXT_FP, &saved_fp)) {
-			register_set(registers, REGISTER_SP, saved_sp);
-			register_set(registers, REGISTER_FP, saved_fp);
-			return;
-		}
-	}
-	register_set(registers, REGISTER_SP, sp + RED_ZONE);
 }

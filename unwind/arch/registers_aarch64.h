@@ -10,7 +10,6 @@ enum {
 	HAS_LINK_REGISTER = true,
 	RED_ZONE = 0,
 	WORD = 8,
-	HOTSPOT_METHOD_SLOT = 3 * WORD,
 };
 
 // Takes off the code of pointer authentication. The instruction does nothing on a CPU without that.

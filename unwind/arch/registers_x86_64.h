@@ -25,8 +25,6 @@ enum {
 	// A function may use this much below its stack pointer.
 	RED_ZONE = 128,
 	WORD = 8,
-	// Where a frame of HotSpot's interpreter has its method, below FP.
-	HOTSPOT_METHOD_SLOT = 3 * WORD,
 };
 
 static inline uint64_t plain_address(uint64_t return_address)

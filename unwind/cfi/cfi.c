@@ -4,7 +4,6 @@
 
 #include "base/containers/cursor.h"
 #include "base/containers/map.h"
-#include "unwind/symbols/symbols.h"
 
 enum { MOST_CACHED_ROWS = 2048, LARGEST_SEARCH_TABLE = 256 << 20 };
 
@@ -23,23 +22,32 @@ struct cfi {
 	struct map rows;
 };
 
-static struct cfi *load(struct image *image)
+static void load(struct image *image, void *table)
 {
-	if (!image->cfi) {
-		image->cfi = must_new(struct cfi);
-		Elf *elf = image_elf(image);
-		image->cfi->eh_frame = elf ? dwarf_getcfi_elf(elf) : NULL;
-	}
-	return image->cfi;
+	Elf *elf = image_elf(image);
+	((struct cfi *)table)->eh_frame = elf ? dwarf_getcfi_elf(elf) : NULL;
+}
+
+static void clear(void *table)
+{
+	struct cfi *cfi = table;
+	map_free_with_values(&cfi->rows);
+	array_free(&cfi->function_starts);
+	dwarf_cfi_end(cfi->eh_frame);
+	dwarf_end(cfi->dwarf);
+}
+
+static struct cfi *cfi_of(struct image *image)
+{
+	static const struct image_table_type type = {sizeof(struct cfi), load, clear};
+	return image_table(image, &type);
 }
 
 static Dwarf_CFI *debug_frame_of(struct image *image)
 {
-	struct cfi *cfi = load(image);
+	struct cfi *cfi = cfi_of(image);
 	GElf_Shdr header;
-	// Mono's AOT compiler misplaces the rows of epilogues, so its code is decoded instead.
-	if (!cfi->tried_debug_frame && image_section(image, ".debug_frame", &header) &&
-	    !symbols_show_mono_aot(image)) {
+	if (!cfi->tried_debug_frame && image_section(image, ".debug_frame", &header)) {
 		cfi->dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
 		cfi->debug_frame = dwarf_getcfi(cfi->dwarf);
 	}
@@ -67,11 +75,11 @@ static bool fill_row(Dwarf_Frame *frame, struct row *row)
 	return true;
 }
 
-static bool decode_row(struct image *image, uint64_t address, struct row *row)
+static bool decode_row(struct image *image, uint64_t address, bool uses_debug_frame, struct row *row)
 {
 	Dwarf_Frame *frame;
-	if (dwarf_cfi_addrframe(load(image)->eh_frame, address, &frame) &&
-	    dwarf_cfi_addrframe(debug_frame_of(image), address, &frame))
+	if (dwarf_cfi_addrframe(cfi_of(image)->eh_frame, address, &frame) &&
+	    (!uses_debug_frame || dwarf_cfi_addrframe(debug_frame_of(image), address, &frame)))
 		return false;
 	bool filled = fill_row(frame, row);
 	free(frame);
@@ -94,10 +102,10 @@ static bool is_cfa(struct expression saved)
 	                        saved.operations[1].atom == DW_OP_stack_value);
 }
 
-struct rule cfi_rule(struct image *image, uint64_t address)
+struct rule cfi_rule(struct image *image, uint64_t address, bool uses_debug_frame)
 {
 	struct row row;
-	if (!decode_row(image, address, &row))
+	if (!decode_row(image, address, uses_debug_frame, &row))
 		return (struct rule){.kind = RULE_NONE};
 	if (row.is_root)
 		return (struct rule){.kind = RULE_ROOT, .from_cfi = true};
@@ -122,14 +130,14 @@ struct rule cfi_rule(struct image *image, uint64_t address)
 
 static const struct row *cached_row(struct image *image, uint64_t address)
 {
-	struct map *rows = &load(image)->rows;
+	struct map *rows = &cfi_of(image)->rows;
 	struct row *row = map_get_pointer(rows, address, 0);
 	if (row)
 		return row;
 	if (rows->count == MOST_CACHED_ROWS)
 		map_free_with_values(rows);
 	row = must_new(struct row);
-	if (!decode_row(image, address, row)) {
+	if (!decode_row(image, address, true, row)) {
 		free(row);
 		return NULL;
 	}
@@ -175,7 +183,7 @@ enum evaluation cfi_step(struct image *image, uint64_t address, const struct sta
 }
 
 // libdw searches this table but does not say what it found. Every linker writes it in one encoding.
-static void load_search_table(struct image *image, const GElf_Phdr *segment)
+static void load_search_table(struct image *image, struct cfi *cfi, const GElf_Phdr *segment)
 {
 	static const uint8_t usual_header[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
 	                                       DW_EH_PE_datarel | DW_EH_PE_sdata4};
@@ -185,8 +193,7 @@ static void load_search_table(struct image *image, const GElf_Phdr *segment)
 	if (table.left > sizeof usual_header && memcmp(bytes, usual_header, sizeof usual_header) == 0) {
 		cursor_take(&table, sizeof usual_header + 4);
 		for (uint64_t count = cursor_fixed(&table, 4); count && table.left >= 8; count--)
-			array_push(&image->cfi->function_starts,
-			           segment->p_vaddr + (uint64_t)(int32_t)cursor_fixed(&table, 8));
+			array_push(&cfi->function_starts, segment->p_vaddr + (uint64_t)(int32_t)cursor_fixed(&table, 8));
 	}
 	free(bytes);
 }
@@ -194,12 +201,12 @@ static void load_search_table(struct image *image, const GElf_Phdr *segment)
 // How many FDEs begin at or before the address.
 static size_t functions_up_to(struct image *image, uint64_t address)
 {
-	struct cfi *cfi = load(image);
+	struct cfi *cfi = cfi_of(image);
 	if (!cfi->tried_search_table) {
 		cfi->tried_search_table = true;
 		array_each (segment, &image->segments)
 			if (segment->p_type == PT_GNU_EH_FRAME && !cfi->function_starts.count)
-				load_search_table(image, segment);
+				load_search_table(image, cfi, segment);
 	}
 	return array_count_up_to(&cfi->function_starts, address);
 }
@@ -207,28 +214,18 @@ static size_t functions_up_to(struct image *image, uint64_t address)
 uint64_t cfi_next_function(struct image *image, uint64_t start)
 {
 	size_t next = functions_up_to(image, start);
-	return next < image->cfi->function_starts.count ? image->cfi->function_starts.items[next] : start;
+	const struct cfi *cfi = cfi_of(image);
+	return next < cfi->function_starts.count ? cfi->function_starts.items[next] : start;
 }
 
 bool cfi_function_start(struct image *image, uint64_t address, uint64_t *start)
 {
 	size_t low = functions_up_to(image, address);
-	struct cfi *cfi = image->cfi;
+	struct cfi *cfi = cfi_of(image);
 	Dwarf_Frame *frame;
 	if (!low || dwarf_cfi_addrframe(cfi->eh_frame, address, &frame))
 		return false;
 	free(frame);
 	*start = cfi->function_starts.items[low - 1];
 	return true;
-}
-
-void cfi_free(struct cfi *cfi)
-{
-	if (!cfi)
-		return;
-	map_free_with_values(&cfi->rows);
-	array_free(&cfi->function_starts);
-	dwarf_cfi_end(cfi->eh_frame);
-	dwarf_end(cfi->dwarf);
-	free(cfi);
 }

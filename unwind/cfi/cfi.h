@@ -1,12 +1,12 @@
 // An image's call frame information, from .eh_frame or else .debug_frame, decoded by libdw.
 #pragma once
 
+#include "unwind/arch/rule.h"
 #include "unwind/cfi/expression.h"
 #include "unwind/elf/image.h"
-#include "unwind/rule.h"
 
 // Decodes the row afresh: the caller caches the result.
-struct rule cfi_rule(struct image *image, uint64_t address);
+struct rule cfi_rule(struct image *image, uint64_t address, bool uses_debug_frame);
 
 // Turns a frame's registers into its caller's by the whole row. They are left alone on failure.
 // After a signal frame, the caller's PC is where it was interrupted and not a return address.
@@ -18,5 +18,3 @@ bool cfi_function_start(struct image *image, uint64_t address, uint64_t *start);
 
 // Where the next FDE after the one at `start` begins, or `start` if there is none.
 uint64_t cfi_next_function(struct image *image, uint64_t start);
-
-void cfi_free(struct cfi *cfi);

@@ -7,9 +7,7 @@
 #include <unistd.h>
 
 #include "unwind/arch/machine.h"
-#include "unwind/cfi/cfi.h"
 #include "unwind/elf/fingerprint.h"
-#include "unwind/symbols/symbols.h"
 
 enum { MOST_SEGMENTS = 256, LONGEST_BUILD_ID = 64 };
 
@@ -35,9 +33,12 @@ struct image *image_from_vdso(void)
 
 void image_free(struct image *image)
 {
-	cfi_free(image->cfi);
-	symbols_free(image->symbols);
-	free(image->go_table);
+	array_each (table, &image->tables) {
+		if (table->type->clear)
+			table->type->clear(table->data);
+		free(table->data);
+	}
+	array_free(&image->tables);
 	elf_end(image->elf);
 	if (image->descriptor >= 0)
 		close(image->descriptor);
@@ -46,6 +47,17 @@ void image_free(struct image *image)
 	free(image->build_id);
 	free(image->path);
 	free(image);
+}
+
+void *image_table(struct image *image, const struct image_table_type *type)
+{
+	array_each (table, &image->tables)
+		if (table->type == type)
+			return table->data;
+	void *data = must_calloc(1, type->size);
+	type->load(image, data);
+	array_push(&image->tables, {type, data});
+	return data;
 }
 
 static void open_elf(struct image *image)

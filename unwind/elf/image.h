@@ -8,6 +8,20 @@
 #include "base/containers/array.h"
 #include "unwind/elf/file_identity.h"
 
+struct image;
+
+// Something that is parsed from an image on first use, and kept with it.
+struct image_table_type {
+	size_t size;
+	void (*load)(struct image *image, void *table); // the table starts zeroed
+	void (*clear)(void *table);                     // may be NULL
+};
+
+struct image_table {
+	const struct image_table_type *type;
+	void *data;
+};
+
 struct image {
 	char *path;
 	struct file_identity identity;
@@ -18,9 +32,7 @@ struct image {
 	char *build_id;
 	uint64_t entry, fingerprint;
 	ARRAY(GElf_Phdr) segments;
-	struct cfi *cfi;
-	struct symbols *symbols;
-	struct go_table *go_table;
+	ARRAY(struct image_table) tables;
 };
 
 // Takes over the descriptor, which may be -1.
@@ -28,6 +40,7 @@ struct image *image_from_file(const char *path, int descriptor, const struct fil
 // This process's vDSO, which is every 64-bit process's.
 struct image *image_from_vdso(void);
 void image_free(struct image *image);
+void *image_table(struct image *image, const struct image_table_type *type);
 
 // NULL if the file is unreadable, is not ELF for this CPU, or has changed since it was loaded.
 Elf *image_elf(struct image *image);

@@ -10,8 +10,7 @@ enum frame_style {
 	FRAMES_FP_AT_CALLS,            // it has a frame pointer whenever it calls
 	FRAMES_FP_ALWAYS,              // other code sets its frame up
 	FRAMES_OF_HOTSPOT_INTERPRETER, // the same, and the frame holds the address that stands for the method
-	FRAMES_OF_DOTNET_OSR,          // it continues a call on top of the frame of the method's first version
-	FRAMES_OF_MAGLEV, // as FRAMES_FP_AT_CALLS, but if entered in a loop it has the interpreter's frame
+	FRAMES_OF_RUNTIME,             // the rule of the code's `runtime` applies
 	FRAME_STYLE_COUNT
 };
 
@@ -36,4 +35,5 @@ struct generated_code {
 	bool is_plumbing;              // it is left out of their stacks
 	const struct unwind_row *rows; // by offset; they take the place of the style, and need not be aligned
 	size_t row_count;
+	const struct runtime_unwinder *runtime; // the one that recognised its name, or NULL
 };

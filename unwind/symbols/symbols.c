@@ -10,7 +10,7 @@ enum { LARGEST_PLT = 16 << 20 };
 
 struct symbols {
 	ARRAY(struct symbol) sorted;
-	bool is_mono_aot;
+	ARRAY(const char *) variables;
 };
 
 // Prefers `read` to `__read`, and a global name to a local one.
@@ -28,8 +28,8 @@ static void add_symbol(struct symbols *symbols, const GElf_Sym *symbol, const ch
 		return;
 	if (type == STT_FUNC || type == STT_GNU_IFUNC)
 		array_push(&symbols->sorted, {symbol->st_value, symbol->st_size, name, false, rank_of(symbol, name)});
-	else if (strcmp(name, "mono_aot_file_info") == 0)
-		symbols->is_mono_aot = true;
+	else
+		array_push(&symbols->variables, name);
 }
 
 static void add_table(struct symbols *symbols, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
@@ -118,11 +118,8 @@ const struct symbol *symbols_around(const struct symbols *symbols, uint64_t addr
 	return symbol && address - symbol->start < symbol->size ? symbol : NULL;
 }
 
-static struct symbols *load(struct image *image)
+static void load(struct image *image, void *symbols)
 {
-	if (image->symbols)
-		return image->symbols;
-	struct symbols *symbols = image->symbols = must_new(struct symbols);
 	struct map name_of_slot = {0};
 	Elf *elf = image_elf(image);
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
@@ -139,12 +136,20 @@ static struct symbols *load(struct image *image)
 	add_plt(symbols, image, ".plt.got", &name_of_slot);
 	map_free(&name_of_slot);
 	keep_best_aliases(symbols);
-	return symbols;
 }
+
+static void clear(void *table)
+{
+	struct symbols *symbols = table;
+	array_free(&symbols->sorted);
+	array_free(&symbols->variables);
+}
+
+static const struct image_table_type symbols_type = {sizeof(struct symbols), load, clear};
 
 const struct symbol *symbols_find(struct image *image, uint64_t address)
 {
-	const struct symbols *symbols = load(image);
+	const struct symbols *symbols = image_table(image, &symbols_type);
 	size_t low = array_count_up_to(&symbols->sorted, address);
 	if (!low)
 		return NULL;
@@ -158,14 +163,18 @@ const struct symbol *symbols_find(struct image *image, uint64_t address)
 	           : NULL;
 }
 
-bool symbols_show_mono_aot(struct image *image)
+bool symbols_have_variable(struct image *image, const char *name)
 {
-	return load(image)->is_mono_aot;
+	const struct symbols *symbols = image_table(image, &symbols_type);
+	array_each (variable, &symbols->variables)
+		if (strcmp(*variable, name) == 0)
+			return true;
+	return false;
 }
 
 void symbols_free(struct symbols *symbols)
 {
 	if (symbols)
-		array_free(&symbols->sorted);
+		clear(symbols);
 	free(symbols);
 }

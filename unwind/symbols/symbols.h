@@ -14,8 +14,8 @@ struct symbol {
 
 // NULL if no symbol covers the address.
 const struct symbol *symbols_find(struct image *image, uint64_t address);
-// Whether Mono's AOT compiler made the image.
-bool symbols_show_mono_aot(struct image *image);
+// A linear search: the caller caches the result.
+bool symbols_have_variable(struct image *image, const char *name);
 // Those of a debug file or of MiniDebugInfo. The names live as long as the module.
 struct symbols *symbols_of_module(Dwfl_Module *module);
 const struct symbol *symbols_around(const struct symbols *symbols, uint64_t address);

@@ -1,10 +1,11 @@
 // Finishes the stacks of events, which have managed frames only.
 #include "sampler/collector_state.h"
-#include "unwind/symbols/symbols.h"
+#include "unwind/runtime.h"
 
 static uint64_t method_at(struct tracing *tracing, const struct region *region, uint64_t address)
 {
-	if (!region->code->image || !symbols_show_mono_aot(region->code->image))
+	if (!region->code->image ||
+	    !runtime_of_address(region->code->image, address - region->bias)->has_managed_symbols)
 		return region->code->method;
 	// A precompiled method that only its neighbours call is never reported.
 	struct code_name name = code_name(region->code, address - region->bias);

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "unwind/arch/machine.h"
-#include "unwind/rule.h"
+#include "unwind/arch/rule.h"
 
 // A frame at a call.
 struct quick_frame {

@@ -1,7 +1,7 @@
-#include "unwind/elf/go_table.h"
-
+// Go 1.18 and later, by the table with which its runtime walks its own stacks. Unlike symbols and DWARF, that
+// table cannot be stripped.
 #include "base/containers/cursor.h"
-#include "unwind/arch/instructions.h"
+#include "unwind/runtime.h"
 
 #define MAGIC_OF_1_18 0xfffffff0
 #define MAGIC_OF_1_20 0xfffffff1
@@ -12,6 +12,12 @@ struct go_table {
 	uint64_t function_count, text, instruction_size;
 	size_t flags_at; // in a function's record
 	struct cursor names, values, functions;
+};
+
+struct go_function {
+	uint64_t start, size;
+	const char *name;
+	struct cursor record;
 };
 
 static struct cursor from(struct cursor bytes, uint64_t offset)
@@ -70,11 +76,9 @@ static uint64_t find_text(struct image *image, uint64_t table)
 	return pointer_at(image, table + TEXT_IN_HEADER);
 }
 
-static const struct go_table *load(struct image *image)
+static void load(struct image *image, void *zeroed)
 {
-	if (image->go_table)
-		return image->go_table;
-	struct go_table *table = image->go_table = must_new(struct go_table);
+	struct go_table *table = zeroed;
 	GElf_Shdr header;
 	Elf_Scn *section = image_section(image, ".gopclntab", &header);
 	Elf_Data *data =
@@ -84,13 +88,15 @@ static const struct go_table *load(struct image *image)
 	table->text = table->function_count ? find_text(image, header.sh_addr) : 0;
 	if (!table->text)
 		table->function_count = 0;
-	return table;
 }
 
-// The entries are sorted by start, and one more gives the end of the last.
-static bool find(const struct go_table *table, uint64_t address, struct go_function *function,
-                 struct cursor *record)
+static const struct image_table_type table_type = {sizeof(struct go_table), load};
+
+// The entries are sorted by start, and one more gives the end of the last. The name is "" if none has the
+// address.
+static struct go_function find(struct image *image, uint64_t address)
 {
+	const struct go_table *table = image_table(image, &table_type);
 	uint64_t offset = address - table->text, low = 0;
 	for (uint64_t high = table->function_count; low < high;) {
 		uint64_t middle = (low + high) / 2;
@@ -101,18 +107,22 @@ static bool find(const struct go_table *table, uint64_t address, struct go_funct
 	}
 	uint64_t end = word_at(table->functions, low * ENTRY_SIZE);
 	if (!low || offset >= end)
-		return false;
+		return (struct go_function){.name = ""};
 	uint64_t start = word_at(table->functions, (low - 1) * ENTRY_SIZE);
-	*record = from(table->functions, word_at(table->functions, (low - 1) * ENTRY_SIZE + 4));
-	struct cursor name = from(table->names, word_at(*record, 4));
-	*function = (struct go_function){table->text + start, end - start, cursor_string(&name)};
-	return *function->name != 0;
+	struct cursor record = from(table->functions, word_at(table->functions, (low - 1) * ENTRY_SIZE + 4));
+	struct cursor name = from(table->names, word_at(record, 4));
+	return (struct go_function){table->text + start, end - start, cursor_string(&name), record};
 }
 
-bool go_table_function(struct image *image, uint64_t address, struct go_function *function)
+static bool is_in_table(struct image *image, uint64_t address)
 {
-	struct cursor record;
-	return find(load(image), address, function, &record);
+	return *find(image, address).name;
+}
+
+static struct code_name name_at(struct image *image, uint64_t address)
+{
+	struct go_function function = find(image, address);
+	return (struct code_name){must_strdup(function.name), (uint32_t)function.size};
 }
 
 // Pairs of a change in the value, zigzag-encoded, and the length of code for which it then holds. -1 if none.
@@ -132,22 +142,23 @@ static int64_t value_at(const struct go_table *table, uint64_t list, uint64_t of
 	return -1;
 }
 
-bool go_table_rule(struct image *image, uint64_t address, struct rule *rule)
+static struct rule rule_at(struct code *code, uint64_t offset, bool is_return_address)
 {
 	enum { FRAME_SIZES_AT = 16 };
-	const struct go_table *table = load(image);
-	struct go_function function;
-	struct cursor record;
-	if (!find(table, address, &function, &record))
-		return false;
-	uint64_t flags = word_at(record, table->flags_at - 1) >> 8;
-	int64_t frame_size = value_at(table, word_at(record, FRAME_SIZES_AT), address - function.start);
+	const struct go_table *table = image_table(code->image, &table_type);
+	uint64_t address = offset - is_return_address;
+	struct go_function function = find(code->image, address);
+	uint64_t flags = word_at(function.record, table->flags_at - 1) >> 8;
+	int64_t size = value_at(table, word_at(function.record, FRAME_SIZES_AT), address - function.start);
 	// mcall leaves a goroutine for good. The others that switch stacks have callers on the goroutine's.
 	if ((flags & FLAG_IS_ROOT) || strcmp(function.name, "runtime.mcall") == 0)
-		*rule = (struct rule){.kind = RULE_ROOT};
-	else if ((flags & FLAG_SWITCHES_STACKS) || frame_size < 0 || frame_size > INT32_MAX - WORD)
-		*rule = (struct rule){.kind = RULE_NONE};
-	else
-		*rule = rule_of_go_frame((int32_t)frame_size);
-	return true;
+		return (struct rule){.kind = RULE_ROOT};
+	if ((flags & FLAG_SWITCHES_STACKS) || size < 0 || size > INT32_MAX - WORD)
+		return (struct rule){.kind = RULE_NONE};
+	// Go keeps a link register at the bottom of the frame.
+	return HAS_LINK_REGISTER ? (struct rule){(int32_t)size, 0, (int32_t)-size, RULE_FROM_SP}
+	                         : (struct rule){(int32_t)size + WORD, 0, -WORD, RULE_FROM_SP};
 }
+
+const struct runtime_unwinder go_unwinder = {
+    .owns = is_in_table, .name = name_at, .rule = rule_at, .ignores_cfi = true};

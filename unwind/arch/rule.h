@@ -5,15 +5,13 @@
 #include "unwind/arch/machine.h"
 
 enum rule_kind {
-	RULE_NONE,        // nothing is known
-	RULE_FROM_SP,     // CFA = SP + cfa_offset
-	RULE_FROM_FP,     // CFA = FP + cfa_offset
-	RULE_ROOT,        // the thread's first function
-	RULE_COMPLEX,     // the whole CFI row has to be evaluated
-	RULE_SIGNAL,      // the kernel's frame, where its trampoline has no CFI
-	RULE_PLANTED,     // no call precedes this return address: a runtime put it there
-	RULE_REPLACEMENT, // by FP to another version of the same function, whose own FP is lost
-	RULE_INTERPRETED, // a frame of HotSpot's interpreter: by FP, and it tells its method
+	RULE_NONE,    // nothing is known
+	RULE_FROM_SP, // CFA = SP + cfa_offset
+	RULE_FROM_FP, // CFA = FP + cfa_offset
+	RULE_ROOT,    // the thread's first function
+	RULE_COMPLEX, // the whole CFI row has to be evaluated
+	RULE_SIGNAL,  // the kernel's frame, where its trampoline has no CFI
+	RULE_RUNTIME, // the code's runtime steps out of the frame
 };
 
 struct rule {
@@ -22,7 +20,8 @@ struct rule {
 	int32_t fp_offset, return_offset;
 	uint8_t kind;
 	bool from_cfi;
-	bool is_vague; // the frame may reach above that CFA
+	bool is_vague;   // the frame may reach above that CFA
+	uint8_t runtime; // for RULE_RUNTIME, an index in runtime_unwinders
 };
 
 // With a link register, a frame's record may be anywhere in it.

@@ -1,11 +1,9 @@
 // The caller's frame record may be at the bottom of its frame, or above locals in which dead records survive.
 // So every record near SP is held against the code on both sides of the call that left it, and where two
 // could be the live one, neither is taken.
-#include "unwind/arch/leaf_caller.h"
-
 #include "base/containers/bytes.h"
 #include "unwind/cfi/cfi.h"
-#include "unwind/elf/exports.h"
+#include "unwind/exports.h"
 #include "unwind/frame_pointer.h"
 #include "unwind/symbols/symbols.h"
 

@@ -1,7 +1,8 @@
 #include <ctype.h>
 #include <errno.h>
 
-#include "unwind/jit/jit_readers.h"
+#include "unwind/jit_files/jit_readers.h"
+#include "unwind/runtime.h"
 
 static bool take_number(char **at, uint64_t *number)
 {
@@ -23,7 +24,7 @@ static bool take_line(struct jit_reader *reader, char *line)
 	    size > LARGEST_JIT_CODE || event.code.start + size < size)
 		return false;
 	event.code.size = size;
-	char *name = jit_interpret_name(line, &event.code);
+	char *name = runtime_parse_name(line, &event.code);
 	reader->take(reader->context, &event);
 	free(name);
 	return true;

@@ -1,42 +1,29 @@
 // Unwinding records are passed over: nearly all say only "use the frame pointer", and the code's own
 // instructions tell the rest.
-#include "base/text.h"
-#include "unwind/jit/jit_readers.h"
+#include "unwind/jit_files/jit_readers.h"
+#include "unwind/runtime.h"
 
 enum { MAGIC = 0x4a695444, FILE_HEADER_SIZE = 40, RECORD_HEADER_SIZE = 16, FLAG_FOREIGN_CLOCK = 1 };
 enum { CODE_LOAD, CODE_MOVE, CODE_DEBUG_INFO };
 
-// The FILE of V8's "NAME FILE:LINE:COLUMN". The caller frees it.
-static char *file_in_name(const char *name)
-{
-	const char *space = strstr(name, " /") ? strstr(name, " /") : strrchr(name, ' ');
-	char *file = must_strdup(space ? space + 1 : "");
-	for (int i = 0; i < 2 && strrchr(file, ':'); i++)
-		*strrchr(file, ':') = 0;
-	return file;
-}
-
 // The debug record comes before its load.
-static bytes_t map_lines(struct cursor record, const struct generated_code *code, bool is_from_v8)
+static bytes_t map_lines(struct cursor record, const struct generated_code *code)
 {
-	// V8 gives the addresses that they will have in the ELF file that `perf inject` makes.
-	enum { V8_BIAS = 64 };
 	struct source_map_builder builder = {0};
 	struct source_place place = {"", "", 0};
-	char *own_file = file_in_name(code->name);
+	char *storage = NULL;
 	uint64_t start = cursor_fixed(&record, 8), last = 0;
 	for (uint64_t count = cursor_fixed(&record, 8); count && record.left && start == code->start; count--) {
-		uint64_t offset = cursor_fixed(&record, 8) - start - (is_from_v8 ? V8_BIAS : 0);
+		uint64_t offset = cursor_fixed(&record, 8) - start;
 		place.line = (uint32_t)cursor_fixed(&record, 8); // and the column
 		const char *file = cursor_string(&record);
-		// Node 20 writes freed memory in place of some files' names.
-		if (is_from_v8 && *file != '/' && !text_starts_with(file, "node:") && !text_starts_with(file, "file:"))
-			file = own_file;
+		if (code->runtime->correct_line)
+			code->runtime->correct_line(code->name, &offset, &file, &storage);
 		place.file = strcmp(file, "\xff") == 0 ? place.file : file;
 		if (!record.overrun && offset >= last && offset < code->size)
 			source_map_add(&builder, last = offset, &place, 1);
 	}
-	free(own_file);
+	free(storage);
 	return source_map_finish(&builder);
 }
 
@@ -55,10 +42,8 @@ static bool take_load(struct jit_reader *reader, struct cursor fields, struct ji
 	const char *spelt = cursor_string(&fields);
 	if (!*spelt || !is_range(code->start, code->size))
 		return false;
-	char *name = jit_interpret_name(spelt, code);
-	bytes_t map = map_lines(cursor_over(reader->lines.items, reader->lines.count), code,
-	                        code->style == FRAMES_FP_AT_CALLS || code->style == FRAMES_FP_ALWAYS ||
-	                            code->style == FRAMES_OF_MAGLEV);
+	char *name = runtime_parse_name(spelt, code);
+	bytes_t map = map_lines(cursor_over(reader->lines.items, reader->lines.count), code);
 	code->bytes = fields.left >= code->size ? fields.at : NULL;
 	code->source_map = map.items;
 	code->source_map_size = map.count;

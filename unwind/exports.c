@@ -1,4 +1,4 @@
-#include "unwind/elf/exports.h"
+#include "unwind/exports.h"
 
 #define UNCERTAIN UINT64_MAX
 

@@ -29,7 +29,3 @@ struct jit_reader {
 size_t perf_map_read(struct jit_reader *reader, struct cursor bytes);
 size_t jitdump_read(struct jit_reader *reader, struct cursor bytes);
 void jit_reader_free(struct jit_reader *reader);
-
-// jit_names.c. Sets the style and the kind of code from the way that its runtime spells names, and the name to
-// what all tiers of the function share. The caller frees the result, to which the name then points.
-char *jit_interpret_name(const char *spelt, struct generated_code *code);
