@@ -20,8 +20,9 @@ void skid_correct(struct walk *walk, const struct space *space, uint64_t exact_p
 		calls++;
 	// If the function is not on the stack, it has just returned to the innermost one.
 	size_t replaced = calls < most ? calls + 1 : 0;
+	uint64_t sp = replaced ? walk->frames[calls].sp : 0;
 	memmove(walk->frames + 1, walk->frames + replaced, (walk->count - replaced) * sizeof *walk->frames);
 	walk->count += 1 - replaced;
 	const struct region *region = space_find(space, exact_pc);
-	walk->frames[0] = (struct frame){exact_pc, place_in(region, exact_pc)};
+	walk->frames[0] = (struct frame){exact_pc, place_in(region, exact_pc), sp};
 }

@@ -57,15 +57,14 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 	struct registers *registers = &walker->registers;
 	const struct stack_memory memory = *walker->memory;
 	struct frame *frame = walk->frames + walk->count, *limit = walk->frames + walk->most, *first = frame;
-	uint64_t pc = registers->value[REGISTER_PC], sp = registers->value[REGISTER_SP],
-	         fp = registers->value[REGISTER_FP];
+	struct frame_registers at = frame_registers_of(registers), caller;
 	bool fp_known = register_is_known(registers, REGISTER_FP), is_return_address = walker->is_return_address;
 	bool has_link = HAS_LINK_REGISTER && register_is_known(registers, REGISTER_RETURN), needs_more = false;
 	walk->end = WALK_FRAME_LIMIT;
-	for (struct cached_rule *entry = rule_at(walker, pc, is_return_address); frame != limit;
-	     entry = rule_of_caller(walker, entry, pc)) {
+	for (struct cached_rule *entry = rule_at(walker, at.pc, is_return_address); frame != limit;
+	     entry = rule_of_caller(walker, entry, at.pc)) {
 		struct rule simple = entry->rule;
-		*frame++ = (struct frame){pc - is_return_address, entry->place};
+		*frame++ = (struct frame){at.pc - is_return_address, entry->place, at.sp};
 		bool is_vague = HAS_LINK_REGISTER && walker->sp_is_vague;
 		// Then the frame's own record tells where it is.
 		if (is_vague && simple.kind == RULE_FROM_SP)
@@ -78,37 +77,30 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 			needs_more = true;
 			break;
 		}
-		uint64_t cfa = (simple.kind == RULE_FROM_SP ? sp : fp) + (uint64_t)simple.cfa_offset;
-		if (!rule_return_offset(simple) && cfa >= sp) {
-			pc = registers->value[REGISTER_RETURN];
-		} else if (!LIKELY(cfa > sp && stack_read(&memory, cfa + (uint64_t)rule_return_offset(simple), &pc))) {
-			walk->end = cfa > sp ? WALK_PAST_COPY : WALK_NO_RULE;
+		enum step step = rule_step(simple, at, registers->value[REGISTER_RETURN], &memory, &caller);
+		if (LIKELY(step == STEPPED)) {
+			fp_known |= simple.fp_offset != 0;
+		} else if (step == STEPPED_WITHOUT_FP) {
+			// A slot that is below SP has just been popped into the register.
+			fp_known &= caller.sp + (uint64_t)simple.fp_offset < at.sp;
+		} else {
+			walk->end = step == STEP_PAST_COPY ? WALK_PAST_COPY : WALK_NO_RULE;
 			break;
 		}
-		// A slot that is below SP and not in the copy has just been popped into the register.
-		if (simple.fp_offset)
-			fp_known = stack_read(&memory, cfa + (uint64_t)simple.fp_offset, &fp) ||
-			           (fp_known && cfa + (uint64_t)simple.fp_offset < sp);
-		sp = cfa;
-		pc = plain_address(pc);
+		at = caller;
 		is_return_address = true;
 		has_link = false;
 		if (HAS_LINK_REGISTER)
 			walker->sp_is_vague = simple.is_vague;
 		// Hand-made stacks end in a null return address. Only CFI, with no guess before it, is trusted to have
 		// found one.
-		if (!LIKELY(pc)) {
+		if (!LIKELY(at.pc)) {
 			walk->end = simple.from_cfi && !walker->is_guessing ? WALK_WHOLE : WALK_NO_RULE;
 			break;
 		}
 	}
-	if (frame - first > 1) {
-		registers->known = 0;
-		register_set(registers, REGISTER_PC, pc);
-		register_set(registers, REGISTER_SP, sp);
-		if (fp_known)
-			register_set(registers, REGISTER_FP, fp);
-	}
+	if (frame - first > 1)
+		set_frame_registers(registers, at, fp_known);
 	walker->is_return_address = is_return_address;
 	walk->count = (size_t)(frame - walk->frames);
 	return needs_more;
@@ -140,19 +132,15 @@ static bool step_by_row(struct walker *walker)
 bool walker_step_by_fp(struct walker *walker)
 {
 	struct registers *registers = &walker->registers;
-	uint64_t fp = registers->value[REGISTER_FP], pc, callers_fp;
+	struct frame_registers at = frame_registers_of(registers), caller;
 	enum walk_end *end = &walker->walk->end;
 	*end = !register_is_known(registers, REGISTER_FP) ? WALK_LACKS_REGISTER
-	       : fp < registers->value[REGISTER_SP]       ? WALK_NO_RULE
+	       : at.fp < at.sp                            ? WALK_NO_RULE
 	                                                  : WALK_PAST_COPY;
-	if (*end != WALK_PAST_COPY || !stack_read(walker->memory, fp, &callers_fp) ||
-	    !stack_read(walker->memory, fp + WORD, &pc))
+	if (*end != WALK_PAST_COPY || rule_step(frame_record_rule, at, 0, walker->memory, &caller) != STEPPED)
 		return false;
-	*registers = (struct registers){0};
+	set_frame_registers(registers, caller, true);
 	walker->sp_is_vague = frame_record_rule.is_vague;
-	register_set(registers, REGISTER_PC, plain_address(pc));
-	register_set(registers, REGISTER_SP, fp + 2 * (uint64_t)WORD);
-	register_set(registers, REGISTER_FP, callers_fp);
 	walker->is_return_address = true;
 	return true;
 }
@@ -214,15 +202,14 @@ static void recover_link_register(const struct walker *stuck)
 	struct walker walker = *stuck;
 	struct walk *walk = walker.walk;
 	uint64_t pc = walker.registers.value[REGISTER_PC];
-	struct rule rule = rule_at(&walker, pc, false)->rule;
+	uint64_t sp = walker.registers.value[REGISTER_SP] + (uint64_t)rule_at(&walker, pc, false)->rule.cfa_offset;
 	struct leaf_caller caller;
 	if (!HAS_LINK_REGISTER || walk->most < 3 ||
-	    !guess_leaf_caller(walker.space, pc, walker.registers.value[REGISTER_SP] + (uint64_t)rule.cfa_offset,
-	                       walker.memory, &caller))
+	    !guess_leaf_caller(walker.space, pc, sp, walker.memory, &caller))
 		return;
 	const struct region *region = space_find(walker.space, caller.function);
 	walk->frames[walk->count++] =
-	    (struct frame){caller.function, region ? place_in(region, caller.function) : 0};
+	    (struct frame){caller.function, region ? place_in(region, caller.function) : 0, sp};
 	register_set(&walker.registers, REGISTER_FP, caller.record);
 	walker.is_guessing = true;
 	if (walker_step_by_fp(&walker))

@@ -6,6 +6,9 @@
 struct frame {
 	uint64_t address; // of the interrupted instruction, or of a call's last byte
 	uint64_t place;   // the same in every process that maps the code; 0 for an address in no code
+	// SP while the function was at that address, or 0 if unknown. With a link register, it is only a lower
+	// bound for the caller of a frame that has nothing but a frame record.
+	uint64_t sp;
 };
 
 static inline uint64_t place_in(const struct region *region, uint64_t address)

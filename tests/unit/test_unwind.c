@@ -39,6 +39,43 @@ TEST(a_reused_address_gets_its_new_rule)
 	rule_cache_free(&cache);
 }
 
+static void place_styled(struct space *space, uint64_t start, size_t size, enum frame_style style)
+{
+	struct code *code = code_from_generated(&(struct generated_code){.size = size, .name = "", .style = style});
+	space_add(space, &(struct region){start, start + size, start, code});
+	code_release(code);
+}
+
+TEST(every_frame_keeps_its_stack_pointer)
+{
+	enum { STACK = 0x8000, SMALL = 0x1000, LARGE = 0x2000, INTERPRETER = 0x3000, METHOD = 0x4000 };
+	// The frames of SMALL and LARGE, and then the interpreter's with its method and its frame record.
+	uint64_t words[] = {0, LARGE + 4, 0, 0, 0, INTERPRETER + 4, 0, METHOD, 0, 0, 0, 0x5004};
+	struct stack_memory memory = {{{STACK, sizeof words, (const uint8_t *)words}}};
+	struct registers registers = {0};
+	struct space space = {0};
+	struct rule_cache cache = {0};
+	struct frame frames[8];
+	struct walk walk = {frames, COUNT_OF(frames)};
+	register_set(&registers, REGISTER_PC, SMALL + 4);
+	register_set(&registers, REGISTER_SP, STACK);
+	register_set(&registers, REGISTER_FP, STACK + 80);
+	place(&space, SMALL, "small", 16);
+	place(&space, LARGE, "large", 32);
+	place_styled(&space, INTERPRETER, 16, FRAMES_OF_HOTSPOT_INTERPRETER);
+	place_styled(&space, METHOD, 1, FRAMES_FP_AT_CALLS);
+
+	walk_stack(&walk, &space, &cache, &registers, &memory);
+	assert_int_equal(walk.count, 4);
+	assert_int_equal(frames[0].sp, STACK);
+	assert_int_equal(frames[1].sp, STACK + 16);
+	assert_int_equal(frames[2].sp, STACK + 48);
+	assert_int_equal(frames[2].address, METHOD);
+	assert_int_equal(frames[3].sp, STACK + 96);
+	space_clear(&space);
+	rule_cache_free(&cache);
+}
+
 static void expect_name(const char *symbol, const char *expected)
 {
 	char *name = demangle(symbol);
@@ -66,4 +103,5 @@ TEST(a_v8_function_has_one_name_in_every_tier)
 	}
 }
 
-RUN_TESTS(T(a_reused_address_gets_its_new_rule), T(demangling), T(a_v8_function_has_one_name_in_every_tier))
+RUN_TESTS(T(a_reused_address_gets_its_new_rule), T(every_frame_keeps_its_stack_pointer), T(demangling),
+          T(a_v8_function_has_one_name_in_every_tier))

@@ -43,14 +43,12 @@ static bool add_method(struct listing *listing, uint64_t method)
 }
 
 static void walk_complex_frames(struct tracing *tracing, struct listing *listing,
-                                const struct quick_frame *frame, const struct stack_memory *memory)
+                                const struct frame_registers *frame, const struct stack_memory *memory)
 {
 	struct process *process = tracing->process;
 	struct collector *collector = process->collector;
 	struct registers registers = {0};
-	register_set(&registers, REGISTER_PC, frame->pc);
-	register_set(&registers, REGISTER_SP, frame->sp);
-	register_set(&registers, REGISTER_FP, frame->fp);
+	set_frame_registers(&registers, *frame, true);
 	size_t most = memory->parts[0].size / WORD + 2, before = listing->count;
 	struct walk walk = {array_reserve(&collector->frames, most), most, .starts_at_call = true};
 	walk_stack(&walk, &process->space, &process->rules, &registers, memory);
@@ -69,7 +67,7 @@ static void walk_rest(struct tracing *tracing, struct listing *listing, const st
 {
 	struct process *process = tracing->process;
 	const struct stack_memory memory = {{{rest->from.sp, rest->size, rest->bytes}}};
-	for (struct quick_frame frame = rest->from;;) {
+	for (struct frame_registers frame = rest->from;;) {
 		const struct region *region = space_find(&process->space, frame.pc - 1);
 		struct rule rule = region ? code_rule(region->code, frame.pc - region->bias, true) : (struct rule){0};
 		bool is_simple = (rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP) && rule_return_offset(rule) &&
@@ -82,7 +80,7 @@ static void walk_rest(struct tracing *tracing, struct listing *listing, const st
 		quick_table_learn(frame.pc, rule, method);
 		if (!add_method(listing, method) || rule.kind == RULE_ROOT)
 			return;
-		if (!quick_step(&frame, rule, &memory)) {
+		if (rule_step(rule, frame, 0, &memory, &frame) != STEPPED) {
 			listing->marker = MARKER_INCOMPLETE;
 			return;
 		}

@@ -156,7 +156,7 @@ static inline void commit(struct stream *stream, struct record *record, size_t s
 	                      memory_order_release);
 }
 
-static void put_walked(struct stream *stream, const struct runtime_event *event, struct quick_frame frame)
+static void put_walked(struct stream *stream, const struct runtime_event *event, struct frame_registers frame)
 {
 	struct stack_bounds bounds = queue.host.thread_stack();
 	size_t most = (size_t)queue.settings->frames,

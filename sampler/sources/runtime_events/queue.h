@@ -35,7 +35,7 @@ enum {
 };
 
 struct stack_rest {
-	struct quick_frame from;
+	struct frame_registers from;
 	uint64_t size, most_frames;
 	uint8_t bytes[];
 };

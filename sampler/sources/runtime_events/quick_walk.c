@@ -31,19 +31,19 @@ static inline struct entry *probe(uint64_t key, bool *is_found)
 }
 
 // No address of code has the top bit.
-static uint64_t key_of_end(const struct quick_frame *frame)
+static uint64_t key_of_end(const struct frame_registers *frame)
 {
 	return (frame->pc ^ frame->sp * 0xd6e8feb86659fd93) | UINT64_C(1) << 63;
 }
 
-static enum quick_end walk(struct quick_frame *start, uint64_t stack_top, uint64_t *methods, size_t most,
+static enum quick_end walk(struct frame_registers *start, uint64_t stack_top, uint64_t *methods, size_t most,
                            uint32_t *count)
 {
-	struct quick_frame frame = *start;
+	struct frame_registers frame = *start, caller;
 	const struct stack_memory memory = {{{frame.sp, stack_top - frame.sp, (const uint8_t *)frame.sp}}};
 	enum quick_end end = QUICK_STUCK;
 	uint32_t listed = 0;
-	for (bool is_found;;) {
+	for (bool is_found;; frame = caller) {
 		const struct entry *entry = probe(frame.pc, &is_found);
 		if (!LIKELY(is_found))
 			entry = probe(key_of_end(&frame), &is_found);
@@ -54,7 +54,7 @@ static enum quick_end walk(struct quick_frame *start, uint64_t stack_top, uint64
 			end = method ? QUICK_CUT : QUICK_WHOLE;
 			break;
 		}
-		if (!quick_step(&frame, entry->rule, &memory))
+		if (rule_step(entry->rule, frame, 0, &memory, &caller) != STEPPED)
 			break;
 		if (method)
 			methods[listed++] = method;
@@ -64,10 +64,10 @@ static enum quick_end walk(struct quick_frame *start, uint64_t stack_top, uint64
 	return end;
 }
 
-enum quick_end quick_walk(struct quick_frame *frame, uint64_t stack_top, uint64_t *methods, size_t most,
+enum quick_end quick_walk(struct frame_registers *frame, uint64_t stack_top, uint64_t *methods, size_t most,
                           uint32_t *count)
 {
-	struct quick_frame start = *frame;
+	struct frame_registers start = *frame;
 	uint64_t clearings = atomic_load_explicit(&table.clearings, memory_order_acquire);
 	if (LIKELY(!(clearings & 1) && table.doubts == table.doubts_settled)) {
 		enum quick_end end = walk(frame, stack_top, methods, most, count);
@@ -120,7 +120,7 @@ void quick_table_learn(uint64_t pc, struct rule rule, uint64_t method)
 	atomic_store_explicit(&entry->key, pc, memory_order_release);
 }
 
-void quick_table_learn_end(const struct quick_frame *frame)
+void quick_table_learn_end(const struct frame_registers *frame)
 {
 	quick_table_learn(key_of_end(frame), (struct rule){.kind = RULE_ROOT}, 0);
 }

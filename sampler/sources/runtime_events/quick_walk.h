@@ -3,23 +3,17 @@
 // and learns from it.
 #pragma once
 
-#include "unwind/arch/machine.h"
 #include "unwind/arch/rule.h"
-
-// A frame at a call.
-struct quick_frame {
-	uint64_t pc, sp, fp;
-};
 
 // Of the function that called the present one, which this gives a frame pointer.
 #define QUICK_FRAME_OF_CALLER() \
-	((struct quick_frame){(uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa(), \
-	                      *(const uint64_t *)__builtin_frame_address(0)})
+	((struct frame_registers){(uintptr_t)__builtin_return_address(0), (uintptr_t)__builtin_dwarf_cfa(), \
+	                          *(const uint64_t *)__builtin_frame_address(0)})
 
 enum quick_end { QUICK_WHOLE, QUICK_CUT, QUICK_STUCK };
 
 // Lists the log's ids of the methods, innermost first. If it gets stuck, `frame` is where.
-enum quick_end quick_walk(struct quick_frame *frame, uint64_t stack_top, uint64_t *methods, size_t most,
+enum quick_end quick_walk(struct frame_registers *frame, uint64_t stack_top, uint64_t *methods, size_t most,
                           uint32_t *count);
 // From any thread, after it has told the collector of code that is gone. The table is not used until the
 // collector has seen to that.
@@ -28,21 +22,8 @@ void quick_table_distrust(void);
 // The collector's side. `method` is 0 for a frame that is left out.
 void quick_table_learn(uint64_t pc, struct rule rule, uint64_t method);
 // For a frame whose rule is too complex, but which has no method beyond it at this very place in a stack.
-void quick_table_learn_end(const struct quick_frame *frame);
+void quick_table_learn_end(const struct frame_registers *frame);
 void quick_table_forget(void);
 // Read before draining the notices, and given back afterwards.
 uint64_t quick_table_doubts(void);
 void quick_table_trust(uint64_t doubts);
-
-// Steps to the caller by a simple rule. Fails if that would leave the memory.
-static inline bool quick_step(struct quick_frame *frame, struct rule rule, const struct stack_memory *memory)
-{
-	uint64_t cfa = (rule.kind == RULE_FROM_SP ? frame->sp : frame->fp) + (uint64_t)rule.cfa_offset;
-	struct quick_frame caller = {0, cfa, frame->fp};
-	if (cfa <= frame->sp || !stack_read(memory, cfa + (uint64_t)rule_return_offset(rule), &caller.pc) ||
-	    (rule.fp_offset && !stack_read(memory, cfa + (uint64_t)rule.fp_offset, &caller.fp)))
-		return false;
-	caller.pc = plain_address(caller.pc);
-	*frame = caller;
-	return true;
-}

@@ -20,7 +20,7 @@ static bool step_out_of_interpreter(struct walker *walker)
 	    stack_read(walker->memory, slot, &method) ? space_find(walker->space, method) : NULL;
 	struct frame *frame = &walker->walk->frames[walker->walk->count - 1];
 	if (region && region->start == method && region->end == method + 1)
-		*frame = (struct frame){method, place_in(region, method)};
+		*frame = (struct frame){method, place_in(region, method), frame->sp};
 	return true;
 }
 
