@@ -85,7 +85,7 @@ void collector_count_pmu_time(struct collector *collector, uint64_t wanted, uint
 uint32_t collector_drain(struct collector *collector)
 {
 	uint64_t fullest = 0, before = collector->totals[TOTAL_INTERRUPTS], limit = collector->options.max_samples;
-	uint64_t start = clock_now(), doubts = collector->tracing ? quick_table_doubts() : 0;
+	uint64_t start = clock_now(), invalidations = collector->tracing ? quick_table_invalidations() : 0;
 	pauses_follow(collector);
 	array_each (process, &collector->processes) {
 		jit_read(*process);
@@ -94,7 +94,7 @@ uint32_t collector_drain(struct collector *collector)
 		io_workers_poll(*process);
 	}
 	if (collector->tracing && !collector->tracing->process->is_held_up) {
-		quick_table_trust(doubts);
+		quick_table_revalidate(invalidations);
 		tracing_drain(collector->tracing, collector->traced_until = start);
 	}
 	if (collector->ring)

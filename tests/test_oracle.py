@@ -11,15 +11,15 @@ ORACLE = BUILD / "tests/liboracle.so"
 
 @unittest.skipUnless(ORACLE.exists(), "libunwind is not installed")
 class Agreement(Test):
-    def compare(self, *command, least_blind_share=0.99):
+    def compare(self, *command, least_pc_sp_share=0.99):
         differences = self.execute(*command, env={"LD_PRELOAD": str(ORACLE)}).stderr
         counts = printed_numbers((self.folder / "oracle.txt").read_text())
         print(counts, end=" ", file=sys.stderr)
         self.assertGreater(counts["moves"], 100)
         self.assertEqual(counts["same"], counts["samples"], differences)
-        self.assertEqual(counts["blind_wrong"], 0, differences[:20000])
+        self.assertEqual(counts["pc_sp_wrong"], 0, differences[:20000])
         # A sample in a leaf cannot always be walked without the link register.
-        self.assertGreaterEqual(counts["blind_same"], (least_blind_share if IS_X86 else 0.5) * counts["samples"])
+        self.assertGreaterEqual(counts["pc_sp_same"], (least_pc_sp_share if IS_X86 else 0.5) * counts["samples"])
 
     @needs("sqlite3")
     def test_sqlite(self):
@@ -32,11 +32,11 @@ class Agreement(Test):
         compiler = subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
         (self.folder / "many.c").write_text("".join(
             f"int f{i}(int *a, int n) {{ int s = 0; while (n--) s += a[n] * {i} % 7; return s; }}\n" for i in range(400)))
-        self.compare(compiler, "-quiet", "-O3", "many.c", least_blind_share=0.9)
+        self.compare(compiler, "-quiet", "-O3", "many.c", least_pc_sp_share=0.9)
 
     def test_awkward_frames(self):
         for flag in ("-O2", "-O0"):
-            self.compare(build("awkward_frames.c", flag), least_blind_share=0.7)
+            self.compare(build("awkward_frames.c", flag), least_pc_sp_share=0.7)
 
 
 if __name__ == "__main__":

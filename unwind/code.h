@@ -28,7 +28,7 @@ struct code {
 	enum frame_style style;
 	const struct runtime_unwinder *runtime;
 	unsigned pushed;         // bytes above the return address on entry
-	size_t size, known_size; // the second is that of `bytes`
+	size_t size, known_size; // `known_size` is the length of `bytes`
 	uint8_t *bytes;
 	struct code_source source;
 	uint8_t *source_map;
@@ -37,7 +37,7 @@ struct code {
 	size_t row_count;
 };
 
-// Both start with one reference. The first takes over the image, and the second copies all.
+// A new code has one reference. code_from_image takes over the image; code_from_generated copies its argument.
 struct code *code_from_image(struct image *image);
 struct code *code_from_generated(const struct generated_code *generated);
 struct code *code_retain(struct code *code);

@@ -1,5 +1,5 @@
 // Dead frames stay on the stack and chain into the live ones, so a plain scan for something like a frame record
-// is often wrong without a sign. Each guess here rests on the function's own code.
+// is often silently wrong. Each guess here rests on the function's own code.
 #include "unwind/frame_pointer.h"
 
 enum call_kind call_of_record(const struct space *space, const struct stack_memory *memory, uint64_t fp,

@@ -1,4 +1,4 @@
-// Finds the frame pointer and the link register of a blocked thread, for which the kernel tells only PC and SP.
+// Finds the frame pointer and the link register of a blocked thread, for which the kernel gives only PC and SP.
 #pragma once
 
 #include "unwind/space.h"

@@ -14,7 +14,7 @@ struct walker {
 	struct registers registers; // of the walk's last frame
 	bool is_return_address;
 	bool is_guessing;
-	bool sp_is_vague; // it may be below the real one
+	bool sp_is_lower_bound;
 };
 
 // Steps out of the last frame by its frame record. Returns false if the walk has ended.

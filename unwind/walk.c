@@ -65,14 +65,14 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 	     entry = rule_of_caller(walker, entry, at.pc)) {
 		struct rule simple = entry->rule;
 		*frame++ = (struct frame){at.pc - is_return_address, entry->place, at.sp};
-		bool is_vague = HAS_LINK_REGISTER && walker->sp_is_vague;
-		// Then the frame's own record tells where it is.
-		if (is_vague && simple.kind == RULE_FROM_SP)
+		bool sp_is_lower_bound = HAS_LINK_REGISTER && walker->sp_is_lower_bound;
+		// Without an exact SP, only the frame record locates the frame.
+		if (sp_is_lower_bound && simple.kind == RULE_FROM_SP)
 			simple = (struct rule){-simple.fp_offset, simple.fp_offset, simple.return_offset,
 			                       simple.fp_offset ? RULE_FROM_FP : RULE_NONE};
 		bool applies = (simple.kind == RULE_FROM_SP || (simple.kind == RULE_FROM_FP && fp_known)) &&
 		               (rule_return_offset(simple) || has_link);
-		if (!LIKELY(applies && !(walker->restores_all && simple.from_cfi && !is_vague))) {
+		if (!LIKELY(applies && !(walker->restores_all && simple.from_cfi && !sp_is_lower_bound))) {
 			*rule = simple;
 			needs_more = true;
 			break;
@@ -91,7 +91,7 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 		is_return_address = true;
 		has_link = false;
 		if (HAS_LINK_REGISTER)
-			walker->sp_is_vague = simple.is_vague;
+			walker->sp_is_lower_bound = simple.cfa_is_lower_bound;
 		// Hand-made stacks end in a null return address. Only CFI, with no guess before it, is trusted to have
 		// found one.
 		if (!LIKELY(at.pc)) {
@@ -117,7 +117,7 @@ static bool step_by_row(struct walker *walker)
 	uint64_t address = walker->registers.value[REGISTER_PC] - walker->is_return_address;
 	const struct region *region = space_find(walker->space, address);
 	bool was_signal_frame;
-	enum evaluation status = region && region->code->image && !walker->sp_is_vague
+	enum evaluation status = region && region->code->image && !walker->sp_is_lower_bound
 	                             ? cfi_step(region->code->image, address - region->bias, walker->memory,
 	                                        &walker->registers, &was_signal_frame)
 	                             : EVALUATION_INVALID;
@@ -140,7 +140,7 @@ bool walker_step_by_fp(struct walker *walker)
 	if (*end != WALK_PAST_COPY || rule_step(frame_record_rule, at, 0, walker->memory, &caller) != STEPPED)
 		return false;
 	set_frame_registers(registers, caller, true);
-	walker->sp_is_vague = frame_record_rule.is_vague;
+	walker->sp_is_lower_bound = frame_record_rule.cfa_is_lower_bound;
 	walker->is_return_address = true;
 	return true;
 }
@@ -155,8 +155,8 @@ static void walk_on(struct walker *walker)
 			if (!runtime_unwinders[rule.runtime]->step(walker))
 				return;
 		} else if (rule.kind == RULE_SIGNAL) {
-			walk->end = walker->sp_is_vague ? WALK_NO_RULE : WALK_PAST_COPY;
-			if (walker->sp_is_vague || !undo_signal(walker->memory, &walker->registers))
+			walk->end = walker->sp_is_lower_bound ? WALK_NO_RULE : WALK_PAST_COPY;
+			if (walker->sp_is_lower_bound || !undo_signal(walker->memory, &walker->registers))
 				return;
 			walker->is_return_address = false;
 		} else if (rule.kind == RULE_NONE || rule.kind == RULE_ROOT) {
@@ -171,7 +171,7 @@ static void walk_on(struct walker *walker)
 	}
 }
 
-// A guess at FP stands only if the walk then comes to its proper end.
+// A guess at FP is kept only if the walk then reaches the root or the frame limit.
 static bool walk_on_with_guess(const struct walker *stuck, uint64_t fp)
 {
 	struct walker walker = *stuck;
@@ -196,7 +196,7 @@ static void recover_frame_pointer(const struct walker *walker)
 		;
 }
 
-// A blocked thread's link register is not to be had, and its innermost function may have saved it nowhere.
+// A blocked thread's link register cannot be read, and its innermost function may have saved it nowhere.
 static void recover_link_register(const struct walker *stuck)
 {
 	struct walker walker = *stuck;

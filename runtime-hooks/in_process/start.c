@@ -130,13 +130,13 @@ static bool start_agent(void)
 static void unload_code(const void *start, size_t size)
 {
 	agent_notify_code_unloaded(start, size);
-	quick_table_distrust();
+	quick_table_invalidate();
 }
 
 static void move_code(uintptr_t from, uintptr_t to)
 {
 	agent_notify_code_moved(from, to);
-	quick_table_distrust();
+	quick_table_invalidate();
 }
 
 static void take_offer(const struct runtime_services *services)

@@ -99,7 +99,7 @@ static bool is_what_was_called(const struct space *space, uint64_t guess, uint64
 
 // Without the link register, a leaf's caller is given by its start, or as 0 if unknown. After a tail call it
 // may be the function that made it.
-static bool is_fair_guess(const struct space *space, uint64_t guess, const struct sample *sample)
+static bool is_valid_guess(const struct space *space, uint64_t guess, const struct sample *sample)
 {
 	return !guess || starts_function_of(space, guess, sample->addresses[1]) ||
 	       is_what_was_called(space, guess, sample->addresses[2]);
@@ -112,7 +112,7 @@ static bool agrees(const struct space *space, const struct walk *walk, const str
 	for (size_t i = 0; i < walk->count; i++)
 		if (i >= sample->count ||
 		    (sample->addresses[i] - walk->frames[i].address > 1 &&
-		     !(i == 1 && may_guess && is_fair_guess(space, walk->frames[1].address, sample))))
+		     !(i == 1 && may_guess && is_valid_guess(space, walk->frames[1].address, sample))))
 			return false;
 	return walk->end != WALK_WHOLE || walk->count == sample->count;
 }
@@ -147,12 +147,12 @@ __attribute__((destructor)) static void compare(void)
 	for (struct sample *sample = samples; sample < samples + sample_count; sample++) {
 		frame_count += sample->count;
 		moves += sample > samples && sample->addresses[0] != sample[-1].addresses[0];
-		for (int is_blind = 0; is_blind < 2; is_blind++) {
+		for (int pc_sp_only = 0; pc_sp_only < 2; pc_sp_only++) {
 			sample->registers.known =
-			    is_blind ? REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) : ALL_REGISTERS;
+			    pc_sp_only ? REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) : ALL_REGISTERS;
 			walk_stack(&walk, &space, &cache, &sample->registers, &(struct stack_memory){{sample->copy}});
-			same[is_blind] += agrees(&space, &walk, sample) && walk.end == WALK_WHOLE;
-			wrong[is_blind] += !agrees(&space, &walk, sample);
+			same[pc_sp_only] += agrees(&space, &walk, sample) && walk.end == WALK_WHOLE;
+			wrong[pc_sp_only] += !agrees(&space, &walk, sample);
 			if (!agrees(&space, &walk, sample))
 				print_both(&space, &walk, sample);
 		}
@@ -160,7 +160,7 @@ __attribute__((destructor)) static void compare(void)
 	FILE *out = fopen("oracle.txt", "we");
 	if (!out)
 		return;
-	fprintf(out, "samples %zu\nmoves %zu\nframes %zu\nsame %zu\nwrong %zu\nblind_same %zu\nblind_wrong %zu\n",
+	fprintf(out, "samples %zu\nmoves %zu\nframes %zu\nsame %zu\nwrong %zu\npc_sp_same %zu\npc_sp_wrong %zu\n",
 	        sample_count, moves, frame_count, same[0], wrong[0], same[1], wrong[1]);
 	fclose(out);
 }

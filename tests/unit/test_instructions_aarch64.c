@@ -60,6 +60,17 @@ TEST(frame_found_from_its_epilogue)
 	expect_rule(shape_from_code_ahead(CODE(0xa9bf7bfd, CALL, 0xa8c17bfd, RETURN), 0), RULE_FROM_SP, 0, 0);
 }
 
+TEST(branches_that_authenticate)
+{
+	int64_t displacement;
+	// ldp x29,x30,[sp],#32; retaa
+	expect_rule(shape_from_code_ahead(CODE(0xa8c27bfd, 0xd65f0bff), 0), RULE_FROM_SP, 32, -24);
+	// blraa x1,x2
+	assert_int_equal(call_ending_at(CODE(0xd73f0822), &displacement), CALL_INDIRECT);
+	// braa x1,x2
+	assert_true(exits_of_function(CODE(0xd71f0822)).may_jump_away);
+}
+
 TEST(exits_of_a_function)
 {
 	// nop; bl; bl; b to the start; ret
@@ -85,5 +96,5 @@ TEST(plt_entries)
 }
 
 RUN_TESTS(T(mono_frame_at_each_instruction), T(mono_frame_too_large_for_one_instruction),
-          T(distance_to_the_frame_pointer), T(frame_found_from_its_epilogue), T(exits_of_a_function),
-          T(plt_entries))
+          T(distance_to_the_frame_pointer), T(frame_found_from_its_epilogue), T(branches_that_authenticate),
+          T(exits_of_a_function), T(plt_entries))

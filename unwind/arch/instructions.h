@@ -1,4 +1,4 @@
-// What machine code itself says about frames, for where CFI is missing or is not enough.
+// Frame layouts decoded from machine code, for where CFI is missing or is not enough.
 #pragma once
 
 #include "unwind/arch/rule.h"
@@ -35,9 +35,9 @@ struct frame_shape shape_from_code_ahead(const uint8_t *code, size_t size, size_
 
 struct rule rule_from_shape(struct frame_shape shape);
 
-// For a CPU on which the kernel's return from a handler has no CFI. The second restores the registers from
-// before the signal.
+// For a CPU on which the kernel's return from a handler has no CFI.
 bool is_signal_return(const uint8_t *code, size_t size);
+// Restores the registers from before the signal.
 bool undo_signal(const struct stack_memory *memory, struct registers *registers);
 
 enum call_kind { CALL_NONE, CALL_DIRECT, CALL_INDIRECT };

@@ -160,7 +160,7 @@ static struct value result_of(const struct tracker *tracker, uint32_t instructio
 		return second.kind == CONSTANT ? plus(first, sign * second.number) : (struct value){UNKNOWN};
 	if ((instruction & 0x7fc00000) == 0x52800000) // movz
 		return plus((struct value){CONSTANT}, wide);
-	if ((instruction & 0x7fe00000) == 0x72a00000 && old.kind == CONSTANT) // movk of the second part
+	if ((instruction & 0x7fe00000) == 0x72a00000 && old.kind == CONSTANT) // movk of bits 16 to 31
 		return plus((struct value){CONSTANT, old.number & 0xffff}, wide);
 	if ((instruction & 0xffe0ffe0) == 0xaa0003e0 && field(instruction, 16, 5) != ZERO) // mov
 		return second;

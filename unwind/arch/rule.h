@@ -20,13 +20,13 @@ struct rule {
 	int32_t fp_offset, return_offset;
 	uint8_t kind;
 	bool from_cfi;
-	bool is_vague;   // the frame may reach above that CFA
+	bool cfa_is_lower_bound;
 	uint8_t runtime; // for RULE_RUNTIME, an index in runtime_unwinders
 };
 
 // With a link register, a frame's record may be anywhere in it.
 static const struct rule frame_record_rule = {2 * WORD, -2 * WORD, -WORD, RULE_FROM_FP,
-                                              .is_vague = HAS_LINK_REGISTER};
+                                              .cfa_is_lower_bound = HAS_LINK_REGISTER};
 
 static inline int32_t rule_return_offset(struct rule rule)
 {

@@ -5,11 +5,11 @@
 
 // How its frames are laid out.
 enum frame_style {
-	FRAMES_UNKNOWN,                // its instructions have to tell
+	FRAMES_UNKNOWN,                // found by decoding its instructions
 	FRAMES_OF_MONO,                // SP moves only on entry and exit
 	FRAMES_FP_AT_CALLS,            // it has a frame pointer whenever it calls
 	FRAMES_FP_ALWAYS,              // other code sets its frame up
-	FRAMES_OF_HOTSPOT_INTERPRETER, // the same, and the frame holds the address that stands for the method
+	FRAMES_OF_HOTSPOT_INTERPRETER, // as FRAMES_FP_ALWAYS, and the frame holds its method's address
 	FRAMES_OF_RUNTIME,             // the rule of the code's `runtime` applies
 	FRAME_STYLE_COUNT
 };
@@ -31,8 +31,8 @@ struct generated_code {
 	const uint8_t *bytes;      // NULL if they have to be read from the process
 	const uint8_t *source_map; // see source_map.h
 	size_t source_map_size;
-	uint64_t method;               // by which events know it, or 0
-	bool is_plumbing;              // it is left out of their stacks
+	uint64_t method;               // its id in events, or 0
+	bool is_plumbing;              // it is left out of the stacks of events
 	const struct unwind_row *rows; // by offset; they take the place of the style, and need not be aligned
 	size_t row_count;
 	const struct runtime_unwinder *runtime; // the one that recognised its name, or NULL

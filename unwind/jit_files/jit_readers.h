@@ -20,12 +20,12 @@ struct jit_reader {
 	uint64_t junk; // lines or records that were skipped
 
 	uint64_t to_skip;
-	bool has_header, has_foreign_clock, is_lost;
+	bool has_header, has_foreign_clock, is_out_of_sync;
 	bytes_t lines; // the debug record that came last
 };
 
-// Each takes the events that are whole, and returns how many bytes it is done with. The rest is to come again,
-// with what follows it.
+// Each calls `take` for every complete event, and returns how many bytes it consumed. Pass the rest again when
+// more has been read.
 size_t perf_map_read(struct jit_reader *reader, struct cursor bytes);
 size_t jitdump_read(struct jit_reader *reader, struct cursor bytes);
 void jit_reader_free(struct jit_reader *reader);

@@ -89,8 +89,8 @@ static void take_header(struct jit_reader *reader, struct cursor header)
 	cursor_take(&header, 20);
 	reader->has_foreign_clock = cursor_fixed(&header, 8) & FLAG_FOREIGN_CLOCK;
 	reader->has_header = true;
-	reader->is_lost = magic != MAGIC || reader->to_skip < FILE_HEADER_SIZE;
-	reader->junk += reader->is_lost;
+	reader->is_out_of_sync = magic != MAGIC || reader->to_skip < FILE_HEADER_SIZE;
+	reader->junk += reader->is_out_of_sync;
 }
 
 size_t jitdump_read(struct jit_reader *reader, struct cursor bytes)
@@ -98,20 +98,20 @@ size_t jitdump_read(struct jit_reader *reader, struct cursor bytes)
 	size_t all = bytes.left;
 	if (!reader->has_header && all >= FILE_HEADER_SIZE)
 		take_header(reader, bytes);
-	while (reader->has_header && !reader->is_lost) {
+	while (reader->has_header && !reader->is_out_of_sync) {
 		reader->to_skip -= cursor_take(&bytes, min_u64(reader->to_skip, bytes.left)).left;
 		struct cursor header = bytes;
 		uint64_t size = cursor_fixed(&header, 8) >> 32;
 		if (bytes.left < RECORD_HEADER_SIZE || (size > bytes.left && size <= LARGEST_DUMP_RECORD))
 			break;
 		// Without a size, there is no finding the next record.
-		reader->is_lost = size < RECORD_HEADER_SIZE;
-		if (reader->is_lost || size > LARGEST_DUMP_RECORD) {
+		reader->is_out_of_sync = size < RECORD_HEADER_SIZE;
+		if (reader->is_out_of_sync || size > LARGEST_DUMP_RECORD) {
 			reader->junk++;
 			reader->to_skip = size;
 		} else {
 			take_record(reader, cursor_take(&bytes, size));
 		}
 	}
-	return reader->is_lost ? all : all - bytes.left;
+	return reader->is_out_of_sync ? all : all - bytes.left;
 }

@@ -37,13 +37,13 @@ size_t perf_map_read(struct jit_reader *reader, struct cursor bytes)
 		struct cursor text = cursor_take(&bytes, (size_t)(end - bytes.at) + 1);
 		size_t length = text.left - 1 - (text.left > 1 && end[-1] == '\r');
 		char *line = must_strndup((const char *)text.at, min_u64(length, LONGEST_MAP_LINE));
-		if (reader->is_lost || length > LONGEST_MAP_LINE || (length && !take_line(reader, line)))
+		if (reader->is_out_of_sync || length > LONGEST_MAP_LINE || (length && !take_line(reader, line)))
 			reader->junk++;
-		reader->is_lost = false;
+		reader->is_out_of_sync = false;
 		free(line);
 	}
-	reader->is_lost |= bytes.left > LONGEST_MAP_LINE;
-	return reader->is_lost ? all : all - bytes.left;
+	reader->is_out_of_sync |= bytes.left > LONGEST_MAP_LINE;
+	return reader->is_out_of_sync ? all : all - bytes.left;
 }
 
 void jit_reader_free(struct jit_reader *reader)

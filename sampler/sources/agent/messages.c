@@ -245,7 +245,7 @@ static void catch_up_with_events(struct tracing *tracing, const struct message *
 	if (unloads || message->type == NOTICE_THREAD_ENDED)
 		tracing_drain(tracing, message->time);
 	if (unloads)
-		quick_table_forget();
+		quick_table_clear();
 }
 
 static void take_notice(struct process *process, const struct notice_message *message, size_t size)

@@ -60,7 +60,7 @@ static void walk_complex_frames(struct tracing *tracing, struct listing *listing
 	if (walk.end != WALK_WHOLE)
 		listing->marker = MARKER_INCOMPLETE;
 	else if (listing->count == before)
-		quick_table_learn_end(frame);
+		quick_table_add_root(frame);
 }
 
 static void walk_rest(struct tracing *tracing, struct listing *listing, const struct stack_rest *rest)
@@ -71,13 +71,13 @@ static void walk_rest(struct tracing *tracing, struct listing *listing, const st
 		const struct region *region = space_find(&process->space, frame.pc - 1);
 		struct rule rule = region ? code_rule(region->code, frame.pc - region->bias, true) : (struct rule){0};
 		bool is_simple = (rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP) && rule_return_offset(rule) &&
-		                 !rule.is_vague;
+		                 !rule.cfa_is_lower_bound;
 		if (!is_simple && rule.kind != RULE_ROOT) {
 			walk_complex_frames(tracing, listing, &frame, &memory);
 			return;
 		}
 		uint64_t method = rule.kind == RULE_ROOT ? 0 : method_at(tracing, region, frame.pc - 1);
-		quick_table_learn(frame.pc, rule, method);
+		quick_table_add(frame.pc, rule, method);
 		if (!add_method(listing, method) || rule.kind == RULE_ROOT)
 			return;
 		if (rule_step(rule, frame, 0, &memory, &frame) != STEPPED) {

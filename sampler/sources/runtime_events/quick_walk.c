@@ -11,7 +11,7 @@ struct entry {
 };
 
 static struct {
-	_Atomic uint64_t doubts, doubts_settled;
+	_Atomic uint64_t invalidations, invalidations_handled;
 	_Atomic uint64_t clearings; // odd during one
 	struct entry entries[TABLE_SIZE];
 	// The writer's own, away from what every reader loads.
@@ -69,7 +69,7 @@ enum quick_end quick_walk(struct frame_registers *frame, uint64_t stack_top, uin
 {
 	struct frame_registers start = *frame;
 	uint64_t clearings = atomic_load_explicit(&table.clearings, memory_order_acquire);
-	if (LIKELY(!(clearings & 1) && table.doubts == table.doubts_settled)) {
+	if (LIKELY(!(clearings & 1) && table.invalidations == table.invalidations_handled)) {
 		enum quick_end end = walk(frame, stack_top, methods, most, count);
 		atomic_thread_fence(memory_order_acquire);
 		if (LIKELY(clearings == atomic_load_explicit(&table.clearings, memory_order_relaxed)))
@@ -80,23 +80,23 @@ enum quick_end quick_walk(struct frame_registers *frame, uint64_t stack_top, uin
 	return QUICK_STUCK;
 }
 
-void quick_table_distrust(void)
+void quick_table_invalidate(void)
 {
-	table.doubts++;
+	table.invalidations++;
 }
 
-uint64_t quick_table_doubts(void)
+uint64_t quick_table_invalidations(void)
 {
-	return table.doubts;
+	return table.invalidations;
 }
 
-void quick_table_trust(uint64_t doubts)
+void quick_table_revalidate(uint64_t invalidations)
 {
-	if (table.doubts_settled != doubts)
-		table.doubts_settled = doubts;
+	if (table.invalidations_handled != invalidations)
+		table.invalidations_handled = invalidations;
 }
 
-void quick_table_forget(void)
+void quick_table_clear(void)
 {
 	if (!table.count)
 		return;
@@ -106,11 +106,11 @@ void quick_table_forget(void)
 	table.clearings++;
 }
 
-void quick_table_learn(uint64_t pc, struct rule rule, uint64_t method)
+void quick_table_add(uint64_t pc, struct rule rule, uint64_t method)
 {
 	bool is_found;
 	if (table.count == MOST_ENTRIES)
-		quick_table_forget();
+		quick_table_clear();
 	struct entry *entry = probe(pc, &is_found);
 	if (is_found || !pc)
 		return;
@@ -120,7 +120,7 @@ void quick_table_learn(uint64_t pc, struct rule rule, uint64_t method)
 	atomic_store_explicit(&entry->key, pc, memory_order_release);
 }
 
-void quick_table_learn_end(const struct frame_registers *frame)
+void quick_table_add_root(const struct frame_registers *frame)
 {
-	quick_table_learn(key_of_end(frame), (struct rule){.kind = RULE_ROOT}, 0);
+	quick_table_add(key_of_end(frame), (struct rule){.kind = RULE_ROOT}, 0);
 }

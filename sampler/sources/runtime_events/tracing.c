@@ -9,7 +9,7 @@ struct tracing *tracing_create(struct process *process)
 	tracing->process = process;
 	tracing->readers = idle_readers;
 	idle_readers = (stream_readers_t){0};
-	quick_table_forget();
+	quick_table_clear();
 	tracing->epoch = queue_epoch();
 	tracing->last_id[ID_METHOD] = FIRST_METHOD_ID;
 	return tracing;
