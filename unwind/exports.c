@@ -43,12 +43,12 @@ uint64_t exports_find_in(struct code *module, const char *name)
 	return offset == UNCERTAIN ? 0 : offset;
 }
 
-static void search_module(const struct region *region, void *context)
+static void search_module(const struct code_range *range, void *context)
 {
 	struct search *search = context;
-	uint64_t offset = look_up(region->code, search->name);
+	uint64_t offset = look_up(range->code, search->name);
 	if (offset)
-		search->address = merged(search->address, offset == UNCERTAIN ? UNCERTAIN : offset + region->bias);
+		search->address = merged(search->address, offset == UNCERTAIN ? UNCERTAIN : offset + range->bias);
 }
 
 uint64_t exports_find(const struct space *space, const char *name)

@@ -10,15 +10,15 @@ enum call_kind call_of_record(const struct space *space, const struct stack_memo
 	if (!stack_read(memory, fp + WORD, &return_address))
 		return CALL_NONE;
 	return_address = plain_address(return_address);
-	const struct region *region = space_find(space, return_address - 1);
-	if (!region)
+	const struct code_range *range = space_find(space, return_address - 1);
+	if (!range)
 		return CALL_NONE;
-	enum call_kind kind = code_call_before(region->code, return_address - region->bias, &displacement);
+	enum call_kind kind = code_call_before(range->code, return_address - range->bias, &displacement);
 	*target = return_address + (uint64_t)displacement;
-	if (kind != CALL_NONE || !region->code->image)
+	if (kind != CALL_NONE || !range->code->image)
 		return kind;
 	// A signal handler and a coroutine's function return to places that no call precedes.
-	enum rule_kind rule = code_rule(region->code, return_address - region->bias, true).kind;
+	enum rule_kind rule = code_rule(range->code, return_address - range->bias, true).kind;
 	return rule == RULE_COMPLEX || rule == RULE_SIGNAL || rule == RULE_ROOT ? CALL_INDIRECT : CALL_NONE;
 }
 
@@ -26,10 +26,10 @@ size_t guess_frame_pointer(const struct space *space, const struct registers *re
                            const struct stack_memory *memory, uint64_t guesses[MOST_FRAME_POINTER_GUESSES])
 {
 	uint64_t pc = registers->value[REGISTER_PC], sp = registers->value[REGISTER_SP], target, start, word;
-	const struct region *region = space_find(space, pc - is_return_address);
-	if (!region)
+	const struct code_range *range = space_find(space, pc - is_return_address);
+	if (!range)
 		return 0;
-	int64_t distance = code_sp_to_fp(region->code, pc - region->bias, is_return_address);
+	int64_t distance = code_sp_to_fp(range->code, pc - range->bias, is_return_address);
 	if (distance != UNKNOWN_DISTANCE &&
 	    call_of_record(space, memory, sp + (uint64_t)distance, &target) != CALL_NONE) {
 		guesses[0] = sp + (uint64_t)distance;
@@ -37,12 +37,12 @@ size_t guess_frame_pointer(const struct space *space, const struct registers *re
 	}
 	// The frame's size varies, so look for a record left by a direct call to this very function.
 	size_t count = 0;
-	if (!code_function_start(region->code, pc - is_return_address - region->bias, &start))
+	if (!code_function_start(range->code, pc - is_return_address - range->bias, &start))
 		return 0;
 	for (uint64_t fp = sp;
 	     count < MOST_FRAME_POINTER_GUESSES && fp - sp < FARTHEST_SCAN && stack_read(memory, fp, &word);
 	     fp += WORD)
-		if (call_of_record(space, memory, fp, &target) == CALL_DIRECT && target == start + region->bias)
+		if (call_of_record(space, memory, fp, &target) == CALL_DIRECT && target == start + range->bias)
 			guesses[count++] = fp;
 	return count;
 }

@@ -60,26 +60,26 @@ static struct layout read_layout(struct code *code, uint64_t start)
 // The function of a module that a call to `target` reaches, or 0.
 static uint64_t function_called(const struct space *space, uint64_t target)
 {
-	const struct region *region = space_find(space, target);
-	if (!region || !region->code->image)
+	const struct code_range *range = space_find(space, target);
+	if (!range || !range->code->image)
 		return 0;
-	uint64_t offset = target - region->bias, start;
-	const struct symbol *symbol = symbols_find(region->code->image, offset);
+	uint64_t offset = target - range->bias, start;
+	const struct symbol *symbol = symbols_find(range->code->image, offset);
 	if (symbol && symbol->is_plt)
 		return exports_find(space, symbol->name);
-	return cfi_function_start(region->code->image, offset, &start) && start == offset ? target : 0;
+	return cfi_function_start(range->code->image, offset, &start) && start == offset ? target : 0;
 }
 
 static struct layout layout_of(const struct space *space, uint64_t function)
 {
-	const struct region *region = function ? space_find(space, function) : NULL;
-	if (!region || !region->code->image)
+	const struct code_range *range = function ? space_find(space, function) : NULL;
+	if (!range || !range->code->image)
 		return (struct layout){.may_differ = true};
-	uint64_t start = function - region->bias;
-	struct layout *known = map_get_pointer(&region->code->layouts, start, 0);
+	uint64_t start = function - range->bias;
+	struct layout *known = map_get_pointer(&range->code->layouts, start, 0);
 	if (!known) {
-		struct layout layout = read_layout(region->code, start);
-		map_put_pointer(&region->code->layouts, start, 0, known = must_memdup(&layout, sizeof layout));
+		struct layout layout = read_layout(range->code, start);
+		map_put_pointer(&range->code->layouts, start, 0, known = must_memdup(&layout, sizeof layout));
 	}
 	return *known;
 }
@@ -94,12 +94,12 @@ static bool read_record(const struct space *space, const struct stack_memory *me
 	if (kind == CALL_NONE || !stack_read(memory, record->address + WORD, &return_address))
 		return false;
 	return_address = plain_address(return_address);
-	const struct region *region = space_find(space, return_address - 1);
-	int64_t distance = code_sp_to_fp(region->code, return_address - region->bias, true);
+	const struct code_range *range = space_find(space, return_address - 1);
+	int64_t distance = code_sp_to_fp(range->code, return_address - range->bias, true);
 	if (distance != UNKNOWN_DISTANCE)
 		record->callers_sp = record->callers_record - (uint64_t)distance;
-	if (code_function_start(region->code, return_address - 1 - region->bias, &start))
-		record->caller = start + region->bias;
+	if (code_function_start(range->code, return_address - 1 - range->bias, &start))
+		record->caller = start + range->bias;
 	record->callee = kind == CALL_DIRECT ? function_called(space, target) : 0;
 	record->layout = layout_of(space, record->callee);
 	return true;
@@ -146,20 +146,20 @@ static bool fits(const struct record *record, uint64_t sp)
 // Directly, or through a PLT entry whose name the leaf's module exports for it.
 static bool calls_leaf(const struct space *space, uint64_t function, uint64_t leaf_pc)
 {
-	const struct region *region = space_find(space, function), *home = space_find(space, leaf_pc);
-	uint64_t start = function - region->bias, leaf;
+	const struct code_range *range = space_find(space, function), *home = space_find(space, leaf_pc);
+	uint64_t start = function - range->bias, leaf;
 	if (!home || !home->code->image || !code_function_start(home->code, leaf_pc - home->bias, &leaf))
 		return false;
-	bytes_t bytes = read_function(region->code->image, start);
+	bytes_t bytes = read_function(range->code->image, start);
 	bool is_found = false;
 	for (size_t end = INSTRUCTION; end <= bytes.count && !is_found; end += INSTRUCTION) {
 		int64_t displacement;
 		if (call_ending_at(bytes.items, end, &displacement) != CALL_DIRECT)
 			continue;
 		uint64_t target = start + end + (uint64_t)displacement;
-		const struct symbol *symbol = symbols_find(region->code->image, target);
+		const struct symbol *symbol = symbols_find(range->code->image, target);
 		is_found = symbol && symbol->is_plt ? exports_find_in(home->code, symbol->name) == leaf
-		                                    : target + region->bias == leaf + home->bias;
+		                                    : target + range->bias == leaf + home->bias;
 	}
 	array_free(&bytes);
 	return is_found;

@@ -3,10 +3,9 @@
 // The address at which the function around an address starts, or 0.
 static uint64_t function_at(const struct space *space, uint64_t address)
 {
-	const struct region *region = space_find(space, address);
+	const struct code_range *range = space_find(space, address);
 	uint64_t start;
-	return region && code_function_start(region->code, address - region->bias, &start) ? start + region->bias
-	                                                                                   : 0;
+	return range && code_function_start(range->code, address - range->bias, &start) ? start + range->bias : 0;
 }
 
 void skid_correct(struct walk *walk, const struct space *space, uint64_t exact_pc)
@@ -23,6 +22,6 @@ void skid_correct(struct walk *walk, const struct space *space, uint64_t exact_p
 	uint64_t sp = replaced ? walk->frames[calls].sp : 0;
 	memmove(walk->frames + 1, walk->frames + replaced, (walk->count - replaced) * sizeof *walk->frames);
 	walk->count += 1 - replaced;
-	const struct region *region = space_find(space, exact_pc);
-	walk->frames[0] = (struct frame){exact_pc, place_in(region, exact_pc), sp};
+	const struct code_range *range = space_find(space, exact_pc);
+	walk->frames[0] = (struct frame){exact_pc, place_in(range, exact_pc), sp};
 }

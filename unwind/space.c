@@ -2,54 +2,55 @@
 
 #include <search.h>
 
-// Regions that overlap compare as equal, so a search finds any overlap.
+// Ranges that overlap compare as equal, so a search finds any overlap.
 static int by_address(const void *left, const void *right)
 {
-	const struct region *a = left, *b = right;
+	const struct code_range *a = left, *b = right;
 	return a->end <= b->start ? -1 : b->end <= a->start;
 }
 
-static struct region *find_overlap(const struct space *space, enum layer layer, uint64_t start, uint64_t end)
+static struct code_range *find_overlap(const struct space *space, enum layer layer, uint64_t start,
+                                       uint64_t end)
 {
-	struct region **node =
-	    tfind(&(struct region){.start = start, .end = end}, &space->trees[layer], by_address);
+	struct code_range **node =
+	    tfind(&(struct code_range){.start = start, .end = end}, &space->trees[layer], by_address);
 	return node ? *node : NULL;
 }
 
-static void free_region(void *region)
+static void free_range(void *range)
 {
-	code_release(((struct region *)region)->code);
-	free(region);
+	code_release(((struct code_range *)range)->code);
+	free(range);
 }
 
 void space_remove(struct space *space, enum layer layer, uint64_t start, uint64_t end)
 {
-	for (struct region *region; start < end && (region = find_overlap(space, layer, start, end));) {
-		tdelete(region, &space->trees[layer], by_address);
-		free_region(region);
+	for (struct code_range *range; start < end && (range = find_overlap(space, layer, start, end));) {
+		tdelete(range, &space->trees[layer], by_address);
+		free_range(range);
 		space->version++;
 	}
 }
 
-void space_add(struct space *space, const struct region *region)
+void space_add(struct space *space, const struct code_range *range)
 {
-	if (region->start >= region->end)
+	if (range->start >= range->end)
 		return;
-	enum layer layer = region->code->image ? LAYER_MODULES : LAYER_GENERATED;
-	struct region *copy = must_memdup(region, sizeof *region);
+	enum layer layer = range->code->image ? LAYER_MODULES : LAYER_GENERATED;
+	struct code_range *copy = must_memdup(range, sizeof *range);
 	code_retain(copy->code);
 	for (enum layer replaced = LAYER_GENERATED; replaced <= layer; replaced++)
-		space_remove(space, replaced, region->start, region->end);
-	if (layer == LAYER_GENERATED && find_overlap(space, LAYER_MODULES, region->start, region->end))
+		space_remove(space, replaced, range->start, range->end);
+	if (layer == LAYER_GENERATED && find_overlap(space, LAYER_MODULES, range->start, range->end))
 		space->version++;
 	if (!tsearch(copy, &space->trees[layer], by_address))
-		free_region(copy);
+		free_range(copy);
 }
 
-const struct region *space_find(const struct space *space, uint64_t address)
+const struct code_range *space_find(const struct space *space, uint64_t address)
 {
-	const struct region *region = find_overlap(space, LAYER_GENERATED, address, address + 1);
-	return region ? region : find_overlap(space, LAYER_MODULES, address, address + 1);
+	const struct code_range *range = find_overlap(space, LAYER_GENERATED, address, address + 1);
+	return range ? range : find_overlap(space, LAYER_MODULES, address, address + 1);
 }
 
 bool space_has_generated(const struct space *space, uint64_t start, uint64_t end)
@@ -58,7 +59,7 @@ bool space_has_generated(const struct space *space, uint64_t start, uint64_t end
 }
 
 struct visitor {
-	void (*visit)(const struct region *, void *);
+	void (*visit)(const struct code_range *, void *);
 	void *context;
 };
 
@@ -66,30 +67,31 @@ static void visit_node(const void *node, VISIT stage, void *context)
 {
 	const struct visitor *visitor = context;
 	if (stage == postorder || stage == leaf)
-		visitor->visit(*(struct region *const *)node, visitor->context);
+		visitor->visit(*(struct code_range *const *)node, visitor->context);
 }
 
-void space_each_module(const struct space *space, void (*visit)(const struct region *, void *), void *context)
+void space_each_module(const struct space *space, void (*visit)(const struct code_range *, void *),
+                       void *context)
 {
 	twalk_r(space->trees[LAYER_MODULES], visit_node, &(struct visitor){visit, context});
 }
 
-static void copy_region(const struct region *region, void *to)
+static void copy_range(const struct code_range *range, void *to)
 {
-	space_add(to, region);
+	space_add(to, range);
 }
 
 void space_copy(struct space *to, const struct space *from)
 {
 	// Modules go first, since adding one removes the generated code within it, such as an AOT image's methods.
 	for (int layer = LAYER_MODULES; layer >= LAYER_GENERATED; layer--)
-		twalk_r(from->trees[layer], visit_node, &(struct visitor){copy_region, to});
+		twalk_r(from->trees[layer], visit_node, &(struct visitor){copy_range, to});
 }
 
 void space_clear(struct space *space)
 {
 	for (int layer = 0; layer < LAYER_COUNT; layer++) {
-		tdestroy(space->trees[layer], free_region);
+		tdestroy(space->trees[layer], free_range);
 		space->trees[layer] = NULL;
 	}
 	space->version++;

@@ -7,7 +7,7 @@
 
 enum layer { LAYER_GENERATED, LAYER_MODULES, LAYER_COUNT };
 
-struct region {
+struct code_range {
 	uint64_t start, end;
 	uint64_t bias; // an address less this is an offset in the code
 	struct code *code;
@@ -20,11 +20,12 @@ struct space {
 };
 
 // Replaces whatever overlaps it, except that generated code leaves modules alone. Retains the code.
-void space_add(struct space *space, const struct region *region);
+void space_add(struct space *space, const struct code_range *range);
 void space_remove(struct space *space, enum layer layer, uint64_t start, uint64_t end);
 // Valid until the space changes. NULL if nothing is there.
-const struct region *space_find(const struct space *space, uint64_t address);
+const struct code_range *space_find(const struct space *space, uint64_t address);
 bool space_has_generated(const struct space *space, uint64_t start, uint64_t end);
-void space_each_module(const struct space *space, void (*visit)(const struct region *, void *), void *context);
+void space_each_module(const struct space *space, void (*visit)(const struct code_range *, void *),
+                       void *context);
 void space_copy(struct space *to, const struct space *from);
 void space_clear(struct space *space);

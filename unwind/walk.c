@@ -24,11 +24,11 @@ void rule_cache_free(struct rule_cache *cache)
 __attribute__((noinline)) static struct cached_rule look_up(const struct space *space, uint64_t pc,
                                                             bool is_return_address)
 {
-	const struct region *region = space_find(space, pc - is_return_address);
-	if (!region)
+	const struct code_range *range = space_find(space, pc - is_return_address);
+	if (!range)
 		return (struct cached_rule){0};
-	return (struct cached_rule){pc << 1 | is_return_address, place_in(region, pc - is_return_address),
-	                            code_rule(region->code, pc - region->bias, is_return_address)};
+	return (struct cached_rule){pc << 1 | is_return_address, place_in(range, pc - is_return_address),
+	                            code_rule(range->code, pc - range->bias, is_return_address)};
 }
 
 static inline struct cached_rule *rule_at(const struct walker *walker, uint64_t pc, bool is_return_address)
@@ -115,10 +115,10 @@ static bool step_by_row(struct walker *walker)
 	    [EVALUATION_INVALID] = WALK_NO_RULE,
 	};
 	uint64_t address = walker->registers.value[REGISTER_PC] - walker->is_return_address;
-	const struct region *region = space_find(walker->space, address);
+	const struct code_range *range = space_find(walker->space, address);
 	bool was_signal_frame;
-	enum evaluation status = region && region->code->image && !walker->sp_is_lower_bound
-	                             ? cfi_step(region->code->image, address - region->bias, walker->memory,
+	enum evaluation status = range && range->code->image && !walker->sp_is_lower_bound
+	                             ? cfi_step(range->code->image, address - range->bias, walker->memory,
 	                                        &walker->registers, &was_signal_frame)
 	                             : EVALUATION_INVALID;
 	if (status != EVALUATED) {
@@ -207,9 +207,9 @@ static void recover_link_register(const struct walker *stuck)
 	if (!HAS_LINK_REGISTER || walk->most < 3 ||
 	    !guess_leaf_caller(walker.space, pc, sp, walker.memory, &caller))
 		return;
-	const struct region *region = space_find(walker.space, caller.function);
+	const struct code_range *range = space_find(walker.space, caller.function);
 	walk->frames[walk->count++] =
-	    (struct frame){caller.function, region ? place_in(region, caller.function) : 0, sp};
+	    (struct frame){caller.function, range ? place_in(range, caller.function) : 0, sp};
 	register_set(&walker.registers, REGISTER_FP, caller.record);
 	walker.is_guessing = true;
 	if (walker_step_by_fp(&walker))

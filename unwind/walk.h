@@ -11,9 +11,9 @@ struct frame {
 	uint64_t sp;
 };
 
-static inline uint64_t place_in(const struct region *region, uint64_t address)
+static inline uint64_t place_in(const struct code_range *range, uint64_t address)
 {
-	return (uint64_t)region->code->serial << 32 | (uint32_t)(address - region->bias);
+	return (uint64_t)range->code->serial << 32 | (uint32_t)(address - range->bias);
 }
 
 enum walk_end {

@@ -15,14 +15,14 @@ static void apply(struct process *process, const struct jit_change *change)
 {
 	struct code *code = change->code;
 	if (!code) {
-		const struct region *old = space_find(&process->space, change->moved_from);
+		const struct code_range *old = space_find(&process->space, change->moved_from);
 		if (!old || old->code->image)
 			return;
 		code = code_retain(old->code);
 		space_remove(&process->space, LAYER_GENERATED, old->start, old->end);
 	}
 	space_add(&process->space,
-	          &(struct region){change->start, change->start + change->size, change->start, code});
+	          &(struct code_range){change->start, change->start + change->size, change->start, code});
 	code_release(code);
 }
 
@@ -34,7 +34,7 @@ static void take_event(void *context, const struct jit_event *event)
 	struct jit *jit = &process->jit;
 	const struct generated_code *code = &event->code;
 	// V8 lists its builtins, and also runs a copy of them that only the symbols name.
-	const struct region *module = code->is_stub ? space_find(&process->space, code->start) : NULL;
+	const struct code_range *module = code->is_stub ? space_find(&process->space, code->start) : NULL;
 	if (module && module->code->image && symbols_find(module->code->image, code->start - module->bias))
 		return;
 	// A time in the future is on some other clock.

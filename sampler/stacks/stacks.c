@@ -53,7 +53,7 @@ struct walk stacks_from_addresses(struct process *process, const uint8_t *addres
 	make_room(process->collector, &walk, count);
 	for (uint64_t address; walk.count < count; walk.count++) {
 		memcpy(&address, addresses + walk.count * sizeof address, sizeof address);
-		const struct region *region = space_find(&process->space, address);
+		const struct code_range *region = space_find(&process->space, address);
 		walk.frames[walk.count] = (struct frame){address, region ? place_in(region, address) : PLACE_UNKNOWN};
 	}
 	keep_to_frame_limit(process->collector, &walk);
@@ -100,7 +100,7 @@ static uint32_t add_frame(struct process *process, const struct frame *frame)
 	struct log *log = collector->log;
 	if ((int64_t)frame->place < 0)
 		return add_kernel_frame(collector, frame);
-	const struct region *region =
+	const struct code_range *region =
 	    frame->place < COUNT_OF(markers) ? NULL : space_find(&process->space, frame->address);
 	if (!region) {
 		uint32_t id = log_add_frame(log, frame->place, 0, 0);

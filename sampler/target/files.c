@@ -168,7 +168,7 @@ void files_map_module(struct files *files, struct space *space, int pid, const u
 {
 	struct code *code = find_module(files, pid, notice, path);
 	code = code ? code_retain(code) : code_from_image(image_from_file(path, -1, &notice->module.file));
-	space_add(space, &(struct region){notice->module.start, notice->module.end, notice->module.bias, code});
+	space_add(space, &(struct code_range){notice->module.start, notice->module.end, notice->module.bias, code});
 	code_release(code);
 }
 
@@ -179,7 +179,7 @@ bool files_map_address(struct files *files, struct space *space, int pid, uint64
 	struct code *code = add_file_at(files, pid, address, &mapping);
 	if (!code || !image_address_of_offset(code->image, mapping.offset, &in_file))
 		return false;
-	space_add(space, &(struct region){mapping.start, mapping.end, mapping.start - in_file, code});
+	space_add(space, &(struct code_range){mapping.start, mapping.end, mapping.start - in_file, code});
 	return true;
 }
 
@@ -197,7 +197,7 @@ void files_map(struct files *files, struct space *space, int pid, const struct m
 		return;
 	code = code ? code_retain(code)
 	            : code_from_image(image_from_file(mapping->path, -1, &(struct file_identity){0}));
-	space_add(space, &(struct region){mapping->start, mapping->end, mapping->start - in_file, code});
+	space_add(space, &(struct code_range){mapping->start, mapping->end, mapping->start - in_file, code});
 	code_release(code);
 }
 

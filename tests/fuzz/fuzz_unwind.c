@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		free(runtime_parse_name(kind & 16 ? "JS:+maglev" : "A::B()[OSR]", &generated));
 	generated.name = "generated";
 	struct code *code = code_from_generated(&generated);
-	space_add(&space, &(struct region){GENERATED, GENERATED + bytes.left, GENERATED, code});
+	space_add(&space, &(struct code_range){GENERATED, GENERATED + bytes.left, GENERATED, code});
 	code_release(code);
 	shape_from_whole_function(bytes.at, bytes.left);
 	shape_from_code_ahead(bytes.at, bytes.left, 0);
@@ -59,9 +59,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	walk_stack(&walk, &space, &cache, &registers, &(struct stack_memory){{{STACK, count * WORD, stack}}});
 	if (!walk.count || walk.count > MOST_FRAMES)
 		abort();
-	const struct region *region = space_find(&space, frames[walk.count - 1].address);
-	if (region)
-		free(code_name(region->code, frames[walk.count - 1].address - region->bias).text);
+	const struct code_range *range = space_find(&space, frames[walk.count - 1].address);
+	if (range)
+		free(code_name(range->code, frames[walk.count - 1].address - range->bias).text);
 	free(stack);
 	return 0;
 }

@@ -79,21 +79,21 @@ __attribute__((constructor)) static void start(void)
 
 static bool starts_function_of(const struct space *space, uint64_t guess, uint64_t return_address)
 {
-	const struct region *region = space_find(space, return_address - 1);
+	const struct code_range *range = space_find(space, return_address - 1);
 	uint64_t start;
-	return region && code_function_start(region->code, return_address - 1 - region->bias, &start) &&
-	       guess == start + region->bias;
+	return range && code_function_start(range->code, return_address - 1 - range->bias, &start) &&
+	       guess == start + range->bias;
 }
 
 static bool is_what_was_called(const struct space *space, uint64_t guess, uint64_t return_address)
 {
-	const struct region *region = space_find(space, return_address - 1);
+	const struct code_range *range = space_find(space, return_address - 1);
 	int64_t displacement;
-	if (!region || code_call_before(region->code, return_address - region->bias, &displacement) != CALL_DIRECT)
+	if (!range || code_call_before(range->code, return_address - range->bias, &displacement) != CALL_DIRECT)
 		return false;
 	uint64_t target = return_address + (uint64_t)displacement;
 	const struct symbol *symbol =
-	    region->code->image ? symbols_find(region->code->image, target - region->bias) : NULL;
+	    range->code->image ? symbols_find(range->code->image, target - range->bias) : NULL;
 	return guess == (symbol && symbol->is_plt ? (uintptr_t)dlsym(RTLD_DEFAULT, symbol->name) : target);
 }
 
@@ -119,9 +119,9 @@ static bool agrees(const struct space *space, const struct walk *walk, const str
 
 static void print_address(const struct space *space, uint64_t address)
 {
-	const struct region *region = space_find(space, address);
-	uint64_t offset = region ? address - region->bias : address;
-	fprintf(stderr, " %s@%zx", region ? code_name(region->code, offset).text : "", (size_t)offset);
+	const struct code_range *range = space_find(space, address);
+	uint64_t offset = range ? address - range->bias : address;
+	fprintf(stderr, " %s@%zx", range ? code_name(range->code, offset).text : "", (size_t)offset);
 }
 
 static void print_both(const struct space *space, const struct walk *walk, const struct sample *sample)

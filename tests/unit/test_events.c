@@ -114,7 +114,7 @@ static void assert_skid(const char *walked, char exact, const char *expected)
 	for (uint64_t start = '1' * SIZE; start <= '9' * SIZE; start += SIZE) {
 		struct code *code =
 		    code_from_generated(&(struct generated_code){.size = SIZE, .name = "", .bytes = bytes});
-		space_add(&space, &(struct region){start, start + SIZE, start, code});
+		space_add(&space, &(struct code_range){start, start + SIZE, start, code});
 		code_release(code);
 	}
 	struct walk walk = {.frames = frames, .count = strlen(walked)};

@@ -10,7 +10,7 @@ static void place(struct space *space, uint64_t start, const char *name, int32_t
 	                             .name = name,
 	                             .rows = &(struct unwind_row){.cfa_offset = frame_size, .return_offset = -WORD},
 	                             .row_count = 1});
-	space_add(space, &(struct region){start, start + size, start, code});
+	space_add(space, &(struct code_range){start, start + size, start, code});
 	code_release(code);
 }
 
@@ -42,7 +42,7 @@ TEST(a_reused_address_gets_its_new_rule)
 static void place_styled(struct space *space, uint64_t start, size_t size, enum frame_style style)
 {
 	struct code *code = code_from_generated(&(struct generated_code){.size = size, .name = "", .style = style});
-	space_add(space, &(struct region){start, start + size, start, code});
+	space_add(space, &(struct code_range){start, start + size, start, code});
 	code_release(code);
 }
 

@@ -165,16 +165,16 @@ static void load_code(struct process *process, const struct notice_message *mess
 	struct code *code = code_from_generated(&generated);
 	process->reports_code = true;
 	space_add(&process->space,
-	          &(struct region){generated.start, generated.start + generated.size, generated.start, code});
+	          &(struct code_range){generated.start, generated.start + generated.size, generated.start, code});
 	code_release(code);
 }
 
 static void move_code(struct process *process, uint64_t from, uint64_t to)
 {
-	const struct region *found = space_find(&process->space, from);
+	const struct code_range *found = space_find(&process->space, from);
 	if (!found || found->start != from || found->code->image)
 		return;
-	struct region moved = {to, to + (found->end - from), to, code_retain(found->code)};
+	struct code_range moved = {to, to + (found->end - from), to, code_retain(found->code)};
 	space_remove(&process->space, LAYER_GENERATED, from, found->end);
 	space_add(&process->space, &moved);
 	code_release(moved.code);
@@ -189,7 +189,7 @@ static void name_methods(struct process *process, const struct notice_message *m
 		uint64_t address = cursor_fixed(&entries, sizeof address);
 		char *name = must_format("%s%s", prefix, cursor_string(&entries));
 		struct code *code = code_from_generated(&(struct generated_code){address, 1, name});
-		space_add(&process->space, &(struct region){address, address + 1, address, code});
+		space_add(&process->space, &(struct code_range){address, address + 1, address, code});
 		code_release(code);
 		free(name);
 	}

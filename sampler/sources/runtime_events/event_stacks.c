@@ -2,13 +2,13 @@
 #include "sampler/collector_state.h"
 #include "unwind/runtime.h"
 
-static uint64_t method_at(struct tracing *tracing, const struct region *region, uint64_t address)
+static uint64_t method_at(struct tracing *tracing, const struct code_range *range, uint64_t address)
 {
-	if (!region->code->image ||
-	    !runtime_of_address(region->code->image, address - region->bias)->has_managed_symbols)
-		return region->code->method;
+	if (!range->code->image ||
+	    !runtime_of_address(range->code->image, address - range->bias)->has_managed_symbols)
+		return range->code->method;
 	// A precompiled method that only its neighbours call is never reported.
-	struct code_name name = code_name(region->code, address - region->bias);
+	struct code_name name = code_name(range->code, address - range->bias);
 	uint64_t method = name.is_made_up ? 0 : tracing_made_up_method(tracing, name.text);
 	tracing->has_made_up_methods |= method != 0;
 	free(name.text);
@@ -17,11 +17,11 @@ static uint64_t method_at(struct tracing *tracing, const struct region *region, 
 
 void tracing_claim_made_up_method(struct tracing *tracing, uint64_t runtime_id, uint64_t start)
 {
-	const struct region *region =
+	const struct code_range *range =
 	    tracing->has_made_up_methods ? space_find(&tracing->process->space, start) : NULL;
-	if (!region || !region->code->image)
+	if (!range || !range->code->image)
 		return;
-	struct code_name name = code_name(region->code, start - region->bias);
+	struct code_name name = code_name(range->code, start - range->bias);
 	tracing_alias_method(tracing, runtime_id, name.text);
 	free(name.text);
 }
@@ -53,8 +53,8 @@ static void walk_complex_frames(struct tracing *tracing, struct listing *listing
 	struct walk walk = {array_reserve(&collector->frames, most), most, .starts_at_call = true};
 	walk_stack(&walk, &process->space, &process->rules, &registers, memory);
 	for (size_t i = 0; i < walk.count; i++) {
-		const struct region *region = space_find(&process->space, walk.frames[i].address);
-		if (region && !add_method(listing, method_at(tracing, region, walk.frames[i].address)))
+		const struct code_range *range = space_find(&process->space, walk.frames[i].address);
+		if (range && !add_method(listing, method_at(tracing, range, walk.frames[i].address)))
 			return;
 	}
 	if (walk.end != WALK_WHOLE)
@@ -68,15 +68,15 @@ static void walk_rest(struct tracing *tracing, struct listing *listing, const st
 	struct process *process = tracing->process;
 	const struct stack_memory memory = {{{rest->from.sp, rest->size, rest->bytes}}};
 	for (struct frame_registers frame = rest->from;;) {
-		const struct region *region = space_find(&process->space, frame.pc - 1);
-		struct rule rule = region ? code_rule(region->code, frame.pc - region->bias, true) : (struct rule){0};
+		const struct code_range *range = space_find(&process->space, frame.pc - 1);
+		struct rule rule = range ? code_rule(range->code, frame.pc - range->bias, true) : (struct rule){0};
 		bool is_simple = (rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP) && rule_return_offset(rule) &&
 		                 !rule.cfa_is_lower_bound;
 		if (!is_simple && rule.kind != RULE_ROOT) {
 			walk_complex_frames(tracing, listing, &frame, &memory);
 			return;
 		}
-		uint64_t method = rule.kind == RULE_ROOT ? 0 : method_at(tracing, region, frame.pc - 1);
+		uint64_t method = rule.kind == RULE_ROOT ? 0 : method_at(tracing, range, frame.pc - 1);
 		quick_table_add(frame.pc, rule, method);
 		if (!add_method(listing, method) || rule.kind == RULE_ROOT)
 			return;

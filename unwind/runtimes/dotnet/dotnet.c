@@ -26,8 +26,8 @@ static bool step_out_of_osr(struct walker *walker)
 	if (!walker_step_by_fp(walker))
 		return false;
 	uint64_t pc = registers->value[REGISTER_PC];
-	const struct region *region = space_find(walker->space, pc - 1);
-	int64_t distance = region ? code_sp_to_fp(region->code, pc - region->bias, true) : UNKNOWN_DISTANCE;
+	const struct code_range *range = space_find(walker->space, pc - 1);
+	int64_t distance = range ? code_sp_to_fp(range->code, pc - range->bias, true) : UNKNOWN_DISTANCE;
 	walker->walk->end = WALK_NO_RULE;
 	if (distance == UNKNOWN_DISTANCE)
 		return false;

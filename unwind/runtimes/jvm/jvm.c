@@ -16,11 +16,11 @@ static bool step_out_of_interpreter(struct walker *walker)
 	uint64_t slot = walker->registers.value[REGISTER_FP] - METHOD_BELOW_FP, method;
 	if (!walker_step_by_fp(walker))
 		return false;
-	const struct region *region =
+	const struct code_range *range =
 	    stack_read(walker->memory, slot, &method) ? space_find(walker->space, method) : NULL;
 	struct frame *frame = &walker->walk->frames[walker->walk->count - 1];
-	if (region && region->start == method && region->end == method + 1)
-		*frame = (struct frame){method, place_in(region, method), frame->sp};
+	if (range && range->start == method && range->end == method + 1)
+		*frame = (struct frame){method, place_in(range, method), frame->sp};
 	return true;
 }
 
