@@ -85,7 +85,6 @@ void code_release(struct code *code)
 	array_free(&code->rules);
 	map_free(&code->rule_index);
 	map_free(&code->shapes);
-	map_free(&code->exports);
 	map_free_with_values(&code->layouts);
 	debug_info_free(code->debug_info);
 	free(code->name);

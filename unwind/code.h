@@ -18,9 +18,9 @@ struct code {
 	unsigned references;
 	uint32_t serial; // never 0, and never used twice
 	ARRAY(struct rule) rules;
-	struct map rule_index, shapes, layouts, exports;
+	struct map rule_index, shapes, layouts;
 	struct debug_info *debug_info;
-	bool has_tried_debug_info, has_read_exports;
+	bool has_tried_debug_info;
 	struct image *image; // NULL for generated code, which has the fields below
 	char *name;
 	uint64_t method;

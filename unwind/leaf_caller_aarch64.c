@@ -3,9 +3,11 @@
 // could be the live one, neither is taken.
 #include "base/containers/bytes.h"
 #include "unwind/cfi/cfi.h"
-#include "unwind/exports.h"
 #include "unwind/frame_pointer.h"
 #include "unwind/symbols/symbols.h"
+
+// For an exported name that has several definitions, or is not a plain function's.
+#define UNCERTAIN UINT64_MAX
 
 enum { FARTHEST_RECORD = 4096, LARGEST_FUNCTION = 1 << 20, INSTRUCTION = 4 };
 
@@ -57,6 +59,61 @@ static struct layout read_layout(struct code *code, uint64_t start)
 	                       exits.may_jump_away};
 }
 
+static uint64_t merged(uint64_t known, uint64_t address)
+{
+	return !known || known == address ? address : UNCERTAIN;
+}
+
+static void load_exports(struct image *image, void *exports)
+{
+	GElf_Shdr header;
+	Elf_Scn *table = image_section(image, ".dynsym", &header);
+	Elf_Data *data = table ? elf_getdata(table, NULL) : NULL;
+	GElf_Sym symbol;
+	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+		const char *name = elf_strptr(image->elf, header.sh_link, symbol.st_name);
+		if (!name || symbol.st_shndx == SHN_UNDEF || !symbol.st_value)
+			continue;
+		struct text_key key = map_key_of_text(name, 0);
+		uint64_t address = GELF_ST_TYPE(symbol.st_info) == STT_FUNC ? symbol.st_value : UNCERTAIN;
+		map_put(exports, key.key, key.subkey, merged(map_get(exports, key.key, key.subkey), address));
+	}
+}
+
+static void clear_exports(void *exports)
+{
+	map_free(exports);
+}
+
+// The offset of the function that the image exports by that name, or 0, or UNCERTAIN.
+static uint64_t export_of(struct image *image, const char *name)
+{
+	static const struct image_table_type type = {sizeof(struct map), load_exports, clear_exports};
+	struct text_key key = map_key_of_text(name, 0);
+	return map_get(image_table(image, &type), key.key, key.subkey);
+}
+
+struct import {
+	const char *name;
+	uint64_t address;
+};
+
+static void search_module(const struct code_range *range, void *context)
+{
+	struct import *import = context;
+	uint64_t offset = export_of(range->code->image, import->name);
+	if (offset)
+		import->address = merged(import->address, offset == UNCERTAIN ? UNCERTAIN : offset + range->bias);
+}
+
+// Follows a PLT entry without the process's memory. 0 unless the loader has just one function to choose.
+static uint64_t resolve_import(const struct space *space, const char *name)
+{
+	struct import import = {name};
+	space_each_module(space, search_module, &import);
+	return import.address == UNCERTAIN ? 0 : import.address;
+}
+
 // The function of a module that a call to `target` reaches, or 0.
 static uint64_t function_called(const struct space *space, uint64_t target)
 {
@@ -66,7 +123,7 @@ static uint64_t function_called(const struct space *space, uint64_t target)
 	uint64_t offset = target - range->bias, start;
 	const struct symbol *symbol = symbols_find(range->code->image, offset);
 	if (symbol && symbol->is_plt)
-		return exports_find(space, symbol->name);
+		return resolve_import(space, symbol->name);
 	return cfi_function_start(range->code->image, offset, &start) && start == offset ? target : 0;
 }
 
@@ -158,7 +215,7 @@ static bool calls_leaf(const struct space *space, uint64_t function, uint64_t le
 			continue;
 		uint64_t target = start + end + (uint64_t)displacement;
 		const struct symbol *symbol = symbols_find(range->code->image, target);
-		is_found = symbol && symbol->is_plt ? exports_find_in(home->code, symbol->name) == leaf
+		is_found = symbol && symbol->is_plt ? export_of(home->code->image, symbol->name) == leaf
 		                                    : target + range->bias == leaf + home->bias;
 	}
 	array_free(&bytes);

@@ -26,9 +26,8 @@ struct runtime_unwinder {
 	bool (*owns)(struct image *image, uint64_t address);
 	// The style by which the runtime's hook marks generated code as the runtime's.
 	enum frame_style style;
-	// For a name in a perf map or jitdump: NULL unless the runtime spells names that way. Otherwise sets the
-	// code's style and `is_stub`, and returns the name that all tiers of the function share. The caller frees
-	// it.
+	// For a name in a perf map or jitdump: NULL unless the runtime spells names that way. Otherwise sets
+	// `style` and `is_stub`, and allocates the name that all tiers of the function share.
 	char *(*parse_name)(const char *spelt, struct generated_code *code);
 	// Corrects a line entry in a jitdump. `storage` starts as NULL, and is freed after the code's last entry.
 	void (*correct_line)(const char *name, uint64_t *offset, const char **file, char **storage);
@@ -39,8 +38,8 @@ struct runtime_unwinder {
 	// The arguments are those of shape_from_prologue.
 	struct frame_shape (*shape)(const uint8_t *code, size_t size, size_t offset, bool is_return_address,
 	                            unsigned pushed);
-	// Steps out of the last frame, and may rename or drop it. Returns false if the walk has ended. A runtime
-	// with a `rule` asks for this by RULE_RUNTIME.
+	// Steps out of the last frame, and may rename or drop it. Returns false if the walk has ended. It is called
+	// where `rule` gives RULE_RUNTIME, or for every frame if there is no `rule`.
 	bool (*step)(struct walker *walker);
 	bool ignores_cfi;         // otherwise `rule` is only for code without CFI
 	bool ignores_dwarf;       // the .debug_ sections are wrong
@@ -53,6 +52,5 @@ extern const struct runtime_unwinder *const runtime_unwinders[];
 const struct runtime_unwinder *runtime_of_address(struct image *image, uint64_t address);
 const struct runtime_unwinder *runtime_of_generated(const struct generated_code *code);
 
-// Sets the code's runtime, style, kind and name by `parse_name`. The caller frees the result, which is the
-// name.
+// Sets the code's `runtime`, `style`, `is_stub` and `name`. The caller frees the result, which is that name.
 char *runtime_parse_name(const char *spelt, struct generated_code *code);

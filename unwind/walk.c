@@ -199,13 +199,14 @@ static void recover_frame_pointer(const struct walker *walker)
 // A blocked thread's link register cannot be read, and its innermost function may have saved it nowhere.
 static void recover_link_register(const struct walker *stuck)
 {
+	if (!HAS_LINK_REGISTER)
+		return;
 	struct walker walker = *stuck;
 	struct walk *walk = walker.walk;
 	uint64_t pc = walker.registers.value[REGISTER_PC];
 	uint64_t sp = walker.registers.value[REGISTER_SP] + (uint64_t)rule_at(&walker, pc, false)->rule.cfa_offset;
 	struct leaf_caller caller;
-	if (!HAS_LINK_REGISTER || walk->most < 3 ||
-	    !guess_leaf_caller(walker.space, pc, sp, walker.memory, &caller))
+	if (walk->most < 3 || !guess_leaf_caller(walker.space, pc, sp, walker.memory, &caller))
 		return;
 	const struct code_range *range = space_find(walker.space, caller.function);
 	walk->frames[walk->count++] =

@@ -103,5 +103,31 @@ TEST(a_v8_function_has_one_name_in_every_tier)
 	}
 }
 
+TEST(each_runtime_knows_its_own_names)
+{
+	static const struct {
+		const char *spelt, *name;
+		bool is_stub;
+		enum rule_kind rule;
+	} cases[] = {
+	    {"void [app] A::B()[OptimizedTier1]", "void [app] A::B()", false, RULE_FROM_FP},
+	    {"void [app] A::B()[OptimizedTier1OSR]", "void [app] A::B()", false, RULE_RUNTIME},
+	    {"stub<1> Precode", "stub<1> Precode", true, RULE_FROM_FP},
+	    {"(null)", "(null)", true, RULE_FROM_FP},
+	    {"Interpreter", "Interpreter", false, RULE_FROM_FP},
+	    {"py::main:a.py", "py::main:a.py", false, RULE_FROM_FP},
+	};
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		struct generated_code generated = {.size = 16};
+		char *name = runtime_parse_name(cases[i].spelt, &generated);
+		struct code *code = code_from_generated(&generated);
+		assert_string_equal(code->name, cases[i].name);
+		assert_int_equal(code->is_stub, cases[i].is_stub);
+		assert_int_equal(code_rule(code, 8, true).kind, cases[i].rule);
+		code_release(code);
+		free(name);
+	}
+}
+
 RUN_TESTS(T(a_reused_address_gets_its_new_rule), T(every_frame_keeps_its_stack_pointer), T(demangling),
-          T(a_v8_function_has_one_name_in_every_tier))
+          T(a_v8_function_has_one_name_in_every_tier), T(each_runtime_knows_its_own_names))
