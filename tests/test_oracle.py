@@ -4,22 +4,25 @@ import subprocess
 import sys
 import unittest
 
-from support import BUILD, IS_X86, TESTS, Test, build, main, needs, printed_numbers
+from support import BUILD, TESTS, Test, build, main, needs, printed_numbers
 
 ORACLE = BUILD / "tests/liboracle.so"
 
 
 @unittest.skipUnless(ORACLE.exists(), "libunwind is not installed")
 class Agreement(Test):
-    def compare(self, *command, least_pc_sp_share=0.99):
+    def compare(self, *command, least_share=0.99):
         differences = self.execute(*command, env={"LD_PRELOAD": str(ORACLE)}).stderr
         counts = printed_numbers((self.folder / "oracle.txt").read_text())
         print(counts, end=" ", file=sys.stderr)
         self.assertGreater(counts["moves"], 100)
         self.assertEqual(counts["same"], counts["samples"], differences)
-        self.assertEqual(counts["pc_sp_wrong"], 0, differences[:20000])
-        # A sample in a leaf cannot always be walked without the link register.
-        self.assertGreaterEqual(counts["pc_sp_same"], (least_pc_sp_share if IS_X86 else 0.5) * counts["samples"])
+        self.assertEqual(counts["pc_sp_wrong"] + counts["with_link_wrong"], 0, differences[:20000])
+        # On x86-64 the return address is on the stack, so `with_link` is the same walk as `pc_sp`.
+        self.assertGreaterEqual(counts["with_link_same"], least_share * counts["samples"])
+        # On aarch64 a leaf keeps its return address only in the link register. Without that, sonde looks for the
+        # caller's frame record, and gives up when a dead record fits as well.
+        self.assertGreaterEqual(counts["pc_sp_same"], 0.5 * counts["samples"])
 
     @needs("sqlite3")
     def test_sqlite(self):
@@ -32,11 +35,11 @@ class Agreement(Test):
         compiler = subprocess.check_output(["gcc", "-print-prog-name=cc1"], text=True).strip()
         (self.folder / "many.c").write_text("".join(
             f"int f{i}(int *a, int n) {{ int s = 0; while (n--) s += a[n] * {i} % 7; return s; }}\n" for i in range(400)))
-        self.compare(compiler, "-quiet", "-O3", "many.c", least_pc_sp_share=0.9)
+        self.compare(compiler, "-quiet", "-O3", "many.c", least_share=0.9)
 
     def test_awkward_frames(self):
         for flag in ("-O2", "-O0"):
-            self.compare(build("awkward_frames.c", flag), least_pc_sp_share=0.7)
+            self.compare(build("awkward_frames.c", flag), least_share=0.7)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 // Preloaded into a real program, this samples it and unwinds each sample with libunwind, in the handler. At
 // exit it unwinds the saved copies with sonde's unwinder, and prints how the two compare. It does so again
-// knowing only PC and SP, as for a blocked thread.
+// knowing only PC and SP, as for a blocked thread, and knowing those and the link register.
 #define UNW_LOCAL_ONLY
 #include <dlfcn.h>
 #include <libunwind.h>
@@ -135,24 +135,30 @@ static void print_both(const struct space *space, const struct walk *walk, const
 	fputc('\n', stderr);
 }
 
+#define PC_SP (REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP))
+
+static const struct {
+	const char *prefix;
+	uint64_t known;
+} passes[] = {{"", ALL_REGISTERS}, {"pc_sp_", PC_SP}, {"with_link_", PC_SP | REGISTER_BIT(REGISTER_RETURN)}};
+
 __attribute__((destructor)) static void compare(void)
 {
 	struct space space = {0};
 	struct rule_cache cache = {0};
 	struct frame frames[MOST_FRAMES];
 	struct walk walk = {frames, MOST_FRAMES};
-	size_t same[2] = {0}, wrong[2] = {0}, frame_count = 0, moves = 0;
+	size_t same[COUNT_OF(passes)] = {0}, wrong[COUNT_OF(passes)] = {0}, frame_count = 0, moves = 0;
 	timer_delete(timer);
 	load_own_space(&space);
 	for (struct sample *sample = samples; sample < samples + sample_count; sample++) {
 		frame_count += sample->count;
 		moves += sample > samples && sample->addresses[0] != sample[-1].addresses[0];
-		for (int pc_sp_only = 0; pc_sp_only < 2; pc_sp_only++) {
-			sample->registers.known =
-			    pc_sp_only ? REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) : ALL_REGISTERS;
+		for (size_t pass = 0; pass < COUNT_OF(passes); pass++) {
+			sample->registers.known = passes[pass].known;
 			walk_stack(&walk, &space, &cache, &sample->registers, &(struct stack_memory){{sample->copy}});
-			same[pc_sp_only] += agrees(&space, &walk, sample) && walk.end == WALK_WHOLE;
-			wrong[pc_sp_only] += !agrees(&space, &walk, sample);
+			same[pass] += agrees(&space, &walk, sample) && walk.end == WALK_WHOLE;
+			wrong[pass] += !agrees(&space, &walk, sample);
 			if (!agrees(&space, &walk, sample))
 				print_both(&space, &walk, sample);
 		}
@@ -160,7 +166,8 @@ __attribute__((destructor)) static void compare(void)
 	FILE *out = fopen("oracle.txt", "we");
 	if (!out)
 		return;
-	fprintf(out, "samples %zu\nmoves %zu\nframes %zu\nsame %zu\nwrong %zu\npc_sp_same %zu\npc_sp_wrong %zu\n",
-	        sample_count, moves, frame_count, same[0], wrong[0], same[1], wrong[1]);
+	fprintf(out, "samples %zu\nmoves %zu\nframes %zu\n", sample_count, moves, frame_count);
+	for (size_t i = 0; i < COUNT_OF(passes); i++)
+		fprintf(out, "%ssame %zu\n%swrong %zu\n", passes[i].prefix, same[i], passes[i].prefix, wrong[i]);
 	fclose(out);
 }
