@@ -79,7 +79,8 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 		}
 		enum step step = rule_step(simple, at, registers->value[REGISTER_RETURN], &memory, &caller);
 		if (LIKELY(step == STEPPED)) {
-			fp_known |= simple.fp_offset != 0;
+			if (simple.fp_offset)
+				fp_known = true;
 		} else if (step == STEPPED_WITHOUT_FP) {
 			// A slot that is below SP has just been popped into the register.
 			fp_known &= caller.sp + (uint64_t)simple.fp_offset < at.sp;
