@@ -4,7 +4,7 @@ import subprocess
 import sys
 import unittest
 
-from support import BUILD, TESTS, Test, build, main, needs, printed_numbers
+from support import BUILD, IS_X86, TESTS, Test, build, main, needs, printed_numbers
 
 ORACLE = BUILD / "tests/liboracle.so"
 
@@ -38,8 +38,10 @@ class Agreement(Test):
         self.compare(compiler, "-quiet", "-O3", "many.c", least_share=0.9)
 
     def test_awkward_frames(self):
-        for flag in ("-O2", "-O0"):
-            self.compare(build("awkward_frames.c", flag), least_share=0.7)
+        self.compare(build("awkward_frames.c", "-O2"), least_share=0.7)
+        # At -O0 no callee saves the register that based_on_register needs. Its samples are a quarter on x86-64, and a
+        # third on aarch64, where the oracle drops all samples in handlers: the kernel's trampoline has no CFI.
+        self.compare(build("awkward_frames.c", "-O0"), least_share=0.7 if IS_X86 else 0.6)
 
 
 if __name__ == "__main__":
