@@ -31,7 +31,7 @@ static inline uint64_t max_u64(uint64_t a, uint64_t b)
 }
 
 // a - b, or 0 where that would be negative.
-static inline uint64_t excess(uint64_t a, uint64_t b)
+static inline uint64_t saturating_sub(uint64_t a, uint64_t b)
 {
 	return a > b ? a - b : 0;
 }

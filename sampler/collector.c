@@ -100,7 +100,7 @@ static void review(struct collector *collector, uint64_t now)
 		else if (kill(process->pid, 0) && errno == ESRCH)
 			process_end(process, true, now, NULL);
 	}
-	processes_drop_snapshots(collector, excess(now, SNAPSHOT_KEPT_FOR), now);
+	processes_drop_snapshots(collector, saturating_sub(now, SNAPSHOT_KEPT_FOR), now);
 	if (collector->has_had_agent && !collector->setup.in_process)
 		descendants_search(collector, now);
 	unsampled_review(collector, now, false);
@@ -205,8 +205,8 @@ struct collector_result collector_so_far(const struct collector *collector)
 	return (struct collector_result){
 	    .failure = collector->failure,
 	    .samples = collector->samples,
-	    .dropped =
-	        totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_RING_FULL] + totals[TOTAL_DROPPED_UNFINISHED],
+	    .dropped = totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_BUFFER_FULL] +
+	               totals[TOTAL_DROPPED_UNFINISHED],
 	    .unsampled_processes = collector->unsampled.count,
 	    .duration = clock_now() - collector->start,
 	};

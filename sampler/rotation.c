@@ -11,7 +11,7 @@ static void introduce(struct process *process)
 		const struct thread *thread = (const struct thread *)entry->value;
 		if (thread->logged.name)
 			log_thread(collector->log, &thread->logged);
-		collector->totals[TOTAL_THREADS_TICK_BOUND] += thread->began_on_tick;
+		collector->totals[TOTAL_THREADS_ON_TICK] += thread->began_on_tick;
 		collector->totals[TOTAL_THREADS_UNSAMPLED] += thread->has_begun && !thread->has_clock;
 	}
 }

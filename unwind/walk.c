@@ -2,9 +2,9 @@
 // register, the walk starts again and restores them all.
 #include "unwind/walk.h"
 
-#include "unwind/arch/leaf_caller.h"
 #include "unwind/cfi/cfi.h"
 #include "unwind/frame_pointer.h"
+#include "unwind/runtime.h"
 
 enum { CACHE_BITS = 12 };
 
@@ -13,18 +13,6 @@ struct cached_rule {
 	uint64_t place;
 	struct rule rule;
 	struct cached_rule *last_caller; // or NULL
-};
-
-struct walker {
-	struct walk *walk;
-	const struct space *space;
-	struct cached_rule *cache;
-	const struct stack_memory *memory;
-	bool restores_all;
-	struct registers registers;
-	bool is_return_address;
-	bool is_guessing;
-	bool sp_is_vague; // it may be below the real one
 };
 
 void rule_cache_free(struct rule_cache *cache)
@@ -36,11 +24,11 @@ void rule_cache_free(struct rule_cache *cache)
 __attribute__((noinline)) static struct cached_rule look_up(const struct space *space, uint64_t pc,
                                                             bool is_return_address)
 {
-	const struct region *region = space_find(space, pc - is_return_address);
-	if (!region)
+	const struct code_range *range = space_find(space, pc - is_return_address);
+	if (!range)
 		return (struct cached_rule){0};
-	return (struct cached_rule){pc << 1 | is_return_address, place_in(region, pc - is_return_address),
-	                            code_rule(region->code, pc - region->bias, is_return_address)};
+	return (struct cached_rule){pc << 1 | is_return_address, place_in(range, pc - is_return_address),
+	                            code_rule(range->code, pc - range->bias, is_return_address)};
 }
 
 static inline struct cached_rule *rule_at(const struct walker *walker, uint64_t pc, bool is_return_address)
@@ -69,58 +57,51 @@ static bool walk_simple_frames(struct walker *walker, struct rule *rule)
 	struct registers *registers = &walker->registers;
 	const struct stack_memory memory = *walker->memory;
 	struct frame *frame = walk->frames + walk->count, *limit = walk->frames + walk->most, *first = frame;
-	uint64_t pc = registers->value[REGISTER_PC], sp = registers->value[REGISTER_SP],
-	         fp = registers->value[REGISTER_FP];
+	struct frame_registers at = frame_registers_of(registers), caller;
 	bool fp_known = register_is_known(registers, REGISTER_FP), is_return_address = walker->is_return_address;
 	bool has_link = HAS_LINK_REGISTER && register_is_known(registers, REGISTER_RETURN), needs_more = false;
 	walk->end = WALK_FRAME_LIMIT;
-	for (struct cached_rule *entry = rule_at(walker, pc, is_return_address); frame != limit;
-	     entry = rule_of_caller(walker, entry, pc)) {
+	for (struct cached_rule *entry = rule_at(walker, at.pc, is_return_address); frame != limit;
+	     entry = rule_of_caller(walker, entry, at.pc)) {
 		struct rule simple = entry->rule;
-		*frame++ = (struct frame){pc - is_return_address, entry->place};
-		bool is_vague = HAS_LINK_REGISTER && walker->sp_is_vague;
-		// Then the frame's own record tells where it is.
-		if (is_vague && simple.kind == RULE_FROM_SP)
+		*frame++ = (struct frame){at.pc - is_return_address, entry->place, at.sp};
+		bool sp_is_lower_bound = HAS_LINK_REGISTER && walker->sp_is_lower_bound;
+		// Without an exact SP, only the frame record locates the frame.
+		if (sp_is_lower_bound && simple.kind == RULE_FROM_SP)
 			simple = (struct rule){-simple.fp_offset, simple.fp_offset, simple.return_offset,
 			                       simple.fp_offset ? RULE_FROM_FP : RULE_NONE};
 		bool applies = (simple.kind == RULE_FROM_SP || (simple.kind == RULE_FROM_FP && fp_known)) &&
 		               (rule_return_offset(simple) || has_link);
-		if (!LIKELY(applies && !(walker->restores_all && simple.from_cfi && !is_vague))) {
+		if (!LIKELY(applies && !(walker->restores_all && simple.from_cfi && !sp_is_lower_bound))) {
 			*rule = simple;
 			needs_more = true;
 			break;
 		}
-		uint64_t cfa = (simple.kind == RULE_FROM_SP ? sp : fp) + (uint64_t)simple.cfa_offset;
-		if (!rule_return_offset(simple) && cfa >= sp) {
-			pc = registers->value[REGISTER_RETURN];
-		} else if (!LIKELY(cfa > sp && stack_read(&memory, cfa + (uint64_t)rule_return_offset(simple), &pc))) {
-			walk->end = cfa > sp ? WALK_PAST_COPY : WALK_NO_RULE;
+		enum step step = rule_step(simple, at, registers->value[REGISTER_RETURN], &memory, &caller);
+		if (LIKELY(step == STEPPED)) {
+			if (simple.fp_offset)
+				fp_known = true;
+		} else if (step == STEPPED_WITHOUT_FP) {
+			// A slot that is below SP has just been popped into the register.
+			fp_known &= caller.sp + (uint64_t)simple.fp_offset < at.sp;
+		} else {
+			walk->end = step == STEP_PAST_COPY ? WALK_PAST_COPY : WALK_NO_RULE;
 			break;
 		}
-		// A slot that is below SP and not in the copy has just been popped into the register.
-		if (simple.fp_offset)
-			fp_known = stack_read(&memory, cfa + (uint64_t)simple.fp_offset, &fp) ||
-			           (fp_known && cfa + (uint64_t)simple.fp_offset < sp);
-		sp = cfa;
-		pc = plain_address(pc);
+		at = caller;
 		is_return_address = true;
 		has_link = false;
 		if (HAS_LINK_REGISTER)
-			walker->sp_is_vague = simple.is_vague;
+			walker->sp_is_lower_bound = simple.cfa_is_lower_bound;
 		// Hand-made stacks end in a null return address. Only CFI, with no guess before it, is trusted to have
 		// found one.
-		if (!LIKELY(pc)) {
+		if (!LIKELY(at.pc)) {
 			walk->end = simple.from_cfi && !walker->is_guessing ? WALK_WHOLE : WALK_NO_RULE;
 			break;
 		}
 	}
-	if (frame - first > 1) {
-		registers->known = 0;
-		register_set(registers, REGISTER_PC, pc);
-		register_set(registers, REGISTER_SP, sp);
-		if (fp_known)
-			register_set(registers, REGISTER_FP, fp);
-	}
+	if (frame - first > 1)
+		set_frame_registers(registers, at, fp_known);
 	walker->is_return_address = is_return_address;
 	walk->count = (size_t)(frame - walk->frames);
 	return needs_more;
@@ -135,10 +116,10 @@ static bool step_by_row(struct walker *walker)
 	    [EVALUATION_INVALID] = WALK_NO_RULE,
 	};
 	uint64_t address = walker->registers.value[REGISTER_PC] - walker->is_return_address;
-	const struct region *region = space_find(walker->space, address);
+	const struct code_range *range = space_find(walker->space, address);
 	bool was_signal_frame;
-	enum evaluation status = region && region->code->image && !walker->sp_is_vague
-	                             ? cfi_step(region->code->image, address - region->bias, walker->memory,
+	enum evaluation status = range && range->code->image && !walker->sp_is_lower_bound
+	                             ? cfi_step(range->code->image, address - range->bias, walker->memory,
 	                                        &walker->registers, &was_signal_frame)
 	                             : EVALUATION_INVALID;
 	if (status != EVALUATED) {
@@ -149,54 +130,19 @@ static bool step_by_row(struct walker *walker)
 	return true;
 }
 
-// Steps out of the last frame by its frame record. Returns false if the walk has ended.
-static bool step_by_fp(struct walker *walker)
+bool walker_step_by_fp(struct walker *walker)
 {
 	struct registers *registers = &walker->registers;
-	uint64_t fp = registers->value[REGISTER_FP], pc, callers_fp;
+	struct frame_registers at = frame_registers_of(registers), caller;
 	enum walk_end *end = &walker->walk->end;
 	*end = !register_is_known(registers, REGISTER_FP) ? WALK_LACKS_REGISTER
-	       : fp < registers->value[REGISTER_SP]       ? WALK_NO_RULE
+	       : at.fp < at.sp                            ? WALK_NO_RULE
 	                                                  : WALK_PAST_COPY;
-	if (*end != WALK_PAST_COPY || !stack_read(walker->memory, fp, &callers_fp) ||
-	    !stack_read(walker->memory, fp + WORD, &pc))
+	if (*end != WALK_PAST_COPY || rule_step(frame_record_rule, at, 0, walker->memory, &caller) != STEPPED)
 		return false;
-	*registers = (struct registers){0};
-	walker->sp_is_vague = frame_record_rule.is_vague;
-	register_set(registers, REGISTER_PC, plain_address(pc));
-	register_set(registers, REGISTER_SP, fp + 2 * (uint64_t)WORD);
-	register_set(registers, REGISTER_FP, callers_fp);
+	set_frame_registers(registers, caller, true);
+	walker->sp_is_lower_bound = frame_record_rule.cfa_is_lower_bound;
 	walker->is_return_address = true;
-	return true;
-}
-
-// The frame takes its method's name, if that is a known one.
-static bool step_out_of_interpreter(struct walker *walker)
-{
-	uint64_t slot = walker->registers.value[REGISTER_FP] - HOTSPOT_METHOD_SLOT, method;
-	if (!step_by_fp(walker))
-		return false;
-	const struct region *region =
-	    stack_read(walker->memory, slot, &method) ? space_find(walker->space, method) : NULL;
-	if (region && region->start == method && region->end == method + 1)
-		walker->walk->frames[walker->walk->count - 1] = (struct frame){method, place_in(region, method)};
-	return true;
-}
-
-// The two versions are one call, so the frame of the first stands for both.
-static bool step_out_of_replacement(struct walker *walker)
-{
-	struct registers *registers = &walker->registers;
-	if (!step_by_fp(walker))
-		return false;
-	uint64_t pc = registers->value[REGISTER_PC];
-	const struct region *region = space_find(walker->space, pc - 1);
-	int64_t distance = region ? code_sp_to_fp(region->code, pc - region->bias, true) : UNKNOWN_DISTANCE;
-	walker->walk->end = WALK_NO_RULE;
-	if (distance == UNKNOWN_DISTANCE)
-		return false;
-	register_set(registers, REGISTER_FP, registers->value[REGISTER_SP] + (uint64_t)distance);
-	walker->walk->count--;
 	return true;
 }
 
@@ -206,18 +152,14 @@ static void walk_on(struct walker *walker)
 	struct walk *walk = walker->walk;
 	struct rule rule = {0};
 	while (walk_simple_frames(walker, &rule)) {
-		if (rule.kind == RULE_PLANTED) {
-			undo_planted_call(walker->memory, &walker->registers);
-			walker->is_return_address = false;
-			walk->count--;
+		if (rule.kind == RULE_RUNTIME) {
+			if (!runtime_unwinders[rule.runtime]->step(walker))
+				return;
 		} else if (rule.kind == RULE_SIGNAL) {
-			walk->end = walker->sp_is_vague ? WALK_NO_RULE : WALK_PAST_COPY;
-			if (walker->sp_is_vague || !undo_signal(walker->memory, &walker->registers))
+			walk->end = walker->sp_is_lower_bound ? WALK_NO_RULE : WALK_PAST_COPY;
+			if (walker->sp_is_lower_bound || !undo_signal(walker->memory, &walker->registers))
 				return;
 			walker->is_return_address = false;
-		} else if (rule.kind == RULE_INTERPRETED || rule.kind == RULE_REPLACEMENT) {
-			if (!(rule.kind == RULE_INTERPRETED ? step_out_of_interpreter : step_out_of_replacement)(walker))
-				return;
 		} else if (rule.kind == RULE_NONE || rule.kind == RULE_ROOT) {
 			walk->end = rule.kind == RULE_ROOT ? WALK_WHOLE : WALK_NO_RULE;
 			return;
@@ -230,7 +172,7 @@ static void walk_on(struct walker *walker)
 	}
 }
 
-// A guess at FP stands only if the walk then comes to its proper end.
+// A guess at FP is kept only if the walk then reaches the root or the frame limit.
 static bool walk_on_with_guess(const struct walker *stuck, uint64_t fp)
 {
 	struct walker walker = *stuck;
@@ -255,24 +197,24 @@ static void recover_frame_pointer(const struct walker *walker)
 		;
 }
 
-// A blocked thread's link register is not to be had, and its innermost function may have saved it nowhere.
+// A blocked thread's link register cannot be read, and its innermost function may have saved it nowhere.
 static void recover_link_register(const struct walker *stuck)
 {
+	if (!HAS_LINK_REGISTER)
+		return;
 	struct walker walker = *stuck;
 	struct walk *walk = walker.walk;
 	uint64_t pc = walker.registers.value[REGISTER_PC];
-	struct rule rule = rule_at(&walker, pc, false)->rule;
+	uint64_t sp = walker.registers.value[REGISTER_SP] + (uint64_t)rule_at(&walker, pc, false)->rule.cfa_offset;
 	struct leaf_caller caller;
-	if (walk->most < 3 ||
-	    !guess_leaf_caller(walker.space, pc, walker.registers.value[REGISTER_SP] + (uint64_t)rule.cfa_offset,
-	                       walker.memory, &caller))
+	if (walk->most < 3 || !guess_leaf_caller(walker.space, pc, sp, walker.memory, &caller))
 		return;
-	const struct region *region = space_find(walker.space, caller.function);
+	const struct code_range *range = space_find(walker.space, caller.function);
 	walk->frames[walk->count++] =
-	    (struct frame){caller.function, region ? place_in(region, caller.function) : 0};
+	    (struct frame){caller.function, range ? place_in(range, caller.function) : 0, sp};
 	register_set(&walker.registers, REGISTER_FP, caller.record);
 	walker.is_guessing = true;
-	if (step_by_fp(&walker))
+	if (walker_step_by_fp(&walker))
 		walk_on(&walker);
 	if (walk->end == WALK_WHOLE || walk->end == WALK_FRAME_LIMIT)
 		return;

@@ -6,11 +6,14 @@
 struct frame {
 	uint64_t address; // of the interrupted instruction, or of a call's last byte
 	uint64_t place;   // the same in every process that maps the code; 0 for an address in no code
+	// SP while the function was at that address, or 0 if unknown. With a link register, it is only a lower
+	// bound for the caller of a frame that has nothing but a frame record.
+	uint64_t sp;
 };
 
-static inline uint64_t place_in(const struct region *region, uint64_t address)
+static inline uint64_t place_in(const struct code_range *range, uint64_t address)
 {
-	return (uint64_t)region->code->serial << 32 | (uint32_t)(address - region->bias);
+	return (uint64_t)range->code->serial << 32 | (uint32_t)(address - range->bias);
 }
 
 enum walk_end {

@@ -38,7 +38,7 @@ enum log_total {
 	TOTAL_CPU_START_UP, // ns of that before an agent was loaded
 	TOTAL_INTERRUPTS,   // samples that the agents delivered
 	TOTAL_DROPPED_BY_LIMIT,
-	TOTAL_DROPPED_RING_FULL,
+	TOTAL_DROPPED_BUFFER_FULL,
 	TOTAL_DROPPED_UNFINISHED, // the process died while writing them
 	TOTAL_NOTICES_LOST,
 	TOTAL_STACKS_WHOLE,
@@ -46,7 +46,7 @@ enum log_total {
 	TOTAL_STACKS_NO_RULE,
 	TOTAL_STACKS_PAST_COPY,
 	TOTAL_STACKS_NO_FRAME_POINTER,
-	TOTAL_THREADS_TICK_BOUND,
+	TOTAL_THREADS_ON_TICK,
 	TOTAL_THREADS_UNSAMPLED,
 	TOTAL_THREAD_TIME, // ns that threads were alive, in wall-clock mode
 	TOTAL_THROTTLES,

@@ -105,8 +105,8 @@ static struct profile *read_spans(struct logs logs, const struct reading *readin
 	for (size_t i = 0; i < logs.count && works; i++) {
 		struct reading part = *reading;
 		uint64_t start = are_laid_out ? spans[i].start : merger.profile ? merger.profile->duration : 0;
-		part.from = reading->to && reading->to <= start ? UINT64_MAX / 2 : excess(reading->from, start);
-		part.to = excess(reading->to, start);
+		part.from = reading->to && reading->to <= start ? UINT64_MAX / 2 : saturating_sub(reading->from, start);
+		part.to = saturating_sub(reading->to, start);
 		struct profile *profile = profile_read(logs.paths[i], &part, error);
 		if (profile)
 			spans[i] = (struct log_span){profile->start_date, profile->duration, start};

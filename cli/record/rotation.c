@@ -99,7 +99,7 @@ static void retire_present(struct rotation *rotation)
 		return;
 	array_push(&rotation->finished, must_strdup(rotation->present));
 	char **names = rotation->finished.items;
-	size_t surplus = excess(rotation->finished.count, rotation->kept);
+	size_t surplus = saturating_sub(rotation->finished.count, rotation->kept);
 	for (size_t i = 0; i < surplus; i++) {
 		unlink(names[i]);
 		free(names[i]);

@@ -73,6 +73,6 @@ void status_line_show(const struct collector *collector)
 	struct terminal terminal = terminal_of(STDERR_FILENO);
 	dprintf(STDERR_FILENO, "%s" SAVE_CURSOR SCROLL_UP_TO_ROW CLEAR_LAST_ROW "%s%.*s" RESTORE_CURSOR,
 	        rows_taken_from == size.ws_row ? "" : MAKE_ROOM, size.ws_row - 1,
-	        terminal_look(&terminal, LOOK_FAINT), size.ws_col - 1, text);
+	        terminal_style(&terminal, STYLE_FAINT), size.ws_col - 1, text);
 	rows_taken_from = size.ws_row;
 }

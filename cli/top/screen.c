@@ -95,14 +95,14 @@ static void draw_table(struct screen *screen)
 {
 	struct table table = table_of_page(screen);
 	bool is_wall = screen->profile->mode == MODE_WALL, has_threads = screen->page == PAGE_THREADS;
-	size_t room = excess((uint64_t)LINES, FIRST_ROW + 1);
-	screen->row = min_u64(screen->row, excess(table.entries.count, 1));
+	size_t room = saturating_sub((uint64_t)LINES, FIRST_ROW + 1);
+	screen->row = min_u64(screen->row, saturating_sub(table.entries.count, 1));
 	char *heading =
 	    has_threads ? must_format(" On CPU%s  ", is_wall ? " Runnable  Blocked" : "")
 	                : must_format("%7s %7s%s  ", screen->order == BY_SELF ? "*Self" : "Self",
 	                              screen->order == BY_TOTAL ? "*Total" : "Total", is_wall ? "  On CPU" : "");
 	draw_row(FIRST_ROW - 1, A_BOLD | A_UNDERLINE, heading, must_strdup(has_threads ? "Thread" : "Function"));
-	size_t first = excess(screen->row + 1, room);
+	size_t first = saturating_sub(screen->row + 1, room);
 	for (size_t i = first; i < min_u64(table.entries.count, first + room); i++) {
 		const struct entry *entry = &table.entries.items[i];
 		draw_row(FIRST_ROW + (int)(i - first), i == screen->row ? A_REVERSE : A_NORMAL,
@@ -187,7 +187,7 @@ bool screen_press(struct screen *screen, int key)
 	case ' ':
 	case 'p': screen->is_paused = !screen->is_paused; break;
 	case 'k':
-	case KEY_UP: screen->row = excess(screen->row, 1); break;
+	case KEY_UP: screen->row = saturating_sub(screen->row, 1); break;
 	case 'j':
 	case KEY_DOWN: screen->row++; break;
 	case 'c':

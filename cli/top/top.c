@@ -39,7 +39,7 @@ static void catch_signals(void)
 
 static void take_news(struct feed *feed, struct screen *screen)
 {
-	uint64_t now = feed->builder.profile->duration, from = excess(now, WINDOW);
+	uint64_t now = feed->builder.profile->duration, from = saturating_sub(now, WINDOW);
 	struct profile *profile = builder_since(&feed->builder, from);
 	if (screen->is_paused) {
 		profile_free(profile);

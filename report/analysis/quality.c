@@ -89,7 +89,7 @@ static void describe_samples(struct summary *summary)
 {
 	const struct profile *profile = summary->profile;
 	const uint64_t *totals = profile->totals;
-	uint64_t used = excess(totals[TOTAL_CPU_USED], totals[TOTAL_CPU_START_UP]);
+	uint64_t used = saturating_sub(totals[TOTAL_CPU_USED], totals[TOTAL_CPU_START_UP]);
 	begin_line(summary, "Samples");
 	add(summary, "%s", format_count(totals[TOTAL_INTERRUPTS]).text);
 	if (profile->mode != MODE_EVENT)
@@ -98,9 +98,9 @@ static void describe_samples(struct summary *summary)
 		    (double)SECOND / (double)profile->period);
 	describe_clause(summary, totals[TOTAL_DROPPED_BY_LIMIT],
 	                "dropped by the limit on waiting samples (--max-samples, maxsamples=)");
-	describe_clause(summary, totals[TOTAL_DROPPED_RING_FULL], "dropped because the collector fell behind");
+	describe_clause(summary, totals[TOTAL_DROPPED_BUFFER_FULL], "dropped because the collector fell behind");
 	describe_clause(summary, totals[TOTAL_DROPPED_UNFINISHED], "dropped as their process died");
-	bool none = !totals[TOTAL_DROPPED_BY_LIMIT] && !totals[TOTAL_DROPPED_RING_FULL] &&
+	bool none = !totals[TOTAL_DROPPED_BY_LIMIT] && !totals[TOTAL_DROPPED_BUFFER_FULL] &&
 	            !totals[TOTAL_DROPPED_UNFINISHED];
 	add(summary, "%s", none ? "; none dropped" : "");
 }
@@ -212,9 +212,9 @@ static void describe_nameless(struct summary *summary, uint64_t sampled)
 static void describe_caveats(struct summary *summary, uint64_t sampled)
 {
 	const struct profile *profile = summary->profile;
-	uint64_t on_tick = profile->totals[TOTAL_THREADS_TICK_BOUND],
+	uint64_t on_tick = profile->totals[TOTAL_THREADS_ON_TICK],
 	         unsampled = profile->totals[TOTAL_THREADS_UNSAMPLED];
-	uint64_t reachable = excess(profile->totals[TOTAL_CPU_USED], profile->totals[TOTAL_CPU_START_UP]);
+	uint64_t reachable = saturating_sub(profile->totals[TOTAL_CPU_USED], profile->totals[TOTAL_CPU_START_UP]);
 	if (profile->totals[TOTAL_TIME_PAUSED]) {
 		begin_line(summary, "Paused");
 		add(summary, "for %s, which is left out%s", format_time(profile->totals[TOTAL_TIME_PAUSED]).text,
@@ -244,9 +244,8 @@ static void describe_caveats(struct summary *summary, uint64_t sampled)
 	if (on_tick) {
 		begin_line(summary, "Note");
 		add(summary,
-		    "sampling was limited to the kernel's timer tick for %s thread%s: brief processes can "
-		    "be "
-		    "missed, and work in step with the tick can be misjudged by more than any margin shows",
+		    "sampling was limited to the kernel's timer tick for %s thread%s: brief processes can be missed, "
+		    "and work in step with the tick can be misjudged by more than any margin shows",
 		    format_count(on_tick).text, plural(on_tick));
 	}
 	if (profile->totals[TOTAL_THROTTLES]) {

@@ -34,7 +34,7 @@ bool rate_of(const char *const *events, size_t count, size_t numerator, struct r
 	size_t length = (size_t)(levels - name);
 	for (size_t i = 0; i < COUNT_OF(rules) && !event_counts_time(name); i++) {
 		const char *ending = rules[i].numerator + (*rules[i].numerator == '*'), *other = rules[i].denominator;
-		size_t stem = excess(length, strlen(ending));
+		size_t stem = saturating_sub(length, strlen(ending));
 		if ((stem && ending == rules[i].numerator) || length < strlen(ending) ||
 		    strncmp(name + stem, ending, strlen(ending)) != 0)
 			continue;

@@ -29,8 +29,8 @@ static void print_groups(const struct coverage *coverage, enum grouping grouping
 	struct terminal terminal = terminal_of(fileno(out));
 	groups_t groups = coverage_groups(coverage, grouping);
 	if (groups.count && heading)
-		fprintf(out, "%s %-19s %-18s %-17s %s%s\n", terminal_look(&terminal, LOOK_HEADING), "Statements",
-		        "Lines", "Methods", heading, terminal_look(&terminal, LOOK_PLAIN));
+		fprintf(out, "%s %-19s %-18s %-17s %s%s\n", terminal_style(&terminal, STYLE_HEADING), "Statements",
+		        "Lines", "Methods", heading, terminal_style(&terminal, STYLE_PLAIN));
 	array_each (group, &groups) {
 		int used = print_tally(out, group->statements);
 		used += print_tally(out, group->lines);

@@ -125,26 +125,26 @@ static size_t rows_to_show(const struct diff_view *view)
 void diff_as_text(const struct diff_view *view)
 {
 	const struct terminal *terminal = &view->terminal;
-	const char *plain = terminal_look(terminal, LOOK_PLAIN);
+	const char *plain = terminal_style(terminal, STYLE_PLAIN);
 	FILE *out = view->out;
 	int width = weight_width(view->profile);
 	quality_t lines = summary_of(view);
 	array_each (line, &lines) {
-		fprintf(out, "%s%-8s%s", terminal_look(terminal, LOOK_FAINT), line->label, plain);
+		fprintf(out, "%s%-8s%s", terminal_style(terminal, STYLE_FAINT), line->label, plain);
 		print_wrapped(out, terminal, line->text, 8);
 	}
 	quality_free(&lines);
-	fprintf(out, "\n%s%*s %*s %8s  %-19s %-7s  Own time in a run%s\n", terminal_look(terminal, LOOK_HEADING),
+	fprintf(out, "\n%s%*s %*s %8s  %-19s %-7s  Own time in a run%s\n", terminal_style(terminal, STYLE_HEADING),
 	        width, "Before", width, "After", "Change", "Interval", "", plain);
 	for (size_t i = 0; i < rows_to_show(view); i++) {
 		const struct compared *item = &view->diff->items.items[i];
-		enum look look = item->change.verdict == VERDICT_SLOWER   ? LOOK_HOT
-		                 : item->change.verdict == VERDICT_FASTER ? LOOK_MANAGED
-		                                                          : LOOK_FAINT;
+		enum text_style style = item->change.verdict == VERDICT_SLOWER   ? STYLE_HOT
+		                        : item->change.verdict == VERDICT_FASTER ? STYLE_MANAGED
+		                                                                 : STYLE_FAINT;
 		int used = fprintf(out, "%*s %*s %8s  %-19s ", width, format_mean(view, item, BEFORE).text, width,
 		                   format_mean(view, item, AFTER).text, format_change(item->change.ratio).text,
 		                   format_interval(&item->change).text);
-		fprintf(out, "%s%-7s%s  ", terminal_look(terminal, look), verdict_of(item), plain);
+		fprintf(out, "%s%-7s%s  ", terminal_style(terminal, style), verdict_of(item), plain);
 		used += 9 + fprintf(out, "%s", item->is_region ? "region " : "");
 		print_function(out, terminal, &(struct function){item->name, ""}, false, used);
 	}

@@ -107,7 +107,7 @@ static void take_hit(struct importer *importer, const struct runtime_event *even
 	row.longest = row.weight + (row.records ? 0 : map_get(&importer->length_of_last_wait, thread, 0));
 	map_put(&importer->last_wait, thread, 0, wait);
 	map_put(&importer->length_of_last_wait, thread, 0, row.longest);
-	builder_add(builder, &row, excess(event->time, importer->runtime->start));
+	builder_add(builder, &row, saturating_sub(event->time, importer->runtime->start));
 }
 
 // See writer/mlpd/format.h for what sonde says through the names of counters.
@@ -184,7 +184,8 @@ static void read_buffers(struct importer *importer, struct input *input)
 			runtime_set_start(importer->runtime, bases->time);
 		runtime_switch_thread(importer->runtime, buffer.thread, buffer.thread);
 		if (decoder_run(&importer->decoder, buffer.events))
-			profile->duration = max_u64(profile->duration, excess(bases->time, importer->runtime->start));
+			profile->duration =
+			    max_u64(profile->duration, saturating_sub(bases->time, importer->runtime->start));
 		else
 			profile->loss.damaged_chunks++;
 	}

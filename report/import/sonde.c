@@ -159,7 +159,7 @@ static void add_sample(struct sonde_importer *importer, struct row *row, uint64_
 		return;
 	}
 	if (row->state == STATE_BLOCKED && open->row.node)
-		row->weight = excess(row->weight, open->counted);
+		row->weight = saturating_sub(row->weight, open->counted);
 	// A later running sample also closes the wait, whose end may have been in a damaged chunk.
 	if (row->state == STATE_BLOCKED || (row->state == STATE_RUNNING && time > open->since))
 		open->row.node = 0;
@@ -253,8 +253,8 @@ void sonde_importer_read(struct sonde_importer *importer, struct input *input)
 		builder_add_note(builder, "the file goes on with another log, which was not read");
 	add_batch(importer);
 	array_each (open, &importer->open_waits) {
-		open->row.longest = excess(builder->profile->duration, open->since);
-		open->row.weight = excess(open->row.longest, open->counted);
+		open->row.longest = saturating_sub(builder->profile->duration, open->since);
+		open->row.weight = saturating_sub(open->row.longest, open->counted);
 		if (open->row.node)
 			builder_add(builder, &open->row, open->since + open->counted);
 		open->counted += open->row.weight;

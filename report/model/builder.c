@@ -146,9 +146,10 @@ void builder_add(struct builder *builder, const struct row *sample, uint64_t tim
 	struct row part;
 	add_weight(&profile->sampled[sample->state], sample->weight);
 	// Of a wait, only the part within the range counts.
-	if (sample->state != STATE_RUNNING && (time < from || sample->weight > excess(to, time))) {
+	if (sample->state != STATE_RUNNING && (time < from || sample->weight > saturating_sub(to, time))) {
 		part = *sample;
-		part.weight = excess(min_u64(sample->weight, excess(to, time)), excess(from, time));
+		part.weight =
+		    saturating_sub(min_u64(sample->weight, saturating_sub(to, time)), saturating_sub(from, time));
 		part.longest = min_u64(part.longest, part.weight);
 		sample = &part;
 		time = max_u64(time, from);

@@ -140,7 +140,7 @@ static void add_summary(struct profile *all, const struct profile *one)
 	for (int state = 0; state < STATE_COUNT; state++)
 		all->sampled[state] = min_u64(all->sampled[state] + one->sampled[state], LARGEST_WEIGHT);
 	for (int i = 0; i < TOTAL_COUNT; i++) {
-		bool counts_threads = i == TOTAL_THREADS_TICK_BOUND || i == TOTAL_THREADS_UNSAMPLED;
+		bool counts_threads = i == TOTAL_THREADS_ON_TICK || i == TOTAL_THREADS_UNSAMPLED;
 		all->totals[i] =
 		    counts_threads ? max_u64(all->totals[i], one->totals[i]) : all->totals[i] + one->totals[i];
 	}

@@ -104,7 +104,7 @@ static const struct raw_stack *resolve_stack(struct resolver *resolver, uint32_t
 		struct raw_stack *stack = &stacks[resolver->pending.items[--resolver->pending.count]];
 		struct raw_frame *raw = &builder->frames.items[stack->frame];
 		uint32_t outermost = resolve_frame(resolver, raw),
-		         innermost = outermost + (uint32_t)excess(raw->place_count, 1);
+		         innermost = outermost + (uint32_t)saturating_sub(raw->place_count, 1);
 		uint32_t caller = stacks[stack->caller].resolved, node = stacks[stack->caller].node;
 		const struct profile_frame *frames = profile->frames.items;
 		if (raw->may_repeat_caller && profile->nodes.items[node].function == frames[outermost].function)
@@ -244,9 +244,9 @@ static void resolve_rows(struct builder *builder, struct profile *profile)
 static void find_sleepers(struct profile *profile, const struct reading *reading)
 {
 	enum { MOST_PIECES = 4 };
-	uint64_t span =
-	    excess(reading->to ? min_u64(reading->to, profile->duration) : profile->duration, reading->from);
-	span = excess(span, profile->totals[TOTAL_TIME_PAUSED]) / profile_run_count(profile);
+	uint64_t span = saturating_sub(reading->to ? min_u64(reading->to, profile->duration) : profile->duration,
+	                               reading->from);
+	span = saturating_sub(span, profile->totals[TOTAL_TIME_PAUSED]) / profile_run_count(profile);
 	array_each (row, &profile->rows)
 		profile->threads.items[row->thread].time[row->state] += row->weight;
 	array_each (row, &profile->rows) {

@@ -32,7 +32,7 @@ static inline void end_call(struct runtime *runtime, struct runtime_thread *thre
 	if (!call->is_counted)
 		return;
 	struct method *method = &runtime->methods.items[call->method];
-	uint64_t length = max_u64(excess(min_u64(time, runtime->to), call->began), call->callee_time);
+	uint64_t length = max_u64(saturating_sub(min_u64(time, runtime->to), call->began), call->callee_time);
 	method->calls++;
 	method->self_time += length - call->callee_time;
 	method->callee_time += call->callee_time;

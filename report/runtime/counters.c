@@ -28,15 +28,16 @@ void counters_describe(struct runtime *runtime, const struct runtime_event *even
 
 void counters_take_value(struct runtime *runtime, const struct runtime_event *event)
 {
-	uint32_t index = (uint32_t)excess(map_get(&runtime->gathering->indexes, event->index, INDEX_COUNTER), 1);
+	uint32_t index =
+	    (uint32_t)saturating_sub(map_get(&runtime->gathering->indexes, event->index, INDEX_COUNTER), 1);
 	struct counter *counter = &runtime->counters.items[index];
 	if (!index || event->kind != counter->type)
 		return;
 	counter->sum = event->parent ? event->size : counter->sum + event->size;
 	if (!is_in_range(runtime, event->time))
 		return;
-	counter->last =
-	    (struct counter_value){excess(event->time, runtime->start), counter->sum, counter->last.text, index};
+	counter->last = (struct counter_value){saturating_sub(event->time, runtime->start), counter->sum,
+	                                       counter->last.text, index};
 	if (counter->type == COUNTER_INT32 || counter->type == COUNTER_UINT32)
 		counter->last.bits =
 		    counter->type == COUNTER_INT32 ? (uint64_t)(int32_t)counter->sum : (uint32_t)counter->sum;

@@ -126,7 +126,7 @@ void heap_take(struct runtime *runtime, const struct runtime_event *event)
 		// Drop a heapshot that never ended, since it would show the heap as shrunk.
 		forget_shot(heap);
 		heap->is_open = true;
-		heap->shot.time = excess(event->time, runtime->start);
+		heap->shot.time = saturating_sub(event->time, runtime->start);
 	} else if (heap->is_open && event->type == EVENT_HEAP_OBJECT) {
 		add_object(runtime, heap, event);
 	} else if (heap->is_open && event->type == EVENT_ROOTS) {

@@ -90,7 +90,7 @@ void heap_find_paths(struct runtime *runtime, struct heap *heap)
 	}
 	uint64_t *most_gained = must_calloc(heap->shot.classes.count + 1, sizeof *most_gained);
 	map_each (sum, &bytes) {
-		uint64_t gain = excess(sum->value, map_get(&heap->bytes_before, sum->key, sum->subkey));
+		uint64_t gain = saturating_sub(sum->value, map_get(&heap->bytes_before, sum->key, sum->subkey));
 		size_t entry = map_get(&heap->entries, sum->subkey, 0) - 1;
 		if (gain > most_gained[entry]) {
 			most_gained[entry] = gain;

@@ -39,7 +39,8 @@ static bool is_tracked(const struct runtime *runtime, uint64_t object)
 static void end_with_time_and_trace(struct runtime *runtime, uint64_t time, uint32_t trace)
 {
 	ARRAY(uint32_t) methods = {0};
-	fprintf(runtime->request.remarks, " at %.3f secs.\n", (double)excess(time, runtime->start) / SECOND);
+	fprintf(runtime->request.remarks, " at %.3f secs.\n",
+	        (double)saturating_sub(time, runtime->start) / SECOND);
 	for (; trace; trace = runtime->traces.items[trace].caller)
 		array_push(&methods, runtime->traces.items[trace].method);
 	for (size_t i = methods.count; i > 0; i--)

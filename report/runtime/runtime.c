@@ -82,7 +82,7 @@ static void take_handle(struct runtime *runtime, const struct runtime_event *eve
 	bool is_new = event->type == EVENT_HANDLE_CREATED;
 	handles->created += is_new;
 	handles->destroyed += !is_new;
-	handles->live = excess(handles->created, handles->destroyed);
+	handles->live = saturating_sub(handles->created, handles->destroyed);
 	handles->most = max_u64(handles->most, handles->live);
 	trace_tally(runtime, tally_owner(is_new ? TALLY_HANDLE_CREATED : TALLY_HANDLE_DESTROYED, event->kind),
 	            trace, 1);
@@ -118,7 +118,7 @@ static void end_wait(struct runtime *runtime, uint64_t time)
 	if (!thread->awaited_lock)
 		return;
 	struct lock *lock = &runtime->locks.items[thread->awaited_lock];
-	uint64_t length = excess(min_u64(time, runtime->to), thread->wait_began);
+	uint64_t length = saturating_sub(min_u64(time, runtime->to), thread->wait_began);
 	lock->wait_time += length;
 	lock->longest_wait = max_u64(lock->longest_wait, length);
 	thread->awaited_lock = 0;
@@ -139,7 +139,7 @@ static void take_monitor(struct runtime *runtime, const struct runtime_event *ev
 
 static uint64_t end_span(struct collections *spans, uint64_t time)
 {
-	uint64_t length = spans->began ? excess(time, spans->began) : 0;
+	uint64_t length = spans->began ? saturating_sub(time, spans->began) : 0;
 	spans->time += length;
 	spans->longest = max_u64(spans->longest, length);
 	spans->began = 0;
@@ -161,7 +161,7 @@ static void take_phase(struct runtime *runtime, const struct runtime_event *even
 	           is_in_range(runtime, event->time)) {
 		pauses->began = event->time;
 	} else if (event->kind == GC_WORLD_STARTED && pauses->began) {
-		struct pause pause = {excess(pauses->began, runtime->start), end_span(pauses, event->time),
+		struct pause pause = {saturating_sub(pauses->began, runtime->start), end_span(pauses, event->time),
 		                      event->generation};
 		pauses->count++;
 		if (runtime->request.keeps_series)

@@ -34,7 +34,7 @@ uint32_t trace_of_event(struct runtime *runtime, const struct runtime_event *eve
 		return trace_of_list(runtime, event->list, min_u64(event->count, most));
 	const struct runtime_thread *thread = current_thread(runtime);
 	uint32_t trace = 0;
-	for (size_t i = excess(thread->calls.count, most); i < thread->calls.count; i++)
+	for (size_t i = saturating_sub(thread->calls.count, most); i < thread->calls.count; i++)
 		trace = trace_with(runtime, trace, thread->calls.items[i].method);
 	return trace;
 }
@@ -51,7 +51,7 @@ void trace_weigh(struct runtime *runtime, uint32_t trace, uint64_t time, uint64_
 	const struct gathering *gathering = runtime->gathering;
 	// Method 0 stands for the lack of any.
 	gathering->add_row(gathering->context, gathering->thread_id, trace ? trace : trace_with(runtime, 0, 0),
-	                   excess(time, runtime->start), weight);
+	                   saturating_sub(time, runtime->start), weight);
 }
 
 static int by_owner_and_weight(const void *left, const void *right)

@@ -22,19 +22,19 @@ struct terminal terminal_of(int descriptor)
 	                         !(no_colour && *no_colour) && !(kind && strcmp(kind, "dumb") == 0)};
 }
 
-const char *terminal_look(const struct terminal *terminal, enum look look)
+const char *terminal_style(const struct terminal *terminal, enum text_style style)
 {
 	static const char *const sequences[] = {
-	    [LOOK_PLAIN] = "\033[0m",   [LOOK_HEADING] = "\033[1m", [LOOK_FAINT] = "\033[2m",
-	    [LOOK_HOT] = "\033[31m",    [LOOK_WARM] = "\033[33m",   [LOOK_MANAGED] = "\033[32m",
-	    [LOOK_KERNEL] = "\033[35m",
+	    [STYLE_PLAIN] = "\033[0m",   [STYLE_HEADING] = "\033[1m", [STYLE_FAINT] = "\033[2m",
+	    [STYLE_HOT] = "\033[31m",    [STYLE_WARM] = "\033[33m",   [STYLE_MANAGED] = "\033[32m",
+	    [STYLE_KERNEL] = "\033[35m",
 	};
-	return terminal->has_colour ? sequences[look] : "";
+	return terminal->has_colour ? sequences[style] : "";
 }
 
-enum look look_of_share(uint64_t part, uint64_t whole)
+enum text_style style_of_share(uint64_t part, uint64_t whole)
 {
-	return part > whole / 10 ? LOOK_HOT : part > whole / 50 ? LOOK_WARM : LOOK_PLAIN;
+	return part > whole / 10 ? STYLE_HOT : part > whole / 50 ? STYLE_WARM : STYLE_PLAIN;
 }
 
 // By the first byte, which needs no locale: East Asian scripts and emoji take two columns.
@@ -150,13 +150,13 @@ void print_function(FILE *out, const struct terminal *terminal, const struct fun
 	                                          : must_format(*module == '[' ? "  %s" : "  (%s)", module);
 	int room = room_of(terminal, used);
 	char *name = shorten_name(function->name, room);
-	enum look look = function->kind == FUNCTION_MANAGED  ? LOOK_MANAGED
-	                 : function->kind == FUNCTION_KERNEL ? LOOK_KERNEL
-	                                                     : LOOK_PLAIN;
-	fprintf(out, "%s%s%s", terminal_look(terminal, look), name, terminal_look(terminal, LOOK_PLAIN));
+	enum text_style style = function->kind == FUNCTION_MANAGED  ? STYLE_MANAGED
+	                        : function->kind == FUNCTION_KERNEL ? STYLE_KERNEL
+	                                                            : STYLE_PLAIN;
+	fprintf(out, "%s%s%s", terminal_style(terminal, style), name, terminal_style(terminal, STYLE_PLAIN));
 	if (*remark && text_columns(name) + text_columns(remark) <= room)
-		fprintf(out, "%s%s%s", terminal_look(terminal, LOOK_FAINT), remark,
-		        terminal_look(terminal, LOOK_PLAIN));
+		fprintf(out, "%s%s%s", terminal_style(terminal, STYLE_FAINT), remark,
+		        terminal_style(terminal, STYLE_PLAIN));
 	fputc('\n', out);
 	free(name);
 	free(remark);

@@ -13,11 +13,11 @@ struct terminal {
 
 struct terminal terminal_of(int descriptor);
 
-enum look { LOOK_PLAIN, LOOK_HEADING, LOOK_FAINT, LOOK_HOT, LOOK_WARM, LOOK_MANAGED, LOOK_KERNEL };
+enum text_style { STYLE_PLAIN, STYLE_HEADING, STYLE_FAINT, STYLE_HOT, STYLE_WARM, STYLE_MANAGED, STYLE_KERNEL };
 
 // The escape sequence, or "" without colour.
-const char *terminal_look(const struct terminal *terminal, enum look look);
-enum look look_of_share(uint64_t part, uint64_t whole);
+const char *terminal_style(const struct terminal *terminal, enum text_style style);
+enum text_style style_of_share(uint64_t part, uint64_t whole);
 
 int text_columns(const char *text);
 // Gives up template arguments first, then parameters, folders and namespaces, and only then the end. The caller

@@ -105,7 +105,7 @@ static json_t *json_of_quality(const struct profile *profile)
 	return json_pack(
 	    "{s:s?, s:o, s:o, s:o, s:o, s:o, s:b, s:o}", "engine", profile->engine, "samples",
 	    json_count(totals[TOTAL_INTERRUPTS]), "dropped",
-	    json_count(totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_RING_FULL] +
+	    json_count(totals[TOTAL_DROPPED_BY_LIMIT] + totals[TOTAL_DROPPED_BUFFER_FULL] +
 	               totals[TOTAL_DROPPED_UNFINISHED]),
 	    "cpu_time_used", json_count(totals[TOTAL_CPU_USED]), "stacks", json_count(profile_stack_count(profile)),
 	    "whole_stacks", json_count(totals[TOTAL_STACKS_WHOLE]), "is_complete",

@@ -6,18 +6,18 @@
 
 void begin_heading(const struct view *view)
 {
-	fprintf(view->out, "\n%s", terminal_look(&view->terminal, LOOK_HEADING));
+	fprintf(view->out, "\n%s", terminal_style(&view->terminal, STYLE_HEADING));
 }
 
 void end_heading(const struct view *view, const char *last_column)
 {
-	fprintf(view->out, "  %s%s\n", last_column, terminal_look(&view->terminal, LOOK_PLAIN));
+	fprintf(view->out, "  %s%s\n", last_column, terminal_style(&view->terminal, STYLE_PLAIN));
 }
 
 int print_weight(const struct view *view, uint64_t weight, uint64_t all, int width)
 {
-	fprintf(view->out, "%s%7s%s %*s", terminal_look(&view->terminal, look_of_share(weight, all)),
-	        format_share(weight, all).text, terminal_look(&view->terminal, LOOK_PLAIN), width,
+	fprintf(view->out, "%s%7s%s %*s", terminal_style(&view->terminal, style_of_share(weight, all)),
+	        format_share(weight, all).text, terminal_style(&view->terminal, STYLE_PLAIN), width,
 	        format_weight(view->profile, 0, weight).text);
 	return 8 + width;
 }

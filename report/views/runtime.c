@@ -78,7 +78,7 @@ static void print_locks(const struct view *view, const struct runtime *runtime)
 static void print_title(const struct view *view, const char *title)
 {
 	begin_heading(view);
-	fprintf(view->out, "%s%s\n", title, terminal_look(&view->terminal, LOOK_PLAIN));
+	fprintf(view->out, "%s%s\n", title, terminal_style(&view->terminal, STYLE_PLAIN));
 }
 
 static void print_exceptions(const struct view *view, const struct runtime *runtime)
@@ -149,7 +149,9 @@ static void print_heapshot(const struct view *view, const struct runtime *runtim
 	        format_bytes(shot->bytes).text, format_count(shot->objects).text);
 	if (number)
 		fprintf(view->out, ", %s %s than before",
-		        format_bytes(excess(shot->bytes, shot[-1].bytes) + excess(shot[-1].bytes, shot->bytes)).text,
+		        format_bytes(saturating_sub(shot->bytes, shot[-1].bytes) +
+		                     saturating_sub(shot[-1].bytes, shot->bytes))
+		            .text,
 		        shot->bytes < shot[-1].bytes ? "less" : "more");
 	fprintf(view->out, "\n%11s %11s", number ? "Grown by" : "Bytes", "Objects");
 	end_heading(view, "Class");

@@ -20,19 +20,19 @@ static int print_guides(const struct view *view, struct guides *guides, const st
 		guides->goes_on[level] = !branch->is_last_child;
 	// Half the room is the name's.
 	uint32_t most = view->terminal.width
-	                    ? (uint32_t)excess((uint64_t)view->terminal.width, (uint64_t)used) / 2 / INDENT
+	                    ? (uint32_t)saturating_sub((uint64_t)view->terminal.width, (uint64_t)used) / 2 / INDENT
 	                    : level;
 	// In steps, so that neighbours still line up.
 	uint32_t step = most / 2 + 1,
-	         first = (uint32_t)min_u64((excess(level, most) + step - 1) / step * step, level) + 1;
-	fputs(terminal_look(&view->terminal, LOOK_FAINT), view->out);
+	         first = (uint32_t)min_u64((saturating_sub(level, most) + step - 1) / step * step, level) + 1;
+	fputs(terminal_style(&view->terminal, STYLE_FAINT), view->out);
 	// The levels that there is no room for are counted instead.
 	int more = first > 1 ? fprintf(view->out, "+%u ", first - 1) : 0;
 	for (uint32_t i = first; i <= level; i++) {
 		bool is_own = i == level && !branch->is_only_child;
 		fputs(is_own ? (guides->goes_on[i] ? "├ " : "└ ") : guides->goes_on[i] ? "│ " : "  ", view->out);
 	}
-	fputs(terminal_look(&view->terminal, LOOK_PLAIN), view->out);
+	fputs(terminal_style(&view->terminal, STYLE_PLAIN), view->out);
 	return more + (int)(level + 1 - first) * INDENT;
 }
 

@@ -93,7 +93,7 @@ void agent_notify_code_loaded(const struct generated_code *code)
 	union notice notice = {.code = {code->start, min_u64(code->size, LARGEST_CODE), code->method, code->is_stub,
 	                                code->pushed, code->style,
 	                                code->source_map_size <= LARGEST_CODE ? (uint32_t)code->source_map_size : 0,
-	                                code->bytes != NULL, code->is_plumbing,
+	                                code->bytes != NULL, code->is_hidden_wrapper,
 	                                (uint32_t)min_u64(code->row_count, LARGEST_CODE / sizeof *code->rows)}};
 	post(NOTICE_CODE_LOADED, ANY_THREAD, &notice, code->name,
 	     (const struct iovec[]){{(void *)code->bytes, code->bytes ? notice.code.size : 0},

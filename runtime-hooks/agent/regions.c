@@ -83,7 +83,7 @@ void agent_end_region(struct open_region open)
 		return;
 	struct channel *channel = agent->channel;
 	struct shared_region *region = &channel->regions[open.index];
-	uint64_t elapsed = excess(pause_clock_read(&channel->pause_clock, agent_now()), open.began);
+	uint64_t elapsed = saturating_sub(pause_clock_read(&channel->pause_clock, agent_now()), open.began);
 	if (elapsed || !pause_clock_is_paused(&channel->pause_clock)) {
 		atomic_fetch_add_explicit(&region->count, 1, memory_order_relaxed);
 		atomic_fetch_add_explicit(&region->elapsed, elapsed, memory_order_relaxed);

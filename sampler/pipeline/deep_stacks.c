@@ -24,7 +24,7 @@ void deep_stack_free(struct deep_stack *deep)
 
 void deep_stack_review(struct deep_stack *deep, uint64_t now)
 {
-	if (excess(now, deep->last_used) > KEPT_UNUSED_FOR)
+	if (saturating_sub(now, deep->last_used) > KEPT_UNUSED_FOR)
 		deep_stack_free(deep);
 }
 
@@ -51,7 +51,7 @@ static bool is_untouched(const struct deep_stack *deep)
 static struct walk walk_below(struct process *process, const struct registers *registers,
                               struct stack_memory *memory, uint64_t boundary)
 {
-	memory->parts[0].size = min_u64(memory->parts[0].size, excess(boundary, memory->parts[0].address));
+	memory->parts[0].size = min_u64(memory->parts[0].size, saturating_sub(boundary, memory->parts[0].address));
 	return stacks_walk(process, registers, memory);
 }
 
@@ -67,7 +67,7 @@ static void watch(struct deep_stack *deep, struct process *process, int tid, con
 {
 	uint64_t now = clock_now();
 	// A thread that keeps returning that far gets ever fewer tries.
-	bool was_brief = excess(deep->last_used, deep->read_at) < 4 * SHORTEST_PAUSE;
+	bool was_brief = saturating_sub(deep->last_used, deep->read_at) < 4 * SHORTEST_PAUSE;
 	deep->pause = was_brief ? min_u64(max_u64(2 * deep->pause, SHORTEST_PAUSE), LONGEST_PAUSE) : 0;
 	deep->next_try = now + deep->pause;
 	deep->last_used = now;
@@ -120,7 +120,8 @@ void deep_stack_map_gaps(struct deep_stack *deep, int tid, uint64_t time, const 
 	if (time <= deep->gaps_mapped_at)
 		return;
 	void *unused = must_realloc(NULL, LARGEST_KERNEL_COPY, 1);
-	target_read_memory(tid, copy->address + copy->size, unused, excess(LARGEST_KERNEL_COPY, copy->size));
+	target_read_memory(tid, copy->address + copy->size, unused,
+	                   saturating_sub(LARGEST_KERNEL_COPY, copy->size));
 	free(unused);
 	deep->gaps_mapped_at = clock_now();
 }

@@ -6,7 +6,8 @@
 
 static void count_time(struct pauses *pauses, struct collector *collector, uint64_t until)
 {
-	collector->totals[TOTAL_TIME_PAUSED] += pauses->is_paused ? excess(until, pauses->counted_until) : 0;
+	collector->totals[TOTAL_TIME_PAUSED] +=
+	    pauses->is_paused ? saturating_sub(until, pauses->counted_until) : 0;
 	pauses->counted_until = max_u64(pauses->counted_until, until);
 }
 
@@ -38,7 +39,7 @@ void pauses_follow(struct collector *collector)
 		         paused = now - pause_clock_read(&process->channel->pause_clock, now);
 		if (asked_at != process->pause_asked_at && (!asker || asked_at > asker->pause_asked_at)) {
 			asker = process;
-			paused_meanwhile = excess(paused, process->time_paused);
+			paused_meanwhile = saturating_sub(paused, process->time_paused);
 		}
 		process->pause_asked_at = asked_at;
 		process->time_paused = paused;
@@ -48,7 +49,8 @@ void pauses_follow(struct collector *collector)
 		return;
 	}
 	// It may have paused and resumed any number of times.
-	collector->totals[TOTAL_TIME_PAUSED] += min_u64(paused_meanwhile, excess(now, pauses->counted_until));
+	collector->totals[TOTAL_TIME_PAUSED] +=
+	    min_u64(paused_meanwhile, saturating_sub(now, pauses->counted_until));
 	pauses->counted_until = now;
 	change(collector, pause_clock_is_paused(&asker->channel->pause_clock), min_u64(asker->pause_asked_at, now),
 	       asker);

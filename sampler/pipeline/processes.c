@@ -40,7 +40,8 @@ bool process_count_cpu_time(struct process *process)
 	uint64_t own = collector->setup.in_process ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
 	uint64_t used = process->cpu_clock ? clock_read(process->cpu_clock) : 0;
 	// Once it has been reaped, its last samples are all there is to go by.
-	uint64_t more = used ? excess(excess(used, own), process->cpu_seen) : process->sampled_since_seen;
+	uint64_t more =
+	    used ? saturating_sub(saturating_sub(used, own), process->cpu_seen) : process->sampled_since_seen;
 	process->sampled_since_seen = 0;
 	collector->totals[TOTAL_CPU_USED] += more;
 	process->cpu_seen += more;
@@ -184,7 +185,7 @@ void collector_adopt_process(struct collector *collector, int pid)
 	uint64_t used = clock_read(process->cpu_clock);
 	// If sonde saw it start, then what it has used since is part of the profile, though it gave no samples.
 	if (process->cpu_seen || process->cpu_before_exec)
-		collector->totals[TOTAL_CPU_START_UP] += excess(used, process->cpu_before_exec);
+		collector->totals[TOTAL_CPU_START_UP] += saturating_sub(used, process->cpu_before_exec);
 	else
 		process->cpu_seen = used;
 }

@@ -11,9 +11,10 @@ static void put(struct process *process, uint32_t index)
 	known->count = shared->count;
 	known->elapsed = shared->elapsed;
 	known->is_logged = true;
-	log_region(process->collector->log, &(struct log_region){known->id, process->regions.items[known->outer].id,
-	                                                         name, excess(known->count, known->count_before),
-	                                                         excess(known->elapsed, known->elapsed_before)});
+	log_region(process->collector->log,
+	           &(struct log_region){known->id, process->regions.items[known->outer].id, name,
+	                                saturating_sub(known->count, known->count_before),
+	                                saturating_sub(known->elapsed, known->elapsed_before)});
 	process->collector->logged_since_flush++;
 }
 

@@ -138,7 +138,7 @@ static bool retry(struct held_sample *held, bool is_last)
 static void retry_all(struct process *process, uint64_t give_up_before, const struct thread *leaving)
 {
 	size_t kept = 0;
-	give_up_before = max_u64(give_up_before, excess(clock_now(), LONGEST_HOLD));
+	give_up_before = max_u64(give_up_before, saturating_sub(clock_now(), LONGEST_HOLD));
 	array_each (item, &process->held) {
 		struct held_sample *held = *item;
 		if (retry(held, held->observation.time < give_up_before || (leaving && held->thread == leaving))) {

@@ -157,7 +157,7 @@ void threads_refresh(struct process *process, uint64_t now)
 	// A thread can only have renamed itself if it ran. Most do so early on.
 	map_each (entry, &process->threads) {
 		struct thread *thread = (struct thread *)entry->value;
-		uint64_t interval = min_u64(excess(thread->name_checked, thread->logged.begin), SECOND);
+		uint64_t interval = min_u64(saturating_sub(thread->name_checked, thread->logged.begin), SECOND);
 		if (!thread->named_by_runtime && thread->last_active > thread->name_checked &&
 		    now > thread->name_checked + interval)
 			read_name(thread, now);

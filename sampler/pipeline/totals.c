@@ -4,8 +4,8 @@
 void collector_totals_of_log(const struct collector *collector, uint64_t totals[TOTAL_COUNT])
 {
 	for (int i = 0; i < TOTAL_COUNT; i++)
-		totals[i] = excess(collector->totals[i], collector->totals_of_earlier_logs[i]);
-	totals[TOTAL_CPU_USED] = excess(totals[TOTAL_CPU_USED], totals[TOTAL_CPU_PAUSED]);
+		totals[i] = saturating_sub(collector->totals[i], collector->totals_of_earlier_logs[i]);
+	totals[TOTAL_CPU_USED] = saturating_sub(totals[TOTAL_CPU_USED], totals[TOTAL_CPU_PAUSED]);
 }
 
 void collector_count_pmu_time(struct collector *collector, uint64_t wanted, uint64_t granted)

@@ -106,7 +106,7 @@ static bool settle(struct collector *collector, struct expected_process *process
 		return true;
 	}
 	uint64_t used = process->cpu_clock ? clock_read(process->cpu_clock) : 0;
-	collector->totals[TOTAL_CPU_USED] += excess(used, process->cpu_seen);
+	collector->totals[TOTAL_CPU_USED] += saturating_sub(used, process->cpu_seen);
 	process->cpu_seen = max_u64(used, process->cpu_seen);
 	// Its hello may still be in the socket when it is first seen to be gone.
 	if (!is_last && !process->is_gone) {

@@ -140,7 +140,7 @@ union notice {
 	} module;
 	struct {
 		uint64_t start, size, method;
-		uint32_t is_stub, pushed, style, source_map_size, has_bytes, is_plumbing, row_count;
+		uint32_t is_stub, pushed, style, source_map_size, has_bytes, is_hidden_wrapper, row_count;
 	} code;
 	struct {
 		uint64_t from, to;

@@ -24,6 +24,6 @@ static inline void pause_clock_set(pause_clock_t *clock, bool is_paused, uint64_
 {
 	uint64_t word = atomic_load(clock);
 	while ((word & 1) != is_paused &&
-	       !atomic_compare_exchange_weak(clock, &word, excess(now, word >> 1) << 1 | is_paused))
+	       !atomic_compare_exchange_weak(clock, &word, saturating_sub(now, word >> 1) << 1 | is_paused))
 		;
 }

@@ -20,7 +20,7 @@ struct jit_writer jit_writer_of(int pid, uint64_t began)
 	struct task_status status;
 	read_task_status(pid, pid, &status);
 	uint64_t start = status.start_since_boot,
-	         age = start ? excess(clock_read(CLOCK_BOOTTIME), start) : clock_now() - began;
+	         age = start ? saturating_sub(clock_read(CLOCK_BOOTTIME), start) : clock_now() - began;
 	int own_pid = own_thread_id(pid, pid);
 	return (struct jit_writer){pid, own_pid ? own_pid : pid,
 	                           start ? (unsigned)process_status_number(pid, "\nUid:") : geteuid(),
@@ -127,7 +127,8 @@ void jit_file_read(struct jit_file *file, enum jit_format format)
 	if (file->offset && digest_of_end(file) != file->digest)
 		jit_file_rewind(file);
 	if (size > file->offset)
-		file->written = excess(clock_now(), excess(clock_read(CLOCK_REALTIME), timespec_to_ns(status.st_mtim)));
+		file->written = saturating_sub(
+		    clock_now(), saturating_sub(clock_read(CLOCK_REALTIME), timespec_to_ns(status.st_mtim)));
 	for (bytes_t *unread = &file->unread; file->offset < size;) {
 		size_t step = min_u64(size - file->offset, MIB);
 		array_reserve(unread, unread->count + step);

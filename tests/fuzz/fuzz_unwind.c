@@ -4,7 +4,7 @@
 #include "base/containers/cursor.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/own_space.h"
-#include "unwind/walk.h"
+#include "unwind/runtime.h"
 
 enum { STACK = 0x70000000, GENERATED = 0x10000, MOST_WORDS = 256, MOST_FRAMES = 300 };
 
@@ -32,9 +32,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!bytes.left)
 		return 0;
 	uint8_t kind = cursor_byte(&input);
-	struct code *code = code_from_generated(&(struct generated_code){
-	    GENERATED, bytes.left, "generated", false, kind % FRAME_STYLE_COUNT, kind & WORD, bytes.at});
-	space_add(&space, &(struct region){GENERATED, GENERATED + bytes.left, GENERATED, code});
+	struct generated_code generated = {GENERATED,   bytes.left, NULL, false, kind % FRAME_STYLE_COUNT,
+	                                   kind & WORD, bytes.at};
+	if (generated.style == FRAMES_OF_RUNTIME)
+		free(runtime_parse_name(kind & 16 ? "JS:+maglev" : "A::B()[OSR]", &generated));
+	generated.name = "generated";
+	struct code *code = code_from_generated(&generated);
+	space_add(&space, &(struct code_range){GENERATED, GENERATED + bytes.left, GENERATED, code});
 	code_release(code);
 	shape_from_whole_function(bytes.at, bytes.left);
 	shape_from_code_ahead(bytes.at, bytes.left, 0);
@@ -55,9 +59,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	walk_stack(&walk, &space, &cache, &registers, &(struct stack_memory){{{STACK, count * WORD, stack}}});
 	if (!walk.count || walk.count > MOST_FRAMES)
 		abort();
-	const struct region *region = space_find(&space, frames[walk.count - 1].address);
-	if (region)
-		free(code_name(region->code, frames[walk.count - 1].address - region->bias).text);
+	const struct code_range *range = space_find(&space, frames[walk.count - 1].address);
+	if (range)
+		free(code_name(range->code, frames[walk.count - 1].address - range->bias).text);
 	free(stack);
 	return 0;
 }

@@ -1,6 +1,6 @@
 // Preloaded into a real program, this samples it and unwinds each sample with libunwind, in the handler. At
 // exit it unwinds the saved copies with sonde's unwinder, and prints how the two compare. It does so again
-// knowing only PC and SP, as for a blocked thread.
+// knowing only PC and SP, as for a blocked thread, and knowing those and the link register.
 #define UNW_LOCAL_ONLY
 #include <dlfcn.h>
 #include <libunwind.h>
@@ -79,27 +79,27 @@ __attribute__((constructor)) static void start(void)
 
 static bool starts_function_of(const struct space *space, uint64_t guess, uint64_t return_address)
 {
-	const struct region *region = space_find(space, return_address - 1);
+	const struct code_range *range = space_find(space, return_address - 1);
 	uint64_t start;
-	return region && code_function_start(region->code, return_address - 1 - region->bias, &start) &&
-	       guess == start + region->bias;
+	return range && code_function_start(range->code, return_address - 1 - range->bias, &start) &&
+	       guess == start + range->bias;
 }
 
 static bool is_what_was_called(const struct space *space, uint64_t guess, uint64_t return_address)
 {
-	const struct region *region = space_find(space, return_address - 1);
+	const struct code_range *range = space_find(space, return_address - 1);
 	int64_t displacement;
-	if (!region || code_call_before(region->code, return_address - region->bias, &displacement) != CALL_DIRECT)
+	if (!range || code_call_before(range->code, return_address - range->bias, &displacement) != CALL_DIRECT)
 		return false;
 	uint64_t target = return_address + (uint64_t)displacement;
 	const struct symbol *symbol =
-	    region->code->image ? symbols_find(region->code->image, target - region->bias) : NULL;
+	    range->code->image ? symbols_find(range->code->image, target - range->bias) : NULL;
 	return guess == (symbol && symbol->is_plt ? (uintptr_t)dlsym(RTLD_DEFAULT, symbol->name) : target);
 }
 
 // Without the link register, a leaf's caller is given by its start, or as 0 if unknown. After a tail call it
 // may be the function that made it.
-static bool is_fair_guess(const struct space *space, uint64_t guess, const struct sample *sample)
+static bool is_valid_guess(const struct space *space, uint64_t guess, const struct sample *sample)
 {
 	return !guess || starts_function_of(space, guess, sample->addresses[1]) ||
 	       is_what_was_called(space, guess, sample->addresses[2]);
@@ -112,16 +112,16 @@ static bool agrees(const struct space *space, const struct walk *walk, const str
 	for (size_t i = 0; i < walk->count; i++)
 		if (i >= sample->count ||
 		    (sample->addresses[i] - walk->frames[i].address > 1 &&
-		     !(i == 1 && may_guess && is_fair_guess(space, walk->frames[1].address, sample))))
+		     !(i == 1 && may_guess && is_valid_guess(space, walk->frames[1].address, sample))))
 			return false;
 	return walk->end != WALK_WHOLE || walk->count == sample->count;
 }
 
 static void print_address(const struct space *space, uint64_t address)
 {
-	const struct region *region = space_find(space, address);
-	uint64_t offset = region ? address - region->bias : address;
-	fprintf(stderr, " %s@%zx", region ? code_name(region->code, offset).text : "", (size_t)offset);
+	const struct code_range *range = space_find(space, address);
+	uint64_t offset = range ? address - range->bias : address;
+	fprintf(stderr, " %s@%zx", range ? code_name(range->code, offset).text : "", (size_t)offset);
 }
 
 static void print_both(const struct space *space, const struct walk *walk, const struct sample *sample)
@@ -135,24 +135,30 @@ static void print_both(const struct space *space, const struct walk *walk, const
 	fputc('\n', stderr);
 }
 
+#define PC_SP (REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP))
+
+static const struct {
+	const char *prefix;
+	uint64_t known;
+} passes[] = {{"", ALL_REGISTERS}, {"pc_sp_", PC_SP}, {"with_link_", PC_SP | REGISTER_BIT(REGISTER_RETURN)}};
+
 __attribute__((destructor)) static void compare(void)
 {
 	struct space space = {0};
 	struct rule_cache cache = {0};
 	struct frame frames[MOST_FRAMES];
 	struct walk walk = {frames, MOST_FRAMES};
-	size_t same[2] = {0}, wrong[2] = {0}, frame_count = 0, moves = 0;
+	size_t same[COUNT_OF(passes)] = {0}, wrong[COUNT_OF(passes)] = {0}, frame_count = 0, moves = 0;
 	timer_delete(timer);
 	load_own_space(&space);
 	for (struct sample *sample = samples; sample < samples + sample_count; sample++) {
 		frame_count += sample->count;
 		moves += sample > samples && sample->addresses[0] != sample[-1].addresses[0];
-		for (int is_blind = 0; is_blind < 2; is_blind++) {
-			sample->registers.known =
-			    is_blind ? REGISTER_BIT(REGISTER_PC) | REGISTER_BIT(REGISTER_SP) : ALL_REGISTERS;
+		for (size_t pass = 0; pass < COUNT_OF(passes); pass++) {
+			sample->registers.known = passes[pass].known;
 			walk_stack(&walk, &space, &cache, &sample->registers, &(struct stack_memory){{sample->copy}});
-			same[is_blind] += agrees(&space, &walk, sample) && walk.end == WALK_WHOLE;
-			wrong[is_blind] += !agrees(&space, &walk, sample);
+			same[pass] += agrees(&space, &walk, sample) && walk.end == WALK_WHOLE;
+			wrong[pass] += !agrees(&space, &walk, sample);
 			if (!agrees(&space, &walk, sample))
 				print_both(&space, &walk, sample);
 		}
@@ -160,7 +166,8 @@ __attribute__((destructor)) static void compare(void)
 	FILE *out = fopen("oracle.txt", "we");
 	if (!out)
 		return;
-	fprintf(out, "samples %zu\nmoves %zu\nframes %zu\nsame %zu\nwrong %zu\nblind_same %zu\nblind_wrong %zu\n",
-	        sample_count, moves, frame_count, same[0], wrong[0], same[1], wrong[1]);
+	fprintf(out, "samples %zu\nmoves %zu\nframes %zu\n", sample_count, moves, frame_count);
+	for (size_t i = 0; i < COUNT_OF(passes); i++)
+		fprintf(out, "%ssame %zu\n%swrong %zu\n", passes[i].prefix, same[i], passes[i].prefix, wrong[i]);
 	fclose(out);
 }

@@ -1,7 +1,6 @@
 #include "tests/unit/unit.h"
-#include "unwind/jit/jit_readers.h"
+#include "unwind/runtime.h"
 #include "unwind/symbols/demangle.h"
-#include "unwind/walk.h"
 
 static void place(struct space *space, uint64_t start, const char *name, int32_t frame_size)
 {
@@ -11,7 +10,7 @@ static void place(struct space *space, uint64_t start, const char *name, int32_t
 	                             .name = name,
 	                             .rows = &(struct unwind_row){.cfa_offset = frame_size, .return_offset = -WORD},
 	                             .row_count = 1});
-	space_add(space, &(struct region){start, start + size, start, code});
+	space_add(space, &(struct code_range){start, start + size, start, code});
 	code_release(code);
 }
 
@@ -40,6 +39,43 @@ TEST(a_reused_address_gets_its_new_rule)
 	rule_cache_free(&cache);
 }
 
+static void place_styled(struct space *space, uint64_t start, size_t size, enum frame_style style)
+{
+	struct code *code = code_from_generated(&(struct generated_code){.size = size, .name = "", .style = style});
+	space_add(space, &(struct code_range){start, start + size, start, code});
+	code_release(code);
+}
+
+TEST(every_frame_keeps_its_stack_pointer)
+{
+	enum { STACK = 0x8000, SMALL = 0x1000, LARGE = 0x2000, INTERPRETER = 0x3000, METHOD = 0x4000 };
+	// The frames of SMALL and LARGE, and then the interpreter's with its method and its frame record.
+	uint64_t words[] = {0, LARGE + 4, 0, 0, 0, INTERPRETER + 4, 0, METHOD, 0, 0, 0, 0x5004};
+	struct stack_memory memory = {{{STACK, sizeof words, (const uint8_t *)words}}};
+	struct registers registers = {0};
+	struct space space = {0};
+	struct rule_cache cache = {0};
+	struct frame frames[8];
+	struct walk walk = {frames, COUNT_OF(frames)};
+	register_set(&registers, REGISTER_PC, SMALL + 4);
+	register_set(&registers, REGISTER_SP, STACK);
+	register_set(&registers, REGISTER_FP, STACK + 80);
+	place(&space, SMALL, "small", 16);
+	place(&space, LARGE, "large", 32);
+	place_styled(&space, INTERPRETER, 16, FRAMES_OF_HOTSPOT_INTERPRETER);
+	place_styled(&space, METHOD, 1, FRAMES_FP_AT_CALLS);
+
+	walk_stack(&walk, &space, &cache, &registers, &memory);
+	assert_int_equal(walk.count, 4);
+	assert_int_equal(frames[0].sp, STACK);
+	assert_int_equal(frames[1].sp, STACK + 16);
+	assert_int_equal(frames[2].sp, STACK + 48);
+	assert_int_equal(frames[2].address, METHOD);
+	assert_int_equal(frames[3].sp, STACK + 96);
+	space_clear(&space);
+	rule_cache_free(&cache);
+}
+
 static void expect_name(const char *symbol, const char *expected)
 {
 	char *name = demangle(symbol);
@@ -61,10 +97,37 @@ TEST(a_v8_function_has_one_name_in_every_tier)
 	    "JS:one a.js",   "JS:~one a.js",  "JS:^one a.js",  "JS:+one a.js",   "JS:*one a.js",
 	    "JS:o+one a.js", "JS:o*one a.js", "JS:+'one a.js", "JS:o*'one a.js", "JS:one a.js-liftoff"};
 	for (size_t i = 0; i < COUNT_OF(spellings); i++) {
-		char *name = jit_interpret_name(spellings[i], &(struct generated_code){0});
+		char *name = runtime_parse_name(spellings[i], &(struct generated_code){0});
 		assert_string_equal(name, "one a.js");
 		free(name);
 	}
 }
 
-RUN_TESTS(T(a_reused_address_gets_its_new_rule), T(demangling), T(a_v8_function_has_one_name_in_every_tier))
+TEST(each_runtime_knows_its_own_names)
+{
+	static const struct {
+		const char *spelt, *name;
+		bool is_stub;
+		enum rule_kind rule;
+	} cases[] = {
+	    {"void [app] A::B()[OptimizedTier1]", "void [app] A::B()", false, RULE_FROM_FP},
+	    {"void [app] A::B()[OptimizedTier1OSR]", "void [app] A::B()", false, RULE_RUNTIME},
+	    {"stub<1> Precode", "stub<1> Precode", true, RULE_FROM_FP},
+	    {"(null)", "(null)", true, RULE_FROM_FP},
+	    {"Interpreter", "Interpreter", false, RULE_FROM_FP},
+	    {"py::main:a.py", "py::main:a.py", false, RULE_FROM_FP},
+	};
+	for (size_t i = 0; i < COUNT_OF(cases); i++) {
+		struct generated_code generated = {.size = 16};
+		char *name = runtime_parse_name(cases[i].spelt, &generated);
+		struct code *code = code_from_generated(&generated);
+		assert_string_equal(code->name, cases[i].name);
+		assert_int_equal(code->is_stub, cases[i].is_stub);
+		assert_int_equal(code_rule(code, 8, true).kind, cases[i].rule);
+		code_release(code);
+		free(name);
+	}
+}
+
+RUN_TESTS(T(a_reused_address_gets_its_new_rule), T(every_frame_keeps_its_stack_pointer), T(demangling),
+          T(a_v8_function_has_one_name_in_every_tier), T(each_runtime_knows_its_own_names))

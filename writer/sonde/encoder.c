@@ -62,7 +62,7 @@ static void put_delta(struct state *state, uint64_t *last, uint64_t value)
 
 static uint64_t log_time(const struct log *log, uint64_t time)
 {
-	return excess(time, log->start) / MICROSECOND;
+	return saturating_sub(time, log->start) / MICROSECOND;
 }
 
 // Whether this chunk has to carry the definition. If so, it counts as written.

@@ -108,7 +108,7 @@ static bool program_is_over(const struct progress *progress)
 // The program must not wait for a collector that is stopped, or stuck on its output.
 static void check_collector(struct supervisor *supervisor, uint64_t awake_since)
 {
-	uint64_t silence = excess(clock_now(), max_u64(supervisor->progress->heartbeat, awake_since));
+	uint64_t silence = saturating_sub(clock_now(), max_u64(supervisor->progress->heartbeat, awake_since));
 	if (!supervisor->collector || !supervisor->progress->program || silence < STALL)
 		return;
 	if (!supervisor->has_told_of_stall)

@@ -182,7 +182,7 @@ static void redraw_period(struct thread_slot *slot)
 
 static uint64_t first_overflow_span(struct thread_slot *slot, uint64_t elapsed)
 {
-	uint64_t period = agent->settings.period, late = excess(elapsed, slot->event_period);
+	uint64_t period = agent->settings.period, late = saturating_sub(elapsed, slot->event_period);
 	if (agent->settings.clock == CLOCK_PERF_ALL) {
 		redraw_period(slot);
 		return period + late;
@@ -211,7 +211,7 @@ static uint64_t cpu_time_at_overflow(struct thread_slot *slot)
 
 static uint64_t overflow_span(struct thread_slot *slot, const ucontext_t *context)
 {
-	uint64_t now = cpu_time_at_overflow(slot), elapsed = excess(now, slot->last_overflow),
+	uint64_t now = cpu_time_at_overflow(slot), elapsed = saturating_sub(now, slot->last_overflow),
 	         period = slot->event_period;
 	// Left over from the event before, or the time was stolen by a hypervisor.
 	if (!slot->has_event || elapsed < period / 4)
@@ -231,7 +231,7 @@ static uint64_t overflow_span(struct thread_slot *slot, const ucontext_t *contex
 	if (++slot->overflows >= slot->next_redraw)
 		redraw_period(slot);
 	// The thread's clock has run on here while the event was replaced.
-	return span + excess(slot->last_overflow, now);
+	return span + saturating_sub(slot->last_overflow, now);
 }
 
 static bool signal_was_blocked(const siginfo_t *info)

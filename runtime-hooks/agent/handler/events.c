@@ -154,14 +154,15 @@ static void add_overflows(struct thread_slot *slot, size_t kind, struct event_re
 	if (!read_latest(events, kind, &latest, &reading->throttles))
 		return;
 	uint64_t counted = latest.counts.values[0] - open->counts.values[0];
-	uint64_t weight = open->first_period ? group->period + excess(counted, open->first_period) : counted;
+	uint64_t weight =
+	    open->first_period ? group->period + saturating_sub(counted, open->first_period) : counted;
 	reading->counts[0] += weight;
 	for (size_t i = 1; i < group->count && counted; i++) {
 		uint64_t more = latest.counts.values[i] - open->counts.values[i];
 		reading->counts[i] += weight == counted ? more : more * weight / counted;
 	}
 	reading->running += latest.counts.running - open->counts.running;
-	reading->enabled += excess(latest.counts.enabled, events->enabled);
+	reading->enabled += saturating_sub(latest.counts.enabled, events->enabled);
 	events->enabled = max_u64(events->enabled, latest.counts.enabled);
 	if ((latest.header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER &&
 	    (latest.header.misc & PERF_RECORD_MISC_EXACT_IP))

@@ -16,7 +16,7 @@ enum {
 static struct ticked_time ticked_time(const struct thread_slot *slot)
 {
 	uint64_t user = raw_clock_read(clock_of(slot, TICKED_USER_TIME));
-	return (struct ticked_time){user, excess(raw_clock_read(clock_of(slot, TICKED_TIME)), user)};
+	return (struct ticked_time){user, saturating_sub(raw_clock_read(clock_of(slot, TICKED_TIME)), user)};
 }
 
 static bool is_brief(const struct thread_slot *slot)
@@ -92,7 +92,8 @@ static uint64_t settle(struct thread_slot *slot, uint64_t ticked, int64_t used)
 uint64_t ticks_weight(struct thread_slot *slot, const ucontext_t *context)
 {
 	struct ticked_time now = ticked_time(slot);
-	uint64_t user = excess(now.user, slot->last_tick.user), kernel = excess(now.kernel, slot->last_tick.kernel);
+	uint64_t user = saturating_sub(now.user, slot->last_tick.user),
+	         kernel = saturating_sub(now.kernel, slot->last_tick.kernel);
 	uint64_t exact = cpu_time_of(slot), ticked = user + kernel;
 	int64_t used = take_cpu_time(slot, exact);
 	slot->last_tick = now;

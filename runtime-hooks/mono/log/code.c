@@ -76,7 +76,7 @@ static lines_t find_lines(MonoMethod *method)
 }
 
 // The frames between a method and the event that it raises.
-static bool is_plumbing(const char *name)
+static bool is_hidden_wrapper(const char *name)
 {
 	return text_starts_with(name, "(wrapper alloc) ") ||
 	       text_starts_with(name, "(wrapper managed-to-native) object:__icall_wrapper_");
@@ -94,7 +94,7 @@ static void on_method_compiled(UNUSED MonoProfiler *profiler, UNUSED MonoMethod 
 	NOTIFY(SONDE_CODE_LOADED,
 	       .code = &(struct sonde_code){sizeof(struct sonde_code), mono_jit_info_get_code_start(info),
 	                                    (size_t)mono_jit_info_get_code_size(info), name, (uintptr_t)method,
-	                                    is_plumbing(name) ? SONDE_CODE_HIDDEN : 0, SONDE_FRAMES_FIXED,
+	                                    is_hidden_wrapper(name) ? SONDE_CODE_HIDDEN : 0, SONDE_FRAMES_FIXED,
 	                                    .lines = lines.items, .line_count = lines.count});
 	if (text_starts_with(name, "(wrapper managed-to-native)") ||
 	    text_starts_with(name, "(wrapper native-to-managed)"))

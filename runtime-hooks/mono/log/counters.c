@@ -244,7 +244,7 @@ static void read_threads(struct round *round)
 	count(round, "# of current logical Threads", NULL, managed);
 	// One is the collector's.
 	count(round, "# of current physical Threads", NULL,
-	      (double)excess(process_status_number(getpid(), "Threads:"), 1));
+	      (double)saturating_sub(process_status_number(getpid(), "Threads:"), 1));
 	count(round, "# of current recognized threads", NULL, managed);
 	count(round, "# of total recognized threads", "rate of recognized threads / sec", tally_sum(TALLY_THREADS));
 	round->category = "Mono Threadpool";

@@ -230,7 +230,8 @@ static void greet_all(struct listener *listener)
 
 unsigned listener_wait(struct listener *listener, uint64_t deadline, const int others[2])
 {
-	struct timespec timeout = ns_to_timespec(listener->hellos.count ? 0 : excess(deadline, clock_now()));
+	struct timespec timeout =
+	    ns_to_timespec(listener->hellos.count ? 0 : saturating_sub(deadline, clock_now()));
 	struct pollfd descriptors[] = {
 	    {others[0], POLLIN, 0}, {others[1], POLLIN, 0}, {listener->events, POLLIN, 0}};
 	ppoll(descriptors, COUNT_OF(descriptors), &timeout, NULL);

@@ -26,9 +26,9 @@ static uint64_t bound_weight(struct channel_reader *reader, uint64_t weight)
 	weight = min_u64(weight, LARGEST_WEIGHT);
 	if (collector->setup.in_process || !log_needs_names_first(collector->log))
 		return weight;
-	uint64_t allowed =
-	    periods_at_start + excess(reader->drained_at, process->began) / MILLISECOND * periods_per_millisecond;
-	weight = min_u64(weight, (excess(allowed, reader->periods_claimed) + 1) * period);
+	uint64_t allowed = periods_at_start + saturating_sub(reader->drained_at, process->began) / MILLISECOND *
+	                                          periods_per_millisecond;
+	weight = min_u64(weight, (saturating_sub(allowed, reader->periods_claimed) + 1) * period);
 	reader->periods_claimed += weight / period;
 	return weight;
 }
@@ -71,7 +71,7 @@ static void take_own_sample(struct channel_reader *reader, const struct notice_m
 	const struct options *options = &process->collector->options;
 	const __auto_type given = &message->notice.own_sample;
 	uint64_t period = options->mode == MODE_EVENT ? options->events.unit : options_period(options);
-	size_t count = min_u64(given->count, excess(size, sizeof *message + 1) / sizeof(uint64_t));
+	size_t count = min_u64(given->count, saturating_sub(size, sizeof *message + 1) / sizeof(uint64_t));
 	struct observation sample = {.time = message->header.time,
 	                             .counts = {given->weight ? bound_weight(reader, given->weight) : period},
 	                             .listed_frames = (const uint8_t *)message->text + 1,
@@ -119,10 +119,11 @@ static void begin_thread(struct process *process, const struct notice_message *m
 	thread->has_begun = true;
 	thread->has_clock = notice->thread.clock != THREAD_NOT_SAMPLED;
 	thread->began_on_tick = notice->thread.clock == THREAD_ON_TICK;
-	totals[TOTAL_THREADS_TICK_BOUND] += thread->began_on_tick;
+	totals[TOTAL_THREADS_ON_TICK] += thread->began_on_tick;
 	totals[TOTAL_THREADS_UNSAMPLED] += !thread->has_clock && process->collector->options.sample;
 	if (!process->collector->setup.starts_late)
-		totals[TOTAL_CPU_START_UP] += excess(notice->thread.cpu_time, is_first ? process->cpu_before_exec : 0);
+		totals[TOTAL_CPU_START_UP] +=
+		    saturating_sub(notice->thread.cpu_time, is_first ? process->cpu_before_exec : 0);
 	if (notice->thread.handle)
 		sources_call(process->collector, thread_began, thread, message->header.time, notice->thread.cpu_time);
 }
@@ -161,20 +162,20 @@ static void load_code(struct process *process, const struct notice_message *mess
 	uint64_t logged_id = 0;
 	if (method.method)
 		sources_call(process->collector, define, &method, &logged_id);
-	generated.method = notice->code.is_plumbing ? 0 : logged_id;
+	generated.method = notice->code.is_hidden_wrapper ? 0 : logged_id;
 	struct code *code = code_from_generated(&generated);
 	process->reports_code = true;
 	space_add(&process->space,
-	          &(struct region){generated.start, generated.start + generated.size, generated.start, code});
+	          &(struct code_range){generated.start, generated.start + generated.size, generated.start, code});
 	code_release(code);
 }
 
 static void move_code(struct process *process, uint64_t from, uint64_t to)
 {
-	const struct region *found = space_find(&process->space, from);
+	const struct code_range *found = space_find(&process->space, from);
 	if (!found || found->start != from || found->code->image)
 		return;
-	struct region moved = {to, to + (found->end - from), to, code_retain(found->code)};
+	struct code_range moved = {to, to + (found->end - from), to, code_retain(found->code)};
 	space_remove(&process->space, LAYER_GENERATED, from, found->end);
 	space_add(&process->space, &moved);
 	code_release(moved.code);
@@ -189,7 +190,7 @@ static void name_methods(struct process *process, const struct notice_message *m
 		uint64_t address = cursor_fixed(&entries, sizeof address);
 		char *name = must_format("%s%s", prefix, cursor_string(&entries));
 		struct code *code = code_from_generated(&(struct generated_code){address, 1, name});
-		space_add(&process->space, &(struct region){address, address + 1, address, code});
+		space_add(&process->space, &(struct code_range){address, address + 1, address, code});
 		code_release(code);
 		free(name);
 	}
@@ -291,7 +292,7 @@ static bool check_header(struct channel_reader *reader, struct message *header)
 	struct process *process = reader->process;
 	if (header->time > reader->drained_at)
 		header->time = min_u64(header->time, clock_now());
-	header->time = max_u64(header->time, excess(process->began, SECOND));
+	header->time = max_u64(header->time, saturating_sub(process->began, SECOND));
 	// What was lost may have been the unloading of some code. No name is better than a wrong one.
 	if ((int32_t)(header->notices_lost - reader->lost_before_message) > 0) {
 		reader->lost_before_message = header->notices_lost;

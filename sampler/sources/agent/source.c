@@ -70,13 +70,13 @@ static void drain_process(struct source *source, struct process *process, bool i
 	process->has_unread_notices = drained.is_held_up;
 	process->collector->totals[TOTAL_DROPPED_UNFINISHED] += drained.unfinished;
 	add_to_total(process, TOTAL_DROPPED_BY_LIMIT, channel->dropped_by_limit, &reader->dropped_by_limit);
-	add_to_total(process, TOTAL_DROPPED_RING_FULL, channel->dropped_when_full, &reader->dropped_when_full);
+	add_to_total(process, TOTAL_DROPPED_BUFFER_FULL, channel->dropped_when_full, &reader->dropped_when_full);
 	add_to_total(process, TOTAL_CPU_PAUSED, channel->cpu_time_paused, &reader->cpu_paused);
 	if (channel->time_on_tick != reader->time_on_tick)
 		explain_tick(process);
 	add_to_total(process, TOTAL_CPU_ON_TICK, channel->time_on_tick, &reader->time_on_tick);
 	add_to_total(process, TOTAL_NOTICES_LOST, channel->notices_lost, &reader->notices_lost);
-	add_to_total(process, TOTAL_THREADS_TICK_BOUND, channel->threads_moved_to_tick,
+	add_to_total(process, TOTAL_THREADS_ON_TICK, channel->threads_moved_to_tick,
 	             &reader->threads_moved_to_tick);
 }
 
@@ -106,7 +106,7 @@ static void log_began(struct source *source)
 			continue;
 		array_each (note, &reader->notes)
 			log_note(collector->log, *note);
-		collector->totals[TOTAL_THREADS_TICK_BOUND] +=
+		collector->totals[TOTAL_THREADS_ON_TICK] +=
 		    min_u64(reader->threads_moved_to_tick, (*process)->threads.count);
 	}
 }

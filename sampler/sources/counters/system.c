@@ -30,15 +30,15 @@ static void add_process(struct counters *counters, struct process *process, stru
 	struct cpu_times *counted = process->of_source[counters->source.slot];
 	if (!read_task_status(process->pid, 0, &status))
 		return;
-	counters->cpu_times.user += excess(status.user_time, counted->user);
-	counters->cpu_times.system += excess(status.system_time, counted->system);
+	counters->cpu_times.user += saturating_sub(status.user_time, counted->user);
+	counters->cpu_times.system += saturating_sub(status.system_time, counted->system);
 	*counted = (struct cpu_times){status.user_time, status.system_time};
 	read_small_file(text, sizeof text, "/proc/%d/statm", process->pid);
 	read_numbers(text, pages, COUNT_OF(pages));
-	sums->threads += excess(status.threads, process->collector->setup.in_process);
+	sums->threads += saturating_sub(status.threads, process->collector->setup.in_process);
 	sums->virtual_bytes += status.virtual_bytes;
 	sums->resident_pages += pages[1];
-	sums->private_pages += excess(pages[1], pages[2]);
+	sums->private_pages += saturating_sub(pages[1], pages[2]);
 }
 
 static void read_processes(struct counters *counters)

@@ -56,7 +56,7 @@ static void drain(struct source *source, uint64_t until)
 		struct thread *thread = worker->thread;
 		struct schedule schedule;
 		uint64_t time =
-		    read_schedule(thread, &schedule) ? excess(schedule.running, worker->cpu_time_logged) : 0;
+		    read_schedule(thread, &schedule) ? saturating_sub(schedule.running, worker->cpu_time_logged) : 0;
 		if (!time || time < options_period(&collector->options))
 			continue;
 		worker->cpu_time_logged += time;
@@ -69,7 +69,8 @@ static void drain(struct source *source, uint64_t until)
 
 static bool start(struct source *source)
 {
-	((struct io_workers *)source)->start_since_boot = excess(clock_read(CLOCK_BOOTTIME), 20 * MILLISECOND);
+	((struct io_workers *)source)->start_since_boot =
+	    saturating_sub(clock_read(CLOCK_BOOTTIME), 20 * MILLISECOND);
 	return true;
 }
 

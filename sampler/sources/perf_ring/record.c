@@ -163,7 +163,7 @@ struct ring_record *ring_record_decode(struct ring_position position, const stru
 	case PERF_RECORD_THROTTLE: break;
 	default: return NULL;
 	}
-	size_t length = excess(end, position.at);
+	size_t length = saturating_sub(end, position.at);
 	struct ring_record *whole = with_room(&record, length + 1);
 	copy_out(position, whole->data, length);
 	((char *)whole->data)[length] = 0;

@@ -49,12 +49,12 @@ static struct cpu_counts *counts_on_cpu(struct ring_source *self, struct thread 
 static void share_counts(struct cpu_counts *on_cpu, const struct ring_record *record, size_t count,
                          uint64_t *counts)
 {
-	uint64_t leader = excess(record->sample.counts[0], on_cpu->counts[0]);
+	uint64_t leader = saturating_sub(record->sample.counts[0], on_cpu->counts[0]);
 	// What a thread counted before its exec, or before sonde attached, belongs to no sample.
 	bool has_start = on_cpu->counts[0] || leader / 2 < counts[0];
 	for (size_t i = 1; i < count && leader && has_start; i++)
-		counts[i] = (uint64_t)((double)excess(record->sample.counts[i], on_cpu->counts[i]) * (double)counts[0] /
-		                           (double)leader +
+		counts[i] = (uint64_t)((double)saturating_sub(record->sample.counts[i], on_cpu->counts[i]) *
+		                           (double)counts[0] / (double)leader +
 		                       0.5);
 	memcpy(on_cpu->counts, record->sample.counts, sizeof on_cpu->counts);
 }
@@ -145,11 +145,11 @@ static void drain(struct source *source, uint64_t until)
 	uint64_t *totals = collector->totals;
 	struct buffer_drops drops = ring_take(self->ring, &records);
 	totals[TOTAL_DROPPED_BY_LIMIT] += drops.by_limit;
-	totals[TOTAL_DROPPED_RING_FULL] += drops.queue_full;
+	totals[TOTAL_DROPPED_BUFFER_FULL] += drops.queue_full;
 	array_each (item, &records) {
 		struct ring_record *record = *item;
 		if (record->type == PERF_RECORD_LOST) {
-			totals[TOTAL_DROPPED_RING_FULL] += record->lost;
+			totals[TOTAL_DROPPED_BUFFER_FULL] += record->lost;
 			self->has_lost_records = true;
 		} else if (record->type == PERF_RECORD_THROTTLE) {
 			totals[TOTAL_THROTTLES]++;

@@ -1,13 +1,14 @@
 // Finishes the stacks of events, which have managed frames only.
 #include "sampler/sources/runtime_events/tracing.h"
-#include "unwind/symbols/symbols.h"
+#include "unwind/runtime.h"
 
-static uint64_t method_at(struct tracing *tracing, const struct region *region, uint64_t address)
+static uint64_t method_at(struct tracing *tracing, const struct code_range *range, uint64_t address)
 {
-	if (!region->code->image || !symbols_show_mono_aot(region->code->image))
-		return region->code->method;
+	if (!range->code->image ||
+	    !runtime_of_address(range->code->image, address - range->bias)->has_managed_symbols)
+		return range->code->method;
 	// A precompiled method that only its neighbours call is never reported.
-	struct code_name name = code_name(region->code, address - region->bias);
+	struct code_name name = code_name(range->code, address - range->bias);
 	uint64_t method = name.is_made_up ? 0 : tracing_made_up_method(tracing, name.text);
 	tracing->has_made_up_methods |= method != 0;
 	free(name.text);
@@ -16,11 +17,11 @@ static uint64_t method_at(struct tracing *tracing, const struct region *region, 
 
 void tracing_claim_made_up_method(struct tracing *tracing, uint64_t runtime_id, uint64_t start)
 {
-	const struct region *region =
+	const struct code_range *range =
 	    tracing->has_made_up_methods ? space_find(&tracing->process->space, start) : NULL;
-	if (!region || !region->code->image)
+	if (!range || !range->code->image)
 		return;
-	struct code_name name = code_name(region->code, start - region->bias);
+	struct code_name name = code_name(range->code, start - range->bias);
 	tracing_alias_method(tracing, runtime_id, name.text);
 	free(name.text);
 }
@@ -42,46 +43,44 @@ static bool add_method(struct listing *listing, uint64_t method)
 }
 
 static void walk_complex_frames(struct tracing *tracing, struct listing *listing,
-                                const struct quick_frame *frame, const struct stack_memory *memory)
+                                const struct frame_registers *frame, const struct stack_memory *memory)
 {
 	struct process *process = tracing->process;
 	struct collector *collector = process->collector;
 	struct registers registers = {0};
-	register_set(&registers, REGISTER_PC, frame->pc);
-	register_set(&registers, REGISTER_SP, frame->sp);
-	register_set(&registers, REGISTER_FP, frame->fp);
+	set_frame_registers(&registers, *frame, true);
 	size_t most = memory->parts[0].size / WORD + 2, before = listing->count;
 	struct walk walk = {array_reserve(&collector->frames, most), most, .starts_at_call = true};
 	walk_stack(&walk, &process->space, &process->rules, &registers, memory);
 	for (size_t i = 0; i < walk.count; i++) {
-		const struct region *region = space_find(&process->space, walk.frames[i].address);
-		if (region && !add_method(listing, method_at(tracing, region, walk.frames[i].address)))
+		const struct code_range *range = space_find(&process->space, walk.frames[i].address);
+		if (range && !add_method(listing, method_at(tracing, range, walk.frames[i].address)))
 			return;
 	}
 	if (walk.end != WALK_WHOLE)
 		listing->marker = MARKER_INCOMPLETE;
 	else if (listing->count == before)
-		quick_table_learn_end(frame);
+		quick_table_add_root(frame);
 }
 
 static void walk_rest(struct tracing *tracing, struct listing *listing, const struct stack_rest *rest)
 {
 	struct process *process = tracing->process;
 	const struct stack_memory memory = {{{rest->from.sp, rest->size, rest->bytes}}};
-	for (struct quick_frame frame = rest->from;;) {
-		const struct region *region = space_find(&process->space, frame.pc - 1);
-		struct rule rule = region ? code_rule(region->code, frame.pc - region->bias, true) : (struct rule){0};
+	for (struct frame_registers frame = rest->from;;) {
+		const struct code_range *range = space_find(&process->space, frame.pc - 1);
+		struct rule rule = range ? code_rule(range->code, frame.pc - range->bias, true) : (struct rule){0};
 		bool is_simple = (rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP) && rule_return_offset(rule) &&
-		                 !rule.is_vague;
+		                 !rule.cfa_is_lower_bound;
 		if (!is_simple && rule.kind != RULE_ROOT) {
 			walk_complex_frames(tracing, listing, &frame, &memory);
 			return;
 		}
-		uint64_t method = rule.kind == RULE_ROOT ? 0 : method_at(tracing, region, frame.pc - 1);
-		quick_table_learn(frame.pc, rule, method);
+		uint64_t method = rule.kind == RULE_ROOT ? 0 : method_at(tracing, range, frame.pc - 1);
+		quick_table_add(frame.pc, rule, method);
 		if (!add_method(listing, method) || rule.kind == RULE_ROOT)
 			return;
-		if (!quick_step(&frame, rule, &memory)) {
+		if (rule_step(rule, frame, 0, &memory, &frame) != STEPPED) {
 			listing->marker = MARKER_INCOMPLETE;
 			return;
 		}

@@ -156,11 +156,11 @@ static inline void commit(struct stream *stream, struct record *record, size_t s
 	                      memory_order_release);
 }
 
-static void put_walked(struct stream *stream, const struct runtime_event *event, struct quick_frame frame)
+static void put_walked(struct stream *stream, const struct runtime_event *event, struct frame_registers frame)
 {
 	struct stack_bounds bounds = queue.host.thread_stack();
 	size_t most = (size_t)queue.settings->frames,
-	       depth = frame.sp >= bounds.low ? excess(bounds.top, frame.sp) : 0;
+	       depth = frame.sp >= bounds.low ? saturating_sub(bounds.top, frame.sp) : 0;
 	struct record *record =
 	    reserve(stream, sizeof *record + most * sizeof(uint64_t) + sizeof(struct stack_rest) +
 	                        min_u64(depth, LARGEST_REST) + WORD);

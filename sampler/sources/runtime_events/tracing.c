@@ -145,7 +145,7 @@ static void process_began(struct source *source, struct process *process, const 
 	tracing->process = process;
 	tracing->readers = idle_readers;
 	idle_readers = (stream_readers_t){0};
-	quick_table_forget();
+	quick_table_clear();
 	tracing->epoch = queue_epoch();
 	tracing->last_id[ID_METHOD] = FIRST_METHOD_ID;
 }
@@ -153,7 +153,7 @@ static void process_began(struct source *source, struct process *process, const 
 static void before_notices(struct source *source, struct process *process, bool is_gone)
 {
 	(void)process, (void)is_gone;
-	((struct tracing *)source)->doubts = quick_table_doubts();
+	((struct tracing *)source)->invalidations = quick_table_invalidations();
 }
 
 static void stop_reading(struct tracing *tracing)
@@ -174,7 +174,7 @@ static void drain(struct source *source, uint64_t until)
 	if (tracing->process && until == UINT64_MAX) {
 		stop_reading(tracing);
 	} else if (tracing->process && !tracing->process->has_unread_notices) {
-		quick_table_trust(tracing->doubts);
+		quick_table_revalidate(tracing->invalidations);
 		tracing_drain(tracing, collector->events_logged_until = until);
 	}
 	// Definitions are dated at the last flush, so that must not be long ago.
@@ -187,7 +187,7 @@ static void catch_up(struct source *source, uint64_t until, bool unloads_code)
 	if (tracing->process)
 		tracing_drain(tracing, until);
 	if (unloads_code)
-		quick_table_forget();
+		quick_table_clear();
 }
 
 static void define(struct source *source, const struct runtime_event *definition, uint64_t *logged_id)

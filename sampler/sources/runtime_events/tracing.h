@@ -33,7 +33,7 @@ struct recent_id {
 struct tracing {
 	struct source source;
 	struct process *process; // NULL before it begins, and after its last event
-	uint64_t doubts;         // before the latest notices were read
+	uint64_t invalidations;  // before the latest notices were read
 	stream_readers_t readers;
 	uint32_t epoch;
 	uint64_t latest; // of the events so far

@@ -30,7 +30,7 @@ static bool start(struct source *source)
 	poller->random = clock_now();
 	poller->stretch = 100;
 	poller->descriptors_left =
-	    (int)min_u64(excess(limit.rlim_cur, DESCRIPTORS_FOR_OTHER_USES) * 3 / 4, 1 << 20);
+	    (int)min_u64(saturating_sub(limit.rlim_cur, DESCRIPTORS_FOR_OTHER_USES) * 3 / 4, 1 << 20);
 	return true;
 }
 
@@ -94,7 +94,7 @@ static void thread_ended(struct source *source, struct thread *thread, uint64_t 
 	if (!waits)
 		return;
 	waits_end(poller, waits, time, cpu_time);
-	poller->thread_time_of_ended += excess(time, waits->base_time);
+	poller->thread_time_of_ended += saturating_sub(time, waits->base_time);
 
 	array_remove(&poller->next_polls, waits->index);
 	if (waits->index < poller->next_polls.count)
@@ -182,7 +182,7 @@ static void before_flush(struct source *source, uint64_t now, bool forgets_ids)
 	uint64_t thread_time = poller->thread_time_of_ended;
 	array_each (next_poll, &poller->next_polls) {
 		struct thread_waits *waits = next_poll->waits;
-		thread_time += excess(now, waits->base_time);
+		thread_time += saturating_sub(now, waits->base_time);
 		if (forgets_ids) {
 			if (waits->is_waiting)
 				waits_close(waits, 0);

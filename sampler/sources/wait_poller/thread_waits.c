@@ -26,14 +26,14 @@ static void log_time(struct thread_waits *waits, enum thread_state state, uint32
 	if (length >= MICROSECOND)
 		samples_log(waits->thread->process->collector,
 		            &(struct log_sample){&waits->thread->logged, stack ? stack : no_stack(waits->thread), state,
-		                                 0, excess(end, length), length / MICROSECOND * MICROSECOND,
+		                                 0, saturating_sub(end, length), length / MICROSECOND * MICROSECOND,
 		                                 .region = waits->last_region});
 }
 
 // Time spent waiting for a CPU takes the stack that was seen last.
 static void log_runnable(struct thread_waits *waits, uint64_t now, uint64_t at_least)
 {
-	uint64_t length = excess(waits->last.runnable - waits->base.runnable, waits->runnable_logged);
+	uint64_t length = saturating_sub(waits->last.runnable - waits->base.runnable, waits->runnable_logged);
 	if (length < at_least || (at_least && !waits->last_stack))
 		return;
 	log_time(waits, STATE_RUNNABLE, waits->last_stack, now, length);
@@ -43,7 +43,7 @@ static void log_runnable(struct thread_waits *waits, uint64_t now, uint64_t at_l
 // A thread without a clock gives no samples, but its time still counts.
 static void log_unsampled_running(struct thread_waits *waits, uint64_t now, uint64_t at_least)
 {
-	uint64_t length = excess(waits->last.running - waits->base.running, waits->running_logged);
+	uint64_t length = saturating_sub(waits->last.running - waits->base.running, waits->running_logged);
 	if (waits->thread->has_clock || length < at_least)
 		return;
 	log_time(waits, STATE_RUNNING, 0, now, length);
@@ -89,7 +89,7 @@ static void found_blocked(struct thread_waits *waits, const struct schedule *sch
 		int64_t share = time < 0 ? time : time / 2;
 		if (waits->first_sample && time > 0)
 			share = time *
-			        (int64_t)(excess(waits->first_sample, waits->last_poll) * 1024 /
+			        (int64_t)(saturating_sub(waits->first_sample, waits->last_poll) * 1024 /
 			                  max_u64(now - waits->last_poll, 1)) /
 			        1024;
 		waits_close(waits, share);
@@ -115,7 +115,7 @@ static void found_running(struct thread_waits *waits, const struct schedule *sch
 		int64_t rest = (int64_t)(gap - (schedule->running - waits->last.running) -
 		                         (schedule->runnable - waits->last.runnable));
 		if (waits->first_sample && rest > 0)
-			rest = (int64_t)min_u64((uint64_t)rest, excess(waits->first_sample, waits->last_poll));
+			rest = (int64_t)min_u64((uint64_t)rest, saturating_sub(waits->first_sample, waits->last_poll));
 		waits_close(waits, rest);
 	}
 	// It has left the CPU since the last poll, so it may have been in a wait that was too brief to see.
@@ -201,8 +201,8 @@ static void set_base(struct thread_waits *waits, const struct schedule *schedule
 		waits->base.running = schedule->running;
 	}
 	// Only as much of its waiting for a CPU as fits can have come after its beginning.
-	uint64_t off_cpu = excess(now - waits->base_time, schedule->running - waits->base.running);
-	waits->base.runnable = excess(schedule->runnable, off_cpu);
+	uint64_t off_cpu = saturating_sub(now - waits->base_time, schedule->running - waits->base.running);
+	waits->base.runnable = saturating_sub(schedule->runnable, off_cpu);
 	waits->last = waits->base;
 	waits->has_base = true;
 }

@@ -57,7 +57,8 @@ static struct timespec time_left(const struct wait *wait, struct timespec timeou
 
 static int milliseconds_left(const struct wait *wait, int timeout)
 {
-	return timeout <= 0 ? timeout : (int)excess((uint64_t)timeout, (agent_now() - wait->start) / MILLISECOND);
+	return timeout <= 0 ? timeout
+	                    : (int)saturating_sub((uint64_t)timeout, (agent_now() - wait->start) / MILLISECOND);
 }
 
 // `first` and `again` are calls of the next function. `again` can use `wait`.

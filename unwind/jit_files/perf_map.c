@@ -1,7 +1,8 @@
 #include <ctype.h>
 #include <errno.h>
 
-#include "unwind/jit/jit_readers.h"
+#include "unwind/jit_files/jit_readers.h"
+#include "unwind/runtime.h"
 
 static bool take_number(char **at, uint64_t *number)
 {
@@ -23,7 +24,7 @@ static bool take_line(struct jit_reader *reader, char *line)
 	    size > LARGEST_JIT_CODE || event.code.start + size < size)
 		return false;
 	event.code.size = size;
-	char *name = jit_interpret_name(line, &event.code);
+	char *name = runtime_parse_name(line, &event.code);
 	reader->take(reader->context, &event);
 	free(name);
 	return true;
@@ -36,13 +37,13 @@ size_t perf_map_read(struct jit_reader *reader, struct cursor bytes)
 		struct cursor text = cursor_take(&bytes, (size_t)(end - bytes.at) + 1);
 		size_t length = text.left - 1 - (text.left > 1 && end[-1] == '\r');
 		char *line = must_strndup((const char *)text.at, min_u64(length, LONGEST_MAP_LINE));
-		if (reader->is_lost || length > LONGEST_MAP_LINE || (length && !take_line(reader, line)))
+		if (reader->is_out_of_sync || length > LONGEST_MAP_LINE || (length && !take_line(reader, line)))
 			reader->junk++;
-		reader->is_lost = false;
+		reader->is_out_of_sync = false;
 		free(line);
 	}
-	reader->is_lost |= bytes.left > LONGEST_MAP_LINE;
-	return reader->is_lost ? all : all - bytes.left;
+	reader->is_out_of_sync |= bytes.left > LONGEST_MAP_LINE;
+	return reader->is_out_of_sync ? all : all - bytes.left;
 }
 
 void jit_reader_free(struct jit_reader *reader)

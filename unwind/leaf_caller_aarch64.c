@@ -1,13 +1,13 @@
 // The caller's frame record may be at the bottom of its frame, or above locals in which dead records survive.
 // So every record near SP is held against the code on both sides of the call that left it, and where two
 // could be the live one, neither is taken.
-#include "unwind/arch/leaf_caller.h"
-
 #include "base/containers/bytes.h"
 #include "unwind/cfi/cfi.h"
-#include "unwind/elf/exports.h"
 #include "unwind/frame_pointer.h"
 #include "unwind/symbols/symbols.h"
+
+// For an exported name that has several definitions, or is not a plain function's.
+#define UNCERTAIN UINT64_MAX
 
 enum { FARTHEST_RECORD = 4096, LARGEST_FUNCTION = 1 << 20, INSTRUCTION = 4 };
 
@@ -59,29 +59,84 @@ static struct layout read_layout(struct code *code, uint64_t start)
 	                       exits.may_jump_away};
 }
 
+static uint64_t merged(uint64_t known, uint64_t address)
+{
+	return !known || known == address ? address : UNCERTAIN;
+}
+
+static void load_exports(struct image *image, void *exports)
+{
+	GElf_Shdr header;
+	Elf_Scn *table = image_section(image, ".dynsym", &header);
+	Elf_Data *data = table ? elf_getdata(table, NULL) : NULL;
+	GElf_Sym symbol;
+	for (int i = 0; gelf_getsym(data, i, &symbol); i++) {
+		const char *name = elf_strptr(image->elf, header.sh_link, symbol.st_name);
+		if (!name || symbol.st_shndx == SHN_UNDEF || !symbol.st_value)
+			continue;
+		struct text_key key = map_key_of_text(name, 0);
+		uint64_t address = GELF_ST_TYPE(symbol.st_info) == STT_FUNC ? symbol.st_value : UNCERTAIN;
+		map_put(exports, key.key, key.subkey, merged(map_get(exports, key.key, key.subkey), address));
+	}
+}
+
+static void clear_exports(void *exports)
+{
+	map_free(exports);
+}
+
+// The offset of the function that the image exports by that name, or 0, or UNCERTAIN.
+static uint64_t export_of(struct image *image, const char *name)
+{
+	static const struct image_table_type type = {sizeof(struct map), load_exports, clear_exports};
+	struct text_key key = map_key_of_text(name, 0);
+	return map_get(image_table(image, &type), key.key, key.subkey);
+}
+
+struct import {
+	const char *name;
+	uint64_t address;
+};
+
+static void search_module(const struct code_range *range, void *context)
+{
+	struct import *import = context;
+	uint64_t offset = export_of(range->code->image, import->name);
+	if (offset)
+		import->address = merged(import->address, offset == UNCERTAIN ? UNCERTAIN : offset + range->bias);
+}
+
+// Follows a PLT entry without the process's memory. 0 unless the loader has just one function to choose.
+static uint64_t resolve_import(const struct space *space, const char *name)
+{
+	struct import import = {name};
+	space_each_module(space, search_module, &import);
+	return import.address == UNCERTAIN ? 0 : import.address;
+}
+
 // The function of a module that a call to `target` reaches, or 0.
 static uint64_t function_called(const struct space *space, uint64_t target)
 {
-	const struct region *region = space_find(space, target);
-	if (!region || !region->code->image)
+	const struct code_range *range = space_find(space, target);
+	if (!range || !range->code->image)
 		return 0;
-	uint64_t offset = target - region->bias, start;
-	const struct symbol *symbol = symbols_find(region->code->image, offset);
+	uint64_t offset = target - range->bias, start;
+	const struct symbol *symbol = symbols_find(range->code->image, offset);
 	if (symbol && symbol->is_plt)
-		return exports_find(space, symbol->name);
-	return cfi_function_start(region->code->image, offset, &start) && start == offset ? target : 0;
+		return resolve_import(space, symbol->name);
+	return cfi_function_start(range->code->image, offset, &start) && start == offset ? target : 0;
 }
 
 static struct layout layout_of(const struct space *space, uint64_t function)
 {
-	const struct region *region = function ? space_find(space, function) : NULL;
-	if (!region || !region->code->image)
+	const struct code_range *range = function ? space_find(space, function) : NULL;
+	if (!range || !range->code->image)
 		return (struct layout){.may_differ = true};
-	uint64_t start = function - region->bias;
-	struct layout *known = map_get_pointer(&region->code->layouts, start, 0);
+	uint64_t start = function - range->bias;
+	struct layout *known = map_get_pointer(&range->code->layouts, start, 0);
 	if (!known) {
-		struct layout layout = read_layout(region->code, start);
-		map_put_pointer(&region->code->layouts, start, 0, known = must_memdup(&layout, sizeof layout));
+		struct layout layout = read_layout(range->code, start);
+		map_put_pointer(&range->code->layouts, start, 0, known = must_memdup(&layout, sizeof layout));
 	}
 	return *known;
 }
@@ -96,12 +151,12 @@ static bool read_record(const struct space *space, const struct stack_memory *me
 	if (kind == CALL_NONE || !stack_read(memory, record->address + WORD, &return_address))
 		return false;
 	return_address = plain_address(return_address);
-	const struct region *region = space_find(space, return_address - 1);
-	int64_t distance = code_sp_to_fp(region->code, return_address - region->bias, true);
+	const struct code_range *range = space_find(space, return_address - 1);
+	int64_t distance = code_sp_to_fp(range->code, return_address - range->bias, true);
 	if (distance != UNKNOWN_DISTANCE)
 		record->callers_sp = record->callers_record - (uint64_t)distance;
-	if (code_function_start(region->code, return_address - 1 - region->bias, &start))
-		record->caller = start + region->bias;
+	if (code_function_start(range->code, return_address - 1 - range->bias, &start))
+		record->caller = start + range->bias;
 	record->callee = kind == CALL_DIRECT ? function_called(space, target) : 0;
 	record->layout = layout_of(space, record->callee);
 	return true;
@@ -148,20 +203,20 @@ static bool fits(const struct record *record, uint64_t sp)
 // Directly, or through a PLT entry whose name the leaf's module exports for it.
 static bool calls_leaf(const struct space *space, uint64_t function, uint64_t leaf_pc)
 {
-	const struct region *region = space_find(space, function), *home = space_find(space, leaf_pc);
-	uint64_t start = function - region->bias, leaf;
+	const struct code_range *range = space_find(space, function), *home = space_find(space, leaf_pc);
+	uint64_t start = function - range->bias, leaf;
 	if (!home || !home->code->image || !code_function_start(home->code, leaf_pc - home->bias, &leaf))
 		return false;
-	bytes_t bytes = read_function(region->code->image, start);
+	bytes_t bytes = read_function(range->code->image, start);
 	bool is_found = false;
 	for (size_t end = INSTRUCTION; end <= bytes.count && !is_found; end += INSTRUCTION) {
 		int64_t displacement;
 		if (call_ending_at(bytes.items, end, &displacement) != CALL_DIRECT)
 			continue;
 		uint64_t target = start + end + (uint64_t)displacement;
-		const struct symbol *symbol = symbols_find(region->code->image, target);
-		is_found = symbol && symbol->is_plt ? exports_find_in(home->code, symbol->name) == leaf
-		                                    : target + region->bias == leaf + home->bias;
+		const struct symbol *symbol = symbols_find(range->code->image, target);
+		is_found = symbol && symbol->is_plt ? export_of(home->code->image, symbol->name) == leaf
+		                                    : target + range->bias == leaf + home->bias;
 	}
 	array_free(&bytes);
 	return is_found;
