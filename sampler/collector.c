@@ -11,7 +11,7 @@ extern const struct source_operations runtime_events_source, agent_source, io_wo
 
 // Each operation is called on them in this order.
 static const struct source_operations *const all_sources[] = {
-    &runtime_events_source, // checks its table of rules before the agent's notices are read
+    &runtime_events_source, // notes the quick table's invalidations before the agent's notices are read
     &agent_source,
     &io_workers_source, // reads a worker's time before the perf ring reports its end
     &perf_ring_source,      &wait_poller_source, &counters_source,
@@ -24,7 +24,7 @@ _Static_assert(COUNT_OF(all_sources) <= MOST_SOURCES, "each source has a slot");
 // A collector in the program dies with it, and loses what it has not flushed.
 #define FLUSH_INTERVAL_IN_PROCESS (100 * MILLISECOND)
 #define FLUSH_INTERVAL (500 * MILLISECOND)
-#define PATIENCE_FOR_NAMES (300 * MILLISECOND)
+#define NAMING_TIMEOUT (300 * MILLISECOND)
 #define LONGEST_WAIT_TO_FLUSH (10 * SECOND)
 #define SNAPSHOT_KEPT_FOR (10 * SECOND)
 
@@ -111,10 +111,10 @@ static void review(struct collector *collector, uint64_t now)
 
 static void flush(struct collector *collector, uint64_t now)
 {
-	bool is_crowded = log_is_crowded(collector->log);
-	sources_call(collector, before_flush, now, is_crowded);
-	if (is_crowded)
-		names_wait(collector->names, now + PATIENCE_FOR_NAMES);
+	bool forgets_ids = log_is_crowded(collector->log);
+	sources_call(collector, before_flush, now, forgets_ids);
+	if (forgets_ids)
+		names_wait(collector->names, now + NAMING_TIMEOUT);
 	uint64_t totals[TOTAL_COUNT];
 	collector_totals_of_log(collector, totals);
 	collector->failure =
@@ -123,7 +123,7 @@ static void flush(struct collector *collector, uint64_t now)
 	collector->logged_since_flush = 0;
 	collector->flush_due = UINT64_MAX;
 	sources_call(collector, after_flush, now);
-	if (!is_crowded)
+	if (!forgets_ids)
 		return;
 	stacks_forget_ids(collector);
 	log_forget(collector->log);
@@ -167,21 +167,21 @@ uint64_t collector_step(struct collector *collector)
 {
 	collector_drain(collector);
 	unsampled_follow(collector);
-	uint64_t due = UINT64_MAX;
+	uint64_t due = clock_now() + DRAIN_INTERVAL;
 	array_each (source, &collector->sources)
 		if ((*source)->operations->poll)
 			due = min_u64(due, (*source)->operations->poll(*source, clock_now()));
 	uint64_t now = clock_now();
 	bool has_more_to_name = names_work(collector->names, now + NAMING_SLICE);
-	// A brief recording needs its share of reviews too.
+	// Reviews are more frequent at first, so that a brief recording gets some.
 	if (now >=
 	    collector->last_review + min_u64(REVIEW_INTERVAL, 2 * DRAIN_INTERVAL + (now - collector->start) / 4))
 		review(collector, now);
 	uint64_t since_flush = now - collector->last_flush;
-	bool has_news =
+	bool has_unflushed_data =
 	    collector->logged_since_flush || collector->options.mode == MODE_WALL || collector->setup.is_watched;
 	uint64_t interval = collector->setup.in_process ? FLUSH_INTERVAL_IN_PROCESS : FLUSH_INTERVAL;
-	bool is_due = (has_news && since_flush >= interval) || now >= collector->flush_due;
+	bool is_due = (has_unflushed_data && since_flush >= interval) || now >= collector->flush_due;
 	if (is_due && log_needs_names_first(collector->log))
 		is_due = !names_wait(collector->names, now + NAMING_SLICE) || since_flush >= LONGEST_WAIT_TO_FLUSH;
 	if (is_due || log_is_crowded(collector->log))
@@ -216,7 +216,7 @@ static void wait_for_names(struct collector *collector, uint64_t end, const uint
 {
 	uint64_t start = clock_now();
 	bool is_flushed = log_needs_names_first(collector->log);
-	for (const char *path; (path = names_wait(collector->names, clock_now() + PATIENCE_FOR_NAMES));
+	for (const char *path; (path = names_wait(collector->names, clock_now() + NAMING_TIMEOUT));
 	     is_flushed = true) {
 		if (!is_flushed)
 			log_flush(collector->log, end, totals);
@@ -235,8 +235,8 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 	sources_call(collector, log_ending, true);
 	if (collector->setup.in_process)
 		flush_all(collector);
-	uint64_t *totals = collector->totals, now = clock_now(), cpu_of_living = 0;
 	sources_call(collector, drain, UINT64_MAX);
+	uint64_t *totals = collector->totals, now = clock_now(), cpu_of_living = 0;
 	while (collector->processes.count) {
 		struct process *process = collector->processes.items[0];
 		if (process->channel)

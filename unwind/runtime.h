@@ -24,7 +24,7 @@ bool walker_step_by_fp(struct walker *walker);
 struct runtime_unwinder {
 	// Whether the code at an address of an ELF file is the runtime's.
 	bool (*owns)(struct image *image, uint64_t address);
-	// The style by which the runtime's hook marks generated code as the runtime's.
+	// The style that the runtime's hook sets on its generated code.
 	enum frame_style style;
 	// For a name in a perf map or jitdump: NULL unless the runtime spells names that way. Otherwise sets
 	// `style` and `is_stub`, and allocates the name that all tiers of the function share.

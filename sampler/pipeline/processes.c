@@ -135,13 +135,20 @@ void collector_add_process(struct collector *collector, const struct process_sta
 	snprintf(process->name, sizeof process->name, "%s", start->name);
 	clock_getcpuclockid(start->pid, &process->cpu_clock);
 	collector->has_had_agent |= start->channel != NULL;
-	// Another source may have the last samples of the program before.
+	// Another source may still hold samples from before the exec.
 	if (start->channel)
 		sources_call(collector, drain, clock_now());
 	pauses_follow(collector);
 	pauses_welcome(process);
 	if (collector->setup.starts_late)
 		process->cpu_seen = clock_read(process->cpu_clock);
+	// This drains the sources, which may add a process of this pid.
+	if (start->fork_token) {
+		struct fork_snapshot snapshot = take_snapshot(collector, start->fork_token);
+		process->space = snapshot.space;
+		process->agent_start = snapshot.agent_start;
+		process->agent_end = snapshot.agent_end;
+	}
 	struct process *before = collector_find_process(collector, start->pid);
 	sources_call(collector, process_began, process, before);
 	if (before) {
@@ -152,12 +159,6 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		before->cpu_clock = 0; // it is its successor's now
 		before->sampled_since_seen = 0;
 		process_end(before, true, start->time, process);
-	}
-	if (start->fork_token) {
-		struct fork_snapshot snapshot = take_snapshot(collector, start->fork_token);
-		process->space = snapshot.space;
-		process->agent_start = snapshot.agent_start;
-		process->agent_end = snapshot.agent_end;
 	}
 	map_put(&collector->unsampled.last_hello, (uint64_t)start->pid, 0, start->time);
 	process_log(process);

@@ -109,7 +109,8 @@ void samples_take(struct thread *thread, const struct observation *observation)
 		samples_retry(process, 0);
 		walk = samples_walk(thread, observation);
 	}
-	// A collector in the program has only Mono's hooks to go by, and loses what it holds if that is killed.
+	// A collector in the program holds no samples: hooks report code to it at once, and SIGKILL would lose
+	// them.
 	if (unknown_address(&walk) && !collector->setup.in_process &&
 	    observation->time > process->jit.complete_until)
 		hold(thread, observation, unknown_address(&walk));

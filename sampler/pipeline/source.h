@@ -63,8 +63,9 @@ struct source_operations {
 	// Starts sampling a process that can have no agent, and sets `*is_attached` if that worked.
 	void (*attach)(struct source *source, int pid, bool *is_attached);
 
-	// What a runtime reports. A thread or some code is about to go, which earlier observations may need.
-	void (*catch_up)(struct source *source, uint64_t until, bool unloads_code);
+	// What a runtime reports. Before a thread ends or code is unloaded, the events up to then have to be
+	// logged.
+	void (*drain_before_removal)(struct source *source, uint64_t until, bool unloads_code);
 	// For a method with code, `logged_id` is not NULL and gets the log's id.
 	void (*define)(struct source *source, const struct runtime_event *definition, uint64_t *logged_id);
 	void (*take_counter)(struct source *source, int pid, const struct counter_reading *reading);

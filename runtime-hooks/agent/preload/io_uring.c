@@ -1,5 +1,5 @@
 // io_uring_enter runs a thread's deferred work while it waits, and with it the work that sends a CPU timer's
-// signal. So it is the one call that a sample can end.
+// signal. So it is the only system call that a sample's signal can interrupt.
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -12,8 +12,8 @@ enum { GETS_EVENTS = 1, HAS_EXTENDED_ARGUMENT = 8, HAS_REGISTERED_RING = 16, ALL
 
 static THREAD_LOCAL bool blocks_samples;
 
-// glibc cancels such a thread by the signal that samples use.
-static bool can_be_cancelled_at_once(void)
+// glibc cancels such a thread by the samples' signal, so that must stay unblocked.
+static bool has_async_cancellation(void)
 {
 	int type;
 	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
@@ -30,7 +30,7 @@ void io_uring_leave_wait(void)
 
 long io_uring_enter_unsampled(long ring, long to_submit, long to_await, long flags, long argument, long size)
 {
-	if (!(flags & GETS_EVENTS) || !(unsigned)to_await || preload.is_sandboxed || can_be_cancelled_at_once())
+	if (!(flags & GETS_EVENTS) || !(unsigned)to_await || preload.is_sandboxed || has_async_cancellation())
 		return next()->syscall(SYS_io_uring_enter, ring, to_submit, to_await, flags, argument, size);
 	uint64_t ours = signal_bit(preload.signal), mask = 0;
 	int saved_errno = errno;
@@ -78,9 +78,9 @@ void io_uring_resume_wait(ucontext_t *context, bool follows_handler)
 	int ring = (int)registers[REG_RDI];
 	unsigned submitted = (unsigned)registers[REG_RSI], to_await = (unsigned)registers[REG_RDX],
 	         flags = (unsigned)registers[REG_R10];
-	// A call that has submitted something returns the count, however its wait ended. A wait that ended rightly
-	// has left at least one completion, unless its own timeout ended it. It may have fewer than it asked for,
-	// as after a timeout entry. So only one is waited for again.
+	// A call that has submitted something returns the count, however its wait ended. An uninterrupted wait
+	// leaves at least one completion unless it timed out, but after IORING_OP_TIMEOUT maybe fewer than it asked
+	// for. So the retry waits for one.
 	bool has_failed = registers[REG_RAX] == -EINTR,
 	     may_be_short = submitted && registers[REG_RAX] == submitted && !(flags & HAS_EXTENDED_ARGUMENT);
 	if (registers[REG_RCX] != registers[REG_RIP] || !(has_failed || may_be_short) || !to_await ||
@@ -103,7 +103,7 @@ void io_uring_resume_wait(ucontext_t *context, bool follows_handler)
 
 #else
 
-// The result has replaced the ring's descriptor.
+// The call cannot be restarted: its result has overwritten its first argument.
 void io_uring_resume_wait(UNUSED ucontext_t *context, UNUSED bool follows_handler)
 {
 }

@@ -246,7 +246,7 @@ static void take_notice(struct channel_reader *reader, const struct notice_messa
 	uint32_t type = message->header.type;
 	bool unloads = type == NOTICE_MODULE_UNLOADED || type == NOTICE_CODE_UNLOADED || type == NOTICE_CODE_MOVED;
 	if (unloads || type == NOTICE_THREAD_ENDED)
-		sources_call(collector, catch_up, message->header.time, unloads);
+		sources_call(collector, drain_before_removal, message->header.time, unloads);
 	switch (type) {
 	case NOTICE_DEFINITION: define(collector, message, size); break;
 	case NOTICE_THREAD_BEGAN: begin_thread(process, message); break;

@@ -6,7 +6,7 @@
 enum { MOST_COUNTERS = 10000 };
 
 // Returns false if there is no value yet.
-static bool settle_value(struct logged_counter *counter, const struct counter_reading *reading, uint64_t now,
+static bool derive_value(struct logged_counter *counter, const struct counter_reading *reading, uint64_t now,
                          double *value)
 {
 	uint64_t span = now - counter->total_time;
@@ -20,7 +20,7 @@ static bool settle_value(struct logged_counter *counter, const struct counter_re
 	return has_rate;
 }
 
-// The categories are logged as doubles, which mprof-report neither sums nor cuts to 32 bits.
+// Derived counters are logged as doubles, because mprof-report sums integer ones or cuts them to 32 bits.
 static void take(struct counter_sink *sink, const struct counter_reading *reading)
 {
 	struct counters *counters = (struct counters *)((char *)sink - offsetof(struct counters, sink));
@@ -44,7 +44,7 @@ static void take(struct counter_sink *sink, const struct counter_reading *readin
 	counter->is_defined = true;
 	double value;
 	uint64_t bits = reading->text ? map_key_of_text(reading->text, 0).key : reading->bits;
-	if (is_derived && !settle_value(counter, reading, counters->last_read, &value))
+	if (is_derived && !derive_value(counter, reading, counters->last_read, &value))
 		return;
 	if (is_derived)
 		memcpy(&bits, &value, sizeof bits);
@@ -65,12 +65,12 @@ static void take_reported(struct source *source, int pid, const struct counter_r
 	struct text_key key =
 	    map_key_of_text(reading->name, map_key_of_text(reading->category, reading->section).key);
 	int owner = (int)map_get(&counters->owners, key.key, key.subkey);
-	bool is_taken = owner && owner != pid && collector_find_process(collector, owner);
-	if (!is_taken && counters->owners.count < MOST_COUNTERS)
+	bool has_other_owner = owner && owner != pid && collector_find_process(collector, owner);
+	if (!has_other_owner && counters->owners.count < MOST_COUNTERS)
 		map_put(&counters->owners, key.key, key.subkey, (uint64_t)pid);
 	struct counter_reading copy = *reading;
 	copy.name =
-	    is_taken ? must_format("%.200s (pid %d)", reading->name, pid) : must_strndup(reading->name, 200);
+	    has_other_owner ? must_format("%.200s (pid %d)", reading->name, pid) : must_strndup(reading->name, 200);
 	copy.category = *reading->category ? must_strndup(reading->category, 200) : NULL;
 	copy.text = reading->type == COUNTER_STRING ? must_strndup(reading->text, 1000) : NULL;
 	array_push(&counters->reported, copy);

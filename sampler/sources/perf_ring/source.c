@@ -44,8 +44,8 @@ static struct cpu_counts *counts_on_cpu(struct ring_source *self, struct thread 
 	return on_cpu->id == record->source ? on_cpu : NULL;
 }
 
-// Samples may have been lost since the last one, so the others get only this sample's share of what they
-// counted.
+// Samples may have been lost since the last one, so each other event's count is scaled by this sample's weight
+// over the leader's count.
 static void share_counts(struct cpu_counts *on_cpu, const struct ring_record *record, size_t count,
                          uint64_t *counts)
 {
@@ -204,7 +204,7 @@ static void review(struct source *source, uint64_t now)
 	array_each (process, &collector->processes) {
 		if ((*process)->channel)
 			continue;
-		// One of them may have told of new code.
+		// A lost record may have been an MMAP2.
 		if (self->has_lost_records)
 			files_map_process(&collector->files, &(*process)->space, (*process)->pid);
 		map_each (entry, &(*process)->threads) {
@@ -217,7 +217,7 @@ static void review(struct source *source, uint64_t now)
 		}
 	}
 	self->has_lost_records = false;
-	// Only the programs that come and go beside agents leave events behind.
+	// Stale events pile up only where the ring attaches to single children of an agent's recording.
 	if (collector->has_had_agent)
 		ring_sweep(self->ring);
 }
@@ -228,8 +228,9 @@ static void log_ending(struct source *source, bool is_last)
 	struct collector *collector = source->collector;
 	if (!is_last || collector->options.mode != MODE_EVENT || collector->has_had_agent)
 		return;
+	drain(source, UINT64_MAX);
 	struct ring_totals totals = ring_totals(self->ring);
-	// The count is of the whole time.
+	// The kernel's count covers the whole run, so it is left out after a pause or a rotation.
 	if (!collector->totals[TOTAL_TIME_PAUSED] && collector->info.start == collector->start)
 		collector->totals[TOTAL_EVENTS_COUNTED] = totals.counted;
 	collector_count_pmu_time(collector, totals.enabled, totals.running);

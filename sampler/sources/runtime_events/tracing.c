@@ -1,3 +1,4 @@
+// Reads the threads' queues of runtime events, one epoch at a time, and logs the events under the log's ids.
 #include "sampler/sources/runtime_events/tracing.h"
 
 // Threads keep their streams from one profile to the next.
@@ -42,7 +43,7 @@ static void take_record(struct tracing *tracing, struct stream_reader *reader, c
 {
 	struct collector *collector = tracing->process->collector;
 	const struct runtime_event *given = &record->event;
-	struct runtime_event *event = &tracing->brief;
+	struct runtime_event *event = &tracing->short_event;
 	if (!LIKELY(reader->thread.id))
 		find_thread(tracing, reader, given->time);
 	if (record->size == CALL_RECORD_SIZE) {
@@ -56,7 +57,7 @@ static void take_record(struct tracing *tracing, struct stream_reader *reader, c
 		event->size = given->size;
 		event->list = (const uint64_t *)((const uint8_t *)record + HEAP_RECORD_SIZE);
 	} else {
-		translate(tracing, record, event = &tracing->whole);
+		translate(tracing, record, event = &tracing->full_event);
 		if (event->type == EVENT_ROOT_RANGE_ADDED && event->parent == reader->thread.handle)
 			event->parent = log_thread_key(&reader->thread);
 	}
@@ -95,12 +96,12 @@ static enum stop drain_stream(struct tracing *tracing, struct stream_reader *rea
 // Says whether it got to the end of the epoch in every stream.
 static bool drain_epoch(struct tracing *tracing, uint64_t until)
 {
-	bool is_through = true;
+	bool is_drained = true;
 	size_t kept = 0;
 	array_each (reader, &tracing->readers) {
 		bool has_ended = reader->stream->has_ended;
 		enum stop stop = drain_stream(tracing, reader, until);
-		is_through &= stop != STOP_AT_TIME;
+		is_drained &= stop != STOP_AT_TIME;
 		if (has_ended && stop == STOP_AT_END) {
 			queue_release_block(reader->block);
 			queue_release_stream(reader->stream);
@@ -109,7 +110,7 @@ static bool drain_epoch(struct tracing *tracing, uint64_t until)
 		}
 	}
 	tracing->readers.count = kept;
-	return is_through;
+	return is_drained;
 }
 
 void tracing_drain(struct tracing *tracing, uint64_t until)
@@ -177,11 +178,11 @@ static void drain(struct source *source, uint64_t until)
 		quick_table_revalidate(tracing->invalidations);
 		tracing_drain(tracing, collector->events_logged_until = until);
 	}
-	// Definitions are dated at the last flush, so that must not be long ago.
+	// Definitions get the time of the last flush, so there is one every second.
 	collector->flush_due = min_u64(collector->flush_due, collector->last_flush + SECOND);
 }
 
-static void catch_up(struct source *source, uint64_t until, bool unloads_code)
+static void drain_before_removal(struct source *source, uint64_t until, bool unloads_code)
 {
 	struct tracing *tracing = (struct tracing *)source;
 	if (tracing->process)
@@ -214,6 +215,6 @@ const struct source_operations runtime_events_source = {sizeof(struct tracing),
                                                         .drain_process = before_notices,
                                                         .drain = drain,
                                                         .process_began = process_began,
-                                                        .catch_up = catch_up,
+                                                        .drain_before_removal = drain_before_removal,
                                                         .define = define,
                                                         .log_ending = log_ending};

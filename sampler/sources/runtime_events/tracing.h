@@ -42,8 +42,8 @@ struct tracing {
 	struct map id_index; // by the runtime's id and its kind
 	uint64_t last_id[ID_KINDS];
 	struct recent_id recent[ID_MADE_UP][1 << RECENT_ID_BITS];
-	struct runtime_event whole;
-	struct runtime_event brief; // for calls and heap objects, and otherwise stays blank
+	struct runtime_event full_event;
+	struct runtime_event short_event; // for calls and heap objects, and otherwise stays blank
 	uint64_t methods[MOST_EVENT_FRAMES + 1];
 };
 

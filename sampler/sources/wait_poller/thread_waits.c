@@ -1,8 +1,8 @@
-// Polls tell where a thread waits, and the scheduler's accounts tell for how long.
+// Polls tell where a thread waits, and schedstat tells for how long.
 //
-// Whenever a thread is found blocked, its accounts are exact, so its blocked time so far is its age less the
+// Whenever a thread is found blocked, its schedstat is exact, so its blocked time so far is its age less the
 // time it ran or was ready to. What of that is not yet in the log goes to the waits seen around it. A thread
-// whose accounts have not moved is still in the same wait.
+// whose schedstat has not changed is still in the same wait.
 #include "sampler/sources/wait_poller/thread_waits.h"
 
 #include "sampler/target/target.h"
@@ -68,8 +68,7 @@ static int64_t unaccounted(const struct thread_waits *waits, const struct schedu
 	return (int64_t)(now - waits->base_time - busy - waits->blocked_logged) - waits->wait_length;
 }
 
-// More than could have passed between polls was no wait: a hypervisor had the CPU, which the accounts leave
-// out.
+// Time off the CPU beyond unobserved_time is steal time, which schedstat leaves out. It is logged as runnable.
 static int64_t without_stolen_time(struct thread_waits *waits, int64_t time, uint64_t now)
 {
 	int64_t stolen = time - (int64_t)waits->unobserved_time;
@@ -148,7 +147,7 @@ static bool has_not_run(struct poller *poller, struct thread_waits *waits, struc
 static bool walk_blocked(struct poller *poller, struct thread_waits *waits, const struct system_call *call,
                          struct schedule *schedule, struct walk *walk)
 {
-	// Its time stays 0, so that newer code is applied only after the samples that are still in the channel.
+	// With a time of 0 no new JIT code is applied, since samples still in the channel need the old code.
 	struct observation seen = {0};
 	struct stack_copy *parts = seen.memory.parts;
 	register_set(&seen.registers, REGISTER_SP, call->sp);
@@ -200,7 +199,7 @@ static void set_base(struct thread_waits *waits, const struct schedule *schedule
 		waits->base_time = waits->last_poll = now;
 		waits->base.running = schedule->running;
 	}
-	// Only as much of its waiting for a CPU as fits can have come after its beginning.
+	// Runnable time since base_time cannot exceed the time off the CPU since then.
 	uint64_t off_cpu = saturating_sub(now - waits->base_time, schedule->running - waits->base.running);
 	waits->base.runnable = saturating_sub(schedule->runnable, off_cpu);
 	waits->last = waits->base;
@@ -249,7 +248,7 @@ void waits_end(const struct poller *poller, struct thread_waits *waits, uint64_t
 {
 	struct schedule schedule = waits->last;
 	time = max_u64(time, waits->last_poll);
-	// The accounts can be a tick behind. The program could claim anything.
+	// cpu_time is the program's word, so it is clamped. schedstat can lag by a tick.
 	cpu_time = min_u64(cpu_time, schedule.running + time - waits->last_poll + 20 * MILLISECOND);
 	schedule.running = max_u64(schedule.running, cpu_time);
 	found_running(waits, &schedule, time);
