@@ -55,6 +55,15 @@ static struct timespec time_left(const struct wait *wait, struct timespec timeou
 	return timeout;
 }
 
+static const struct timespec *time_left_or_null(const struct wait *wait, const struct timespec *timeout,
+                                                struct timespec *left)
+{
+	if (!timeout)
+		return NULL;
+	*left = time_left(wait, *timeout);
+	return left;
+}
+
 static int milliseconds_left(const struct wait *wait, int timeout)
 {
 	return timeout <= 0 ? timeout
@@ -70,7 +79,7 @@ static int milliseconds_left(const struct wait *wait, int timeout)
 	return result
 
 #define WAIT_AS_ASKED(mask, call) WAIT(int, false, mask, call, call)
-#define LEFT(timeout) ((timeout) ? (const struct timespec[]){time_left(&wait, *(timeout))} : NULL)
+#define LEFT(timeout) time_left_or_null(&wait, timeout, &(struct timespec){0})
 
 WRAPPER(int, pause, void)
 {
