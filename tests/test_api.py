@@ -67,6 +67,8 @@ class Profiles(ApiTest):
         self.assert_near(used["mappings60"], used["mappings20"], 6)
         self.assertLess(used["heap60"] - used["heap20"], 100_000)
         self.assertEqual(profile.count("left_out"), 0)
+        # The thousands of waits before this profile must not count against its clock.
+        self.assertNotIn("switched so often", profile.report)
         self.assert_near(profile.count("main", "kept"), 200, 30)
         self.assertGreater(profile.count("work_until_told", "inner_work"), 10)
         self.assertEqual([region["path"] for region in self.json(profile.log)["regions"]], ["last"])

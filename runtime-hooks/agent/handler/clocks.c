@@ -101,8 +101,7 @@ enum thread_clock clocks_arm(struct thread_slot *slot)
 		return events_arm(slot) ? THREAD_ON_PERF : THREAD_NOT_SAMPLED;
 	}
 	slot->signals = SIGNALS_UNTIL_REVIEW;
-	slot->overflows = slot->reviewed.waits = slot->reviewed.preemptions = slot->reviewed.cpu_time = 0;
-	slot->reviewed.time = agent_now();
+	slot->overflows = slot->reviewed.time = 0;
 	slot->is_spared = slot->was_spared = false;
 	slot->next_redraw = FEWEST_UNTIL_REDRAW;
 	slot->period_draws = random_next(&slot->random);
@@ -269,7 +268,8 @@ static uint64_t review_cost(struct thread_slot *slot)
 	uint64_t waits = slot->reviewed.waits - before.waits,
 	         switches = waits + slot->reviewed.preemptions - before.preemptions;
 	uint64_t cost = agent->settings.switch_cost * 100 * 100;
-	if (switches < FEWEST_COSTLY_SWITCHES)
+	// The kernel's counts go back to the thread's start, which may be long before the profile's.
+	if (!before.time || switches < FEWEST_COSTLY_SWITCHES)
 		return 0;
 	return max_u64(waits * cost / COSTLY_IN_WAITS / (slot->reviewed.time - before.time + 1),
 	               switches * cost / COSTLY_IN_ALL / (slot->reviewed.cpu_time - before.cpu_time + 1));
