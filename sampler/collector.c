@@ -37,19 +37,6 @@ static uint32_t measure_clock_cost(void)
 	return (uint32_t)((last - first) / READINGS);
 }
 
-static void start_sources(struct collector *collector)
-{
-	for (size_t slot = 0; slot < COUNT_OF(all_sources); slot++) {
-		const struct source_operations *operations = all_sources[slot];
-		struct source *source = memset(must_realloc(NULL, 1, operations->size), 0, operations->size);
-		*source = (struct source){operations, collector, slot};
-		if (!operations->start || operations->start(source))
-			array_push(&collector->sources, source);
-		else
-			free(source);
-	}
-}
-
 struct collector *collector_create(const struct collector_setup *setup)
 {
 	struct collector *collector = must_new(struct collector);
@@ -81,7 +68,7 @@ struct collector *collector_create(const struct collector_setup *setup)
 	collector->info = info;
 	collector->log = log_open(setup->output, setup->dialect, &info);
 	collector->names = names_create(collector->log, setup->in_process);
-	start_sources(collector);
+	sources_start(collector, all_sources, COUNT_OF(all_sources));
 	return collector;
 }
 
@@ -104,7 +91,6 @@ static void review(struct collector *collector, uint64_t now)
 	if (collector->has_had_agent && !collector->setup.in_process)
 		descendants_search(collector, now);
 	unsampled_review(collector, now, false);
-	sources_call(collector, review, now);
 	files_sweep(&collector->files, now);
 	collector->last_review = now;
 }
@@ -112,7 +98,7 @@ static void review(struct collector *collector, uint64_t now)
 static void flush(struct collector *collector, uint64_t now)
 {
 	bool forgets_ids = log_is_crowded(collector->log);
-	sources_call(collector, before_flush, now, forgets_ids);
+	sources_call(collector, on.before_flush, now, forgets_ids);
 	if (forgets_ids)
 		names_wait(collector->names, now + NAMING_TIMEOUT);
 	uint64_t totals[TOTAL_COUNT];
@@ -122,7 +108,7 @@ static void flush(struct collector *collector, uint64_t now)
 	collector->last_flush = now;
 	collector->logged_since_flush = 0;
 	collector->flush_due = UINT64_MAX;
-	sources_call(collector, after_flush, now);
+	sources_call(collector, on.after_flush, now);
 	if (!forgets_ids)
 		return;
 	stacks_forget_ids(collector);
@@ -131,7 +117,7 @@ static void flush(struct collector *collector, uint64_t now)
 
 static void flush_all(struct collector *collector)
 {
-	collector_drain(collector);
+	sources_drain(collector);
 	names_work(collector->names, UINT64_MAX);
 	flush(collector, clock_now());
 }
@@ -142,7 +128,7 @@ void collector_change_sampling(struct collector *collector, struct sampling samp
 	uint64_t now = clock_now();
 	sources_call(collector, drain_process, process, false);
 	collector->options.mode = MODE_CPU;
-	sources_call(collector, sampling_changed, now);
+	sources_call(collector, on.sampling_changed, now);
 	flush_all(collector);
 	if (collector->options.sample)
 		log_note(collector->log,
@@ -160,18 +146,13 @@ void collector_change_sampling(struct collector *collector, struct sampling samp
 	log_change_pace(collector->log, &collector->info);
 	map_each (entry, &process->threads)
 		((struct thread *)entry->value)->has_clock = true;
-	sources_call(collector, sampling_changed, clock_now());
+	sources_call(collector, on.sampling_changed, clock_now());
 }
 
 uint64_t collector_step(struct collector *collector)
 {
-	collector_drain(collector);
-	unsampled_follow(collector);
-	uint64_t due = clock_now() + DRAIN_INTERVAL;
-	array_each (source, &collector->sources)
-		if ((*source)->operations->poll)
-			due = min_u64(due, (*source)->operations->poll(*source, clock_now()));
-	uint64_t now = clock_now();
+	sources_drain(collector);
+	uint64_t due = sources_poll(collector), now = clock_now();
 	bool has_more_to_name = names_work(collector->names, now + NAMING_SLICE);
 	// Reviews are more frequent at first, so that a brief recording gets some.
 	if (now >=
@@ -232,7 +213,7 @@ static void wait_for_names(struct collector *collector, uint64_t end, const uint
 
 struct collector_result collector_finish(struct collector *collector, uint64_t cpu_of_ended)
 {
-	sources_call(collector, log_ending, true);
+	sources_call(collector, on.log_ending, true);
 	if (collector->setup.in_process)
 		flush_all(collector);
 	sources_call(collector, drain, UINT64_MAX);
@@ -251,16 +232,13 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 		totals[TOTAL_CPU_USED] = max_u64(totals[TOTAL_CPU_USED], cpu_of_ended + cpu_of_living);
 	processes_drop_snapshots(collector, UINT64_MAX, now);
 	unsampled_review(collector, now, true);
-	sources_call(collector, before_flush, now, false);
+	sources_call(collector, on.before_flush, now, false);
 	struct collector_result result = collector_so_far(collector);
 	uint64_t final[TOTAL_COUNT];
 	collector_totals_of_log(collector, final);
 	wait_for_names(collector, now, final);
-	sources_call(collector, finish, now);
+	sources_finish(collector, now);
 	result.failure = log_close(collector->log, now, final);
-	array_each (source, &collector->sources)
-		free(*source);
-	array_free(&collector->sources);
 	map_free(&collector->processes_by_pid);
 	files_free(&collector->files);
 	array_free(&collector->processes);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sampler/pipeline/processes.h"
-#include "sampler/pipeline/source.h"
+#include "sampler/pipeline/setup.h"
 #include "sampler/protocol/notifier.h"
 #include "sampler/sources/perf_ring/perf_ring.h"
 

@@ -18,15 +18,15 @@ static void introduce(struct process *process)
 
 int collector_rotate(struct collector *collector, struct output *output)
 {
-	collector_drain(collector);
-	sources_call(collector, log_ending, false);
+	sources_drain(collector);
+	sources_call(collector, on.log_ending, false);
 	array_each (process, &collector->processes) {
 		process_count_cpu_time(*process);
 		regions_update(*process);
 	}
 	names_work(collector->names, UINT64_MAX);
 	uint64_t now = clock_now(), totals[TOTAL_COUNT];
-	sources_call(collector, before_flush, now, true);
+	sources_call(collector, on.before_flush, now, true);
 	collector_totals_of_log(collector, totals);
 	memcpy(collector->totals_of_earlier_logs, collector->totals, sizeof collector->totals);
 	collector->info.start = collector->last_flush = now;
@@ -35,7 +35,7 @@ int collector_rotate(struct collector *collector, struct output *output)
 	stacks_forget_ids(collector);
 	array_each (process, &collector->processes)
 		introduce(*process);
-	sources_call(collector, log_began);
+	sources_call(collector, on.log_began);
 	collector->logged_since_flush++;
 	return failure;
 }

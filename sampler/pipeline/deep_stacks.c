@@ -48,23 +48,24 @@ static bool is_untouched(const struct deep_stack *deep)
 	return read(deep->watchpoint, &writes, sizeof writes) == sizeof writes && !writes;
 }
 
-static struct walk walk_below(struct process *process, const struct registers *registers,
-                              struct stack_memory *memory, uint64_t boundary)
+static struct walk walk_below(const struct thread *thread, struct observation *seen, uint64_t boundary)
 {
-	memory->parts[0].size = min_u64(memory->parts[0].size, saturating_sub(boundary, memory->parts[0].address));
-	return stacks_walk(process, registers, memory);
+	struct stack_copy *copy = &seen->memory.parts[0];
+	copy->size = min_u64(copy->size, saturating_sub(boundary, copy->address));
+	return stacks_walk(thread->process, seen);
 }
 
-static void read_outer(struct deep_stack *deep, int tid, size_t size)
+static void read_outer(struct thread *thread, size_t size)
 {
-	array_reserve(&deep->outer, size);
-	deep->outer.count = target_read_memory(tid, deep->boundary, deep->outer.items, size);
+	struct deep_stack *deep = &thread->deep;
+	deep->outer.count =
+	    target_read_memory(thread->task, deep->boundary, array_reserve(&deep->outer, size), size);
 	deep->read_at = clock_now();
 }
 
-static void watch(struct deep_stack *deep, struct process *process, int tid, const struct registers *registers,
-                  struct stack_memory memory)
+static void watch(struct thread *thread, struct observation seen)
 {
+	struct deep_stack *deep = &thread->deep;
 	uint64_t now = clock_now();
 	// A thread that keeps returning that far gets ever fewer tries.
 	bool was_brief = saturating_sub(deep->last_used, deep->read_at) < 4 * SHORTEST_PAUSE;
@@ -73,55 +74,55 @@ static void watch(struct deep_stack *deep, struct process *process, int tid, con
 	deep->last_used = now;
 	deep_stack_free(deep);
 	struct walk inner =
-	    walk_below(process, registers, &memory, memory.parts[0].address + memory.parts[0].size - MARGIN);
+	    walk_below(thread, &seen, seen.memory.parts[0].address + seen.memory.parts[0].size - MARGIN);
 	if (inner.end != WALK_PAST_COPY || inner.count < 2)
 		return;
-	deep->watchpoint = set_watchpoint(tid, inner.last_sp - WORD);
+	deep->watchpoint = set_watchpoint(thread->task, inner.last_sp - WORD);
 	if (deep->watchpoint < 0)
 		return;
 	deep->boundary = inner.last_sp;
-	read_outer(deep, tid, FIRST_READ);
+	read_outer(thread, FIRST_READ);
 }
 
 // Fails unless the sample is in the watched call.
-static bool walk_with_outer(struct deep_stack *deep, struct process *process, int tid,
-                            const struct registers *registers, struct stack_memory memory, struct walk *walk)
+static bool walk_with_outer(struct thread *thread, struct observation seen, struct walk *walk)
 {
-	*walk = walk_below(process, registers, &memory, deep->boundary);
+	const struct deep_stack *deep = &thread->deep;
+	*walk = walk_below(thread, &seen, deep->boundary);
 	if (walk->end != WALK_PAST_COPY || walk->last_sp != deep->boundary)
 		return false;
-	memory.parts[1] = (struct stack_copy){deep->boundary, deep->outer.count, deep->outer.items};
-	*walk = stacks_walk(process, registers, &memory);
+	seen.memory.parts[1] = (struct stack_copy){deep->boundary, deep->outer.count, deep->outer.items};
+	*walk = stacks_walk(thread->process, &seen);
 	// Only later samples can use a new reading.
 	if (walk->end == WALK_PAST_COPY && deep->outer.count == FIRST_READ)
-		read_outer(deep, tid, LARGEST_READ);
+		read_outer(thread, LARGEST_READ);
 	return true;
 }
 
-struct walk deep_stack_walk(struct deep_stack *deep, struct process *process, int tid, uint64_t time,
-                            const struct registers *registers, const struct stack_memory *memory)
+struct walk deep_stack_walk(struct thread *thread, const struct observation *seen)
 {
-	struct walk walk = stacks_walk(process, registers, memory);
+	struct deep_stack *deep = &thread->deep;
+	struct walk walk = stacks_walk(thread->process, seen);
 	// With a link register, there is no one word that the next call is sure to overwrite.
-	if (HAS_LINK_REGISTER || walk.end != WALK_PAST_COPY || (deep->boundary && time <= deep->read_at))
+	if (HAS_LINK_REGISTER || walk.end != WALK_PAST_COPY || (deep->boundary && seen->time <= deep->read_at))
 		return walk;
-	if (deep->boundary && is_untouched(deep) &&
-	    walk_with_outer(deep, process, tid, registers, *memory, &walk)) {
-		deep->last_used = max_u64(time, deep->read_at);
+	if (deep->boundary && is_untouched(deep) && walk_with_outer(thread, *seen, &walk)) {
+		deep->last_used = max_u64(seen->time, deep->read_at);
 		return walk;
 	}
-	if (time >= deep->next_try)
-		watch(deep, process, tid, registers, *memory);
-	return stacks_walk(process, registers, memory);
+	if (seen->time >= deep->next_try)
+		watch(thread, *seen);
+	return stacks_walk(thread->process, seen);
 }
 
-void deep_stack_map_gaps(struct deep_stack *deep, int tid, uint64_t time, const struct stack_copy *copy)
+void deep_stack_map_gaps(struct thread *thread, const struct observation *seen)
 {
-	if (time <= deep->gaps_mapped_at)
+	const struct stack_copy *copy = &seen->memory.parts[0];
+	if (seen->time <= thread->deep.gaps_mapped_at)
 		return;
 	void *unused = must_realloc(NULL, LARGEST_KERNEL_COPY, 1);
-	target_read_memory(tid, copy->address + copy->size, unused,
+	target_read_memory(thread->task, copy->address + copy->size, unused,
 	                   saturating_sub(LARGEST_KERNEL_COPY, copy->size));
 	free(unused);
-	deep->gaps_mapped_at = clock_now();
+	thread->deep.gaps_mapped_at = clock_now();
 }

@@ -9,7 +9,8 @@
 #include "base/containers/bytes.h"
 #include "unwind/walk.h"
 
-struct process;
+struct observation;
+struct thread;
 
 // The most that perf_event copies, less what it needs for the rest of the record.
 enum { LARGEST_KERNEL_COPY = 65528 };
@@ -25,11 +26,10 @@ struct deep_stack {
 };
 
 // Walks a sample whose stack goes on beyond its copy.
-struct walk deep_stack_walk(struct deep_stack *deep, struct process *process, int tid, uint64_t time,
-                            const struct registers *registers, const struct stack_memory *memory);
+struct walk deep_stack_walk(struct thread *thread, const struct observation *seen);
 // The kernel's copy stops at a page that was never touched, as in a large buffer. Reading it puts the shared
 // page of zeros there, so later copies go on. What is read is too late for this sample.
-void deep_stack_map_gaps(struct deep_stack *deep, int tid, uint64_t time, const struct stack_copy *copy);
+void deep_stack_map_gaps(struct thread *thread, const struct observation *seen);
 // Gives up the watchpoint if no sample has used it lately.
 void deep_stack_review(struct deep_stack *deep, uint64_t now);
 void deep_stack_free(struct deep_stack *deep);

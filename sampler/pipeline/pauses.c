@@ -23,7 +23,7 @@ static void change(struct collector *collector, bool is_paused, uint64_t time, c
 		return;
 	pauses->is_paused = is_paused;
 	pauses->changes[pauses->change_count++ % COUNT_OF(pauses->changes)] = time;
-	sources_call(collector, sampling_changed, time);
+	sources_call(collector, on.sampling_changed, time);
 }
 
 void pauses_follow(struct collector *collector)

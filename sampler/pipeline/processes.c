@@ -8,21 +8,6 @@
 
 #define TIME_TO_SAY_HELLO (50 * MILLISECOND)
 
-void collector_drain(struct collector *collector)
-{
-	uint64_t start = clock_now();
-	pauses_follow(collector);
-	array_each (process, &collector->processes) {
-		jit_read(*process);
-		samples_retry(*process, 0);
-		sources_call(collector, drain_process, *process, false);
-	}
-	sources_call(collector, drain, start);
-	array_each (process, &collector->processes)
-		if ((*process)->jit.changes.count)
-			jit_apply_until(*process, start);
-}
-
 void collector_add_file(struct collector *collector, int descriptor)
 {
 	files_add(&collector->files, descriptor);
@@ -69,7 +54,7 @@ void process_end(struct process *process, bool is_gone, uint64_t time, struct pr
 	rule_cache_free(&process->rules);
 	if (process->channel && !collector->setup.in_process)
 		munmap(process->channel, sizeof *process->channel);
-	sources_call(collector, process_ended, process);
+	sources_call(collector, on.process_ended, process);
 	array_free(&process->regions);
 	array_remove(&collector->processes, process->index);
 	if (process->index < collector->processes.count)
@@ -105,7 +90,7 @@ void collector_end_process(struct collector *collector, int pid)
 static struct fork_snapshot take_snapshot(struct collector *collector, uint64_t fork_token)
 {
 	struct fork_snapshot snapshot = {0};
-	collector_drain(collector);
+	sources_drain(collector);
 	for (size_t i = collector->snapshots.count; i > 0; i--) {
 		if (collector->snapshots.items[i - 1].token == fork_token) {
 			snapshot = collector->snapshots.items[i - 1];
@@ -150,7 +135,7 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		process->agent_end = snapshot.agent_end;
 	}
 	struct process *before = collector_find_process(collector, start->pid);
-	sources_call(collector, process_began, process, before);
+	sources_call(collector, on.process_began, process, before);
 	if (before) {
 		sources_call(collector, drain_process, before, true);
 		process->cpu_before_exec = before->cpu_before_exec;

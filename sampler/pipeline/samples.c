@@ -23,14 +23,10 @@ void samples_log(struct collector *collector, const struct log_sample *sample)
 struct walk samples_walk(struct thread *thread, const struct observation *observation)
 {
 	struct process *process = thread->process;
-	if (observation->listed_frame_count)
-		return stacks_from_addresses(process, observation->listed_frames, observation->listed_frame_count);
-	jit_apply_until(process, observation->time);
-	if (observation->stack_goes_on)
-		return deep_stack_walk(&thread->deep, process, thread->task, observation->time, &observation->registers,
-		                       &observation->memory);
-	return observation->registers.known ? stacks_walk(process, &observation->registers, &observation->memory)
-	                                    : (struct walk){.end = WALK_NO_RULE};
+	// A worker's time is the present, and other sources may still have samples from before.
+	jit_apply_until(process, observation->is_io_worker ? 0 : observation->time);
+	return observation->stack_goes_on ? deep_stack_walk(thread, observation)
+	                                  : stacks_walk(process, observation);
 }
 
 static void log_walk(struct thread *thread, const struct observation *observation, struct walk *walk)
@@ -44,7 +40,7 @@ static void log_walk(struct thread *thread, const struct observation *observatio
 	                            .weight = observation->counts[0],
 	                            .other_counts = observation->counts + 1,
 	                            .region = regions_id(thread->process, observation->region)};
-	sources_call(collector, thread_sampled, thread, &logged);
+	sources_call(collector, on.thread_sampled, thread, &logged);
 	samples_log(collector, &logged);
 }
 
@@ -85,26 +81,22 @@ void samples_take(struct thread *thread, const struct observation *observation)
 {
 	struct process *process = thread->process;
 	struct collector *collector = process->collector;
-	if (observation->listed_frame_count) {
+	// A sample that the program made up says nothing of its CPU time.
+	bool is_own = observation->listed_frame_count;
+	uint64_t cpu_time = is_own || collector->options.mode == MODE_EVENT ? 0 : observation->counts[0];
+	if (is_own)
 		log_note(collector->log,
 		         "some samples are the program's own, with the stacks and weights that it gave them");
-		collector->totals[TOTAL_INTERRUPTS]++;
-		struct walk listed = samples_walk(thread, observation);
-		log_walk(thread, observation, &listed);
-		return;
-	}
 	thread->last_active = max_u64(thread->last_active, observation->time);
-	if (collector->options.mode != MODE_EVENT)
-		process->sampled_since_seen += observation->counts[0];
-	if (pauses_cover(process, observation->time)) {
-		collector->totals[TOTAL_CPU_PAUSED] +=
-		    collector->options.mode == MODE_EVENT ? 0 : observation->counts[0];
+	process->sampled_since_seen += cpu_time;
+	if (!is_own && pauses_cover(process, observation->time)) {
+		collector->totals[TOTAL_CPU_PAUSED] += cpu_time;
 		return;
 	}
 	collector->totals[TOTAL_INTERRUPTS]++;
 	struct walk walk = samples_walk(thread, observation);
 	if (observation->copy_is_short && walk.end == WALK_PAST_COPY)
-		deep_stack_map_gaps(&thread->deep, thread->task, observation->time, &observation->memory.parts[0]);
+		deep_stack_map_gaps(thread, observation);
 	if (unknown_address(&walk) && jit_find_files(process)) {
 		samples_retry(process, 0);
 		walk = samples_walk(thread, observation);

@@ -2,7 +2,6 @@
 // owns its state, and knows no other source.
 #pragma once
 
-#include "sampler/options/options.h"
 #include "sampler/protocol/counter_reading.h"
 #include "writer/log.h"
 
@@ -11,22 +10,6 @@ enum { MOST_SOURCES = 8 };
 struct process;
 struct thread;
 
-struct collector_setup {
-	const struct options *options; // its trace settings must outlive the collector
-	struct output *output;
-	enum log_dialect dialect;
-	int pid;
-	const char *command, *engine, *option_text; // these must outlive the collector
-	bool in_process;   // then the calling thread's own CPU time is left out, and the log is flushed more often
-	bool starts_late;  // the CPU time that the process has used so far is not the profile's
-	bool is_watched;   // the log is read live, so it is flushed even with no news
-	struct ring *ring; // for the programs that can have no agent, or NULL; the caller frees it afterwards
-	// Called now and then while the end of the log waits for a file's debug information, if it is not NULL.
-	bool (*keeps_waiting)(const char *path, uint64_t waited);
-	void (*read_runtime_counters)(struct counter_sink *sink); // may be NULL
-	unsigned port;
-};
-
 // The first member of a source's own state.
 struct source {
 	const struct source_operations *operations;
@@ -34,21 +17,8 @@ struct source {
 	size_t slot; // its own in the `of_source` of each process and thread
 };
 
-// Any operation may be NULL.
-struct source_operations {
-	size_t size; // of its state, which starts zeroed
-	// Returns false if this recording has no use for the source.
-	bool (*start)(struct source *source);
-	// Hands on what has been observed of one process, or of all up to a time.
-	void (*drain_process)(struct source *source, struct process *process, bool is_gone);
-	void (*drain)(struct source *source, uint64_t until);
-	// Does what is due, and returns its next deadline.
-	uint64_t (*poll)(struct source *source, uint64_t now);
-	// A few times a second.
-	void (*review)(struct source *source, uint64_t now);
-	// Just before the log is closed.
-	void (*finish)(struct source *source, uint64_t now);
-
+// What a source can ask to be told of. Any hook may be NULL.
+struct source_hooks {
 	// What happens to processes and threads. A `cpu_time` is 0 if unknown.
 	void (*process_began)(struct source *source, struct process *process, const struct process *before_exec);
 	void (*process_ended)(struct source *source, struct process *process);
@@ -60,8 +30,6 @@ struct source_operations {
 	void (*thread_ended)(struct source *source, struct thread *thread, uint64_t time, uint64_t cpu_time);
 	// The recording was paused or resumed, or has another mode or period.
 	void (*sampling_changed)(struct source *source, uint64_t time);
-	// Starts sampling a process that can have no agent, and sets `*is_attached` if that worked.
-	void (*attach)(struct source *source, int pid, bool *is_attached);
 
 	// What a runtime reports. Before a thread ends or code is unloaded, the events up to then have to be
 	// logged.
@@ -75,6 +43,21 @@ struct source_operations {
 	void (*after_flush)(struct source *source, uint64_t now);
 	void (*log_ending)(struct source *source, bool is_last);
 	void (*log_began)(struct source *source); // for each log after the first
+};
+
+// Any operation may be NULL.
+struct source_operations {
+	size_t size; // of its state, which starts zeroed
+	// Returns false if this recording has no use for the source.
+	bool (*start)(struct source *source);
+	// Hands on what has been observed of one process, or of all up to a time.
+	void (*drain_process)(struct source *source, struct process *process, bool is_gone);
+	void (*drain)(struct source *source, uint64_t until);
+	// Does what is due, and returns its next deadline.
+	uint64_t (*poll)(struct source *source, uint64_t now);
+	// Just before the log is closed.
+	void (*finish)(struct source *source, uint64_t now);
+	struct source_hooks on;
 };
 
 #define sources_call(collector, operation, ...) \

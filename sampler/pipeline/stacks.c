@@ -9,18 +9,17 @@
 // The places of real frames start at 1 << 32. That of a kernel frame is its address, which has the top bit set.
 enum { PLACE_UNKNOWN, PLACE_TRUNCATED, PLACE_INCOMPLETE, PLACE_IO_WORKER };
 
-struct walk stacks_walk(struct process *process, const struct registers *registers,
-                        const struct stack_memory *memory)
+static struct walk walk_copy(struct process *process, const struct observation *seen)
 {
 	struct collector *collector = process->collector;
+	// A runtime's events have a limit of their own, on managed frames.
+	size_t limit = seen->starts_at_call ? SIZE_MAX : collector->options.max_frames;
 	// A frame takes at least a word of the stack.
-	size_t most =
-	    min_u64(collector->options.max_frames, (memory->parts[0].size + memory->parts[1].size) / WORD + 2);
-	array_reserve(&collector->frames, most);
-	struct walk walk = {.frames = collector->frames.items, .most = most};
+	size_t most = min_u64(limit, (seen->memory.parts[0].size + seen->memory.parts[1].size) / WORD + 2);
+	struct walk walk = {array_reserve(&collector->frames, most), most, .starts_at_call = seen->starts_at_call};
 	for (;;) {
-		walk_stack(&walk, &process->space, &process->rules, registers, memory);
-		if (walk.end == WALK_FRAME_LIMIT && most < collector->options.max_frames)
+		walk_stack(&walk, &process->space, &process->rules, &seen->registers, &seen->memory);
+		if (walk.end == WALK_FRAME_LIMIT && most < limit)
 			walk.end = WALK_NO_RULE;
 		const struct frame *last = &walk.frames[walk.count - 1];
 		if (last->place != PLACE_UNKNOWN || process->is_executing ||
@@ -47,7 +46,7 @@ static void make_room(struct collector *collector, struct walk *walk, size_t mor
 	walk->frames = collector->frames.items;
 }
 
-struct walk stacks_from_addresses(struct process *process, const uint8_t *addresses, size_t count)
+static struct walk walk_list(struct process *process, const uint8_t *addresses, size_t count)
 {
 	struct walk walk = {.end = WALK_WHOLE};
 	make_room(process->collector, &walk, count);
@@ -58,6 +57,17 @@ struct walk stacks_from_addresses(struct process *process, const uint8_t *addres
 	}
 	keep_to_frame_limit(process->collector, &walk);
 	return walk;
+}
+
+struct walk stacks_walk(struct process *process, const struct observation *seen)
+{
+	if (seen->listed_frame_count)
+		return walk_list(process, seen->listed_frames, seen->listed_frame_count);
+	if (seen->is_io_worker) {
+		*array_reserve(&process->collector->frames, 1) = (struct frame){0, PLACE_IO_WORKER};
+		return (struct walk){process->collector->frames.items, .count = 1, .end = WALK_WHOLE};
+	}
+	return seen->registers.known ? walk_copy(process, seen) : (struct walk){.end = WALK_NO_RULE};
 }
 
 void stacks_correct_skid(struct process *process, struct walk *walk, uint64_t exact_pc)
@@ -152,11 +162,6 @@ uint32_t stacks_intern(struct thread *thread, const struct walk *walk)
 		if (i == 1 || walk->frames[i - 1].address - wrappers >= size)
 			stack = step_to(thread, depth++, &walk->frames[i - 1]);
 	return stack;
-}
-
-uint32_t stacks_of_io_worker(struct thread *thread)
-{
-	return step_to(thread, 0, &(struct frame){0, PLACE_IO_WORKER});
 }
 
 void stacks_forget_ids(struct collector *collector)

@@ -6,6 +6,7 @@
 #include "sampler/pipeline/deep_stacks.h"
 #include "sampler/pipeline/jit.h"
 #include "sampler/pipeline/processes.h"
+#include "sampler/pipeline/setup.h"
 #include "sampler/pipeline/source.h"
 #include "sampler/pipeline/unsampled.h"
 #include "sampler/target/files.h"
@@ -87,6 +88,8 @@ struct observation {
 	uint64_t counts[MOST_GROUPED_EVENTS]; // its weight, and those of the other events
 	struct registers registers;           // none is known if it is not in user code
 	struct stack_memory memory;
+	bool starts_at_call;           // the PC is a return address
+	bool is_io_worker;             // a thread of the kernel's, which has no registers or stack
 	bool stack_goes_on;            // beyond the kernel's copy
 	bool copy_is_short;            // the kernel met the stack's end, or a page that is not in memory
 	uint64_t exact_pc;             // 0 if unknown
@@ -137,9 +140,15 @@ struct collector {
 void collector_totals_of_log(const struct collector *collector, uint64_t totals[TOTAL_COUNT]);
 void collector_count_pmu_time(struct collector *collector, uint64_t wanted, uint64_t granted);
 
-// processes.c
+// sources.c
+void sources_start(struct collector *collector, const struct source_operations *const *table, size_t count);
 // Has every source hand on what it has.
-void collector_drain(struct collector *collector);
+void sources_drain(struct collector *collector);
+// Returns the earliest of their deadlines.
+uint64_t sources_poll(struct collector *collector);
+void sources_finish(struct collector *collector, uint64_t now);
+
+// processes.c
 struct process *collector_find_process(const struct collector *collector, int pid);
 void process_log(const struct process *process);
 // Returns false if the process is gone.
@@ -189,14 +198,11 @@ void samples_retry(struct process *process, uint64_t give_up_before);
 void samples_release(struct thread *thread);
 
 // stacks.c
-struct walk stacks_walk(struct process *process, const struct registers *registers,
-                        const struct stack_memory *memory);
-struct walk stacks_from_addresses(struct process *process, const uint8_t *addresses, size_t count);
+struct walk stacks_walk(struct process *process, const struct observation *seen);
 // These change the latest walk.
 void stacks_correct_skid(struct process *process, struct walk *walk, uint64_t exact_pc);
 void stacks_add_kernel(struct collector *collector, struct walk *walk, const uint64_t *addresses, size_t count);
 // Interns the latest walk, and counts how it ended.
 uint32_t stacks_intern(struct thread *thread, const struct walk *walk);
-uint32_t stacks_of_io_worker(struct thread *thread);
 // Drops the ids of stacks and frames, when the log has.
 void stacks_forget_ids(struct collector *collector);

@@ -34,7 +34,7 @@ struct thread *thread_get(struct process *process, uint32_t tid, uint64_t time)
 	thread->logged = (struct log_thread){
 	    .id = ++collector->last_thread_id, .process = process->id, .tid = tid, .begin = time};
 	map_put_pointer(&process->threads, tid, 0, thread);
-	sources_call(collector, thread_began, thread, time, 0);
+	sources_call(collector, on.thread_began, thread, time, 0);
 	return thread;
 }
 
@@ -42,7 +42,7 @@ struct thread *thread_adopt(struct process *process, int tid, uint64_t time, con
 {
 	struct thread *thread = thread_get(process, (uint32_t)tid, time);
 	if (!thread->has_begun) {
-		sources_call(process->collector, thread_found, thread);
+		sources_call(process->collector, on.thread_found, thread);
 		thread->has_begun = true;
 		thread->has_clock |= process->collector->setup.ring != NULL;
 	}
@@ -80,7 +80,7 @@ static void release(struct thread *thread, uint64_t time, uint64_t cpu_time)
 		jit_read_last(thread->process, true);
 		samples_release(thread);
 	}
-	sources_call(collector, thread_ended, thread, time, cpu_time);
+	sources_call(collector, on.thread_ended, thread, time, cpu_time);
 	if (!thread->has_begun && thread->is_unannounced && collector->options.sample)
 		collector->totals[TOTAL_THREADS_UNSAMPLED]++;
 	log_thread_end(collector->log, &thread->logged, time);
@@ -138,7 +138,7 @@ static void compare_with_kernel(struct process *process, uint64_t now)
 		if (map_get(&process->unannounced, entry->key, 0) ||
 		    (read_task_status(process->pid, (int)entry->key, &status) && status.is_io_worker)) {
 			struct thread *thread = thread_get(process, (uint32_t)entry->key, now);
-			sources_call(process->collector, thread_found, thread);
+			sources_call(process->collector, on.thread_found, thread);
 			thread->is_unannounced = true;
 			read_name(thread, now);
 		}

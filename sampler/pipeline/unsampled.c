@@ -47,41 +47,6 @@ void unsampled_cancel(struct collector *collector, int pid)
 	}
 }
 
-static void follow(struct collector *collector, const struct expected_process *expected, enum program_kind kind)
-{
-	bool is_attached = false;
-	const struct process *known = collector_find_process(collector, expected->pid);
-	// It has inherited the ring's events.
-	if (known && !known->channel)
-		return;
-	// The pid is the word of the program, which may have fewer rights than sonde has.
-	if (process_descends_from(expected->pid, getpid())) {
-		sources_call(collector, attach, expected->pid, &is_attached);
-	}
-	if (!is_attached)
-		return;
-	collector_adopt_process(collector, expected->pid);
-	char *note = must_format("the ring engine sampled %s, from up to 10 ms after its start, since %s",
-	                         text_file_name(expected->program), program_describe(kind));
-	log_note(collector->log, note);
-	free(note);
-}
-
-void unsampled_follow(struct collector *collector)
-{
-	array_each (expected, &collector->unsampled.expected) {
-		char path[64];
-		if (!expected->needs_ring)
-			continue;
-		snprintf(path, sizeof path, "/proc/%d/exe", expected->pid);
-		enum program_kind kind = program_kind_of(path);
-		if (program_needs_ring(kind)) {
-			expected->needs_ring = false;
-			follow(collector, expected, kind);
-		}
-	}
-}
-
 static char *reason_for(const struct expected_process *process)
 {
 	enum program_kind kind = program_kind_of(process->program);

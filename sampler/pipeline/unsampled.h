@@ -29,8 +29,6 @@ struct unsampled {
 void unsampled_expect(struct collector *collector, int pid, uint64_t time, const char *program,
                       bool keeps_agent);
 void unsampled_cancel(struct collector *collector, int pid);
-// Attaches to the programs that can have no agent, once they run.
-void unsampled_follow(struct collector *collector);
 // Lists the programs that will not say hello any more.
 void unsampled_review(struct collector *collector, uint64_t now, bool is_last);
 // descendants.c. Expects the processes in the tree that nothing has reported.

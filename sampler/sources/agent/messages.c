@@ -92,7 +92,7 @@ static void take_counter(struct process *process, const struct notice_message *m
 	                                  .bits = given->bits};
 	reading.category = cursor_string(&data);
 	reading.text = cursor_string(&data);
-	sources_call(process->collector, take_counter, process->pid, &reading);
+	sources_call(process->collector, on.take_counter, process->pid, &reading);
 }
 
 static void take_note(struct channel_reader *reader, const char *text)
@@ -125,7 +125,8 @@ static void begin_thread(struct process *process, const struct notice_message *m
 		totals[TOTAL_CPU_START_UP] +=
 		    saturating_sub(notice->thread.cpu_time, is_first ? process->cpu_before_exec : 0);
 	if (notice->thread.handle)
-		sources_call(process->collector, thread_began, thread, message->header.time, notice->thread.cpu_time);
+		sources_call(process->collector, on.thread_began, thread, message->header.time,
+		             notice->thread.cpu_time);
 }
 
 static void name_thread(struct process *process, uint64_t handle, const char *name)
@@ -161,7 +162,7 @@ static void load_code(struct process *process, const struct notice_message *mess
 	    .id = generated.start, .size = generated.size,       .text = generated.name};
 	uint64_t logged_id = 0;
 	if (method.method)
-		sources_call(process->collector, define, &method, &logged_id);
+		sources_call(process->collector, on.define, &method, &logged_id);
 	generated.method = notice->code.is_hidden_wrapper ? 0 : logged_id;
 	struct code *code = code_from_generated(&generated);
 	process->reports_code = true;
@@ -235,7 +236,7 @@ static void define(struct collector *collector, const struct notice_message *mes
 	definition.text = cursor_string(&data);
 	definition.detail = cursor_string(&data);
 	if (definition.type <= LAST_DEFINITION)
-		sources_call(collector, define, &definition, NULL);
+		sources_call(collector, on.define, &definition, NULL);
 }
 
 static void take_notice(struct channel_reader *reader, const struct notice_message *message, size_t size)
@@ -246,7 +247,7 @@ static void take_notice(struct channel_reader *reader, const struct notice_messa
 	uint32_t type = message->header.type;
 	bool unloads = type == NOTICE_MODULE_UNLOADED || type == NOTICE_CODE_UNLOADED || type == NOTICE_CODE_MOVED;
 	if (unloads || type == NOTICE_THREAD_ENDED)
-		sources_call(collector, drain_before_removal, message->header.time, unloads);
+		sources_call(collector, on.drain_before_removal, message->header.time, unloads);
 	switch (type) {
 	case NOTICE_DEFINITION: define(collector, message, size); break;
 	case NOTICE_THREAD_BEGAN: begin_thread(process, message); break;

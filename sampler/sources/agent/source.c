@@ -36,9 +36,9 @@ static void explain_tick(const struct process *process)
 		              "dropped privileges or entered a sandbox");
 }
 
-static void process_began(struct source *source, struct process *process, const struct process *before_exec)
+static void process_began(struct source *source, struct process *process,
+                          UNUSED const struct process *before_exec)
 {
-	(void)before_exec;
 	if (!process->channel)
 		return;
 	struct channel_reader *reader = process->of_source[source->slot] = must_new(struct channel_reader);
@@ -90,11 +90,11 @@ static uint64_t next_drain(struct source *source, uint64_t now)
 	uint64_t samples = min_u64(interrupts - agents->interrupts_at_poll, limit);
 	uint64_t fullest =
 	    max_u64(agents->fullest, limit >= SMALLEST_HEEDED_LIMIT ? samples * (CHANNEL_SIZE / 4) / limit : 0);
-	uint64_t pause = min_u64(DRAIN_INTERVAL, (now - agents->last_poll) * (CHANNEL_SIZE / 16) / (fullest + 1));
+	uint64_t pause = (now - agents->last_poll) * (CHANNEL_SIZE / 16) / (fullest + 1);
 	agents->last_poll = now;
 	agents->interrupts_at_poll = interrupts;
 	agents->fullest = 0;
-	return now + (fullest < CHANNEL_SIZE / 256 ? DRAIN_INTERVAL : pause);
+	return fullest < CHANNEL_SIZE / 256 ? UINT64_MAX : now + pause;
 }
 
 static void log_began(struct source *source)
@@ -111,12 +111,11 @@ static void log_began(struct source *source)
 	}
 }
 
-static void finish(struct source *source, uint64_t now)
+static void finish(struct source *source, UNUSED uint64_t now)
 {
-	(void)now;
 	array_free(&((struct agents *)source)->notice);
 }
 
 const struct source_operations agent_source = {
-    sizeof(struct agents),          .drain_process = drain_process, .poll = next_drain,    .finish = finish,
-    .process_began = process_began, .process_ended = process_ended, .log_began = log_began};
+    sizeof(struct agents), .drain_process = drain_process, .poll = next_drain, .finish = finish,
+    .on = {.process_began = process_began, .process_ended = process_ended, .log_began = log_began}};

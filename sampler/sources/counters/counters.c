@@ -163,9 +163,11 @@ static void finish(struct source *source, uint64_t now)
 	map_free(&counters->index);
 }
 
-const struct source_operations counters_source = {
-    sizeof(struct counters),        start,
-    .poll = ask_for_flush,          .finish = finish,
-    .process_began = process_began, .process_ended = process_ended,
-    .take_counter = take_reported,  .after_flush = after_flush,
-    .log_ending = log_ending,       .log_began = log_began};
+const struct source_operations counters_source = {sizeof(struct counters), start, .poll = ask_for_flush,
+                                                  .finish = finish,
+                                                  .on = {.process_began = process_began,
+                                                         .process_ended = process_ended,
+                                                         .take_counter = take_reported,
+                                                         .after_flush = after_flush,
+                                                         .log_ending = log_ending,
+                                                         .log_began = log_began}};

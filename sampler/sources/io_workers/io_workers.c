@@ -39,17 +39,16 @@ static void thread_found(struct source *source, struct thread *thread)
 	thread->has_begun = thread->has_clock = true;
 }
 
-static void thread_ended(struct source *source, struct thread *thread, uint64_t time, uint64_t cpu_time)
+static void thread_ended(struct source *source, struct thread *thread, UNUSED uint64_t time,
+                         UNUSED uint64_t cpu_time)
 {
-	(void)time, (void)cpu_time;
 	struct map *workers = &((struct io_workers *)source)->workers;
 	free(map_get_pointer(workers, thread->logged.id, 0));
 	map_remove(workers, thread->logged.id, 0);
 }
 
-static void drain(struct source *source, uint64_t until)
+static void drain(struct source *source, UNUSED uint64_t until)
 {
-	(void)until;
 	struct collector *collector = source->collector;
 	map_each (entry, &((struct io_workers *)source)->workers) {
 		struct worker *worker = (struct worker *)entry->value;
@@ -61,9 +60,7 @@ static void drain(struct source *source, uint64_t until)
 			continue;
 		worker->cpu_time_logged += time;
 		if (!collector->pauses.is_paused)
-			samples_log(collector,
-			            &(struct log_sample){&thread->logged, stacks_of_io_worker(thread),
-			                                 .time = thread->last_active = clock_now(), .weight = time});
+			samples_take(thread, &(struct observation){clock_now(), {time}, .is_io_worker = true});
 	}
 }
 
@@ -74,12 +71,11 @@ static bool start(struct source *source)
 	return true;
 }
 
-static void finish(struct source *source, uint64_t now)
+static void finish(struct source *source, UNUSED uint64_t now)
 {
-	(void)now;
 	map_free(&((struct io_workers *)source)->workers);
 }
 
 const struct source_operations io_workers_source = {
-    sizeof(struct io_workers),   start, .drain = drain, .finish = finish, .thread_found = thread_found,
-    .thread_ended = thread_ended};
+    sizeof(struct io_workers), start, .drain = drain, .finish = finish,
+    .on = {.thread_found = thread_found, .thread_ended = thread_ended}};

@@ -1,5 +1,10 @@
 // Acts on the ring engine's records. A process that has an agent too is left to that.
+#include <unistd.h>
+
+#include "base/system/proc.h"
+#include "base/text.h"
 #include "sampler/pipeline/state.h"
+#include "sampler/protocol/program_kind.h"
 #include "sampler/sources/perf_ring/perf_ring.h"
 
 #define LONGEST_FORK (100 * MILLISECOND)
@@ -14,6 +19,7 @@ struct ring_source {
 	struct source source;
 	struct ring *ring;
 	uint64_t renewal_began, renewal_ended, next_renewal; // of all events
+	uint64_t last_review;
 	bool has_lost_records;
 };
 
@@ -163,19 +169,16 @@ static void drain(struct source *source, uint64_t until)
 	array_free(&records);
 }
 
-static uint64_t retune(struct source *source, uint64_t now)
+static void retune(struct ring_source *self, uint64_t now)
 {
-	struct ring_source *self = (struct ring_source *)source;
-	struct collector *collector = source->collector;
+	struct collector *collector = self->source.collector;
 	enum { TIME_PER_RENEWAL = 200 };
 	struct periods *periods = ring_periods(self->ring);
-	if (!periods)
-		return UINT64_MAX;
 	periods_retune(periods);
 	if (!periods->wants_renewal || now < self->next_renewal)
-		return UINT64_MAX;
+		return;
 	self->renewal_began = clock_now();
-	drain(source, now);
+	drain(&self->source, now);
 	uint64_t effort = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	ARRAY(int) pids = {0};
 	array_each (process, &collector->processes)
@@ -186,7 +189,6 @@ static uint64_t retune(struct source *source, uint64_t now)
 	periods->wants_renewal = false;
 	self->renewal_ended = clock_now();
 	self->next_renewal = clock_now() + (clock_read(CLOCK_THREAD_CPUTIME_ID) - effort) * TIME_PER_RENEWAL;
-	return UINT64_MAX;
 }
 
 // A fork that was under way as the events were renewed has inherited only those that were then closed.
@@ -197,10 +199,9 @@ static bool may_lack_events(const struct ring_source *self, const struct thread 
 	       thread->logged.begin > self->renewal_began;
 }
 
-static void review(struct source *source, uint64_t now)
+static void review(struct ring_source *self, uint64_t now)
 {
-	struct ring_source *self = (struct ring_source *)source;
-	struct collector *collector = source->collector;
+	struct collector *collector = self->source.collector;
 	array_each (process, &collector->processes) {
 		if ((*process)->channel)
 			continue;
@@ -236,19 +237,48 @@ static void log_ending(struct source *source, bool is_last)
 	collector_count_pmu_time(collector, totals.enabled, totals.running);
 }
 
-static void thread_ended(struct source *source, struct thread *thread, uint64_t time, uint64_t cpu_time)
+static void thread_ended(struct source *source, struct thread *thread, UNUSED uint64_t time,
+                         UNUSED uint64_t cpu_time)
 {
-	(void)time, (void)cpu_time;
 	struct map *counts = thread->of_source[source->slot];
 	if (counts)
 		map_free_with_values(counts);
 	free(counts);
 }
 
-static void attach(struct source *source, int pid, bool *is_attached)
+// Attaches to a program that can have no agent, once that runs.
+static void attach(struct ring_source *self, struct expected_process *expected)
 {
+	struct collector *collector = self->source.collector;
+	char path[64];
 	struct error error;
-	*is_attached = ring_follow(((struct ring_source *)source)->ring, pid, false, &error);
+	snprintf(path, sizeof path, "/proc/%d/exe", expected->pid);
+	enum program_kind kind = program_kind_of(path);
+	const struct process *known = collector_find_process(collector, expected->pid);
+	expected->needs_ring = !program_needs_ring(kind);
+	// One that is known has inherited the events. The pid is the word of the program, which may have fewer
+	// rights than sonde has.
+	if (expected->needs_ring || (known && !known->channel) || !process_descends_from(expected->pid, getpid()) ||
+	    !ring_follow(self->ring, expected->pid, false, &error))
+		return;
+	collector_adopt_process(collector, expected->pid);
+	char *note = must_format("the ring engine sampled %s, from up to 10 ms after its start, since %s",
+	                         text_file_name(expected->program), program_describe(kind));
+	log_note(collector->log, note);
+	free(note);
+}
+
+static uint64_t poll_ring(struct source *source, uint64_t now)
+{
+	struct ring_source *self = (struct ring_source *)source;
+	array_each (expected, &source->collector->unsampled.expected)
+		if (expected->needs_ring)
+			attach(self, expected);
+	if (self->last_review != source->collector->last_review)
+		review(self, self->last_review = source->collector->last_review);
+	if (ring_periods(self->ring))
+		retune(self, now);
+	return UINT64_MAX;
 }
 
 static bool start(struct source *source)
@@ -258,11 +288,6 @@ static bool start(struct source *source)
 	return ring != NULL;
 }
 
-const struct source_operations perf_ring_source = {sizeof(struct ring_source),
-                                                   start,
-                                                   .drain = drain,
-                                                   .poll = retune,
-                                                   .review = review,
-                                                   .thread_ended = thread_ended,
-                                                   .attach = attach,
-                                                   .log_ending = log_ending};
+const struct source_operations perf_ring_source = {
+    sizeof(struct ring_source), start, .drain = drain, .poll = poll_ring,
+    .on = {.thread_ended = thread_ended, .log_ending = log_ending}};

@@ -42,49 +42,38 @@ static bool add_method(struct listing *listing, uint64_t method)
 	return !listing->marker;
 }
 
-static void walk_complex_frames(struct tracing *tracing, struct listing *listing,
-                                const struct frame_registers *frame, const struct stack_memory *memory)
+static bool fits_quick_table(struct rule rule)
 {
-	struct process *process = tracing->process;
-	struct collector *collector = process->collector;
-	struct registers registers = {0};
-	set_frame_registers(&registers, *frame, true);
-	size_t most = memory->parts[0].size / WORD + 2, before = listing->count;
-	struct walk walk = {array_reserve(&collector->frames, most), most, .starts_at_call = true};
-	walk_stack(&walk, &process->space, &process->rules, &registers, memory);
-	for (size_t i = 0; i < walk.count; i++) {
-		const struct code_range *range = space_find(&process->space, walk.frames[i].address);
-		if (range && !add_method(listing, method_at(tracing, range, walk.frames[i].address)))
+	return rule.kind == RULE_ROOT || ((rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP) &&
+	                                  rule_return_offset(rule) && !rule.cfa_is_lower_bound);
+}
+
+// Lists what the thread could not, and adds the rules up to the first complex frame to the quick table.
+static void list_rest(struct tracing *tracing, struct listing *listing, const struct stack_rest *rest)
+{
+	struct observation seen = {.memory = {{{rest->from.sp, rest->size, rest->bytes}}}, .starts_at_call = true};
+	set_frame_registers(&seen.registers, rest->from, true);
+	struct walk walk = stacks_walk(tracing->process, &seen);
+	const struct frame *complex = NULL;
+	bool has_method_beyond = false;
+	for (const struct frame *frame = walk.frames; frame < walk.frames + walk.count; frame++) {
+		const struct code_range *range = space_find(&tracing->process->space, frame->address);
+		uint64_t pc = frame->address + 1;
+		struct rule rule =
+		    range && !complex ? code_rule(range->code, pc - range->bias, true) : (struct rule){0};
+		uint64_t method = range && rule.kind != RULE_ROOT ? method_at(tracing, range, frame->address) : 0;
+		if (fits_quick_table(rule))
+			quick_table_add(pc, rule, method);
+		else if (!complex)
+			complex = frame;
+		has_method_beyond |= complex && method;
+		if (!add_method(listing, method))
 			return;
 	}
 	if (walk.end != WALK_WHOLE)
 		listing->marker = MARKER_INCOMPLETE;
-	else if (listing->count == before)
-		quick_table_add_root(frame);
-}
-
-static void walk_rest(struct tracing *tracing, struct listing *listing, const struct stack_rest *rest)
-{
-	struct process *process = tracing->process;
-	const struct stack_memory memory = {{{rest->from.sp, rest->size, rest->bytes}}};
-	for (struct frame_registers frame = rest->from;;) {
-		const struct code_range *range = space_find(&process->space, frame.pc - 1);
-		struct rule rule = range ? code_rule(range->code, frame.pc - range->bias, true) : (struct rule){0};
-		bool is_simple = (rule.kind == RULE_FROM_SP || rule.kind == RULE_FROM_FP) && rule_return_offset(rule) &&
-		                 !rule.cfa_is_lower_bound;
-		if (!is_simple && rule.kind != RULE_ROOT) {
-			walk_complex_frames(tracing, listing, &frame, &memory);
-			return;
-		}
-		uint64_t method = rule.kind == RULE_ROOT ? 0 : method_at(tracing, range, frame.pc - 1);
-		quick_table_add(frame.pc, rule, method);
-		if (!add_method(listing, method) || rule.kind == RULE_ROOT)
-			return;
-		if (rule_step(rule, frame, 0, &memory, &frame) != STEPPED) {
-			listing->marker = MARKER_INCOMPLETE;
-			return;
-		}
-	}
+	else if (complex && !has_method_beyond)
+		quick_table_add_root(&(struct frame_registers){complex->address + 1, complex->sp});
 }
 
 void tracing_settle_stack(struct tracing *tracing, const struct record *record, struct runtime_event *event)
@@ -99,7 +88,7 @@ void tracing_settle_stack(struct tracing *tracing, const struct record *record, 
 	if (record->stack.has_rest) {
 		const struct stack_rest *rest = (const struct stack_rest *)(event->list + event->count);
 		listing.most = rest->most_frames;
-		walk_rest(tracing, &listing, rest);
+		list_rest(tracing, &listing, rest);
 	}
 	if (listing.marker)
 		listing.methods[listing.count++] = tracing_made_up_method(tracing, listing.marker);

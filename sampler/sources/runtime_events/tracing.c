@@ -139,9 +139,9 @@ static bool start(struct source *source)
 	return source->collector->setup.in_process;
 }
 
-static void process_began(struct source *source, struct process *process, const struct process *before_exec)
+static void process_began(struct source *source, struct process *process,
+                          UNUSED const struct process *before_exec)
 {
-	(void)before_exec;
 	struct tracing *tracing = (struct tracing *)source;
 	tracing->process = process;
 	tracing->readers = idle_readers;
@@ -151,9 +151,8 @@ static void process_began(struct source *source, struct process *process, const 
 	tracing->last_id[ID_METHOD] = FIRST_METHOD_ID;
 }
 
-static void before_notices(struct source *source, struct process *process, bool is_gone)
+static void before_notices(struct source *source, UNUSED struct process *process, UNUSED bool is_gone)
 {
-	(void)process, (void)is_gone;
 	((struct tracing *)source)->invalidations = quick_table_invalidations();
 }
 
@@ -203,18 +202,15 @@ static void define(struct source *source, const struct runtime_event *definition
 		*logged_id = tracing_id(tracing, ID_METHOD, definition->method);
 }
 
-static void log_ending(struct source *source, bool is_last)
+static void log_ending(UNUSED struct source *source, bool is_last)
 {
-	(void)source;
 	if (is_last)
 		queue_close();
 }
 
-const struct source_operations runtime_events_source = {sizeof(struct tracing),
-                                                        start,
-                                                        .drain_process = before_notices,
-                                                        .drain = drain,
-                                                        .process_began = process_began,
-                                                        .drain_before_removal = drain_before_removal,
-                                                        .define = define,
-                                                        .log_ending = log_ending};
+const struct source_operations runtime_events_source = {sizeof(struct tracing), start,
+                                                        .drain_process = before_notices, .drain = drain,
+                                                        .on = {.process_began = process_began,
+                                                               .drain_before_removal = drain_before_removal,
+                                                               .define = define,
+                                                               .log_ending = log_ending}};

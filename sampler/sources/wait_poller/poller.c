@@ -34,9 +34,8 @@ static bool start(struct source *source)
 	return true;
 }
 
-static void finish(struct source *source, uint64_t now)
+static void finish(struct source *source, UNUSED uint64_t now)
 {
-	(void)now;
 	struct poller *poller = (struct poller *)source;
 	array_free(&poller->next_polls);
 	array_free(&poller->stacks[0]);
@@ -195,9 +194,11 @@ static void before_flush(struct source *source, uint64_t now, bool forgets_ids)
 	source->collector->totals[TOTAL_THREAD_TIME] = thread_time;
 }
 
-const struct source_operations wait_poller_source = {
-    sizeof(struct poller),        start,
-    .poll = poll_threads,         .finish = finish,
-    .thread_began = thread_began, .thread_sampled = thread_sampled,
-    .thread_ended = thread_ended, .sampling_changed = sampling_changed,
-    .before_flush = before_flush, .log_ending = log_ending};
+const struct source_operations wait_poller_source = {sizeof(struct poller), start, .poll = poll_threads,
+                                                     .finish = finish,
+                                                     .on = {.thread_began = thread_began,
+                                                            .thread_sampled = thread_sampled,
+                                                            .thread_ended = thread_ended,
+                                                            .sampling_changed = sampling_changed,
+                                                            .before_flush = before_flush,
+                                                            .log_ending = log_ending}};
