@@ -42,6 +42,11 @@ struct stack_entry {
 	uint32_t caller, frame;
 };
 
+struct wait_entry {
+	struct written written;
+	struct log_wait wait;
+};
+
 #define TABLE(type) \
 	struct { \
 		ARRAY(type) entries; \
@@ -79,6 +84,7 @@ struct log {
 	TABLE(struct function_entry) functions;
 	TABLE(struct frame_entry) frames;
 	TABLE(struct stack_entry) stacks;
+	TABLE(struct wait_entry) waits;
 	struct map notes;
 	struct event_buffer definitions, events;
 	uint64_t synced_until; // no later event is dated before this

@@ -153,6 +153,12 @@ uint32_t log_marker(struct log *log, const char *name)
 	return log_function(log, 0, FUNCTION_MARKER, name, 0);
 }
 
+uint32_t log_wait(struct log *log, const struct log_wait *wait)
+{
+	struct text_key key = map_key_of_text(wait->call, wait_seed(wait));
+	return table_intern(&log->waits, key.key, key.subkey, {.wait = *wait});
+}
+
 uint32_t log_find_frame(const struct log *log, uint64_t key)
 {
 	uint32_t position = (uint32_t)map_get(&log->frames.ids, key, 0);
@@ -258,4 +264,5 @@ void log_forget(struct log *log)
 	table_forget(&log->functions);
 	table_forget(&log->frames);
 	table_forget(&log->stacks);
+	table_forget(&log->waits);
 }

@@ -1,5 +1,5 @@
-// Writes a log in either dialect. Modules, functions, frames and stacks are interned here, and known by ids
-// that start at 1. Nothing is certain to reach the output before the next flush.
+// Writes a log in either dialect. Modules, functions, frames, stacks and waits are interned here, and known by
+// ids that start at 1. Nothing is certain to reach the output before the next flush.
 #pragma once
 
 #include "writer/events/events.h"
@@ -39,6 +39,7 @@ uint32_t log_module(struct log *log, const char *path, const char *build_id);
 uint32_t log_function(struct log *log, uint32_t module, enum function_kind kind, const char *name,
                       uint32_t size);
 uint32_t log_marker(struct log *log, const char *name);
+uint32_t log_wait(struct log *log, const struct log_wait *wait);
 
 // `key` is the caller's own name for a place in code. Gives 0 until log_add_frame has seen that key.
 uint32_t log_find_frame(const struct log *log, uint64_t key);

@@ -1,7 +1,7 @@
 // What a log speaks of, in either dialect. The numbers are part of the .sonde format: only append.
 #pragma once
 
-#include "base/common.h"
+#include "writer/wait.h"
 
 enum log_dialect { DIALECT_SONDE, DIALECT_MLPD };
 
@@ -27,7 +27,6 @@ enum function_kind {
 #define MARKER_DAMAGED "[damaged]"
 // Starts the description of a wait, such as "[blocked in read: socket]".
 #define MARKER_BLOCKED_PREFIX "[blocked"
-#define MARKER_PAGE_FAULT_OR_STOP MARKER_BLOCKED_PREFIX " in a page fault, or stopped]"
 #define MARKER_RUNNABLE "[waiting for a CPU]"
 
 bool is_marker_name(const char *name);
@@ -124,7 +123,7 @@ struct log_sample {
 	const struct log_thread *thread;
 	uint32_t stack;
 	enum thread_state state;
-	uint32_t wait; // for a blocked thread, the marker function that describes the wait
+	uint32_t wait; // for a blocked thread, an id from log_wait
 	uint64_t time; // of the interrupt, or of the start of a wait
 	uint64_t weight;
 	const uint64_t *other_counts; // of the events after the first, if there are any

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "report/export/exports.h"
-#include "report/text/format.h"
 #include "writer/log.h"
 
 enum { MOST_HITS = 100000000, SAMPLES_BETWEEN_FLUSHES = 100000 };
@@ -15,14 +14,6 @@ static uint32_t function_of(struct log *log, const struct function *function)
 {
 	return log_function(log, *function->module ? log_module(log, function->module, "") : 0, function->kind,
 	                    function->name, 1);
-}
-
-static uint32_t marker_of(struct log *log, const struct wait *wait)
-{
-	char *text = format_wait(wait);
-	uint32_t marker = function_of(log, &(struct function){text, "", FUNCTION_MARKER});
-	free(text);
-	return marker;
 }
 
 static uint32_t *define_stacks(struct log *log, const struct profile *profile)
@@ -63,7 +54,7 @@ static void play(struct log *log, const struct profile *profile, const uint64_t 
 			*thread = (struct log_thread){row->thread, 1, (uint32_t)known->tid, 0, 0, time, known->name};
 			log_thread(log, thread);
 		}
-		uint32_t wait = row->wait ? marker_of(log, &profile->waits.items[row->wait]) : 0;
+		uint32_t wait = row->wait ? log_wait(log, &profile->waits.items[row->wait]) : 0;
 		log_sample(log,
 		           &(struct log_sample){thread, stacks[row->node], row->state, wait, time, samples[i].weight});
 		if (i % SAMPLES_BETWEEN_FLUSHES == SAMPLES_BETWEEN_FLUSHES - 1)

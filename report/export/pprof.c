@@ -101,13 +101,13 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 	values[value_count++] = row->weight;
 
 	char *thread = encoder->has_threads ? thread_label(profile, row->thread) : NULL;
-	char *wait = row->wait ? format_wait(&profile->waits.items[row->wait]) : NULL;
+	struct wait_text wait = format_wait(&profile->waits.items[row->wait]);
 	const char *texts[][2] = {
 	    {"thread", thread},
 	    {"process", profile->processes.items[profile->threads.items[row->thread].process].name},
 	    {"state", profile->mode == MODE_WALL ? state_names[row->state] : NULL},
 	    {"region", row->region ? profile->regions.items[row->region].path : NULL},
-	    {"wait", wait}};
+	    {"wait", row->wait ? wait.text : NULL}};
 	Pprof__Label storage[COUNT_OF(texts)], *labels[COUNT_OF(texts)];
 	for (size_t i = 0; i < COUNT_OF(texts); i++) {
 		if (!texts[i][1])
@@ -120,7 +120,6 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 	         MESSAGE(Sample, sample, encoder->stack.count, encoder->stack.items, value_count, values,
 	                 label_count, labels));
 	free(thread);
-	free(wait);
 }
 
 static void put_sample_type(struct encoder *encoder, const char *name, const char *unit, bool is_of_period)

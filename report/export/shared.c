@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "base/xml.h"
 #include "report/export/exports.h"
-#include "report/text/format.h"
 
 const char *const frame_class_names[CLASS_COUNT] = {"Native", "Managed", "Inlined",
                                                     "Kernel", "Blocked", "Other"};
@@ -31,7 +30,7 @@ void profile_add_state_frames(struct profile *profile)
 	uint32_t runnable = (uint32_t)profile->functions.count;
 	array_each (wait, &profile->waits)
 		array_push(&profile->functions,
-		           {wait == profile->waits.items ? must_strdup(MARKER_RUNNABLE) : format_wait(wait), "",
+		           {must_strdup(wait == profile->waits.items ? MARKER_RUNNABLE : format_wait(wait).text), "",
 		            FUNCTION_MARKER});
 	array_each (row, &profile->rows) {
 		if (row->state == STATE_RUNNING)

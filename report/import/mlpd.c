@@ -38,6 +38,8 @@ static uint32_t define(struct importer *importer, uint64_t id, uint32_t variant,
 static void take_method(struct importer *importer, const struct runtime_event *event)
 {
 	uint32_t function = define(importer, event->method, BY_METHOD, event->text, FUNCTION_MANAGED);
+	if (text_starts_with(event->text, MARKER_BLOCKED_PREFIX))
+		builder_define_wait(importer->builder, function, parse_wait(event->text));
 	if (event->id && event->size)
 		array_push(&importer->methods, {event->id, event->size, function});
 }
@@ -75,12 +77,12 @@ static uint32_t frame_of_address(struct importer *importer, uint64_t address)
 }
 
 // sonde gives a thread's state as an innermost made-up frame. Returns whether `function` is one.
-static bool take_state(const struct builder *builder, uint32_t function, struct row *row)
+static bool take_state(struct builder *builder, uint32_t function, struct row *row)
 {
 	const char *name = builder->functions.items[function].name;
 	if (name && text_starts_with(name, MARKER_BLOCKED_PREFIX)) {
 		row->state = STATE_BLOCKED;
-		row->wait = function;
+		row->wait = builder_wait(builder, function);
 	} else if (name && strcmp(name, MARKER_RUNNABLE) == 0) {
 		row->state = STATE_RUNNABLE;
 	}

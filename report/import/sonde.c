@@ -1,4 +1,5 @@
 // Builds a profile from the records of a .sonde log.
+#include "base/text.h"
 #include "report/import/import.h"
 #include "report/runtime/runtime.h"
 #include "writer/mlpd/format.h"
@@ -129,6 +130,9 @@ static void take_function(struct builder *builder, const struct sonde_record *re
 	function->module = builder_module(builder, record->function.module);
 	function->kind = record->function.kind;
 	builder_set_text(builder, &function->name, record->name);
+	// In version 1, a sample names its wait by the id of a marker.
+	if (function->kind == FUNCTION_MARKER && text_starts_with(record->name, MARKER_BLOCKED_PREFIX))
+		builder_define_wait(builder, record->id, parse_wait(record->name));
 }
 
 static void take_frame(struct builder *builder, const struct sonde_record *record)
@@ -185,7 +189,7 @@ static void take_sample(struct sonde_importer *importer, const struct sonde_reco
 	importer->batch.is_open_wait[at] = record->type == RECORD_OPEN_WAIT;
 	row->records = 1;
 	row->longest = row->weight = record->sample.weight;
-	row->wait = function_or_none(importer->builder, record->sample.wait);
+	row->wait = builder_wait(importer->builder, record->sample.wait);
 	for (size_t i = 1; i < importer->records.event_count; i++)
 		row->other_counts[i - 1] = record->sample.other_counts[i - 1];
 	row->region = builder_region(importer->builder, record->sample.region);
@@ -215,6 +219,7 @@ static void take_record(struct sonde_importer *importer, const struct sonde_reco
 	case RECORD_NOTE: builder_add_note(builder, record->name); break;
 	case RECORD_MODULE: take_module(builder, record); break;
 	case RECORD_FUNCTION: take_function(builder, record); break;
+	case RECORD_WAIT: builder_define_wait(builder, record->id, record->wait); break;
 	case RECORD_FRAME: take_frame(builder, record); break;
 	case RECORD_STACK: take_stack(builder, record); break;
 	case RECORD_SAMPLE:

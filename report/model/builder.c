@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "report/runtime/runtime.h"
 
-enum table { MODULES, FUNCTIONS, FRAMES, STACKS, STACKS_BY_FRAME, PROCESSES, THREADS, REGIONS };
+enum table { MODULES, FUNCTIONS, FRAMES, STACKS, STACKS_BY_FRAME, PROCESSES, THREADS, REGIONS, WAITS };
 
 #define index_in(builder, array, table, id, variant) \
 	array_intern_index(array, &(builder)->indexes, id, (uint64_t)(variant) << 8 | (table), {0})
@@ -21,6 +21,7 @@ void builder_init(struct builder *builder)
 	array_push(&builder->functions, {0});
 	array_push(&builder->frames, {0});
 	array_push(&builder->stacks, {0});
+	array_push(&builder->waits, {0});
 	array_push(&builder->regions, {0});
 }
 
@@ -59,6 +60,11 @@ uint32_t builder_stack_with(struct builder *builder, uint32_t caller, uint32_t f
 	                          (uint64_t)frame << 8 | STACKS_BY_FRAME, {caller, frame});
 }
 
+uint32_t builder_wait(struct builder *builder, uint64_t id)
+{
+	return id ? index_in(builder, &builder->waits, WAITS, id, 0) : 0;
+}
+
 uint32_t builder_region(struct builder *builder, uint64_t id)
 {
 	return id ? index_in(builder, &builder->regions, REGIONS, id, 0) : 0;
@@ -81,6 +87,13 @@ void builder_set_text(struct builder *builder, char **slot, const char *text)
 	*slot = must_strndup(text, LONGEST_NAME);
 	text_make_printable(*slot);
 	builder->text_size += strlen(*slot);
+}
+
+void builder_define_wait(struct builder *builder, uint64_t id, struct log_wait wait)
+{
+	uint32_t index = builder_wait(builder, id);
+	text_make_printable(wait.call);
+	builder->waits.items[index] = wait;
 }
 
 void builder_set_sampling(struct builder *builder, uint64_t mode, uint64_t period)
@@ -232,6 +245,7 @@ struct profile *builder_finish(struct builder *builder)
 	array_free(&builder->frames);
 	array_free(&builder->places);
 	array_free(&builder->stacks);
+	array_free(&builder->waits);
 	map_free(&builder->indexes);
 	map_free(&builder->last_samples);
 	return profile;

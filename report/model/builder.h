@@ -9,7 +9,7 @@ struct raw_function {
 	char *name; // NULL until defined
 	uint32_t module;
 	enum function_kind kind;
-	uint32_t resolved, resolved_wait;
+	uint32_t resolved;
 };
 
 struct raw_place {
@@ -44,6 +44,7 @@ struct builder {
 	ARRAY(struct raw_frame) frames;
 	ARRAY(struct raw_place) places; // from 0
 	ARRAY(struct raw_stack) stacks;
+	ARRAY(struct log_wait) waits;
 	ARRAY(struct raw_region) regions;
 	struct map indexes, rows;
 	struct map last_samples; // by row
@@ -63,6 +64,7 @@ uint32_t builder_module(struct builder *builder, uint64_t id);
 uint32_t builder_function(struct builder *builder, uint64_t id, uint32_t variant);
 uint32_t builder_frame(struct builder *builder, uint64_t id, uint32_t variant);
 uint32_t builder_stack(struct builder *builder, uint64_t id);
+uint32_t builder_wait(struct builder *builder, uint64_t id);
 uint32_t builder_region(struct builder *builder, uint64_t id);
 uint32_t builder_process(struct builder *builder, uint64_t id);
 uint32_t builder_thread(struct builder *builder, uint64_t id);
@@ -71,14 +73,14 @@ uint32_t builder_stack_with(struct builder *builder, uint32_t caller, uint32_t f
 
 // Replaces *slot by a printable copy.
 void builder_set_text(struct builder *builder, char **slot, const char *text);
+void builder_define_wait(struct builder *builder, uint64_t id, struct log_wait wait);
 void builder_set_sampling(struct builder *builder, uint64_t mode, uint64_t period);
 void builder_add_event(struct builder *builder, const char *name);
 void builder_add_note(struct builder *builder, const char *text);
 // Gives samples the indexes of their stacks, and has the CPU fetch their rows. One at a time, a large log is
 // read at the speed of cache misses.
 void builder_prepare(struct builder *builder, struct row *samples, const uint64_t *stack_ids, size_t count);
-// In `sample`, `node` is a stack's index, `wait` that of the marker by which the log describes it, and `region`
-// a raw region's.
+// In `sample`, `node` is the index of a stack. That, `wait` and `region` are indexes in the builder's tables.
 void builder_add(struct builder *builder, const struct row *sample, uint64_t time);
 
 // resolve.c. Gives the profile its functions, nodes, frames, stacks and waits, and points its rows at those.

@@ -22,11 +22,10 @@ uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, 
 	return node;
 }
 
-uint32_t waits_add(struct profile *profile, struct map *index, const struct wait *wait)
+uint32_t waits_add(struct profile *profile, struct map *index, const struct log_wait *wait)
 {
-	struct text_key key = map_key_of_text(wait->call, map_key_of_text(wait->object, wait->kind).key);
-	return array_intern_index(&profile->waits, index, key.key, key.subkey,
-	                          {wait->kind, must_strdup(wait->call), must_strdup(wait->object)});
+	struct text_key key = map_key_of_text(wait->call, wait_seed(wait));
+	return array_intern_index(&profile->waits, index, key.key, key.subkey, *wait);
 }
 
 uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
@@ -171,10 +170,6 @@ void profile_free(struct profile *profile)
 	array_each (module, &profile->modules) {
 		free(module->path);
 		free(module->build_id);
-	}
-	array_each (wait, &profile->waits) {
-		free(wait->call);
-		free(wait->object);
 	}
 	array_each (function, &profile->functions)
 		free(function->name);

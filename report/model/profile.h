@@ -49,15 +49,6 @@ struct stack_weight {
 	uint64_t weight;
 };
 
-enum wait_kind { WAIT_UNKNOWN, WAIT_SYSTEM_CALL, WAIT_PAGE_FAULT_OR_STOP, WAIT_UNRECOGNIZED };
-
-// What a blocked thread waits in. Wait 0 is none.
-struct wait {
-	enum wait_kind kind;
-	char *call;   // such as "read", or ""
-	char *object; // such as "pipe", or ""; for WAIT_UNRECOGNIZED, all that the log says
-};
-
 struct profile_process {
 	uint32_t pid, run;
 	char *name, *not_sampled;
@@ -118,7 +109,7 @@ struct profile {
 	ARRAY(struct node) nodes;
 	ARRAY(struct profile_frame) frames;
 	ARRAY(struct stack) stacks;
-	ARRAY(struct wait) waits;
+	ARRAY(struct log_wait) waits; // wait 0 is none
 	ARRAY(struct profile_process) processes;
 	ARRAY(struct profile_thread) threads;
 	ARRAY(struct profile_region) regions;
@@ -205,7 +196,7 @@ uint32_t functions_add(struct profile *profile, struct map *index, const char *n
                        enum function_kind kind);
 uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, uint32_t function,
                    bool is_inlined);
-uint32_t waits_add(struct profile *profile, struct map *index, const struct wait *wait);
+uint32_t waits_add(struct profile *profile, struct map *index, const struct log_wait *wait);
 // Adds to the row with the same key, and returns its index.
 uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row);
 // The same for a region, of which only the name, count and time are read. One that is too deep is its outer

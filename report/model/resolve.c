@@ -32,35 +32,6 @@ static uint32_t resolve_function(struct resolver *resolver, uint32_t index)
 	return function->resolved;
 }
 
-// A log describes a wait by a marker, as in "[blocked in read: pipe]".
-static struct wait parse_wait(char *marker)
-{
-	char *none = marker + strlen(marker), *call = (char *)text_after(marker, MARKER_BLOCKED_PREFIX " in ");
-	if (strcmp(marker, MARKER_BLOCKED_PREFIX "]") == 0)
-		return (struct wait){WAIT_UNKNOWN, none, none};
-	if (strcmp(marker, MARKER_PAGE_FAULT_OR_STOP) == 0)
-		return (struct wait){WAIT_PAGE_FAULT_OR_STOP, none, none};
-	if (!call || !is_marker_name(marker))
-		return (struct wait){WAIT_UNRECOGNIZED, none, marker};
-	char *colon = strstr(call, ": ");
-	none[-1] = 0;
-	if (colon)
-		*colon = 0;
-	return (struct wait){WAIT_SYSTEM_CALL, call, colon ? colon + 2 : none};
-}
-
-static uint32_t resolve_wait(struct resolver *resolver, uint32_t index)
-{
-	struct raw_function *marker = &resolver->builder->functions.items[index];
-	if (index && !marker->resolved_wait) {
-		char *text = must_strdup(marker->name ? marker->name : MARKER_DAMAGED);
-		struct wait wait = parse_wait(text);
-		marker->resolved_wait = waits_add(resolver->profile, &resolver->waits, &wait);
-		free(text);
-	}
-	return marker->resolved_wait;
-}
-
 static uint32_t function_of_frame(struct resolver *resolver, const struct raw_frame *frame)
 {
 	const char *module = resolver->profile->modules.items[frame->module].path;
@@ -225,7 +196,7 @@ static void resolve_rows(struct builder *builder, struct profile *profile)
 		array_push(&profile->stack_weights, {(uint32_t)(row - raw.items), stack->resolved, row->weight});
 		row->line = profile->frames.items[profile->stacks.items[stack->resolved].frame].line;
 		row->node = keep_to_frame_limit(&resolver, stack->node);
-		row->wait = resolve_wait(&resolver, row->wait);
+		row->wait = row->wait ? waits_add(profile, &resolver.waits, &builder->waits.items[row->wait]) : 0;
 		new_rows[row - raw.items] = row->node ? rows_add(profile, &index, row) : NO_ROW;
 	}
 	profile_renumber_samples(profile, new_rows);
@@ -267,9 +238,9 @@ void resolve_profile(struct builder *builder, struct profile *profile)
 	array_push(&profile->nodes, {0});
 	array_push(&profile->frames, {0});
 	array_push(&profile->stacks, {0});
-	array_push(&profile->waits, {WAIT_UNRECOGNIZED, must_strdup(""), must_strdup("")});
+	array_push(&profile->waits, {0});
 	array_each (function, &builder->functions)
-		function->resolved = function->resolved_wait = 0;
+		function->resolved = 0;
 	array_each (frame, &builder->frames)
 		frame->resolved = 0;
 	array_each (stack, &builder->stacks)

@@ -84,15 +84,3 @@ const char *weight_unit(const struct profile *profile)
 	       : profile->weight == WEIGHT_BYTES ? "bytes"
 	                                         : profile->events.items[0];
 }
-
-char *format_wait(const struct wait *wait)
-{
-	switch (wait->kind) {
-	case WAIT_UNKNOWN: return must_strdup(MARKER_BLOCKED_PREFIX "]");
-	case WAIT_PAGE_FAULT_OR_STOP: return must_strdup(MARKER_PAGE_FAULT_OR_STOP);
-	case WAIT_SYSTEM_CALL:
-		return must_format(MARKER_BLOCKED_PREFIX " in %s%s%s]", wait->call, *wait->object ? ": " : "",
-		                   wait->object);
-	default: return must_strdup(wait->object);
-	}
-}

@@ -30,6 +30,3 @@ const char *weight_unit(const struct profile *profile);
 struct short_text format_weight(const struct profile *profile, size_t event, uint64_t weight);
 // How wide a column of those has to be.
 int weight_width(const struct profile *profile);
-
-// As in "[blocked in read: pipe]". The caller frees it.
-char *format_wait(const struct wait *wait);

@@ -62,9 +62,7 @@ static void print_line(const struct view *view, const struct line *line)
 	const struct function *functions = view->profile->functions.items;
 	bytes_t callers = {0};
 	fprintf(view->out, "%9s %7s  ", format_time(line->time).text, format_count(line->threads).text);
-	char *wait = format_wait(&view->profile->waits.items[line->wait]);
-	print_fitted(view->out, &view->terminal, wait, INDENT);
-	free(wait);
+	print_fitted(view->out, &view->terminal, format_wait(&view->profile->waits.items[line->wait]).text, INDENT);
 	for (size_t i = 0; i < CALLERS_SHOWN && line->callers[i]; i++) {
 		char *name =
 		    shorten_name(functions[line->callers[i]].name, view->terminal.width ? WIDEST_NAME : INT_MAX);

@@ -44,8 +44,9 @@ static uint32_t call(uint32_t caller, const char *name)
 static void spend(const struct log_thread *thread, enum thread_state state, uint64_t from, uint64_t to,
                   const char *const *path)
 {
-	struct log_sample sample = {thread, 0, state,
-	                            state == STATE_BLOCKED ? log_marker(out, "[blocked in read: pipe]") : 0};
+	struct log_sample sample = {
+	    thread, 0, state,
+	    state == STATE_BLOCKED ? log_wait(out, &(struct log_wait){WAIT_SYSTEM_CALL, WAIT_ON_PIPE, "read"}) : 0};
 	for (; *path; path++)
 		sample.stack = call(sample.stack, *path);
 	sample.weight = (state == STATE_RUNNING ? 1 : to - from) * MILLISECOND;

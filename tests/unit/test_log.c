@@ -2,7 +2,6 @@
 #include "base/containers/bytes.h"
 #include "base/random.h"
 #include "report/model/merge.h"
-#include "report/text/format.h"
 #include "tests/read_bytes.h"
 #include "tests/unit/unit.h"
 #include "writer/log.h"
@@ -191,7 +190,7 @@ static uint64_t blocked_time(int file)
 	assert_int_equal(row.state, STATE_BLOCKED);
 	assert_int_equal(profile->waits.items[row.wait].kind, WAIT_SYSTEM_CALL);
 	assert_string_equal(profile->waits.items[row.wait].call, "read");
-	assert_string_equal(profile->waits.items[row.wait].object, "pipe");
+	assert_int_equal(profile->waits.items[row.wait].objects, WAIT_ON_PIPE);
 	array_each (function, &profile->functions)
 		assert_null(strstr(function->name, "blocked"));
 	profile_free(profile);
@@ -205,7 +204,9 @@ TEST(an_open_wait_grows_with_each_flush_and_counts_once)
 		int file = memfd_create("log", 0);
 		struct log *log = begin(file, dialect);
 		struct log_sample wait = {
-		    &thread, call(log, 0, 0), STATE_BLOCKED, log_marker(log, "[blocked in read: pipe]"), START, 0};
+		    &thread,       call(log, 0, 0),
+		    STATE_BLOCKED, log_wait(log, &(struct log_wait){WAIT_SYSTEM_CALL, WAIT_ON_PIPE, "read"}),
+		    START,         0};
 		log_open_wait(log, &wait);
 		for (uint64_t seconds = 1; seconds <= 2; seconds++) {
 			log_flush(log, START + seconds * SECOND, no_totals);
@@ -252,28 +253,34 @@ static struct profile *close_and_read(struct log *log, int file)
 TEST(each_kind_of_wait_is_shown_as_it_was_logged)
 {
 	static const struct {
-		const char *marker;
-		enum wait_kind kind;
-	} waits[] = {{"[blocked]", WAIT_UNKNOWN},
-	             {"[blocked in wait4]", WAIT_SYSTEM_CALL},
-	             {"[blocked in poll: socket, pipe]", WAIT_SYSTEM_CALL},
-	             {"[blocked in a page fault, or stopped]", WAIT_PAGE_FAULT_OR_STOP},
-	             {"[blocked in ", WAIT_UNRECOGNIZED}};
-	int file = memfd_create("log", 0);
-	struct log *log = begin(file, DIALECT_SONDE);
-	for (size_t i = 0; i < COUNT_OF(waits); i++)
-		log_sample(log, &(struct log_sample){&thread, call(log, 0, 0), STATE_BLOCKED,
-		                                     log_marker(log, waits[i].marker), START, 1});
-	struct profile *profile = close_and_read(log, file);
-	assert_int_equal(profile->rows.count, COUNT_OF(waits));
-	for (size_t i = 0; i < COUNT_OF(waits); i++) {
-		const struct wait *wait = &profile->waits.items[profile->rows.items[i].wait];
-		char *text = format_wait(wait);
-		assert_int_equal(wait->kind, waits[i].kind);
-		assert_string_equal(text, waits[i].marker);
-		free(text);
+		const char *text;
+		struct log_wait wait;
+	} waits[] = {{"[blocked]", {WAIT_UNKNOWN}},
+	             {"[blocked in wait4]", {WAIT_SYSTEM_CALL, 0, "wait4"}},
+	             {"[blocked in system call 999]", {WAIT_SYSTEM_CALL, 0, "system call 999"}},
+	             {"[blocked in poll: socket, pipe]", {WAIT_SYSTEM_CALL, WAIT_ON_SOCKET | WAIT_ON_PIPE, "poll"}},
+	             {"[blocked in a page fault, or stopped]", {WAIT_PAGE_FAULT_OR_STOP}},
+	             {"[blocked in the_longest_name_that_has_room_: socket, pipe, file, device, lock, timer, "
+	              "child, signal, event]",
+	              {WAIT_SYSTEM_CALL, 2 * WAIT_ON_EVENT - 1, "the_longest_name_that_has_room_"}}};
+	for (enum log_dialect dialect = DIALECT_SONDE; dialect <= DIALECT_MLPD; dialect++) {
+		int file = memfd_create("log", 0);
+		struct log *log = begin(file, dialect);
+		for (size_t i = 0; i < COUNT_OF(waits); i++)
+			log_sample(log, &(struct log_sample){&thread, call(log, 0, 0), STATE_BLOCKED,
+			                                     log_wait(log, &waits[i].wait), START + i * MILLISECOND,
+			                                     MILLISECOND});
+		struct profile *profile = close_and_read(log, file);
+		assert_int_equal(profile->rows.count, COUNT_OF(waits));
+		for (size_t i = 0; i < COUNT_OF(waits); i++) {
+			const struct log_wait *wait = &profile->waits.items[profile->rows.items[i].wait];
+			struct wait_text shown = format_wait(wait);
+			assert_int_equal(wait->kind, waits[i].wait.kind);
+			assert_int_equal(wait->objects, waits[i].wait.objects);
+			assert_string_equal(shown.text, waits[i].text);
+		}
+		profile_free(profile);
 	}
-	profile_free(profile);
 }
 
 // "outer" calls "a" from 0x100 and 0x200, through the inlined "inner".

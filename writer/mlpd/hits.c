@@ -11,12 +11,15 @@ static void add_run(struct log *log, struct mlpd_thread *thread, const struct lo
                     int64_t weight)
 {
 	struct mlpd_state *state = log->state;
+	uint32_t marker =
+	    sample->wait ? log_marker(log, format_wait(&table_entry(&log->waits, sample->wait)->wait).text) : 0;
 	int64_t *unwritten = &thread->unwritten[sample->state];
 	int64_t hits = (*unwritten += weight) / (int64_t)log->period;
 	if (hits <= 0)
 		return;
 	*unwritten -= hits * (int64_t)log->period;
-	uint32_t marker = sample->state == STATE_RUNNABLE ? log_marker(log, MARKER_RUNNABLE) : sample->wait;
+	if (sample->state == STATE_RUNNABLE)
+		marker = log_marker(log, MARKER_RUNNABLE);
 	array_push(&state->runs,
 	           {max_u64(time, log->synced_until), thread->id, (uint64_t)hits, sample->stack, marker});
 }

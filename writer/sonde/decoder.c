@@ -1,6 +1,7 @@
 #include "writer/sonde/decoder.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/system/source_stamp.h"
 #include "base/text.h"
@@ -104,6 +105,11 @@ static void decode_after_id(struct cursor *fields, struct sonde_record *record)
 		uint64_t kind = cursor_uleb(fields);
 		record->function.kind = kind < FUNCTION_KIND_COUNT ? (enum function_kind)kind : FUNCTION_NATIVE;
 		record->name = cursor_string(fields);
+	} else if (record->type == RECORD_WAIT) {
+		uint64_t kind = cursor_uleb(fields);
+		record->wait.kind = kind < WAIT_KIND_COUNT ? (enum wait_kind)kind : WAIT_UNKNOWN;
+		snprintf(record->wait.call, sizeof record->wait.call, "%s", cursor_string(fields));
+		record->wait.objects = (uint32_t)cursor_uleb(fields);
 	} else if (record->type == RECORD_EVENTS) {
 		record->events.time = cursor_uleb(fields);
 		record->events.bytes = cursor_take(fields, cursor_uleb(fields));

@@ -47,6 +47,7 @@ struct sonde_record {
 		struct {
 			uint64_t caller, frame;
 		} stack;
+		struct log_wait wait;
 		struct {
 			uint64_t time, stack, weight, state, wait, region, other_counts[LOG_MOST_EVENTS - 1];
 		} sample;

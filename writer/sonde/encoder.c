@@ -101,6 +101,19 @@ static void define_function(struct log *log, uint32_t id)
 	end_record(state, SECTION_NAMES, RECORD_FUNCTION);
 }
 
+static void define_wait(struct log *log, uint32_t id)
+{
+	struct state *state = log->state;
+	struct wait_entry *entry = id ? table_entry(&log->waits, id) : NULL;
+	if (!entry || !take_turn(state, &entry->written))
+		return;
+	bytes_uleb(&state->fields, id);
+	bytes_uleb(&state->fields, entry->wait.kind);
+	bytes_string(&state->fields, entry->wait.call);
+	bytes_uleb(&state->fields, entry->wait.objects);
+	end_record(state, SECTION_NAMES, RECORD_WAIT);
+}
+
 // Frames wait for the end of the chunk, by when most have their names.
 static void define_due_frames(struct log *log)
 {
@@ -295,7 +308,7 @@ static void put_event(struct log *log, const struct log_sample *sample, enum son
 {
 	struct state *state = log->state;
 	define_stack(log, sample->stack);
-	define_function(log, sample->wait);
+	define_wait(log, sample->wait);
 	bytes_uleb(&state->fields, sample->thread->id);
 	put_delta(state, &state->last_time, log_time(log, sample->time));
 	bytes_uleb(&state->fields, sample->stack);

@@ -179,7 +179,6 @@ static bool read_wait(struct poller *poller, struct thread_waits *waits, const s
 {
 	struct log *log = poller->source.collector->log;
 	struct walk walk = {.end = WALK_NO_RULE};
-	char description[128];
 	poller->effort += EFFORT_OF_STACK;
 	waits->region_of_wait = regions_id_of_thread(waits->thread);
 	if (call->sp ? !walk_blocked(poller, waits, call, schedule, &walk) : !has_not_run(poller, waits, schedule))
@@ -187,9 +186,9 @@ static bool read_wait(struct poller *poller, struct thread_waits *waits, const s
 	if (!call->sp)
 		log_note(log, "some waits have no stack: the kernel does not let sonde look into the process, as after "
 		              "PR_SET_DUMPABLE 0 or a change of user, or with kernel.yama.ptrace_scope above 1");
-	describe_wait(&waits->files, call, &waits->epoll, description, sizeof description);
+	struct log_wait reason = classify_wait(&waits->files, call, &waits->epoll);
 	*stack = stacks_intern(waits->thread, &walk);
-	*wait = log_marker(log, description);
+	*wait = log_wait(log, &reason);
 	return true;
 }
 

@@ -1,7 +1,8 @@
-// Describes a wait by its system call and the kinds of thing waited on, as in "[blocked in read: socket]".
+// Tells a wait by its system call and the kinds of object that it waits on.
 #pragma once
 
 #include "sampler/target/task_state.h"
+#include "writer/wait.h"
 
 // Listing an epoll set takes its lock and grows with its size, so the answer is kept for a while.
 struct epoll_memo {
@@ -9,5 +10,5 @@ struct epoll_memo {
 	unsigned kinds;
 };
 
-void describe_wait(const struct task_files *task, const struct system_call *call, struct epoll_memo *memo,
-                   char *text, size_t size);
+struct log_wait classify_wait(const struct task_files *task, const struct system_call *call,
+                              struct epoll_memo *memo);
