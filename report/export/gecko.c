@@ -34,80 +34,78 @@ static uint32_t stack_of(struct tables *tables, const struct profile *profile, u
 }
 
 // A table's schema numbers its columns.
-static json_t *schema(const char *const *columns)
+static void open_table(struct json_stream *json, const char *name, const char *const *columns)
 {
 	json_t *numbers = json_object();
 	for (size_t i = 0; columns[i]; i++)
 		json_object_set_new(numbers, columns[i], json_count(i));
-	return json_pack("{s:o}", "schema", numbers);
+	stream_open(json, name, '{');
+	stream_members(json, json_pack("{s:o}", "schema", numbers));
+	stream_open(json, "data", '[');
 }
 
-#define SCHEMA(...) schema((const char *[]){__VA_ARGS__, NULL})
+#define COLUMNS(...) ((const char *[]){__VA_ARGS__, NULL})
 
-static void put_tables(const struct export *export, const struct tables *tables)
+static void close_table(struct json_stream *json)
 {
-	const struct function *functions = export->profile->functions.items;
-	FILE *out = export->out;
-	put_json_members(out, ",\n", NULL, "stackTable");
-	put_json_members(out, "{", SCHEMA("prefix", "frame"), "data");
-	putc('[', out);
-	array_each (stack, &tables->stacks) {
-		fputs(stack == tables->stacks.items ? "[" : ",[", out);
-		fprintf(out, stack->caller ? "%u" : "null", stack->caller - 1);
-		fprintf(out, ",%u]", stack->function);
-	}
-	put_json_members(out, "]},\n", NULL, "frameTable");
-	put_json_members(out, "{",
-	                 SCHEMA("location", "relevantForJS", "innerWindowID", "implementation", "optimizations",
-	                        "line", "column", "category", "subcategory"),
-	                 "data");
-	putc('[', out);
+	stream_close(json, ']');
+	stream_close(json, '}');
+}
+
+static void put_tables(struct json_stream *json, const struct profile *profile, const struct tables *tables)
+{
+	open_table(json, "stackTable", COLUMNS("prefix", "frame"));
+	array_each (stack, &tables->stacks)
+		stream_row(json, (int64_t[]){stack->caller ? (int64_t)stack->caller - 1 : CELL_NULL, stack->function},
+		           2);
+	close_table(json);
+	open_table(json, "frameTable",
+	           COLUMNS("location", "relevantForJS", "innerWindowID", "implementation", "optimizations", "line",
+	                   "column", "category", "subcategory"));
 	json_t *strings = json_array();
 	array_each (frame, &tables->frames) {
-		const struct function *function = &functions[frame->function];
-		size_t index = json_array_size(strings);
-		fprintf(out, "%s[%zu,false,0,null,null,null,null,%d,0]", index ? "," : "", index,
-		        (int)class_of(function, frame->is_inlined));
-		char *location = must_format(*function->module ? "%s (in %s)" : "%s", function->name,
-		                             text_file_name(function->module));
-		json_array_append_new(strings, json_string(location));
-		free(location);
+		const struct function *function = &profile->functions.items[frame->function];
+		int64_t row[] = {
+		    frame - tables->frames.items,          CELL_FALSE, 0, CELL_NULL, CELL_NULL, CELL_NULL, CELL_NULL,
+		    class_of(function, frame->is_inlined), 0};
+		stream_row(json, row, COUNT_OF(row));
+		json_array_append_new(strings, json_sprintf(*function->module ? "%s (in %s)" : "%s", function->name,
+		                                            text_file_name(function->module)));
 	}
-	put_json_members(out, "]},\n", json_pack("{s:o}", "stringTable", strings), NULL);
-	putc('}', out);
+	close_table(json);
+	stream_members(json, json_pack("{s:o}", "stringTable", strings));
 }
 
-static void put_thread(const struct export *export, const struct sample *first, const struct sample *end,
-                       uint64_t unit)
+static void put_thread(struct json_stream *json, const struct profile *profile, const struct sample *first,
+                       const struct sample *end, uint64_t unit)
 {
-	const struct profile *profile = export->profile;
 	const struct profile_thread *thread = &profile->threads.items[first->thread];
 	const struct profile_process *process = &profile->processes.items[thread->process];
-	FILE *out = export->out;
 	struct tables tables = {0};
-	json_t *markers = SCHEMA("name", "startTime", "endTime", "phase", "category", "data");
-	json_object_set_new(markers, "data", json_array());
-	put_json_members(out, "\n{",
-	                 json_pack("{s:o, s:o, s:s, s:s, s:s, s:i, s:n, s:o}", "tid",
-	                           json_count(thread->tid ? thread->tid : first->thread), "pid",
-	                           json_count(process->pid), "name", thread->name, "processName", process->name,
-	                           "processType", "default", "registerTime", 0, "unregisterTime", "markers",
-	                           markers),
-	                 "samples");
-	put_json_members(out, "{", SCHEMA("stack", "time", "responsiveness"), "data");
-	putc('[', out);
+	stream_open(json, NULL, '{');
+	stream_members(json, json_pack("{s:o, s:o, s:s, s:s, s:s, s:i, s:n}", "tid",
+	                               json_count(thread->tid ? thread->tid : first->thread), "pid",
+	                               json_count(process->pid), "name", thread->name, "processName", process->name,
+	                               "processType", "default", "registerTime", 0, "unregisterTime"));
+	open_table(json, "markers", COLUMNS("name", "startTime", "endTime", "phase", "category", "data"));
+	close_table(json);
+	open_table(json, "samples", COLUMNS("stack", "time", "responsiveness"));
 	uint64_t carried = unit / 2, time = 0, step = weighs_time(profile, 0) ? unit : 0;
-	const char *comma = "";
 	for (const struct sample *sample = first; sample < end; sample++) {
 		uint64_t rows = take_periods(&carried, sample->weight, unit);
 		uint32_t stack = rows ? stack_of(&tables, profile, profile->rows.items[sample->row].node) : 0;
-		for (uint64_t i = 0; i < rows; i++, comma = ",") {
+		for (uint64_t i = 0; i < rows; i++) {
 			time = max_u64(time, sample->time + i * step);
-			fprintf(out, "%s[%u,%.3f,0]", comma, stack, (double)time / MILLISECOND);
+			stream_open(json, NULL, '[');
+			stream_count(json, stack);
+			stream_real(json, "%.3f", (double)time / MILLISECOND);
+			stream_count(json, 0);
+			stream_close(json, ']');
 		}
 	}
-	fputs("]}", out);
-	put_tables(export, &tables);
+	close_table(json);
+	put_tables(json, profile, &tables);
+	stream_close(json, '}');
 	map_free(&tables.stack_of_node);
 	map_free(&tables.frame_of_function);
 	array_free(&tables.stacks);
@@ -120,7 +118,7 @@ int export_gecko(const struct export *export)
 	static const char *const colours[CLASS_COUNT] = {"yellow", "green",       "lightblue",
 	                                                 "purple", "transparent", "grey"};
 	const struct profile *profile = export->profile;
-	FILE *out = export->out;
+	struct json_stream json = {export->out};
 	uint64_t unit = weight_of_row(profile, MOST_ROWS);
 	char *title = profile_title(profile);
 	json_t *categories = json_array();
@@ -133,15 +131,16 @@ int export_gecko(const struct export *export)
 	                         "interval", weighs_time(profile, 0) ? (double)unit / MILLISECOND : 1, "startTime",
 	                         (double)profile->start_date / MILLISECOND, "categories", categories);
 	free(title);
-	put_json_members(out, "{",
-	                 json_pack("{s:o, s:[], s:[], s:[]}", "meta", meta, "libs", "processes", "pausedRanges"),
-	                 "threads");
-	putc('[', out);
+	stream_open(&json, NULL, '{');
+	stream_members(&json,
+	               json_pack("{s:o, s:[], s:[], s:[]}", "meta", meta, "libs", "processes", "pausedRanges"));
+	stream_open(&json, "threads", '[');
 	for (size_t first = 0, end; first < profile->samples.count; first = end) {
 		end = profile_end_of_thread(profile, first);
-		fputs(first ? "," : "", out);
-		put_thread(export, profile->samples.items + first, profile->samples.items + end, unit);
+		put_thread(&json, profile, profile->samples.items + first, profile->samples.items + end, unit);
 	}
-	fputs("]}\n", out);
+	stream_close(&json, ']');
+	stream_close(&json, '}');
+	putc('\n', export->out);
 	return 0;
 }

@@ -1,8 +1,6 @@
 // The page of report/page, with the profile in it. report/page/model.js reads what this writes.
-#include <inttypes.h>
 #include <math.h>
 
-#include "base/containers/bytes.h"
 #include "base/text.h"
 #include "report/analysis/quality.h"
 #include "report/export/exports.h"
@@ -56,12 +54,12 @@ static json_t *json_of_summary(const struct profile *profile)
 	return summary;
 }
 
-static void put_counters(const struct runtime *runtime, FILE *out)
+static void put_counters(const struct runtime *runtime, struct json_stream *json)
 {
 	enum { SHOWN_AT_FIRST = 2 };
 	ranking_t series = counter_series_by_counter(runtime);
-	size_t written = 0, shown = 0;
-	putc('[', out);
+	size_t shown = 0;
+	stream_open(json, "counters", '[');
 	for (size_t first = 0, end; first < series.count; first = end) {
 		const struct counter *counter = &runtime->counters.items[series.items[first].weight];
 		end = array_count_up_to(&series, series.items[first].weight);
@@ -70,25 +68,27 @@ static void put_counters(const struct runtime *runtime, FILE *out)
 		bool is_in_bytes = (counter->traits & UNIT_MASK) == UNIT_BYTES;
 		bool is_shown = is_in_bytes && counter_is_prominent(counter) && shown++ < SHOWN_AT_FIRST;
 		const char *unit = counter_is_time(counter) ? "time" : is_in_bytes ? "bytes" : "";
-		put_json_members(out, written++ ? ",{" : "{",
-		                 json_pack("{s:s, s:s, s:s, s:i}", "section", counter->section, "name", counter->name,
-		                           "unit", unit, "isShown", is_shown),
-		                 "values");
+		stream_open(json, NULL, '{');
+		stream_members(json, json_pack("{s:s, s:s, s:s, s:i}", "section", counter->section, "name",
+		                               counter->name, "unit", unit, "isShown", is_shown));
+		stream_open(json, "values", '[');
 		for (size_t i = first; i < end; i++) {
 			const struct counter_value *value = &runtime->counter_series.items[series.items[i].index];
 			double number = counter_number(counter, value->bits);
-			fprintf(out, "%c[%" PRIu64 ",%.10g]", i == first ? '[' : ',', value->time,
-			        isfinite(number) ? number : 0);
+			stream_open(json, NULL, '[');
+			stream_count(json, value->time);
+			stream_real(json, "%.10g", isfinite(number) ? number : 0);
+			stream_close(json, ']');
 		}
-		fputs("]}", out);
+		stream_close(json, ']');
+		stream_close(json, '}');
 	}
-	putc(']', out);
+	stream_close(json, ']');
 	array_free(&series);
 }
 
 static void put_numbers(const struct profile *profile, FILE *out)
 {
-	putc('"', out);
 	for (size_t i = 0; i < profile->nodes.count; i++) {
 		put_packed(out, i - profile->nodes.items[i].caller);
 		put_packed(out, (uint64_t)profile->nodes.items[i].function << 1 | profile->nodes.items[i].is_inlined);
@@ -106,18 +106,20 @@ static void put_numbers(const struct profile *profile, FILE *out)
 		put_packed(out, sample->weight == last.weight ? 0 : sample->weight);
 		last = *sample;
 	}
-	putc('"', out);
 }
 
 int export_html(const struct export *export)
 {
 	const char *place = strstr(page, PLACE_OF_PROFILE);
 	fwrite(page, (size_t)(place - page), 1, export->out);
-	put_json_members(export->out, "{", json_of_summary(export->profile), "counters");
-	put_counters(export->profile->runtime, export->out);
-	put_json_members(export->out, ",\n", NULL, "numbers");
+	struct json_stream json = {export->out};
+	stream_open(&json, NULL, '{');
+	stream_members(&json, json_of_summary(export->profile));
+	put_counters(export->profile->runtime, &json);
+	stream_open(&json, "numbers", '"');
 	put_numbers(export->profile, export->out);
-	putc('}', export->out);
+	stream_close(&json, '"');
+	stream_close(&json, '}');
 	fputs(place + strlen(PLACE_OF_PROFILE), export->out);
 	return 0;
 }

@@ -19,12 +19,65 @@ static int write_escaped(const char *text, size_t size, void *out)
 	return 0;
 }
 
-void put_json_members(FILE *out, const char *before, json_t *members, const char *key)
+static void begin_value(struct json_stream *stream)
 {
-	fputs(before, out);
-	if (members)
-		json_dump_callback(members, write_escaped, out, JSON_EMBED | JSON_COMPACT | JSON_REAL_PRECISION(16));
+	if (stream->needs_comma)
+		putc_unlocked(',', stream->out);
+	stream->needs_comma = true;
+}
+
+void stream_open(struct json_stream *stream, const char *key, char bracket)
+{
+	begin_value(stream);
 	if (key)
-		fprintf(out, "%s\"%s\":", members ? "," : "", key);
+		fprintf(stream->out, "\"%s\":", key);
+	putc_unlocked(bracket, stream->out);
+	stream->needs_comma = false;
+}
+
+void stream_close(struct json_stream *stream, char bracket)
+{
+	putc_unlocked(bracket, stream->out);
+	stream->needs_comma = true;
+}
+
+void stream_members(struct json_stream *stream, json_t *members)
+{
+	begin_value(stream);
+	json_dump_callback(members, write_escaped, stream->out,
+	                   JSON_EMBED | JSON_COMPACT | JSON_REAL_PRECISION(16));
 	json_decref(members);
+}
+
+// printf would take most of an export's time.
+void stream_count(struct json_stream *stream, uint64_t count)
+{
+	char digits[20];
+	size_t length = 0;
+	do
+		digits[length++] = (char)('0' + count % 10);
+	while (count /= 10);
+	begin_value(stream);
+	while (length)
+		putc_unlocked(digits[--length], stream->out);
+}
+
+void stream_real(struct json_stream *stream, const char *format, double number)
+{
+	begin_value(stream);
+	fprintf(stream->out, format, number);
+}
+
+void stream_row(struct json_stream *stream, const int64_t *cells, size_t count)
+{
+	stream_open(stream, NULL, '[');
+	for (size_t i = 0; i < count; i++) {
+		if (cells[i] >= 0) {
+			stream_count(stream, (uint64_t)cells[i]);
+		} else {
+			begin_value(stream);
+			fputs_unlocked(cells[i] == CELL_NULL ? "null" : "false", stream->out);
+		}
+	}
+	stream_close(stream, ']');
 }
