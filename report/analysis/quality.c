@@ -18,23 +18,24 @@ struct summary {
 	absent_scripts_t absent;
 };
 
-static void begin_line(struct summary *summary, const char *label)
+// Begins a line, or with a NULL label continues the last one.
+PRINTF_LIKE(3) static void add_line(struct summary *summary, const char *label, const char *format, ...)
 {
-	array_push(&summary->lines, {label, must_strdup("")});
-}
-
-PRINTF_LIKE(2) static void add(struct summary *summary, const char *format, ...)
-{
-	char more[2048], **text = &summary->lines.items[summary->lines.count - 1].text;
+	char more[2048];
 	va_list arguments;
 	va_start(arguments, format);
 	vsnprintf(more, sizeof more, format, arguments);
 	va_end(arguments);
 	text_make_printable(more);
-	char *longer = must_format("%s%s", *text, more);
+	if (label)
+		array_push(&summary->lines, {label, NULL});
+	char **text = &summary->lines.items[summary->lines.count - 1].text;
+	char *longer = must_format("%s%s", label ? "" : *text, more);
 	free(*text);
 	*text = longer;
 }
+
+#define append(summary, ...) add_line(summary, NULL, __VA_ARGS__)
 
 static void describe_time(struct summary *summary, const uint64_t time[STATE_COUNT])
 {
@@ -43,19 +44,17 @@ static void describe_time(struct summary *summary, const uint64_t time[STATE_COU
 	if (profile->mode == MODE_WALL) {
 		uint64_t all = time[STATE_RUNNING] + time[STATE_RUNNABLE] + time[STATE_BLOCKED],
 		         lived = profile->totals[TOTAL_THREAD_TIME];
-		begin_line(summary, "Threads");
-		add(summary, "%s accounted for, of %s that they lived (%s): ", format_time(all).text,
-		    format_time(lived).text, format_share(all, lived).text);
-		add(summary, "%s running, %s waiting for a CPU, %s blocked",
-		    format_share(time[STATE_RUNNING], all).text, format_share(time[STATE_RUNNABLE], all).text,
-		    format_share(time[STATE_BLOCKED], all).text);
+		add_line(summary, "Threads", "%s accounted for, of %s that they lived (%s): ", format_time(all).text,
+		         format_time(lived).text, format_share(all, lived).text);
+		append(summary, "%s running, %s waiting for a CPU, %s blocked",
+		       format_share(time[STATE_RUNNING], all).text, format_share(time[STATE_RUNNABLE], all).text,
+		       format_share(time[STATE_BLOCKED], all).text);
 	}
-	begin_line(summary, "CPU time");
-	add(summary, "%s sampled, of %s used (%s)",
-	    time[STATE_RUNNING] ? format_time(time[STATE_RUNNING]).text : "none",
-	    used ? format_time(used).text : "none", format_share(time[STATE_RUNNING], used).text);
+	add_line(summary, "CPU time", "%s sampled, of %s used (%s)",
+	         time[STATE_RUNNING] ? format_time(time[STATE_RUNNING]).text : "none",
+	         used ? format_time(used).text : "none", format_share(time[STATE_RUNNING], used).text);
 	if (start_up > used / 100)
-		add(summary, "; %s passed before sampling could begin", format_time(start_up).text);
+		append(summary, "; %s passed before sampling could begin", format_time(start_up).text);
 }
 
 static void describe_events(struct summary *summary, uint64_t sampled)
@@ -63,26 +62,24 @@ static void describe_events(struct summary *summary, uint64_t sampled)
 	const struct profile *profile = summary->profile;
 	double scale = profile_scale(profile);
 	uint64_t counted = profile->totals[TOTAL_EVENTS_COUNTED];
-	begin_line(summary, "Events");
-	add(summary, "%s %s sampled", sampled ? format_weight(profile, 0, sampled).text : "no",
-	    profile->events.items[0]);
+	add_line(summary, "Events", "%s %s sampled", sampled ? format_weight(profile, 0, sampled).text : "no",
+	         profile->events.items[0]);
 	if (counted && scale <= 1)
-		add(summary, ", of %s counted (%s)", format_weight(profile, 0, counted).text,
-		    format_share(sampled, counted).text);
+		append(summary, ", of %s counted (%s)", format_weight(profile, 0, counted).text,
+		       format_share(sampled, counted).text);
 	if (!profile->totals[TOTAL_TIME_PAUSED])
-		add(summary, ", in %s of CPU time", format_time(max_u64(profile->totals[TOTAL_CPU_USED], 1)).text);
-	if (scale > 1) {
-		begin_line(summary, "Scaled");
-		add(summary, "the events had the PMU for %.0f%% of the time, so all counts are scaled up by %.2f",
-		    100 / scale, scale);
-	}
+		append(summary, ", in %s of CPU time", format_time(max_u64(profile->totals[TOTAL_CPU_USED], 1)).text);
+	if (scale > 1)
+		add_line(summary, "Scaled",
+		         "the events had the PMU for %.0f%% of the time, so all counts are scaled up by %.2f",
+		         100 / scale, scale);
 }
 
 // Continues a line with "; COUNT what", if the count is not zero.
-static void describe_clause(struct summary *summary, uint64_t count, const char *what)
+static void append_count(struct summary *summary, uint64_t count, const char *what)
 {
 	if (count)
-		add(summary, "; %s %s", format_count(count).text, what);
+		append(summary, "; %s %s", format_count(count).text, what);
 }
 
 static void describe_samples(struct summary *summary)
@@ -90,19 +87,18 @@ static void describe_samples(struct summary *summary)
 	const struct profile *profile = summary->profile;
 	const uint64_t *totals = profile->totals;
 	uint64_t used = saturating_sub(totals[TOTAL_CPU_USED], totals[TOTAL_CPU_START_UP]);
-	begin_line(summary, "Samples");
-	add(summary, "%s", format_count(totals[TOTAL_INTERRUPTS]).text);
+	add_line(summary, "Samples", "%s", format_count(totals[TOTAL_INTERRUPTS]).text);
 	if (profile->mode != MODE_EVENT)
-		add(summary, " on the CPU: %.0f Hz delivered, %.0f Hz asked",
-		    used ? (double)totals[TOTAL_INTERRUPTS] * SECOND / (double)used : 0,
-		    (double)SECOND / (double)profile->period);
-	describe_clause(summary, totals[TOTAL_DROPPED_BY_LIMIT],
-	                "dropped by the limit on waiting samples (--max-samples, maxsamples=)");
-	describe_clause(summary, totals[TOTAL_DROPPED_BUFFER_FULL], "dropped because the collector fell behind");
-	describe_clause(summary, totals[TOTAL_DROPPED_UNFINISHED], "dropped as their process died");
-	bool none = !totals[TOTAL_DROPPED_BY_LIMIT] && !totals[TOTAL_DROPPED_BUFFER_FULL] &&
-	            !totals[TOTAL_DROPPED_UNFINISHED];
-	add(summary, "%s", none ? "; none dropped" : "");
+		append(summary, " on the CPU: %.0f Hz delivered, %.0f Hz asked",
+		       used ? (double)totals[TOTAL_INTERRUPTS] * SECOND / (double)used : 0,
+		       (double)SECOND / (double)profile->period);
+	append_count(summary, totals[TOTAL_DROPPED_BY_LIMIT],
+	             "dropped by the limit on waiting samples (--max-samples, maxsamples=)");
+	append_count(summary, totals[TOTAL_DROPPED_BUFFER_FULL], "dropped because the collector fell behind");
+	append_count(summary, totals[TOTAL_DROPPED_UNFINISHED], "dropped as their process died");
+	if (!totals[TOTAL_DROPPED_BY_LIMIT] && !totals[TOTAL_DROPPED_BUFFER_FULL] &&
+	    !totals[TOTAL_DROPPED_UNFINISHED])
+		append(summary, "; none dropped");
 }
 
 static void describe_stacks(struct summary *summary)
@@ -117,14 +113,13 @@ static void describe_stacks(struct summary *summary)
 	char by_limit[96];
 	snprintf(by_limit, sizeof by_limit, "truncated to %s frames (--max-frames, maxframes=)",
 	         format_count(summary->profile->max_frames).text);
-	begin_line(summary, "Stacks");
-	add(summary, "%s whole%s", format_share(totals[TOTAL_STACKS_WHOLE], all).text,
-	    lacking > profile_weight(summary->profile) / 2 ? " in native frames only" : "");
-	describe_clause(summary, totals[TOTAL_STACKS_FRAME_LIMIT], by_limit);
-	describe_clause(summary, totals[TOTAL_STACKS_NO_RULE], "incomplete at code without unwind information");
-	describe_clause(summary, totals[TOTAL_STACKS_PAST_COPY],
-	                "incomplete beyond the part of the stack that was copied");
-	describe_clause(summary, totals[TOTAL_STACKS_NO_FRAME_POINTER], "incomplete for lack of a frame pointer");
+	add_line(summary, "Stacks", "%s whole%s", format_share(totals[TOTAL_STACKS_WHOLE], all).text,
+	         lacking > profile_weight(summary->profile) / 2 ? " in native frames only" : "");
+	append_count(summary, totals[TOTAL_STACKS_FRAME_LIMIT], by_limit);
+	append_count(summary, totals[TOTAL_STACKS_NO_RULE], "incomplete at code without unwind information");
+	append_count(summary, totals[TOTAL_STACKS_PAST_COPY],
+	             "incomplete beyond the part of the stack that was copied");
+	append_count(summary, totals[TOTAL_STACKS_NO_FRAME_POINTER], "incomplete for lack of a frame pointer");
 }
 
 static bool is_same_case(const struct profile_process *a, const struct profile_process *b)
@@ -149,14 +144,15 @@ static void describe_unsampled(struct summary *summary)
 	}
 	for (size_t i = 0; i <= MOST_UNSAMPLED_SHOWN && cases[i].first; i++) {
 		const struct profile_process *first = cases[i].first;
-		begin_line(summary, "Missing");
 		if (i == MOST_UNSAMPLED_SHOWN)
-			add(summary, "%s more processes were not sampled", format_count(cases[i].count).text);
+			add_line(summary, "Missing", "%s more processes were not sampled",
+			         format_count(cases[i].count).text);
 		else if (cases[i].count == 1)
-			add(summary, "%s (pid %u) was not sampled: %s", first->name, first->pid, first->not_sampled);
+			add_line(summary, "Missing", "%s (pid %u) was not sampled: %s", first->name, first->pid,
+			         first->not_sampled);
 		else
-			add(summary, "%s (%s processes) was not sampled: %s", first->name,
-			    format_count(cases[i].count).text, first->not_sampled);
+			add_line(summary, "Missing", "%s (%s processes) was not sampled: %s", first->name,
+			         format_count(cases[i].count).text, first->not_sampled);
 	}
 }
 
@@ -189,22 +185,19 @@ static void describe_nameless(struct summary *summary, uint64_t sampled)
 	     i < min_u64(modules.count, MOST_SHOWN) && modules.items[i].weight >= sampled / (100 / LEAST_PERCENT);
 	     i++) {
 		const char *module = modules.items[i].module;
-		begin_line(summary, "Names");
-		add(summary, "%s is in ", format_share(modules.items[i].weight, sampled).text);
+		add_line(summary, "Names", "%s is in ", format_share(modules.items[i].weight, sampled).text);
 		if (!*module)
-			add(summary, "%s", "code that no runtime named; have its JIT write a perf map or a jitdump");
+			append(summary, "code that no runtime named; have its JIT write a perf map or a jitdump");
 		else
-			add(summary, "functions of %s without symbols; %s, and record again", text_file_name(module),
-			    text_starts_with(module, "/usr/") || text_starts_with(module, "/lib") || *module == '['
-			        ? "install its debug package (-dbgsym) or set DEBUGINFOD_URLS"
-			        : "do not strip it, or keep its debug file beside it");
+			append(summary, "functions of %s without symbols; %s, and record again", text_file_name(module),
+			       text_starts_with(module, "/usr/") || text_starts_with(module, "/lib") || *module == '['
+			           ? "install its debug package (-dbgsym) or set DEBUGINFOD_URLS"
+			           : "do not strip it, or keep its debug file beside it");
 	}
-	if (profile->totals[TOTAL_JIT_JUNK]) {
-		begin_line(summary, "Names");
-		add(summary, "skipped %s junk line%s or record%s in perf maps and jitdumps",
-		    format_count(profile->totals[TOTAL_JIT_JUNK]).text, plural(profile->totals[TOTAL_JIT_JUNK]),
-		    plural(profile->totals[TOTAL_JIT_JUNK]));
-	}
+	if (profile->totals[TOTAL_JIT_JUNK])
+		add_line(summary, "Names", "skipped %s junk line%s or record%s in perf maps and jitdumps",
+		         format_count(profile->totals[TOTAL_JIT_JUNK]).text, plural(profile->totals[TOTAL_JIT_JUNK]),
+		         plural(profile->totals[TOTAL_JIT_JUNK]));
 	array_free(&modules);
 	map_free(&index);
 }
@@ -215,65 +208,51 @@ static void describe_caveats(struct summary *summary, uint64_t sampled)
 	uint64_t on_tick = profile->totals[TOTAL_THREADS_ON_TICK],
 	         unsampled = profile->totals[TOTAL_THREADS_UNSAMPLED];
 	uint64_t reachable = saturating_sub(profile->totals[TOTAL_CPU_USED], profile->totals[TOTAL_CPU_START_UP]);
-	if (profile->totals[TOTAL_TIME_PAUSED]) {
-		begin_line(summary, "Paused");
-		add(summary, "for %s, which is left out%s", format_time(profile->totals[TOTAL_TIME_PAUSED]).text,
-		    sampled ? "" : "; sonde_resume() or the control FIFO ends a pause");
-	}
+	if (profile->totals[TOTAL_TIME_PAUSED])
+		add_line(summary, "Paused", "for %s, which is left out%s",
+		         format_time(profile->totals[TOTAL_TIME_PAUSED]).text,
+		         sampled ? "" : "; sonde_resume() or the control FIFO ends a pause");
 	describe_unsampled(summary);
-	array_each (absent, &summary->absent) {
-		begin_line(summary, "Missing");
-		add(summary,
+	array_each (absent, &summary->absent)
+		add_line(
+		    summary, "Missing",
 		    "%s script frames are absent from %s of the profile, which shows the interpreter's own functions "
 		    "there",
 		    absent->language, format_share(absent->weight, profile_weight(profile)).text);
-	}
-	if (unsampled) {
-		begin_line(summary, "Missing");
-		add(summary, "%s thread%s gave no %s", format_count(unsampled).text, plural(unsampled),
-		    profile->mode == MODE_EVENT
-		        ? "samples: not started by pthread_create, sandboxed, or out of locked memory (ulimit -l)"
-		        : "CPU samples: not started by pthread_create, or out of timers");
-	}
+	if (unsampled)
+		add_line(summary, "Missing", "%s thread%s gave no %s", format_count(unsampled).text, plural(unsampled),
+		         profile->mode == MODE_EVENT
+		             ? "samples: not started by pthread_create, sandboxed, or out of locked memory (ulimit -l)"
+		             : "CPU samples: not started by pthread_create, or out of timers");
 	if (profile->mode != MODE_EVENT && reachable > 50 * max_u64(profile->period, 4 * MILLISECOND) &&
-	    sampled < reachable / 3 * 2) {
-		begin_line(summary, "Missing");
-		add(summary, "%s of CPU time gave no samples, so the shares below are of the rest",
-		    format_time(reachable - sampled).text);
-	}
-	if (on_tick) {
-		begin_line(summary, "Note");
-		add(summary,
+	    sampled < reachable / 3 * 2)
+		add_line(summary, "Missing", "%s of CPU time gave no samples, so the shares below are of the rest",
+		         format_time(reachable - sampled).text);
+	if (on_tick)
+		add_line(
+		    summary, "Note",
 		    "sampling was limited to the kernel's timer tick for %s thread%s: brief processes can be missed, "
 		    "and work in step with the tick can be misjudged by more than any margin shows",
 		    format_count(on_tick).text, plural(on_tick));
-	}
-	if (profile->totals[TOTAL_THROTTLES]) {
-		begin_line(summary, "Missing");
-		add(summary,
+	if (profile->totals[TOTAL_THROTTLES])
+		add_line(
+		    summary, "Missing",
 		    "the kernel throttled sampling %s time%s, and what happened meanwhile is left out; raise -c or "
 		    "lower -F",
 		    format_count(profile->totals[TOTAL_THROTTLES]).text, plural(profile->totals[TOTAL_THROTTLES]));
-	}
 }
 
 static void describe_notes(struct summary *summary)
 {
 	const struct profile *profile = summary->profile;
 	char loss[256];
-	if (profile->totals[TOTAL_NOTICES_LOST]) {
-		begin_line(summary, "Note");
-		add(summary, "%s",
-		    "the collector stalled and missed news of threads or code, so some code has no name");
-	}
-	array_each (note, &profile->notes) {
-		begin_line(summary, "Note");
-		add(summary, "%s", *note);
-	}
-	if (profile_describe_loss(profile, loss, sizeof loss)) {
-		begin_line(summary, "Warning");
-		add(summary, "%s", loss);
-	}
+	if (profile->totals[TOTAL_NOTICES_LOST])
+		add_line(summary, "Note",
+		         "the collector stalled and missed news of threads or code, so some code has no name");
+	array_each (note, &profile->notes)
+		add_line(summary, "Note", "%s", *note);
+	if (profile_describe_loss(profile, loss, sizeof loss))
+		add_line(summary, "Warning", "%s", loss);
 }
 
 // Nothing is sampled, so only the stacks can fall short.
@@ -294,19 +273,19 @@ static void describe_runtime_events(struct summary *summary)
 			*(strcmp(root->name, MARKER_TRUNCATED) == 0 ? &truncated : &lacking) += row->weight;
 	}
 	free(roots);
-	begin_line(summary, "Events");
-	add(summary, "%s %s", format_weight(profile, 0, profile->sampled[STATE_RUNNING]).text,
-	    nouns[profile->weight]);
-	begin_line(summary, "Stacks");
+	add_line(summary, "Events", "%s %s", format_weight(profile, 0, profile->sampled[STATE_RUNNING]).text,
+	         nouns[profile->weight]);
 	if (!profile->engine) {
-		add(summary, "%s", "Mono's own profiler keeps at most 32 frames, and does not say which stacks it cut");
+		add_line(summary, "Stacks",
+		         "Mono's own profiler keeps at most 32 frames, and does not say which stacks it cut");
 		return;
 	}
-	add(summary, "%s whole, of managed frames", format_share(all - truncated - lacking, all).text);
+	add_line(summary, "Stacks", "%s whole, of managed frames",
+	         format_share(all - truncated - lacking, all).text);
 	if (truncated)
-		add(summary, "; %s truncated (raise maxframes=)", format_share(truncated, all).text);
+		append(summary, "; %s truncated (raise maxframes=)", format_share(truncated, all).text);
 	if (lacking)
-		add(summary, "; %s incomplete or in the runtime itself", format_share(lacking, all).text);
+		append(summary, "; %s incomplete or in the runtime itself", format_share(lacking, all).text);
 }
 
 static bool lacks_sampling(const struct profile *profile)
@@ -340,8 +319,7 @@ static void describe_all(struct summary *summary)
 	if (profile->weight) {
 		describe_runtime_events(summary);
 	} else if (lacks_sampling(profile) && !profile->totals[TOTAL_INTERRUPTS]) {
-		begin_line(summary, "Samples");
-		add(summary, "%s", "none were asked for; add the option `sample` or `sample-real`");
+		add_line(summary, "Samples", "none were asked for; add the option `sample` or `sample-real`");
 	} else if (profile->engine) {
 		if (profile->mode == MODE_EVENT)
 			describe_events(summary, time[STATE_RUNNING]);
@@ -349,20 +327,17 @@ static void describe_all(struct summary *summary)
 			describe_time(summary, time);
 		describe_samples(summary);
 		describe_stacks(summary);
-		begin_line(summary, "Engine");
-		add(summary, "%s", profile->engine);
+		add_line(summary, "Engine", "%s", profile->engine);
 		uint64_t on_tick = min_u64(profile->totals[TOTAL_CPU_ON_TICK], time[STATE_RUNNING]);
 		if (on_tick && strstr(profile->engine, "perf_event clock"))
-			add(summary, "; but CPU timers alone for %s of the time",
-			    format_share(on_tick, time[STATE_RUNNING]).text);
+			append(summary, "; but CPU timers alone for %s of the time",
+			       format_share(on_tick, time[STATE_RUNNING]).text);
 	} else {
-		begin_line(summary, "Samples");
-		add(summary, "%s, each taken for %s", format_count(time[STATE_RUNNING] / profile->period).text,
-		    format_time(profile->period).text);
-		begin_line(summary, "Note");
-		add(summary, "%s",
-		    "Mono's own profiler also samples waiting threads, keeps 32 managed frames, and does not say "
-		    "what it lost");
+		add_line(summary, "Samples", "%s, each taken for %s",
+		         format_count(time[STATE_RUNNING] / profile->period).text, format_time(profile->period).text);
+		add_line(summary, "Note",
+		         "Mono's own profiler also samples waiting threads, keeps 32 managed frames, and does not say "
+		         "what it lost");
 	}
 	uint64_t shown = 0, running = 0, all = time[STATE_RUNNING] + time[STATE_RUNNABLE] + time[STATE_BLOCKED];
 	array_each (row, &profile->rows) {
@@ -374,12 +349,10 @@ static void describe_all(struct summary *summary)
 		describe_caveats(summary, time[STATE_RUNNING]);
 	describe_notes(summary);
 	// Scaling rounds each row.
-	if (shown + profile->rows.count < all) {
-		begin_line(summary, "Filtered");
-		add(summary, "%s of %s is left (%s), and shares are of that",
-		    shown ? format_weight(profile, 0, shown).text : "none", format_weight(profile, 0, all).text,
-		    format_share(shown, all).text);
-	}
+	if (shown + profile->rows.count < all)
+		add_line(summary, "Filtered", "%s of %s is left (%s), and shares are of that",
+		         shown ? format_weight(profile, 0, shown).text : "none", format_weight(profile, 0, all).text,
+		         format_share(shown, all).text);
 }
 
 quality_t quality_of(const struct profile *profile)
@@ -398,12 +371,11 @@ void quality_add_regions(quality_t *lines, const struct profile *profile)
 	for (const struct entry *entry = table.entries.items;
 	     entry < table.entries.items + min_u64(table.entries.count, MOST_SHOWN); entry++) {
 		const struct profile_region *region = &profile->regions.items[entry->index];
-		begin_line(&summary, "Region");
-		add(&summary, "%s: %s time%s, %s elapsed; sampled:", region->path, format_count(region->count).text,
-		    plural(region->count), format_time(region->elapsed).text);
+		add_line(&summary, "Region", "%s: %s time%s, %s elapsed; sampled:", region->path,
+		         format_count(region->count).text, plural(region->count), format_time(region->elapsed).text);
 		for (size_t i = 0; i < max_u64(profile->events.count, 1); i++)
-			add(&summary, "%s %s%s%s", i ? "," : "", format_weight(profile, i, entry->self[i]).text,
-			    profile->events.count ? " " : "", profile->events.count ? profile->events.items[i] : "");
+			append(&summary, "%s %s%s%s", i ? "," : "", format_weight(profile, i, entry->self[i]).text,
+			       profile->events.count ? " " : "", profile->events.count ? profile->events.items[i] : "");
 	}
 	table_free(&table);
 	*lines = summary.lines;

@@ -37,21 +37,31 @@ struct state {
 	ZSTD_CCtx *zstd;
 };
 
-// Takes `rest` after the fields, without copying it there first.
-static void end_record_with(struct state *state, enum section section, enum sonde_record_type type,
-                            bytes_t *rest)
+static ALWAYS_INLINE void put_ulebs(bytes_t *out, const uint64_t *values, size_t count)
+{
+	uint8_t *at = (uint8_t *)array_reserve(out, out->count + count * LONGEST_LEB) + out->count;
+	for (size_t i = 0; i < count; i++)
+		at = put_uleb(at, values[i]);
+	out->count = (size_t)(at - out->items);
+}
+
+// Adds unsigned fields to the record being built.
+#define put_numbers(state, ...) \
+	put_ulebs(&(state)->fields, (uint64_t[]){__VA_ARGS__}, COUNT_OF(((uint64_t[]){__VA_ARGS__})))
+
+// The last `rest` bytes of the record are for the caller to append to the section.
+static void end_record_before(struct state *state, enum section section, enum sonde_record_type type,
+                              size_t rest)
 {
 	bytes_t *out = &state->sections[section];
-	bytes_uleb(out, type);
-	bytes_uleb(out, state->fields.count + rest->count);
+	put_ulebs(out, (uint64_t[]){type, state->fields.count + rest}, 2);
 	bytes_append(out, state->fields.items, state->fields.count);
-	bytes_append(out, rest->items, rest->count);
-	state->fields.count = rest->count = 0;
+	state->fields.count = 0;
 }
 
 static void end_record(struct state *state, enum section section, enum sonde_record_type type)
 {
-	end_record_with(state, section, type, &(bytes_t){0});
+	end_record_before(state, section, type, 0);
 }
 
 static void put_delta(struct state *state, uint64_t *last, uint64_t value)
@@ -66,7 +76,7 @@ static uint64_t log_time(const struct log *log, uint64_t time)
 }
 
 // Whether this chunk has to carry the definition. If so, it counts as written.
-static bool take_turn(const struct state *state, struct written *written)
+static bool claim_write(const struct state *state, struct written *written)
 {
 	struct written now = {(written->times + 1u) & 3, state->chunk_number & 0x3fffffff};
 	if (written->times == 2 || (written->times && written->flush == now.flush))
@@ -79,9 +89,9 @@ static void define_module(struct log *log, uint32_t id)
 {
 	struct state *state = log->state;
 	struct module_entry *module = id ? table_entry(&log->modules, id) : NULL;
-	if (!module || !take_turn(state, &module->written))
+	if (!module || !claim_write(state, &module->written))
 		return;
-	bytes_uleb(&state->fields, id);
+	put_numbers(state, id);
 	bytes_string(&state->fields, module->path);
 	bytes_string(&state->fields, module->build_id);
 	end_record(state, SECTION_NAMES, RECORD_MODULE);
@@ -91,12 +101,10 @@ static void define_function(struct log *log, uint32_t id)
 {
 	struct state *state = log->state;
 	struct function_entry *function = id ? table_entry(&log->functions, id) : NULL;
-	if (!function || !take_turn(state, &function->written))
+	if (!function || !claim_write(state, &function->written))
 		return;
 	define_module(log, function->module);
-	bytes_uleb(&state->fields, id);
-	bytes_uleb(&state->fields, function->module);
-	bytes_uleb(&state->fields, function->kind);
+	put_numbers(state, id, function->module, function->kind);
 	bytes_string(&state->fields, function->name);
 	end_record(state, SECTION_NAMES, RECORD_FUNCTION);
 }
@@ -105,12 +113,11 @@ static void define_wait(struct log *log, uint32_t id)
 {
 	struct state *state = log->state;
 	struct wait_entry *entry = id ? table_entry(&log->waits, id) : NULL;
-	if (!entry || !take_turn(state, &entry->written))
+	if (!entry || !claim_write(state, &entry->written))
 		return;
-	bytes_uleb(&state->fields, id);
-	bytes_uleb(&state->fields, entry->wait.kind);
+	put_numbers(state, id, entry->wait.kind);
 	bytes_string(&state->fields, entry->wait.call);
-	bytes_uleb(&state->fields, entry->wait.objects);
+	put_numbers(state, entry->wait.objects);
 	end_record(state, SECTION_NAMES, RECORD_WAIT);
 }
 
@@ -127,14 +134,11 @@ static void define_due_frames(struct log *log)
 			define_module(log, frame->places[i].file);
 		}
 		put_delta(state, &state->last_frame, *id);
-		bytes_uleb(&state->fields, frame->module);
-		bytes_uleb(&state->fields, frame->address);
-		bytes_uleb(&state->fields, frame->function);
+		put_numbers(state, frame->module, frame->address, frame->function);
 		for (size_t i = 0; i < frame->place_count; i++) {
 			if (i)
-				bytes_uleb(&state->fields, frame->places[i].function);
-			bytes_uleb(&state->fields, frame->places[i].file);
-			bytes_uleb(&state->fields, frame->places[i].line);
+				put_numbers(state, frame->places[i].function);
+			put_numbers(state, frame->places[i].file, frame->places[i].line);
 		}
 		end_record(state, SECTION_FRAMES, RECORD_FRAME);
 	}
@@ -144,17 +148,16 @@ static void define_due_frames(struct log *log)
 static void define_stack(struct log *log, uint32_t id)
 {
 	struct state *state = log->state;
-	for (; id && take_turn(state, &table_entry(&log->stacks, id)->written);
+	for (; id && claim_write(state, &table_entry(&log->stacks, id)->written);
 	     id = table_entry(&log->stacks, id)->caller)
 		array_push(&state->due_stacks, id);
 	while (state->due_stacks.count) {
 		id = state->due_stacks.items[--state->due_stacks.count];
 		const struct stack_entry *stack = table_entry(&log->stacks, id);
-		if (take_turn(state, &table_entry(&log->frames, stack->frame)->written))
+		if (claim_write(state, &table_entry(&log->frames, stack->frame)->written))
 			array_push(&state->due_frames, stack->frame);
 		put_delta(state, &state->last_stack, id);
-		bytes_uleb(&state->fields, stack->caller ? id - stack->caller : 0);
-		bytes_uleb(&state->fields, stack->frame);
+		put_numbers(state, stack->caller ? id - stack->caller : 0, stack->frame);
 		end_record(state, SECTION_STACKS, RECORD_STACK);
 	}
 }
@@ -211,20 +214,14 @@ static void end_fact(struct log *log, enum sonde_record_type type)
 static void put_info(struct log *log, const struct log_info *info)
 {
 	struct state *state = log->state;
-	bytes_uleb(&state->fields, info->mode);
-	bytes_uleb(&state->fields, info->period);
-	bytes_uleb(&state->fields, info->max_frames);
-	bytes_uleb(&state->fields, info->start);
-	bytes_uleb(&state->fields, info->start_date);
+	put_numbers(state, info->mode, info->period, info->max_frames, info->start, info->start_date);
 	bytes_string(&state->fields, info->command);
 	bytes_string(&state->fields, info->engine);
-	bytes_uleb(&state->fields, info->event_count);
+	put_numbers(state, info->event_count);
 	for (size_t i = 0; i < info->event_count; i++)
 		bytes_string(&state->fields, info->events[i]);
 	bytes_string(&state->fields, info->options);
-	bytes_uleb(&state->fields, info->pid);
-	bytes_uleb(&state->fields, info->port);
-	bytes_uleb(&state->fields, info->clock_cost);
+	put_numbers(state, info->pid, info->port, info->clock_cost);
 	bytes_string(&state->fields, SONDE_MONO_ARCHITECTURE);
 	end_fact(log, RECORD_INFO);
 }
@@ -243,42 +240,35 @@ static void begin(struct log *log, const struct log_info *info)
 static void put_process(struct log *log, const struct log_process *process)
 {
 	struct state *state = log->state;
-	bytes_uleb(&state->fields, process->id);
-	bytes_uleb(&state->fields, process->pid);
+	put_numbers(state, process->id, process->pid);
 	bytes_string(&state->fields, process->name);
 	bytes_string(&state->fields, process->not_sampled);
-	bytes_uleb(&state->fields, process->run);
+	put_numbers(state, process->run);
 	end_fact(log, RECORD_PROCESS);
 }
 
 static void put_region(struct log *log, const struct log_region *region)
 {
 	struct state *state = log->state;
-	bytes_uleb(&state->fields, region->id);
-	bytes_uleb(&state->fields, region->outer);
+	put_numbers(state, region->id, region->outer);
 	bytes_string(&state->fields, region->name);
-	bytes_uleb(&state->fields, region->count);
-	bytes_uleb(&state->fields, region->elapsed);
+	put_numbers(state, region->count, region->elapsed);
 	end_fact(log, RECORD_REGION);
 }
 
 static void put_thread(struct log *log, const struct log_thread *thread)
 {
 	struct state *state = log->state;
-	bytes_uleb(&state->fields, thread->id);
-	bytes_uleb(&state->fields, thread->process);
-	bytes_uleb(&state->fields, thread->tid);
-	bytes_uleb(&state->fields, log_time(log, thread->begin));
+	put_numbers(state, thread->id, thread->process, thread->tid, log_time(log, thread->begin));
 	bytes_string(&state->fields, thread->name);
-	bytes_uleb(&state->fields, log_thread_key(thread));
+	put_numbers(state, log_thread_key(thread));
 	end_fact(log, RECORD_THREAD);
 }
 
 static void put_thread_end(struct log *log, const struct log_thread *thread, uint64_t time)
 {
 	struct state *state = log->state;
-	bytes_uleb(&state->fields, thread->id);
-	bytes_uleb(&state->fields, log_time(log, time));
+	put_numbers(state, thread->id, log_time(log, time));
 	end_fact(log, RECORD_THREAD_END);
 }
 
@@ -309,16 +299,13 @@ static void put_event(struct log *log, const struct log_sample *sample, enum son
 	struct state *state = log->state;
 	define_stack(log, sample->stack);
 	define_wait(log, sample->wait);
-	bytes_uleb(&state->fields, sample->thread->id);
+	put_numbers(state, sample->thread->id);
 	put_delta(state, &state->last_time, log_time(log, sample->time));
-	bytes_uleb(&state->fields, sample->stack);
-	bytes_uleb(&state->fields, sample->weight);
-	bytes_uleb(&state->fields, sample->state);
-	bytes_uleb(&state->fields, sample->wait);
+	put_numbers(state, sample->stack, sample->weight, sample->state, sample->wait);
 	for (size_t i = 1; i < log->event_count; i++)
-		bytes_uleb(&state->fields, sample->other_counts[i - 1]);
+		put_numbers(state, sample->other_counts[i - 1]);
 	if (sample->region)
-		bytes_uleb(&state->fields, sample->region);
+		put_numbers(state, sample->region);
 	end_record(state, SECTION_EVENTS, type);
 	write_chunk_if_full(log);
 }
@@ -338,20 +325,19 @@ static void put_runtime_events(struct log *log, struct event_buffer *buffer)
 	struct state *state = log->state;
 	if (!buffer->payload.count)
 		return;
-	bytes_uleb(&state->fields, buffer->thread);
-	bytes_uleb(&state->fields, buffer->time_base - log->start / MICROSECOND);
-	bytes_uleb(&state->fields, buffer->payload.count);
-	end_record_with(state, buffer == &log->definitions ? SECTION_NAMES : SECTION_EVENTS, RECORD_EVENTS,
-	                &buffer->payload);
+	put_numbers(state, buffer->thread, buffer->time_base - log->start / MICROSECOND, buffer->payload.count);
+	enum section section = buffer == &log->definitions ? SECTION_NAMES : SECTION_EVENTS;
+	end_record_before(state, section, RECORD_EVENTS, buffer->payload.count);
+	bytes_append(&state->sections[section], buffer->payload.items, buffer->payload.count);
+	buffer->payload.count = 0;
 	write_chunk_if_full(log);
 }
 
 static void flush(struct log *log, uint64_t now, const uint64_t totals[TOTAL_COUNT], bool last)
 {
 	struct state *state = log->state;
-	bytes_uleb(&state->fields, log_time(log, now));
-	for (int i = 0; i < TOTAL_COUNT; i++)
-		bytes_uleb(&state->fields, totals[i]);
+	put_numbers(state, log_time(log, now));
+	put_ulebs(&state->fields, totals, TOTAL_COUNT);
 	end_record(state, SECTION_EVENTS, RECORD_TOTALS);
 	if (last)
 		end_record(state, SECTION_EVENTS, RECORD_END);
