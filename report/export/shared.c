@@ -29,9 +29,10 @@ void profile_add_state_frames(struct profile *profile)
 	// Each wait gets a function. That of wait 0 is for the runnable state.
 	uint32_t runnable = (uint32_t)profile->functions.count;
 	array_each (wait, &profile->waits)
-		array_push(&profile->functions,
-		           {must_strdup(wait == profile->waits.items ? MARKER_RUNNABLE : format_wait(wait).text), "",
-		            FUNCTION_MARKER});
+		array_push(
+		    &profile->functions,
+		    {profile_text(profile, wait == profile->waits.items ? MARKER_RUNNABLE : format_wait(wait).text), "",
+		     FUNCTION_MARKER});
 	array_each (row, &profile->rows) {
 		if (row->state == STATE_RUNNING)
 			continue;

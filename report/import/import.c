@@ -38,7 +38,7 @@ static void define_event_stacks(const struct runtime *runtime, struct builder *b
 		struct raw_function *raw = &builder->functions.items[function];
 		if (!raw->name) {
 			const char *name = trace->method ? runtime->methods.items[trace->method].name : MARKER_NO_STACK;
-			builder_set_text(builder, &raw->name, name);
+			raw->name = profile_text(builder->profile, name);
 			raw->kind = is_marker_name(name) ? FUNCTION_MARKER : FUNCTION_MANAGED;
 		}
 		builder->frames.items[frame].function = function;
@@ -50,10 +50,8 @@ static void define_event_stacks(const struct runtime *runtime, struct builder *b
 // What the log says of its samples does not hold for the events.
 static void weigh_by_event(struct profile *profile, enum weight weight)
 {
-	array_each (event, &profile->events)
-		free(*event);
 	profile->events.count = 0;
-	array_push(&profile->events, must_strdup(weight_names[weight]));
+	array_push(&profile->events, weight_names[weight]);
 	profile->weight = weight;
 	profile->mode = MODE_EVENT;
 	profile->period = 1;

@@ -30,7 +30,7 @@ static uint32_t define(struct importer *importer, uint64_t id, uint32_t variant,
 {
 	uint32_t index = builder_function(importer->builder, id, variant);
 	struct raw_function *function = &importer->builder->functions.items[index];
-	builder_set_text(importer->builder, &function->name, name);
+	function->name = profile_text(importer->builder->profile, name);
 	function->kind = kind;
 	return index;
 }
@@ -55,8 +55,8 @@ static void take_binary(struct importer *importer, const struct runtime_event *e
 {
 	struct builder *builder = importer->builder;
 	uint32_t module = builder_module(builder, importer->binaries.count + 1);
-	builder_set_text(builder, &builder->profile->modules.items[module].path, event->text);
-	builder_set_text(builder, &builder->profile->modules.items[module].build_id, "");
+	builder->profile->modules.items[module].path = profile_text(builder->profile, event->text);
+	builder->profile->modules.items[module].build_id = "";
 	array_push(&importer->binaries, {event->id, event->size, module});
 }
 
@@ -127,11 +127,11 @@ static void take_counter(struct importer *importer, const char *name, uint64_t i
 	} else if ((text = text_after(name, MLPD_EVENT_PREFIX))) {
 		builder_add_event(builder, text);
 	} else if ((text = text_after(name, MLPD_ENGINE_PREFIX))) {
-		builder_set_text(builder, &profile->engine, text);
+		profile->engine = profile_text(profile, text);
 	} else if ((text = text_after(name, MLPD_COMMAND_PREFIX))) {
-		builder_set_text(builder, &profile->command, text);
+		profile->command = profile_text(profile, text);
 	} else if ((text = text_after(name, MLPD_NOTE_PREFIX))) {
-		builder_add_note(builder, text);
+		profile_add_note(profile, text);
 	}
 	for (unsigned total = 0; total < TOTAL_COUNT; total++)
 		if (strcmp(name, log_total_names[total]) == 0)
@@ -161,7 +161,7 @@ __attribute__((noinline)) static void take_for_profile(struct importer *importer
 			builder->profile->totals[total - 1] += event->size;
 	} else if (event->type == EVENT_THREAD_NAMED) {
 		uint32_t thread = builder_thread(builder, event->id);
-		builder_set_text(builder, &builder->profile->threads.items[thread].name, event->text);
+		builder->profile->threads.items[thread].name = profile_text(builder->profile, event->text);
 	} else if (importer->builds_stacks) {
 		take_for_stacks(importer, event);
 	}
@@ -245,9 +245,7 @@ static void take_arguments(struct builder *builder, const char *arguments)
 	builder->profile->period = SECOND / frequency;
 	// Mono's own logs have no mark at their end.
 	builder->profile->is_finished = !text_starts_with(arguments, "sonde");
-	char *command = must_format("mono --profile=%s", arguments);
-	builder_set_text(builder, &builder->profile->command, command);
-	free(command);
+	builder->profile->command = profile_format(builder->profile, "mono --profile=%s", arguments);
 }
 
 bool import_mlpd(struct input *input, struct builder *builder, struct error *error)

@@ -21,7 +21,7 @@ struct sonde_importer {
 	struct {
 		size_t count;
 		struct row rows[BATCH];
-		uint64_t stack_ids[BATCH], times[BATCH];
+		uint64_t times[BATCH];
 		bool is_open_wait[BATCH];
 	} batch; // of samples that have been decoded
 };
@@ -39,16 +39,16 @@ static void take_info(struct builder *builder, const struct log_info *info, cons
 	builder_set_sampling(builder, info->mode, info->period);
 	profile->max_frames = info->max_frames;
 	profile->start_date = info->start_date;
-	builder_set_text(builder, &profile->command, info->command);
-	builder_set_text(builder, &profile->engine, info->engine);
+	profile->command = profile_text(profile, info->command);
+	profile->engine = profile_text(profile, info->engine);
 	// The record comes more than once.
 	for (size_t i = 0, count = profile->events.count ? 0 : info->event_count; i < count; i++)
 		builder_add_event(builder, info->events[i]);
 	if (!info->options || !profile->runtime)
 		return;
 	struct mlpd_header *header = &profile->runtime->header;
-	builder_set_text(builder, &header->options, info->options);
-	builder_set_text(builder, &header->architecture, architecture);
+	replace_string(&header->options, profile_text(profile, info->options));
+	replace_string(&header->architecture, profile_text(profile, architecture));
 	header->pid = info->pid;
 	header->port = info->port;
 	header->clock_cost = info->clock_cost;
@@ -61,16 +61,15 @@ static void take_process(struct builder *builder, const struct sonde_record *rec
 	struct profile_process *process = &builder->profile->processes.items[index];
 	process->pid = record->process.pid;
 	process->run = record->process.run;
-	builder_set_text(builder, &process->name, record->name);
-	builder_set_text(builder, &process->not_sampled, record->process.not_sampled);
+	process->name = profile_text(builder->profile, record->name);
+	process->not_sampled = profile_text(builder->profile, record->process.not_sampled);
 }
 
 static void take_region(struct builder *builder, const struct sonde_record *record)
 {
 	uint32_t outer = builder_region(builder, record->region.outer), index = builder_region(builder, record->id);
-	struct raw_region *region = &builder->regions.items[index];
-	*region = (struct raw_region){region->name, outer, 0, record->region.count, record->region.elapsed};
-	builder_set_text(builder, &region->name, record->name);
+	builder->regions.items[index] = (struct raw_region){profile_text(builder->profile, record->name), outer, 0,
+	                                                    record->region.count, record->region.elapsed};
 }
 
 static void take_thread(struct builder *builder, const struct sonde_record *record)
@@ -80,7 +79,7 @@ static void take_thread(struct builder *builder, const struct sonde_record *reco
 	thread->process = builder_process(builder, record->thread.process);
 	thread->tid = record->thread.tid;
 	thread->key = record->thread.key;
-	builder_set_text(builder, &thread->name, record->name);
+	thread->name = profile_text(builder->profile, record->name);
 	if (builder->profile->runtime)
 		runtime_take(builder->profile->runtime,
 		             &(struct runtime_event){EVENT_THREAD_NAMED, .id = thread->key, .text = thread->name});
@@ -113,8 +112,8 @@ static void take_module(struct builder *builder, const struct sonde_record *reco
 	if (!index)
 		return;
 	struct module *module = &builder->profile->modules.items[index];
-	builder_set_text(builder, &module->path, record->name);
-	builder_set_text(builder, &module->build_id, record->module.build_id);
+	module->path = profile_text(builder->profile, record->name);
+	module->build_id = profile_text(builder->profile, record->module.build_id);
 	module->source_stamp = record->module.source_stamp;
 }
 
@@ -129,7 +128,7 @@ static void take_function(struct builder *builder, const struct sonde_record *re
 	struct raw_function *function = &builder->functions.items[index];
 	function->module = builder_module(builder, record->function.module);
 	function->kind = record->function.kind;
-	builder_set_text(builder, &function->name, record->name);
+	function->name = profile_text(builder->profile, record->name);
 	// In version 1, a sample names its wait by the id of a marker.
 	if (function->kind == FUNCTION_MARKER && text_starts_with(record->name, MARKER_BLOCKED_PREFIX))
 		builder_define_wait(builder, record->id, parse_wait(record->name));
@@ -172,7 +171,7 @@ static void add_sample(struct sonde_importer *importer, struct row *row, uint64_
 
 static void add_batch(struct sonde_importer *importer)
 {
-	builder_prepare(importer->builder, importer->batch.rows, importer->batch.stack_ids, importer->batch.count);
+	builder_prefetch(importer->builder, importer->batch.rows, importer->batch.count);
 	for (size_t i = 0; i < importer->batch.count; i++)
 		add_sample(importer, &importer->batch.rows[i], importer->batch.times[i],
 		           importer->batch.is_open_wait[i]);
@@ -185,7 +184,7 @@ static void take_sample(struct sonde_importer *importer, const struct sonde_reco
 	struct row *row = &importer->batch.rows[at];
 	row->thread = builder_thread(importer->builder, record->id);
 	importer->batch.times[at] = record->sample.time;
-	importer->batch.stack_ids[at] = record->sample.stack;
+	row->node = builder_stack(importer->builder, record->sample.stack);
 	importer->batch.is_open_wait[at] = record->type == RECORD_OPEN_WAIT;
 	row->records = 1;
 	row->longest = row->weight = record->sample.weight;
@@ -216,7 +215,7 @@ static void take_record(struct sonde_importer *importer, const struct sonde_reco
 		add_batch(importer);
 		open_wait_of(importer, builder_thread(builder, record->id))->row.node = 0;
 		break;
-	case RECORD_NOTE: builder_add_note(builder, record->name); break;
+	case RECORD_NOTE: profile_add_note(builder->profile, record->name); break;
 	case RECORD_MODULE: take_module(builder, record); break;
 	case RECORD_FUNCTION: take_function(builder, record); break;
 	case RECORD_WAIT: builder_define_wait(builder, record->id, record->wait); break;
@@ -255,7 +254,7 @@ void sonde_importer_read(struct sonde_importer *importer, struct input *input)
 		while (sonde_decode_record(&importer->records, &record))
 			take_record(importer, &record);
 	if (importer->records.has_another_log)
-		builder_add_note(builder, "the file goes on with another log, which was not read");
+		profile_add_note(builder->profile, "the file goes on with another log, which was not read");
 	add_batch(importer);
 	array_each (open, &importer->open_waits) {
 		open->row.longest = saturating_sub(builder->profile->duration, open->since);
@@ -277,7 +276,7 @@ void sonde_importer_free(struct sonde_importer *importer)
 bool import_sonde(struct input *input, struct builder *builder, struct error *error)
 {
 	struct log_loss *loss = &builder->profile->loss;
-	builder_set_text(builder, &builder->profile->engine, "unknown");
+	builder->profile->engine = "unknown";
 	if (!sonde_decode_header(input, loss, error))
 		return false;
 	if (loss->is_cut)

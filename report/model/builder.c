@@ -5,10 +5,36 @@
 #include "base/text.h"
 #include "report/runtime/runtime.h"
 
-enum table { MODULES, FUNCTIONS, FRAMES, STACKS, STACKS_BY_FRAME, PROCESSES, THREADS, REGIONS, WAITS };
+// A writer counts its ids up from 1, so most need no hashing.
+enum { SMALL_IDS = 1 << 21 };
 
-#define index_in(builder, array, table, id, variant) \
-	array_intern_index(array, &(builder)->indexes, id, (uint64_t)(variant) << 8 | (table), {0})
+// An id that is new gets the index `next`.
+static uint32_t index_of_id(struct builder *builder, enum id_table table, uint64_t id, uint32_t variant,
+                            size_t next)
+{
+	if (id >= SMALL_IDS || variant) {
+		uint64_t subkey = (uint64_t)variant * ID_TABLES + table,
+		         index = map_get(&builder->by_other_id, id, subkey);
+		if (!index)
+			map_put(&builder->by_other_id, id, subkey, index = next);
+		return (uint32_t)index;
+	}
+	__auto_type indexes = &builder->by_small_id[table];
+	while (indexes->count <= id)
+		array_push(indexes, 0);
+	return indexes->items[id] ? indexes->items[id] : (indexes->items[id] = (uint32_t)next);
+}
+
+// A new id gets the item given.
+#define index_in(builder, array, table, id, variant, ...) \
+	({ \
+		uint32_t found = index_of_id(builder, table, id, variant, (array)->count); \
+		if (found == (array)->count) { \
+			array_push(array, __VA_ARGS__); \
+			(builder)->id_count++; \
+		} \
+		found; \
+	})
 
 void builder_init(struct builder *builder)
 {
@@ -16,8 +42,8 @@ void builder_init(struct builder *builder)
 	*builder = (struct builder){.profile = profile};
 	profile->period = MILLISECOND;
 	array_push(&profile->modules, {0});
-	array_push(&profile->processes, {0});
-	array_push(&profile->threads, {0});
+	array_push(&profile->processes, {.name = "", .not_sampled = ""});
+	array_push(&profile->threads, {.name = ""});
 	array_push(&builder->functions, {0});
 	array_push(&builder->frames, {0});
 	array_push(&builder->stacks, {0});
@@ -27,66 +53,57 @@ void builder_init(struct builder *builder)
 
 bool builder_is_too_large(const struct builder *builder)
 {
-	return (builder->indexes.count + builder->rows.count) * BYTES_PER_ENTRY +
+	return (builder->id_count + builder->stacks_by_frame.count + builder->rows.count) * BYTES_PER_ENTRY +
 	           builder->places.count * sizeof(struct raw_place) +
-	           builder->profile->samples.count * sizeof(struct sample) + builder->text_size +
+	           builder->profile->samples.count * sizeof(struct sample) + builder->profile->text_size +
 	           (builder->profile->runtime ? runtime_size(builder->profile->runtime) : 0) >
 	       MOST_MEMORY;
 }
 
 uint32_t builder_module(struct builder *builder, uint64_t id)
 {
-	return id ? index_in(builder, &builder->profile->modules, MODULES, id, 0) : 0;
+	return id ? index_in(builder, &builder->profile->modules, IDS_OF_MODULES, id, 0, {0}) : 0;
 }
 
 uint32_t builder_function(struct builder *builder, uint64_t id, uint32_t variant)
 {
-	return index_in(builder, &builder->functions, FUNCTIONS, id, variant);
+	return index_in(builder, &builder->functions, IDS_OF_FUNCTIONS, id, variant, {0});
 }
 
 uint32_t builder_frame(struct builder *builder, uint64_t id, uint32_t variant)
 {
-	return index_in(builder, &builder->frames, FRAMES, id, variant);
+	return index_in(builder, &builder->frames, IDS_OF_FRAMES, id, variant, {0});
 }
 
 uint32_t builder_stack(struct builder *builder, uint64_t id)
 {
-	return id ? index_in(builder, &builder->stacks, STACKS, id, 0) : 0;
+	return id ? index_in(builder, &builder->stacks, IDS_OF_STACKS, id, 0, {0}) : 0;
 }
 
 uint32_t builder_stack_with(struct builder *builder, uint32_t caller, uint32_t frame)
 {
-	return array_intern_index(&builder->stacks, &builder->indexes, caller,
-	                          (uint64_t)frame << 8 | STACKS_BY_FRAME, {caller, frame});
+	return array_intern_index(&builder->stacks, &builder->stacks_by_frame, caller, frame, {caller, frame});
 }
 
 uint32_t builder_wait(struct builder *builder, uint64_t id)
 {
-	return id ? index_in(builder, &builder->waits, WAITS, id, 0) : 0;
+	return id ? index_in(builder, &builder->waits, IDS_OF_WAITS, id, 0, {0}) : 0;
 }
 
 uint32_t builder_region(struct builder *builder, uint64_t id)
 {
-	return id ? index_in(builder, &builder->regions, REGIONS, id, 0) : 0;
+	return id ? index_in(builder, &builder->regions, IDS_OF_REGIONS, id, 0, {0}) : 0;
 }
 
 uint32_t builder_process(struct builder *builder, uint64_t id)
 {
-	return index_in(builder, &builder->profile->processes, PROCESSES, id, 0);
+	return index_in(builder, &builder->profile->processes, IDS_OF_PROCESSES, id, 0,
+	                {.name = "", .not_sampled = ""});
 }
 
 uint32_t builder_thread(struct builder *builder, uint64_t id)
 {
-	return index_in(builder, &builder->profile->threads, THREADS, id, 0);
-}
-
-void builder_set_text(struct builder *builder, char **slot, const char *text)
-{
-	builder->text_size -= *slot ? strlen(*slot) : 0;
-	free(*slot);
-	*slot = must_strndup(text, LONGEST_NAME);
-	text_make_printable(*slot);
-	builder->text_size += strlen(*slot);
+	return index_in(builder, &builder->profile->threads, IDS_OF_THREADS, id, 0, {.name = ""});
 }
 
 void builder_define_wait(struct builder *builder, uint64_t id, struct log_wait wait)
@@ -103,31 +120,17 @@ void builder_set_sampling(struct builder *builder, uint64_t mode, uint64_t perio
 	profile->period = min_u64(max_u64(period, 1), mode == MODE_EVENT ? 1000 * SECOND : SECOND);
 }
 
-void builder_add_note(struct builder *builder, const char *text)
-{
-	char *note = must_strndup(text, LONGEST_NAME);
-	text_make_printable(note);
-	profile_add_note(builder->profile, note);
-	free(note);
-}
-
 void builder_add_event(struct builder *builder, const char *name)
 {
 	struct profile *profile = builder->profile;
-	if (profile->events.count == LOG_MOST_EVENTS)
-		return;
-	array_push(&profile->events, NULL);
-	builder_set_text(builder, &profile->events.items[profile->events.count - 1], name);
+	if (profile->events.count < LOG_MOST_EVENTS)
+		array_push(&profile->events, profile_text(profile, name));
 }
 
-void builder_prepare(struct builder *builder, struct row *samples, const uint64_t *stack_ids, size_t count)
+void builder_prefetch(const struct builder *builder, const struct row *samples, size_t count)
 {
-	for (size_t i = 0; i < count; i++)
-		map_prefetch(&builder->indexes, stack_ids[i], STACKS);
-	for (struct row *sample = samples; sample < samples + count; sample++) {
-		sample->node = builder_stack(builder, stack_ids[sample - samples]);
+	for (const struct row *sample = samples; sample < samples + count; sample++)
 		map_prefetch(&builder->rows, row_key(sample).key, row_key(sample).subkey);
-	}
 	for (const struct row *sample = samples; sample < samples + count; sample++) {
 		uint64_t position = map_get(&builder->rows, row_key(sample).key, row_key(sample).subkey);
 		if (position) {
@@ -174,11 +177,6 @@ void builder_add(struct builder *builder, const struct row *sample, uint64_t tim
 		array_push(&profile->samples, {time, min_u64(sample->weight, LARGEST_WEIGHT), row, sample->thread});
 }
 
-static char *copy_text(const char *text)
-{
-	return text ? must_strdup(text) : NULL;
-}
-
 // Makes the rows afresh from what is left of the samples.
 static void forget_before(struct builder *builder, uint64_t time)
 {
@@ -210,21 +208,19 @@ struct profile *builder_since(struct builder *builder, uint64_t time)
 	                          own->max_frames,
 	                          own->duration,
 	                          own->start_date,
-	                          .command = copy_text(own->command),
-	                          .engine = copy_text(own->engine),
+	                          .command = own->command,
+	                          .engine = own->engine,
 	                          .is_finished = own->is_finished};
 	memcpy(taken->sampled, own->sampled, sizeof own->sampled);
 	memcpy(taken->totals, own->totals, sizeof own->totals);
 	array_each (event, &own->events)
-		array_push(&taken->events, copy_text(*event));
+		array_push(&taken->events, *event);
 	array_each (module, &own->modules)
-		array_push(&taken->modules,
-		           {copy_text(module->path), copy_text(module->build_id), module->source_stamp});
+		array_push(&taken->modules, *module);
 	array_each (process, &own->processes)
-		array_push(&taken->processes,
-		           {process->pid, process->run, copy_text(process->name), copy_text(process->not_sampled)});
+		array_push(&taken->processes, *process);
 	array_each (thread, &own->threads)
-		array_push(&taken->threads, {thread->process, thread->tid, thread->key, copy_text(thread->name)});
+		array_push(&taken->threads, *thread);
 	array_each (row, &own->rows)
 		array_push(&taken->rows, *row);
 	resolve_profile(builder, taken);
@@ -236,17 +232,16 @@ struct profile *builder_finish(struct builder *builder)
 	struct profile *profile = builder->profile;
 	map_free(&builder->rows);
 	resolve_profile(builder, profile);
-	array_each (function, &builder->functions)
-		free(function->name);
-	array_each (region, &builder->regions)
-		free(region->name);
 	array_free(&builder->regions);
 	array_free(&builder->functions);
 	array_free(&builder->frames);
 	array_free(&builder->places);
 	array_free(&builder->stacks);
 	array_free(&builder->waits);
-	map_free(&builder->indexes);
+	for (int table = 0; table < ID_TABLES; table++)
+		array_free(&builder->by_small_id[table]);
+	map_free(&builder->by_other_id);
+	map_free(&builder->stacks_by_frame);
 	map_free(&builder->last_samples);
 	return profile;
 }

@@ -6,7 +6,7 @@
 #include "report/model/profile.h"
 
 struct raw_function {
-	char *name; // NULL until defined
+	const char *name; // NULL until defined
 	uint32_t module;
 	enum function_kind kind;
 	uint32_t resolved;
@@ -31,9 +31,21 @@ struct raw_stack {
 };
 
 struct raw_region {
-	char *name; // NULL until defined
+	const char *name; // NULL until defined
 	uint32_t outer, resolved;
 	uint64_t count, elapsed;
+};
+
+enum id_table {
+	IDS_OF_MODULES,
+	IDS_OF_FUNCTIONS,
+	IDS_OF_FRAMES,
+	IDS_OF_STACKS,
+	IDS_OF_WAITS,
+	IDS_OF_REGIONS,
+	IDS_OF_PROCESSES,
+	IDS_OF_THREADS,
+	ID_TABLES
 };
 
 // Each table is indexed from 1. Index 0 means none.
@@ -46,16 +58,17 @@ struct builder {
 	ARRAY(struct raw_stack) stacks;
 	ARRAY(struct log_wait) waits;
 	ARRAY(struct raw_region) regions;
-	struct map indexes, rows;
+	ARRAY(uint32_t) by_small_id[ID_TABLES];
+	struct map by_other_id, stacks_by_frame, rows;
 	struct map last_samples; // by row
-	uint64_t text_size;
+	uint64_t id_count;
 };
 
 void builder_init(struct builder *builder);
 // Frees the builder.
 struct profile *builder_finish(struct builder *builder);
 // For a builder that keeps samples and goes on: forgets those before that time, and gives a profile of the
-// rest.
+// rest. That borrows the builder's texts, so free it first.
 struct profile *builder_since(struct builder *builder, uint64_t time);
 bool builder_is_too_large(const struct builder *builder);
 
@@ -71,15 +84,11 @@ uint32_t builder_thread(struct builder *builder, uint64_t id);
 // For a log that gives its stacks no ids.
 uint32_t builder_stack_with(struct builder *builder, uint32_t caller, uint32_t frame);
 
-// Replaces *slot by a printable copy.
-void builder_set_text(struct builder *builder, char **slot, const char *text);
 void builder_define_wait(struct builder *builder, uint64_t id, struct log_wait wait);
 void builder_set_sampling(struct builder *builder, uint64_t mode, uint64_t period);
 void builder_add_event(struct builder *builder, const char *name);
-void builder_add_note(struct builder *builder, const char *text);
-// Gives samples the indexes of their stacks, and has the CPU fetch their rows. One at a time, a large log is
-// read at the speed of cache misses.
-void builder_prepare(struct builder *builder, struct row *samples, const uint64_t *stack_ids, size_t count);
+// Has the CPU fetch the rows of these samples. One at a time, a large log is read at the speed of cache misses.
+void builder_prefetch(const struct builder *builder, const struct row *samples, size_t count);
 // In `sample`, `node` is the index of a stack. That, `wait` and `region` are indexes in the builder's tables.
 void builder_add(struct builder *builder, const struct row *sample, uint64_t time);
 

@@ -10,11 +10,6 @@ struct renumbering {
 	uint32_t *modules, *functions, *nodes, *frames, *stacks, *waits, *processes, *threads, *regions, *rows;
 };
 
-static void copy_once(char **slot, const char *text)
-{
-	*slot = *slot || !text ? *slot : must_strdup(text);
-}
-
 bool profiles_are_alike(const struct profile *a, const struct profile *b, struct error *error)
 {
 	bool are_alike = a->mode == b->mode && a->events.count == b->events.count;
@@ -28,25 +23,22 @@ bool profiles_are_alike(const struct profile *a, const struct profile *b, struct
 static void add_functions(struct merger *merger, const struct profile *one, struct renumbering *to)
 {
 	struct profile *all = merger->profile;
-	struct map paths = {0}; // from each of one's texts to the merged profile's
 	for (size_t i = 1; i < one->modules.count; i++) {
 		const struct module *module = &one->modules.items[i];
 		if (!module->path)
 			continue;
 		struct text_key key = map_key_of_text(module->path, map_key_of_text(module->build_id, 0).key);
-		to->modules[i] = array_intern_index(&all->modules, &merger->modules, key.key, key.subkey,
-		                                    {must_strdup(module->path), must_strdup(module->build_id)});
+		to->modules[i] =
+		    array_intern_index(&all->modules, &merger->modules, key.key, key.subkey,
+		                       {profile_text(all, module->path), profile_text(all, module->build_id)});
 		struct module *merged = &all->modules.items[to->modules[i]];
 		merged->source_stamp = module->source_stamp ? module->source_stamp : merged->source_stamp;
-		map_put_pointer(&paths, (uintptr_t)module->path, 0, merged->path);
 	}
 	for (size_t i = 1; i < one->functions.count; i++) {
 		const struct function *function = &one->functions.items[i];
-		const char *path = map_get_pointer(&paths, (uintptr_t)function->module, 0);
 		to->functions[i] =
-		    functions_add(all, &merger->functions, function->name, path ? path : "", function->kind);
+		    functions_add(all, &merger->functions, function->name, function->module, function->kind);
 	}
-	map_free(&paths);
 }
 
 static void add_stacks(struct merger *merger, const struct profile *one, struct renumbering *to)
@@ -88,9 +80,8 @@ static void add_threads(struct merger *merger, const struct profile *one, struct
 		struct text_key key =
 		    map_key_of_text(process->name, (uint64_t)process->pid << 1 | !*process->not_sampled);
 		to->processes[i] = array_intern_index(&all->processes, &merger->processes, key.key, key.subkey,
-		                                      {process->pid, process->run});
-		copy_once(&all->processes.items[to->processes[i]].name, process->name);
-		copy_once(&all->processes.items[to->processes[i]].not_sampled, process->not_sampled);
+		                                      {process->pid, process->run, profile_text(all, process->name),
+		                                       profile_text(all, process->not_sampled)});
 	}
 	for (size_t i = 1; i < one->threads.count; i++) {
 		const struct profile_thread *thread = &one->threads.items[i];
@@ -100,7 +91,7 @@ static void add_threads(struct merger *merger, const struct profile *one, struct
 		to->threads[i] = array_intern_index(&all->threads, &merger->threads, process, id,
 		                                    {process, thread->tid, .slept_throughout = true});
 		struct profile_thread *merged = &all->threads.items[to->threads[i]];
-		replace_string(&merged->name, thread->name);
+		merged->name = profile_text(all, thread->name);
 		merged->slept_throughout &= thread->slept_throughout;
 		for (int state = 0; state < STATE_COUNT; state++)
 			merged->time[state] += thread->time[state];
@@ -144,8 +135,8 @@ static void add_summary(struct profile *all, const struct profile *one)
 		all->totals[i] =
 		    counts_threads ? max_u64(all->totals[i], one->totals[i]) : all->totals[i] + one->totals[i];
 	}
-	copy_once(&all->command, one->command);
-	copy_once(&all->engine, one->engine);
+	all->command = profile_text(all, all->command ? all->command : one->command);
+	all->engine = profile_text(all, all->engine ? all->engine : one->engine);
 	array_each (note, &one->notes)
 		profile_add_note(all, *note);
 	if (one->command && strcmp(one->command, all->command) != 0)
@@ -188,7 +179,7 @@ static struct profile *empty_like(const struct profile *first)
 	empty->start_date = first->start_date;
 	empty->is_finished = true;
 	array_each (event, &first->events)
-		array_push(&empty->events, must_strdup(*event));
+		array_push(&empty->events, profile_text(empty, *event));
 	return empty;
 }
 

@@ -1,17 +1,42 @@
 #include "report/model/profile.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "base/text.h"
 #include "report/runtime/runtime.h"
+
+const char *profile_text(struct profile *profile, const char *text)
+{
+	if (!text)
+		return NULL;
+	struct text_key key = map_key_of_text(text, 0);
+	char *copy = map_get_pointer(&profile->texts, key.key, key.subkey);
+	if (!copy) {
+		text_make_printable(copy = must_strndup(text, LONGEST_NAME));
+		map_put_pointer(&profile->texts, key.key, key.subkey, copy);
+		profile->text_size += strlen(copy) + sizeof(struct map_entry);
+	}
+	return copy;
+}
+
+const char *profile_format(struct profile *profile, const char *format, ...)
+{
+	char text[LONGEST_NAME + 1];
+	va_list arguments;
+	va_start(arguments, format);
+	vsnprintf(text, sizeof text, format, arguments);
+	va_end(arguments);
+	return profile_text(profile, text);
+}
 
 uint32_t functions_add(struct profile *profile, struct map *index, const char *name, const char *module,
                        enum function_kind kind)
 {
 	struct text_key key = map_key_of_text(name, map_key_of_text(module, kind).key);
 	return array_intern_index(&profile->functions, index, key.key, key.subkey,
-	                          {must_strdup(name), module, kind});
+	                          {profile_text(profile, name), profile_text(profile, module), kind});
 }
 
 uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, uint32_t function,
@@ -39,9 +64,9 @@ uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
 	struct profile_region *sum = array_intern(&profile->regions, index, key.key, key.subkey,
 	                                          {outer, around.depth + 1, .is_left_out = region->is_left_out});
 	if (!sum->path) {
-		sum->path = must_format("%s%s%.*s", around.path, outer ? "/" : "", LONGEST_PART, region->name);
+		sum->path =
+		    profile_format(profile, "%s%s%.*s", around.path, outer ? "/" : "", LONGEST_PART, region->name);
 		sum->name = sum->path + strlen(around.path) + (outer != 0);
-		text_make_printable(sum->path);
 	}
 	add_weight(&sum->count, region->count);
 	add_weight(&sum->elapsed, region->elapsed);
@@ -94,11 +119,12 @@ double profile_scale(const struct profile *profile)
 void profile_add_note(struct profile *profile, const char *text)
 {
 	enum { MOST_NOTES = 200 };
+	text = profile_text(profile, text);
 	bool is_new = profile->notes.count < MOST_NOTES;
 	array_each (known, &profile->notes)
 		is_new = is_new && strcmp(*known, text) != 0;
 	if (is_new)
-		array_push(&profile->notes, must_strdup(text));
+		array_push(&profile->notes, text);
 }
 
 uint64_t profile_run_count(const struct profile *profile)
@@ -162,25 +188,8 @@ size_t profile_end_of_thread(const struct profile *profile, size_t sample)
 
 void profile_free(struct profile *profile)
 {
-	array_each (event, &profile->events)
-		free(*event);
+	map_free_with_values(&profile->texts);
 	array_free(&profile->events);
-	array_each (note, &profile->notes)
-		free(*note);
-	array_each (module, &profile->modules) {
-		free(module->path);
-		free(module->build_id);
-	}
-	array_each (function, &profile->functions)
-		free(function->name);
-	array_each (process, &profile->processes) {
-		free(process->name);
-		free(process->not_sampled);
-	}
-	array_each (thread, &profile->threads)
-		free(thread->name);
-	array_each (region, &profile->regions)
-		free(region->path);
 	array_free(&profile->regions);
 	array_free(&profile->notes);
 	array_free(&profile->modules);
@@ -196,8 +205,6 @@ void profile_free(struct profile *profile)
 	array_free(&profile->samples);
 	if (profile->runtime)
 		runtime_free(profile->runtime);
-	free(profile->command);
-	free(profile->engine);
 	free(profile);
 }
 

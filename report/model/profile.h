@@ -1,4 +1,5 @@
-// A log in memory. Its size grows with distinct stacks, not with samples. Every name in it is safe to print.
+// A log in memory. Its size grows with distinct stacks, not with samples. Every text in it comes from
+// profile_text.
 #pragma once
 
 #include "base/containers/map.h"
@@ -9,12 +10,12 @@
 
 // A binary or a source file.
 struct module {
-	char *path, *build_id; // NULL if the log does not define the module; the build id may be ""
-	uint64_t source_stamp; // of a source file during the recording, or 0
+	const char *path, *build_id; // NULL if the log does not define the module; the build id may be ""
+	uint64_t source_stamp;       // of a source file during the recording, or 0
 };
 
 struct function {
-	char *name;
+	const char *name;
 	const char *module; // a path, or ""
 	enum function_kind kind;
 };
@@ -51,13 +52,13 @@ struct stack_weight {
 
 struct profile_process {
 	uint32_t pid, run;
-	char *name, *not_sampled;
+	const char *name, *not_sampled;
 };
 
 // Region 0 is none. A region comes after the one around it.
 struct profile_region {
 	uint32_t outer, depth;
-	char *path;       // the names from the outermost, with slashes between
+	const char *path; // the names from the outermost, with slashes between
 	const char *name; // the last of them
 	uint64_t count, elapsed;
 	bool is_left_out; // by a filter
@@ -67,7 +68,7 @@ struct profile_thread {
 	uint32_t process; // an index
 	uint64_t tid;
 	uint64_t key; // by which runtime events know it, in a .sonde log
-	char *name;
+	const char *name;
 	uint64_t time[STATE_COUNT];
 	bool slept_throughout;
 };
@@ -95,10 +96,10 @@ struct profile {
 	enum profile_mode mode;
 	uint64_t period, max_frames, duration, start_date;
 	uint64_t sampled[STATE_COUNT]; // the weight of the whole log, before any filter
-	char *command, *engine;        // the engine is NULL in a log that sonde did not write
-	ARRAY(char *) events;          // in MODE_EVENT, at least one; weights count events[0]
+	const char *command, *engine;  // the engine is NULL in a log that sonde did not write
+	ARRAY(const char *) events;    // in MODE_EVENT, at least one; weights count events[0]
 	uint64_t totals[TOTAL_COUNT];
-	ARRAY(char *) notes;
+	ARRAY(const char *) notes;
 
 	bool is_finished; // its writer got to the end
 	struct log_loss loss;
@@ -119,6 +120,8 @@ struct profile {
 
 	enum weight weight;      // if it is an event's, the mode is MODE_EVENT, and every such event is in the rows
 	struct runtime *runtime; // NULL for a log that is read live
+	struct map texts;
+	uint64_t text_size;
 };
 
 struct reading {
@@ -131,6 +134,10 @@ struct reading {
 // Reads either dialect, with or without gzip. The path "-" is stdin.
 struct profile *profile_read(const char *path, const struct reading *reading, struct error *error);
 void profile_free(struct profile *profile);
+
+// A copy that is safe to print and lasts as long as the profile. Equal texts share one. NULL gives NULL.
+const char *profile_text(struct profile *profile, const char *text);
+PRINTF_LIKE(2) const char *profile_format(struct profile *profile, const char *format, ...);
 
 // One line on what is missing from the log, or false if nothing is.
 bool profile_describe_loss(const struct profile *profile, char *text, size_t size);
@@ -190,8 +197,7 @@ static inline struct text_key row_key(const struct row *row)
 	return (struct text_key){(uint64_t)row->thread << 32 | row->node, rest ^ row->region * 0x9e3779b97f4a7c15};
 }
 
-// These return the index of the equal entry, and add a copy if there is none. `module` is the profile's own
-// text.
+// These return the index of the equal entry, and add a copy if there is none.
 uint32_t functions_add(struct profile *profile, struct map *index, const char *name, const char *module,
                        enum function_kind kind);
 uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, uint32_t function,

@@ -38,11 +38,9 @@ static uint32_t function_of_frame(struct resolver *resolver, const struct raw_fr
 	if (!module || resolver->builder->functions.items[frame->function].name)
 		return resolve_function(resolver, frame->function);
 	// The log ended before this frame had its name.
-	char *name = must_format("%.255s+0x%" PRIx64, text_file_name(module), frame->address);
-	text_make_printable(name);
-	uint32_t function = intern_function(resolver, name, frame->module, FUNCTION_NATIVE);
-	free(name);
-	return function;
+	const char *name =
+	    profile_format(resolver->profile, "%.255s+0x%" PRIx64, text_file_name(module), frame->address);
+	return intern_function(resolver, name, frame->module, FUNCTION_NATIVE);
 }
 
 static uint32_t resolve_frame(struct resolver *resolver, struct raw_frame *raw)
@@ -120,7 +118,7 @@ static uint32_t keep_to_frame_limit(struct resolver *resolver, uint32_t leaf)
 static void resolve_regions(struct resolver *resolver)
 {
 	struct raw_region *regions = resolver->builder->regions.items;
-	array_push(&resolver->profile->regions, {.path = must_strdup(""), .name = ""});
+	array_push(&resolver->profile->regions, {.path = "", .name = ""});
 	array_each (region, &resolver->builder->regions)
 		region->resolved = 0;
 	for (uint32_t index = 1; index < resolver->builder->regions.count; index++) {
@@ -172,7 +170,7 @@ static void scale_for_multiplexing(struct profile *profile)
 {
 	double scale = profile_scale(profile);
 	if (profile->mode == MODE_EVENT && !profile->events.count)
-		array_push(&profile->events, must_strdup("events"));
+		array_push(&profile->events, "events");
 	if (scale <= 1)
 		return;
 	scale_count(&profile->sampled[STATE_RUNNING], scale);
@@ -234,7 +232,7 @@ static void find_sleepers(struct profile *profile, const struct reading *reading
 
 void resolve_profile(struct builder *builder, struct profile *profile)
 {
-	array_push(&profile->functions, {must_strdup(""), "", FUNCTION_MARKER});
+	array_push(&profile->functions, {"", "", FUNCTION_MARKER});
 	array_push(&profile->nodes, {0});
 	array_push(&profile->frames, {0});
 	array_push(&profile->stacks, {0});
@@ -250,10 +248,4 @@ void resolve_profile(struct builder *builder, struct profile *profile)
 	scale_for_multiplexing(profile);
 	keep_to_cpu_time_used(profile);
 	find_sleepers(profile, &builder->reading);
-	array_each (thread, &profile->threads)
-		thread->name = thread->name ? thread->name : must_strdup("");
-	array_each (process, &profile->processes) {
-		process->name = process->name ? process->name : must_strdup("");
-		process->not_sampled = process->not_sampled ? process->not_sampled : must_strdup("");
-	}
 }

@@ -123,12 +123,13 @@ static bool choose_event(struct profile *profile, const char *name, struct error
 		swap_u64(&row->weight, &row->other_counts[index - 1]);
 		profile->sampled[STATE_RUNNING] += row->weight;
 	}
-	char *first = profile->events.items[0];
+	const char *first = profile->events.items[0];
 	profile->events.items[0] = profile->events.items[index];
 	profile->events.items[index] = first;
 	profile->period = 1;
 	array_push(&profile->notes,
-	           must_format("%s is only what was counted up to each thread's last sample of %s", name, first));
+	           profile_format(profile, "%s is only what was counted up to each thread's last sample of %s",
+	                          name, first));
 	return true;
 }
 
@@ -142,7 +143,7 @@ static uint32_t function_of_module(struct profile *profile, struct map *known, u
 		return index;
 	struct text_key key = map_key_of_text(module, 0);
 	return array_intern_index(&profile->functions, known, key.key, key.subkey,
-	                          {must_strdup(text_file_name(module)), module, function.kind});
+	                          {text_file_name(module), module, function.kind});
 }
 
 // A run of frames in one module becomes one frame.
@@ -179,8 +180,8 @@ static void group_by_region(struct profile *profile)
 		roots[i] = (uint32_t)profile->nodes.count;
 		array_push(&profile->nodes,
 		           {roots[profile->regions.items[i].outer], (uint32_t)profile->functions.count});
-		array_push(&profile->functions,
-		           {must_format("[region %s]", profile->regions.items[i].name), "", FUNCTION_MARKER});
+		array_push(&profile->functions, {profile_format(profile, "[region %s]", profile->regions.items[i].name),
+		                                 "", FUNCTION_MARKER});
 	}
 	array_each (row, &profile->rows) {
 		for (uint32_t node = row->node; node && row->region; node = profile->nodes.items[node].caller)
@@ -193,6 +194,22 @@ static void group_by_region(struct profile *profile)
 	free(roots);
 	array_free(&path);
 	map_free(&index);
+}
+
+static void keep_rows(struct profile *profile, const bool *threads, const bool *nodes, unsigned states)
+{
+	uint32_t *renumbered = must_calloc(profile->rows.count + 1, sizeof *renumbered), kept = 0;
+	for (size_t i = 0; i < profile->rows.count; i++) {
+		const struct row *row = &profile->rows.items[i];
+		bool is_kept = threads[row->thread] && nodes[row->node] && (states >> row->state & 1) && row->weight &&
+		               !profile->regions.items[row->region].is_left_out;
+		renumbered[i] = is_kept ? kept : NO_ROW;
+		if (is_kept)
+			profile->rows.items[kept++] = *row;
+	}
+	profile->rows.count = kept;
+	profile_renumber_samples(profile, renumbered);
+	free(renumbered);
 }
 
 bool profile_select(struct profile *profile, const struct selection *selection, struct error *error)
@@ -208,24 +225,12 @@ bool profile_select(struct profile *profile, const struct selection *selection, 
 	bool *nodes = threads ? choose_nodes(profile, selection->match, error) : NULL;
 	bool works = nodes && (!selection->region || choose_regions(profile, selection->region, error)) &&
 	             (!selection->event || choose_event(profile, selection->event, error));
-	uint32_t *renumbered = must_calloc(profile->rows.count + 1, sizeof *renumbered), kept = 0;
-	for (size_t i = 0; i < profile->rows.count && works; i++) {
-		const struct row *row = &profile->rows.items[i];
-		bool is_kept = threads[row->thread] && nodes[row->node] && (selection->states >> row->state & 1) &&
-		               row->weight && !profile->regions.items[row->region].is_left_out;
-		renumbered[i] = is_kept ? kept : NO_ROW;
-		if (is_kept)
-			profile->rows.items[kept++] = *row;
-	}
-	if (works) {
-		profile->rows.count = kept;
-		profile_renumber_samples(profile, renumbered);
-	}
+	if (works)
+		keep_rows(profile, threads, nodes, selection->states);
 	if (works && selection->by_module)
 		group_by_module(profile);
 	if (works && selection->by_region)
 		group_by_region(profile);
-	free(renumbered);
 	free(threads);
 	free(nodes);
 	return works;
