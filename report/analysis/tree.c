@@ -7,10 +7,10 @@
 // Nodes with their weights. Node 0 is above the roots.
 struct weighed {
 	const struct profile *profile;
+	struct tree_shape shape;
 	const struct node *nodes;
 	size_t count;
 	uint64_t *self, *total;
-	struct tree_shape shape;
 };
 
 // Siblings come together, in the order of drawing.
@@ -84,12 +84,8 @@ static void add_up(struct weighed *weighed)
 
 static struct weighed weigh(const struct profile *profile, const struct filter *filter, struct tree_shape shape)
 {
-	struct weighed weighed = {profile,
-	                          profile->nodes.items,
-	                          profile->nodes.count,
-	                          must_calloc(profile->nodes.count, sizeof(uint64_t)),
-	                          NULL,
-	                          shape};
+	struct weighed weighed = {profile, shape, profile->nodes.items, profile->nodes.count,
+	                          must_calloc(profile->nodes.count, sizeof(uint64_t))};
 	array_each (row, &profile->rows)
 		if (filter_accepts(filter, profile, row))
 			weighed.self[row->node] += row->weight;
@@ -128,16 +124,13 @@ struct tree tree_of_callers(const struct profile *profile, const struct filter *
 			continue;
 		uint32_t at = 0;
 		for (const struct node *step = &calls.nodes[call]; step != calls.nodes;
-		     step = &calls.nodes[step->caller]) {
-			const struct node *node =
-			    array_intern(&nodes, &known, at, step->function, {at, step->function, step->is_inlined});
-			at = (uint32_t)(node - nodes.items);
-		}
+		     step = &calls.nodes[step->caller])
+			at = array_intern_index(&nodes, &known, at, step->function, {at, step->function, step->is_inlined});
 		while (ends.count < nodes.count)
 			array_push(&ends, 0);
 		ends.items[at] += calls.total[call];
 	}
-	struct weighed callers = {profile, nodes.items, nodes.count, ends.items, NULL, shape};
+	struct weighed callers = {profile, shape, nodes.items, nodes.count, ends.items};
 	add_up(&callers);
 	struct tree tree = flatten(&callers, callers.total[0]);
 	tree.all = calls.total[0];

@@ -25,9 +25,9 @@ static uint32_t stack_of(struct tables *tables, const struct profile *profile, u
 	while (tables->path.count) {
 		node = tables->path.items[--tables->path.count];
 		struct node own = profile->nodes.items[node];
-		const struct node *frame =
-		    array_intern(&tables->frames, &tables->frame_of_function, own.function, own.is_inlined, own);
-		array_push(&tables->stacks, {stack, (uint32_t)(frame - tables->frames.items)});
+		uint32_t frame =
+		    array_intern_index(&tables->frames, &tables->frame_of_function, own.function, own.is_inlined, own);
+		array_push(&tables->stacks, {stack, frame});
 		map_put(&tables->stack_of_node, node, 0, stack = (uint32_t)tables->stacks.count);
 	}
 	return stack - 1;

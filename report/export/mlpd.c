@@ -10,12 +10,6 @@ enum { MOST_HITS = 100000000, SAMPLES_BETWEEN_FLUSHES = 100000 };
 // The writer takes a time of 0 for none.
 #define START SECOND
 
-static uint32_t function_of(struct log *log, const struct function *function)
-{
-	return log_function(log, *function->module ? log_module(log, function->module, "") : 0, function->kind,
-	                    function->name, 1);
-}
-
 static uint32_t *define_stacks(struct log *log, const struct profile *profile)
 {
 	uint32_t *stacks = must_calloc(profile->nodes.count, sizeof *stacks);
@@ -24,7 +18,9 @@ static uint32_t *define_stacks(struct log *log, const struct profile *profile)
 		uint32_t frame = log_find_frame(log, node->function);
 		if (!frame) {
 			frame = log_add_frame(log, node->function, 0, 0);
-			log_name_frame(log, frame, function_of(log, &profile->functions.items[node->function]));
+			const struct function *function = &profile->functions.items[node->function];
+			uint32_t module = *function->module ? log_module(log, function->module, "") : 0;
+			log_name_frame(log, frame, log_function(log, module, function->kind, function->name, 1));
 		}
 		stacks[i] = log_stack(log, stacks[node->caller], frame);
 	}

@@ -158,13 +158,7 @@ static void put_header(struct encoder *encoder)
 	mapping(encoder, profile->processes.items[profile->processes.count > 1].name);
 }
 
-static void write_out(struct encoder *encoder, struct output *output)
-{
-	output_write(output, encoder->out.items, encoder->out.count);
-	encoder->out.count = 0;
-}
-
-// With an output, the bytes go there as they are made.
+// With an output, the bytes go there as they are made, and only the rest is returned.
 static bytes_t encode(const struct profile *profile, bool has_threads, struct output *output)
 {
 	struct encoder encoder = {profile, has_threads,
@@ -173,11 +167,11 @@ static bytes_t encode(const struct profile *profile, bool has_threads, struct ou
 	put_header(&encoder);
 	array_each (row, &profile->rows) {
 		put_sample(&encoder, row, take_periods(&carried, row->weight, profile->period));
-		if (output && encoder.out.count >= MIB)
-			write_out(&encoder, output);
+		if (output && encoder.out.count >= MIB) {
+			output_write(output, encoder.out.items, encoder.out.count);
+			encoder.out.count = 0;
+		}
 	}
-	if (output)
-		write_out(&encoder, output);
 	map_free(&encoder.string_ids);
 	map_free(&encoder.mapping_ids);
 	map_free(&encoder.function_ids);
@@ -199,7 +193,8 @@ int export_pprof(const struct export *export)
 	if (!output)
 		return EBADF;
 	output_enable_gzip(output);
-	bytes_t buffer = encode(export->profile, true, output);
-	array_free(&buffer);
+	bytes_t rest = encode(export->profile, true, output);
+	output_write(output, rest.items, rest.count);
+	array_free(&rest);
 	return output_close(output);
 }

@@ -21,7 +21,7 @@ struct importer {
 	struct decoder decoder;
 	bool builds_stacks;
 	ranges_t methods, symbols, binaries;
-	ARRAY(struct range) addresses; // those that were hit, with their frames
+	ranges_t addresses; // those that were hit, with their frames
 	struct map total_of_counter, last_wait, length_of_last_wait;
 };
 
@@ -60,9 +60,10 @@ static void take_binary(struct importer *importer, const struct runtime_event *e
 	array_push(&importer->binaries, {event->id, event->size, module});
 }
 
-static uint32_t frame_of_method(struct builder *builder, uint32_t function)
+static uint32_t frame_of_method(struct builder *builder, uint64_t method)
 {
-	uint32_t frame = builder_frame(builder, function, BY_METHOD);
+	uint32_t function = builder_function(builder, method, BY_METHOD),
+	         frame = builder_frame(builder, function, BY_METHOD);
 	builder->frames.items[frame].function = function;
 	return frame;
 }
@@ -98,9 +99,7 @@ static void take_hit(struct importer *importer, const struct runtime_event *even
 	if (first < event->count)
 		first += take_state(builder, builder_function(builder, event->list[first], BY_METHOD), &row);
 	for (size_t i = event->count; i > first; i--)
-		row.node = builder_stack_with(
-		    builder, row.node,
-		    frame_of_method(builder, builder_function(builder, event->list[i - 1], BY_METHOD)));
+		row.node = builder_stack_with(builder, row.node, frame_of_method(builder, event->list[i - 1]));
 	if (event->index)
 		row.node = builder_stack_with(builder, row.node, frame_of_address(importer, event->list[0]));
 	// A run of equal hits was one wait.
@@ -138,17 +137,6 @@ static void take_counter(struct importer *importer, const char *name, uint64_t i
 			map_put(&importer->total_of_counter, index, 0, total + 1);
 }
 
-static void take_for_stacks(struct importer *importer, const struct runtime_event *event)
-{
-	switch (event->type) {
-	case EVENT_METHOD: take_method(importer, event); break;
-	case EVENT_HIT: take_hit(importer, event); break;
-	case EVENT_NATIVE_SYMBOL: take_symbol(importer, event); break;
-	case EVENT_NATIVE_BINARY: take_binary(importer, event); break;
-	default: break;
-	}
-}
-
 __attribute__((noinline)) static void take_for_profile(struct importer *importer,
                                                        const struct runtime_event *event)
 {
@@ -163,7 +151,13 @@ __attribute__((noinline)) static void take_for_profile(struct importer *importer
 		uint32_t thread = builder_thread(builder, event->id);
 		builder->profile->threads.items[thread].name = profile_text(builder->profile, event->text);
 	} else if (importer->builds_stacks) {
-		take_for_stacks(importer, event);
+		switch (event->type) {
+		case EVENT_METHOD: take_method(importer, event); break;
+		case EVENT_HIT: take_hit(importer, event); break;
+		case EVENT_NATIVE_SYMBOL: take_symbol(importer, event); break;
+		case EVENT_NATIVE_BINARY: take_binary(importer, event); break;
+		default: break;
+		}
 	}
 }
 

@@ -8,30 +8,34 @@
 // A writer counts its ids up from 1, so most need no hashing.
 enum { SMALL_IDS = 1 << 21 };
 
-// An id that is new gets the index `next`.
-static uint32_t index_of_id(struct builder *builder, enum id_table table, uint64_t id, uint32_t variant,
-                            size_t next)
+static ALWAYS_INLINE uint32_t find_index(const struct builder *builder, enum id_table table, uint64_t id,
+                                         uint32_t variant)
 {
+	if (id >= SMALL_IDS || variant)
+		return (uint32_t)map_get(&builder->by_other_id, id, (uint64_t)variant * ID_TABLES + table);
+	return id < builder->by_small_id[table].count ? builder->by_small_id[table].items[id] : 0;
+}
+
+static void set_index(struct builder *builder, enum id_table table, uint64_t id, uint32_t variant,
+                      uint32_t index)
+{
+	builder->id_count++;
 	if (id >= SMALL_IDS || variant) {
-		uint64_t subkey = (uint64_t)variant * ID_TABLES + table,
-		         index = map_get(&builder->by_other_id, id, subkey);
-		if (!index)
-			map_put(&builder->by_other_id, id, subkey, index = next);
-		return (uint32_t)index;
+		map_put(&builder->by_other_id, id, (uint64_t)variant * ID_TABLES + table, index);
+		return;
 	}
-	__auto_type indexes = &builder->by_small_id[table];
-	while (indexes->count <= id)
-		array_push(indexes, 0);
-	return indexes->items[id] ? indexes->items[id] : (indexes->items[id] = (uint32_t)next);
+	while (builder->by_small_id[table].count <= id)
+		array_push(&builder->by_small_id[table], 0);
+	builder->by_small_id[table].items[id] = index;
 }
 
 // A new id gets the item given.
 #define index_in(builder, array, table, id, variant, ...) \
 	({ \
-		uint32_t found = index_of_id(builder, table, id, variant, (array)->count); \
-		if (found == (array)->count) { \
+		uint32_t found = find_index(builder, table, id, variant); \
+		if (!found) { \
+			set_index(builder, table, id, variant, found = (uint32_t)(array)->count); \
 			array_push(array, __VA_ARGS__); \
-			(builder)->id_count++; \
 		} \
 		found; \
 	})

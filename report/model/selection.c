@@ -90,13 +90,6 @@ static bool choose_regions(struct profile *profile, const char *list, struct err
 	return has_any || fail(error, "no region matches '%s'; 'sonde report --by region' lists them", list);
 }
 
-static void swap_u64(uint64_t *a, uint64_t *b)
-{
-	uint64_t kept = *a;
-	*a = *b;
-	*b = kept;
-}
-
 static uint64_t share_of_count(const struct row *row, uint64_t weight, size_t event)
 {
 	return (uint64_t)((double)weight * (double)row->other_counts[event - 1] / (double)row->weight + 0.5);
@@ -120,7 +113,9 @@ static bool choose_event(struct profile *profile, const char *name, struct error
 		part->weight = share_of_count(&profile->rows.items[part->row], part->weight, index);
 	profile->sampled[STATE_RUNNING] = profile->totals[TOTAL_EVENTS_COUNTED] = 0;
 	array_each (row, &profile->rows) {
-		swap_u64(&row->weight, &row->other_counts[index - 1]);
+		uint64_t count = row->other_counts[index - 1];
+		row->other_counts[index - 1] = row->weight;
+		row->weight = count;
 		profile->sampled[STATE_RUNNING] += row->weight;
 	}
 	const char *first = profile->events.items[0];

@@ -21,12 +21,10 @@ struct run {
 	size_t frame_count, frames_at, frames_size;
 };
 
-typedef ARRAY(struct run) runs_t;
-
 struct mlpd_state {
 	struct event_buffer hits;
 	bytes_t out, frames;
-	runs_t runs;
+	ARRAY(struct run) runs;
 	ARRAY(struct lowered_method) methods; // of the stack being written, innermost first
 	struct map threads;                   // by log id
 	struct map methods_by_name;           // those that events have defined
@@ -34,10 +32,10 @@ struct mlpd_state {
 	uint64_t totals[TOTAL_COUNT];
 };
 
-// mlpd_encoder.c
+// encoder.c
 void mlpd_close_buffer(struct log *log, struct event_buffer *buffer);
 
-// mlpd_hits.c
+// hits.c
 void mlpd_put_sample(struct log *log, const struct log_sample *sample);
 void mlpd_put_open_wait(struct log *log, const struct log_sample *wait);
 void mlpd_place_method(struct log *log, struct runtime_event *definition);
