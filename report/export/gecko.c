@@ -62,18 +62,23 @@ static void put_tables(struct json_stream *json, const struct profile *profile, 
 	open_table(json, "frameTable",
 	           COLUMNS("location", "relevantForJS", "innerWindowID", "implementation", "optimizations", "line",
 	                   "column", "category", "subcategory"));
-	json_t *strings = json_array();
 	array_each (frame, &tables->frames) {
 		const struct function *function = &profile->functions.items[frame->function];
 		int64_t row[] = {
 		    frame - tables->frames.items,          CELL_FALSE, 0, CELL_NULL, CELL_NULL, CELL_NULL, CELL_NULL,
 		    class_of(function, frame->is_inlined), 0};
 		stream_row(json, row, COUNT_OF(row));
-		json_array_append_new(strings, json_sprintf(*function->module ? "%s (in %s)" : "%s", function->name,
-		                                            text_file_name(function->module)));
 	}
 	close_table(json);
-	stream_members(json, json_pack("{s:o}", "stringTable", strings));
+	stream_open(json, "stringTable", '[');
+	array_each (frame, &tables->frames) {
+		const struct function *function = &profile->functions.items[frame->function];
+		char *location = must_format(*function->module ? "%s (in %s)" : "%s", function->name,
+		                             text_file_name(function->module));
+		stream_text(json, location);
+		free(location);
+	}
+	stream_close(json, ']');
 }
 
 static void put_thread(struct json_stream *json, const struct profile *profile, const struct sample *first,

@@ -26,15 +26,11 @@ static void put_packed(FILE *out, uint64_t number)
 static json_t *json_of_summary(const struct profile *profile)
 {
 	char *title = profile_title(profile);
-	json_t *quality = json_array(), *functions = json_array(), *threads = json_array(), *pauses = json_array();
+	json_t *quality = json_array(), *threads = json_array(), *pauses = json_array();
 	quality_t lines = quality_of(profile);
 	quality_add_regions(&lines, profile);
 	array_each (line, &lines)
 		json_array_append_new(quality, json_pack("[s, s]", line->label, line->text));
-	array_each (function, &profile->functions)
-		json_array_append_new(functions,
-		                      json_pack("[s, s, i]", function->name, text_file_name(function->module),
-		                                class_of(function, false)));
 	for (uint32_t i = 0; i < profile->threads.count; i++) {
 		char *label = thread_label(profile, i);
 		json_array_append_new(threads, json_pack("[s, i]", label, profile->threads.items[i].slept_throughout));
@@ -43,15 +39,28 @@ static json_t *json_of_summary(const struct profile *profile)
 	array_each (pause, &profile->runtime->pause_series)
 		json_array_append_new(pauses, json_pack("[o, o, i]", json_count(pause->time), json_count(pause->length),
 		                                        pause->generation));
-	json_t *summary = json_pack(
-	    "{s:s, s:s, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "title", title, "event",
-	    weighs_time(profile, 0) ? "" : profile->events.items[0], "isWall", profile->mode == MODE_WALL,
-	    "duration", json_count(profile->duration), "quality", quality, "functions", functions, "threads",
-	    threads, "pauses", pauses, "nodeCount", json_count(profile->nodes.count), "rowCount",
-	    json_count(profile->rows.count), "sampleCount", json_count(profile->samples.count));
+	json_t *summary =
+	    json_pack("{s:s, s:s, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "title", title, "event",
+	              weighs_time(profile, 0) ? "" : profile->events.items[0], "isWall", profile->mode == MODE_WALL,
+	              "duration", json_count(profile->duration), "quality", quality, "threads", threads, "pauses",
+	              pauses, "nodeCount", json_count(profile->nodes.count), "rowCount",
+	              json_count(profile->rows.count), "sampleCount", json_count(profile->samples.count));
 	quality_free(&lines);
 	free(title);
 	return summary;
+}
+
+static void put_functions(const struct profile *profile, struct json_stream *json)
+{
+	stream_open(json, "functions", '[');
+	array_each (function, &profile->functions) {
+		stream_open(json, NULL, '[');
+		stream_text(json, function->name);
+		stream_text(json, text_file_name(function->module));
+		stream_count(json, class_of(function, false));
+		stream_close(json, ']');
+	}
+	stream_close(json, ']');
 }
 
 static void put_counters(const struct runtime *runtime, struct json_stream *json)
@@ -115,6 +124,7 @@ int export_html(const struct export *export)
 	struct json_stream json = {export->out};
 	stream_open(&json, NULL, '{');
 	stream_members(&json, json_of_summary(export->profile));
+	put_functions(export->profile, &json);
 	put_counters(export->profile->runtime, &json);
 	stream_open(&json, "numbers", '"');
 	put_numbers(export->profile, export->out);

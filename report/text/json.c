@@ -49,6 +49,17 @@ void stream_members(struct json_stream *stream, json_t *members)
 	json_decref(members);
 }
 
+void stream_text(struct json_stream *stream, const char *text)
+{
+	stream_open(stream, NULL, '"');
+	for (; *text; text++) {
+		if (*text == '"' || *text == '\\')
+			putc_unlocked('\\', stream->out);
+		write_escaped(text, 1, stream->out);
+	}
+	stream_close(stream, '"');
+}
+
 // printf would take most of an export's time.
 void stream_count(struct json_stream *stream, uint64_t count)
 {

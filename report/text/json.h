@@ -14,7 +14,8 @@ static inline json_t *json_count(uint64_t value)
 // A whole document and a newline. The flags are Jansson's.
 void print_json(FILE *out, json_t *value, size_t flags);
 
-// A document that is written in parts, since an export's lists can have millions of numbers. The result is safe
+// A document that is written in parts, since an export's lists can have millions of items, for which
+// Jansson is too slow. The result is safe
 // within an HTML script element.
 struct json_stream {
 	FILE *out;
@@ -26,6 +27,8 @@ void stream_open(struct json_stream *stream, const char *key, char bracket);
 void stream_close(struct json_stream *stream, char bracket);
 // Adds the members of an object to the one that is open.
 void stream_members(struct json_stream *stream, json_t *members);
+// For a text without control characters, as all of a profile's are.
+void stream_text(struct json_stream *stream, const char *text);
 void stream_count(struct json_stream *stream, uint64_t count);
 // `format` is printf's, for a finite number.
 void stream_real(struct json_stream *stream, const char *format, double number);
