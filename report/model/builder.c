@@ -24,9 +24,13 @@ static void set_index(struct builder *builder, enum id_table table, uint64_t id,
 		map_put(&builder->by_other_id, id, (uint64_t)variant * ID_TABLES + table, index);
 		return;
 	}
-	while (builder->by_small_id[table].count <= id)
-		array_push(&builder->by_small_id[table], 0);
-	builder->by_small_id[table].items[id] = index;
+	__auto_type indexes = &builder->by_small_id[table];
+	if (id >= indexes->count) {
+		array_reserve(indexes, id + 1);
+		memset(indexes->items + indexes->count, 0, (indexes->capacity - indexes->count) * sizeof index);
+		indexes->count = indexes->capacity;
+	}
+	indexes->items[id] = index;
 }
 
 // A new id gets the item given.

@@ -34,10 +34,15 @@ static void add_functions(struct merger *merger, const struct profile *one, stru
 		struct module *merged = &all->modules.items[to->modules[i]];
 		merged->source_stamp = module->source_stamp ? module->source_stamp : merged->source_stamp;
 	}
+	size_t first_new = all->functions.count;
 	for (size_t i = 1; i < one->functions.count; i++) {
 		const struct function *function = &one->functions.items[i];
 		to->functions[i] =
 		    functions_add(all, &merger->functions, function->name, function->module, function->kind);
+	}
+	for (size_t i = first_new; i < all->functions.count; i++) {
+		all->functions.items[i].name = profile_text(all, all->functions.items[i].name);
+		all->functions.items[i].module = profile_text(all, all->functions.items[i].module);
 	}
 }
 

@@ -35,8 +35,7 @@ uint32_t functions_add(struct profile *profile, struct map *index, const char *n
                        enum function_kind kind)
 {
 	struct text_key key = map_key_of_text(name, map_key_of_text(module, kind).key);
-	return array_intern_index(&profile->functions, index, key.key, key.subkey,
-	                          {profile_text(profile, name), profile_text(profile, module), kind});
+	return array_intern_index(&profile->functions, index, key.key, key.subkey, {name, module, kind});
 }
 
 uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, uint32_t function,

@@ -1,5 +1,5 @@
-// A log in memory. Its size grows with distinct stacks, not with samples. Every text in it comes from
-// profile_text.
+// A log in memory. Its size grows with distinct stacks, not with samples. Its texts are constants or come from
+// profile_text, so they are safe to print.
 #pragma once
 
 #include "base/containers/map.h"
@@ -197,7 +197,7 @@ static inline struct text_key row_key(const struct row *row)
 	return (struct text_key){(uint64_t)row->thread << 32 | row->node, rest ^ row->region * 0x9e3779b97f4a7c15};
 }
 
-// These return the index of the equal entry, and add a copy if there is none.
+// These return the index of the equal entry, and add one if there is none. Texts are not copied.
 uint32_t functions_add(struct profile *profile, struct map *index, const char *name, const char *module,
                        enum function_kind kind);
 uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, uint32_t function,
