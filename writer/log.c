@@ -187,6 +187,10 @@ void log_place_frame(struct log *log, uint32_t frame, const struct log_place *pl
 
 uint32_t log_stack(struct log *log, uint32_t caller, uint32_t frame)
 {
+	// This runs for every frame, and most stacks are known.
+	uint32_t known = (uint32_t)map_get(&log->stacks.ids, caller, frame);
+	if (LIKELY(known))
+		return log->stacks.forgotten + known;
 	return table_intern(&log->stacks, caller, frame, {.caller = caller, .frame = frame});
 }
 
