@@ -3,27 +3,12 @@
 #include <string.h>
 
 #include "report/export/exports.h"
-#include "report/text/format.h"
 #include "writer/log.h"
 
 enum { MOST_HITS = 100000000, SAMPLES_BETWEEN_FLUSHES = 100000 };
 
 // The writer takes a time of 0 for none.
 #define START SECOND
-
-static uint32_t function_of(struct log *log, const struct function *function)
-{
-	return log_function(log, *function->module ? log_module(log, function->module, "") : 0, function->kind,
-	                    function->name, 1);
-}
-
-static uint32_t marker_of(struct log *log, const struct wait *wait)
-{
-	char *text = format_wait(wait);
-	uint32_t marker = function_of(log, &(struct function){text, "", FUNCTION_MARKER});
-	free(text);
-	return marker;
-}
 
 static uint32_t *define_stacks(struct log *log, const struct profile *profile)
 {
@@ -33,7 +18,9 @@ static uint32_t *define_stacks(struct log *log, const struct profile *profile)
 		uint32_t frame = log_find_frame(log, node->function);
 		if (!frame) {
 			frame = log_add_frame(log, node->function, 0, 0);
-			log_name_frame(log, frame, function_of(log, &profile->functions.items[node->function]));
+			const struct function *function = &profile->functions.items[node->function];
+			uint32_t module = *function->module ? log_module(log, function->module, "") : 0;
+			log_name_frame(log, frame, log_function(log, module, function->kind, function->name, 1));
 		}
 		stacks[i] = log_stack(log, stacks[node->caller], frame);
 	}
@@ -63,7 +50,7 @@ static void play(struct log *log, const struct profile *profile, const uint64_t 
 			*thread = (struct log_thread){row->thread, 1, (uint32_t)known->tid, 0, 0, time, known->name};
 			log_thread(log, thread);
 		}
-		uint32_t wait = row->wait ? marker_of(log, &profile->waits.items[row->wait]) : 0;
+		uint32_t wait = row->wait ? log_wait(log, &profile->waits.items[row->wait]) : 0;
 		log_sample(log,
 		           &(struct log_sample){thread, stacks[row->node], row->state, wait, time, samples[i].weight});
 		if (i % SAMPLES_BETWEEN_FLUSHES == SAMPLES_BETWEEN_FLUSHES - 1)

@@ -101,13 +101,13 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 	values[value_count++] = row->weight;
 
 	char *thread = encoder->has_threads ? thread_label(profile, row->thread) : NULL;
-	char *wait = row->wait ? format_wait(&profile->waits.items[row->wait]) : NULL;
+	struct wait_text wait = format_wait(&profile->waits.items[row->wait]);
 	const char *texts[][2] = {
 	    {"thread", thread},
 	    {"process", profile->processes.items[profile->threads.items[row->thread].process].name},
 	    {"state", profile->mode == MODE_WALL ? state_names[row->state] : NULL},
 	    {"region", row->region ? profile->regions.items[row->region].path : NULL},
-	    {"wait", wait}};
+	    {"wait", row->wait ? wait.text : NULL}};
 	Pprof__Label storage[COUNT_OF(texts)], *labels[COUNT_OF(texts)];
 	for (size_t i = 0; i < COUNT_OF(texts); i++) {
 		if (!texts[i][1])
@@ -120,7 +120,6 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 	         MESSAGE(Sample, sample, encoder->stack.count, encoder->stack.items, value_count, values,
 	                 label_count, labels));
 	free(thread);
-	free(wait);
 }
 
 static void put_sample_type(struct encoder *encoder, const char *name, const char *unit, bool is_of_period)
@@ -159,13 +158,7 @@ static void put_header(struct encoder *encoder)
 	mapping(encoder, profile->processes.items[profile->processes.count > 1].name);
 }
 
-static void write_out(struct encoder *encoder, struct output *output)
-{
-	output_write(output, encoder->out.items, encoder->out.count);
-	encoder->out.count = 0;
-}
-
-// With an output, the bytes go there as they are made.
+// With an output, the bytes go there as they are made, and only the rest is returned.
 static bytes_t encode(const struct profile *profile, bool has_threads, struct output *output)
 {
 	struct encoder encoder = {profile, has_threads,
@@ -174,11 +167,11 @@ static bytes_t encode(const struct profile *profile, bool has_threads, struct ou
 	put_header(&encoder);
 	array_each (row, &profile->rows) {
 		put_sample(&encoder, row, take_periods(&carried, row->weight, profile->period));
-		if (output && encoder.out.count >= MIB)
-			write_out(&encoder, output);
+		if (output && encoder.out.count >= MIB) {
+			output_write(output, encoder.out.items, encoder.out.count);
+			encoder.out.count = 0;
+		}
 	}
-	if (output)
-		write_out(&encoder, output);
 	map_free(&encoder.string_ids);
 	map_free(&encoder.mapping_ids);
 	map_free(&encoder.function_ids);
@@ -200,7 +193,8 @@ int export_pprof(const struct export *export)
 	if (!output)
 		return EBADF;
 	output_enable_gzip(output);
-	bytes_t buffer = encode(export->profile, true, output);
-	array_free(&buffer);
+	bytes_t rest = encode(export->profile, true, output);
+	output_write(output, rest.items, rest.count);
+	array_free(&rest);
 	return output_close(output);
 }

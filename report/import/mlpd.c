@@ -21,7 +21,7 @@ struct importer {
 	struct decoder decoder;
 	bool builds_stacks;
 	ranges_t methods, symbols, binaries;
-	ARRAY(struct range) addresses; // those that were hit, with their frames
+	ranges_t addresses; // those that were hit, with their frames
 	struct map total_of_counter, last_wait, length_of_last_wait;
 };
 
@@ -30,7 +30,7 @@ static uint32_t define(struct importer *importer, uint64_t id, uint32_t variant,
 {
 	uint32_t index = builder_function(importer->builder, id, variant);
 	struct raw_function *function = &importer->builder->functions.items[index];
-	builder_set_text(importer->builder, &function->name, name);
+	function->name = profile_text(importer->builder->profile, name);
 	function->kind = kind;
 	return index;
 }
@@ -38,6 +38,8 @@ static uint32_t define(struct importer *importer, uint64_t id, uint32_t variant,
 static void take_method(struct importer *importer, const struct runtime_event *event)
 {
 	uint32_t function = define(importer, event->method, BY_METHOD, event->text, FUNCTION_MANAGED);
+	if (text_starts_with(event->text, MARKER_BLOCKED_PREFIX))
+		builder_define_wait(importer->builder, function, parse_wait(event->text));
 	if (event->id && event->size)
 		array_push(&importer->methods, {event->id, event->size, function});
 }
@@ -53,14 +55,15 @@ static void take_binary(struct importer *importer, const struct runtime_event *e
 {
 	struct builder *builder = importer->builder;
 	uint32_t module = builder_module(builder, importer->binaries.count + 1);
-	builder_set_text(builder, &builder->profile->modules.items[module].path, event->text);
-	builder_set_text(builder, &builder->profile->modules.items[module].build_id, "");
+	builder->profile->modules.items[module].path = profile_text(builder->profile, event->text);
+	builder->profile->modules.items[module].build_id = "";
 	array_push(&importer->binaries, {event->id, event->size, module});
 }
 
-static uint32_t frame_of_method(struct builder *builder, uint32_t function)
+static uint32_t frame_of_method(struct builder *builder, uint64_t method)
 {
-	uint32_t frame = builder_frame(builder, function, BY_METHOD);
+	uint32_t function = builder_function(builder, method, BY_METHOD),
+	         frame = builder_frame(builder, function, BY_METHOD);
 	builder->frames.items[frame].function = function;
 	return frame;
 }
@@ -75,12 +78,12 @@ static uint32_t frame_of_address(struct importer *importer, uint64_t address)
 }
 
 // sonde gives a thread's state as an innermost made-up frame. Returns whether `function` is one.
-static bool take_state(const struct builder *builder, uint32_t function, struct row *row)
+static bool take_state(struct builder *builder, uint32_t function, struct row *row)
 {
 	const char *name = builder->functions.items[function].name;
 	if (name && text_starts_with(name, MARKER_BLOCKED_PREFIX)) {
 		row->state = STATE_BLOCKED;
-		row->wait = function;
+		row->wait = builder_wait(builder, function);
 	} else if (name && strcmp(name, MARKER_RUNNABLE) == 0) {
 		row->state = STATE_RUNNABLE;
 	}
@@ -96,9 +99,7 @@ static void take_hit(struct importer *importer, const struct runtime_event *even
 	if (first < event->count)
 		first += take_state(builder, builder_function(builder, event->list[first], BY_METHOD), &row);
 	for (size_t i = event->count; i > first; i--)
-		row.node = builder_stack_with(
-		    builder, row.node,
-		    frame_of_method(builder, builder_function(builder, event->list[i - 1], BY_METHOD)));
+		row.node = builder_stack_with(builder, row.node, frame_of_method(builder, event->list[i - 1]));
 	if (event->index)
 		row.node = builder_stack_with(builder, row.node, frame_of_address(importer, event->list[0]));
 	// A run of equal hits was one wait.
@@ -125,26 +126,15 @@ static void take_counter(struct importer *importer, const char *name, uint64_t i
 	} else if ((text = text_after(name, MLPD_EVENT_PREFIX))) {
 		builder_add_event(builder, text);
 	} else if ((text = text_after(name, MLPD_ENGINE_PREFIX))) {
-		builder_set_text(builder, &profile->engine, text);
+		profile->engine = profile_text(profile, text);
 	} else if ((text = text_after(name, MLPD_COMMAND_PREFIX))) {
-		builder_set_text(builder, &profile->command, text);
+		profile->command = profile_text(profile, text);
 	} else if ((text = text_after(name, MLPD_NOTE_PREFIX))) {
-		builder_add_note(builder, text);
+		profile_add_note(profile, text);
 	}
 	for (unsigned total = 0; total < TOTAL_COUNT; total++)
 		if (strcmp(name, log_total_names[total]) == 0)
 			map_put(&importer->total_of_counter, index, 0, total + 1);
-}
-
-static void take_for_stacks(struct importer *importer, const struct runtime_event *event)
-{
-	switch (event->type) {
-	case EVENT_METHOD: take_method(importer, event); break;
-	case EVENT_HIT: take_hit(importer, event); break;
-	case EVENT_NATIVE_SYMBOL: take_symbol(importer, event); break;
-	case EVENT_NATIVE_BINARY: take_binary(importer, event); break;
-	default: break;
-	}
 }
 
 __attribute__((noinline)) static void take_for_profile(struct importer *importer,
@@ -159,9 +149,15 @@ __attribute__((noinline)) static void take_for_profile(struct importer *importer
 			builder->profile->totals[total - 1] += event->size;
 	} else if (event->type == EVENT_THREAD_NAMED) {
 		uint32_t thread = builder_thread(builder, event->id);
-		builder_set_text(builder, &builder->profile->threads.items[thread].name, event->text);
+		builder->profile->threads.items[thread].name = profile_text(builder->profile, event->text);
 	} else if (importer->builds_stacks) {
-		take_for_stacks(importer, event);
+		switch (event->type) {
+		case EVENT_METHOD: take_method(importer, event); break;
+		case EVENT_HIT: take_hit(importer, event); break;
+		case EVENT_NATIVE_SYMBOL: take_symbol(importer, event); break;
+		case EVENT_NATIVE_BINARY: take_binary(importer, event); break;
+		default: break;
+		}
 	}
 }
 
@@ -243,9 +239,7 @@ static void take_arguments(struct builder *builder, const char *arguments)
 	builder->profile->period = SECOND / frequency;
 	// Mono's own logs have no mark at their end.
 	builder->profile->is_finished = !text_starts_with(arguments, "sonde");
-	char *command = must_format("mono --profile=%s", arguments);
-	builder_set_text(builder, &builder->profile->command, command);
-	free(command);
+	builder->profile->command = profile_format(builder->profile, "mono --profile=%s", arguments);
 }
 
 bool import_mlpd(struct input *input, struct builder *builder, struct error *error)

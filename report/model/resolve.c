@@ -32,46 +32,15 @@ static uint32_t resolve_function(struct resolver *resolver, uint32_t index)
 	return function->resolved;
 }
 
-// A log describes a wait by a marker, as in "[blocked in read: pipe]".
-static struct wait parse_wait(char *marker)
-{
-	char *none = marker + strlen(marker), *call = (char *)text_after(marker, MARKER_BLOCKED_PREFIX " in ");
-	if (strcmp(marker, MARKER_BLOCKED_PREFIX "]") == 0)
-		return (struct wait){WAIT_UNKNOWN, none, none};
-	if (strcmp(marker, MARKER_PAGE_FAULT_OR_STOP) == 0)
-		return (struct wait){WAIT_PAGE_FAULT_OR_STOP, none, none};
-	if (!call || !is_marker_name(marker))
-		return (struct wait){WAIT_UNRECOGNIZED, none, marker};
-	char *colon = strstr(call, ": ");
-	none[-1] = 0;
-	if (colon)
-		*colon = 0;
-	return (struct wait){WAIT_SYSTEM_CALL, call, colon ? colon + 2 : none};
-}
-
-static uint32_t resolve_wait(struct resolver *resolver, uint32_t index)
-{
-	struct raw_function *marker = &resolver->builder->functions.items[index];
-	if (index && !marker->resolved_wait) {
-		char *text = must_strdup(marker->name ? marker->name : MARKER_DAMAGED);
-		struct wait wait = parse_wait(text);
-		marker->resolved_wait = waits_add(resolver->profile, &resolver->waits, &wait);
-		free(text);
-	}
-	return marker->resolved_wait;
-}
-
 static uint32_t function_of_frame(struct resolver *resolver, const struct raw_frame *frame)
 {
 	const char *module = resolver->profile->modules.items[frame->module].path;
 	if (!module || resolver->builder->functions.items[frame->function].name)
 		return resolve_function(resolver, frame->function);
 	// The log ended before this frame had its name.
-	char *name = must_format("%.255s+0x%" PRIx64, text_file_name(module), frame->address);
-	text_make_printable(name);
-	uint32_t function = intern_function(resolver, name, frame->module, FUNCTION_NATIVE);
-	free(name);
-	return function;
+	const char *name =
+	    profile_format(resolver->profile, "%.255s+0x%" PRIx64, text_file_name(module), frame->address);
+	return intern_function(resolver, name, frame->module, FUNCTION_NATIVE);
 }
 
 static uint32_t resolve_frame(struct resolver *resolver, struct raw_frame *raw)
@@ -149,7 +118,7 @@ static uint32_t keep_to_frame_limit(struct resolver *resolver, uint32_t leaf)
 static void resolve_regions(struct resolver *resolver)
 {
 	struct raw_region *regions = resolver->builder->regions.items;
-	array_push(&resolver->profile->regions, {.path = must_strdup(""), .name = ""});
+	array_push(&resolver->profile->regions, {.path = "", .name = ""});
 	array_each (region, &resolver->builder->regions)
 		region->resolved = 0;
 	for (uint32_t index = 1; index < resolver->builder->regions.count; index++) {
@@ -201,7 +170,7 @@ static void scale_for_multiplexing(struct profile *profile)
 {
 	double scale = profile_scale(profile);
 	if (profile->mode == MODE_EVENT && !profile->events.count)
-		array_push(&profile->events, must_strdup("events"));
+		array_push(&profile->events, "events");
 	if (scale <= 1)
 		return;
 	scale_count(&profile->sampled[STATE_RUNNING], scale);
@@ -225,7 +194,7 @@ static void resolve_rows(struct builder *builder, struct profile *profile)
 		array_push(&profile->stack_weights, {(uint32_t)(row - raw.items), stack->resolved, row->weight});
 		row->line = profile->frames.items[profile->stacks.items[stack->resolved].frame].line;
 		row->node = keep_to_frame_limit(&resolver, stack->node);
-		row->wait = resolve_wait(&resolver, row->wait);
+		row->wait = row->wait ? waits_add(profile, &resolver.waits, &builder->waits.items[row->wait]) : 0;
 		new_rows[row - raw.items] = row->node ? rows_add(profile, &index, row) : NO_ROW;
 	}
 	profile_renumber_samples(profile, new_rows);
@@ -263,13 +232,13 @@ static void find_sleepers(struct profile *profile, const struct reading *reading
 
 void resolve_profile(struct builder *builder, struct profile *profile)
 {
-	array_push(&profile->functions, {must_strdup(""), "", FUNCTION_MARKER});
+	array_push(&profile->functions, {"", "", FUNCTION_MARKER});
 	array_push(&profile->nodes, {0});
 	array_push(&profile->frames, {0});
 	array_push(&profile->stacks, {0});
-	array_push(&profile->waits, {WAIT_UNRECOGNIZED, must_strdup(""), must_strdup("")});
+	array_push(&profile->waits, {0});
 	array_each (function, &builder->functions)
-		function->resolved = function->resolved_wait = 0;
+		function->resolved = 0;
 	array_each (frame, &builder->frames)
 		frame->resolved = 0;
 	array_each (stack, &builder->stacks)
@@ -279,10 +248,4 @@ void resolve_profile(struct builder *builder, struct profile *profile)
 	scale_for_multiplexing(profile);
 	keep_to_cpu_time_used(profile);
 	find_sleepers(profile, &builder->reading);
-	array_each (thread, &profile->threads)
-		thread->name = thread->name ? thread->name : must_strdup("");
-	array_each (process, &profile->processes) {
-		process->name = process->name ? process->name : must_strdup("");
-		process->not_sampled = process->not_sampled ? process->not_sampled : must_strdup("");
-	}
 }
