@@ -49,6 +49,16 @@ bool text_ends_with(const char *text, const char *suffix)
 	return length >= suffix_length && strcmp(text + length - suffix_length, suffix) == 0;
 }
 
+bool text_is_in_list(const char *text, const char *list, char separator)
+{
+	for (const char *end; *list; list = end + (*end != 0)) {
+		end = strchrnul(list, separator);
+		if (text_after(list, text) == end)
+			return true;
+	}
+	return false;
+}
+
 const char *text_file_name(const char *path)
 {
 	const char *slash = strrchr(path, '/');

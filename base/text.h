@@ -10,6 +10,9 @@ bool text_starts_with(const char *text, const char *prefix);
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 
+// Whether it is one of the items of a list.
+bool text_is_in_list(const char *text, const char *list, char separator);
+
 // What follows the last slash.
 const char *text_file_name(const char *path);
 

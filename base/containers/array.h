@@ -71,6 +71,12 @@ static inline size_t count_keys_up_to(const void *items, size_t count, size_t it
 #define array_count_up_to(array, key) \
 	count_keys_up_to((array)->items, (array)->count, array_item_size(array), key)
 
+// For qsort, with such items.
+static inline int compare_keys(const void *left, const void *right)
+{
+	return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
 #define array_free(array) (free((array)->items), (array)->items = NULL, (array)->count = (array)->capacity = 0)
 
 // `item` points at each item in turn. The array must not grow meanwhile.

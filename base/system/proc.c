@@ -112,10 +112,7 @@ bool read_task_status(int pid, int tid, struct task_status *status)
 	};
 	char text[1024];
 	uint64_t fields[VIRTUAL + 1], tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
-	if (tid)
-		read_small_file(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid);
-	else
-		read_small_file(text, sizeof text, "/proc/%d/stat", pid);
+	read_small_file(text, sizeof text, tid ? "/proc/%d/task/%d/stat" : "/proc/%d/stat", pid, tid);
 	// The name before it can have any character.
 	char *at = strrchr(text, ')');
 	*status = (struct task_status){0};

@@ -73,5 +73,12 @@ TEST(names_are_made_harmless)
 	assert_string_equal(text, "ok \xc3\xa9\xf0\x9f\x98\x80|???|??|???|???|??");
 }
 
+TEST(only_whole_items_are_in_a_list)
+{
+	assert_true(text_is_in_list("cc", "c cc h", ' ') && text_is_in_list("h", "c cc h", ' '));
+	assert_false(text_is_in_list("c", "cc hc", ' ') || text_is_in_list("c h", "c h", ' ') ||
+	             text_is_in_list("", "c h", ' '));
+}
+
 RUN_TESTS(T(map_agrees_with_an_array), T(numbers_come_back_as_written), T(even_draws_fill_the_range_at_once),
-          T(cursor_stops_at_the_end), T(names_are_made_harmless))
+          T(cursor_stops_at_the_end), T(names_are_made_harmless), T(only_whole_items_are_in_a_list))
