@@ -49,8 +49,7 @@ const char *diff_why_unknown(const struct diff *diff)
 		       "with -r 5";
 	if (diff->is_total_in_doubt)
 		return "the total grew by more than the threshold, and the cause may be the machine or the program; "
-		       "run "
-		       "the two sides in turns and add --absolute, or add --relative to leave the total out";
+		       "run the two sides in turns and add --absolute, or add --relative to leave the total out";
 	bool has_telling_one = diff->total.fails;
 	array_each (item, &diff->items)
 		has_telling_one |= item->change.verdict >= VERDICT_FASTER ||
@@ -62,11 +61,10 @@ const char *diff_why_unknown(const struct diff *diff)
 	           : "too few samples to tell a change from noise; make the runs longer, or raise -r or -F";
 }
 
-static char *describe_change(const struct change *change, const char *rest)
+static char *describe_change(const struct change *change)
 {
-	return change->verdict
-	           ? must_format("%s (%s)%s", format_change(change->ratio).text, format_interval(change).text, rest)
-	           : must_format("%s%s", format_change(change->ratio).text, rest);
+	return must_format(change->verdict ? "%s (%s)" : "%s", format_change(change->ratio).text,
+	                   format_interval(change).text);
 }
 
 static char *describe_gate(const struct diff *diff)
@@ -91,15 +89,15 @@ static quality_t summary_of(const struct diff_view *view)
 		            must_format("%s: %zu run%s of %s, %s samples in all", diff->labels[side], diff->runs[side],
 		                        plural(diff->runs[side]), format_mean(view, &diff->total, side).text,
 		                        format_count((uint64_t)diff->total.samples[side]).text)});
-	array_push(&lines, {"Total", describe_change(&diff->total.change, "")});
-	char *common =
-	    must_format(", by %zu functions; it %s", diff->drift_functions,
-	                diff->is_absolute ? "counts in the changes below" : "is taken out of the changes below");
+	array_push(&lines, {"Total", describe_change(&diff->total.change)});
+	char *drift = describe_change(&diff->drift);
 	array_push(&lines, {"Drift", diff->drift_functions
-	                                 ? describe_change(&diff->drift, common)
+	                                 ? must_format("%s, by %zu functions; it %s the changes below", drift,
+	                                               diff->drift_functions,
+	                                               diff->is_absolute ? "counts in" : "is taken out of")
 	                                 : must_strdup("unknown, since no two functions with enough samples "
 	                                               "changed alike; it counts in the changes below")});
-	free(common);
+	free(drift);
 	if (diff->drift_functions && !diff->is_absolute && !diff->total.fails &&
 	    (diff->drift.interval.low > 1.25 || (diff->drift.verdict && diff->drift.interval.high < 0.75)))
 		array_push(&lines,
@@ -242,7 +240,7 @@ static struct swatch paint(const void *context, uint32_t function, char **remark
 	struct swatch swatch = swatches[2];
 	if (!item)
 		return swatch;
-	char *change = describe_change(&item->change, "");
+	char *change = describe_change(&item->change);
 	*remark = must_format("; own time %s before, %s after: %s", format_mean(view, item, BEFORE).text,
 	                      format_mean(view, item, AFTER).text, change);
 	free(change);

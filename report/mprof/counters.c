@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "report/mprof/mprof.h"
 
 static void print_value(const struct mprof *mprof, const struct counter_value *value)
@@ -30,39 +31,13 @@ static uint64_t rank_of_section(struct map *sections, const struct counter *coun
 	return map_get(sections, key.key, key.subkey);
 }
 
-static ranking_t counters_by_section(const struct runtime *runtime)
+static bool is_main_counter(const struct counter *counter)
 {
-	struct map sections = {0};
-	ranking_t ranking = {0};
-	for (uint32_t i = 1; i < runtime->counters.count; i++)
-		array_push(&ranking, {rank_of_section(&sections, &runtime->counters.items[i]), i});
-	ranking_sort(&ranking);
-	map_free(&sections);
-	return ranking;
-}
-
-static void print_chosen(const struct mprof *mprof)
-{
-	static const char chosen[] =
-	    "|Methods from AOT|Methods JITted using mono JIT|Methods JITted using LLVM|"
+	static const char names[] =
+	    "Methods from AOT|Methods JITted using mono JIT|Methods JITted using LLVM|"
 	    "Total time spent JITting (sec)|User Time|System Time|Total Time|Working Set|Private Bytes|"
-	    "Virtual Bytes|Page Faults|CPU Load Average - 1min|CPU Load Average - 5min|CPU Load Average - 15min|";
-	ranking_t ranking = counters_by_section(mprof->runtime);
-	uint64_t section = 0;
-	array_each (rank, &ranking) {
-		const struct counter *counter = &mprof->runtime->counters.items[rank->index];
-		char *item = must_format("|%s|", counter->name);
-		bool is_chosen = counter->has_value && strstr(chosen, item);
-		free(item);
-		if (!is_chosen)
-			continue;
-		if (section != rank->weight)
-			fprintf(mprof->out, "\t%s:\n", counter->section);
-		section = rank->weight;
-		fprintf(mprof->out, "\t\t%-30s", counter->name);
-		print_value(mprof, &counter->last);
-	}
-	array_free(&ranking);
+	    "Virtual Bytes|Page Faults|CPU Load Average - 1min|CPU Load Average - 5min|CPU Load Average - 15min";
+	return counter->has_value && text_is_in_list(counter->name, names, '|');
 }
 
 static void print_by_time(const struct mprof *mprof)
@@ -111,16 +86,28 @@ static void print_description(FILE *out, const struct counter *counter)
 	                                        : "<unknown>");
 }
 
-static void print_by_category(const struct mprof *mprof)
+// The last values of the main counters, or if verbose, every value of all.
+static void print_by_section(const struct mprof *mprof)
 {
 	const struct runtime *runtime = mprof->runtime;
-	ranking_t ranking = counters_by_section(runtime), values = counter_series_by_counter(runtime);
+	struct map sections = {0};
+	ranking_t ranking = {0}, values = counter_series_by_counter(runtime);
 	uint64_t section = 0;
+	for (uint32_t i = 1; i < runtime->counters.count; i++)
+		array_push(&ranking, {rank_of_section(&sections, &runtime->counters.items[i]), i});
+	ranking_sort(&ranking);
 	array_each (rank, &ranking) {
 		const struct counter *counter = &runtime->counters.items[rank->index];
+		if (!mprof->is_verbose && !is_main_counter(counter))
+			continue;
 		if (section != rank->weight)
 			fprintf(mprof->out, "\t%s:\n", counter->section);
 		section = rank->weight;
+		if (!mprof->is_verbose) {
+			fprintf(mprof->out, "\t\t%-30s", counter->name);
+			print_value(mprof, &counter->last);
+			continue;
+		}
 		print_description(mprof->out, counter);
 		size_t end = array_count_up_to(&values, rank->index);
 		for (size_t i = array_count_up_to(&values, rank->index - 1); i < end; i++) {
@@ -131,12 +118,14 @@ static void print_by_category(const struct mprof *mprof)
 	}
 	array_free(&ranking);
 	array_free(&values);
+	map_free(&sections);
 }
 
 void mprof_counters(const struct mprof *mprof)
 {
 	fputs("\nCounters:\n", mprof->out);
-	(!mprof->is_verbose                  ? print_chosen
-	 : mprof->sorts_counters_by_category ? print_by_category
-	                                     : print_by_time)(mprof);
+	if (mprof->is_verbose && !mprof->sorts_counters_by_category)
+		print_by_time(mprof);
+	else
+		print_by_section(mprof);
 }

@@ -17,16 +17,10 @@ struct hits {
 // `identity` tells places of one name apart.
 static void add_hits(struct hits *hits, const void *identity, struct place place, uint64_t count)
 {
-	uint32_t index = (uint32_t)(array_intern(&hits->places, &hits->index, (uintptr_t)identity, 0, place) -
-	                            hits->places.items);
+	uint32_t index = array_intern_index(&hits->places, &hits->index, (uintptr_t)identity, 0, place);
 	if (index >= hits->ranking.count)
 		array_push(&hits->ranking, {0, index});
 	hits->ranking.items[index].weight += count;
-}
-
-static int by_start(const void *left, const void *right)
-{
-	return compare_u64(((const struct code_range *)left)->start, ((const struct code_range *)right)->start);
 }
 
 static code_ranges_t sorted_copy(const code_ranges_t *ranges)
@@ -34,7 +28,7 @@ static code_ranges_t sorted_copy(const code_ranges_t *ranges)
 	code_ranges_t copy = {0};
 	array_each (range, ranges)
 		array_push(&copy, *range);
-	array_sort(&copy, by_start);
+	array_sort(&copy, compare_keys);
 	return copy;
 }
 
@@ -53,7 +47,7 @@ static void name_addresses(const struct runtime *runtime, struct hits *hits)
 	array_each (method, &runtime->methods)
 		if (method->code && method->size)
 			array_push(&methods, {method->code, method->size, method->name});
-	array_sort(&methods, by_start);
+	array_sort(&methods, compare_keys);
 	map_each (hit, &runtime->hits) {
 		const struct code_range *method = range_at(&methods, hit->key, 0);
 		const struct code_range *symbol = method ? NULL : range_at(&symbols, hit->key, MLPD_SYMBOL_REACH);

@@ -96,21 +96,14 @@ static void end_shot(struct runtime *runtime, struct heap *heap)
 	forget_shot(heap);
 }
 
-static void free_range(struct root_range *range)
-{
-	if (range)
-		free(range->name);
-	free(range);
-}
-
 static void change_range(struct heap *heap, const struct runtime_event *event)
 {
-	enum { LONGEST_RANGE_NAME = 100 };
 	struct root_range *range = event->type == EVENT_ROOT_RANGE_ADDED ? must_new(struct root_range) : NULL;
-	if (range)
-		*range = (struct root_range){event->id, event->size, event->parent, event->kind,
-		                             must_strndup(event->text, LONGEST_RANGE_NAME)};
-	free_range(map_get_pointer(&heap->ranges, event->id, 0));
+	if (range) {
+		*range = (struct root_range){event->id, event->size, event->parent, event->kind};
+		snprintf(range->name, sizeof range->name, "%s", event->text);
+	}
+	free(map_get_pointer(&heap->ranges, event->id, 0));
 	map_put_pointer(&heap->ranges, event->id, 0, range);
 }
 
@@ -151,9 +144,7 @@ void heap_free(struct heap *heap)
 	if (!heap)
 		return;
 	forget_shot(heap);
-	map_each (entry, &heap->ranges)
-		free_range((struct root_range *)entry->value);
-	map_free(&heap->ranges);
+	map_free_with_values(&heap->ranges);
 	map_free(&heap->entries_before);
 	map_free(&heap->paths);
 	map_free(&heap->bytes_before);

@@ -17,7 +17,7 @@ struct heap_root {
 struct root_range {
 	uint64_t start, size, key;
 	unsigned kind;
-	char *name;
+	char name[101]; // cut to fit
 };
 
 struct heap {

@@ -1,5 +1,4 @@
 // Methods, classes, threads and the rest of what a runtime has loaded. A name may come after its first use.
-#include <inttypes.h>
 
 #include "base/text.h"
 #include "report/runtime/gathering.h"
@@ -62,7 +61,7 @@ static const char *name_or_address(struct runtime *runtime, char **name, const c
 {
 	char text[64];
 	if (!*name) {
-		snprintf(text, sizeof text, "%s %p", prefix, (void *)(uintptr_t)id);
+		snprintf(text, sizeof text, "%s %p", prefix, as_pointer(id));
 		runtime_set_text(runtime, name, text);
 	}
 	return *name;

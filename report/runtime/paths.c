@@ -45,11 +45,6 @@ static uint32_t path_with(struct runtime *runtime, struct heap *heap, uint32_t b
 	return path;
 }
 
-static int by_start(const void *left, const void *right)
-{
-	return compare_u64(((const struct root_range *)left)->start, ((const struct root_range *)right)->start);
-}
-
 typedef ARRAY(struct heap_object *) queue_t;
 
 static void reach(struct runtime *runtime, struct heap *heap, queue_t *queue, uint64_t address, uint32_t before)
@@ -67,7 +62,7 @@ static void search_from_roots(struct runtime *runtime, struct heap *heap)
 	queue_t queue = {0};
 	map_each (entry, &heap->ranges)
 		array_push(&ranges, *(struct root_range *)entry->value);
-	array_sort(&ranges, by_start);
+	array_sort(&ranges, compare_keys);
 	array_each (root, &heap->roots)
 		reach(runtime, heap, &queue, root->object, path_of_root(runtime, heap, &ranges, root->slot));
 	for (size_t next = 0; next < queue.count; next++) {

@@ -75,15 +75,14 @@ static void take_allocation(struct runtime *runtime, const struct runtime_event 
 
 static void take_handle(struct runtime *runtime, const struct runtime_event *event)
 {
-	if (event->kind >= HANDLE_KINDS)
+	if (!is_chosen(runtime, event) || event->kind >= HANDLE_KINDS)
 		return;
 	struct handles *handles = &runtime->handles[event->kind];
 	uint32_t trace = trace_of_event(runtime, event);
 	bool is_new = event->type == EVENT_HANDLE_CREATED;
 	handles->created += is_new;
 	handles->destroyed += !is_new;
-	handles->live = saturating_sub(handles->created, handles->destroyed);
-	handles->most = max_u64(handles->most, handles->live);
+	handles->most = max_u64(handles->most, saturating_sub(handles->created, handles->destroyed));
 	trace_tally(runtime, tally_owner(is_new ? TALLY_HANDLE_CREATED : TALLY_HANDLE_DESTROYED, event->kind),
 	            trace, 1);
 	if (runtime->has_tracked)
@@ -92,6 +91,8 @@ static void take_handle(struct runtime *runtime, const struct runtime_event *eve
 
 static void take_throw(struct runtime *runtime, const struct runtime_event *event)
 {
+	if (!is_chosen(runtime, event))
+		return;
 	uint32_t trace = trace_of_event(runtime, event);
 	runtime->throws++;
 	trace_tally(runtime, tally_owner(TALLY_THROWS, 0), trace, 1);
@@ -179,27 +180,17 @@ static void take_hit(struct runtime *runtime, const struct runtime_event *event)
 		map_put(&runtime->hits, event->list[i], 0, map_get(&runtime->hits, event->list[i], 0) + 1);
 }
 
-static void take_chosen(struct runtime *runtime, const struct runtime_event *event)
-{
-	switch (event->type) {
-	case EVENT_THROW: take_throw(runtime, event); break;
-	case EVENT_CLAUSE: runtime->clauses[event->kind % CLAUSE_KINDS] += event->kind < CLAUSE_KINDS; break;
-	case EVENT_FINALIZER_BEGIN: runtime->finalized++; break;
-	default: take_handle(runtime, event);
-	}
-}
-
 __attribute__((noinline)) static void take_other(struct runtime *runtime, const struct runtime_event *event)
 {
 	switch (event->type) {
-	case EVENT_THROW:
+	case EVENT_THROW: take_throw(runtime, event); break;
 	case EVENT_CLAUSE:
-	case EVENT_FINALIZER_BEGIN:
-	case EVENT_HANDLE_CREATED:
-	case EVENT_HANDLE_DESTROYED:
-		if (is_chosen(runtime, event))
-			take_chosen(runtime, event);
+		if (is_chosen(runtime, event) && event->kind < CLAUSE_KINDS)
+			runtime->clauses[event->kind]++;
 		break;
+	case EVENT_FINALIZER_BEGIN: runtime->finalized += is_chosen(runtime, event); break;
+	case EVENT_HANDLE_CREATED:
+	case EVENT_HANDLE_DESTROYED: take_handle(runtime, event); break;
 	case EVENT_MONITOR: take_monitor(runtime, event); break;
 	case EVENT_GC_PHASE: take_phase(runtime, event); break;
 	case EVENT_HIT: take_hit(runtime, event); break;

@@ -53,7 +53,7 @@ struct collections {
 };
 
 struct handles {
-	uint64_t created, destroyed, live, most;
+	uint64_t created, destroyed, most;
 };
 
 struct pause {

@@ -6,9 +6,7 @@
 
 static uint32_t trace_with(struct runtime *runtime, uint32_t caller, uint32_t method)
 {
-	const struct trace *trace =
-	    array_intern(&runtime->traces, &runtime->gathering->traces, caller, method, {caller, method});
-	return (uint32_t)(trace - runtime->traces.items);
+	return array_intern_index(&runtime->traces, &runtime->gathering->traces, caller, method, {caller, method});
 }
 
 static uint32_t trace_of_list(struct runtime *runtime, const uint64_t *methods, size_t count)
