@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/common/arguments.h"
 #include "cli/common/output.h"
@@ -54,26 +53,13 @@ static bool take_option(int option, struct request *request)
 	}
 }
 
-static const struct format *choose_format(const struct request *request)
-{
-	for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++)
-		if (format_is_meant(&format->names, request->format, request->output))
-			return format;
-	if (request->format)
-		say("there is no format '%s'; use text, json, lcov or cobertura", request->format);
-	return request->format ? NULL : formats;
-}
-
 static bool is_one_build(const struct coverage *coverage, const struct covered_assembly *assembly)
 {
-	for (const struct covered_assembly *other = coverage->assemblies.items; other < assembly; other++) {
-		if (other->is_shown && strcmp(other->name, assembly->name) == 0) {
-			say("'%s' and '%s' have different builds of %s, whose statements do not match; merge runs of one "
-			    "build",
-			    other->first_seen_in, assembly->first_seen_in, assembly->name);
-			return false;
-		}
-	}
+	for (const struct covered_assembly *other = coverage->assemblies.items; other < assembly; other++)
+		if (other->is_shown && strcmp(other->name, assembly->name) == 0)
+			return complain("'%s' and '%s' have different builds of %s, whose statements do not match; merge "
+			                "runs of one build",
+			                other->first_seen_in, assembly->first_seen_in, assembly->name);
 	return true;
 }
 
@@ -92,20 +78,22 @@ static bool choose_assemblies(struct coverage *coverage, const struct request *r
 		shows_source |= assembly->is_shown && assembly->has_source;
 	}
 	if (!shows_any && request->assemblies.count)
-		say("no assembly matches '%s'; leave out --assembly to see them", request->assemblies.items[0]);
-	else if (!shows_source && needs_source)
-		say("there are no source lines to write; compile with -debug, keep the .mdb or .pdb files beside the "
+		return complain("no assembly matches '%s'; leave out --assembly to see them",
+		                request->assemblies.items[0]);
+	if (!shows_source && needs_source)
+		return complain(
+		    "there are no source lines to write; compile with -debug, keep the .mdb or .pdb files beside the "
 		    "assemblies, and run again");
-	else if (!shows_source)
+	if (!shows_source)
 		say("warning: without symbols, a method that never ran has no statements, so the shares are too high; "
 		    "compile with -debug");
-	return (shows_any || !request->assemblies.count) && (shows_source || !needs_source);
+	return true;
 }
 
 static int check_share(const struct coverage *coverage, double least_percent)
 {
 	groups_t total = coverage_groups(coverage, BY_NOTHING);
-	struct tally_of_coverage statements = total.items->statements;
+	struct coverage_count statements = total.items->statements;
 	double percent = statements.all ? 100 * (double)statements.run / (double)statements.all : 0;
 	groups_free(&total);
 	if (percent >= least_percent)
@@ -118,20 +106,20 @@ static int check_share(const struct coverage *coverage, double least_percent)
 static int run(struct coverage *coverage, const struct request *request, const char *const *paths, int count)
 {
 	struct error error;
-	const struct format *format = choose_format(request);
-	for (int i = 0; format && i < count; i++) {
-		if (!coverage_read(coverage, paths[i], &error)) {
-			say("%s", error.text);
-			return EXIT_ERROR;
-		}
-	}
-	if (!format || !choose_assemblies(coverage, request, format->needs_source))
+	const struct format *format =
+	    format_find(formats, COUNT_OF(formats), sizeof *formats, request->format, request->output);
+	bool works = format || !request->format ||
+	             complain("there is no format '%s'; use text, json, lcov or cobertura", request->format);
+	format = format ? format : formats;
+	for (int i = 0; works && i < count; i++)
+		works = coverage_read(coverage, paths[i], &error) || complain("%s", error.text);
+	if (!works || !choose_assemblies(coverage, request, format->needs_source))
 		return EXIT_ERROR;
 	FILE *out = result_open(request->output, paths, (size_t)count);
 	if (!out)
 		return EXIT_ERROR;
 	format->print(coverage, out);
-	int status = result_close(out, request->output ? request->output : "stdout");
+	int status = result_close(out, request->output);
 	return status ? status : check_share(coverage, request->least_percent);
 }
 
@@ -146,14 +134,13 @@ int command_coverage(int count, char **values)
 	    {"help", no_argument, NULL, 'h'},
 	    {0},
 	};
-	struct arguments arguments = {count, values, ":ho:", options};
+	struct arguments arguments = {count, values, ":ho:", options, usage};
 	struct request request = {0};
 	struct coverage coverage = {0};
 	int option;
 	while ((option = arguments_next(&arguments)) != ARGUMENTS_END && take_option(option, &request))
 		;
-	int status = option == 'h'             ? fputs(usage, stdout) < 0
-	             : option != ARGUMENTS_END ? EXIT_ERROR
+	int status = option != ARGUMENTS_END ? EXIT_ERROR
 	             : optind < count
 	                 ? run(&coverage, &request, (const char *const *)values + optind, count - optind)
 	                 : run(&coverage, &request, (const char *[]){DEFAULT_COVERAGE}, 1);

@@ -1,7 +1,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/common/output.h"
 #include "cli/common/reading.h"
@@ -76,44 +75,24 @@ static bool take_option(int option, struct request *request)
 	}
 }
 
-static const struct format *choose_format(const struct request *request)
+// Adds each of its logs to the comparison, and merges them.
+static bool read_side(const struct request *request, struct diff *diff, enum side side, struct profile **merged)
 {
-	for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++)
-		if (format_is_meant(&format->names, request->format, request->output))
-			return format;
-	if (request->format)
-		say("there is no format '%s'; use text, json, markdown or svg", request->format);
-	return request->format ? NULL : formats;
-}
-
-// Gives all its logs as one profile, or NULL.
-static struct profile *read_side(const struct request *request, struct diff *diff, enum side side)
-{
-	size_t first = side == BEFORE ? 0 : request->before_count,
-	       end = side == BEFORE ? request->before_count : request->paths.count;
+	const char *const *paths = request->paths.items + (side == BEFORE ? 0 : request->before_count);
+	size_t count = side == BEFORE ? request->before_count : request->paths.count - request->before_count;
 	struct merger merger = {0};
 	struct error error;
 	bool works = true;
-	for (size_t i = first; i < end && works; i++) {
-		struct profile *profile = reading_open((struct logs){request->paths.items + i, 1}, &request->log);
+	for (size_t i = 0; i < count && works; i++) {
+		struct profile *profile = reading_open((struct logs){paths + i, 1}, &request->log);
 		if (profile)
 			diff_add(diff, side, profile);
-		works = profile && merger_add(&merger, profile, 0, &error);
-		if (profile && !works)
-			say("%s", error.text);
+		works = profile && (merger_add(&merger, profile, 0, &error) || complain("%s", error.text));
 	}
-	if (works && !diff->runs[side])
-		say("'%s' has no samples to compare; record a longer run", request->paths.items[first]);
-	struct profile *all = merger_finish(&merger);
-	if (works && diff->runs[side]) {
-		diff->labels[side] = end - first > 1
-		                         ? must_format("%s and %zu more", request->paths.items[first], end - first - 1)
-		                         : must_strdup(request->paths.items[first]);
-		return all;
-	}
-	if (all)
-		profile_free(all);
-	return NULL;
+	*merged = merger_finish(&merger);
+	diff->labels[side] = count > 1 ? must_format("%s and %zu more", *paths, count - 1) : must_strdup(*paths);
+	return works &&
+	       (diff->runs[side] || complain("'%s' has no samples to compare; record a longer run", *paths));
 }
 
 static int judge_and_write(const struct request *request, const struct format *format, struct diff *diff,
@@ -126,7 +105,7 @@ static int judge_and_write(const struct request *request, const struct format *f
 	profile_add_state_frames(after);
 	format->write(&(struct diff_view){diff, after, out, terminal_of(fileno(out)),
 	                                  request->wants_all ? SIZE_MAX : USUAL_ROWS});
-	int failure = result_close(out, request->output ? request->output : "stdout");
+	int failure = result_close(out, request->output);
 	if (format != formats || request->output) {
 		if (diff_why_unknown(diff))
 			say("warning: %s", diff_why_unknown(diff));
@@ -143,20 +122,23 @@ static int judge_and_write(const struct request *request, const struct format *f
 static int run(struct request *request)
 {
 	struct error error;
-	const struct format *format = choose_format(request);
+	const struct format *format =
+	    format_find(formats, COUNT_OF(formats), sizeof *formats, request->format, request->output);
+	bool works = format || !request->format ||
+	             complain("there is no format '%s'; use text, json, markdown or svg", request->format);
 	request->before_count = request->has_vs ? request->before_count : request->paths.count == 2;
 	if (!request->before_count || request->before_count == request->paths.count) {
 		say("'sonde diff' takes two logs, or several on each side of --vs; see 'sonde diff --help'");
 		return EXIT_ERROR;
 	}
 	struct diff diff = {request->is_absolute, request->is_relative, request->percent / 100};
-	struct profile *profiles[SIDES] = {format ? read_side(request, &diff, BEFORE) : NULL};
-	profiles[AFTER] = profiles[BEFORE] ? read_side(request, &diff, AFTER) : NULL;
-	int status = EXIT_ERROR;
-	if (profiles[AFTER] && profiles_are_alike(profiles[BEFORE], profiles[AFTER], &error))
-		status = judge_and_write(request, format, &diff, profiles[AFTER]);
-	else if (profiles[AFTER])
-		say("%s", error.text);
+	struct profile *profiles[SIDES] = {0};
+	for (enum side side = BEFORE; side < SIDES && works; side++)
+		works = read_side(request, &diff, side, &profiles[side]);
+	works =
+	    works && (profiles_are_alike(profiles[BEFORE], profiles[AFTER], &error) || complain("%s", error.text));
+	int status =
+	    works ? judge_and_write(request, format ? format : formats, &diff, profiles[AFTER]) : EXIT_ERROR;
 	for (int side = 0; side < SIDES; side++) {
 		if (profiles[side])
 			profile_free(profiles[side]);
@@ -181,16 +163,14 @@ int command_diff(int count, char **values)
 	    FILTER_OPTIONS,
 	    {0},
 	};
-	struct arguments arguments = {count, values, "-:ho:", options};
-	struct request request = {.log = log_request_for_all(), .percent = -1};
+	struct arguments arguments = {count, values, "-:ho:", options, usage};
+	struct request request = {.log.selection.states = ALL_STATES, .percent = -1};
 	int option;
 	while ((option = arguments_next(&arguments)) != ARGUMENTS_END && take_option(option, &request))
 		;
 	for (int i = optind; i < count; i++)
 		array_push(&request.paths, values[i]);
-	int status = option == ARGUMENTS_END ? run(&request)
-	             : option == 'h'         ? fputs(usage, stdout) < 0
-	                                     : EXIT_ERROR;
+	int status = option == ARGUMENTS_END ? run(&request) : EXIT_ERROR;
 	array_free(&request.paths);
 	return status;
 }

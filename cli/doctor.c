@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/cpu/raw_syscall.h"
-#include "base/system/clock.h"
 #include "base/system/files.h"
 #include "cli/commands.h"
 #include "cli/common/arguments.h"
@@ -46,18 +45,11 @@ PRINTF_LIKE(3) static void finding(const char *subject, const char *remedy, cons
 	printf(remedy && *remedy ? "\n%25sto lift it: %s\n" : "\n", "", remedy);
 }
 
-static int try_code(struct event_code code, struct event *event)
-{
-	*event = (struct event){.code = code};
-	return event_try(event, EVENT_SAMPLED);
-}
-
 // Returns whether perf_event can be used.
 static bool check_perf_event(void)
 {
-	struct event clock;
-	int refusal =
-	    try_code((struct event_code){.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK}, &clock);
+	struct event clock = {.code = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK}};
+	int refusal = event_try(&clock, EVENT_SAMPLED);
 	int level = probe_paranoid_level();
 	bool has_filter = prctl(PR_GET_SECCOMP) > 0, is_by_level = refusal == EACCES && level > 2;
 	if (is_by_level)
@@ -100,11 +92,11 @@ static void check_clock(void)
 static void check_events(bool has_perf)
 {
 	static uint64_t watched;
-	struct event event;
+	struct event event = {.code.type = PERF_TYPE_HARDWARE};
 	struct core_kinds kinds = core_kinds_in(PMU_FOLDER);
 	const char *as_above = "allow perf_event, as above", *model = native_events_model(),
 	           *obstacle = tracepoints_obstacle();
-	int refusal = try_code((struct event_code){.type = PERF_TYPE_HARDWARE}, &event);
+	int refusal = event_try(&event, EVENT_SAMPLED);
 	if (!kinds.count)
 		finding("PMU",
 		        "have the hypervisor pass one through (QEMU: -cpu host,pmu=on), or use a bare-metal machine",
@@ -119,14 +111,11 @@ static void check_events(bool has_perf)
 		finding("Native events",
 		        model ? NULL : "sudo apt-get install libpfm4, or a newer one; raw codes work without", "%s",
 		        model ? model : "libpfm4 is missing, or does not know this CPU");
-	refusal = try_code(event_watching((uintptr_t)&watched), &event);
-	finding("Breakpoints",
-	        !refusal   ? NULL
-	        : has_perf ? ""
-	                   : as_above,
-	        "%s",
-	        refusal ? "none, so the ring engine cannot complete stacks over 64 KB either"
-	                : "mem:ADDRESS events work");
+	if (event_try(&(struct event){.code = event_watching((uintptr_t)&watched)}, EVENT_SAMPLED))
+		finding("Breakpoints", has_perf ? "" : as_above,
+		        "none, so the ring engine cannot complete stacks over 64 KB either");
+	else
+		finding("Breakpoints", NULL, "mem:ADDRESS events work");
 	const char *remedy = obstacle ? strstr(obstacle, "; ") : NULL;
 	finding("Tracepoints", remedy ? remedy + 2 : NULL, "%.*s", remedy ? (int)(remedy - obstacle) : INT_MAX,
 	        remedy ? obstacle : "tracefs can be read");
@@ -215,9 +204,7 @@ static void check_symbols(void)
 int command_doctor(int count, char **values)
 {
 	static const struct option options[] = {{"help", no_argument, NULL, 'h'}, {0}};
-	int option = arguments_next(&(struct arguments){count, values, ":h", options});
-	if (option == 'h')
-		return fputs(usage, stdout) < 0;
+	int option = arguments_next(&(struct arguments){count, values, ":h", options, usage});
 	if (option == ARGUMENTS_END && optind < count)
 		say("'sonde doctor' takes no arguments; leave out '%s'", values[optind]);
 	if (option != ARGUMENTS_END || optind < count)
@@ -231,5 +218,5 @@ int command_doctor(int count, char **values)
 	check_attaching();
 	check_runtimes();
 	check_symbols();
-	return result_close(stdout, "stdout");
+	return result_close(stdout, NULL);
 }

@@ -1,7 +1,6 @@
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "cli/commands.h"
 #include "cli/common/arguments.h"
@@ -28,7 +27,7 @@ struct listing {
 	size_t shown;
 	// Of the section being listed:
 	const char *title;
-	char refusal[256]; // why its events cannot be had, or ""
+	struct error refusal; // why its events cannot be had, or ""
 	bool has_title, event_matches;
 };
 
@@ -56,25 +55,23 @@ static void list_event(void *context, const struct listed_event *event)
 		return;
 	if (!listing->has_title) {
 		printf("%s%s\n", listing->shown++ ? "\n" : "", listing->title);
-		if (*listing->refusal)
-			printf("  not available: %s\n", listing->refusal);
+		if (*listing->refusal.text)
+			printf("  not available: %s\n", listing->refusal.text);
 	}
 	listing->has_title = true;
-	if (*listing->refusal && !listing->shows_all)
+	if (*listing->refusal.text && !listing->shows_all)
 		return;
 	printf("  %-*s %s\n", NAME_WIDTH, event->name, event->description);
 	if (listing->shows_codes)
 		print_code(event->name);
 }
 
-static int refusal_of(struct event_code code, char *reason, size_t size)
+// Empty if the event can be had.
+static struct error refusal_of(struct event_code code)
 {
 	struct event event = {.code = code};
 	int refusal = event_try(&event, EVENT_COUNTED);
-	*reason = 0;
-	if (refusal)
-		event_explain_refusal(&event, refusal, reason, size);
-	return refusal;
+	return refusal ? event_explain_refusal(&event, refusal) : (struct error){""};
 }
 
 // Its events can be had if this one can.
@@ -82,20 +79,19 @@ static void begin_section(struct listing *listing, const char *title, struct eve
 {
 	listing->title = title;
 	listing->has_title = false;
-	refusal_of(example, listing->refusal, sizeof listing->refusal);
+	listing->refusal = refusal_of(example);
 }
 
 static void list_generic(struct listing *listing, bool of_pmu)
 {
 	for (const struct generic_event *generic = generic_events; generic->name; generic++) {
 		struct event_code code = {.type = generic->type, .config = generic->config};
-		char reason[256];
 		if (event_code_uses_pmu(&code) != of_pmu)
 			continue;
-		bool is_exception = !*listing->refusal && refusal_of(code, reason, sizeof reason);
+		struct error reason = *listing->refusal.text ? (struct error){""} : refusal_of(code);
 		char *description =
-		    must_format(is_exception ? "%s; not available: %s" : "%s", generic->description, reason);
-		if (!is_exception || listing->shows_all)
+		    must_format(*reason.text ? "%s; not available: %s" : "%s", generic->description, reason.text);
+		if (!*reason.text || listing->shows_all)
 			list_event(listing, &(struct listed_event){generic->name, description, false});
 		free(description);
 	}
@@ -124,7 +120,7 @@ static void list_all(struct listing *listing)
 	begin_section(listing, "Tracepoints",
 	              (struct event_code){.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CONTEXT_SWITCHES});
 	if (obstacle) {
-		snprintf(listing->refusal, sizeof listing->refusal, "%s", obstacle);
+		fail(&listing->refusal, "%s", obstacle);
 		list_event(listing, &(struct listed_event){"SYSTEM:EVENT", "tracepoint", false});
 	}
 	tracepoints_each(list_event, listing);
@@ -138,11 +134,9 @@ int command_events(int count, char **values)
 	    {"help", no_argument, NULL, 'h'},
 	    {0},
 	};
-	struct arguments arguments = {count, values, ":h", options};
+	struct arguments arguments = {count, values, ":h", options, usage};
 	struct listing listing = {0};
 	for (int option; (option = arguments_next(&arguments)) != ARGUMENTS_END;) {
-		if (option == 'h')
-			return fputs(usage, stdout) < 0;
 		if (option == ARGUMENT_WRONG)
 			return EXIT_ERROR;
 		*(option == OPTION_ALL ? &listing.shows_all : &listing.shows_codes) = true;
@@ -157,5 +151,5 @@ int command_events(int count, char **values)
 	free(listing.pattern);
 	if (!listing.shown)
 		say("no event matches '%s'; 'sonde events' lists all", values[optind]);
-	return result_close(stdout, "stdout");
+	return result_close(stdout, NULL);
 }

@@ -1,7 +1,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/common/output.h"
 #include "cli/common/reading.h"
@@ -62,24 +61,21 @@ static bool take_option(int option, struct request *request)
 			return request->log.selection.by_module = true;
 		if (strcmp(optarg, "region") == 0)
 			return request->log.selection.by_region = true;
-		say("an export can only be grouped --by module or region; to pick a process, use --process");
-		return false;
+		return complain(
+		    "an export can only be grouped --by module or region; to pick a process, use --process");
 	default: return reading_take_filter(option, &request->log);
 	}
 }
 
 static const struct format *choose_format(const struct request *request)
 {
-	for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
-		bool is_meant = format_is_meant(&format->names, request->format, request->output);
-		if (is_meant && (request->output || format->write == export_folded || !isatty(STDOUT_FILENO)))
-			return format;
-		if (is_meant) {
-			say("that is not for a terminal; add -o profile%s", format->names.endings[0]);
-			return NULL;
-		}
-	}
-	if (request->format)
+	const struct format *format =
+	    format_find(formats, COUNT_OF(formats), sizeof *formats, request->format, request->output);
+	if (format && (request->output || format->write == export_folded || !isatty(STDOUT_FILENO)))
+		return format;
+	if (format)
+		say("that is not for a terminal; add -o profile%s", format->names.endings[0]);
+	else if (request->format)
 		say("cannot export to '%s'; use --format " FORMAT_NAMES, request->format);
 	else
 		say("no format was given; add --format " FORMAT_NAMES);
@@ -94,8 +90,7 @@ static int write_export(struct profile *profile, const struct format *format, co
 	                      format->write == export_speedscope || format->write == export_mlpd;
 	if (expands_stacks && frames_of_rows(profile) > MOST_EXPANDED_FRAMES) {
 		say("its stacks have over 500 million frames in all, which is too many for %s; export a part with "
-		    "--time "
-		    "or --thread, or record with --max-frames",
+		    "--time or --thread, or record with --max-frames",
 		    format->names.name);
 		return EXIT_ERROR;
 	}
@@ -121,11 +116,11 @@ int command_export(int count, char **values)
 	    FILTER_OPTIONS,
 	    {0},
 	};
-	struct arguments arguments = {count, values, ":ho:", options};
-	struct request request = {.log = log_request_for_all()};
+	struct arguments arguments = {count, values, ":ho:", options, usage};
+	struct request request = {.log.selection.states = ALL_STATES};
 	for (int option; (option = arguments_next(&arguments)) != ARGUMENTS_END;)
 		if (!take_option(option, &request))
-			return option == 'h' ? fputs(usage, stdout) < 0 : EXIT_ERROR;
+			return EXIT_ERROR;
 	const struct format *format = choose_format(&request);
 	struct logs logs = reading_logs(&arguments);
 	request.log.reading.keeps_samples = format && format->needs_samples;

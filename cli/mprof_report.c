@@ -33,16 +33,9 @@ static const char usage[] =
 struct request {
 	struct reading reading;
 	struct mprof mprof;
-	const char *path, *output, *sections;
+	const char *path, *output;
+	ARRAY(mprof_section *) sections;
 };
-
-static bool choose(const char *value, const char *const *names, unsigned *choice)
-{
-	for (*choice = 0; names[*choice]; ++*choice)
-		if (strcmp(value, names[*choice]) == 0)
-			return true;
-	return false;
-}
 
 // In decimal, or with 0x in hexadecimal. Returns what follows it, or NULL.
 static const char *take_number(const char *text, uint64_t *number)
@@ -79,32 +72,35 @@ static bool parse_range(const char *text, struct reading *reading)
 	return true;
 }
 
-static const char *end_of_section(const char *name)
+static bool parse_sections(const char *list, struct request *request)
 {
-	return name + strcspn(name, ",");
-}
-
-static bool are_sections(const char *list)
-{
-	for (const char *name = list; *name; name = end_of_section(name) + (*end_of_section(name) == ','))
-		if (!mprof_section_named(name, (size_t)(end_of_section(name) - name)))
+	request->sections.count = 0;
+	for (size_t length; *list; list += length + (list[length] == ',')) {
+		length = strcspn(list, ",");
+		mprof_section *section = mprof_section_named(list, length);
+		if (!section)
 			return false;
+		array_push(&request->sections, section);
+	}
 	return true;
 }
 
 static bool take_sort(const char *argument, struct mprof *mprof)
 {
-	const char *value;
-	unsigned choice;
-	if ((value = text_after(argument, "--method-sort=")) &&
-	    choose(value, (const char *[]){"total", "self", "calls", NULL}, &choice))
-		mprof->method_order = choice;
-	else if ((value = text_after(argument, "--alloc-sort=")) &&
-	         choose(value, (const char *[]){"bytes", "count", NULL}, &choice))
-		mprof->class_order = choice;
-	else if ((value = text_after(argument, "--counters-sort=")) &&
-	         choose(value, (const char *[]){"time", "category", NULL}, &choice))
-		mprof->sorts_counters_by_category = choice;
+	if (strcmp(argument, "--method-sort=total") == 0)
+		mprof->method_order = METHODS_BY_TOTAL;
+	else if (strcmp(argument, "--method-sort=self") == 0)
+		mprof->method_order = METHODS_BY_SELF;
+	else if (strcmp(argument, "--method-sort=calls") == 0)
+		mprof->method_order = METHODS_BY_CALLS;
+	else if (strcmp(argument, "--alloc-sort=bytes") == 0)
+		mprof->class_order = CLASSES_BY_BYTES;
+	else if (strcmp(argument, "--alloc-sort=count") == 0)
+		mprof->class_order = CLASSES_BY_COUNT;
+	else if (strcmp(argument, "--counters-sort=time") == 0)
+		mprof->sorts_counters_by_category = false;
+	else if (strcmp(argument, "--counters-sort=category") == 0)
+		mprof->sorts_counters_by_category = true;
 	else
 		return false;
 	return true;
@@ -112,30 +108,30 @@ static bool take_sort(const char *argument, struct mprof *mprof)
 
 static bool take_option(const char *argument, struct request *request)
 {
-	struct runtime_request *wishes = &request->reading.runtime;
+	struct runtime_request *wanted = &request->reading.runtime;
 	const char *value;
 	if (strcmp(argument, "--traces") == 0)
-		return wishes->keeps_traces = true;
+		return wanted->keeps_traces = true;
 	if (strcmp(argument, "--debug") == 0)
-		return wishes->lists_events = true;
+		return wanted->lists_events = true;
 	if (strcmp(argument, "--verbose") == 0)
-		return wishes->keeps_series = request->mprof.is_verbose = true;
+		return wanted->keeps_series = request->mprof.is_verbose = true;
 	if ((value = text_after(argument, "--out=")))
 		return *(request->output = value);
 	if ((value = text_after(argument, "--reports=")))
-		return are_sections(request->sections = value);
+		return parse_sections(value, request);
 	if ((value = text_after(argument, "--maxframes=")))
-		return is_number(value, &wishes->trace_frames);
+		return is_number(value, &wanted->trace_frames);
 	if ((value = text_after(argument, "--thread=")))
-		return is_number(value, &wishes->thread);
+		return is_number(value, &wanted->thread);
 	if ((value = text_after(argument, "--time=")))
 		return parse_range(value, &request->reading);
 	if ((value = text_after(argument, "--track=")))
-		return parse_addresses(value, wishes);
+		return parse_addresses(value, wanted);
 	if ((value = text_after(argument, "--find=S:")))
-		return is_number(value, &wishes->found_size);
+		return is_number(value, &wanted->found_size);
 	if ((value = text_after(argument, "--find=T:")))
-		return *(wishes->found_name = value);
+		return *(wanted->found_name = value);
 	return text_after(argument, "--coverage-out=") || take_sort(argument, &request->mprof);
 }
 
@@ -155,9 +151,8 @@ static int report(struct request *request)
 	}
 	request->mprof.profile = profile;
 	request->mprof.runtime = profile->runtime;
-	for (const char *name = request->sections; *name && !profile->runtime->has_tracked;
-	     name = end_of_section(name) + (*end_of_section(name) == ','))
-		mprof_section_named(name, (size_t)(end_of_section(name) - name))(&request->mprof);
+	for (size_t i = 0; i < request->sections.count && !profile->runtime->has_tracked; i++)
+		request->sections.items[i](&request->mprof);
 	if (profile_describe_loss(profile, loss, sizeof loss))
 		say("warning: %s", loss);
 	profile_free(profile);
@@ -209,9 +204,10 @@ static int run(struct request *request, int count, char **arguments)
 int main(int count, char **arguments)
 {
 	struct request request = {
-	    .reading.runtime = {.counts_addresses = true, .trace_frames = DEFAULT_TRACE_FRAMES},
-	    .sections = MPROF_DEFAULT_SECTIONS};
+	    .reading.runtime = {.counts_addresses = true, .trace_frames = DEFAULT_TRACE_FRAMES}};
+	parse_sections(MPROF_DEFAULT_SECTIONS, &request);
 	int status = run(&request, count, arguments);
 	array_free(&request.reading.runtime.tracked);
+	array_free(&request.sections);
 	return status;
 }

@@ -51,12 +51,11 @@ struct request {
 
 static bool set_kind(struct request *request, enum view_kind kind)
 {
-	bool is_free = request->kind == VIEW_FUNCTIONS || request->kind == kind;
-	if (!is_free)
-		say("--tree, --callers, --lines, --threads, --by process and --by region are different views; give one "
-		    "of them");
+	if (request->kind != VIEW_FUNCTIONS && request->kind != kind)
+		return complain("--tree, --callers, --lines, --threads, --by process and --by region are different "
+		                "views; give one of them");
 	request->kind = kind;
-	return is_free;
+	return true;
 }
 
 static bool take_grouping(struct request *request)
@@ -67,10 +66,8 @@ static bool take_grouping(struct request *request)
 		return set_kind(request, *optarg == 'p' ? VIEW_PROCESSES : VIEW_THREADS);
 	if (strcmp(optarg, "region") == 0)
 		return set_kind(request, VIEW_REGIONS);
-	if (strcmp(optarg, "function") == 0)
-		return true;
-	say("'%s' is no value for --by; use function, module, thread, process or region", optarg);
-	return false;
+	return strcmp(optarg, "function") == 0 ||
+	       complain("'%s' is no value for --by; use function, module, thread, process or region", optarg);
 }
 
 static bool take_sections(struct request *request)
@@ -80,10 +77,8 @@ static bool take_sections(struct request *request)
 		unsigned bits = strcmp(name, "all") == 0 ? ALL_SECTIONS : 0;
 		for (unsigned i = 0; i < SECTION_COUNT; i++)
 			bits |= (unsigned)(strcmp(name, section_names[i]) == 0) << i;
-		if (!bits) {
-			say("there is no section '%s'; 'sonde report --help' lists them", name);
-			return false;
-		}
+		if (!bits)
+			return complain("there is no section '%s'; 'sonde report --help' lists them", name);
 		request->sections |= bits;
 	}
 	return true;
@@ -121,10 +116,8 @@ static bool take_option(int option, struct request *request)
 	case OPTION_ALL: return request->wants_all = true;
 	case OPTION_SORT:
 		request->sort = optarg;
-		if (strcmp(optarg, "self") == 0 || strcmp(optarg, "total") == 0)
-			return true;
-		say("'%s' is no value for --sort; use self or total", optarg);
-		return false;
+		return strcmp(optarg, "self") == 0 || strcmp(optarg, "total") == 0 ||
+		       complain("'%s' is no value for --sort; use self or total", optarg);
 	default: return reading_take_filter(option, &request->log);
 	}
 }
@@ -156,27 +149,24 @@ static bool find_callee(struct view *view, const char *typed)
 
 static void show_samples(const struct view *view, enum view_kind kind)
 {
+	struct view brief = *view;
+	brief.most_rows = view->most_rows == SIZE_MAX ? SIZE_MAX : ROWS_IN_OVERVIEW;
 	if (kind == VIEW_FUNCTIONS && view->profile->mode == MODE_WALL) {
-		struct view few_threads = *view;
-		few_threads.most_rows = view->most_rows == SIZE_MAX ? SIZE_MAX : ROWS_IN_OVERVIEW;
-		view_threads(&few_threads, false);
-		view_waits(view);
+		view_threads(&brief, false);
+		view_waits(view, false);
 	}
-	if (kind == VIEW_FUNCTIONS && view->profile->regions.count > 1) {
-		struct view few_regions = *view;
-		few_regions.most_rows = view->most_rows == SIZE_MAX ? SIZE_MAX : ROWS_IN_OVERVIEW;
-		view_regions(&few_regions);
-	}
+	if (kind == VIEW_FUNCTIONS && view->profile->regions.count > 1)
+		view_regions(&brief);
 	switch (kind) {
 	case VIEW_REGIONS: view_regions(view); break;
 	case VIEW_FUNCTIONS: view_functions(view); break;
-	case VIEW_TREE: view_tree(view); break;
-	case VIEW_CALLERS: view_callers(view); break;
+	case VIEW_TREE:
+	case VIEW_CALLERS: view_tree(view, kind); break;
 	case VIEW_LINES: view_lines(view); break;
 	default: view_threads(view, kind == VIEW_PROCESSES);
 	}
 	if (view->filter.leaves_out_sleepers)
-		view_sleepers(view);
+		view_waits(view, true);
 }
 
 static int show(const struct profile *profile, const struct request *request)
@@ -211,7 +201,7 @@ static int show(const struct profile *profile, const struct request *request)
 			show_samples(&view, request->kind);
 		view_runtime(&view, sections);
 	}
-	return result_close(stdout, "stdout");
+	return result_close(stdout, NULL);
 }
 
 int command_report(int count, char **values)
@@ -231,11 +221,11 @@ int command_report(int count, char **values)
 	    FILTER_OPTIONS,
 	    {0},
 	};
-	struct arguments arguments = {count, values, ":h", options};
-	struct request request = {.log = log_request_for_all()};
+	struct arguments arguments = {count, values, ":h", options, usage};
+	struct request request = {.log.selection.states = ALL_STATES};
 	for (int option; (option = arguments_next(&arguments)) != ARGUMENTS_END;)
 		if (!take_option(option, &request))
-			return option == 'h' ? fputs(usage, stdout) < 0 : EXIT_ERROR;
+			return EXIT_ERROR;
 	if (request.sections && (request.kind != VIEW_FUNCTIONS || has_filter_of_rows(&request.log.selection))) {
 		say("--sections is a view of its own, and of the filters it takes only --time");
 		return EXIT_ERROR;

@@ -14,6 +14,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/containers/array.h"
 #include "base/error.h"
 #include "base/system/clock.h"
 #include "base/system/files.h"
@@ -81,11 +82,6 @@ int probe_paranoid_level(void)
 	return (int)strtol(level, NULL, 10);
 }
 
-static int by_value(const void *left, const void *right)
-{
-	return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 // The kernel starts and cancels a timer whenever a thread with the clock comes on or off a CPU. That is next to
 // free on bare metal, but a hypervisor may take many microseconds over it.
 static uint64_t measure_switch_cost(void)
@@ -104,7 +100,7 @@ static uint64_t measure_switch_cost(void)
 		costs[i] = clock_now() - start;
 	}
 	close(event);
-	qsort(costs, TRIES, sizeof *costs, by_value);
+	qsort(costs, TRIES, sizeof *costs, compare_keys);
 	return costs[TRIES / 2];
 }
 
@@ -120,14 +116,6 @@ static enum clock_source clock_asked_for(enum clock_source usual)
 	return usual;
 }
 
-static void explain_refusal(int refusal, char *why, size_t size)
-{
-	if (refusal == EACCES)
-		snprintf(why, size, "perf_event_paranoid is %d", probe_paranoid_level());
-	else
-		snprintf(why, size, "perf_event_open: %s", strerror(refusal));
-}
-
 struct clock_choice probe_clock(enum clock_source best, enum clock_source usual)
 {
 	struct clock_choice choice = {.source = (enum clock_source)max_u64(best, clock_asked_for(usual))};
@@ -140,15 +128,16 @@ struct clock_choice probe_clock(enum clock_source best, enum clock_source usual)
 		choice.source = CLOCK_TIMERS;
 		snprintf(why, sizeof why, "a seccomp filter forbids perf_event_open");
 	}
-	for (int refusal; choice.source != CLOCK_TIMERS && (refusal = try_clock(choice.source)); choice.source++)
-		explain_refusal(refusal, why, sizeof why);
+	for (int refusal; choice.source != CLOCK_TIMERS && (refusal = try_clock(choice.source)); choice.source++) {
+		if (refusal == EACCES)
+			snprintf(why, sizeof why, "perf_event_paranoid is %d", probe_paranoid_level());
+		else
+			snprintf(why, sizeof why, "perf_event_open: %s", strerror(refusal));
+	}
 	const char *insisted = getenv("SONDE_CLOCK");
 	if (choice.source != CLOCK_TIMERS && !(insisted && *insisted))
 		choice.switch_cost = measure_switch_cost();
-	if (choice.source == usual)
-		snprintf(choice.description, sizeof choice.description, "%s", clocks[choice.source].description);
-	else
-		snprintf(choice.description, sizeof choice.description, "%s (%s)", clocks[choice.source].description,
-		         why);
+	snprintf(choice.description, sizeof choice.description, choice.source == usual ? "%s" : "%s (%s)",
+	         clocks[choice.source].description, why);
 	return choice;
 }

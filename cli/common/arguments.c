@@ -56,6 +56,8 @@ int arguments_next(const struct arguments *arguments)
 	else if (option == ARGUMENT_WRONG ||
 	         (option != ARGUMENTS_END && is_near_miss(arguments, typed, long_index)))
 		complain_of_unknown(arguments, typed);
+	else if (option == 'h')
+		exit(fputs(arguments->usage, stdout) < 0);
 	else
 		return option;
 	return ARGUMENT_WRONG;
@@ -63,11 +65,9 @@ int arguments_next(const struct arguments *arguments)
 
 bool arguments_number(const char *option, uint64_t least, uint64_t most, uint64_t *number)
 {
-	if (text_to_number(optarg, number) && *number >= least && *number <= most)
-		return true;
-	say("'%s' is no value for %s; give a whole number from %" PRIu64 " to %" PRIu64, optarg, option, least,
-	    most);
-	return false;
+	return (text_to_number(optarg, number) && *number >= least && *number <= most) ||
+	       complain("'%s' is no value for %s; give a whole number from %" PRIu64 " to %" PRIu64, optarg, option,
+	                least, most);
 }
 
 bool arguments_duration(const char *option, uint64_t *duration)
@@ -85,17 +85,14 @@ bool arguments_duration(const char *option, uint64_t *duration)
 			return true;
 		}
 	}
-	say("'%s' is no value for %s; give a number of seconds, or a time such as 500ms, 5m or 1h", optarg, option);
-	return false;
+	return complain("'%s' is no value for %s; give a number of seconds, or a time such as 500ms, 5m or 1h",
+	                optarg, option);
 }
 
 bool arguments_events(events_t *events)
 {
 	struct error error;
-	if (events_parse(optarg, events, &error))
-		return true;
-	say("%s", error.text);
-	return false;
+	return events_parse(optarg, events, &error) || complain("%s", error.text);
 }
 
 bool arguments_percent(const char *option, double most, double *percent)
@@ -104,8 +101,7 @@ bool arguments_percent(const char *option, double most, double *percent)
 	*percent = strtod(optarg, &rest);
 	if (rest != optarg && (!*rest || strcmp(rest, "%") == 0) && *percent >= 0 && *percent <= most)
 		return true;
-	say("'%s' is no value for %s; give a percentage from 0 to %g", optarg, option, most);
-	return false;
+	return complain("'%s' is no value for %s; give a percentage from 0 to %g", optarg, option, most);
 }
 
 bool arguments_pid(int *pid)
@@ -113,10 +109,9 @@ bool arguments_pid(int *pid)
 	uint64_t number;
 	if (!arguments_number("-p", 1, INT_MAX, &number))
 		return false;
-	if (*pid && *pid != (int)number) {
-		say("-p takes one process, but both %d and %d were given; run sonde once for each", *pid, (int)number);
-		return false;
-	}
+	if (*pid && *pid != (int)number)
+		return complain("-p takes one process, but both %d and %d were given; run sonde once for each", *pid,
+		                (int)number);
 	*pid = (int)number;
 	return true;
 }

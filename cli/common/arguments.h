@@ -12,9 +12,10 @@ struct arguments {
 	char **values;       // values[0] is the command's name
 	const char *letters; // as for getopt; a leading '+' stops at the first operand
 	const struct option *options;
+	const char *usage;
 };
 
-// The next option's `val`, with its value in optarg.
+// The next option's `val`, with its value in optarg. At 'h' it prints the usage and exits.
 int arguments_next(const struct arguments *arguments);
 bool arguments_number(const char *option, uint64_t least, uint64_t most, uint64_t *number);
 bool arguments_duration(const char *option, uint64_t *duration);

@@ -6,12 +6,17 @@
 #include "base/system/files.h"
 #include "base/text.h"
 
-bool format_is_meant(const struct format_name *format, const char *asked, const char *output)
+const void *format_find(const void *formats, size_t count, size_t size, const char *asked, const char *output)
 {
-	bool is_meant = asked && strcmp(asked, format->name) == 0;
-	for (const char *const *ending = format->endings; *ending; ending++)
-		is_meant |= asked ? strcmp(asked, *ending + 1) == 0 : output && text_ends_with(output, *ending);
-	return is_meant;
+	for (size_t i = 0; i < count; i++) {
+		const struct format_name *format = (const void *)((const char *)formats + i * size);
+		bool is_meant = asked && strcmp(asked, format->name) == 0;
+		for (const char *const *ending = format->endings; *ending; ending++)
+			is_meant |= asked ? strcmp(asked, *ending + 1) == 0 : output && text_ends_with(output, *ending);
+		if (is_meant)
+			return format;
+	}
+	return NULL;
 }
 
 FILE *result_open(const char *path, const char *const *inputs, size_t count)
@@ -29,11 +34,11 @@ FILE *result_open(const char *path, const char *const *inputs, size_t count)
 	return out;
 }
 
-int result_close(FILE *out, const char *name)
+int result_close(FILE *out, const char *path)
 {
 	bool failed = ferror(out);
 	if (!fclose(out) && !failed)
 		return 0;
-	say("cannot write to %s: %s; free some space or write elsewhere", name, strerror(errno));
+	say("cannot write to %s: %s; free some space or write elsewhere", path ? path : "stdout", strerror(errno));
 	return EXIT_ERROR;
 }

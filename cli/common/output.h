@@ -12,10 +12,11 @@ struct format_name {
 	const char *name, *endings[3];
 };
 
-// Whether --format names it, or without that, the ending of the output's name. Either may be NULL.
-bool format_is_meant(const struct format_name *format, const char *asked, const char *output);
+// The entry that --format names, or without that, the ending of the output's name. Either may be NULL, and so
+// may the result.
+const void *format_find(const void *formats, size_t count, size_t size, const char *asked, const char *output);
 
 // Gives stdout if the path is NULL. It refuses to overwrite one of the inputs.
 FILE *result_open(const char *path, const char *const *inputs, size_t count);
 // Returns the exit status.
-int result_close(FILE *out, const char *name);
+int result_close(FILE *out, const char *path);

@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/system/clock.h"
 #include "base/text.h"
@@ -24,16 +23,15 @@ static bool parse_states(const char *text, unsigned *states)
 	};
 	*states = 0;
 	for (const char *item = text;; item++) {
-		size_t length = strcspn(item, ","), i = 0;
-		while (i < COUNT_OF(names) &&
-		       (strlen(names[i].name) != length || strncmp(item, names[i].name, length) != 0))
+		size_t i = 0;
+		const char *end = strchrnul(item, ',');
+		while (i < COUNT_OF(names) && text_after(item, names[i].name) != end)
 			i++;
-		if (i == COUNT_OF(names)) {
-			say("'%s' is no value for --state; use running, runnable, blocked, on-cpu or off-cpu", text);
-			return false;
-		}
+		if (i == COUNT_OF(names))
+			return complain("'%s' is no value for --state; use running, runnable, blocked, on-cpu or off-cpu",
+			                text);
 		*states |= names[i].states;
-		item += length;
+		item = end;
 		if (!*item)
 			return true;
 	}
@@ -55,13 +53,8 @@ static bool parse_range(char *text, struct reading *reading)
 	if (take_time(&at, &reading->from) && *at && strchr("-:,", *at++) &&
 	    (!*at || (take_time(&at, &reading->to) && !*at && reading->to > reading->from)))
 		return true;
-	say("'%s' is no value for --time; give seconds from the start, such as 1.5-3, 2- or -500ms", text);
-	return false;
-}
-
-struct log_request log_request_for_all(void)
-{
-	return (struct log_request){.selection.states = ALL_STATES};
+	return complain("'%s' is no value for --time; give seconds from the start, such as 1.5-3, 2- or -500ms",
+	                text);
 }
 
 bool reading_take_filter(int option, struct log_request *request)

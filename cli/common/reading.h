@@ -42,7 +42,6 @@ struct log_request {
 	struct selection selection;
 };
 
-struct log_request log_request_for_all(void);
 // Takes one of FILTER_OPTIONS. Fails for any other.
 bool reading_take_filter(int option, struct log_request *request);
 

@@ -16,14 +16,10 @@
 bool target_open(struct target *target, int pid, uint64_t duration)
 {
 	int process = (int)process_status_number(pid, "\nTgid:");
-	if (!process) {
-		say("there is no process %d; check the pid, as with 'pgrep -a NAME'", pid);
-		return false;
-	}
-	if (process != pid) {
-		say("%d is a thread; give its process, with -p %d", pid, process);
-		return false;
-	}
+	if (!process)
+		return complain("there is no process %d; check the pid, as with 'pgrep -a NAME'", pid);
+	if (process != pid)
+		return complain("%d is a thread; give its process, with -p %d", pid, process);
 	sigset_t stopping;
 	sigemptyset(&stopping);
 	sigaddset(&stopping, SIGINT);

@@ -100,7 +100,7 @@ bool engine_choose(struct recording *recording, struct engine *engine)
 	}
 	// Waits can be seen without perf_event.
 	if (reason && refusal && !(recording->pid && options->mode == MODE_WALL)) {
-		event_explain_refusal(&clock, refusal, error.text, sizeof error.text);
+		error = event_explain_refusal(&clock, refusal);
 		say("cannot use the ring engine: %s; 'sonde record -- COMMAND' needs no perf_event", error.text);
 		return false;
 	}

@@ -193,7 +193,7 @@ static int parse_and_run(int count, char **values, bool is_for_top)
 	    {"help", no_argument, NULL, 'h'},
 	    {0},
 	};
-	struct arguments arguments = {count, values, "+:ho:F:d:e:c:p:r:", options};
+	struct arguments arguments = {count, values, "+:ho:F:d:e:c:p:r:", options, usage};
 	struct recording recording = {
 	    .options = options_default(), .runs = 1, .is_for_top = is_for_top, .control.fifo = -1};
 	int option;
@@ -201,9 +201,7 @@ static int parse_and_run(int count, char **values, bool is_for_top)
 		;
 	recording.command = values + optind;
 	recording.log_name = recording.log_name ? recording.log_name : DEFAULT_LOG;
-	int status = option == ARGUMENTS_END ? run(&recording)
-	             : option == 'h'         ? fputs(usage, stdout) < 0
-	                                     : EXIT_OWN_FAILURE;
+	int status = option == ARGUMENTS_END ? run(&recording) : EXIT_OWN_FAILURE;
 	array_free(&recording.events);
 	array_free(&recording.push.labels);
 	free(recording.agent);

@@ -1,7 +1,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/system/clock.h"
 #include "base/system/proc.h"
@@ -27,9 +26,8 @@ static bool give_up(struct measurement *measurement, int failure, int pid)
 {
 	struct error error;
 	event_target_fail(failure, &error);
-	say("cannot count in process %d: %s", pid, error.text);
 	close_counters(measurement);
-	return false;
+	return complain("cannot count in process %d: %s", pid, error.text);
 }
 
 static void end_run(struct measurement *measurement, uint64_t start)

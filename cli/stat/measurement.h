@@ -15,7 +15,8 @@ struct counted_event {
 };
 
 struct missing_event {
-	char *name, *reason;
+	const char *name;
+	struct error reason;
 };
 
 struct measurement {

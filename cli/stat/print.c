@@ -77,12 +77,12 @@ static void print_remarks(const struct measurement *measurement, FILE *out)
 		fputs("Events are counted in user code only, since this user may not count in the kernel.\n", out);
 	array_each (missing, &measurement->missing) {
 		bool is_first =
-		    missing == measurement->missing.items || strcmp(missing[-1].reason, missing->reason) != 0;
+		    missing == measurement->missing.items || strcmp(missing[-1].reason.text, missing->reason.text) != 0;
 		bool is_last = missing + 1 == measurement->missing.items + measurement->missing.count ||
-		               strcmp(missing[1].reason, missing->reason) != 0;
+		               strcmp(missing[1].reason.text, missing->reason.text) != 0;
 		fprintf(out, "%s%s", is_first ? "Not counted: " : ", ", missing->name);
 		if (is_last)
-			fprintf(out, ": %s.\n", missing->reason);
+			fprintf(out, ": %s.\n", missing->reason.text);
 	}
 }
 
@@ -149,7 +149,7 @@ void measurement_print_json(const struct measurement *measurement, FILE *out)
 			json_object_set_new(missing, counted->event.name, json_string("it never got a counter"));
 	}
 	array_each (event, &measurement->missing)
-		json_object_set_new(missing, event->name, json_string(event->reason));
+		json_object_set_new(missing, event->name, json_string(event->reason.text));
 	json_t *all =
 	    json_pack("{s:s, s:I, s:i, s:o, s:o, s:o}", "command", measurement->command, "runs",
 	              (json_int_t)measurement->elapsed.count, "exit_status", measurement->exit_status, "elapsed",

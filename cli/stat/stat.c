@@ -1,7 +1,5 @@
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -62,9 +60,7 @@ static bool is_consistent(const struct request *request)
 	    : request->pid && request->runs > 1 ? "-r repeats a command; leave it out with -p"
 	    : request->duration && !request->pid ? "-d goes with -p; to cut a command short, use timeout(1)"
 	                                         : NULL;
-	if (complaint)
-		say("%s", complaint);
-	return !complaint;
+	return !complaint || complain("%s", complaint);
 }
 
 // One of the default events that cannot be had is only listed as such.
@@ -75,17 +71,12 @@ static bool choose_events(struct request *request, struct measurement *measureme
 	     works = !are_default || events_parse(DEFAULT_EVENTS, &request->events, &error);
 	array_each (event, &request->events) {
 		int refusal = are_default && measurement->events.count ? event_try(event, EVENT_COUNTED) : 0;
-		if (refusal) {
-			char reason[256];
-			event_explain_refusal(event, refusal, reason, sizeof reason);
-			array_push(&measurement->missing, {must_strdup(event->name), must_strdup(reason)});
-		} else if (works && (works = event_check(event, EVENT_COUNTED, &error))) {
+		if (refusal)
+			array_push(&measurement->missing, {event->name, event_explain_refusal(event, refusal)});
+		else if (works && (works = event_check(event, EVENT_COUNTED, &error)))
 			array_push(&measurement->events, {*event, counter_for(&event->code), .least_running_share = 1});
-		}
 	}
-	if (!works)
-		say("%s", error.text);
-	return works;
+	return works || complain("%s", error.text);
 }
 
 // An older file keeps its contents until there is something to replace them.
@@ -128,10 +119,6 @@ static void free_measurement(struct measurement *measurement)
 {
 	array_each (counted, &measurement->events)
 		array_free(&counted->values);
-	array_each (missing, &measurement->missing) {
-		free(missing->name);
-		free(missing->reason);
-	}
 	array_free(&measurement->events);
 	array_free(&measurement->missing);
 	array_free(&measurement->elapsed);
@@ -146,20 +133,17 @@ int command_stat(int count, char **values)
 	    {"output", required_argument, NULL, 'o'}, {"json", no_argument, NULL, OPTION_JSON},
 	    {"help", no_argument, NULL, 'h'},         {0},
 	};
-	struct arguments arguments = {count, values, "+:he:r:p:d:o:", options};
+	struct arguments arguments = {count, values, "+:he:r:p:d:o:", options, usage};
 	struct request request = {.runs = 1};
 	struct measurement measurement = {0};
-	int option, status = EXIT_ERROR;
+	int option;
 	while ((option = arguments_next(&arguments)) != ARGUMENTS_END && take_option(option, &request))
 		;
 	request.command = values + optind;
 	FILE *out = option == ARGUMENTS_END && is_consistent(&request) && choose_events(&request, &measurement)
 	                ? open_output(&request)
 	                : NULL;
-	if (option == 'h')
-		status = fputs(usage, stdout) < 0;
-	if (out)
-		status = measure(&request, &measurement, out);
+	int status = out ? measure(&request, &measurement, out) : EXIT_ERROR;
 	if (out && out != stderr && result_close(out, request.output ? request.output : "stdout"))
 		status = EXIT_ERROR;
 	free_measurement(&measurement);

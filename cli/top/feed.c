@@ -53,10 +53,8 @@ bool feed_start(struct feed *feed, char **arguments)
 	*feed = (struct feed){.log = -1, .messages = memfd_create("messages", MFD_CLOEXEC)};
 	builder_init(&feed->builder);
 	feed->importer = sonde_importer_create(&feed->builder);
-	if (feed->messages < 0 || pipe2(ends, O_CLOEXEC) || (feed->pid = fork()) < 0) {
-		say("cannot start a process: %s; check ulimit -u and ulimit -n", strerror(errno));
-		return false;
-	}
+	if (feed->messages < 0 || pipe2(ends, O_CLOEXEC) || (feed->pid = fork()) < 0)
+		return complain("cannot start a process: %s; check ulimit -u and ulimit -n", strerror(errno));
 	close(ends[feed->pid != 0]);
 	if (feed->pid == 0)
 		run_recording(ends[1], feed->messages, arguments);

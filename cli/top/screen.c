@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "report/analysis/tree.h"
 #include "report/text/format.h"
 #include "report/text/terminal.h"

@@ -1,7 +1,6 @@
 #include "cli/top/terminal_guard.h"
 
 #include <curses.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/socket.h>

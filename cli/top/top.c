@@ -37,7 +37,7 @@ static void catch_signals(void)
 		sigaction(signals[i], &(struct sigaction){.sa_handler = interrupt}, NULL);
 }
 
-static void take_news(struct feed *feed, struct screen *screen)
+static void update_profile(struct feed *feed, struct screen *screen)
 {
 	uint64_t now = feed->builder.profile->duration, from = saturating_sub(now, WINDOW);
 	struct profile *profile = builder_since(&feed->builder, from);
@@ -62,7 +62,7 @@ static void show(struct feed *feed)
 	curs_set(0);
 	for (bool goes_on = true; goes_on && !is_interrupted;) {
 		if (!screen.is_over && feed_read(feed))
-			take_news(feed, &screen);
+			update_profile(feed, &screen);
 		screen.is_over = feed->is_over;
 		screen_draw(&screen);
 		struct pollfd descriptors[] = {{STDIN_FILENO, POLLIN, 0}, {feed->is_over ? -1 : feed->log, POLLIN, 0}};

@@ -55,7 +55,9 @@ int event_try(struct event *event, enum event_use use);
 // The same, with an error that says whose limit it is and what would work instead.
 bool event_check(struct event *event, enum event_use use, struct error *error);
 // The part of that error after the event's name.
-void event_explain_refusal(const struct event *event, int refusal, char *text, size_t size);
+struct error event_explain_refusal(const struct event *event, int refusal);
+// Opens a group on this thread for one kind of core, and closes it. Returns 0 or an errno.
+int event_group_try(const struct event_group *group, size_t kind, enum event_use use);
 // The name of an event that works and comes closest in meaning, or NULL if none works.
 const char *event_nearest_working(const struct event_code *code);
 

@@ -1,6 +1,5 @@
 // Whether this user can have an event on this machine, and if not, whose limit that is.
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -9,17 +8,23 @@
 #include "pmu/events/generic_events.h"
 #include "pmu/probe.h"
 
+int event_group_try(const struct event_group *group, size_t kind, enum event_use use)
+{
+	int descriptors[MOST_GROUPED_EVENTS];
+	struct perf_event_attr attributes = {.disabled = 1, .sample_period = use == EVENT_SAMPLED ? SECOND : 0};
+	int failure = event_group_open(group, &attributes, (struct event_target){0, -1, kind}, descriptors);
+	for (size_t i = 0; i < group->count && !failure; i++)
+		close(descriptors[i]);
+	return failure;
+}
+
 static int try_as_is(const struct event_code *code, enum event_use use)
 {
 	struct event_group group = {
 	    .count = 1, .kinds = core_kinds_for(code, 1, core_kinds_in(PMU_FOLDER)), .codes = {*code}};
-	struct perf_event_attr attributes = {.disabled = 1, .sample_period = use == EVENT_SAMPLED ? SECOND : 0};
-	int failure = 0, descriptor;
-	for (size_t kind = 0; kind < group.kinds.count && !failure; kind++) {
-		failure = event_group_open(&group, &attributes, (struct event_target){0, -1, kind}, &descriptor);
-		if (!failure)
-			close(descriptor);
-	}
+	int failure = 0;
+	for (size_t kind = 0; kind < group.kinds.count && !failure; kind++)
+		failure = event_group_try(&group, kind, use);
 	return failure;
 }
 
@@ -45,31 +50,30 @@ int event_try(struct event *event, enum event_use use)
 	return 0;
 }
 
-void event_explain_refusal(const struct event *event, int refusal, char *text, size_t size)
+struct error event_explain_refusal(const struct event *event, int refusal)
 {
+	struct error reason;
 	const struct event_code *code = &event->code;
 	struct event clock = {.code = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK}};
 	int level = probe_paranoid_level();
 	bool has_no_perf = event_try(&clock, EVENT_COUNTED) != 0;
 	if (has_no_perf && !(refusal == EACCES && level > 2))
-		snprintf(text, size,
-		         "this machine's sandbox or kernel refuses perf_event_open (%s); see 'sonde doctor'",
-		         strerror(refusal));
+		fail(&reason, "this machine's sandbox or kernel refuses perf_event_open (%s); see 'sonde doctor'",
+		     strerror(refusal));
 	else if (event_code_uses_pmu(code) && !core_kinds_in(PMU_FOLDER).count)
-		snprintf(text, size, "this machine has no PMU, as is usual in a virtual one");
+		fail(&reason, "this machine has no PMU, as is usual in a virtual one");
 	else if (is_denial(refusal))
-		snprintf(text, size,
-		         "this user may not %s, since perf_event_paranoid is %d (use sudo, or 'sudo sysctl "
-		         "kernel.perf_event_paranoid=%d')",
-		         has_no_perf ? "use perf_event" : "count in the kernel", level, has_no_perf ? 2 : 1);
+		fail(&reason,
+		     "this user may not %s, since perf_event_paranoid is %d (use sudo, or 'sudo sysctl "
+		     "kernel.perf_event_paranoid=%d')",
+		     has_no_perf ? "use perf_event" : "count in the kernel", level, has_no_perf ? 2 : 1);
 	else if (code->type == PERF_TYPE_BREAKPOINT)
-		snprintf(text, size, "this machine cannot set such a breakpoint (%s); check the address",
-		         strerror(refusal));
+		fail(&reason, "this machine cannot set such a breakpoint (%s); check the address", strerror(refusal));
 	else if (code->precise_level)
-		snprintf(text, size,
-		         "this machine does not have it at that precision; without :p, sonde takes the best");
+		fail(&reason, "this machine does not have it at that precision; without :p, sonde takes the best");
 	else
-		snprintf(text, size, "this machine's CPU or kernel does not have it (%s)", strerror(refusal));
+		fail(&reason, "this machine's CPU or kernel does not have it (%s)", strerror(refusal));
+	return reason;
 }
 
 static bool works(const struct generic_event *generic)
@@ -97,18 +101,19 @@ const char *event_nearest_working(const struct event_code *code)
 
 bool event_check(struct event *event, enum event_use use, struct error *error)
 {
-	char reason[256];
 	if (event->code.excludes_kernel && event_needs_kernel(&event->code))
 		return fail(error, "'%s' would count nothing, since it happens only in the kernel; leave out the :u",
 		            event->name);
 	int refusal = event_try(event, use);
 	if (!refusal)
 		return true;
-	event_explain_refusal(event, refusal, reason, sizeof reason);
+	struct error reason = event_explain_refusal(event, refusal);
 	const char *working = event_nearest_working(&event->code);
 	if (!working)
-		return fail(error, "cannot count '%s': %s; plain 'sonde record' works without it", event->name, reason);
-	return fail(error, "cannot count '%s': %s; the nearest that works is '%s'", event->name, reason, working);
+		return fail(error, "cannot count '%s': %s; plain 'sonde record' works without it", event->name,
+		            reason.text);
+	return fail(error, "cannot count '%s': %s; the nearest that works is '%s'", event->name, reason.text,
+	            working);
 }
 
 bool event_target_fail(int failure, struct error *error)

@@ -20,7 +20,7 @@ void native_events_each(event_visitor *visit, void *context);
 const char *native_events_model(void);
 
 // tracepoints.c. A name is SYSTEM:EVENT.
-enum lookup tracepoint_find(const char *name, struct event_code *code);
+bool tracepoint_find(const char *name, struct event_code *code);
 void tracepoints_each(event_visitor *visit, void *context);
 // Why none can be found and what would help, or NULL if they can.
 const char *tracepoints_obstacle(void);

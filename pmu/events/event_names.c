@@ -97,7 +97,7 @@ static enum lookup look_up(const char *name, struct event_code *code, struct err
 	const struct generic_event *generic = generic_event_named(name);
 	if (generic)
 		*code = (struct event_code){.type = generic->type, .config = generic->config};
-	if (generic || parse_raw(name, code) || tracepoint_find(name, code) == LOOKUP_FOUND)
+	if (generic || parse_raw(name, code) || tracepoint_find(name, code))
 		return LOOKUP_FOUND;
 	if (!text_starts_with(name, BREAKPOINT_PREFIX))
 		return native_event_find(name, code, error);

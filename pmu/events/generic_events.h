@@ -4,7 +4,7 @@
 #include "pmu/event_group.h"
 
 struct generic_event {
-	const char *name, *aliases; // the aliases have a space after each
+	const char *name, *alias; // the alias may be ""
 	uint32_t type;
 	uint64_t config;
 	uint64_t usual_rate; // roughly how many a second a busy thread has

@@ -1,7 +1,6 @@
 // libpfm4 is loaded only when a name needs it: relocating its tables would slow every start of sonde.
 #include <dlfcn.h>
 #include <perfmon/pfmlib.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/alloc.h"
@@ -88,10 +87,8 @@ enum lookup native_event_find(const char *name, struct event_code *code, struct 
 	                            attributes.config,
 	                            attributes.config1,
 	                            attributes.config2,
-	                            0,
-	                            attributes.exclude_user,
-	                            attributes.exclude_kernel,
-	                            0};
+	                            .excludes_user = attributes.exclude_user,
+	                            .excludes_kernel = attributes.exclude_kernel};
 	if (result == PFM_SUCCESS)
 		return LOOKUP_FOUND;
 	if (result != PFM_ERR_NOTFOUND) {

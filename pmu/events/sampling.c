@@ -54,16 +54,6 @@ static uint64_t highest_frequency(void)
 	return text_to_number(text, &most) ? most : UINT64_MAX;
 }
 
-static int try_together(const struct event_group *group)
-{
-	int descriptors[MOST_GROUPED_EVENTS];
-	struct perf_event_attr attributes = {.disabled = 1, .sample_period = SECOND};
-	int failure = event_group_open(group, &attributes, (struct event_target){0, -1, 0}, descriptors);
-	for (size_t i = 0; i < group->count && !failure; i++)
-		close(descriptors[i]);
-	return failure;
-}
-
 bool sampling_plan(const struct event *events, size_t count, const struct sampling_wish *wish,
                    struct sampled_events *plan, struct error *error)
 {
@@ -89,7 +79,7 @@ bool sampling_plan(const struct event *events, size_t count, const struct sampli
 		group->codes[i] = event->code;
 	}
 	group->kinds = core_kinds_for(group->codes, count, core_kinds_in(PMU_FOLDER));
-	int failure = try_together(group);
+	int failure = event_group_try(group, 0, EVENT_SAMPLED);
 	return !failure || fail(error,
 	                        "this machine cannot count these events together (%s); name fewer, or use 'sonde "
 	                        "stat', where they take turns",

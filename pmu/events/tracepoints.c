@@ -1,6 +1,5 @@
 #include <errno.h>
 #include <glob.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -28,17 +27,14 @@ const char *tracepoints_obstacle(void)
 	           : "tracefs is not mounted on this machine; run 'sudo mount -t tracefs none /sys/kernel/tracing'";
 }
 
-enum lookup tracepoint_find(const char *name, struct event_code *code)
+bool tracepoint_find(const char *name, struct event_code *code)
 {
 	const char *folder = readable_folder(), *colon = strchr(name, ':');
 	char text[32];
 	*code = (struct event_code){.type = PERF_TYPE_TRACEPOINT};
 	return folder && colon && !strchr(name, '/') &&
-	               read_small_file(text, sizeof text, "%s/%.*s/%s/id", folder, (int)(colon - name), name,
-	                               colon + 1) &&
-	               text_to_number(text, &code->config)
-	           ? LOOKUP_FOUND
-	           : LOOKUP_UNKNOWN;
+	       read_small_file(text, sizeof text, "%s/%.*s/%s/id", folder, (int)(colon - name), name, colon + 1) &&
+	       text_to_number(text, &code->config);
 }
 
 void tracepoints_each(event_visitor *visit, void *context)

@@ -36,7 +36,7 @@ bool coverage_read(struct coverage *coverage, const char *path, struct error *er
 void coverage_free(struct coverage *coverage);
 
 // groups.c
-struct tally_of_coverage {
+struct coverage_count {
 	uint64_t run, all;
 };
 
@@ -52,7 +52,7 @@ enum grouping { BY_ASSEMBLY, BY_CLASS, BY_FILE, BY_CLASS_AND_FILE, BY_NOTHING };
 struct group {
 	const char *assembly, *name;
 	ARRAY(const struct covered_method *) methods; // those that have statements
-	struct tally_of_coverage statements, called, lines;
+	struct coverage_count statements, called, lines;
 };
 
 typedef ARRAY(struct group) groups_t;

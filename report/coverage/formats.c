@@ -15,7 +15,7 @@ static const struct {
 } tables[] = {
     {BY_ASSEMBLY, "Assembly", "assemblies"}, {BY_CLASS, "Class", "classes"}, {BY_FILE, "File", "files"}};
 
-static int print_tally(FILE *out, struct tally_of_coverage tally)
+static int print_tally(FILE *out, struct coverage_count tally)
 {
 	char fraction[48];
 	snprintf(fraction, sizeof fraction, "%" PRIu64 "/%" PRIu64, tally.run, tally.all);
@@ -51,7 +51,7 @@ void coverage_print_text(const struct coverage *coverage, FILE *out)
 	print_groups(coverage, BY_NOTHING, NULL, out);
 }
 
-static json_t *json_of_tally(struct tally_of_coverage tally)
+static json_t *json_of_tally(struct coverage_count tally)
 {
 	return json_pack("{s:I, s:I}", "run", (json_int_t)tally.run, "all", (json_int_t)tally.all);
 }
@@ -97,7 +97,7 @@ static char *name_for_lcov(const struct covered_method *method, struct map *uses
 static void print_lcov_file(const struct group *file, FILE *out)
 {
 	struct map uses = {0};
-	struct tally_of_coverage functions = {0};
+	struct coverage_count functions = {0};
 	fprintf(out, "TN:\nSF:%s\n", file->name);
 	array_each (method, &file->methods) {
 		covered_lines_t own = lines_of_methods(method, 1);
@@ -135,7 +135,7 @@ static void print_attribute(FILE *out, const char *before, const char *text)
 }
 
 // Mono counts no branches.
-static void print_rates(FILE *out, struct tally_of_coverage lines)
+static void print_rates(FILE *out, struct coverage_count lines)
 {
 	fprintf(out, " line-rate=\"%.4f\" branch-rate=\"0\" complexity=\"0\"",
 	        lines.all ? (double)lines.run / (double)lines.all : 1);
@@ -153,7 +153,7 @@ static void print_lines(FILE *out, const covered_lines_t *lines)
 static void print_cobertura_method(FILE *out, const struct covered_method *method)
 {
 	covered_lines_t lines = lines_of_methods(&method, 1);
-	struct tally_of_coverage tally = {0, lines.count};
+	struct coverage_count tally = {0, lines.count};
 	const char *signature = strstr(method->name, " (");
 	char *name = must_strndup(method->name, signature ? (size_t)(signature - method->name) : SIZE_MAX);
 	array_each (line, &lines)

@@ -80,7 +80,7 @@ static void take_assembly(struct reader *reader, const char **attributes)
 	map_put(&reader->assemblies, of_name.key, of_name.subkey, position);
 }
 
-static void keep_plainest(struct reader *reader, char **kept, const char *name, size_t length)
+static void keep_shortest(struct reader *reader, char **kept, const char *name, size_t length)
 {
 	if (*kept && (strlen(*kept) != length ? strlen(*kept) < length : strncmp(*kept, name, length) <= 0))
 		return;
@@ -95,8 +95,8 @@ static void name_method(struct reader *reader, struct covered_method *method, co
 {
 	const char *name = attribute(reader, attributes, "name"), *class = attribute(reader, attributes, "class");
 	const char *generated = strstr(class, ".`") ? strstr(class, ".`") : strstr(class, ".<");
-	keep_plainest(reader, &method->name, name, strlen(name));
-	keep_plainest(reader, &method->class, class, generated ? (size_t)(generated - class) : strlen(class));
+	keep_shortest(reader, &method->name, name, strlen(name));
+	keep_shortest(reader, &method->class, class, generated ? (size_t)(generated - class) : strlen(class));
 }
 
 static void take_method(struct reader *reader, const char **attributes)

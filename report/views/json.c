@@ -1,7 +1,7 @@
 // docs/reports.md lists the keys.
 #include "report/analysis/quality.h"
 #include "report/analysis/rates.h"
-#include "report/views/runtime_json.h"
+#include "report/views/views.h"
 
 static void set_function(json_t *object, const struct profile *profile, uint32_t index)
 {
@@ -79,9 +79,7 @@ static uint64_t add_table(const struct view *view, enum view_kind kind, json_t *
 // Flat, since many parsers cannot nest as deep as a stack.
 static uint64_t add_tree(const struct view *view, enum view_kind kind, json_t *list)
 {
-	struct tree tree = kind == VIEW_TREE ? tree_of_calls(view->profile, &view->filter, view_tree_shape(view))
-	                                     : tree_of_callers(view->profile, &view->filter, view->function,
-	                                                       view_tree_shape(view));
+	struct tree tree = tree_of_view(view, kind);
 	array_each (branch, &tree.branches) {
 		json_t *object = json_pack("{s:o}", "depth", json_count(branch->depth));
 		set_function(object, view->profile, branch->function);

@@ -9,17 +9,14 @@
 
 static bool has_name_of_source(const char *path)
 {
-	static const char endings[] = " c h cc cpp cxx c++ C hh hpp hxx h++ H inc inl ipp tcc tpp def y l S s asm "
+	static const char endings[] = "c h cc cpp cxx c++ C hh hpp hxx h++ H inc inl ipp tcc tpp def y l S s asm "
 	                              "m mm cu cuh rs go zig d nim swift "
 	                              "f for f90 f95 f03 f08 F F90 adb ads pas pp cob cbl ml hs jl cr v vala cs fs "
 	                              "vb java kt scala groovy clj "
-	                              "js mjs cjs jsx ts mts cts tsx py pyx pxd rb php lua ";
+	                              "js mjs cjs jsx ts mts cts tsx py pyx pxd rb php lua";
 	const char *dot = strrchr(text_file_name(path), '.');
-	char word[16];
-	snprintf(word, sizeof word, " %s ", dot ? dot + 1 : "");
 	// The headers of C++'s library have no ending.
-	return dot ? text_ends_with(word, " ") && strstr(endings, word)
-	           : strstr(path, "/include/c++/") && !strstr(path, "..");
+	return dot ? text_is_in_list(dot + 1, endings, ' ') : strstr(path, "/include/c++/") && !strstr(path, "..");
 }
 
 // A log can name any file, and so can a program's debug information. Gives NULL unless it is source, and the
@@ -66,13 +63,10 @@ void view_lines(const struct view *view)
 	const struct profile *profile = view->profile;
 	struct table table = table_of_lines(profile, &view->filter);
 	int width = weight_width(profile);
-	if (table.entries.count) {
-		begin_heading(view);
-		fprintf(view->out, "%*s", width + 8, "Self");
-		end_heading(view, "Line");
-	} else {
+	if (table.entries.count)
+		print_heading(view, "Line", "%*s", width + 8, "Self");
+	else
 		fputs("\nNo samples.\n", view->out);
-	}
 	size_t shown = min_u64(table.entries.count, view->most_rows);
 	for (size_t i = 0; i < shown; i++) {
 		const struct entry *entry = &table.entries.items[i];

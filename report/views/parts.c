@@ -1,4 +1,5 @@
 // What the text views share.
+#include <stdarg.h>
 #include <string.h>
 
 #include "report/analysis/rates.h"
@@ -12,6 +13,16 @@ void begin_heading(const struct view *view)
 void end_heading(const struct view *view, const char *last_column)
 {
 	fprintf(view->out, "  %s%s\n", last_column, terminal_style(&view->terminal, STYLE_PLAIN));
+}
+
+void print_heading(const struct view *view, const char *last_column, const char *format, ...)
+{
+	va_list arguments;
+	va_start(arguments, format);
+	begin_heading(view);
+	vfprintf(view->out, format, arguments);
+	end_heading(view, last_column);
+	va_end(arguments);
 }
 
 int print_weight(const struct view *view, uint64_t weight, uint64_t all, int width)

@@ -22,9 +22,8 @@ static void print_allocations(const struct view *view, const struct runtime *run
 		return;
 	array_each (rank, &ranking)
 		all += rank->weight;
-	begin_heading(view);
-	fprintf(view->out, "%17s %13s", "Allocated", "Objects");
-	end_heading(view, view->profile->weight ? "Class" : "Class (--event alloc shows who allocates)");
+	print_heading(view, view->profile->weight ? "Class" : "Class (--event alloc shows who allocates)",
+	              "%17s %13s", "Allocated", "Objects");
 	size_t shown = rows_shown(view, ranking.count, FEW_ROWS);
 	for (size_t i = 0; i < shown; i++) {
 		const struct class *class = &runtime->classes.items[ranking.items[i].index];
@@ -41,9 +40,8 @@ static void print_calls(const struct view *view, const struct runtime *runtime)
 	ranking_t ranking = rank_methods(runtime, view->order == BY_TOTAL ? METHODS_BY_OUTERMOST : METHODS_BY_SELF);
 	if (!ranking.count)
 		return;
-	begin_heading(view);
-	fprintf(view->out, "%9s %9s %13s", "Self", "Total", "Calls");
-	end_heading(view, "Method, by elapsed time with the cost of logging it");
+	print_heading(view, "Method, by elapsed time with the cost of logging it", "%9s %9s %13s", "Self", "Total",
+	              "Calls");
 	size_t shown = rows_shown(view, ranking.count, FEW_ROWS);
 	for (size_t i = 0; i < shown; i++) {
 		const struct method *method = &runtime->methods.items[ranking.items[i].index];
@@ -61,15 +59,14 @@ static void print_locks(const struct view *view, const struct runtime *runtime)
 	ranking_t ranking = rank_locks(runtime);
 	if (!ranking.count)
 		return;
-	begin_heading(view);
-	fprintf(view->out, "%9s %9s %13s", "Waited", "Longest", "Contentions");
-	end_heading(view, view->profile->weight ? "Lock" : "Lock (--event lock shows who waits)");
+	print_heading(view, view->profile->weight ? "Lock" : "Lock (--event lock shows who waits)", "%9s %9s %13s",
+	              "Waited", "Longest", "Contentions");
 	size_t shown = rows_shown(view, ranking.count, FEW_ROWS);
 	for (size_t i = 0; i < shown; i++) {
 		const struct lock *lock = &runtime->locks.items[ranking.items[i].index];
 		fprintf(view->out, "%9s %9s %13s  %p\n", format_time(lock->wait_time).text,
 		        format_time(lock->longest_wait).text, format_count(lock->contentions).text,
-		        (void *)(uintptr_t)lock->object);
+		        as_pointer(lock->object));
 	}
 	print_rows_left_out(view, ranking.count - shown, "lock");
 	array_free(&ranking);
@@ -228,11 +225,8 @@ static void print_counters(const struct view *view, const struct runtime *runtim
 			left_out++;
 			continue;
 		}
-		if (!section) {
-			begin_heading(view);
-			fprintf(view->out, "%13s %13s", "Last", "Highest");
-			end_heading(view, "Counter");
-		}
+		if (!section)
+			print_heading(view, "Counter", "%13s %13s", "Last", "Highest");
 		section = counter->section;
 		char *name = must_format("%s: %s%s%s", section, counter->name, counter->last.text ? " = " : "",
 		                         counter->last.text ? counter->last.text : "");

@@ -1,9 +1,8 @@
 // docs/reports.md lists the keys.
-#include "report/views/runtime_json.h"
-
 #include <math.h>
 
 #include "report/runtime/ranking.h"
+#include "report/views/views.h"
 
 static json_t *allocations(const struct runtime *runtime)
 {

@@ -23,13 +23,10 @@ void view_threads(const struct view *view, bool by_process)
 	const struct profile *profile = view->profile;
 	struct table table = table_of_threads(profile, &view->filter, by_process);
 	int width = weight_width(profile);
-	if (table.entries.count) {
-		begin_heading(view);
-		fprintf(view->out, "%*s", width + 8, profile->mode == MODE_EVENT ? profile->events.items[0] : "On CPU");
-		if (profile->mode == MODE_WALL)
-			fprintf(view->out, " %9s %9s", "Runnable", "Blocked");
-		end_heading(view, by_process ? "Process" : "Thread");
-	}
+	if (table.entries.count)
+		print_heading(view, by_process ? "Process" : "Thread",
+		              profile->mode == MODE_WALL ? "%*s %9s %9s" : "%*s", width + 8,
+		              profile->mode == MODE_EVENT ? profile->events.items[0] : "On CPU", "Runnable", "Blocked");
 	size_t shown = min_u64(table.entries.count, view->most_rows);
 	for (size_t i = 0; i < shown; i++) {
 		const uint64_t *time = table.entries.items[i].total.by_state;

@@ -36,40 +36,35 @@ static int print_guides(const struct view *view, struct guides *guides, const st
 	return more + (int)(level + 1 - first) * INDENT;
 }
 
-static void print_tree(const struct view *view, const struct tree *tree, bool has_self, const char *heading)
+struct tree tree_of_view(const struct view *view, enum view_kind kind)
 {
+	struct tree_shape shape = {.least_share = view->most_rows == SIZE_MAX ? 0 : 0.005};
+	return kind == VIEW_TREE ? tree_of_calls(view->profile, &view->filter, shape)
+	                         : tree_of_callers(view->profile, &view->filter, view->function, shape);
+}
+
+void view_tree(const struct view *view, enum view_kind kind)
+{
+	struct tree tree = tree_of_view(view, kind);
 	struct guides guides = {0};
 	int width = weight_width(view->profile);
-	if (!tree->branches.count) {
+	if (!tree.branches.count)
 		fputs("\nNo samples.\n", view->out);
-		return;
-	}
-	begin_heading(view);
-	fprintf(view->out, has_self ? "%*s %7s" : "%*s", width + 8, "Total", "Self");
-	end_heading(view, heading);
-	array_each (branch, &tree->branches) {
-		int used = print_weight(view, branch->total, tree->all, width);
-		if (has_self)
-			used += fprintf(view->out, " %7s", branch->self ? format_share(branch->self, tree->all).text : "");
+	else if (kind == VIEW_TREE)
+		print_heading(view, "Function, with its callees below", "%*s %7s", width + 8, "Total", "Self");
+	else
+		print_heading(view, "Function, with its callers below", "%*s", width + 8, "Total");
+	array_each (branch, &tree.branches) {
+		int used = print_weight(view, branch->total, tree.all, width);
+		if (kind == VIEW_TREE)
+			used += fprintf(view->out, " %7s", branch->self ? format_share(branch->self, tree.all).text : "");
 		used += fprintf(view->out, "  ");
 		used += print_guides(view, &guides, branch, used);
 		print_function(view->out, &view->terminal, &view->profile->functions.items[branch->function],
 		               branch->is_inlined, used);
 	}
-	print_rows_left_out(view, tree->left_out, "small branch");
+	if (tree.branches.count)
+		print_rows_left_out(view, tree.left_out, "small branch");
 	array_free(&guides.level_at_depth);
-}
-
-void view_tree(const struct view *view)
-{
-	struct tree tree = tree_of_calls(view->profile, &view->filter, view_tree_shape(view));
-	print_tree(view, &tree, true, "Function, with its callees below");
-	tree_free(&tree);
-}
-
-void view_callers(const struct view *view)
-{
-	struct tree tree = tree_of_callers(view->profile, &view->filter, view->function, view_tree_shape(view));
-	print_tree(view, &tree, false, "Function, with its callers below");
 	tree_free(&tree);
 }

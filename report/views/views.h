@@ -7,6 +7,7 @@
 #include "report/analysis/tree.h"
 #include "report/model/profile.h"
 #include "report/text/format.h"
+#include "report/text/json.h"
 #include "report/text/terminal.h"
 
 enum view_kind {
@@ -54,25 +55,22 @@ void view_functions(const struct view *view);
 void view_lines(const struct view *view);
 void view_threads(const struct view *view, bool by_process);
 void view_regions(const struct view *view);
-void view_tree(const struct view *view);
-void view_callers(const struct view *view);
-// Blocked time by kind of wait and innermost callers.
-void view_waits(const struct view *view);
-// The same for the threads that slept throughout.
-void view_sleepers(const struct view *view);
+// For VIEW_TREE and VIEW_CALLERS.
+struct tree tree_of_view(const struct view *view, enum view_kind kind);
+void view_tree(const struct view *view, enum view_kind kind);
+// Blocked time by kind of wait and innermost callers. Sleepers are the threads that slept throughout.
+void view_waits(const struct view *view, bool of_sleepers);
 // Those that have something in them.
 void view_runtime(const struct view *view, unsigned sections);
 // The summary, one of the tables, and these sections.
 void view_json(const struct view *view, enum view_kind kind, unsigned sections);
-
-static inline struct tree_shape view_tree_shape(const struct view *view)
-{
-	return (struct tree_shape){.least_share = view->most_rows == SIZE_MAX ? 0 : 0.005};
-}
+json_t *json_of_runtime(const struct runtime *runtime, unsigned sections);
 
 // parts.c. Those that return a number give the columns that they took.
 void begin_heading(const struct view *view);
 void end_heading(const struct view *view, const char *last_column);
+// Both, around the other columns' names.
+PRINTF_LIKE(3) void print_heading(const struct view *view, const char *last_column, const char *format, ...);
 int print_weight(const struct view *view, uint64_t weight, uint64_t all, int width);
 // The columns of the other events, each followed by its rate, and those of the states. NULL prints the
 // headings.

@@ -78,7 +78,7 @@ static void print_line(const struct view *view, const struct line *line)
 	array_free(&callers);
 }
 
-static void print_waits(const struct view *view, bool of_sleepers, const char *title)
+void view_waits(const struct view *view, bool of_sleepers)
 {
 	const struct profile *profile = view->profile;
 	ARRAY(struct line) lines = {0};
@@ -97,11 +97,9 @@ static void print_waits(const struct view *view, bool of_sleepers, const char *t
 		map_put(&counted, (uint64_t)(sum - lines.items), row->thread, 1);
 	}
 	array_sort(&lines, longest_first);
-	if (lines.count) {
-		begin_heading(view);
-		fprintf(view->out, "%9s %7s", "Blocked", "Threads");
-		end_heading(view, title);
-	}
+	if (lines.count)
+		print_heading(view, of_sleepers ? "Threads that slept throughout, left out above (--sleepers)" : "Wait",
+		              "%9s %7s", "Blocked", "Threads");
 	size_t shown = view->most_rows == SIZE_MAX ? lines.count : min_u64(lines.count, MOST_WAITS);
 	for (size_t i = 0; i < shown; i++)
 		print_line(view, &lines.items[i]);
@@ -109,14 +107,4 @@ static void print_waits(const struct view *view, bool of_sleepers, const char *t
 	array_free(&lines);
 	map_free(&index);
 	map_free(&counted);
-}
-
-void view_waits(const struct view *view)
-{
-	print_waits(view, false, "Wait");
-}
-
-void view_sleepers(const struct view *view)
-{
-	print_waits(view, true, "Threads that slept throughout, left out above (--sleepers)");
 }

@@ -43,10 +43,10 @@ static void read_and_show(const uint8_t *data, size_t size)
 	view_functions(&view);
 	view_lines(&view);
 	view_threads(&view, size % 2);
-	view_tree(&view);
-	view_callers(&view);
-	view_waits(&view);
-	view_sleepers(&view);
+	view_tree(&view, VIEW_TREE);
+	view_tree(&view, VIEW_CALLERS);
+	view_waits(&view, false);
+	view_waits(&view, true);
 	view_json(&view, (enum view_kind)(size % (VIEW_PROCESSES + 1)), ALL_SECTIONS);
 	view_runtime(&view, ALL_SECTIONS);
 	struct mprof mprof = {profile, profile->runtime, nowhere, size % 2, size % 3 == 0};
