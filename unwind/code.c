@@ -216,10 +216,13 @@ static struct rule find_rule(struct code *code, uint64_t offset, bool is_return_
 		return rule_by_rows(code, address);
 	if (image && HAS_LINK_REGISTER && is_signal_return(bytes, image_read(image, offset, bytes, sizeof bytes)))
 		return (struct rule){.kind = RULE_SIGNAL};
+	// Finding an image's runtime loads its symbols, which code with .eh_frame can do without.
+	struct rule rule = image ? cfi_rule(image, address, false) : (struct rule){.kind = RULE_NONE};
+	if (rule.kind != RULE_NONE)
+		return rule;
 	const struct runtime_unwinder *runtime = image ? runtime_of_address(image, address) : code->runtime;
-	if (image && !runtime->ignores_cfi) {
-		struct rule rule = cfi_rule(image, address, !runtime->ignores_dwarf);
-		if (rule.kind != RULE_NONE)
+	if (image && !runtime->describes_all_frames) {
+		if (!runtime->ignores_dwarf && (rule = cfi_rule(image, address, true)).kind != RULE_NONE)
 			return rule;
 		if (image->entry && offset - image->entry < LONGEST_ENTRY_CODE)
 			return (struct rule){.kind = RULE_ROOT};

@@ -41,9 +41,9 @@ struct runtime_unwinder {
 	// Steps out of the last frame, and may rename or drop it. Returns false if the walk has ended. It is called
 	// where `rule` gives RULE_RUNTIME, or for every frame if there is no `rule`.
 	bool (*step)(struct walker *walker);
-	bool ignores_cfi;         // otherwise `rule` is only for code without CFI
-	bool ignores_dwarf;       // the .debug_ sections are wrong
-	bool has_managed_symbols; // each symbol is a method, whose frames stay in the stacks of events
+	bool describes_all_frames; // `rule` wins over .debug_frame; otherwise it is only for code without CFI
+	bool ignores_dwarf;        // the .debug_ sections are wrong
+	bool has_managed_symbols;  // each symbol is a method, whose frames stay in the stacks of events
 };
 
 extern const struct runtime_unwinder *const runtime_unwinders[];

@@ -39,17 +39,20 @@ struct stack_memory {
 	struct stack_copy parts[2];
 };
 
+static inline bool stack_copy_read(const struct stack_copy *copy, uint64_t address, uint64_t *word)
+{
+	uint64_t offset = address - copy->address;
+	if (!LIKELY(offset < saturating_sub(copy->size, sizeof *word - 1)))
+		return false;
+	memcpy(word, copy->bytes + offset, sizeof *word);
+	return true;
+}
+
+// GCC would not unroll a loop, which costs every frame of a walk.
 static inline bool stack_read(const struct stack_memory *memory, uint64_t address, uint64_t *word)
 {
-	for (size_t i = 0; i < COUNT_OF(memory->parts); i++) {
-		const struct stack_copy *part = &memory->parts[i];
-		uint64_t offset = address - part->address;
-		if (LIKELY(offset < part->size && part->size - offset >= sizeof *word)) {
-			memcpy(word, part->bytes + offset, sizeof *word);
-			return true;
-		}
-	}
-	return false;
+	return stack_copy_read(&memory->parts[0], address, word) ||
+	       stack_copy_read(&memory->parts[1], address, word);
 }
 
 // The addresses between which a thread's stack can be read without a fault.

@@ -161,4 +161,4 @@ static struct rule rule_at(struct code *code, uint64_t offset, bool is_return_ad
 }
 
 const struct runtime_unwinder go_unwinder = {
-    .owns = is_in_table, .name = name_at, .rule = rule_at, .ignores_cfi = true};
+    .owns = is_in_table, .name = name_at, .rule = rule_at, .describes_all_frames = true};
