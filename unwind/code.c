@@ -270,8 +270,9 @@ struct code_name code_name(struct code *code, uint64_t offset)
 		uint64_t start;
 		if (!cfi_function_start(code->image, offset, &start))
 			start = offset;
-		return (struct code_name){
-		    .text = must_format("%s+0x%" PRIx64, text_file_name(code->image->path), start), .is_made_up = true};
+		return (struct code_name){.text =
+		                              must_format("%s+0x%" PRIx64, text_file_name(code->image->path), start),
+		                          .lacks_symbol = true};
 	}
 	struct code_name name = {.text = demangle(symbol->name), .size = (uint32_t)symbol->size};
 	if (symbol->is_plt) {

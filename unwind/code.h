@@ -60,7 +60,7 @@ enum call_kind code_call_before(struct code *code, uint64_t offset, int64_t *dis
 struct code_name {
 	char *text; // the caller frees it
 	uint32_t size;
-	bool is_managed, is_stub, is_made_up;
+	bool is_managed, is_stub, lacks_symbol;
 };
 
 // Code without a symbol is MODULE+0xOFFSET of its function's start.

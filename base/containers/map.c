@@ -87,8 +87,13 @@ void map_free_with_values(struct map *map)
 	map_free(map);
 }
 
+struct text_key map_key_of_bytes(const void *bytes, size_t size, uint64_t number)
+{
+	XXH128_hash_t hash = XXH3_128bits_withSeed(bytes, size, number);
+	return (struct text_key){hash.low64, hash.high64};
+}
+
 struct text_key map_key_of_text(const char *text, uint64_t number)
 {
-	XXH128_hash_t hash = XXH3_128bits_withSeed(text, strlen(text), number);
-	return (struct text_key){hash.low64, hash.high64};
+	return map_key_of_bytes(text, strlen(text), number);
 }

@@ -39,6 +39,7 @@ struct text_key {
 	uint64_t key, subkey;
 };
 struct text_key map_key_of_text(const char *text, uint64_t number);
+struct text_key map_key_of_bytes(const void *bytes, size_t size, uint64_t number);
 
 // The item of an array that a map of indexes has under a key. A new key gets the item given.
 #define array_intern(array, map, key, subkey, ...) \

@@ -155,7 +155,7 @@ static void name_by_symbol(struct names *names, struct question *question)
 		                          : name.is_stub  ? FUNCTION_STUB
 		                                          : FUNCTION_NATIVE;
 		question->function = log_function(names->log, question->module, kind, name.text, name.size);
-		question->wants_symbol = name.is_made_up;
+		question->wants_symbol = name.lacks_symbol;
 		free(name.text);
 	}
 	log_name_frame(names->log, question->frame, question->function);

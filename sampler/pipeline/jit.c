@@ -26,6 +26,14 @@ static void apply(struct process *process, const struct jit_change *change)
 	code_release(code);
 }
 
+// A runtime may list stubs that are part of its own binary. They keep their symbol's name, so that each is one
+// function with any copy of it that the runtime does not list.
+static bool has_symbol(const struct space *space, uint64_t address)
+{
+	const struct code_range *range = space_find(space, address);
+	return range && range->code->image && symbols_find(range->code->image, address - range->bias);
+}
+
 // Without a time, all that is known is that it came since the last reading. That matters only if it replaces
 // other code, which is likely to have been dead for a while.
 static void take_event(void *context, const struct jit_event *event)
@@ -33,9 +41,7 @@ static void take_event(void *context, const struct jit_event *event)
 	struct process *process = context;
 	struct jit *jit = &process->jit;
 	const struct generated_code *code = &event->code;
-	// V8 lists its builtins, and also runs a copy of them that only the symbols name.
-	const struct code_range *module = code->is_stub ? space_find(&process->space, code->start) : NULL;
-	if (module && module->code->image && symbols_find(module->code->image, code->start - module->bias))
+	if (code->is_stub && has_symbol(&process->space, code->start))
 		return;
 	// A time in the future is on some other clock.
 	bool is_timed = event->time && event->time <= clock_now();
@@ -64,10 +70,10 @@ static void find(struct process *process, enum jit_format format, bool searches)
 	jit_file_find(&jit->files[format], format, &jit->writer, searches);
 }
 
-static void count_junk(struct process *process, struct jit_file *file)
+static void count_malformed(struct process *process, struct jit_file *file)
 {
-	process->collector->totals[TOTAL_JIT_JUNK] += file->reader.junk;
-	file->reader.junk = 0;
+	process->collector->totals[TOTAL_JIT_JUNK] += file->reader.malformed;
+	file->reader.malformed = 0;
 }
 
 void jit_expect(struct process *process, enum jit_format format)
@@ -90,7 +96,7 @@ void jit_read(struct process *process)
 			jit->last_find = file->is_open ? now : jit->last_find;
 		}
 		jit_file_read(file, format);
-		count_junk(process, file);
+		count_malformed(process, file);
 		// The file's own time is that of its last line.
 		struct jit_change *last =
 		    jit->changes.count > before ? &jit->changes.items[jit->changes.count - 1] : NULL;
@@ -163,7 +169,7 @@ void jit_close(struct process *process)
 	struct jit *jit = &process->jit;
 	for (enum jit_format format = 0; format < JIT_FORMAT_COUNT; format++) {
 		jit_file_close(&jit->files[format]);
-		count_junk(process, &jit->files[format]);
+		count_malformed(process, &jit->files[format]);
 	}
 	jit_apply_until(process, UINT64_MAX);
 	array_free(&jit->changes);

@@ -37,14 +37,14 @@ static bool is_trusted(const struct stat *status, const struct jit_writer *write
 void jit_file_rewind(struct jit_file *file)
 {
 	jit_reader_free(&file->reader);
-	file->reader = (struct jit_reader){file->reader.take, file->reader.context, file->reader.junk};
+	file->reader = (struct jit_reader){file->reader.take, file->reader.context, file->reader.malformed};
 	file->offset = 0;
 	array_free(&file->unread);
 }
 
 void jit_file_close(struct jit_file *file)
 {
-	file->reader.junk += file->unread.count && file->reader.has_header;
+	file->reader.malformed += file->unread.count && file->reader.has_header;
 	if (file->is_open)
 		close(file->descriptor);
 	file->is_open = false;

@@ -37,5 +37,5 @@ void jit_file_read(struct jit_file *file, enum jit_format format);
 void jit_file_rewind(struct jit_file *file);
 // Takes a map's last line even though it has no end yet.
 void jit_file_peek(const struct jit_file *file);
-// Counts a record that is cut short as junk.
+// Counts a record that is cut short as malformed.
 void jit_file_close(struct jit_file *file);

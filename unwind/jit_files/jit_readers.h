@@ -17,7 +17,7 @@ struct jit_event {
 struct jit_reader {
 	void (*take)(void *context, const struct jit_event *event);
 	void *context;
-	uint64_t junk; // lines or records that were skipped
+	uint64_t malformed; // lines or records that were skipped
 
 	uint64_t to_skip;
 	bool has_header, has_foreign_clock, is_out_of_sync;

@@ -73,9 +73,9 @@ static void take_record(struct jit_reader *reader, struct cursor record)
 	uint64_t time = cursor_fixed(&record, 8);
 	struct jit_event event = {.time = reader->has_foreign_clock ? 0 : time};
 	if (type == CODE_LOAD) {
-		reader->junk += !take_load(reader, record, &event);
+		reader->malformed += !take_load(reader, record, &event);
 	} else if (type == CODE_MOVE) {
-		reader->junk += !take_move(reader, record, &event);
+		reader->malformed += !take_move(reader, record, &event);
 	} else if (type == CODE_DEBUG_INFO) {
 		reader->lines.count = 0;
 		bytes_append(&reader->lines, record.at, record.left);
@@ -90,7 +90,7 @@ static void take_header(struct jit_reader *reader, struct cursor header)
 	reader->has_foreign_clock = cursor_fixed(&header, 8) & FLAG_FOREIGN_CLOCK;
 	reader->has_header = true;
 	reader->is_out_of_sync = magic != MAGIC || reader->to_skip < FILE_HEADER_SIZE;
-	reader->junk += reader->is_out_of_sync;
+	reader->malformed += reader->is_out_of_sync;
 }
 
 size_t jitdump_read(struct jit_reader *reader, struct cursor bytes)
@@ -107,7 +107,7 @@ size_t jitdump_read(struct jit_reader *reader, struct cursor bytes)
 		// Without a size, there is no finding the next record.
 		reader->is_out_of_sync = size < RECORD_HEADER_SIZE;
 		if (reader->is_out_of_sync || size > LARGEST_DUMP_RECORD) {
-			reader->junk++;
+			reader->malformed++;
 			reader->to_skip = size;
 		} else {
 			take_record(reader, cursor_take(&bytes, size));

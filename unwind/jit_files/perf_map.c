@@ -38,7 +38,7 @@ size_t perf_map_read(struct jit_reader *reader, struct cursor bytes)
 		size_t length = text.left - 1 - (text.left > 1 && end[-1] == '\r');
 		char *line = must_strndup((const char *)text.at, min_u64(length, LONGEST_MAP_LINE));
 		if (reader->is_out_of_sync || length > LONGEST_MAP_LINE || (length && !take_line(reader, line)))
-			reader->junk++;
+			reader->malformed++;
 		reader->is_out_of_sync = false;
 		free(line);
 	}

@@ -108,7 +108,7 @@ struct channel *link_open_channel(uint64_t fork_token, const char *refusal);
 void link_send_files(const int *descriptors, size_t count);
 
 // runtimes/runtimes.c
-void runtimes_start(void);
+void runtimes_start(char **arguments);
 void runtimes_note_library(const char *path, const void *code);
 void runtimes_expect(enum jit_format format);
 char *find_variable(const char *name);
@@ -116,11 +116,11 @@ char *find_variable(const char *name);
 const char *find_text_in_module(const void *address, const char *text);
 // Whether one of the runtime's own options begins so. Those end at the script's name, which is the first word
 // that is neither an option nor the value of one in `with_value`.
-bool has_option(const char *start, const char *with_value);
+bool has_option(char **arguments, const char *start, const char *with_value);
 
 // runtimes/node.c
 bool node_is_present(void);
-void node_start(void);
+void node_start(char **arguments);
 
 // runtimes/python.c. The address is one in the interpreter. Says whether its trampoline can be turned on from
 // the start.

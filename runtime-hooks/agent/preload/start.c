@@ -178,10 +178,11 @@ EXPORT const struct notifier *sonde_private_join(const char *version)
 	return preload.signal && strcmp(version, SONDE_VERSION) == 0 ? &notifier : NULL;
 }
 
-__attribute__((constructor)) static void construct(void)
+// glibc passes main's arguments to constructors.
+__attribute__((constructor)) static void construct(UNUSED int count, char **arguments)
 {
 	int saved_errno = errno;
 	preload_start();
-	runtimes_start();
+	runtimes_start(arguments);
 	errno = saved_errno;
 }

@@ -2,8 +2,6 @@
 
 #include <mono/metadata/loader.h>
 #include <pthread.h>
-#define XXH_INLINE_ALL
-#include <xxhash.h>
 
 #include "base/containers/map.h"
 #include "runtime-hooks/mono/unlisted.h"
@@ -13,10 +11,15 @@
 enum record_type { RECORD_END, RECORD_IMAGE, RECORD_TYPE, RECORD_INSTANCE, RECORD_METHOD };
 enum { VERSION = 0x10000, DEEPEST_TYPE = 64 };
 
+struct record {
+	enum record_type type;
+	bytes_t fields;
+};
+
 // No thread calls Mono while it holds this, so none is stopped for a collection then.
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static bytes_t records;
-static struct map ids; // by the hash of a record, plus 1
+static ARRAY(struct record) records; // by id
+static struct map record_index;
 
 static void put_number(bytes_t *fields, int32_t number)
 {
@@ -29,24 +32,17 @@ static void put_text(bytes_t *fields, const char *text)
 	bytes_append(fields, text, strlen(text));
 }
 
-// Frees the fields. `is_new` may be NULL.
-static int32_t intern(enum record_type type, bytes_t *fields, bool *is_new)
+// Takes over the fields. A method that has a record already gives NO_RECORD.
+static int32_t add_record(enum record_type type, bytes_t fields)
 {
-	XXH128_hash_t hash = XXH3_128bits_withSeed(fields->items, fields->count, type);
+	struct text_key key = map_key_of_bytes(fields.items, fields.count, type);
 	pthread_mutex_lock(&lock);
-	int32_t id = (int32_t)map_get(&ids, hash.low64, hash.high64) - 1;
-	if (is_new)
-		*is_new = id < 0;
-	if (id < 0) {
-		id = (int32_t)ids.count;
-		map_put(&ids, hash.low64, hash.high64, (uint64_t)id + 1);
-		bytes_byte(&records, type);
-		put_number(&records, id);
-		bytes_append(&records, fields->items, fields->count);
-	}
+	size_t known = records.count;
+	uint32_t id = array_intern_index(&records, &record_index, key.key, key.subkey, {type, fields});
 	pthread_mutex_unlock(&lock);
-	array_free(fields);
-	return id;
+	if (id < known)
+		array_free(&fields);
+	return id < known && type == RECORD_METHOD ? NO_RECORD : (int32_t)id;
 }
 
 static int32_t add_image(MonoImage *image)
@@ -56,7 +52,7 @@ static int32_t add_image(MonoImage *image)
 		return NO_RECORD;
 	put_text(&fields, mono_image_get_name(image));
 	put_text(&fields, mono_image_get_guid(image));
-	return intern(RECORD_IMAGE, &fields, NULL);
+	return add_record(RECORD_IMAGE, fields);
 }
 
 // The compiler aborts on a name without a dot, so that stays even if there is no namespace.
@@ -99,7 +95,7 @@ static int32_t add_arguments(const struct type_arguments *arguments, unsigned de
 		}
 		put_number(&fields, id);
 	}
-	return intern(RECORD_INSTANCE, &fields, NULL);
+	return add_record(RECORD_INSTANCE, fields);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)
@@ -117,7 +113,7 @@ static int32_t add_class(MonoClass *class, unsigned depth)
 	put_number(&fields, arguments);
 	put_text(&fields, name);
 	free(name);
-	return intern(RECORD_TYPE, &fields, NULL);
+	return add_record(RECORD_TYPE, fields);
 }
 
 int32_t records_add_method(MonoMethod *method)
@@ -130,15 +126,13 @@ int32_t records_add_method(MonoMethod *method)
 	const struct generic_context *context = mono_method_get_context(method);
 	char *text = mono_signature_full_name(signature);
 	bytes_t fields = {0};
-	bool is_new;
 	put_number(&fields, class);
 	put_number(&fields, context && context->of_method ? add_arguments(context->of_method, 0) : NO_RECORD);
 	put_number(&fields, (int32_t)mono_signature_get_param_count(signature));
 	put_text(&fields, mono_method_get_name(method));
 	put_text(&fields, text);
 	mono_free(text);
-	int32_t id = intern(RECORD_METHOD, &fields, &is_new);
-	return is_new ? id : NO_RECORD;
+	return add_record(RECORD_METHOD, fields);
 }
 
 bytes_t records_snapshot(void)
@@ -147,7 +141,11 @@ bytes_t records_snapshot(void)
 	bytes_append(&profile, MAGIC, strlen(MAGIC));
 	put_number(&profile, VERSION);
 	pthread_mutex_lock(&lock);
-	bytes_append(&profile, records.items, records.count);
+	array_each (record, &records) {
+		bytes_byte(&profile, record->type);
+		put_number(&profile, (int32_t)(record - records.items));
+		bytes_append(&profile, record->fields.items, record->fields.count);
+	}
 	pthread_mutex_unlock(&lock);
 	bytes_byte(&profile, RECORD_END);
 	put_number(&profile, 0);

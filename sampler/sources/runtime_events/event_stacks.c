@@ -9,7 +9,7 @@ static uint64_t method_at(struct tracing *tracing, const struct code_range *rang
 		return range->code->method;
 	// A precompiled method that only its neighbours call is never reported.
 	struct code_name name = code_name(range->code, address - range->bias);
-	uint64_t method = name.is_made_up ? 0 : tracing_made_up_method(tracing, name.text);
+	uint64_t method = name.lacks_symbol ? 0 : tracing_made_up_method(tracing, name.text);
 	tracing->has_made_up_methods |= method != 0;
 	free(name.text);
 	return method;

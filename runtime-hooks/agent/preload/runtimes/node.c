@@ -1,5 +1,4 @@
 // Makes Node write a perf map. That takes flags of V8's, which refuses a snapshot that was made with others.
-#include <fcntl.h>
 #include <link.h>
 #include <stdlib.h>
 
@@ -25,32 +24,30 @@ static bool is_known_version(void)
 	return strstr(v8_version(), "-node.") && major >= OLDEST_V8 && major <= NEWEST_V8;
 }
 
-static bool was_given(const char *flag)
+static bool was_given(char **arguments, const char *flag)
 {
 	const char *options = find_variable("NODE_OPTIONS");
 	return (options && strstr(options, flag)) ||
-	       has_option(flag, " -r --require --import --loader --experimental-loader -C --conditions -e --eval "
-	                        "-p --print --title --env-file ");
+	       has_option(arguments, flag,
+	                  " -r --require --import --loader --experimental-loader -C --conditions -e --eval "
+	                  "-p --print --title --env-file ");
 }
 
 // Node has too many options with values to tell for sure where its own end, so this looks at every word.
-static bool names_snapshot(void)
+static bool names_snapshot(char **arguments)
 {
 	static const char *const flags[] = {"--snapshot-blob", "--build-snapshot", "--experimental-sea-config",
 	                                    "--build-sea"};
-	enum { OVERLAP = 32 };
 	const char *options = find_variable("NODE_OPTIONS");
-	char part[2048];
 	bool names = options && strstr(options, "snapshot") && strstr(options, "blob");
-	long file = raw_syscall(SYS_openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-	for (long at = 0, size; (size = raw_syscall(SYS_pread64, file, part, sizeof part, at)) > 0;
-	     at += (long)sizeof part - OVERLAP) {
-		for (char *bar = part; (bar = memchr(bar, '_', (size_t)(part + size - bar)));)
+	for (; *arguments; arguments++) {
+		char start[32];
+		snprintf(start, sizeof start, "%s", *arguments);
+		for (char *bar = start; (bar = strchr(bar, '_'));)
 			*bar = '-';
 		for (size_t i = 0; i < COUNT_OF(flags); i++)
-			names |= memmem(part, (size_t)size, flags[i], strlen(flags[i])) != NULL;
+			names |= strstr(start, flags[i]) != NULL;
 	}
-	raw_syscall(SYS_close, file);
 	return names;
 }
 
@@ -76,7 +73,7 @@ static int has_compiled_script(struct dl_phdr_info *program, UNUSED size_t size,
 	return false;
 }
 
-void node_start(void)
+void node_start(char **arguments)
 {
 	if (!is_known_version()) {
 		agent_notify_note(
@@ -84,18 +81,18 @@ void node_start(void)
 		    "this one with --perf-basic-prof");
 		return;
 	}
-	if (names_snapshot() || dl_iterate_phdr(has_compiled_script, NULL)) {
+	if (names_snapshot(arguments) || dl_iterate_phdr(has_compiled_script, NULL)) {
 		agent_notify_note(
 		    "JavaScript functions have no names: Node's snapshots and code caches work only with the "
 		    "flags they were built with");
 		return;
 	}
-	if (!was_given("--jitless"))
+	if (!was_given(arguments, "--jitless"))
 		v8_set_flags("--interpreted-frames-native-stack");
-	if (was_given("--perf-") || was_given("--perf_"))
+	if (was_given(arguments, "--perf-") || was_given(arguments, "--perf_"))
 		return;
 	// The log that comes with the map would be a file in the working directory. "+" makes it a temporary one.
-	if (!was_given("--prof") && !was_given("--log") && !was_given("--ll-prof"))
+	if (!was_given(arguments, "--prof") && !was_given(arguments, "--log") && !was_given(arguments, "--ll-prof"))
 		v8_set_flags("--no-logfile-per-isolate --logfile=+");
 	v8_set_flags("--perf-basic-prof");
 	runtimes_expect(JIT_MAP);

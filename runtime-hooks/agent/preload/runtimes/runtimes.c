@@ -4,18 +4,19 @@
 // affected, and a setting of the user's own always wins. A version or mode that is not known to be safe is left
 // alone.
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <link.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "base/cpu/raw_syscall.h"
 #include "runtime-hooks/agent/preload/preload.h"
 
 // These are not null in a program that is that runtime, or links it.
 extern void mono_profiler_create(void) __attribute__((weak));
 extern const char dotnet_runtime_info __asm__("DotNetRuntimeInfo") __attribute__((weak));
+
+// Noted at the start, since the program may overwrite its arguments before CPython asks.
+static bool has_python_perf_option;
 
 static bool hooks_runtimes(void)
 {
@@ -43,19 +44,15 @@ static void path_of_library(char *path, size_t size, const char *file)
 	snprintf(path, size, "%.*s%s", slash ? (int)(slash + 1 - preload.path) : 0, preload.path, file);
 }
 
-bool has_option(const char *start, const char *with_value)
+bool has_option(char **arguments, const char *start, const char *with_value)
 {
-	char line[4096] = "", before[32] = "";
-	long file = raw_syscall(SYS_openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-	long length = raw_syscall(SYS_read, file, line, sizeof line - 1);
-	raw_syscall(SYS_close, file);
-	for (const char *word = line + strlen(line) + 1; word < line + length && strcmp(word, "--") != 0;
-	     word += strlen(word) + 1) {
-		if (*word != '-' && !(*before && strstr(with_value, before)))
+	char before[32] = "";
+	for (char **word = arguments + (*arguments != NULL); *word && strcmp(*word, "--") != 0; word++) {
+		if (**word != '-' && !(*before && strstr(with_value, before)))
 			return false;
-		if (strncmp(word, start, strlen(start)) == 0)
+		if (strncmp(*word, start, strlen(start)) == 0)
 			return true;
-		snprintf(before, sizeof before, " %.28s ", word);
+		snprintf(before, sizeof before, " %.28s ", *word);
 	}
 	return false;
 }
@@ -143,12 +140,14 @@ static void start_dotnet(const void *address)
 		runtimes_expect(JIT_DUMP);
 }
 
-void runtimes_start(void)
+void runtimes_start(char **arguments)
 {
+	has_python_perf_option =
+	    has_option(arguments, "-Xperf", " -X -W ") || has_option(arguments, "perf", " -X -W ");
 	if (mono_profiler_create && hooks_runtimes())
 		start_mono();
 	if (node_is_present() && hooks_runtimes())
-		node_start();
+		node_start(arguments);
 	if (&dotnet_runtime_info)
 		start_dotnet(&dotnet_runtime_info);
 }
@@ -195,7 +194,7 @@ WRAPPER(char *, getenv, const char *name)
 	if (strcmp(name, "PYTHON_JIT") == 0)
 		python_settles_jit();
 	if (value || strcmp(name, "PYTHONPERFSUPPORT") != 0 || find_variable("PYTHON_PERF_JIT_SUPPORT") ||
-	    has_option("-Xperf", " -X -W ") || has_option("perf", " -X -W "))
+	    has_python_perf_option)
 		return value;
 	return python_prepare(__builtin_return_address(0)) ? (char *)"1" : NULL;
 }
