@@ -235,16 +235,12 @@ static struct rule find_rule(struct code *code, uint64_t offset, bool is_return_
 
 struct rule code_rule(struct code *code, uint64_t offset, bool is_return_address)
 {
-	uint64_t position = map_get(&code->rule_index, offset, is_return_address);
-	if (position)
-		return code->rules.items[position - 1];
-	if (code->rules.count == MOST_CACHED_RULES) {
+	if (code->rules.count > MOST_CACHED_RULES) {
 		map_free(&code->rule_index);
 		code->rules.count = 0;
 	}
-	struct rule rule = array_push(&code->rules, find_rule(code, offset, is_return_address));
-	map_put(&code->rule_index, offset, is_return_address, code->rules.count);
-	return rule;
+	return *array_intern(&code->rules, &code->rule_index, offset, is_return_address,
+	                     find_rule(code, offset, is_return_address));
 }
 
 int64_t code_sp_to_fp(struct code *code, uint64_t offset, bool is_return_address)

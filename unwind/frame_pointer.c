@@ -25,11 +25,8 @@ enum call_kind call_of_record(const struct space *space, const struct stack_memo
 size_t guess_frame_pointer(const struct space *space, const struct registers *registers, bool is_return_address,
                            const struct stack_memory *memory, uint64_t guesses[MOST_FRAME_POINTER_GUESSES])
 {
-	uint64_t pc = registers->value[REGISTER_PC], sp = registers->value[REGISTER_SP], target, start, word;
-	const struct code_range *range = space_find(space, pc - is_return_address);
-	if (!range)
-		return 0;
-	int64_t distance = code_sp_to_fp(range->code, pc - range->bias, is_return_address);
+	uint64_t pc = registers->value[REGISTER_PC], sp = registers->value[REGISTER_SP], target, word;
+	int64_t distance = space_sp_to_fp(space, pc, is_return_address);
 	if (distance != UNKNOWN_DISTANCE &&
 	    call_of_record(space, memory, sp + (uint64_t)distance, &target) != CALL_NONE) {
 		guesses[0] = sp + (uint64_t)distance;
@@ -37,12 +34,13 @@ size_t guess_frame_pointer(const struct space *space, const struct registers *re
 	}
 	// The frame's size varies, so look for a record left by a direct call to this very function.
 	size_t count = 0;
-	if (!code_function_start(range->code, pc - is_return_address - range->bias, &start))
+	uint64_t function = space_function_at(space, pc - is_return_address);
+	if (!function)
 		return 0;
 	for (uint64_t fp = sp;
 	     count < MOST_FRAME_POINTER_GUESSES && fp - sp < FARTHEST_SCAN && stack_read(memory, fp, &word);
 	     fp += WORD)
-		if (call_of_record(space, memory, fp, &target) == CALL_DIRECT && target == start + range->bias)
+		if (call_of_record(space, memory, fp, &target) == CALL_DIRECT && target == function)
 			guesses[count++] = fp;
 	return count;
 }

@@ -143,7 +143,7 @@ static struct layout layout_of(const struct space *space, uint64_t function)
 
 static bool read_record(const struct space *space, const struct stack_memory *memory, struct record *record)
 {
-	uint64_t target, return_address, start;
+	uint64_t target, return_address;
 	if (!stack_read(memory, record->address, &record->callers_record) ||
 	    record->callers_record <= record->address || record->callers_record - record->address >= FARTHEST_SCAN)
 		return false;
@@ -151,12 +151,10 @@ static bool read_record(const struct space *space, const struct stack_memory *me
 	if (kind == CALL_NONE || !stack_read(memory, record->address + WORD, &return_address))
 		return false;
 	return_address = plain_address(return_address);
-	const struct code_range *range = space_find(space, return_address - 1);
-	int64_t distance = code_sp_to_fp(range->code, return_address - range->bias, true);
+	int64_t distance = space_sp_to_fp(space, return_address, true);
 	if (distance != UNKNOWN_DISTANCE)
 		record->callers_sp = record->callers_record - (uint64_t)distance;
-	if (code_function_start(range->code, return_address - 1 - range->bias, &start))
-		record->caller = start + range->bias;
+	record->caller = space_function_at(space, return_address - 1);
 	record->callee = kind == CALL_DIRECT ? function_called(space, target) : 0;
 	record->layout = layout_of(space, record->callee);
 	return true;

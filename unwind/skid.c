@@ -1,21 +1,13 @@
 #include "unwind/skid.h"
 
-// The address at which the function around an address starts, or 0.
-static uint64_t function_at(const struct space *space, uint64_t address)
-{
-	const struct code_range *range = space_find(space, address);
-	uint64_t start;
-	return range && code_function_start(range->code, address - range->bias, &start) ? start + range->bias : 0;
-}
-
 void skid_correct(struct walk *walk, const struct space *space, uint64_t exact_pc)
 {
 	enum { MOST_CALLS_SINCE = 3 };
-	uint64_t function = function_at(space, exact_pc);
+	uint64_t function = space_function_at(space, exact_pc);
 	if (!function || !walk->count)
 		return;
 	size_t calls = 0, most = min_u64(walk->count, MOST_CALLS_SINCE + 1);
-	while (calls < most && function_at(space, walk->frames[calls].address) != function)
+	while (calls < most && space_function_at(space, walk->frames[calls].address) != function)
 		calls++;
 	// If the function is not on the stack, it has just returned to the innermost one.
 	size_t replaced = calls < most ? calls + 1 : 0;

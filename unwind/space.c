@@ -53,6 +53,19 @@ const struct code_range *space_find(const struct space *space, uint64_t address)
 	return range ? range : find_overlap(space, LAYER_MODULES, address, address + 1);
 }
 
+uint64_t space_function_at(const struct space *space, uint64_t address)
+{
+	const struct code_range *range = space_find(space, address);
+	uint64_t start;
+	return range && code_function_start(range->code, address - range->bias, &start) ? start + range->bias : 0;
+}
+
+int64_t space_sp_to_fp(const struct space *space, uint64_t pc, bool is_return_address)
+{
+	const struct code_range *range = space_find(space, pc - is_return_address);
+	return range ? code_sp_to_fp(range->code, pc - range->bias, is_return_address) : UNKNOWN_DISTANCE;
+}
+
 bool space_has_generated(const struct space *space, uint64_t start, uint64_t end)
 {
 	return find_overlap(space, LAYER_GENERATED, start, end) != NULL;

@@ -24,6 +24,10 @@ void space_add(struct space *space, const struct code_range *range);
 void space_remove(struct space *space, enum layer layer, uint64_t start, uint64_t end);
 // Valid until the space changes. NULL if nothing is there.
 const struct code_range *space_find(const struct space *space, uint64_t address);
+// Where the function around an address starts, or 0.
+uint64_t space_function_at(const struct space *space, uint64_t address);
+// How far FP is above SP at a PC, or UNKNOWN_DISTANCE.
+int64_t space_sp_to_fp(const struct space *space, uint64_t pc, bool is_return_address);
 bool space_has_generated(const struct space *space, uint64_t start, uint64_t end);
 void space_each_module(const struct space *space, void (*visit)(const struct code_range *, void *),
                        void *context);

@@ -155,7 +155,7 @@ static void walk_on(struct walker *walker)
 		if (rule.kind == RULE_RUNTIME) {
 			if (!runtime_unwinders[rule.runtime]->step(walker))
 				return;
-		} else if (rule.kind == RULE_SIGNAL) {
+		} else if (HAS_LINK_REGISTER && rule.kind == RULE_SIGNAL) {
 			walk->end = walker->sp_is_lower_bound ? WALK_NO_RULE : WALK_PAST_COPY;
 			if (walker->sp_is_lower_bound || !undo_signal(walker->memory, &walker->registers))
 				return;

@@ -84,12 +84,12 @@ void jit_file_find(struct jit_file *file, enum jit_format format, const struct j
                    bool searches)
 {
 	char path[32];
-	snprintf(path, sizeof path, format == JIT_MAP ? "/tmp/perf-%d.map" : "/tmp/jit-%d.dump", writer->own_pid);
+	const char *pattern = format == JIT_MAP ? "/tmp/perf-%d.map" : "/tmp/jit-%d.dump";
+	snprintf(path, sizeof path, pattern, writer->own_pid);
 	if (file->path && try_path(file, format, writer, must_strdup(file->path)))
 		return;
 	if (try_path(file, format, writer, target_path(writer->pid, path)) ||
-	    try_path(file, format, writer,
-	             must_format(format == JIT_MAP ? "/tmp/perf-%d.map" : "/tmp/jit-%d.dump", writer->pid)))
+	    try_path(file, format, writer, must_format(pattern, writer->pid)))
 		return;
 	if (format == JIT_DUMP && searches && !file->is_open)
 		try_path(file, format, writer, target_find_mapped(writer->pid, path + strlen("/tmp/")));

@@ -33,9 +33,17 @@ bool has_variable_frame(const uint8_t *code, size_t size);
 // For code with no known start, such as a library's _init: follows SP forward, from `offset` to a return.
 struct frame_shape shape_from_code_ahead(const uint8_t *code, size_t size, size_t offset);
 
-struct rule rule_from_shape(struct frame_shape shape);
+static inline struct rule rule_from_shape(struct frame_shape shape)
+{
+	// Without a link register, even an empty frame holds the return address.
+	if (!shape.fp_to_cfa && shape.sp_to_cfa < (HAS_LINK_REGISTER ? 0 : 1))
+		return (struct rule){.kind = RULE_NONE};
+	return (struct rule){(int32_t)(shape.fp_to_cfa ? shape.fp_to_cfa : shape.sp_to_cfa),
+	                     (int32_t)-shape.fp_slot, HAS_LINK_REGISTER ? (int32_t)-shape.return_slot : -WORD,
+	                     shape.fp_to_cfa ? RULE_FROM_FP : RULE_FROM_SP};
+}
 
-// For a CPU on which the kernel's return from a handler has no CFI.
+// These two are only for a CPU with a link register, where the kernel's return from a handler has no CFI.
 bool is_signal_return(const uint8_t *code, size_t size);
 // Restores the registers from before the signal.
 bool undo_signal(const struct stack_memory *memory, struct registers *registers);

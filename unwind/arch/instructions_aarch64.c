@@ -322,15 +322,6 @@ struct frame_shape shape_from_code_ahead(const uint8_t *code, size_t size, size_
 	return unknown_shape;
 }
 
-struct rule rule_from_shape(struct frame_shape shape)
-{
-	if (!shape.fp_to_cfa && shape.sp_to_cfa < 0)
-		return (struct rule){.kind = RULE_NONE};
-	return (struct rule){(int32_t)(shape.fp_to_cfa ? shape.fp_to_cfa : shape.sp_to_cfa),
-	                     (int32_t)-shape.fp_slot, (int32_t)-shape.return_slot,
-	                     shape.fp_to_cfa ? RULE_FROM_FP : RULE_FROM_SP};
-}
-
 bool is_signal_return(const uint8_t *code, size_t size)
 {
 	return size >= sizeof SIGRETURN - 1 && memcmp(code, SIGRETURN, sizeof SIGRETURN - 1) == 0;

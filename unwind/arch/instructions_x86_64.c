@@ -316,25 +316,6 @@ struct frame_shape shape_from_code_ahead(const uint8_t *code, size_t size, size_
 	return unknown_shape;
 }
 
-struct rule rule_from_shape(struct frame_shape shape)
-{
-	struct rule rule = {.fp_offset = (int32_t)-shape.fp_slot, .return_offset = -WORD};
-	rule.kind = shape.fp_to_cfa ? RULE_FROM_FP : shape.sp_to_cfa > 0 ? RULE_FROM_SP : RULE_NONE;
-	rule.cfa_offset = (int32_t)(shape.fp_to_cfa ? shape.fp_to_cfa : shape.sp_to_cfa);
-	return rule;
-}
-
-// libc's trampoline has CFI.
-bool is_signal_return(UNUSED const uint8_t *code, UNUSED size_t size)
-{
-	return false;
-}
-
-bool undo_signal(UNUSED const struct stack_memory *memory, UNUSED struct registers *registers)
-{
-	return false;
-}
-
 enum call_kind call_ending_at(const uint8_t *code, size_t size, int64_t *displacement)
 {
 	enum call_kind kind = CALL_NONE;

@@ -7,6 +7,11 @@
 // A reader needs no more than this at once, and skips a longer line or record.
 enum { LONGEST_MAP_LINE = 64 << 10, LARGEST_DUMP_RECORD = 16 << 20, LARGEST_JIT_CODE = 1 << 30 };
 
+static inline bool is_code_range(uint64_t start, uint64_t size)
+{
+	return size && size <= LARGEST_JIT_CODE && start + size > start;
+}
+
 struct jit_event {
 	uint64_t time;       // on CLOCK_MONOTONIC; 0 if the file does not say
 	uint64_t moved_from; // if not 0, this is a move, and the code has only its new start and its size

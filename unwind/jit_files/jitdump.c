@@ -27,11 +27,6 @@ static bytes_t map_lines(struct cursor record, const struct generated_code *code
 	return source_map_finish(&builder);
 }
 
-static bool is_range(uint64_t start, uint64_t size)
-{
-	return size && size <= LARGEST_JIT_CODE && start + size > start;
-}
-
 static bool take_load(struct jit_reader *reader, struct cursor fields, struct jit_event *event)
 {
 	struct generated_code *code = &event->code;
@@ -40,7 +35,7 @@ static bool take_load(struct jit_reader *reader, struct cursor fields, struct ji
 	code->size = cursor_fixed(&fields, 8);
 	cursor_take(&fields, 8); // its index
 	const char *spelt = cursor_string(&fields);
-	if (!*spelt || !is_range(code->start, code->size))
+	if (!*spelt || !is_code_range(code->start, code->size))
 		return false;
 	char *name = runtime_parse_name(spelt, code);
 	bytes_t map = map_lines(cursor_over(reader->lines.items, reader->lines.count), code);
@@ -60,7 +55,7 @@ static bool take_move(struct jit_reader *reader, struct cursor fields, struct ji
 	event->moved_from = cursor_fixed(&fields, 8);
 	event->code.start = cursor_fixed(&fields, 8);
 	event->code.size = cursor_fixed(&fields, 8);
-	if (!event->moved_from || !is_range(event->code.start, event->code.size))
+	if (!event->moved_from || !is_code_range(event->code.start, event->code.size))
 		return false;
 	reader->take(reader->context, event);
 	return true;

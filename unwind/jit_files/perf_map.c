@@ -19,11 +19,9 @@ static bool take_number(char **at, uint64_t *number)
 static bool take_line(struct jit_reader *reader, char *line)
 {
 	struct jit_event event = {0};
-	uint64_t size;
-	if (!take_number(&line, &event.code.start) || !take_number(&line, &size) || !*line || !size ||
-	    size > LARGEST_JIT_CODE || event.code.start + size < size)
+	if (!take_number(&line, &event.code.start) || !take_number(&line, &event.code.size) || !*line ||
+	    !is_code_range(event.code.start, event.code.size))
 		return false;
-	event.code.size = size;
 	char *name = runtime_parse_name(line, &event.code);
 	reader->take(reader->context, &event);
 	free(name);

@@ -25,14 +25,14 @@ struct debug_info {
 	struct file_identity identity;
 	uint64_t first_address;
 	Dwfl_Callbacks callbacks;
-	bool may_download, is_loaded;
+	bool may_download, is_loaded, has_symbols;
 	Dwfl *session;
 	Dwfl_Module *module;
 	Dwarf_Addr bias;
 	scopes_t units;
 	struct map functions_of_unit; // scopes_t, by the address of the unit's DIE
 	struct map names;             // by the address of the declaration's DIE
-	struct symbols *symbols;
+	symbols_t symbols;
 };
 
 struct debug_info *debug_info_open(struct image *image, bool may_download)
@@ -58,7 +58,7 @@ void debug_info_free(struct debug_info *info)
 	map_free_with_values(&info->functions_of_unit);
 	map_free_with_values(&info->names);
 	array_free(&info->units);
-	symbols_free(info->symbols);
+	array_free(&info->symbols);
 	dwfl_end(info->session);
 	close(info->descriptor);
 	free(info->path);
@@ -317,9 +317,10 @@ struct debug_answer debug_info_find(struct debug_info *info, uint64_t address, b
 		find_places(info, &unit->die, address - info->bias, &answer.places);
 	if (!wants_symbol || !info->module)
 		return answer;
-	if (!info->symbols)
+	if (!info->has_symbols)
 		info->symbols = symbols_of_module(info->module);
-	const struct symbol *symbol = symbols_around(info->symbols, address);
+	info->has_symbols = true;
+	const struct symbol *symbol = symbols_around(&info->symbols, address);
 	answer.symbol = symbol ? demangle(symbol->name) : NULL;
 	return answer;
 }

@@ -8,11 +8,6 @@
 
 enum { LARGEST_PLT = 16 << 20 };
 
-struct symbols {
-	ARRAY(struct symbol) sorted;
-	ARRAY(const char *) variables;
-};
-
 // Prefers `read` to `__read`, and a global name to a local one.
 static uint8_t rank_of(const GElf_Sym *symbol, const char *name)
 {
@@ -21,18 +16,14 @@ static uint8_t rank_of(const GElf_Sym *symbol, const char *name)
 	                 (3 - underscores));
 }
 
-static void add_symbol(struct symbols *symbols, const GElf_Sym *symbol, const char *name)
+static void add_symbol(symbols_t *symbols, const GElf_Sym *symbol, const char *name)
 {
 	unsigned type = GELF_ST_TYPE(symbol->st_info);
-	if (!name || !*name || symbol->st_shndx == SHN_UNDEF)
-		return;
-	if (type == STT_FUNC || type == STT_GNU_IFUNC)
-		array_push(&symbols->sorted, {symbol->st_value, symbol->st_size, name, false, rank_of(symbol, name)});
-	else
-		array_push(&symbols->variables, name);
+	if (name && *name && symbol->st_shndx != SHN_UNDEF && (type == STT_FUNC || type == STT_GNU_IFUNC))
+		array_push(symbols, {symbol->st_value, symbol->st_size, name, false, rank_of(symbol, name)});
 }
 
-static void add_table(struct symbols *symbols, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
+static void add_table(symbols_t *symbols, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
 {
 	Elf_Data *data = elf_getdata(section, NULL);
 	GElf_Sym symbol;
@@ -57,8 +48,7 @@ static void add_imports(struct map *name_of_slot, Elf *elf, Elf_Scn *section, co
 	}
 }
 
-static void add_plt(struct symbols *symbols, struct image *image, const char *name,
-                    const struct map *name_of_slot)
+static void add_plt(symbols_t *symbols, struct image *image, const char *name, const struct map *name_of_slot)
 {
 	GElf_Shdr header;
 	if (!image_section(image, name, &header) || header.sh_size > LARGEST_PLT)
@@ -70,7 +60,7 @@ static void add_plt(struct symbols *symbols, struct image *image, const char *na
 		const char *target =
 		    map_get_pointer(name_of_slot, plt_entry_slot(code + at, step, header.sh_addr + at), 0);
 		if (target && *target)
-			array_push(&symbols->sorted, {header.sh_addr + at, step, target, true, 0});
+			array_push(symbols, {header.sh_addr + at, step, target, true, 0});
 	}
 	free(code);
 }
@@ -86,35 +76,35 @@ static int by_start_then_rank(const void *left, const void *right)
 	return by_length ? by_length : strcmp(a->name, b->name);
 }
 
-static void keep_best_aliases(struct symbols *symbols)
+static void keep_best_aliases(symbols_t *symbols)
 {
-	array_sort(&symbols->sorted, by_start_then_rank);
+	array_sort(symbols, by_start_then_rank);
 	size_t kept = 0;
-	array_each (symbol, &symbols->sorted)
-		if (!kept || symbols->sorted.items[kept - 1].start != symbol->start)
-			symbols->sorted.items[kept++] = *symbol;
-	symbols->sorted.count = kept;
+	array_each (symbol, symbols)
+		if (!kept || symbols->items[kept - 1].start != symbol->start)
+			symbols->items[kept++] = *symbol;
+	symbols->count = kept;
 }
 
-struct symbols *symbols_of_module(Dwfl_Module *module)
+symbols_t symbols_of_module(Dwfl_Module *module)
 {
-	struct symbols *symbols = must_new(struct symbols);
+	symbols_t symbols = {0};
 	for (int i = dwfl_module_getsymtab(module) - 1; i > 0; i--) {
 		GElf_Sym symbol;
 		GElf_Addr address;
 		const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
 		symbol.st_value = name ? address : 0;
 		if (name)
-			add_symbol(symbols, &symbol, name);
+			add_symbol(&symbols, &symbol, name);
 	}
-	keep_best_aliases(symbols);
+	keep_best_aliases(&symbols);
 	return symbols;
 }
 
-const struct symbol *symbols_around(const struct symbols *symbols, uint64_t address)
+const struct symbol *symbols_around(const symbols_t *symbols, uint64_t address)
 {
-	size_t low = array_count_up_to(&symbols->sorted, address);
-	const struct symbol *symbol = low ? &symbols->sorted.items[low - 1] : NULL;
+	size_t low = array_count_up_to(symbols, address);
+	const struct symbol *symbol = low ? &symbols->items[low - 1] : NULL;
 	return symbol && address - symbol->start < symbol->size ? symbol : NULL;
 }
 
@@ -138,22 +128,20 @@ static void load(struct image *image, void *symbols)
 	keep_best_aliases(symbols);
 }
 
-static void clear(void *table)
+static void clear(void *symbols)
 {
-	struct symbols *symbols = table;
-	array_free(&symbols->sorted);
-	array_free(&symbols->variables);
+	array_free((symbols_t *)symbols);
 }
 
-static const struct image_table_type symbols_type = {sizeof(struct symbols), load, clear};
+static const struct image_table_type symbols_type = {sizeof(symbols_t), load, clear};
 
 const struct symbol *symbols_find(struct image *image, uint64_t address)
 {
-	const struct symbols *symbols = image_table(image, &symbols_type);
-	size_t low = array_count_up_to(&symbols->sorted, address);
+	const symbols_t *symbols = image_table(image, &symbols_type);
+	size_t low = array_count_up_to(symbols, address);
 	if (!low)
 		return NULL;
-	const struct symbol *symbol = &symbols->sorted.items[low - 1];
+	const struct symbol *symbol = &symbols->items[low - 1];
 	if (symbol->size)
 		return symbols_around(symbols, address);
 	// Without a size, a symbol must not absorb the stripped functions that follow it.
@@ -161,20 +149,4 @@ const struct symbol *symbols_find(struct image *image, uint64_t address)
 	return address == symbol->start || (cfi_function_start(image, address, &start) && start == symbol->start)
 	           ? symbol
 	           : NULL;
-}
-
-bool symbols_have_variable(struct image *image, const char *name)
-{
-	const struct symbols *symbols = image_table(image, &symbols_type);
-	array_each (variable, &symbols->variables)
-		if (strcmp(*variable, name) == 0)
-			return true;
-	return false;
-}
-
-void symbols_free(struct symbols *symbols)
-{
-	if (symbols)
-		clear(symbols);
-	free(symbols);
 }

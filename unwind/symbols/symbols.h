@@ -12,11 +12,10 @@ struct symbol {
 	uint8_t rank; // among aliases, the highest is shown
 };
 
+typedef ARRAY(struct symbol) symbols_t; // sorted
+
 // NULL if no symbol covers the address.
 const struct symbol *symbols_find(struct image *image, uint64_t address);
-// A linear search: the caller caches the result.
-bool symbols_have_variable(struct image *image, const char *name);
-// Those of a debug file or of MiniDebugInfo. The names live as long as the module.
-struct symbols *symbols_of_module(Dwfl_Module *module);
-const struct symbol *symbols_around(const struct symbols *symbols, uint64_t address);
-void symbols_free(struct symbols *symbols);
+// Those of a debug file or of MiniDebugInfo. The names live as long as the module. The caller frees the array.
+symbols_t symbols_of_module(Dwfl_Module *module);
+const struct symbol *symbols_around(const symbols_t *symbols, uint64_t address);

@@ -25,9 +25,7 @@ static bool step_out_of_osr(struct walker *walker)
 	struct registers *registers = &walker->registers;
 	if (!walker_step_by_fp(walker))
 		return false;
-	uint64_t pc = registers->value[REGISTER_PC];
-	const struct code_range *range = space_find(walker->space, pc - 1);
-	int64_t distance = range ? code_sp_to_fp(range->code, pc - range->bias, true) : UNKNOWN_DISTANCE;
+	int64_t distance = space_sp_to_fp(walker->space, registers->value[REGISTER_PC], true);
 	walker->walk->end = WALK_NO_RULE;
 	if (distance == UNKNOWN_DISTANCE)
 		return false;

@@ -1,11 +1,16 @@
 // Mono: code from its JIT, and images from its AOT compiler.
 #include "base/text.h"
 #include "unwind/runtime.h"
-#include "unwind/symbols/symbols.h"
 
 static void detect_aot(struct image *image, void *is_aot)
 {
-	*(bool *)is_aot = symbols_have_variable(image, "mono_aot_file_info");
+	GElf_Shdr header;
+	GElf_Sym symbol;
+	Elf_Data *exports = elf_getdata(image_section(image, ".dynsym", &header), NULL);
+	for (int i = 0; exports && gelf_getsym(exports, i, &symbol); i++) {
+		const char *name = elf_strptr(image->elf, header.sh_link, symbol.st_name);
+		*(bool *)is_aot |= name && symbol.st_shndx != SHN_UNDEF && strcmp(name, "mono_aot_file_info") == 0;
+	}
 }
 
 static bool is_aot_image(struct image *image, UNUSED uint64_t address)
