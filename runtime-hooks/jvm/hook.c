@@ -10,7 +10,7 @@ static const struct notifier *notifier;
 static bool ids_are_pointers;
 
 // Each entry describes the instructions that end at its address.
-static bytes_t map_source(jvmtiEnv *jvmti, struct methods *methods, const char *start,
+static bytes_t map_source(jvmtiEnv *jvmti, struct map *methods, const char *start,
                           const jvmtiCompiledMethodLoadRecordHeader *record)
 {
 	struct source_map_builder builder = {0};
@@ -36,7 +36,7 @@ static void JNICALL on_method_compiled(jvmtiEnv *jvmti, jmethodID method, jint s
                                        UNUSED jint map_length, UNUSED const jvmtiAddrLocationMap *map,
                                        const void *record)
 {
-	struct methods methods = {0};
+	struct map methods = {0};
 	bytes_t source = map_source(jvmti, &methods, start, record);
 	notifier->code_loaded(&(struct generated_code){.start = (uintptr_t)start,
 	                                               .bytes = start,

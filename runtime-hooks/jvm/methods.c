@@ -55,11 +55,11 @@ static struct method *describe(jvmtiEnv *jvmti, jmethodID id)
 	return method;
 }
 
-struct source_place methods_place(struct methods *methods, jvmtiEnv *jvmti, jmethodID id, jint bytecode_index)
+struct source_place methods_place(struct map *methods, jvmtiEnv *jvmti, jmethodID id, jint bytecode_index)
 {
-	struct method *method = map_get_pointer(&methods->by_id, (uintptr_t)id, 0);
+	struct method *method = map_get_pointer(methods, (uintptr_t)id, 0);
 	if (!method)
-		map_put_pointer(&methods->by_id, (uintptr_t)id, 0, method = describe(jvmti, id));
+		map_put_pointer(methods, (uintptr_t)id, 0, method = describe(jvmti, id));
 	const jvmtiLineNumberEntry *best = NULL;
 	for (const jvmtiLineNumberEntry *entry = method->lines; entry && entry < method->lines + method->line_count;
 	     entry++)
@@ -69,13 +69,13 @@ struct source_place methods_place(struct methods *methods, jvmtiEnv *jvmti, jmet
 	return (struct source_place){method->name, method->file, best ? (uint32_t)best->line_number : 0};
 }
 
-void methods_free(struct methods *methods, jvmtiEnv *jvmti)
+void methods_free(struct map *methods, jvmtiEnv *jvmti)
 {
-	map_each (entry, &methods->by_id) {
+	map_each (entry, methods) {
 		struct method *method = (struct method *)entry->value;
 		free(method->name);
 		free(method->file);
 		release(jvmti, method->lines);
 	}
-	map_free_with_values(&methods->by_id);
+	map_free_with_values(methods);
 }

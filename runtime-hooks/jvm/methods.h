@@ -9,11 +9,7 @@
 char *method_name(jvmtiEnv *jvmti, const char *class_name, jmethodID method);
 char *class_name(jvmtiEnv *jvmti, jclass class);
 
-// Those of one compiled method and all that it inlines. A zeroed one is empty.
-struct methods {
-	struct map by_id;
-};
-
-// The place lives as long as the methods do.
-struct source_place methods_place(struct methods *methods, jvmtiEnv *jvmti, jmethodID id, jint bytecode_index);
-void methods_free(struct methods *methods, jvmtiEnv *jvmti);
+// `methods` holds those of one compiled method and all that it inlines, by id. The place lives as long as it
+// does.
+struct source_place methods_place(struct map *methods, jvmtiEnv *jvmti, jmethodID id, jint bytecode_index);
+void methods_free(struct map *methods, jvmtiEnv *jvmti);

@@ -153,16 +153,17 @@ static void prepare_for_fork_and_exit(void)
 	atexit(at_exit);
 }
 
-static bool check_counter(const struct sonde_counter *counter, struct error *error)
+static bool check_counter(const struct sonde_counter *counter)
 {
 	if (!counter->name || !*counter->name)
-		return fail(error, "a counter has no name; give it one");
+		return fail(&last_error, "a counter has no name; give it one");
 	if (!counter->address == !counter->read)
-		return fail(error, "the counter '%s' needs either an address or a function to read it", counter->name);
+		return fail(&last_error, "the counter '%s' needs either an address or a function to read it",
+		            counter->name);
 	if (counter->type > SONDE_INTERVAL || counter->unit > SONDE_PERCENTAGE ||
 	    counter->variance > SONDE_CONSTANT || (counter->section & (counter->section - 1)) ||
 	    (counter->section & ~(unsigned)SONDE_ALL_SECTIONS))
-		return fail(error,
+		return fail(&last_error,
 		            "the counter '%s' has an unknown type, section, unit or variance; use those of sonde.h",
 		            counter->name);
 	return true;
@@ -172,9 +173,8 @@ int sonde_counter_register(const struct sonde_counter *counter)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct sonde_counter own;
-	struct error error;
-	if (!copy_sized(&own, sizeof own, counter, "sonde_counter", &error) || !check_counter(&own, &error))
-		return refuse(&error);
+	if (!copy_sized(&own, sizeof own, counter, "sonde_counter") || !check_counter(&own))
+		return -1;
 	pthread_once(&once, prepare_for_fork_and_exit);
 	own.name = must_strdup(own.name);
 	own.section = own.section ? own.section : SONDE_SECTION_USER;

@@ -9,10 +9,10 @@
 extern _Atomic(const struct notifier *) notifier;
 
 // profiles.c
-// Gives the reason to sonde_error(), and returns -1.
-int refuse(const struct error *error);
+// What sonde_error() gives.
+extern _Thread_local struct error last_error;
 // Copies a struct that begins with its size, and may come from an older or newer sonde.h.
-bool copy_sized(void *own, size_t own_size, const void *given, const char *type, struct error *error);
+bool copy_sized(void *own, size_t own_size, const void *given, const char *type);
 
 // listeners.c. The events are those that the profile takes.
 void listeners_set_profile_events(uint64_t events);

@@ -47,15 +47,14 @@ void listeners_set_profile_events(uint64_t events)
 
 int sonde_listen(uint64_t events, sonde_listener *listener, void *context)
 {
-	struct error error;
 	int id = 0;
 	pthread_mutex_lock(&lock);
 	while (id < MOST_LISTENERS && listeners[id].events)
 		id++;
-	bool works = !events || !listener ? fail(&error, "a listener needs a function and at least one event")
-	             : id < MOST_LISTENERS
-	                 ? true
-	                 : fail(&error, "there are %d listeners already; remove one", MOST_LISTENERS);
+	bool works =
+	    (events && listener) || fail(&last_error, "a listener needs a function and at least one event");
+	works = works && (id < MOST_LISTENERS ||
+	                  fail(&last_error, "there are %d listeners already; remove one", MOST_LISTENERS));
 	if (works) {
 		listeners[id].uses++;
 		listeners[id].call = listener;
@@ -63,7 +62,7 @@ int sonde_listen(uint64_t events, sonde_listener *listener, void *context)
 		listeners[id].events = events;
 	}
 	publish_and_unlock();
-	return works ? id + 1 : refuse(&error);
+	return works ? id + 1 : -1;
 }
 
 void sonde_unlisten(int id)

@@ -8,7 +8,7 @@
 
 struct private_calls {
 	// That of `sonde record`, or NULL.
-	const struct notifier *(*joined)(void);
+	const struct notifier *const *joined;
 	const struct notifier *(*start)(struct start_request *request);
 	// After a change to the trace settings.
 	void (*follow_settings)(void);

@@ -9,33 +9,27 @@
 
 _Atomic(const struct notifier *) notifier;
 int sonde_has_profile;
+_Thread_local struct error last_error;
 
 static const struct notifier *joined;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local struct error last_error;
-
-int refuse(const struct error *error)
-{
-	last_error = *error;
-	return -1;
-}
 
 const char *sonde_error(void)
 {
 	return last_error.text;
 }
 
-bool copy_sized(void *own, size_t own_size, const void *given, const char *type, struct error *error)
+bool copy_sized(void *own, size_t own_size, const void *given, const char *type)
 {
 	enum { LARGEST = 4096 };
 	size_t size = given ? *(const size_t *)given : 0;
 	if (size < sizeof size || size > LARGEST)
-		return fail(error, "the struct %s has no size; set its field `size` to its sizeof", type);
+		return fail(&last_error, "the struct %s has no size; set its field `size` to its sizeof", type);
 	for (size_t at = own_size; at < size; at++)
 		if (((const char *)given)[at])
 			return fail(
-			    error, "the struct %s sets a field that sonde " SONDE_VERSION " does not know; use a newer one",
-			    type);
+			    &last_error,
+			    "the struct %s sets a field that sonde " SONDE_VERSION " does not know; use a newer one", type);
 	memset(own, 0, own_size);
 	memcpy(own, given, min_u64(size, own_size));
 	return true;
@@ -74,7 +68,6 @@ void __gmon_start__(void)
 
 static int stop(bool is_exiting)
 {
-	struct error error;
 	if (joined) {
 		counters_end_logging(is_exiting);
 		joined->set_paused(true);
@@ -88,11 +81,11 @@ static int stop(bool is_exiting)
 	pthread_mutex_lock(&lock);
 	const struct notifier *running = notifier;
 	use(NULL);
-	bool is_whole =
-	    running ? running->finish(&error) : fail(&error, "no profile is running; call sonde_start() first");
+	bool is_whole = running ? running->finish(&last_error)
+	                        : fail(&last_error, "no profile is running; call sonde_start() first");
 	pthread_mutex_unlock(&lock);
 	errno = saved;
-	return is_whole ? 0 : refuse(&error);
+	return is_whole ? 0 : -1;
 }
 
 int sonde_stop(void)
@@ -139,20 +132,21 @@ static const struct notifier *start_own(struct start_request *request)
 int sonde_start_with(const struct sonde_options *options)
 {
 	struct sonde_options own;
-	struct start_request request = {0};
-	if (!copy_sized(&own, sizeof own, options, "sonde_options", &request.error))
-		return refuse(&request.error);
+	if (!copy_sized(&own, sizeof own, options, "sonde_options"))
+		return -1;
 	if (joined) {
 		joined->set_paused(own.paused);
 		counters_begin_logging();
 		return 0;
 	}
-	request = (struct start_request){own.text ? own.text : "", .is_paused = own.paused, .output = own.output,
-	                                 .frequency = own.frequency};
+	struct start_request request = {own.text ? own.text : "", .is_paused = own.paused, .output = own.output,
+	                                .frequency = own.frequency};
 	int saved = errno;
 	const struct notifier *started = start_own(&request);
 	errno = saved;
-	return started ? 0 : refuse(&request.error);
+	if (!started)
+		last_error = request.error;
+	return started ? 0 : -1;
 }
 
 int sonde_start(const char *options)
@@ -192,9 +186,4 @@ void sonde_region_end(struct sonde_region region)
 		    (struct open_region){(uint32_t)(region.key >> 32), (uint32_t)region.key, region.began});
 }
 
-static const struct notifier *joined_notifier(void)
-{
-	return joined;
-}
-
-EXPORT const struct private_calls sonde_private_calls = {joined_notifier, start_own, events_follow_profile};
+EXPORT const struct private_calls sonde_private_calls = {&joined, start_own, events_follow_profile};

@@ -16,7 +16,7 @@ static struct {
 	char *typed, *name;
 	char *path;            // of a file, which is not kept open: the program might close it, or move elsewhere
 	struct output *output; // of a descriptor or a command
-	bool wants_help, ends_early;
+	bool wants_help;
 	_Atomic int pid; // 0 after the end
 } final;
 
@@ -61,8 +61,7 @@ static void on_initialized(UNUSED MonoProfiler *profiler)
 
 static void on_shutdown_begin(UNUSED MonoProfiler *profiler)
 {
-	if (final.ends_early)
-		end_in_runtime();
+	end_in_runtime();
 }
 
 static void on_shutdown_end(UNUSED MonoProfiler *profiler)
@@ -73,7 +72,7 @@ static void on_shutdown_end(UNUSED MonoProfiler *profiler)
 
 void final_end_before_shutdown(void)
 {
-	final.ends_early = true;
+	mono_profiler_set_runtime_shutdown_begin_callback(mono_profiler_create(NULL), on_shutdown_begin);
 }
 
 MonoProfilerHandle final_start(const struct final_profiler *profiler, const char *options)
@@ -98,7 +97,6 @@ MonoProfilerHandle final_start(const struct final_profiler *profiler, const char
 	                                 clock_read(CLOCK_REALTIME));
 	MonoProfilerHandle handle = mono_profiler_create(NULL);
 	mono_profiler_set_runtime_initialized_callback(handle, on_initialized);
-	mono_profiler_set_runtime_shutdown_begin_callback(handle, on_shutdown_begin);
 	mono_profiler_set_runtime_shutdown_end_callback(handle, on_shutdown_end);
 	return mono_profiler_create(NULL);
 }

@@ -1,13 +1,12 @@
 // libmono-profiler-sonde_aot.so
 #include <mono/metadata/debug-helpers.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "base/system/clock.h"
+#include "base/system/threads.h"
 #include "runtime-hooks/command_server/command_server.h"
 #include "runtime-hooks/mono/aot/receiver.h"
 #include "runtime-hooks/mono/aot/records.h"
@@ -41,17 +40,12 @@ static struct {
 	pthread_mutex_t write_lock;
 } aot = {.write_lock = PTHREAD_MUTEX_INITIALIZER};
 
-static void write_file(const bytes_t *profile)
-{
-	if (final_output_write(profile))
-		say("AOT profiler data written to '%s'", final_output_name());
-}
-
-static void send_profile(void)
+static void deliver(void)
 {
 	bytes_t profile = records_snapshot();
-	if (!receiver_send(aot.send_to, &profile, aot.argument))
-		write_file(&profile);
+	bool is_sent = aot.send_to && receiver_send(aot.send_to, &profile, aot.argument);
+	if (!is_sent && final_output_write(&profile))
+		say("AOT profiler data written to '%s'", final_output_name());
 	array_free(&profile);
 }
 
@@ -60,14 +54,11 @@ static void finish(void)
 	pthread_mutex_lock(&aot.write_lock);
 	bool is_first = !atomic_exchange(&aot.is_claimed, true);
 	mono_profiler_set_jit_done_callback(aot.handle, NULL);
-	if (is_first && !aot.send_to) {
-		bytes_t profile = records_snapshot();
-		write_file(&profile);
-		array_free(&profile);
-	}
+	if (is_first && !aot.send_to)
+		deliver();
 	pthread_mutex_unlock(&aot.write_lock);
 	if (is_first && aot.send_to)
-		final_call_in_runtime(send_profile);
+		final_call_in_runtime(deliver);
 	aot.is_done |= is_first;
 }
 
@@ -141,15 +132,12 @@ static void *wait_for_time_or_command(UNUSED void *unused)
 // It takes none of the program's signals, unless it may have to run managed code, for which Mono needs its own.
 static void on_initialized(UNUSED MonoProfiler *profiler)
 {
-	sigset_t blocked = {0}, mask;
 	pthread_t thread;
-	(aot.send_to ? sigemptyset : sigfillset)(&blocked);
-	pthread_sigmask(SIG_BLOCK, &blocked, &mask);
-	if (pthread_create(&thread, NULL, wait_for_time_or_command, NULL) == 0)
+	if ((aot.send_to ? pthread_create(&thread, NULL, wait_for_time_or_command, NULL)
+	                 : thread_start(&thread, wait_for_time_or_command, NULL)) == 0)
 		pthread_detach(thread);
 	else
 		say("there is no thread to spare for duration= or port=, so the AOT profile is written at exit");
-	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
 static bool take_option(const struct option_item *item)

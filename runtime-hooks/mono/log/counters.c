@@ -8,6 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/containers/array.h"
 #include "base/system/files.h"
 #include "base/system/maps.h"
 #include "base/system/proc.h"
@@ -64,40 +65,16 @@ static const char *find_shared_counters(void)
 	                                                      : NULL;
 }
 
-// The runtime's own counters that others are derived from.
-enum own {
-	JIT_TIME,
-	MINORS,
-	MAJORS,
-	MINOR_TIME,
-	MAJOR_TIME,
-	NURSERY,
-	OLD_HEAP,
-	LARGE_OBJECTS,
-	GC_INTERNAL,
-	CARDS,
-	SHADOW_CARDS,
-	PINNED,
-	OWN_COUNT
+// One of the runtime's own counters, from which others are derived.
+struct own_counter {
+	const char *name;
+	double value; // times are in ns
 };
-
-static const char *const own_names[OWN_COUNT] = {"Total time spent JITting",
-                                                 "Minor GC collections",
-                                                 "Major GC collections",
-                                                 "Minor GC time",
-                                                 "Major GC time",
-                                                 "Valloc SGen nursery",
-                                                 "Valloc SGen mark&sweep",
-                                                 "Valloc SGen LOS",
-                                                 "Valloc SGen internal",
-                                                 "Valloc SGen card table",
-                                                 "Valloc SGen shadow card table",
-                                                 "Number of pinned objects"};
 
 struct round {
 	struct counter_sink *sink;
 	const char *category, *shared;
-	double own[OWN_COUNT]; // NAN if Mono lacks it
+	ARRAY(struct own_counter) own;
 };
 
 static mono_bool read_own(MonoCounter *counter, void *context)
@@ -119,11 +96,18 @@ static mono_bool read_own(MonoCounter *counter, void *context)
 	reading.bits = reading.type == COUNTER_INT32 ? (uint64_t)value.small : value.bits;
 	reading.text = reading.type == COUNTER_STRING ? value.text : NULL;
 	round->sink->take(round->sink, &reading);
-	for (size_t i = 0; i < OWN_COUNT; i++)
-		if (strcmp(reading.name, own_names[i]) == 0)
-			round->own[i] =
-			    (double)reading.bits * ((reading.traits & UNIT_MASK) == UNIT_TIME ? NS_PER_TIME_UNIT : 1);
+	double scale = (reading.traits & UNIT_MASK) == UNIT_TIME ? NS_PER_TIME_UNIT : 1;
+	array_push(&round->own, {reading.name, (double)reading.bits * scale});
 	return true;
+}
+
+static double own(const struct round *round, const char *name)
+{
+	double value = NAN;
+	array_each (counter, &round->own)
+		if (strcmp(counter->name, name) == 0)
+			value = counter->value;
+	return value;
 }
 
 static double shared(const struct round *round, enum shared offset)
@@ -176,8 +160,10 @@ static double kilobytes_in(const char *text, const char *key)
 
 static void read_memory(struct round *round)
 {
-	const double *own = round->own;
-	double heaps = own[NURSERY] + own[OLD_HEAP] + own[LARGE_OBJECTS];
+	double nursery = own(round, "Valloc SGen nursery"), old = own(round, "Valloc SGen mark&sweep");
+	double large = own(round, "Valloc SGen LOS"), heaps = nursery + old + large;
+	double committed = heaps + own(round, "Valloc SGen internal");
+	double cards = own(round, "Valloc SGen card table") + own(round, "Valloc SGen shadow card table");
 	char text[256];
 	read_small_file(text, sizeof text, "/proc/meminfo");
 	round->category = "Mono Memory";
@@ -185,19 +171,20 @@ static void read_memory(struct round *round)
 	size(round, "Total Physical Memory", NULL, kilobytes_in(text, "MemTotal:"));
 	size(round, "Available Physical Memory", NULL, kilobytes_in(text, "MemAvailable:"));
 	round->category = ".NET CLR Memory";
-	count(round, "# Gen 0 Collections", NULL, own[MINORS]);
-	count(round, "# Gen 1 Collections", NULL, own[MAJORS]);
-	size(round, "Gen 0 heap size", NULL, own[NURSERY]);
-	size(round, "Gen 1 heap size", NULL, own[OLD_HEAP]);
-	size(round, "Large Object Heap size", NULL, own[LARGE_OBJECTS]);
+	count(round, "# Gen 0 Collections", NULL, own(round, "Minor GC collections"));
+	count(round, "# Gen 1 Collections", NULL, own(round, "Major GC collections"));
+	size(round, "Gen 0 heap size", NULL, nursery);
+	size(round, "Gen 1 heap size", NULL, old);
+	size(round, "Large Object Heap size", NULL, large);
 	size(round, "# Bytes in all Heaps", NULL, heaps);
-	size(round, "# Total committed Bytes", NULL, heaps + own[GC_INTERNAL]);
-	size(round, "# Total reserved Bytes", NULL, heaps + own[GC_INTERNAL] + own[CARDS] + own[SHADOW_CARDS]);
+	size(round, "# Total committed Bytes", NULL, committed);
+	size(round, "# Total reserved Bytes", NULL, committed + cards);
 	size(round, NULL, "Allocated Bytes/sec", tally_while(TRACE_ALLOCATION, TALLY_BYTES));
-	report(round, "% Time in GC", COUNTER_TIME_SHARE, UNIT_PERCENTAGE, own[MINOR_TIME] + own[MAJOR_TIME]);
+	report(round, "% Time in GC", COUNTER_TIME_SHARE, UNIT_PERCENTAGE,
+	       own(round, "Minor GC time") + own(round, "Major GC time"));
 	count(round, "Finalization Survivors", NULL, tally_while(TRACE_FINALIZATION, TALLY_FINALIZED));
 	count(round, "# GC Handles", NULL, shared(round, SHARED_HANDLES));
-	count(round, "# of Pinned Objects", NULL, own[PINNED]);
+	count(round, "# of Pinned Objects", NULL, own(round, "Number of pinned objects"));
 	count(round, "# of Sink Blocks in use", NULL, shared(round, SHARED_SYNC_BLOCKS));
 	LACK(round, "# Gen 2 Collections", "Gen 2 heap size", "Promoted Memory from Gen 0",
 	     "Promoted Memory from Gen 1", "Gen 0 Promoted Bytes/Sec", "Gen 1 Promoted Bytes/Sec",
@@ -209,7 +196,7 @@ static void read_execution(struct round *round)
 	round->category = ".NET CLR JIT";
 	size(round, "# of IL Bytes JITted", "IL Bytes Jitted/Sec", shared(round, SHARED_IL_BYTES));
 	count(round, "# of IL Methods JITted", NULL, shared(round, SHARED_METHODS));
-	report(round, "% Time in JIT", COUNTER_TIME_SHARE, UNIT_PERCENTAGE, round->own[JIT_TIME]);
+	report(round, "% Time in JIT", COUNTER_TIME_SHARE, UNIT_PERCENTAGE, own(round, "Total time spent JITting"));
 	count(round, "Standard Jit Failures", NULL, shared(round, SHARED_JIT_FAILURES));
 	round->category = ".NET CLR Exceptions";
 	count(round, "# of Exceps Thrown", "# of Exceps Thrown/Sec", shared(round, SHARED_THROWN));
@@ -239,7 +226,7 @@ static void read_threads(struct round *round)
 	count(round, "Total # of Contentions", "Contention Rate / sec",
 	      is_traced(TRACE_MONITOR) ? tally_sum(TALLY_CONTENTIONS) : shared(round, SHARED_CONTENTIONS));
 	count(round, "Current Queue Length", NULL, shared(round, SHARED_QUEUE_LENGTH));
-	count(round, "Queue Length Peak", NULL, is_traced(TRACE_MONITOR) ? tally_waiters(true) : NAN);
+	count(round, "Queue Length Peak", NULL, is_traced(TRACE_MONITOR) ? tally_most_waiters() : NAN);
 	count(round, NULL, "Queue Length / sec", shared(round, SHARED_QUEUE_TOTAL));
 	count(round, "# of current logical Threads", NULL, managed);
 	// One is the collector's.
@@ -279,11 +266,10 @@ void counters_read_all(struct counter_sink *sink)
 		shared_counters = find_shared_counters();
 	has_looked = true;
 	struct round round = {sink, .shared = shared_counters};
-	for (size_t i = 0; i < OWN_COUNT; i++)
-		round.own[i] = NAN;
 	mono_counters_foreach(read_own, &round);
 	read_memory(&round);
 	read_execution(&round);
 	read_threads(&round);
 	read_services(&round);
+	array_free(&round.own);
 }

@@ -80,7 +80,7 @@ void gc_ask_for_heapshot(void);
 void tally_add(enum tally tally, uint64_t amount);
 void tally_change_waiters(int change);
 double tally_sum(enum tally tally);
-double tally_waiters(bool at_peak);
+double tally_most_waiters(void);
 
 // counters.c
 void counters_read_all(struct counter_sink *sink);

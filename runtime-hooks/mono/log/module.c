@@ -95,7 +95,7 @@ void mono_profiler_init_sonde(const char *options)
 {
 	if (!load_library())
 		return;
-	const struct notifier *joined = library->joined();
+	const struct notifier *joined = *library->joined;
 	if (joined && strchr(options, ':'))
 		say("'sonde record' is profiling this process, so --profile=%s has no effect", options);
 	// Mono calls this again if the option is in both MONO_ENV_OPTIONS and the command line.

@@ -31,7 +31,7 @@ double tally_sum(enum tally tally)
 	return (double)sum;
 }
 
-double tally_waiters(bool at_peak)
+double tally_most_waiters(void)
 {
-	return at_peak ? most_waiters : waiters;
+	return most_waiters;
 }
