@@ -18,6 +18,7 @@ static void on_thread_started(UNUSED MonoProfiler *profiler, UNUSED uintptr_t th
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, code_report_early_stubs);
+	tally_add(TALLY_THREADS, 1);
 	NOTIFY(SONDE_THREAD_BEGAN);
 }
 

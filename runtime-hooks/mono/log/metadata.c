@@ -101,11 +101,6 @@ static void on_context_unloaded(UNUSED MonoProfiler *profiler, MonoAppContext *c
 	report_context(context, false);
 }
 
-static void on_thread_started(UNUSED MonoProfiler *profiler, UNUSED uintptr_t thread)
-{
-	tally_add(TALLY_THREADS, 1);
-}
-
 static void on_thread_stopped(UNUSED MonoProfiler *profiler, UNUSED uintptr_t thread)
 {
 	tally_add(TALLY_THREADS_ENDED, 1);
@@ -131,7 +126,6 @@ void metadata_install(void)
 	mono_profiler_set_domain_unloaded_callback(handle, on_domain_unloaded);
 	mono_profiler_set_context_loaded_callback(handle, on_context_loaded);
 	mono_profiler_set_context_unloaded_callback(handle, on_context_unloaded);
-	mono_profiler_set_thread_started_callback(handle, on_thread_started);
 	mono_profiler_set_thread_stopped_callback(handle, on_thread_stopped);
 	mono_profiler_set_runtime_shutdown_begin_callback(handle, on_shutdown_begin);
 }
