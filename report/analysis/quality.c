@@ -199,11 +199,11 @@ static void describe_nameless(struct summary *summary, uint64_t sampled)
 			        ? "install its debug package (-dbgsym) or set DEBUGINFOD_URLS"
 			        : "do not strip it, or keep its debug file beside it");
 	}
-	if (profile->totals[TOTAL_JIT_JUNK]) {
+	if (profile->totals[TOTAL_JIT_SKIPPED]) {
 		begin_line(summary, "Names");
 		add(summary, "skipped %s junk line%s or record%s in perf maps and jitdumps",
-		    format_count(profile->totals[TOTAL_JIT_JUNK]).text, plural(profile->totals[TOTAL_JIT_JUNK]),
-		    plural(profile->totals[TOTAL_JIT_JUNK]));
+		    format_count(profile->totals[TOTAL_JIT_SKIPPED]).text, plural(profile->totals[TOTAL_JIT_SKIPPED]),
+		    plural(profile->totals[TOTAL_JIT_SKIPPED]));
 	}
 	array_free(&modules);
 	map_free(&index);

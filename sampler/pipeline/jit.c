@@ -72,7 +72,7 @@ static void find(struct process *process, enum jit_format format, bool searches)
 
 static void count_malformed(struct process *process, struct jit_file *file)
 {
-	process->collector->totals[TOTAL_JIT_JUNK] += file->reader.malformed;
+	process->collector->totals[TOTAL_JIT_SKIPPED] += file->reader.malformed;
 	file->reader.malformed = 0;
 }
 
