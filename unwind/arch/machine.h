@@ -42,7 +42,7 @@ struct stack_memory {
 static inline bool stack_copy_read(const struct stack_copy *copy, uint64_t address, uint64_t *word)
 {
 	uint64_t offset = address - copy->address;
-	if (!LIKELY(offset < saturating_sub(copy->size, sizeof *word - 1)))
+	if (!LIKELY(copy->size >= sizeof *word && offset <= copy->size - sizeof *word))
 		return false;
 	memcpy(word, copy->bytes + offset, sizeof *word);
 	return true;
