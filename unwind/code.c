@@ -216,10 +216,13 @@ static struct rule find_rule(struct code *code, uint64_t offset, bool is_return_
 		return rule_by_rows(code, address);
 	if (image && HAS_LINK_REGISTER && is_signal_return(bytes, image_read(image, offset, bytes, sizeof bytes)))
 		return (struct rule){.kind = RULE_SIGNAL};
+	// Finding an image's runtime loads its symbols, which code with .eh_frame can do without.
+	struct rule rule = image ? cfi_rule(image, address, false) : (struct rule){.kind = RULE_NONE};
+	if (rule.kind != RULE_NONE)
+		return rule;
 	const struct runtime_unwinder *runtime = image ? runtime_of_address(image, address) : code->runtime;
-	if (image && !runtime->ignores_cfi) {
-		struct rule rule = cfi_rule(image, address, !runtime->ignores_dwarf);
-		if (rule.kind != RULE_NONE)
+	if (image && !runtime->describes_all_frames) {
+		if (!runtime->ignores_dwarf && (rule = cfi_rule(image, address, true)).kind != RULE_NONE)
 			return rule;
 		if (image->entry && offset - image->entry < LONGEST_ENTRY_CODE)
 			return (struct rule){.kind = RULE_ROOT};
@@ -232,16 +235,12 @@ static struct rule find_rule(struct code *code, uint64_t offset, bool is_return_
 
 struct rule code_rule(struct code *code, uint64_t offset, bool is_return_address)
 {
-	uint64_t position = map_get(&code->rule_index, offset, is_return_address);
-	if (position)
-		return code->rules.items[position - 1];
-	if (code->rules.count == MOST_CACHED_RULES) {
+	if (code->rules.count > MOST_CACHED_RULES) {
 		map_free(&code->rule_index);
 		code->rules.count = 0;
 	}
-	struct rule rule = array_push(&code->rules, find_rule(code, offset, is_return_address));
-	map_put(&code->rule_index, offset, is_return_address, code->rules.count);
-	return rule;
+	return *array_intern(&code->rules, &code->rule_index, offset, is_return_address,
+	                     find_rule(code, offset, is_return_address));
 }
 
 int64_t code_sp_to_fp(struct code *code, uint64_t offset, bool is_return_address)
@@ -267,8 +266,9 @@ struct code_name code_name(struct code *code, uint64_t offset)
 		uint64_t start;
 		if (!cfi_function_start(code->image, offset, &start))
 			start = offset;
-		return (struct code_name){
-		    .text = must_format("%s+0x%" PRIx64, text_file_name(code->image->path), start), .is_made_up = true};
+		return (struct code_name){.text =
+		                              must_format("%s+0x%" PRIx64, text_file_name(code->image->path), start),
+		                          .lacks_symbol = true};
 	}
 	struct code_name name = {.text = demangle(symbol->name), .size = (uint32_t)symbol->size};
 	if (symbol->is_plt) {

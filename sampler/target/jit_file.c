@@ -37,14 +37,14 @@ static bool is_trusted(const struct stat *status, const struct jit_writer *write
 void jit_file_rewind(struct jit_file *file)
 {
 	jit_reader_free(&file->reader);
-	file->reader = (struct jit_reader){file->reader.take, file->reader.context, file->reader.junk};
+	file->reader = (struct jit_reader){file->reader.take, file->reader.context, file->reader.malformed};
 	file->offset = 0;
 	array_free(&file->unread);
 }
 
 void jit_file_close(struct jit_file *file)
 {
-	file->reader.junk += file->unread.count && file->reader.has_header;
+	file->reader.malformed += file->unread.count && file->reader.has_header;
 	if (file->is_open)
 		close(file->descriptor);
 	file->is_open = false;
@@ -84,12 +84,12 @@ void jit_file_find(struct jit_file *file, enum jit_format format, const struct j
                    bool searches)
 {
 	char path[32];
-	snprintf(path, sizeof path, format == JIT_MAP ? "/tmp/perf-%d.map" : "/tmp/jit-%d.dump", writer->own_pid);
+	const char *pattern = format == JIT_MAP ? "/tmp/perf-%d.map" : "/tmp/jit-%d.dump";
+	snprintf(path, sizeof path, pattern, writer->own_pid);
 	if (file->path && try_path(file, format, writer, must_strdup(file->path)))
 		return;
 	if (try_path(file, format, writer, target_path(writer->pid, path)) ||
-	    try_path(file, format, writer,
-	             must_format(format == JIT_MAP ? "/tmp/perf-%d.map" : "/tmp/jit-%d.dump", writer->pid)))
+	    try_path(file, format, writer, must_format(pattern, writer->pid)))
 		return;
 	if (format == JIT_DUMP && searches && !file->is_open)
 		try_path(file, format, writer, target_find_mapped(writer->pid, path + strlen("/tmp/")));

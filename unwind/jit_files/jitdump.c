@@ -27,11 +27,6 @@ static bytes_t map_lines(struct cursor record, const struct generated_code *code
 	return source_map_finish(&builder);
 }
 
-static bool is_range(uint64_t start, uint64_t size)
-{
-	return size && size <= LARGEST_JIT_CODE && start + size > start;
-}
-
 static bool take_load(struct jit_reader *reader, struct cursor fields, struct jit_event *event)
 {
 	struct generated_code *code = &event->code;
@@ -40,7 +35,7 @@ static bool take_load(struct jit_reader *reader, struct cursor fields, struct ji
 	code->size = cursor_fixed(&fields, 8);
 	cursor_take(&fields, 8); // its index
 	const char *spelt = cursor_string(&fields);
-	if (!*spelt || !is_range(code->start, code->size))
+	if (!*spelt || !is_code_range(code->start, code->size))
 		return false;
 	char *name = runtime_parse_name(spelt, code);
 	bytes_t map = map_lines(cursor_over(reader->lines.items, reader->lines.count), code);
@@ -60,7 +55,7 @@ static bool take_move(struct jit_reader *reader, struct cursor fields, struct ji
 	event->moved_from = cursor_fixed(&fields, 8);
 	event->code.start = cursor_fixed(&fields, 8);
 	event->code.size = cursor_fixed(&fields, 8);
-	if (!event->moved_from || !is_range(event->code.start, event->code.size))
+	if (!event->moved_from || !is_code_range(event->code.start, event->code.size))
 		return false;
 	reader->take(reader->context, event);
 	return true;
@@ -73,9 +68,9 @@ static void take_record(struct jit_reader *reader, struct cursor record)
 	uint64_t time = cursor_fixed(&record, 8);
 	struct jit_event event = {.time = reader->has_foreign_clock ? 0 : time};
 	if (type == CODE_LOAD) {
-		reader->junk += !take_load(reader, record, &event);
+		reader->malformed += !take_load(reader, record, &event);
 	} else if (type == CODE_MOVE) {
-		reader->junk += !take_move(reader, record, &event);
+		reader->malformed += !take_move(reader, record, &event);
 	} else if (type == CODE_DEBUG_INFO) {
 		reader->lines.count = 0;
 		bytes_append(&reader->lines, record.at, record.left);
@@ -90,7 +85,7 @@ static void take_header(struct jit_reader *reader, struct cursor header)
 	reader->has_foreign_clock = cursor_fixed(&header, 8) & FLAG_FOREIGN_CLOCK;
 	reader->has_header = true;
 	reader->is_out_of_sync = magic != MAGIC || reader->to_skip < FILE_HEADER_SIZE;
-	reader->junk += reader->is_out_of_sync;
+	reader->malformed += reader->is_out_of_sync;
 }
 
 size_t jitdump_read(struct jit_reader *reader, struct cursor bytes)
@@ -107,7 +102,7 @@ size_t jitdump_read(struct jit_reader *reader, struct cursor bytes)
 		// Without a size, there is no finding the next record.
 		reader->is_out_of_sync = size < RECORD_HEADER_SIZE;
 		if (reader->is_out_of_sync || size > LARGEST_DUMP_RECORD) {
-			reader->junk++;
+			reader->malformed++;
 			reader->to_skip = size;
 		} else {
 			take_record(reader, cursor_take(&bytes, size));

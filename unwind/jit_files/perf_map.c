@@ -19,11 +19,9 @@ static bool take_number(char **at, uint64_t *number)
 static bool take_line(struct jit_reader *reader, char *line)
 {
 	struct jit_event event = {0};
-	uint64_t size;
-	if (!take_number(&line, &event.code.start) || !take_number(&line, &size) || !*line || !size ||
-	    size > LARGEST_JIT_CODE || event.code.start + size < size)
+	if (!take_number(&line, &event.code.start) || !take_number(&line, &event.code.size) || !*line ||
+	    !is_code_range(event.code.start, event.code.size))
 		return false;
-	event.code.size = size;
 	char *name = runtime_parse_name(line, &event.code);
 	reader->take(reader->context, &event);
 	free(name);
@@ -38,7 +36,7 @@ size_t perf_map_read(struct jit_reader *reader, struct cursor bytes)
 		size_t length = text.left - 1 - (text.left > 1 && end[-1] == '\r');
 		char *line = must_strndup((const char *)text.at, min_u64(length, LONGEST_MAP_LINE));
 		if (reader->is_out_of_sync || length > LONGEST_MAP_LINE || (length && !take_line(reader, line)))
-			reader->junk++;
+			reader->malformed++;
 		reader->is_out_of_sync = false;
 		free(line);
 	}
