@@ -38,8 +38,9 @@ int event_group_open(const struct event_group *group, const struct perf_event_at
 		if (!i)
 			raw_copy(&attributes, leader, sizeof attributes);
 		event_code_apply(&group->codes[i], group->kinds.pmu_type[target.kind], &attributes);
-		descriptors[i] = (int)raw_syscall(SYS_perf_event_open, &attributes, target.tid, target.cpu,
-		                                  i ? descriptors[0] : -1, PERF_FLAG_FD_CLOEXEC);
+		descriptors[i] =
+		    (int)raw_syscall(SYS_perf_event_open, &attributes, target.tid, target.cpu, i ? descriptors[0] : -1,
+		                     PERF_FLAG_FD_CLOEXEC | (target.is_cgroup ? PERF_FLAG_PID_CGROUP : 0));
 		if (descriptors[i] >= 0)
 			continue;
 		for (size_t opened = 0; opened < i; opened++)

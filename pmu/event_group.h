@@ -47,6 +47,7 @@ void event_code_apply(const struct event_code *code, uint64_t pmu_type, struct p
 struct event_target {
 	int tid, cpu; // as for perf_event_open
 	size_t kind;
+	bool is_cgroup; // then `tid` is a descriptor of its folder
 };
 
 // Opens the first event with these attributes and the others behind it, filling in one descriptor for each.

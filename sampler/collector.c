@@ -88,8 +88,8 @@ static void review(struct collector *collector, uint64_t now)
 			process_end(process, true, now, NULL);
 	}
 	processes_drop_snapshots(collector, saturating_sub(now, SNAPSHOT_KEPT_FOR), now);
-	if (collector->has_had_agent && !collector->setup.in_process)
-		descendants_search(collector, now);
+	if (!collector->setup.in_process)
+		collector_search(collector);
 	unsampled_review(collector, now, false);
 	files_sweep(&collector->files, now);
 	collector->last_review = now;
@@ -152,6 +152,7 @@ void collector_change_sampling(struct collector *collector, struct sampling samp
 uint64_t collector_step(struct collector *collector)
 {
 	sources_drain(collector);
+	unsampled_attach(collector, clock_now());
 	uint64_t due = sources_poll(collector), now = clock_now();
 	bool has_more_to_name = names_work(collector->names, now + NAMING_SLICE);
 	// Reviews are more frequent at first, so that a brief recording gets some.
@@ -244,7 +245,8 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 	array_free(&collector->processes);
 	array_free(&collector->snapshots);
 	array_free(&collector->unsampled.expected);
-	map_free(&collector->unsampled.descendants);
+	map_free(&collector->unsampled.outside);
+	map_free(&collector->unsampled.notes);
 	array_free(&collector->frames);
 	free(collector);
 	return result;

@@ -25,7 +25,7 @@ foreach(name base channel events filter instructions_${cpu} log options unwind)
   endif()
 endforeach()
 
-foreach(name api cases command_line cpu diff events exports hostile jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle pmu report ring runtimes services stat
+foreach(name api cases command_line cpu diff events exports hostile jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle pmu reach report ring runtimes services stat
              supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
@@ -39,7 +39,7 @@ set_tests_properties(cpu pmu stat supervision top wall PROPERTIES RUN_SERIAL ON)
 # One writes perf maps to /tmp, and the other checks that none appear there.
 set_tests_properties(jit_files runtimes PROPERTIES RESOURCE_LOCK perf_maps)
 # The longest of the others start first.
-set_tests_properties(api cases mono_events ring runtimes tree undisturbed PROPERTIES COST 60)
+set_tests_properties(api cases mono_events reach ring runtimes tree undisturbed PROPERTIES COST 60)
 # For scripts/test --quick, with the unit tests.
 set_property(TEST command_line diff hostile libraries mono_aot mono_coverage mprof_report oracle report APPEND PROPERTY LABELS quick)
 

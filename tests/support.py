@@ -88,7 +88,7 @@ needs_no_pmu = unittest.skipIf(can_count(HARDWARE, 1), "this machine has a PMU")
 
 
 @functools.lru_cache(maxsize=None)
-def build(name, *flags):
+def build(name, *flags, compiler=None):
     """Compiles a file of tests/programs."""
     source = TESTS / "programs" / name
     folder = pathlib.Path(tempfile.mkdtemp(dir=SCRATCH))
@@ -107,7 +107,7 @@ def build(name, *flags):
         command = ["rustc", "-O", "-o", program, *flags, source]
     else:
         program = folder / source.stem
-        compiler = "g++" if source.suffix == ".cc" else "gcc"
+        compiler = compiler or ("g++" if source.suffix == ".cc" else "gcc")
         command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", source, "-o", program, *os.environ.get("TEST_CFLAGS", "").split(), *flags]
     subprocess.run(command, check=True, timeout=120)
     return program

@@ -41,6 +41,9 @@ class Mistakes(Test):
             (["-c", "100", *run], 125, "name one with -e"),
             (["-e", "page-faults", "--wall", *run], 125, "leave one out"),
             (["-p", "1", *run], 125, "both a command and -p"),
+            (["-p", ""], 125, "-p was given no pid"),
+            (["-p", "1,x"], 125, "'x'"),
+            (["--cgroup", "no/such.service"], 125, "there is no cgroup 'no/such.service'"),
             ([], 125, "sonde record -- COMMAND"),
             (["-o", "no/such/folder.sonde", *run], 125, "No such file", "-o"),
             (["-o", ".", *run], 125, "directory"),
@@ -120,8 +123,8 @@ class Ordinary(Test):
         self.assertEqual(((self.folder / "target.old").read_text(), (self.folder / "link").is_symlink()), ("older", True))
 
     def test_second_pid_is_not_dropped(self):
-        for command, status in (("record", 125), ("stat", 2)):
-            self.assertIn("-p takes one process", self.sonde(command, "-p", 0x7ffffffe, "-p", 0x7fffffff, status=status).stderr)
+        self.assertIn("-p takes one process", self.sonde("stat", "-p", 0x7ffffffe, "-p", 0x7fffffff, status=2).stderr)
+        self.assertIn(f"no process {0x7ffffffe}", self.sonde("record", "-p", 0x7ffffffe, "-p", os.getpid(), status=125).stderr)
 
     def test_help(self):
         for command in ("record", "report", "export"):

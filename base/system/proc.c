@@ -1,6 +1,8 @@
 #include "base/system/proc.h"
 
 #include <dirent.h>
+#include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -43,22 +45,32 @@ void read_command_line(int pid, char *command, size_t size)
 		*end = ' ';
 }
 
-bool list_threads(int pid, int except, struct map *threads)
+static bool list_numbered(const char *path, int except, struct map *ids)
 {
-	char path[64];
-	uint64_t tid;
-	snprintf(path, sizeof path, "/proc/%d/task", pid);
+	uint64_t id;
 	DIR *folder = opendir(path);
 	if (!folder)
 		return false;
 	for (const struct dirent *entry; (entry = readdir(folder));)
-		if (text_to_number(entry->d_name, &tid) && tid != (uint64_t)except)
-			map_put(threads, tid, 0, 1);
+		if (text_to_number(entry->d_name, &id) && id != (uint64_t)except)
+			map_put(ids, id, 0, 1);
 	closedir(folder);
 	return true;
 }
 
-static bool has_memory(int tid)
+void list_processes(struct map *processes)
+{
+	list_numbered("/proc", 0, processes);
+}
+
+bool list_threads(int pid, int except, struct map *threads)
+{
+	char path[64];
+	snprintf(path, sizeof path, "/proc/%d/task", pid);
+	return list_numbered(path, except, threads);
+}
+
+bool process_has_memory(int tid)
 {
 	char path[32];
 	snprintf(path, sizeof path, "/proc/%d/exe", tid);
@@ -68,9 +80,9 @@ static bool has_memory(int tid)
 int living_thread(int pid)
 {
 	struct map threads = {0};
-	int found = has_memory(pid) || !list_threads(pid, pid, &threads) ? pid : 0;
+	int found = process_has_memory(pid) || !list_threads(pid, pid, &threads) ? pid : 0;
 	map_each (thread, &threads)
-		found = !found && has_memory((int)thread->key) ? (int)thread->key : found;
+		found = !found && process_has_memory((int)thread->key) ? (int)thread->key : found;
 	map_free(&threads);
 	return found ? found : pid;
 }
@@ -85,17 +97,27 @@ bool process_descends_from(int pid, int ancestor)
 	return false;
 }
 
+void list_ids(struct map *ids, const char *path_format, ...)
+{
+	char path[PATH_MAX], word[16];
+	uint64_t id;
+	va_list arguments;
+	va_start(arguments, path_format);
+	vsnprintf(path, sizeof path, path_format, arguments);
+	va_end(arguments);
+	FILE *file = fopen(path, "re");
+	if (!file)
+		return;
+	// A process outside the reader's pid namespace is listed as 0.
+	while (fscanf(file, "%15s", word) == 1)
+		if (text_to_number(word, &id) && id && id <= INT_MAX)
+			map_put(ids, id, 0, 1);
+	fclose(file);
+}
+
 void list_children(int pid, int tid, struct map *children)
 {
-	char list[8192], *end;
-	read_small_file(list, sizeof list, "/proc/%d/task/%d/children", pid, tid);
-	// Each has a space after it, unless it was cut.
-	for (char *at = list; *at; at = end) {
-		uint64_t child = strtoull(at, &end, 10);
-		if (*end != ' ' || end == at)
-			break;
-		map_put(children, child, 0, 1);
-	}
+	list_ids(children, "/proc/%d/task/%d/children", pid, tid);
 }
 
 bool read_task_status(int pid, int tid, struct task_status *status)

@@ -8,6 +8,8 @@ uint64_t process_status_number(int pid, const char *key);
 // For the whole process.
 bool process_has_pending(int pid, int signal);
 
+// False once that thread has exited, and for a process that this user may not look into.
+bool process_has_memory(int tid);
 // The process's own id, or another thread's if the first has exited: only a living one shows the memory and
 // files.
 int living_thread(int pid);
@@ -23,6 +25,10 @@ bool list_threads(int pid, int except, struct map *threads);
 
 // Whether `ancestor` is its parent, or its parent's, and so on.
 bool process_descends_from(int pid, int ancestor);
+// Adds every process, as a key.
+void list_processes(struct map *processes);
+// Adds the ids in a file such as cgroup.procs, as keys.
+PRINTF_LIKE(2) void list_ids(struct map *ids, const char *path_format, ...);
 // Adds the children of one thread, as keys.
 void list_children(int pid, int tid, struct map *children);
 

@@ -1,11 +1,62 @@
-// `sonde record -p`, which is one process: it has no program to stand in for.
+// `sonde record` with -p, --cgroup or -a, which is one process: it has no program to stand in for.
 #include <errno.h>
+#include <unistd.h>
 
 #include "base/system/clock.h"
 #include "base/system/files.h"
+#include "base/text.h"
+#include "cli/common/arguments.h"
 #include "cli/common/target.h"
 #include "cli/record/recording.h"
 #include "cli/record/status_line.h"
+
+bool attach_take_pids(struct scope *scope)
+{
+	// As pidof and pgrep print them, too.
+	char *list = must_strdup(optarg), *rest = list;
+	bool is_good = optarg[strspn(optarg, ", \n")];
+	if (!is_good)
+		say("-p was given no pid; check that the program runs, as with 'pgrep -a NAME'");
+	for (uint64_t pid; is_good && (optarg = strtok_r(rest, ", \n", &rest));) {
+		is_good = arguments_number("-p", 1, INT_MAX, &pid);
+		bool is_new = is_good;
+		array_each (other, &scope->pids)
+			is_new &= *other != (int)pid;
+		if (is_new)
+			array_push(&scope->pids, (int)pid);
+	}
+	free(list);
+	return is_good;
+}
+
+static bool is_cgroup(const char *folder)
+{
+	char *path = must_format("%s/cgroup.procs", folder);
+	bool is_there = access(path, R_OK) == 0;
+	free(path);
+	return is_there;
+}
+
+// /proc/PID/cgroup and systemctl give the path from the root of the hierarchy.
+bool attach_take_cgroup(struct scope *scope)
+{
+	static const char *const roots[] = {"/sys/fs/cgroup/", "/sys/fs/cgroup/unified/",
+	                                    "/sys/fs/cgroup/perf_event/"};
+	if (scope->cgroup) {
+		say("--cgroup takes one cgroup; name one that holds both");
+		return false;
+	}
+	const char *path = text_after(optarg, "0::") ? text_after(optarg, "0::") : optarg;
+	scope->cgroup = must_strdup(path);
+	for (size_t i = 0; i < COUNT_OF(roots) && *path && !is_cgroup(scope->cgroup); i++) {
+		free(scope->cgroup);
+		scope->cgroup = must_format("%s%s", roots[i], path + (*path == '/'));
+	}
+	if (*path && is_cgroup(scope->cgroup))
+		return true;
+	say("there is no cgroup '%s'; 'cat /proc/PID/cgroup' shows that of a process", optarg);
+	return false;
+}
 
 static void stop_without_status_line(UNUSED int signal)
 {
@@ -13,19 +64,64 @@ static void stop_without_status_line(UNUSED int signal)
 	raise(SIGSTOP);
 }
 
-static bool start(struct recording *recording, struct engine *engine, struct log_file *log)
+// Without the ring, waits can still be seen.
+static bool follow_process(struct ring *ring, int pid)
 {
 	struct error error;
 	char maps[2];
-	if (!engine_choose(recording, engine) || !recording_open(recording, log))
-		return false;
-	if (engine->ring ? ring_follow(engine->ring, recording->pid, false, &error)
-	                 : read_small_file(maps, sizeof maps, "/proc/%d/maps", recording->pid) ||
-	                       event_target_fail(EACCES, &error))
+	if (ring ? ring_follow(ring, pid, false, &error)
+	         : read_small_file(maps, sizeof maps, "/proc/%d/maps", pid) || event_target_fail(EACCES, &error))
 		return true;
-	say("cannot attach to %d: %s", recording->pid, error.text);
-	log_file_abandon(log);
+	say("cannot attach to %d: %s", pid, error.text);
 	return false;
+}
+
+static bool follow(const struct scope *scope, struct ring *ring)
+{
+	array_each (pid, &scope->pids)
+		if (!follow_process(ring, *pid))
+			return false;
+	int failure = scope->pids.count ? 0 : ring ? ring_follow_cpus(ring, scope->cgroup) : EACCES;
+	// A cgroup's processes can also be attached to one by one.
+	if (!failure || scope->cgroup)
+		return true;
+	if (failure == EACCES || failure == EPERM)
+		say("-a needs root, or kernel.perf_event_paranoid 0; run sonde with sudo, or name processes with -p");
+	else
+		say("cannot sample each CPU: %s; see 'sonde doctor'", strerror(failure));
+	return false;
+}
+
+static char *describe(const struct scope *scope)
+{
+	if (scope->pids.count == 1)
+		return must_format("process %d until it ends", scope->pids.items[0]);
+	if (scope->pids.count)
+		return must_format("%zu processes until they end", scope->pids.count);
+	return scope->cgroup ? must_format("cgroup %s", scope->cgroup) : must_strdup("the whole machine");
+}
+
+static bool record(struct recording *recording, const struct engine *engine, struct target *target,
+                   struct output *output)
+{
+	const struct scope *scope = &recording->scope;
+	char *what = describe(scope);
+	struct collector *collector =
+	    recording_collector(recording, engine, output, scope->pids.count ? target->command : what,
+	                        scope->pids.count ? scope->pids.items[0] : 0);
+	array_each (pid, &scope->pids)
+		collector_adopt_process(collector, *pid);
+	collector_search(collector);
+	if (recording->duration)
+		target->deadline = clock_now() + recording->duration;
+	else if (!recording->is_for_top)
+		say("recording %s; Ctrl-C stops%s", what, scope->pids.count ? " sooner" : "");
+	while (target_wait(target, recording_step(recording, collector)) && !collector_failure(collector) &&
+	       !(scope->cgroup && access(scope->cgroup, F_OK)))
+		status_line_show(collector);
+	bool is_whole = recording_finish(recording, collector, 0);
+	free(what);
+	return is_whole;
 }
 
 int attach(struct recording *recording)
@@ -33,25 +129,19 @@ int attach(struct recording *recording)
 	struct target target;
 	struct engine engine = {0};
 	struct log_file log;
-	if (!target_open(&target, recording->pid, recording->duration))
+	if (!target_open(&target, recording->scope.pids.items, recording->scope.pids.count))
 		return EXIT_OWN_FAILURE;
 	sigaction(SIGTSTP, &(struct sigaction){.sa_handler = stop_without_status_line}, NULL);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	raise_descriptor_limit();
-	bool has_worked = start(recording, &engine, &log);
-	if (has_worked) {
+	bool has_worked = engine_choose(recording, &engine) && recording_open(recording, &log);
+	if (has_worked && follow(&recording->scope, engine.ring)) {
 		log_file_commit(&log);
-		struct collector *collector =
-		    recording_collector(recording, &engine, log.output, target.command, target.pid);
-		collector_adopt_process(collector, target.pid);
-		if (recording->duration)
-			target.deadline = clock_now() + recording->duration;
-		else if (!recording->is_for_top)
-			say("recording process %d until it ends; Ctrl-C stops sooner", target.pid);
-		while (target_wait(&target, recording_step(recording, collector)) && !collector_failure(collector))
-			status_line_show(collector);
-		has_worked = recording_finish(recording, collector, 0);
+		has_worked = record(recording, &engine, &target, log.output);
+	} else if (has_worked) {
+		log_file_abandon(&log);
+		has_worked = false;
 	}
 	control_close(&recording->control);
 	engine_free(&engine);

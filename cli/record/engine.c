@@ -29,14 +29,14 @@ static bool forbids_signals(const events_t *events)
 static const char *reason_for_ring(const struct recording *recording, const struct engine *engine,
                                    bool has_perf)
 {
-	enum program_kind kind = recording->pid ? PROGRAM_UNKNOWN : program_kind_of(recording->program);
-	if (recording->pid)
+	if (scope_attaches(&recording->scope))
 		return "the process was already running";
+	enum program_kind kind = program_kind_of(recording->program);
 	if (recording->engine != ENGINE_AUTO)
 		return recording->engine == ENGINE_RING ? "--engine asks for it" : NULL;
 	if (forbids_signals(&recording->events))
 		return "the agent cannot sample a breakpoint on this CPU";
-	if (program_needs_ring(kind) && has_perf)
+	if (!program_can_have_agent(kind) && has_perf)
 		return program_describe(kind);
 	return needs_kernel(&recording->events) && !clock_uses_sigtrap(engine->clock.source)
 	           ? "the agent cannot sample the kernel's events without sigtrap"
@@ -83,6 +83,7 @@ bool engine_choose(struct recording *recording, struct engine *engine)
 	const struct options *options = &recording->options;
 	struct error error;
 	struct event clock = clock_event();
+	bool attaches = scope_attaches(&recording->scope);
 	int refusal = event_try(&clock, EVENT_SAMPLED);
 	// No timer can stand in for the kernel's share of an event, so that takes sigtrap.
 	enum clock_source usual = options->mode == MODE_EVENT ? CLOCK_PERF_ALL : CLOCK_PERF_USER_SIGIO;
@@ -91,15 +92,14 @@ bool engine_choose(struct recording *recording, struct engine *engine)
 	engine->uses_agent = !reason;
 	// The ring's events are not planned for the agent's other way of signalling.
 	engine->offers_agent =
-	    !reason ||
-	    (!recording->pid && recording->engine == ENGINE_AUTO && !forbids_signals(&recording->events) &&
-	     (options->mode != MODE_EVENT || clock_uses_sigtrap(engine->clock.source)));
+	    !reason || (!attaches && recording->engine == ENGINE_AUTO && !forbids_signals(&recording->events) &&
+	                (options->mode != MODE_EVENT || clock_uses_sigtrap(engine->clock.source)));
 	if (options->mode == MODE_EVENT && !plan_events(recording, engine, &error)) {
 		say("%s", error.text);
 		return false;
 	}
 	// Waits can be seen without perf_event.
-	if (reason && refusal && !(recording->pid && options->mode == MODE_WALL)) {
+	if (reason && refusal && !(attaches && options->mode == MODE_WALL)) {
 		event_explain_refusal(&clock, refusal, error.text, sizeof error.text);
 		say("cannot use the ring engine: %s; 'sonde record -- COMMAND' needs no perf_event", error.text);
 		return false;
@@ -110,6 +110,7 @@ bool engine_choose(struct recording *recording, struct engine *engine)
 		                               : ring_clock(options_period(options), !clock.is_user_only);
 		engine->ring = ring_create(&group, options->mode != MODE_EVENT, options->max_samples);
 	}
+	engine->why_no_ring = refusal ? "perf_event is refused" : "--engine agent rules out the ring engine";
 	char *trigger = describe_trigger(recording, engine, !clock.is_user_only);
 	engine->description =
 	    reason ? must_format("ring, since %s; %s", reason, trigger) : must_format("agent; %s", trigger);

@@ -19,12 +19,13 @@ enum {
 	OPTION_ROTATE,
 	OPTION_KEEP,
 	OPTION_PUSH,
-	OPTION_LABEL
+	OPTION_LABEL,
+	OPTION_CGROUP
 };
 
 static const char usage[] =
     "Usage: sonde record [OPTIONS] -- COMMAND [ARGUMENT]...\n"
-    "       sonde record [OPTIONS] -p PID\n"
+    "       sonde record [OPTIONS] (-p PID[,PID]... | --cgroup PATH | -a)\n"
     "\n"
     "Runs the command, samples all its threads and children, and exits as it did.\n"
     "\n"
@@ -35,7 +36,10 @@ static const char usage[] =
     "  -e, --events EVENTS   sample by the first of these instead, and read the others\n"
     "                        at each sample; 'sonde events' lists them\n"
     "  -c, --period COUNT    a sample for about this many of the first event\n"
-    "  -p, --pid PID         attach to a running process, until it ends or Ctrl-C\n"
+    "  -p, --pid PID         attach to running processes and their children, until\n"
+    "                        those named end, or Ctrl-C\n"
+    "      --cgroup PATH     attach to all in a cgroup, such as a service or container\n"
+    "  -a, --all             sample the whole machine, which needs root\n"
     "  -d, --duration SECONDS\n"
     "                        end the log after this long, and let the program run on\n"
     "      --counters        also log CPU use, memory, threads and network traffic\n"
@@ -84,7 +88,9 @@ static bool take_option(int option, struct recording *recording)
 		return true;
 	case 'e': return arguments_events(&recording->events);
 	case 'c': return arguments_number("-c", 1, 1000 * SECOND, &recording->period);
-	case 'p': return arguments_pid(&recording->pid);
+	case 'p': return attach_take_pids(&recording->scope);
+	case 'a': return recording->scope.is_whole_machine = true;
+	case OPTION_CGROUP: return attach_take_cgroup(&recording->scope);
 	case 'F':
 		return recording->has_frequency = arguments_number("-F", 1, HIGHEST_FREQUENCY, &options->frequency);
 	case 'd': return arguments_duration("-d", &recording->duration);
@@ -113,7 +119,7 @@ static const char *inconsistency_of_series(const struct recording *recording)
 	bool rotates = recording->rotation.interval || recording->push.url;
 	if (recording->is_for_top && (rotates || recording->runs > 1))
 		return "'sonde top' writes no log; use 'sonde record' for -r, --rotate and --push";
-	if (recording->runs > 1 && (recording->pid || recording->duration || rotates))
+	if (recording->runs > 1 && (scope_attaches(&recording->scope) || recording->duration || rotates))
 		return "-r repeats a command into one log; leave out -p, -d, --rotate and --push";
 	if ((rotates || recording->runs > 1) && log_dialect_of(recording->log_name, DIALECT_SONDE) == DIALECT_MLPD)
 		return "-r, --rotate and --push need a .sonde log; name one with -o";
@@ -126,20 +132,23 @@ static const char *inconsistency_of_series(const struct recording *recording)
 	if (recording->push.labels.count && !recording->push.url)
 		return "--label is for Pyroscope; add --push URL";
 	return recording->starts_paused && !recording->control.path &&
-	               (recording->pid || recording->engine == ENGINE_RING)
+	               (scope_attaches(&recording->scope) || recording->engine == ENGINE_RING)
 	           ? "under the ring engine only a script can end --paused; add --control FIFO"
 	           : NULL;
 }
 
 static const char *inconsistency_of(const struct recording *recording)
 {
-	if (!*recording->command && !recording->pid)
+	const struct scope *scope = &recording->scope;
+	if ((scope->pids.count > 0) + (scope->cgroup != NULL) + scope->is_whole_machine > 1)
+		return "-p, --cgroup and -a each say what to record; give only one";
+	if (!*recording->command && !scope_attaches(&recording->scope))
 		return "there is no command to profile; use 'sonde record -- COMMAND', or -p PID";
-	if (*recording->command && recording->pid)
-		return "there is both a command and -p; leave one out, and use -d to limit the time";
-	if (recording->pid && recording->engine == ENGINE_AGENT)
+	if (*recording->command && scope_attaches(&recording->scope))
+		return "there is both a command and -p, --cgroup or -a; leave one out, and use -d to limit the time";
+	if (scope_attaches(&recording->scope) && recording->engine == ENGINE_AGENT)
 		return "the agent cannot be loaded into a running process; leave out --engine";
-	if (recording->pid && recording->waits_for_all)
+	if (scope_attaches(&recording->scope) && recording->waits_for_all)
 		return "--wait-all goes with a command; leave it out with -p";
 	if (recording->events.count && recording->options.mode == MODE_WALL)
 		return "--wall samples by time and -e by an event; leave one out";
@@ -161,7 +170,7 @@ static int run(struct recording *recording)
 	// Events can come in bursts far beyond any frequency.
 	if (recording->events.count && !recording->has_max_samples)
 		recording->options.max_samples = 0;
-	if (recording->pid)
+	if (scope_attaches(&recording->scope))
 		return attach(recording);
 	int failure = launch_prepare(recording);
 	return failure ? failure : supervise(recording);
@@ -176,6 +185,8 @@ static int parse_and_run(int count, char **values, bool is_for_top)
 	    {"events", required_argument, NULL, 'e'},
 	    {"period", required_argument, NULL, 'c'},
 	    {"pid", required_argument, NULL, 'p'},
+	    {"cgroup", required_argument, NULL, OPTION_CGROUP},
+	    {"all", no_argument, NULL, 'a'},
 	    {"wall", no_argument, NULL, OPTION_WALL},
 	    {"counters", no_argument, NULL, OPTION_COUNTERS},
 	    {"wait-all", no_argument, NULL, OPTION_WAIT_ALL},
@@ -193,7 +204,7 @@ static int parse_and_run(int count, char **values, bool is_for_top)
 	    {"help", no_argument, NULL, 'h'},
 	    {0},
 	};
-	struct arguments arguments = {count, values, "+:ho:F:d:e:c:p:r:", options};
+	struct arguments arguments = {count, values, "+:hao:F:d:e:c:p:r:", options};
 	struct recording recording = {
 	    .options = options_default(), .runs = 1, .is_for_top = is_for_top, .control.fifo = -1};
 	int option;
@@ -206,6 +217,8 @@ static int parse_and_run(int count, char **values, bool is_for_top)
 	                                     : EXIT_OWN_FAILURE;
 	array_free(&recording.events);
 	array_free(&recording.push.labels);
+	array_free(&recording.scope.pids);
+	free(recording.scope.cgroup);
 	free(recording.agent);
 	return status;
 }

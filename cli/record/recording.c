@@ -82,6 +82,8 @@ struct collector *recording_collector(struct recording *recording, const struct 
 	                              .engine = engine->description,
 	                              .option_text = recording->option_text,
 	                              .ring = engine->ring,
+	                              .why_no_ring = engine->why_no_ring,
+	                              .scope = recording->scope,
 	                              .keeps_waiting = keeps_waiting,
 	                              .is_watched = recording->is_for_top});
 	collector_set_paused(collector, recording->starts_paused);

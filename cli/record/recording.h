@@ -54,7 +54,7 @@ struct recording {
 	struct options options;
 	const char *log_name;
 	char **command;
-	int pid; // in place of a command
+	struct scope scope; // in place of a command
 	enum { ENGINE_AUTO, ENGINE_AGENT, ENGINE_RING } engine;
 	events_t events;
 	uint64_t period; // 0 unless asked for
@@ -82,6 +82,7 @@ struct engine {
 	bool offers_agent;         // at least to the programs that this one starts
 	struct clock_choice clock; // the agent's
 	struct ring *ring;         // beside an agent, for the programs that can have none; NULL without perf_event
+	const char *why_no_ring;
 	char *description;
 };
 
@@ -122,7 +123,10 @@ bool recording_finish(struct recording *recording, struct collector *collector, 
 // Whether the user is still willing to wait, once the program has ended.
 bool recording_may_linger(const struct recording *recording);
 
-// attach.c. Returns the exit status.
+// attach.c. These two take the value of an option, or tell the user why not.
+bool attach_take_pids(struct scope *scope);
+bool attach_take_cgroup(struct scope *scope);
+// Returns the exit status.
 int attach(struct recording *recording);
 
 // supervisor.c. Returns the exit status.

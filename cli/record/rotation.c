@@ -68,6 +68,17 @@ static void find_earlier_logs(struct rotation *rotation, const char *typed)
 	free(folder);
 }
 
+static void name_service(const struct recording *recording, char *name, size_t size)
+{
+	const struct scope *scope = &recording->scope;
+	if (scope->pids.count)
+		read_small_file(name, size, "/proc/%d/comm", scope->pids.items[0]);
+	else if (scope->is_whole_machine)
+		gethostname(name, size);
+	else
+		snprintf(name, size, "%s", text_file_name(scope->cgroup ? scope->cgroup : recording->command[0]));
+}
+
 const char *rotation_begin(struct recording *recording)
 {
 	struct rotation *rotation = &recording->rotation;
@@ -75,10 +86,9 @@ const char *rotation_begin(struct recording *recording)
 	if (rotation->kept)
 		find_earlier_logs(rotation, recording->log_name);
 	if (recording->push.url) {
-		char name[32];
-		read_small_file(name, sizeof name, "/proc/%d/comm", recording->pid);
-		rotation->pusher =
-		    pusher_create(&recording->push, recording->pid ? name : text_file_name(recording->command[0]));
+		char name[NAME_MAX];
+		name_service(recording, name, sizeof name);
+		rotation->pusher = pusher_create(&recording->push, name);
 		if (!rotation->pusher)
 			return NULL;
 		rotation->interval = rotation->interval ? rotation->interval : INTERVAL_FOR_PUSH;

@@ -143,7 +143,7 @@ static int count_all_threads(struct measurement *measurement, int pid)
 bool measure_process(struct measurement *measurement, int pid, uint64_t duration)
 {
 	struct target target;
-	if (!target_open(&target, pid, duration))
+	if (!target_open(&target, &pid, 1))
 		return false;
 	raise_descriptor_limit();
 	replace_string(&measurement->command, target.command);

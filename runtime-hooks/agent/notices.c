@@ -1,4 +1,6 @@
 // Tells the collector what is not a sample: threads, generated code, and the like.
+#include <errno.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/uio.h>
 
@@ -58,6 +60,33 @@ static void post(enum message_type type, int tid, const union notice *notice, co
 void agent_post(enum message_type type, int tid, const union notice *notice, const char *text)
 {
 	post(type, tid, notice, text, NULL, 0);
+}
+
+static bool is_answered(uint32_t answer, uint32_t request)
+{
+	return (int32_t)(answer - request) >= 0;
+}
+
+void agent_ask_for_ring(bool from_exec, void (*wake_collector)(void))
+{
+	if (!agent_is_running())
+		return;
+	struct channel *channel = agent->channel;
+	uint32_t number = ++channel->last_request, answer = channel->last_answer;
+	agent_post(NOTICE_RING_WANTED, 0, &(union notice){.request = {number, from_exec}}, NULL);
+	wake_collector();
+	// A collector that has stopped reading is waited for only once.
+	if (!is_answered(answer, agent->unanswered_request))
+		return;
+	struct timespec deadline = ns_to_timespec(agent_now() + 2 * MILLISECOND * PATIENCE_IN_MILLISECONDS);
+	while (!is_answered(answer = channel->last_answer, number) && !channel->closed) {
+		long result = raw_syscall(SYS_futex, &channel->last_answer, FUTEX_WAIT_BITSET, answer, &deadline, NULL,
+		                          FUTEX_BITSET_MATCH_ANY);
+		if (result && result != -EINTR && result != -EAGAIN) {
+			agent->unanswered_request = number;
+			return;
+		}
+	}
 }
 
 static struct iovec whole_text(const char *text)

@@ -140,12 +140,13 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		sources_call(collector, drain_process, before, true);
 		process->cpu_before_exec = before->cpu_before_exec;
 		process->cpu_seen = before->cpu_seen;
+		process->parent = before->parent;
 		process->sampled_until = before->sampled_until;
 		before->cpu_clock = 0; // it is its successor's now
 		before->sampled_since_seen = 0;
 		process_end(before, true, start->time, process);
 	}
-	map_put(&collector->unsampled.last_hello, (uint64_t)start->pid, 0, start->time);
+	map_put(&collector->unsampled.last_began, (uint64_t)start->pid, 0, start->time);
 	process_log(process);
 	process->index = collector->processes.count;
 	array_push(&collector->processes, process);
@@ -180,7 +181,9 @@ void processes_drop_snapshots(struct collector *collector, uint64_t before, uint
 {
 	for (size_t i = collector->snapshots.count; i > 0; i--) {
 		if (collector->snapshots.items[i - 1].time <= before) {
-			if (collector->snapshots.items[i - 1].time + TIME_TO_SAY_HELLO < now)
+			// A child that a search has found is sampled, or listed with its cause.
+			if (collector->snapshots.items[i - 1].time + TIME_TO_SAY_HELLO < now &&
+			    collector->snapshots.items[i - 1].time > collector->unsampled.last_found)
 				log_note(collector->log,
 				         "a forked child was not sampled: it was in another network namespace, had no "
 				         "free descriptor, or was killed at once; or else fork failed");

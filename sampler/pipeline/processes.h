@@ -17,7 +17,10 @@ struct process_start {
 void collector_add_process(struct collector *collector, const struct process_start *start);
 // Adds a running process that has no agent, with its threads and code. The ring, if any, must be following it.
 void collector_adopt_process(struct collector *collector, int pid);
-void collector_add_unsampled(struct collector *collector, int pid, const char *name, const char *reason);
+// Attaches to a process whose agent could not start, or else lists it as not sampled.
+void collector_add_without_agent(struct collector *collector, int pid, const char *name, const char *cause);
+// Attaches to the processes of the scope that are not sampled yet.
+void collector_search(struct collector *collector);
 // The child with this token has been heard from, but will not be sampled.
 void collector_discard_fork(struct collector *collector, uint64_t fork_token);
 // Lists the program as not sampled, unless an agent turns up in that process.

@@ -5,6 +5,18 @@
 #include "sampler/protocol/counter_reading.h"
 #include "writer/log.h"
 
+// The running processes to attach to. With none, a recording takes the collector's own descendants.
+struct scope {
+	ARRAY(int) pids; // with their descendants
+	char *cgroup;    // a folder, with those below it
+	bool is_whole_machine;
+};
+
+static inline bool scope_attaches(const struct scope *scope)
+{
+	return scope->pids.count || scope->cgroup || scope->is_whole_machine;
+}
+
 struct collector_setup {
 	const struct options *options; // its trace settings must outlive the collector
 	struct output *output;
@@ -15,8 +27,10 @@ struct collector_setup {
 	bool starts_late;  // the CPU time that the process has used so far is not the profile's
 	bool is_watched;   // the log is read live, so it is flushed even with no news
 	struct ring *ring; // for the programs that can have no agent, or NULL; the caller frees it afterwards
+	const char *why_no_ring;
 	// Called now and then while the end of the log waits for a file's debug information, if it is not NULL.
 	bool (*keeps_waiting)(const char *path, uint64_t waited);
 	void (*read_runtime_counters)(struct counter_sink *sink); // may be NULL
 	unsigned port;
+	struct scope scope;            // it must outlive the collector
 };

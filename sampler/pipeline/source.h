@@ -17,6 +17,15 @@ struct source {
 	size_t slot; // its own in the `of_source` of each process and thread
 };
 
+// For a source that can sample without an agent.
+struct follow_request {
+	int id;                // of a whole process, or with an asker, of one thread
+	struct process *asker; // whose agent wants it, or NULL
+	bool from_exec;        // and not from now
+	bool is_granted;
+	struct error refusal;
+};
+
 // What a source can ask to be told of. Any hook may be NULL.
 struct source_hooks {
 	// What happens to processes and threads. A `cpu_time` is 0 if unknown.
@@ -30,6 +39,7 @@ struct source_hooks {
 	void (*thread_ended)(struct source *source, struct thread *thread, uint64_t time, uint64_t cpu_time);
 	// The recording was paused or resumed, or has another mode or period.
 	void (*sampling_changed)(struct source *source, uint64_t time);
+	void (*follow)(struct source *source, struct follow_request *request);
 
 	// What a runtime reports. Before a thread ends or code is unloaded, the events up to then have to be
 	// logged.

@@ -67,7 +67,9 @@ struct walk stacks_walk(struct process *process, const struct observation *seen)
 		*array_reserve(&process->collector->frames, 1) = (struct frame){0, PLACE_IO_WORKER};
 		return (struct walk){process->collector->frames.items, .count = 1, .end = WALK_WHOLE};
 	}
-	return seen->registers.known ? walk_copy(process, seen) : (struct walk){.end = WALK_NO_RULE};
+	// A kernel thread has no user stack to lack, nor has a process that has let go of its memory.
+	return seen->registers.known ? walk_copy(process, seen)
+	                             : (struct walk){.end = seen->kernel_frame_count ? WALK_WHOLE : WALK_NO_RULE};
 }
 
 void stacks_correct_skid(struct process *process, struct walk *walk, uint64_t exact_pc)

@@ -57,6 +57,7 @@ struct process {
 	size_t index; // among the collector's
 	uint32_t id, run;
 	int pid;
+	int parent; // 0 if unknown
 	char name[THREAD_NAME_SIZE];
 	uint64_t began;
 	uint64_t
@@ -126,6 +127,7 @@ struct collector {
 	struct map processes_by_pid;
 	uint32_t last_process_id, last_thread_id, last_region_id, run;
 	bool has_had_agent;
+	bool samples_each_cpu;       // and not each thread
 	bool samples_kernel_threads; // in processes without an agent
 	ARRAY(struct fork_snapshot) snapshots;
 	struct unsampled unsampled;

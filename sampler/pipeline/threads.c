@@ -138,8 +138,8 @@ static void compare_with_kernel(struct process *process, uint64_t now)
 		if (map_get(&process->unannounced, entry->key, 0) ||
 		    (read_task_status(process->pid, (int)entry->key, &status) && status.is_io_worker)) {
 			struct thread *thread = thread_get(process, (uint32_t)entry->key, now);
-			sources_call(process->collector, on.thread_found, thread);
 			thread->is_unannounced = true;
+			sources_call(process->collector, on.thread_found, thread);
 			read_name(thread, now);
 		}
 		map_put(&unannounced, entry->key, 0, 1);

@@ -1,4 +1,4 @@
-// Finds the processes that no source samples, and says why.
+// Attaches to the processes that no source samples, or says why that failed.
 #pragma once
 
 #include "base/containers/map.h"
@@ -8,28 +8,30 @@ struct collector;
 
 struct expected_process {
 	int pid;
-	uint64_t time;
-	bool keeps_agent;
-	bool is_gone;
-	bool needs_ring; // and has not been tried with it
+	uint64_t time;      // any process of this pid that begins later is the one
+	uint64_t attach_at; // 0 once that has been tried
 	char *program;
-	// For one that no agent announced.
-	const char *cause;
+	char *cause;   // why it has no agent, or NULL if that is not known
+	char *refusal; // why attaching failed, or NULL
+	bool is_gone;
+	// For one that a search found.
 	clockid_t cpu_clock;
 	uint64_t found, cpu_seen;
 };
 
 struct unsampled {
 	ARRAY(struct expected_process) expected;
-	struct map last_hello;  // by pid
-	struct map descendants; // at the last search
-	uint64_t last_search, count;
+	struct map last_began; // by pid
+	struct map outside;    // the pids that have left the cgroup
+	struct map notes;      // of programs that the ring engine took, by their text
+	uint64_t last_search, last_found, count;
 };
 
-void unsampled_expect(struct collector *collector, int pid, uint64_t time, const char *program,
-                      bool keeps_agent);
+// `cause` is NULL if an agent should turn up. Gives NULL if too many are expected.
+struct expected_process *unsampled_expect(struct collector *collector, int pid, uint64_t time,
+                                          const char *program, const char *cause);
 void unsampled_cancel(struct collector *collector, int pid);
-// Lists the programs that will not say hello any more.
+// Attaches to those that are overdue.
+void unsampled_attach(struct collector *collector, uint64_t now);
+// Lists those that have ended unsampled.
 void unsampled_review(struct collector *collector, uint64_t now, bool is_last);
-// descendants.c. Expects the processes in the tree that nothing has reported.
-void descendants_search(struct collector *collector, uint64_t now);

@@ -46,6 +46,7 @@ struct channel {
 	_Atomic int perf_failure;        // the errno with which a thread last failed to get its event
 	_Atomic uint64_t time_on_tick;   // that the samples of threads without an event stand for
 	_Atomic uint64_t cpu_time_paused;
+	_Atomic uint32_t last_request, last_answer; // see NOTICE_RING_WANTED; the second is a futex
 
 	_Alignas(64) pause_clock_t pause_clock;
 	_Atomic uint64_t pause_asked_at; // when the program last paused or resumed
@@ -93,8 +94,9 @@ enum message_type {
 	NOTICE_METHODS_NAMED, // text: the prefix; then the entries that notifier.h describes
 	NOTICE_DEFINITION,    // text: its text; then its detail
 	NOTICE_CODE_MOVED,
-	NOTICE_OWN_SAMPLE, // text: none; then its addresses, innermost first
-	NOTICE_COUNTER,    // text: its name; then its section's, and its value if that is a text
+	NOTICE_OWN_SAMPLE,  // text: none; then its addresses, innermost first
+	NOTICE_COUNTER,     // text: its name; then its section's, and its value if that is a text
+	NOTICE_RING_WANTED, // for the sender and what it starts; it waits until its number is the last answer
 };
 
 struct message {
@@ -159,8 +161,11 @@ union notice {
 	} fork;
 	struct {
 		uint64_t time, cpu_time;
-		uint32_t pid, keeps_agent;
+		uint32_t pid, kind; // an enum program_kind
 	} exec;
+	struct {
+		uint32_t number, from_exec;
+	} request;
 };
 
 struct notice_message {

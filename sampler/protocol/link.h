@@ -23,6 +23,8 @@ enum link_field {
 	LINK_CLOCK,
 	LINK_AVOIDS_PERF, // set by an agent whose process installs a seccomp filter that makes perf_event_open
 	                  // fatal
+	LINK_IS_HIDDEN,   // set by an agent that has put the variables back; the next one takes them out again
+	LINK_HAS_RING,
 	LINK_PERIOD,
 	LINK_SWITCH_COST,
 	LINK_MAX_FRAMES,
@@ -45,6 +47,7 @@ struct agent_settings {
 	int collector_pid;         // 0 if it cannot be told from here
 	struct event_group events; // if it has any, they trigger the samples, and the clock says only how to signal
 	bool leaves_runtimes;      // it makes none of them name its code
+	bool has_ring;             // the collector can sample what no agent reaches
 };
 
 enum { LINK_MOST_DESCRIPTORS = 16 };
@@ -54,9 +57,15 @@ union link_events {
 	uint64_t words[sizeof(struct event_group) / sizeof(uint64_t)];
 };
 
+enum {
+	LINK_LONGEST_VALUE =
+	    (LINK_FIELDS + sizeof(union link_events) / sizeof(uint64_t)) * sizeof "0123456789abcdef,"
+};
+
 enum link_kind {
-	LINK_HELLO, // with the channel's memfd, unless `failure` says why there is none
-	LINK_FILES, // with the files of newly loaded modules
+	LINK_HELLO,          // with the channel's memfd, unless `failure` says why there is none
+	LINK_FILES,          // with the files of newly loaded modules, or none to wake the collector
+	LINK_LEAVES_NETWORK, // the abstract socket is about to be out of reach, so the one in /tmp is needed
 };
 
 struct link_packet {
@@ -69,10 +78,11 @@ struct link_packet {
 	char failure[96];
 };
 
-static inline socklen_t link_address(uint64_t socket_number, struct sockaddr_un *address)
+// An abstract socket is reached from any root, and one in the file system from any network namespace.
+static inline socklen_t link_address(uint64_t socket_number, bool is_file, struct sockaddr_un *address)
 {
-	*address = (struct sockaddr_un){.sun_family = AF_UNIX, .sun_path = "\0sonde-"};
-	char *end = address->sun_path + sizeof "sonde-";
+	*address = (struct sockaddr_un){.sun_family = AF_UNIX};
+	char *end = is_file ? stpcpy(address->sun_path, "/tmp/sonde-") : stpcpy(address->sun_path + 1, "sonde-");
 	for (int shift = 60; shift >= 0; shift -= 4)
 		*end++ = "0123456789abcdef"[socket_number >> shift & 15];
 	return (socklen_t)(end - (char *)address);

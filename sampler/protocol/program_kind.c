@@ -92,7 +92,7 @@ static enum program_kind kind_of_elf(long file, const Elf64_Ehdr *header)
 	if (!*loader)
 		return PROGRAM_STATIC;
 	if (strstr(loader, "ld-musl"))
-		return PROGRAM_FOREIGN;
+		return PROGRAM_MUSL;
 	return dynamic && first_load && needs_asan(file, dynamic, first_load) ? PROGRAM_ASAN : PROGRAM_DYNAMIC;
 }
 
@@ -121,7 +121,7 @@ enum program_kind program_kind_of(const char *path)
 		    memcmp(start.text, ELFMAG, SELFMAG) == 0 ? kind_of_elf(file, &start.elf) : PROGRAM_UNKNOWN;
 		raw_syscall(SYS_close, file);
 		if (!is_script)
-			return kind != PROGRAM_FOREIGN && changes_identity(&status) ? PROGRAM_SETUID : kind;
+			return !program_refuses_agent(kind) && changes_identity(&status) ? PROGRAM_SETUID : kind;
 		char *interpreter = start.text + 2 + strspn(start.text + 2, " \t");
 		interpreter[strcspn(interpreter, " \t\n")] = 0;
 		path = interpreter;
@@ -135,7 +135,12 @@ const char *program_describe(enum program_kind kind)
 	case PROGRAM_STATIC: return "it is statically linked";
 	case PROGRAM_GO: return "it is a Go program";
 	case PROGRAM_SETUID: return "it is setuid or setgid";
-	case PROGRAM_FOREIGN: return "it is built for another CPU, word size or C library";
+	case PROGRAM_FOREIGN: return "it is built for another CPU or word size";
+	case PROGRAM_MUSL: return "it is built for musl";
+	case PROGRAM_WITHOUT_VARIABLES: return "its environment lacks sonde's variables";
+	case PROGRAM_CANNOT_READ_AGENT: return "it cannot read sonde's lib folder";
+	case PROGRAM_SANDBOXED: return "its seccomp filter forbids the agent's system calls";
+	case PROGRAM_OF_OTHER_RECORDING: return "its agent reports to another sonde";
 	default: return NULL;
 	}
 }

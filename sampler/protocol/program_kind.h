@@ -10,7 +10,13 @@ enum program_kind {
 	PROGRAM_STATIC,
 	PROGRAM_GO, // its runtime takes the signals and makes its threads behind libc's back
 	PROGRAM_SETUID,
-	PROGRAM_FOREIGN, // for another CPU, word size or C library: the loader would complain about the agent
+	PROGRAM_FOREIGN, // for another CPU or word size: the loader would complain about the agent
+	PROGRAM_MUSL,
+	// Dynamic programs that the way in which they are started keeps from having an agent.
+	PROGRAM_WITHOUT_VARIABLES,
+	PROGRAM_CANNOT_READ_AGENT,
+	PROGRAM_SANDBOXED,
+	PROGRAM_OF_OTHER_RECORDING,
 };
 
 #define ASAN_VARIABLE "ASAN_OPTIONS"
@@ -23,7 +29,13 @@ enum program_kind program_kind_of(const char *path);
 // Why a program of this kind can have no agent, or NULL if it can.
 const char *program_describe(enum program_kind kind);
 
-static inline bool program_needs_ring(enum program_kind kind)
+static inline bool program_can_have_agent(enum program_kind kind)
 {
-	return kind == PROGRAM_STATIC || kind == PROGRAM_GO;
+	return kind <= PROGRAM_ASAN;
+}
+
+// Whether the agent has to be out of LD_PRELOAD. The loader of a static or setuid program passes over it.
+static inline bool program_refuses_agent(enum program_kind kind)
+{
+	return kind == PROGRAM_GO || kind == PROGRAM_FOREIGN || kind == PROGRAM_MUSL;
 }

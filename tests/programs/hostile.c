@@ -77,7 +77,7 @@ static void connect_in_silence(void)
 	CHECK(at);
 	for (int i = 0; i < LINK_FIELDS; i++, at++)
 		fields[i] = strtoull(at, &at, 16);
-	socklen_t length = link_address(fields[LINK_SOCKET], &address);
+	socklen_t length = link_address(fields[LINK_SOCKET], false, &address);
 	for (int i = 0; i < 400; i++)
 		CHECK(connect(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), (struct sockaddr *)&address, length) ==
 		      0);

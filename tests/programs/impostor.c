@@ -9,7 +9,7 @@ int main(int count, char **arguments)
 	int listener = socket(AF_UNIX, SOCK_SEQPACKET, 0);
 	CHECK(count == 2);
 	CHECK(bind(listener, (struct sockaddr *)&address,
-	           link_address(strtoull(arguments[1], NULL, 16), &address)) == 0);
+	           link_address(strtoull(arguments[1], NULL, 16), false, &address)) == 0);
 	CHECK(listen(listener, 1) == 0 && puts("ready") > 0 && fflush(stdout) == 0);
 	puts(recv(accept(listener, NULL, NULL), &packet, sizeof packet, 0) > 0 ? "told" : "shunned");
 }

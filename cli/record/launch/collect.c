@@ -169,7 +169,8 @@ static char *link_variable(const struct recording *recording, const struct engin
 	                                  .max_samples = options->max_samples,
 	                                  .collector_pid = getpid(),
 	                                  .events = options->events.group,
-	                                  .leaves_runtimes = recording->leaves_runtimes};
+	                                  .leaves_runtimes = recording->leaves_runtimes,
+	                                  .has_ring = engine->ring != NULL};
 	return engine->offers_agent ? listener_variable(listener, &settings) : NULL;
 }
 

@@ -50,7 +50,7 @@ static void set_environment(const struct recording *recording, const char *link_
 {
 	const char *agent = recording->agent;
 	enum program_kind kind = program_kind_of(recording->program);
-	if (kind == PROGRAM_FOREIGN || kind == PROGRAM_GO)
+	if (program_refuses_agent(kind))
 		return;
 	if (kind == PROGRAM_ASAN)
 		prepend(ASAN_VARIABLE, ASAN_BEHIND_PRELOAD);

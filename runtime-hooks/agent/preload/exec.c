@@ -1,6 +1,6 @@
-// A new program must inherit the signal state that the old one believed in, no clock, and no LD_PRELOAD that
-// its loader would complain about. The collector is told, so that it can list the program if no agent turns up
-// there. All of this may run after vfork, so it writes to nothing but its own stack.
+// A new program must inherit the signal state that the old one believed in, and no clock. The collector is
+// told, so that it can list the program if nothing samples it. All of this may run after vfork, so it writes to
+// nothing but its own stack and the channel.
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -10,10 +10,6 @@
 
 #include "base/cpu/raw_syscall.h"
 #include "runtime-hooks/agent/preload/preload.h"
-#include "sampler/protocol/program_kind.h"
-
-#define PRELOAD_PREFIX "LD_PRELOAD="
-#define LINK_PREFIX LINK_VARIABLE "="
 
 struct launch {
 	enum { BY_PATH, BY_SEARCH, BY_FOLDER } lookup;
@@ -25,8 +21,9 @@ struct launch {
 	const posix_spawnattr_t *attributes;
 };
 
-static int launch_really(const struct launch *launch, char *const *environment)
+static int launch_really(const void *context, char *const *environment)
 {
+	const struct launch *launch = context;
 	if (launch->spawned)
 		return (launch->lookup == BY_SEARCH ? next()->posix_spawnp : next()->posix_spawn)(
 		    launch->spawned, launch->name, launch->actions, launch->attributes, launch->arguments, environment);
@@ -35,75 +32,6 @@ static int launch_really(const struct launch *launch, char *const *environment)
 		                            (long)environment, launch->flags, 0);
 	return (launch->lookup == BY_SEARCH ? next()->execvpe : next()->execve)(launch->name, launch->arguments,
 	                                                                        environment);
-}
-
-static const char *find_entry(char *const *environment, const char *prefix)
-{
-	for (; environment && *environment; environment++)
-		if (strncmp(*environment, prefix, strlen(prefix)) == 0)
-			return *environment;
-	return NULL;
-}
-
-// The loader takes spaces for separators, so the list keeps its length.
-static void blank_out_agent(char *list)
-{
-	for (char *found; (found = strstr(list, LINK_AGENT_FILE));) {
-		char *start = found;
-		while (start > list && !strchr(": =", start[-1]))
-			start--;
-		memset(start, ' ', (size_t)(found - start) + strlen(LINK_AGENT_FILE));
-	}
-}
-
-static bool agent_can_load(void)
-{
-	return !preload.is_sandboxed && raw_syscall(SYS_faccessat, AT_FDCWD, preload.path, R_OK) == 0;
-}
-
-// Puts the value of LINK_AVOIDS_PERF, the second field and always one digit, into the variable.
-static void pass_on_sandbox(char *link)
-{
-	char *comma = strchr(link, ',');
-	if (comma && comma[1] == '0' && preload.link[LINK_AVOIDS_PERF])
-		comma[1] = '1';
-}
-
-// Launches with `entry` in place of `old_entry`, or added if that is NULL.
-static int launch_with_entry(const struct launch *launch, char *const *environment, const char *old_entry,
-                             char *entry)
-{
-	size_t count = 0;
-	while (environment[count])
-		count++;
-	char *copy[count + 2];
-	for (size_t i = 0; i <= count; i++)
-		copy[i] = environment[i] == old_entry ? entry : environment[i];
-	copy[count + 1] = NULL;
-	return launch_really(launch, copy);
-}
-
-static int launch_with_edits(const struct launch *launch, char *const *environment, bool drops_agent,
-                             bool is_asan)
-{
-	const char *list = find_entry(environment, PRELOAD_PREFIX), *link = find_entry(environment, LINK_PREFIX);
-	bool passes_on_sandbox = link && preload.link[LINK_AVOIDS_PERF];
-	if (!list || !strstr(list, LINK_AGENT_FILE))
-		return launch_really(launch, environment);
-	if (drops_agent || passes_on_sandbox) {
-		const char *original = drops_agent ? list : link;
-		char edited[strlen(original) + 1];
-		memcpy(edited, original, sizeof edited);
-		(drops_agent ? blank_out_agent : pass_on_sandbox)(edited);
-		return launch_with_entry(launch, environment, original, edited);
-	}
-	if (!is_asan)
-		return launch_really(launch, environment);
-	const char *options = find_entry(environment, ASAN_VARIABLE "="),
-	           *start = options ? options : ASAN_VARIABLE "=";
-	char longer[strlen(start) + sizeof ":" ASAN_BEHIND_PRELOAD];
-	memcpy(stpcpy(longer, start), ":" ASAN_BEHIND_PRELOAD, sizeof ":" ASAN_BEHIND_PRELOAD);
-	return launch_with_entry(launch, environment, options, longer);
 }
 
 // The program's whole path, or "" if there is no such file.
@@ -136,19 +64,18 @@ static int launch_program(const struct launch *launch, char *const *environment)
 	if (!preload.path || !launch->name)
 		return launch_really(launch, environment);
 	if (preload.is_sandboxed)
-		return launch_with_edits(launch, environment, true, false);
+		return environment_launch(PROGRAM_SANDBOXED, environment, launch_really, launch);
 
 	char path[PATH_MAX / 2];
 	locate(launch, path, sizeof path);
-	enum program_kind kind = *path ? program_kind_of(path) : PROGRAM_UNKNOWN;
-	bool drops_agent = !agent_can_load() || kind == PROGRAM_FOREIGN || kind == PROGRAM_GO;
-	const char *list = find_entry(environment, PRELOAD_PREFIX);
+	enum program_kind kind = environment_effect(*path ? program_kind_of(path) : PROGRAM_UNKNOWN, environment);
+	if (*path)
+		handover_before_exec(kind);
 	bool is_own = preload_owns_process(), replaces_us = is_own && !launch->spawned;
 	union notice notice = {.exec = {.time = raw_clock_read(CLOCK_MONOTONIC),
 	                                .cpu_time = raw_clock_read(CLOCK_THREAD_CPUTIME_ID),
 	                                .pid = is_own ? 0 : (uint32_t)raw_syscall(SYS_getpid),
-	                                .keeps_agent = !drops_agent && list && strstr(list, LINK_AGENT_FILE) &&
-	                                               find_entry(environment, LINK_PREFIX)}};
+	                                .kind = kind}};
 	if (replaces_us) {
 		agent_pause_thread();
 		masks_discard_samples();
@@ -157,7 +84,7 @@ static int launch_program(const struct launch *launch, char *const *environment)
 		agent_post(NOTICE_EXECUTING, 0, &notice, path);
 	bool action_revealed = actions_reveal(), mask_revealed = masks_reveal();
 
-	int result = launch_with_edits(launch, environment, drops_agent, kind == PROGRAM_ASAN), saved_errno = errno;
+	int result = environment_launch(kind, environment, launch_really, launch), saved_errno = errno;
 
 	if (action_revealed)
 		actions_conceal();
@@ -260,23 +187,20 @@ SPAWN_WRAPPER(posix_spawn, BY_PATH)
 SPAWN_WRAPPER(posix_spawnp, BY_SEARCH)
 
 // system and popen start the shell inside libc, with `environ` as it is.
-static void edit_own_environment(void)
+static void prepare_for_shell(void)
 {
-	char *list = getenv("LD_PRELOAD"), *link = getenv(LINK_VARIABLE);
-	if (preload.path && list && !agent_can_load())
-		blank_out_agent(list);
-	if (link)
-		pass_on_sandbox(link);
+	if (preload.path)
+		handover_before_exec(environment_prepare_own());
 }
 
 WRAPPER(int, system, const char *command)
 {
-	edit_own_environment();
+	prepare_for_shell();
 	return next()->system(command);
 }
 
 WRAPPER(FILE *, popen, const char *command, const char *mode)
 {
-	edit_own_environment();
+	prepare_for_shell();
 	return next()->popen(command, mode);
 }

@@ -32,11 +32,11 @@ static bool is_collector(const struct ucred *peer)
 }
 
 // Gives a negative number unless the collector itself is at the other end.
-static long connect_to_collector(void)
+static long connect_by(bool is_file)
 {
 	struct sockaddr_un address;
 	struct ucred peer = {0};
-	socklen_t length = link_address(preload.link[LINK_SOCKET], &address), peer_size = sizeof peer;
+	socklen_t length = link_address(preload.link[LINK_SOCKET], is_file, &address), peer_size = sizeof peer;
 	long connection = raw_syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (connection < 0)
 		return connection;
@@ -46,6 +46,12 @@ static long connect_to_collector(void)
 		return connection;
 	raw_syscall(SYS_close, connection);
 	return -1;
+}
+
+static long connect_to_collector(void)
+{
+	long connection = connect_by(false);
+	return connection < 0 ? connect_by(true) : connection;
 }
 
 // Closes the connection.
@@ -72,6 +78,18 @@ void link_send_files(const int *descriptors, size_t count)
 	if (connection >= 0)
 		send_packet(connection, &(struct link_packet){.kind = LINK_FILES}, descriptors,
 		            min_u64(count, LINK_MOST_DESCRIPTORS));
+}
+
+void link_wake(void)
+{
+	link_send_files(NULL, 0);
+}
+
+void link_leave_network(void)
+{
+	long connection = connect_by(false);
+	if (connection >= 0)
+		send_packet(connection, &(struct link_packet){.kind = LINK_LEAVES_NETWORK}, NULL, 0);
 }
 
 static uint64_t limit_on(int resource)

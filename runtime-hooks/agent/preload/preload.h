@@ -9,6 +9,7 @@
 
 #include "runtime-hooks/agent/agent.h"
 #include "sampler/protocol/link.h"
+#include "sampler/protocol/program_kind.h"
 
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
@@ -60,6 +61,10 @@
 	X(void, __longjmp_chk, void *, int) \
 	X(FILE *, fdopen, int, const char *) \
 	X(int, dlclose, void *) \
+	X(void *, dlmopen, long, const char *, int) \
+	X(int, unshare, int) \
+	X(int, setns, int, int) \
+	X(int, clone, int (*)(void *), void *, int, void *, void *, void *, void *) \
 	X(int, execve, const char *, char *const *, char *const *) \
 	X(int, execvpe, const char *, char *const *, char *const *) \
 	X(int, posix_spawn, pid_t *, const char *, const posix_spawn_file_actions_t *, const posix_spawnattr_t *, \
@@ -106,6 +111,26 @@ bool link_read_environment(void);
 // Gives NULL, after telling the collector why if it can. `refusal` is a reason known beforehand, or NULL.
 struct channel *link_open_channel(uint64_t fork_token, const char *refusal);
 void link_send_files(const int *descriptors, size_t count);
+void link_wake(void);
+void link_leave_network(void);
+
+// environment.c
+// Remembers sonde's variables, and takes them out if the program was meant to start without them.
+void environment_take_over(void);
+// What becomes of a program of this kind that starts with this environment.
+enum program_kind environment_effect(enum program_kind kind, char *const *environment);
+// Calls `launch` with the environment that such a program is to get. Safe after vfork.
+int environment_launch(enum program_kind kind, char *const *environment,
+                       int (*launch)(const void *context, char *const *environment), const void *context);
+// Edits `environ` for a shell that libc starts by itself, and says what becomes of that.
+enum program_kind environment_prepare_own(void);
+
+// handover.c
+// Call before an exec or spawn.
+void handover_before_exec(enum program_kind kind);
+// Call before a clone, unshare or setns with these flags.
+void handover_before_clone(uint64_t flags);
+void handover_before_unshare(uint64_t flags);
 
 // runtimes/runtimes.c
 void runtimes_start(void);

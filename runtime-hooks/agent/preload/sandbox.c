@@ -1,5 +1,6 @@
 // A program that installs a seccomp filter has not allowed for the agent's system calls. The filter is read
 // first, and if it would kill or trap one of them, the agent does without perf_event, or stops altogether.
+#include <errno.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -22,6 +23,7 @@ static const int other_calls[] = {
     SYS_connect,      SYS_getsockopt,    SYS_sendmsg,        SYS_openat,
     SYS_read,         SYS_pread64,       SYS_fstat,          SYS_newfstatat,
     SYS_faccessat,    SYS_readlinkat,    SYS_getcwd,         SYS_close,
+    SYS_futex,
 };
 
 // One way through the filter. Only the call's number and the CPU are known, so a test of anything else goes
@@ -89,9 +91,10 @@ void sandbox_prepare_for(const void *filter)
 		return;
 	if (!filter || could_harm_any(filter, other_calls, COUNT_OF(other_calls))) {
 		if (preload_owns_process()) {
-			agent_notify_note("a process installed a seccomp filter that forbids the agent's system calls, and "
-			                  "neither it nor its "
-			                  "children were sampled after that");
+			agent_post(NOTICE_EXECUTING, 0,
+			           &(union notice){.exec = {agent_now(), raw_clock_read(CLOCK_PROCESS_CPUTIME_ID),
+			                                    .kind = PROGRAM_SANDBOXED}},
+			           program_invocation_short_name);
 			agent_stop();
 			// Lets signals already on their way to other threads arrive while returning from them is allowed.
 			raw_syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = MILLISECOND}, NULL);

@@ -9,7 +9,6 @@
 #include "base/cpu/raw_syscall.h"
 #include "base/random.h"
 #include "runtime-hooks/agent/preload/preload.h"
-#include "sampler/protocol/program_kind.h"
 
 struct preload preload;
 static THREAD_LOCAL uint64_t fork_token;
@@ -116,6 +115,7 @@ static void start(void)
 	if (!link_read_environment() || !dladdr(&preload, &self))
 		return;
 	preload.path = self.dli_fname;
+	environment_take_over();
 	preload.pid = (int)raw_syscall(SYS_getpid);
 	pthread_atfork(before_fork, in_forking_parent, in_forked_child);
 	if (!start_agent(link_open_channel(0, is_traced() ? "it ran under a debugger or tracer" : NULL)))

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 
 #include "base/cpu/raw_syscall.h"
 #include "runtime-hooks/agent/preload/preload.h"
@@ -33,6 +35,16 @@ WRAPPER(long, ptrace, int request, long pid, long address, long data)
 {
 	see_ptrace(request);
 	return next()->ptrace(request, pid, address, data);
+}
+
+// Its arguments begin with the flags. Programs pass a bad pointer to ask whether the call exists.
+__attribute__((noinline)) static void see_clone3(const uint64_t *arguments)
+{
+	uint64_t flags = 0;
+	struct iovec to = {&flags, sizeof flags}, from = {(void *)arguments, sizeof flags};
+	if (!preload.is_sandboxed &&
+	    raw_syscall(SYS_process_vm_readv, raw_syscall(SYS_gettid), &to, 1, &from, 1, 0) > 0)
+		handover_before_clone(flags);
 }
 
 __attribute__((noinline)) static long change_mask(int how, const unsigned long *set, unsigned long *old)
@@ -76,6 +88,10 @@ WRAPPER(long, syscall, long number, long a, long b, long c, long d, long e, long
 {
 	switch (preload.signal ? number : -1) {
 	case SYS_prctl: see_prctl((int)a, b, c); break;
+	case SYS_clone: handover_before_clone((uint64_t)a); break;
+	case SYS_clone3: see_clone3((const uint64_t *)a); break;
+	case SYS_unshare: handover_before_unshare((uint64_t)a); break;
+	case SYS_setns: handover_before_unshare((int)b ? (unsigned)b : CLONE_NEWNET); break;
 	case SYS_ptrace: see_ptrace(a); break;
 	case SYS_seccomp:
 		if (((int)a == SECCOMP_SET_MODE_STRICT && !(int)b) || ((int)a == SECCOMP_SET_MODE_FILTER && c))

@@ -27,8 +27,8 @@ struct hello {
 };
 
 struct listener {
-	int socket, events;
-	bool is_quiet; // at the end of the last wait
+	int sockets[2], events; // the abstract one, and the one in /tmp or -1
+	bool is_quiet;          // at the end of the last wait
 	uint64_t opened;
 	uint64_t random[2]; // the socket's number, and the secret
 	struct collector *collector;
@@ -44,30 +44,42 @@ static void watch(struct listener *listener, int descriptor, int pid)
 	          &(struct epoll_event){EPOLLIN, {.u32 = (uint32_t)pid}});
 }
 
+// The secret keeps others out of both, and the program may have become another user.
+static bool open_socket(struct listener *listener, bool is_file)
+{
+	struct sockaddr_un address;
+	socklen_t length = link_address(listener->random[0], is_file, &address);
+	int opened = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (opened < 0)
+		return false;
+	mode_t mask = umask(0);
+	bool is_bound = bind(opened, (struct sockaddr *)&address, length) == 0;
+	umask(mask);
+	if (!is_bound || listen(opened, SOMAXCONN)) {
+		close(opened);
+		return false;
+	}
+	watch(listener, listener->sockets[is_file] = opened, 0);
+	return true;
+}
+
 struct listener *listener_open(struct error *error)
 {
 	struct listener *listener = must_new(struct listener);
-	struct sockaddr_un address;
-	listener->socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	listener->opened = clock_now();
-	listener->events = epoll_create1(EPOLL_CLOEXEC);
-	if (listener->socket < 0 || listener->events < 0 ||
-	    getrandom(listener->random, sizeof listener->random, 0) < 0 ||
-	    bind(listener->socket, (struct sockaddr *)&address, link_address(listener->random[0], &address)) ||
-	    listen(listener->socket, SOMAXCONN)) {
-		fail(error, "cannot open a local socket: %s; check ulimit -n and the sandbox's policy",
-		     strerror(errno));
-		listener_close(listener);
-		return NULL;
-	}
-	watch(listener, listener->socket, 0);
-	return listener;
+	*listener = (struct listener){{-1, -1}, epoll_create1(EPOLL_CLOEXEC), .opened = clock_now()};
+	if (listener->events >= 0 && getrandom(listener->random, sizeof listener->random, 0) > 0 &&
+	    open_socket(listener, false))
+		return listener;
+	fail(error, "cannot open a local socket: %s; check ulimit -n and the sandbox's policy", strerror(errno));
+	listener_close(listener);
+	return NULL;
 }
 
 char *listener_variable(const struct listener *listener, const struct agent_settings *settings)
 {
 	const uint64_t fields[LINK_FIELDS] = {
 	    [LINK_CLOCK] = settings->clock,
+	    [LINK_HAS_RING] = settings->has_ring,
 	    [LINK_PERIOD] = settings->period,
 	    [LINK_SWITCH_COST] = settings->switch_cost,
 	    [LINK_MAX_FRAMES] = settings->max_frames,
@@ -81,7 +93,7 @@ char *listener_variable(const struct listener *listener, const struct agent_sett
 	union link_events events = {settings->events};
 	size_t event_words =
 	    events.group.count ? (size_t)((uint64_t *)&events.group.codes[events.group.count] - events.words) : 0;
-	char text[(LINK_FIELDS + COUNT_OF(events.words)) * sizeof "0123456789abcdef,"];
+	char text[LINK_LONGEST_VALUE];
 	for (size_t i = 0, length = 0; i < LINK_FIELDS + event_words; i++)
 		length += (size_t)snprintf(text + length, sizeof text - length, "%" PRIx64 ",",
 		                           i < LINK_FIELDS ? fields[i] : events.words[i - LINK_FIELDS]);
@@ -101,6 +113,8 @@ static void take_packet(struct listener *listener, int connection, struct link_p
 		packet->name[sizeof packet->name - 1] = packet->failure[sizeof packet->failure - 1] = 0;
 		array_push(&listener->hellos, {*packet, peer.pid, count ? descriptors[taken++] : -1});
 	}
+	if (is_ours && packet->kind == LINK_LEAVES_NETWORK && listener->sockets[1] < 0)
+		open_socket(listener, true);
 	for (; taken < count; taken++) {
 		if (is_ours)
 			collector_add_file(listener->collector, descriptors[taken]);
@@ -164,7 +178,9 @@ static void receive_all(void *context)
 	}
 	listener->connections.count = kept;
 	for (int accepted = 0; accepted < MOST_ACCEPTED_AT_ONCE; accepted++) {
-		int connection = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC);
+		int connection = accept4(listener->sockets[0], NULL, NULL, SOCK_CLOEXEC);
+		if (connection < 0 && listener->sockets[1] >= 0)
+			connection = accept4(listener->sockets[1], NULL, NULL, SOCK_CLOEXEC);
 		if (connection < 0)
 			break;
 		if (receive(listener, connection) || !is_from_within(connection))
@@ -200,8 +216,9 @@ static void greet(struct listener *listener, const struct hello *hello)
 		close(hello->memory);
 	if (!channel) {
 		collector_discard_fork(listener->collector, packet->fork_token);
-		collector_add_unsampled(listener->collector, hello->pid, packet->name,
-		                        *packet->failure ? packet->failure : "sonde ran out of descriptors or memory");
+		collector_add_without_agent(listener->collector, hello->pid, packet->name,
+		                            *packet->failure ? packet->failure
+		                                             : "sonde ran out of descriptors or memory");
 		return;
 	}
 	collector_add_process(listener->collector,
@@ -265,8 +282,13 @@ void listener_close(struct listener *listener)
 		close(hello->memory);
 	map_each (entry, &listener->pidfds)
 		close((int)entry->value - 1);
-	if (listener->socket >= 0)
-		close(listener->socket);
+	struct sockaddr_un address;
+	link_address(listener->random[0], true, &address);
+	if (listener->sockets[1] >= 0)
+		unlink(address.sun_path);
+	for (size_t i = 0; i < COUNT_OF(listener->sockets); i++)
+		if (listener->sockets[i] >= 0)
+			close(listener->sockets[i]);
 	if (listener->events >= 0)
 		close(listener->events);
 	array_free(&listener->connections);

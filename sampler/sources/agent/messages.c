@@ -1,8 +1,14 @@
 #include "sampler/sources/agent/messages.h"
 
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "base/containers/cursor.h"
+#include "base/system/proc.h"
 #include "base/text.h"
 #include "sampler/protocol/link.h"
+#include "sampler/protocol/program_kind.h"
 
 // A thread may be in one system call for minutes, but not for this long.
 #define LARGEST_WEIGHT (3600 * SECOND)
@@ -209,6 +215,21 @@ static void note_fork(struct process *process, const struct notice_message *mess
 	array_push(&collector->snapshots, snapshot);
 }
 
+// The id in sonde's pid namespace of a child that the process knows by `pid`, or 0 if it has no such child.
+static int find_child(const struct process *process, int pid)
+{
+	if (!process->has_other_pids)
+		return pid > 0 && process_descends_from(pid, getpid()) ? pid : 0;
+	struct map children = {0};
+	int found = 0;
+	map_each (entry, &process->threads)
+		list_children(process->pid, ((struct thread *)entry->value)->task, &children);
+	map_each (child, &children)
+		found = own_thread_id((int)child->key, (int)child->key) == pid ? (int)child->key : found;
+	map_free(&children);
+	return found;
+}
+
 static void note_exec(struct process *process, const struct notice_message *message)
 {
 	const union notice *notice = &message->notice;
@@ -216,7 +237,7 @@ static void note_exec(struct process *process, const struct notice_message *mess
 	// A pid of 0 is the process itself, and any other a child that shares its memory or was spawned by it.
 	int pid = notice->exec.pid ? (int)notice->exec.pid : process->pid;
 	if (!notice->exec.pid) {
-		process->is_executing = !failed;
+		process->is_executing = !failed && notice->exec.kind != PROGRAM_SANDBOXED;
 		process->cpu_before_exec = notice->exec.cpu_time;
 	} else if (process->has_other_pids || pid < 0) {
 		return;
@@ -225,7 +246,21 @@ static void note_exec(struct process *process, const struct notice_message *mess
 		unsampled_cancel(process->collector, pid);
 	else
 		unsampled_expect(process->collector, pid, min_u64(notice->exec.time, message->header.time),
-		                 message->text, notice->exec.keeps_agent);
+		                 message->text, program_describe(notice->exec.kind));
+}
+
+// The sender is a thread of the process, or a child that shares its memory.
+static void answer_request(struct process *process, const struct notice_message *message)
+{
+	const struct thread *thread = map_get_pointer(&process->threads, message->header.tid, 0);
+	struct follow_request request = {thread ? thread->task : find_child(process, (int)message->header.tid),
+	                                 process, message->notice.request.from_exec};
+	// The id is the word of the program, which may have fewer rights than sonde has.
+	bool is_own = !thread || own_thread_id(process->pid, thread->task);
+	if (request.id && is_own)
+		sources_call(process->collector, on.follow, &request);
+	process->channel->last_answer = message->notice.request.number;
+	syscall(SYS_futex, &process->channel->last_answer, FUTEX_WAKE, INT_MAX);
 }
 
 static void define(struct collector *collector, const struct notice_message *message, size_t size)
@@ -279,6 +314,7 @@ static void take_notice(struct channel_reader *reader, const struct notice_messa
 	case NOTICE_FORKING: note_fork(process, message); break;
 	case NOTICE_EXECUTING:
 	case NOTICE_EXEC_FAILED: note_exec(process, message); break;
+	case NOTICE_RING_WANTED: answer_request(process, message); break;
 	case NOTICE_NOTE: take_note(reader, message->text); break;
 	case NOTICE_CODE_MOVED: move_code(process, notice->move.from, notice->move.to); break;
 	case NOTICE_OWN_SAMPLE: take_own_sample(reader, message, size); break;

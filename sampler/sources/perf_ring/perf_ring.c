@@ -3,6 +3,7 @@
 #include "sampler/sources/perf_ring/perf_ring.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -16,6 +17,7 @@ struct followed_thread {
 	ARRAY(int) events;           // one group after the other
 	struct clock_family *clocks; // NULL unless the period varies
 	int anchor;                  // 0 for none; see open_anchor
+	int awaits_exec;             // its tid, if its events were opened to start at an exec
 };
 
 struct ring {
@@ -23,6 +25,10 @@ struct ring {
 	uint64_t most_samples;
 	struct buffers *buffers;
 	ARRAY(struct followed_thread) threads;
+	struct map sets; // by the ids of the events
+	uint64_t last_set;
+	size_t count_after_sweep;
+	bool follows_cpus;
 	struct ring_totals of_ended;
 	struct periods periods;
 };
@@ -56,14 +62,28 @@ struct periods *ring_periods(struct ring *ring)
 	return ring->periods.asked ? &ring->periods : NULL;
 }
 
+static uint64_t id_of(int event)
+{
+	uint64_t id = 0;
+	ioctl(event, PERF_EVENT_IOC_ID, &id);
+	return id;
+}
+
+uint64_t ring_set_of(const struct ring *ring, uint64_t event_id)
+{
+	return map_get(&ring->sets, event_id, 0);
+}
+
 static void close_events(struct ring *ring, struct followed_thread *thread)
 {
 	if (thread->clocks)
 		periods_remove(&ring->periods, thread->clocks);
 	if (thread->anchor)
 		close(thread->anchor);
-	array_each (event, &thread->events)
+	array_each (event, &thread->events) {
+		map_remove(&ring->sets, id_of(*event), 0);
 		close(*event);
+	}
 	array_free(&thread->events);
 }
 
@@ -72,30 +92,34 @@ void ring_free(struct ring *ring)
 	array_each (thread, &ring->threads)
 		close_events(ring, thread);
 	array_free(&ring->threads);
+	map_free(&ring->sets);
 	periods_free(&ring->periods);
 	if (ring->buffers)
 		buffers_close(ring->buffers);
 	free(ring);
 }
 
-static int open_on_cpu(const struct ring *ring, int tid, size_t cpu, bool from_exec, uint64_t period,
+static int open_on_cpu(struct ring *ring, struct event_target target, uint64_t period,
                        struct followed_thread *thread)
 {
 	struct perf_event_attr attributes = ring_record_attributes(&ring->group);
-	attributes.disabled = attributes.inherit = 1;
-	attributes.enable_on_exec = from_exec;
+	attributes.disabled = 1;
+	attributes.inherit = !ring->follows_cpus;
+	// Many PMUs cannot leave the idle task out, whose samples are then dropped for having no process.
+	attributes.exclude_idle = ring->follows_cpus && event_is_clock(&ring->group.codes[0]);
+	attributes.enable_on_exec = thread->awaits_exec != 0;
 	attributes.sample_period = period ? period : attributes.sample_period;
 	int events[MOST_GROUPED_EVENTS], failure = ENOENT;
 	// The PMU of another kind of core disowns the CPU.
-	for (size_t kind = 0; kind < ring->group.kinds.count && failure == ENOENT; kind++)
-		failure =
-		    event_group_open(&ring->group, &attributes, (struct event_target){tid, (int)cpu, kind}, events);
+	for (target.kind = 0; target.kind < ring->group.kinds.count && failure == ENOENT; target.kind++)
+		failure = event_group_open(&ring->group, &attributes, target, events);
 	if (failure)
 		return failure == ENOENT && ring->group.kinds.pmu_type[0] ? 0 : failure;
 	for (size_t i = 0; i < ring->group.count; i++)
 		array_push(&thread->events, events[i]);
-	if (ioctl(events[0], PERF_EVENT_IOC_SET_OUTPUT, buffers_event_of(ring->buffers, cpu)) ||
-	    (!from_exec && ioctl(events[0], PERF_EVENT_IOC_ENABLE, 0)))
+	map_put(&ring->sets, id_of(events[0]), 0, ring->last_set);
+	if (ioctl(events[0], PERF_EVENT_IOC_SET_OUTPUT, buffers_event_of(ring->buffers, (size_t)target.cpu)) ||
+	    (!thread->awaits_exec && ioctl(events[0], PERF_EVENT_IOC_ENABLE, 0)))
 		return errno;
 	return 0;
 }
@@ -111,16 +135,19 @@ static int open_anchor(int tid)
 	                                                                                                  : event;
 }
 
-static int follow_thread(struct ring *ring, int tid, bool from_exec)
+static int follow_target(struct ring *ring, struct event_target target, bool from_exec)
 {
-	struct followed_thread thread = {0};
+	struct followed_thread thread = {.awaits_exec = from_exec ? target.tid : 0};
 	uint64_t period = ring_periods(ring) ? periods_draw(&ring->periods) : 0;
 	int failure = 0;
-	for (size_t cpu = 0; cpu < buffers_cpu_count(ring->buffers) && !failure; cpu++)
-		if (buffers_event_of(ring->buffers, cpu) >= 0)
-			failure = open_on_cpu(ring, tid, cpu, from_exec, period, &thread);
+	if (!ring->buffers && !(ring->buffers = buffers_open(&ring->group, ring->most_samples, &failure)))
+		return failure;
+	ring->last_set++;
+	for (target.cpu = 0; (size_t)target.cpu < buffers_cpu_count(ring->buffers) && !failure; target.cpu++)
+		if (buffers_event_of(ring->buffers, (size_t)target.cpu) >= 0)
+			failure = open_on_cpu(ring, target, period, &thread);
 	if (ring->periods.has_seen_brief_threads && !failure)
-		thread.anchor = open_anchor(tid);
+		thread.anchor = open_anchor(target.tid);
 	if (period && !failure)
 		thread.clocks = periods_add(&ring->periods, thread.events.items, thread.events.count, period);
 	if (failure || !thread.events.count)
@@ -154,7 +181,7 @@ static int follow_threads(struct ring *ring, int pid, bool from_exec)
 			if (failure || map_get(&known, entry->key, 0))
 				continue;
 			map_put(&known, entry->key, 0, 1);
-			failure = follow_thread(ring, (int)entry->key, from_exec);
+			failure = follow_target(ring, (struct event_target){(int)entry->key}, from_exec);
 			failure = failure == ESRCH ? 0 : failure;
 		}
 		map_free(&present);
@@ -165,25 +192,66 @@ static int follow_threads(struct ring *ring, int pid, bool from_exec)
 	return failure ? failure : ring->threads.count == followed ? ESRCH : 0;
 }
 
-bool ring_follow(struct ring *ring, int pid, bool from_exec, struct error *error)
+static bool explain(const struct ring *ring, int failure, struct error *error)
 {
-	int failure = 0;
-	if (!ring->buffers)
-		ring->buffers = buffers_open(&ring->group, ring->most_samples, &failure);
 	if (failure == ENOMEM)
 		return fail(error, "there is no locked memory left for perf's buffers; raise ulimit -l");
-	failure = failure ? failure : follow_threads(ring, pid, from_exec);
 	if (failure == EINVAL && ring->group.count > 1)
 		return fail(error, "before Linux 6.12, the ring engine cannot read several events; name only one");
 	return !failure || event_target_fail(failure, error);
 }
 
-void ring_follow_afresh(struct ring *ring, const int *pids, size_t count)
+bool ring_follow(struct ring *ring, int pid, bool from_exec, struct error *error)
+{
+	return ring->follows_cpus || explain(ring, follow_threads(ring, pid, from_exec), error);
+}
+
+static bool has_ended(const struct followed_thread *thread)
+{
+	struct pollfd leader = {thread->events.items[0], 0, 0};
+	return poll(&leader, 1, 0) > 0 && (leader.revents & POLLHUP);
+}
+
+bool ring_follow_thread(struct ring *ring, int tid, bool from_exec, struct error *error)
+{
+	array_each (thread, &ring->threads)
+		if (from_exec && thread->awaits_exec == tid && !has_ended(thread))
+			return true;
+	return explain(ring, follow_target(ring, (struct event_target){tid}, from_exec), error);
+}
+
+int ring_follow_cpus(struct ring *ring, const char *cgroup)
+{
+	struct event_group of_threads = ring->group;
+	int folder = cgroup ? open(cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	if (cgroup && folder < 0)
+		return errno;
+	if (event_is_clock(&ring->group.codes[0]))
+		ring->group.codes[0].config = PERF_COUNT_SW_CPU_CLOCK;
+	ring->follows_cpus = true;
+	int failure = follow_target(ring, (struct event_target){folder, .is_cgroup = cgroup != NULL}, false);
+	if (folder >= 0)
+		close(folder);
+	if (failure) {
+		ring->follows_cpus = false;
+		ring->group = of_threads;
+	}
+	return failure;
+}
+
+bool ring_follows_cpus(const struct ring *ring)
+{
+	return ring->follows_cpus;
+}
+
+void ring_follow_afresh(struct ring *ring, const ids_t *pids, const ids_t *tids)
 {
 	size_t before = ring->threads.count;
 	int failure = 0;
-	for (size_t i = 0; i < count && (!failure || failure == ESRCH); i++)
-		failure = follow_threads(ring, pids[i], false);
+	for (size_t i = 0; i < pids->count + tids->count && (!failure || failure == ESRCH); i++)
+		failure = i < pids->count
+		              ? follow_threads(ring, pids->items[i], false)
+		              : follow_target(ring, (struct event_target){tids->items[i - pids->count]}, false);
 	if (failure && failure != ESRCH)
 		let_go(ring, before, ring->threads.count);
 	else
@@ -213,15 +281,13 @@ static void add_totals(const struct ring *ring, const struct followed_thread *th
 
 void ring_sweep(struct ring *ring)
 {
-	for (size_t i = ring->threads.count; i > 0; i--) {
-		struct followed_thread *thread = &ring->threads.items[i - 1];
-		struct pollfd leader = {thread->events.items[0], 0, 0};
-		if (poll(&leader, 1, 0) <= 0 || !(leader.revents & POLLHUP))
-			continue;
-		add_totals(ring, thread, &ring->of_ended);
-		close_events(ring, thread);
-		array_remove(&ring->threads, i - 1);
+	for (size_t i = ring->threads.count > ring->count_after_sweep ? ring->threads.count : 0; i > 0; i--) {
+		if (has_ended(&ring->threads.items[i - 1])) {
+			add_totals(ring, &ring->threads.items[i - 1], &ring->of_ended);
+			let_go(ring, i - 1, i);
+		}
 	}
+	ring->count_after_sweep = ring->threads.count;
 }
 
 struct ring_totals ring_totals(const struct ring *ring)

@@ -1,13 +1,13 @@
-// Acts on the ring engine's records. A process that has an agent too is left to that.
-#include <unistd.h>
-
+// Acts on the ring engine's records. A thread that has an agent too is left to that.
 #include "base/system/proc.h"
-#include "base/text.h"
 #include "sampler/pipeline/state.h"
-#include "sampler/protocol/program_kind.h"
 #include "sampler/sources/perf_ring/perf_ring.h"
 
 #define LONGEST_FORK (100 * MILLISECOND)
+// Events that wait for an exec are kept from being renewed for this long.
+#define LONGEST_EXEC (20 * MILLISECOND)
+// So many samples of threads that need no events of the ring's are worth a renewal, which ends those.
+enum { MOST_NEEDLESS_SAMPLES = 16 };
 
 // What a thread's group has counted on one CPU until its latest sample there.
 struct cpu_counts {
@@ -15,18 +15,36 @@ struct cpu_counts {
 	uint64_t counts[MOST_GROUPED_EVENTS];
 };
 
+struct ring_thread {
+	uint64_t set;      // of the events that are heeded
+	struct map counts; // of cpu_counts; empty before its first sample
+	bool is_followed;  // although its process has an agent
+};
+
 struct ring_source {
 	struct source source;
 	struct ring *ring;
 	uint64_t renewal_began, renewal_ended, next_renewal; // of all events
-	uint64_t last_review;
+	uint64_t last_review, needless_samples;
+	struct map ended_with_agent; // when, by tid: their last records may still be on the way
+	struct ring_thread of_cpus;
 	bool has_lost_records;
 };
 
-// A map of cpu_counts, or NULL before the thread's first sample.
-static struct map *counts_of(const struct ring_source *self, const struct thread *thread)
+static struct ring_thread *state_of(const struct ring_source *self, struct thread *thread)
 {
-	return thread->of_source[self->source.slot];
+	void **state = &thread->of_source[self->source.slot];
+	return *state ? *state : (*state = must_new(struct ring_thread));
+}
+
+// Says whether the record comes from the newest events that the thread is known to have. Each set of events
+// reports a fork or an exec, so the thread's samples are heeded once from the start.
+static bool is_heeded(const struct ring_source *self, struct thread *thread, const struct ring_record *record)
+{
+	struct ring_thread *state = state_of(self, thread);
+	uint64_t set = ring_set_of(self->ring, record->source);
+	state->set = max_u64(state->set, set);
+	return !set || set == state->set;
 }
 
 static struct process *add_process(struct collector *collector, int pid, const char *name, uint64_t time)
@@ -35,19 +53,14 @@ static struct process *add_process(struct collector *collector, int pid, const c
 	return collector_find_process(collector, pid);
 }
 
-// Gives NULL for the older of two groups that a thread has on one CPU.
-static struct cpu_counts *counts_on_cpu(struct ring_source *self, struct thread *thread,
-                                        const struct ring_record *record)
+static struct cpu_counts *counts_on_cpu(struct ring_thread *state, const struct ring_record *record)
 {
-	if (!counts_of(self, thread))
-		thread->of_source[self->source.slot] = must_new(struct map);
-	struct cpu_counts *on_cpu = map_get_pointer(counts_of(self, thread), (uint64_t)record->cpu, 0);
+	struct cpu_counts *on_cpu = map_get_pointer(&state->counts, (uint64_t)record->cpu, 0);
 	if (!on_cpu)
-		map_put_pointer(counts_of(self, thread), (uint64_t)record->cpu, 0,
-		                on_cpu = must_new(struct cpu_counts));
-	if (on_cpu->id < record->source)
+		map_put_pointer(&state->counts, (uint64_t)record->cpu, 0, on_cpu = must_new(struct cpu_counts));
+	if (on_cpu->id != record->source)
 		*on_cpu = (struct cpu_counts){record->source};
-	return on_cpu->id == record->source ? on_cpu : NULL;
+	return on_cpu;
 }
 
 // Samples may have been lost since the last one, so each other event's count is scaled by this sample's weight
@@ -69,9 +82,10 @@ static void take_sample(struct ring_source *self, struct process *process, const
 {
 	const struct event_group *group = ring_group(self->ring);
 	struct thread *thread = thread_adopt(process, record->tid, record->time, "");
-	struct cpu_counts *on_cpu = counts_on_cpu(self, thread, record);
-	if (!on_cpu)
+	if (!is_heeded(self, thread, record)) {
+		self->needless_samples++;
 		return;
+	}
 	struct periods *periods = ring_periods(self->ring);
 	const struct registers *registers = &record->sample.registers;
 	struct observation sample = {
@@ -85,35 +99,83 @@ static void take_sample(struct ring_source *self, struct process *process, const
 	    .kernel_frames = record->data,
 	    .kernel_frame_count = record->sample.kernel_frames,
 	};
-	share_counts(on_cpu, record, group->count, sample.counts);
+	// An event of a CPU counts for all that ran there since its last sample.
+	struct ring_thread *counter = ring_follows_cpus(self->ring) ? &self->of_cpus : state_of(self, thread);
+	share_counts(counts_on_cpu(counter, record), record, group->count, sample.counts);
 	if (record->time < process->began)
 		return;
-	process->sampled_until = record->time;
+	if (!process->channel)
+		process->sampled_until = record->time;
 	samples_take(thread, &sample);
 }
 
-static void take_fork(struct collector *collector, const struct ring_record *record)
+// For one whose beginning was before the recording, or was lost. Gives NULL if it is gone.
+static struct process *adopt(const struct ring_source *self, int pid, uint64_t time)
 {
+	struct collector *collector = self->source.collector;
+	if (pid <= 0 || map_get(&collector->unsampled.outside, (uint64_t)pid, 0) ||
+	    clock_getcpuclockid(pid, &(clockid_t){0}))
+		return NULL;
+	collector_adopt_process(collector, pid);
+	struct process *process = collector_find_process(collector, pid);
+	// No record has told of a change in its code since.
+	if (ring_follows_cpus(self->ring))
+		process->began = time;
+	return process;
+}
+
+static void take_fork(struct ring_source *self, const struct ring_record *record)
+{
+	struct collector *collector = self->source.collector;
 	struct process *parent = collector_find_process(collector, record->parent);
+	if (!parent && ring_follows_cpus(self->ring))
+		parent = adopt(self, record->parent, record->time);
 	struct process *process = collector_find_process(collector, record->pid);
 	if (!process && parent) {
 		process = add_process(collector, record->pid, parent->name, record->time);
+		process->parent = parent->pid;
 		space_copy(&process->space, &parent->space);
 	}
-	if (process && !process->channel && !map_get(&process->threads, (uint64_t)record->tid, 0))
-		thread_adopt(process, record->tid, record->time, process->name);
+	if (!process || process->channel)
+		return;
+	struct thread *thread = map_get_pointer(&process->threads, (uint64_t)record->tid, 0);
+	is_heeded(self, thread ? thread : thread_adopt(process, record->tid, record->time, process->name), record);
 }
 
 static void take_exit(struct ring_source *self, struct process *process, const struct ring_record *record)
 {
 	struct thread *thread = map_get_pointer(&process->threads, (uint64_t)record->tid, 0);
 	struct periods *periods = ring_periods(self->ring);
-	if (thread && periods)
-		periods_note_exit(periods, record, counts_of(self, thread) != NULL);
+	// A CPU's clock gives brief threads their share by itself.
+	if (thread && periods && !ring_follows_cpus(self->ring))
+		periods_note_exit(periods, record, state_of(self, thread)->counts.count);
 	if (thread)
 		thread_end(thread, record->time, 0);
-	if (!process->threads.count)
+	if (!process->threads.count && !process->channel)
 		process_end(process, true, record->time, NULL);
+}
+
+// A brief process in a container may be gone, while its parent still shows the same files.
+static void take_mapping(struct process *process, const struct ring_record *record)
+{
+	struct mapping mapping = {record->map.start, record->map.start + record->map.size, record->map.offset,
+	                          record->map.inode, (const char *)record->data};
+	bool asks_parent = process->parent && mapping.inode && !process_has_memory(process->pid);
+	files_map(&process->collector->files, &process->space, asks_parent ? process->parent : process->pid,
+	          &mapping);
+}
+
+// Whether it is about a thread that the agent of its process does not know.
+static bool is_behind_agent(struct ring_source *self, const struct process *process,
+                            const struct ring_record *record)
+{
+	struct thread *thread = map_get_pointer(&process->threads, (uint64_t)record->tid, 0);
+	bool is_behind = process->of_source[self->source.slot] && record->type != PERF_RECORD_MMAP2 &&
+	                 record->tid != process->pid &&
+	                 (thread ? !thread->slot : !map_get(&self->ended_with_agent, (uint64_t)record->tid, 0));
+	self->needless_samples +=
+	    !is_behind && record->type == PERF_RECORD_SAMPLE && !(thread && state_of(self, thread)->is_followed);
+	return is_behind;
 }
 
 static void take_record(struct ring_source *self, const struct ring_record *record)
@@ -121,23 +183,21 @@ static void take_record(struct ring_source *self, const struct ring_record *reco
 	struct collector *collector = self->source.collector;
 	const char *text = (const char *)record->data;
 	struct process *process = collector_find_process(collector, record->pid);
-	if (record->type == PERF_RECORD_COMM && record->is_exec && (!process || process->began < record->time))
+	// One that has no code yet is that of the same exec, as another set of events reported it.
+	if (record->type == PERF_RECORD_COMM && record->is_exec && record->pid > 0 &&
+	    (!process || (process->began < record->time && (process->channel || process->space.version))))
 		process = add_process(collector, record->pid, text, record->time);
-	// The record of its beginning was lost.
-	if (record->type == PERF_RECORD_SAMPLE && !process &&
-	    clock_getcpuclockid(record->pid, &(clockid_t){0}) == 0)
-		collector_adopt_process(collector, record->pid);
-	if (!process || process->channel)
+	if (record->type == PERF_RECORD_SAMPLE && !process)
+		process = adopt(self, record->pid, record->time);
+	if (!process || (process->channel && !is_behind_agent(self, process, record)))
 		return;
 	switch (record->type) {
 	case PERF_RECORD_SAMPLE: take_sample(self, process, record); break;
-	case PERF_RECORD_COMM: thread_adopt(process, record->tid, record->time, text); break;
-	case PERF_RECORD_EXIT: take_exit(self, process, record); break;
-	case PERF_RECORD_MMAP2:
-		files_map(&collector->files, &process->space, process->pid,
-		          &(struct mapping){record->map.start, record->map.start + record->map.size, record->map.offset,
-		                            record->map.inode, text});
+	case PERF_RECORD_COMM:
+		is_heeded(self, thread_adopt(process, record->tid, record->time, text), record);
 		break;
+	case PERF_RECORD_EXIT: take_exit(self, process, record); break;
+	case PERF_RECORD_MMAP2: take_mapping(process, record); break;
 	default: break;
 	}
 }
@@ -160,7 +220,7 @@ static void drain(struct source *source, uint64_t until)
 		} else if (record->type == PERF_RECORD_THROTTLE) {
 			totals[TOTAL_THROTTLES]++;
 		} else if (record->type == PERF_RECORD_FORK) {
-			take_fork(collector, record);
+			take_fork(self, record);
 		} else {
 			take_record(self, record);
 		}
@@ -169,32 +229,47 @@ static void drain(struct source *source, uint64_t until)
 	array_free(&records);
 }
 
+static void list_followed(const struct ring_source *self, const struct process *process, ids_t *tids)
+{
+	map_each (entry, &process->threads) {
+		struct thread *thread = (struct thread *)entry->value;
+		if (!thread->slot || state_of(self, thread)->is_followed)
+			array_push(tids, thread->task);
+	}
+}
+
 static void retune(struct ring_source *self, uint64_t now)
 {
 	struct collector *collector = self->source.collector;
 	enum { TIME_PER_RENEWAL = 200 };
 	struct periods *periods = ring_periods(self->ring);
 	periods_retune(periods);
-	if (!periods->wants_renewal || now < self->next_renewal)
+	periods->wants_renewal |= self->needless_samples >= MOST_NEEDLESS_SAMPLES;
+	if (!periods->wants_renewal || now < self->next_renewal || ring_follows_cpus(self->ring))
 		return;
 	self->renewal_began = clock_now();
 	drain(&self->source, now);
 	uint64_t effort = clock_read(CLOCK_THREAD_CPUTIME_ID);
-	ARRAY(int) pids = {0};
-	array_each (process, &collector->processes)
+	ids_t pids = {0}, tids = {0};
+	array_each (process, &collector->processes) {
 		if (!(*process)->channel)
 			array_push(&pids, (*process)->pid);
-	ring_follow_afresh(self->ring, pids.items, pids.count);
+		else if ((*process)->of_source[self->source.slot])
+			list_followed(self, *process, &tids);
+	}
+	ring_follow_afresh(self->ring, &pids, &tids);
 	array_free(&pids);
+	array_free(&tids);
+	self->needless_samples = 0;
 	periods->wants_renewal = false;
 	self->renewal_ended = clock_now();
 	self->next_renewal = clock_now() + (clock_read(CLOCK_THREAD_CPUTIME_ID) - effort) * TIME_PER_RENEWAL;
 }
 
 // A fork that was under way as the events were renewed has inherited only those that were then closed.
-static bool may_lack_events(const struct ring_source *self, const struct thread *thread)
+static bool may_lack_events(const struct ring_source *self, struct thread *thread)
 {
-	return self->renewal_ended && !counts_of(self, thread) &&
+	return self->renewal_ended && !state_of(self, thread)->counts.count &&
 	       thread->logged.begin < self->renewal_ended + LONGEST_FORK &&
 	       thread->logged.begin > self->renewal_began;
 }
@@ -218,9 +293,13 @@ static void review(struct ring_source *self, uint64_t now)
 		}
 	}
 	self->has_lost_records = false;
-	// Stale events pile up only where the ring attaches to single children of an agent's recording.
-	if (collector->has_had_agent)
-		ring_sweep(self->ring);
+	struct map recent = {0};
+	map_each (entry, &self->ended_with_agent)
+		if (entry->value + SECOND > now)
+			map_put(&recent, entry->key, 0, entry->value);
+	map_free(&self->ended_with_agent);
+	self->ended_with_agent = recent;
+	ring_sweep(self->ring);
 }
 
 static void log_ending(struct source *source, bool is_last)
@@ -237,43 +316,57 @@ static void log_ending(struct source *source, bool is_last)
 	collector_count_pmu_time(collector, totals.enabled, totals.running);
 }
 
-static void thread_ended(struct source *source, struct thread *thread, UNUSED uint64_t time,
-                         UNUSED uint64_t cpu_time)
+static void thread_ended(struct source *source, struct thread *thread, uint64_t time, UNUSED uint64_t cpu_time)
 {
-	struct map *counts = thread->of_source[source->slot];
-	if (counts)
-		map_free_with_values(counts);
-	free(counts);
+	struct ring_thread *state = thread->of_source[source->slot];
+	if (thread->slot && thread->process->of_source[source->slot])
+		map_put(&((struct ring_source *)source)->ended_with_agent, thread->logged.tid, 0, max_u64(time, 1));
+	if (state)
+		map_free_with_values(&state->counts);
+	free(state);
 }
 
-// Attaches to a program that can have no agent, once that runs.
-static void attach(struct ring_source *self, struct expected_process *expected)
+// For a thread of a process with an agent. The process's slot is a flag that says so.
+static bool follow_beside_agent(struct ring_source *self, struct thread *thread, struct error *error)
 {
-	struct collector *collector = self->source.collector;
-	char path[64];
-	struct error error;
-	snprintf(path, sizeof path, "/proc/%d/exe", expected->pid);
-	enum program_kind kind = program_kind_of(path);
-	const struct process *known = collector_find_process(collector, expected->pid);
-	expected->needs_ring = !program_needs_ring(kind);
-	// One that is known has inherited the events. The pid is the word of the program, which may have fewer
-	// rights than sonde has.
-	if (expected->needs_ring || (known && !known->channel) || !process_descends_from(expected->pid, getpid()) ||
-	    !ring_follow(self->ring, expected->pid, false, &error))
-		return;
-	collector_adopt_process(collector, expected->pid);
-	char *note = must_format("the ring engine sampled %s, from up to 10 ms after its start, since %s",
-	                         text_file_name(expected->program), program_describe(kind));
-	log_note(collector->log, note);
-	free(note);
+	struct ring_thread *state = state_of(self, thread);
+	if (!state->is_followed && !thread->process->has_other_pids)
+		state->is_followed = ring_follow_thread(self->ring, thread->task, false, error);
+	if (state->is_followed)
+		thread->process->of_source[self->source.slot] = self;
+	return state->is_followed;
+}
+
+static void thread_found(struct source *source, struct thread *thread)
+{
+	if (thread->is_unannounced && !thread->has_begun && thread->process->channel)
+		thread->has_begun = thread->has_clock =
+		    follow_beside_agent((struct ring_source *)source, thread, &(struct error){0});
+}
+
+static void follow(struct source *source, struct follow_request *request)
+{
+	struct ring_source *self = (struct ring_source *)source;
+	if (!request->asker) {
+		request->is_granted = ring_follow(self->ring, request->id, false, &request->refusal);
+	} else if (request->from_exec) {
+		request->is_granted = ring_follow_thread(self->ring, request->id, true, &request->refusal);
+		self->next_renewal = max_u64(self->next_renewal, clock_now() + LONGEST_EXEC);
+	} else {
+		struct thread *thread = map_get_pointer(&request->asker->threads, (uint64_t)request->id, 0);
+		request->is_granted = thread && follow_beside_agent(self, thread, &request->refusal);
+	}
+}
+
+static void finish(struct source *source, UNUSED uint64_t now)
+{
+	map_free(&((struct ring_source *)source)->ended_with_agent);
+	map_free_with_values(&((struct ring_source *)source)->of_cpus.counts);
 }
 
 static uint64_t poll_ring(struct source *source, uint64_t now)
 {
 	struct ring_source *self = (struct ring_source *)source;
-	array_each (expected, &source->collector->unsampled.expected)
-		if (expected->needs_ring)
-			attach(self, expected);
 	if (self->last_review != source->collector->last_review)
 		review(self, self->last_review = source->collector->last_review);
 	if (ring_periods(self->ring))
@@ -285,9 +378,16 @@ static bool start(struct source *source)
 {
 	struct ring *ring = ((struct ring_source *)source)->ring = source->collector->setup.ring;
 	source->collector->samples_kernel_threads = ring && !ring_group(ring)->codes[0].excludes_kernel;
+	source->collector->samples_each_cpu = ring && ring_follows_cpus(ring);
 	return ring != NULL;
 }
 
-const struct source_operations perf_ring_source = {
-    sizeof(struct ring_source), start, .drain = drain, .poll = poll_ring,
-    .on = {.thread_ended = thread_ended, .log_ending = log_ending}};
+const struct source_operations perf_ring_source = {sizeof(struct ring_source),
+                                                   start,
+                                                   .drain = drain,
+                                                   .poll = poll_ring,
+                                                   .finish = finish,
+                                                   .on = {.thread_found = thread_found,
+                                                          .follow = follow,
+                                                          .thread_ended = thread_ended,
+                                                          .log_ending = log_ending}};

@@ -1,0 +1,169 @@
+// The environment of a new program: no LD_PRELOAD that its loader would complain about, and where there is no
+// ring engine to take over, sonde's variables even if the program has removed them.
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "runtime-hooks/agent/preload/preload.h"
+
+#define PRELOAD_PREFIX "LD_PRELOAD="
+#define LINK_PREFIX LINK_VARIABLE "="
+
+// This recording's variable, marked as hidden.
+static char hidden_link[sizeof LINK_PREFIX + LINK_LONGEST_VALUE];
+
+struct edit {
+	const char *old; // NULL to add an entry
+	char *new;       // NULL for no edit
+};
+
+static const char *find_entry(char *const *environment, const char *prefix)
+{
+	for (; environment && *environment; environment++)
+		if (strncmp(*environment, prefix, strlen(prefix)) == 0)
+			return *environment;
+	return NULL;
+}
+
+// Where a field after the first begins, or the end of the text.
+static char *find_field(const char *link, enum link_field field)
+{
+	for (unsigned commas = 0; commas < field && *link; link++)
+		commas += *link == ',';
+	return (char *)link;
+}
+
+static void set_flag(char *link, enum link_field field)
+{
+	char *digit = find_field(link, field);
+	if (*digit == '0')
+		*digit = '1';
+}
+
+// The loader takes spaces for separators, so the list keeps its length.
+static void blank_out_agent(char *list)
+{
+	for (char *found; (found = strstr(list, LINK_AGENT_FILE));) {
+		char *start = found;
+		while (start > list && !strchr(": =", start[-1]))
+			start--;
+		memset(start, ' ', (size_t)(found - start) + strlen(LINK_AGENT_FILE));
+	}
+}
+
+void environment_take_over(void)
+{
+	const char *link = find_entry(environ, LINK_PREFIX);
+	memcpy(hidden_link, link, strnlen(link, sizeof hidden_link - 1));
+	set_flag(hidden_link, LINK_IS_HIDDEN);
+	if (!preload.link[LINK_IS_HIDDEN])
+		return;
+	char *list = getenv("LD_PRELOAD"), *rest = list ? strchr(list, ':') : NULL;
+	if (rest)
+		memmove(list, rest + 1, strlen(rest));
+	else
+		unsetenv("LD_PRELOAD");
+	unsetenv(LINK_VARIABLE);
+}
+
+static bool has_variables(char *const *environment)
+{
+	const char *list = find_entry(environment, PRELOAD_PREFIX);
+	return list && strstr(list, LINK_AGENT_FILE) && find_entry(environment, LINK_PREFIX);
+}
+
+static bool can_read_agent(void)
+{
+	return raw_syscall(SYS_faccessat, AT_FDCWD, preload.path, R_OK) == 0;
+}
+
+enum program_kind environment_effect(enum program_kind kind, char *const *environment)
+{
+	const char *link = find_entry(environment, LINK_PREFIX);
+	if (preload.is_sandboxed)
+		return PROGRAM_SANDBOXED;
+	if (program_refuses_agent(kind))
+		return kind;
+	if (!can_read_agent())
+		return PROGRAM_CANNOT_READ_AGENT;
+	if (!program_can_have_agent(kind))
+		return kind;
+	if (link && strtoull(find_field(link, LINK_SOCKET), NULL, 16) != preload.link[LINK_SOCKET])
+		return PROGRAM_OF_OTHER_RECORDING;
+	// A program of unknown kind might have no agent to hide them again. LD_PRELOAD splits at spaces.
+	bool can_put_back = !preload.link[LINK_HAS_RING] && kind != PROGRAM_UNKNOWN && !strchr(preload.path, ' ');
+	return has_variables(environment) || can_put_back ? kind : PROGRAM_WITHOUT_VARIABLES;
+}
+
+static size_t length_of(const char *text)
+{
+	return text ? strlen(text) : 0;
+}
+
+static size_t count_entries(char *const *environment)
+{
+	size_t count = 0;
+	while (environment && environment[count])
+		count++;
+	return count;
+}
+
+static void apply(const struct edit *edit, char **environment)
+{
+	if (!edit->new)
+		return;
+	while (*environment && *environment != edit->old)
+		environment++;
+	if (!*environment)
+		environment[1] = NULL;
+	*environment = edit->new;
+}
+
+int environment_launch(enum program_kind kind, char *const *environment,
+                       int (*launch)(const void *context, char *const *environment), const void *context)
+{
+	struct edit list = {find_entry(environment, PRELOAD_PREFIX)}, link = {find_entry(environment, LINK_PREFIX)},
+	            asan = {find_entry(environment, ASAN_VARIABLE "=")};
+	char new_list[length_of(list.old) + strlen(preload.path) + sizeof PRELOAD_PREFIX ":"];
+	char new_link[max_u64(length_of(link.old), strlen(hidden_link)) + 1];
+	char new_asan[length_of(asan.old) + sizeof ASAN_VARIABLE "=:" ASAN_BEHIND_PRELOAD];
+	bool is_listed = list.old && strstr(list.old, LINK_AGENT_FILE);
+	bool is_hidden = program_can_have_agent(kind) && !has_variables(environment);
+	if (is_hidden) {
+		char *end = stpcpy(stpcpy(list.new = new_list, PRELOAD_PREFIX), preload.path);
+		if (list.old)
+			stpcpy(stpcpy(end, ":"), list.old + strlen(PRELOAD_PREFIX));
+		stpcpy(link.new = new_link, hidden_link);
+	} else if (is_listed && (program_refuses_agent(kind) || kind == PROGRAM_CANNOT_READ_AGENT ||
+	                         kind == PROGRAM_SANDBOXED)) {
+		stpcpy(list.new = new_list, list.old);
+		blank_out_agent(new_list);
+	} else if (is_listed && kind == PROGRAM_ASAN) {
+		stpcpy(stpcpy(asan.new = new_asan, asan.old ? asan.old : ASAN_VARIABLE "="), ":" ASAN_BEHIND_PRELOAD);
+	}
+	if (preload.link[LINK_AVOIDS_PERF] && link.old && !link.new)
+		stpcpy(link.new = new_link, link.old);
+	if (preload.link[LINK_AVOIDS_PERF] && link.new)
+		set_flag(new_link, LINK_AVOIDS_PERF);
+	if (!list.new && !link.new && !asan.new)
+		return launch(context, environment);
+	size_t count = count_entries(environment);
+	char *copy[count + 3];
+	raw_copy(copy, environment, count * sizeof *copy);
+	copy[count] = NULL;
+	apply(&list, copy);
+	apply(&link, copy);
+	apply(&asan, copy);
+	return launch(context, copy);
+}
+
+enum program_kind environment_prepare_own(void)
+{
+	char *list = getenv("LD_PRELOAD"), *link = getenv(LINK_VARIABLE);
+	enum program_kind kind = environment_effect(PROGRAM_UNKNOWN, environ);
+	if (list && (kind == PROGRAM_CANNOT_READ_AGENT || kind == PROGRAM_SANDBOXED))
+		blank_out_agent(list);
+	if (link && preload.link[LINK_AVOIDS_PERF])
+		set_flag(link, LINK_AVOIDS_PERF);
+	return kind;
+}
