@@ -87,7 +87,7 @@ static void review(struct collector *collector, uint64_t now)
 		else if (kill(process->pid, 0) && errno == ESRCH)
 			process_end(process, true, now, NULL);
 	}
-	processes_drop_snapshots(collector, saturating_sub(now, SNAPSHOT_KEPT_FOR), now);
+	processes_drop_snapshots(collector, saturating_sub(now, SNAPSHOT_KEPT_FOR));
 	if (!collector->setup.in_process)
 		collector_search(collector);
 	unsampled_review(collector, now, false);
@@ -231,7 +231,7 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 	}
 	if (cpu_of_ended)
 		totals[TOTAL_CPU_USED] = max_u64(totals[TOTAL_CPU_USED], cpu_of_ended + cpu_of_living);
-	processes_drop_snapshots(collector, UINT64_MAX, now);
+	processes_drop_snapshots(collector, UINT64_MAX);
 	unsampled_review(collector, now, true);
 	sources_call(collector, on.before_flush, now, false);
 	struct collector_result result = collector_so_far(collector);

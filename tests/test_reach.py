@@ -4,7 +4,6 @@ import glob
 import os
 import re
 import shutil
-import sys
 import time
 
 from support import SONDE, Profile, Test, build, main, needs, needs_perf, needs_root, wait_until
@@ -103,10 +102,10 @@ class WithPerf(Reach):
         self.assertIn("under a debugger or tracer", profile.report)
         self.assertGreater(profile.count("keep_busy"), 200)
 
-    def test_child_without_a_free_descriptor(self):
-        code = ("import os, resource, time\nresource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))\n"
-                "if os.fork(): os.wait()\nelse:\n while time.process_time() < 0.6: sum(range(10000))")
-        self.assertGreater(self.record(sys.executable, "-c", code).total, 250)
+    def test_child_of_a_bare_clone(self):
+        profile = self.record(build("starter.c"), "clone", 1, "--", 0.6, ordinary=True)
+        self.assertGreater(profile.count("main", "stay"), 250, profile.report)
+        self.assertNotIn("not sampled", profile.report)
 
     def test_threads_of_a_library_with_its_own_libc(self):
         profile = self.record(build("hidden_threads.c"), "dlmopen", build("hidden_threads.c", "-shared", "-fPIC", "-DLIBRARY"), ordinary=True)
@@ -139,8 +138,8 @@ class WithoutPerf(Reach):
         self.assertRegex(profile.report, r"busy \(pid \d+\) was not sampled: it is statically linked, and perf_event is refused")
         self.assertRegex(profile.report, r"true \(pid \d+\) was not sampled: its limit on file size")
         self.assertIn("1 process could not be sampled", self.record(busy("-static"), 0.01).stderr)
-        code = "import os, resource; resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3)); os.fork() or os._exit(0); import time; time.sleep(0.2)"
-        self.assertIn("a forked child was not sampled", super().record("/usr/bin/python3", "-c", code, without_perf=True).report)
+        profile = self.record(build("starter.c"), "clone", 1, "--", 0.7)
+        self.assertRegex(profile.report, r"starter \(pid \d+\) was not sampled: no agent started in it after its fork")
 
 
 @needs_perf

@@ -125,6 +125,7 @@ bool read_task_status(int pid, int tid, struct task_status *status)
 	enum {
 		EXITING = 4,
 		IO_WORKER = 0x10,
+		FORKED_WITHOUT_EXEC = 0x40,
 		FLAGS = 6,
 		USER_TIME = 11,
 		SYSTEM_TIME,
@@ -150,6 +151,7 @@ bool read_task_status(int pid, int tid, struct task_status *status)
 	*status = (struct task_status){state,
 	                               fields[FLAGS] & EXITING,
 	                               fields[FLAGS] & IO_WORKER,
+	                               fields[FLAGS] & FORKED_WITHOUT_EXEC,
 	                               fields[USER_TIME] * tick,
 	                               fields[SYSTEM_TIME] * tick,
 	                               fields[START] * tick,

@@ -36,7 +36,7 @@ static const char *reason_for_ring(const struct recording *recording, const stru
 		return recording->engine == ENGINE_RING ? "--engine asks for it" : NULL;
 	if (forbids_signals(&recording->events))
 		return "the agent cannot sample a breakpoint on this CPU";
-	if (!program_can_have_agent(kind) && has_perf)
+	if (program_starts_in_ring(kind) && has_perf)
 		return program_describe(kind);
 	return needs_kernel(&recording->events) && !clock_uses_sigtrap(engine->clock.source)
 	           ? "the agent cannot sample the kernel's events without sigtrap"

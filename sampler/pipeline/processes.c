@@ -6,8 +6,6 @@
 #include "base/system/proc.h"
 #include "sampler/pipeline/state.h"
 
-#define TIME_TO_SAY_HELLO (50 * MILLISECOND)
-
 void collector_add_file(struct collector *collector, int descriptor)
 {
 	files_add(&collector->files, descriptor);
@@ -177,16 +175,10 @@ void collector_adopt_process(struct collector *collector, int pid)
 		process->cpu_seen = used;
 }
 
-void processes_drop_snapshots(struct collector *collector, uint64_t before, uint64_t now)
+void processes_drop_snapshots(struct collector *collector, uint64_t before)
 {
 	for (size_t i = collector->snapshots.count; i > 0; i--) {
 		if (collector->snapshots.items[i - 1].time <= before) {
-			// A child that a search has found is sampled, or listed with its cause.
-			if (collector->snapshots.items[i - 1].time + TIME_TO_SAY_HELLO < now &&
-			    collector->snapshots.items[i - 1].time > collector->unsampled.last_found)
-				log_note(collector->log,
-				         "a forked child was not sampled: it was in another network namespace, had no "
-				         "free descriptor, or was killed at once; or else fork failed");
 			space_clear(&collector->snapshots.items[i - 1].space);
 			array_remove(&collector->snapshots, i - 1);
 		}

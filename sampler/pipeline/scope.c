@@ -32,7 +32,7 @@ static void expect_if_unknown(struct collector *collector, int pid, uint64_t now
 	if (!found)
 		return;
 	bool ran_before = !unsampled->last_search && scope_attaches(&collector->setup.scope);
-	found->found = unsampled->last_found = now;
+	found->found = now;
 	found->attach_at = ran_before ? now : now + WAIT_FOR_NEWS;
 	// What a process used before sonde attached is no part of the profile.
 	if (!scope_attaches(&collector->setup.scope))

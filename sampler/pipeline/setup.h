@@ -32,5 +32,5 @@ struct collector_setup {
 	bool (*keeps_waiting)(const char *path, uint64_t waited);
 	void (*read_runtime_counters)(struct counter_sink *sink); // may be NULL
 	unsigned port;
-	struct scope scope;            // it must outlive the collector
+	struct scope scope; // it must outlive the collector
 };

@@ -157,7 +157,7 @@ void process_log(const struct process *process);
 bool process_count_cpu_time(struct process *process);
 // `successor` is the program that it has executed, or NULL.
 void process_end(struct process *process, bool is_gone, uint64_t time, struct process *successor);
-void processes_drop_snapshots(struct collector *collector, uint64_t before, uint64_t now);
+void processes_drop_snapshots(struct collector *collector, uint64_t before);
 
 // pauses.c
 // Applies the pauses that the programs have asked for.

@@ -17,6 +17,7 @@
 #define WAIT_FOR_EXEC (5 * MILLISECOND)
 #define BEGINNING_KEPT_FOR (10 * SECOND)
 #define BRIEFEST_LISTED (600 * MILLISECOND)
+#define LEAST_CPU_LISTED (20 * MILLISECOND)
 enum { MOST_EXPECTED = 16384, MOST_NOTES = 6 };
 
 struct expected_process *unsampled_expect(struct collector *collector, int pid, uint64_t time,
@@ -86,15 +87,18 @@ static bool has_link_variable(int pid)
 static const char *find_cause(int pid)
 {
 	char path[64];
+	struct task_status status;
 	snprintf(path, sizeof path, "/proc/%d/exe", pid);
 	enum program_kind kind = program_kind_of(path);
 	if (!program_can_have_agent(kind) || kind == PROGRAM_UNKNOWN)
 		return program_describe(kind);
 	if (!has_link_variable(pid))
 		return program_describe(PROGRAM_WITHOUT_VARIABLES);
+	if (read_task_status(pid, 0, &status) && status.has_only_forked)
+		return "no agent started in it after its fork";
 	snprintf(path, sizeof path, "/proc/%d/ns/net", pid);
 	return access(path, F_OK) == 0 && !is_same_file(path, "/proc/self/ns/net")
-	           ? "it is in another network namespace, and does not share /tmp"
+	           ? "it is in another network namespace with a /tmp of its own"
 	           : NULL;
 }
 
@@ -143,7 +147,7 @@ static char *reason_for(const struct collector *collector, const struct expected
 		return must_format("%s, and the ring engine failed: %s", process->cause, process->refusal);
 	if (!process->cause && !process->found)
 		return must_strdup("it ended before its agent had started");
-	return must_format("%s, and %s", process->cause ? process->cause : "it was made behind libc's back",
+	return must_format("%s, and %s", process->cause ? process->cause : "its agent did not report to sonde",
 	                   no_ring ? no_ring : "it ended before the ring engine could attach");
 }
 
@@ -178,9 +182,10 @@ static bool settle(struct collector *collector, struct expected_process *process
 		process->is_gone = kill(process->pid, 0) && errno == ESRCH;
 		return false;
 	}
-	// Such as the helper that a sanitizer makes at exit.
-	if (process->found && !process->refusal && clock_now() - process->found < BRIEFEST_LISTED &&
-	    process->cpu_seen <= collector->totals[TOTAL_CPU_USED] / 10)
+	// Such as a sandbox's init, or the helper that a sanitizer makes at exit.
+	bool has_waits = collector->options.mode == MODE_WALL && clock_now() - process->found >= BRIEFEST_LISTED;
+	if (process->found && !process->refusal && !has_waits &&
+	    process->cpu_seen <= max_u64(collector->totals[TOTAL_CPU_USED] / 100, LEAST_CPU_LISTED))
 		return true;
 	char *reason = reason_for(collector, process);
 	log_process(collector->log,

@@ -24,7 +24,7 @@ struct unsampled {
 	struct map last_began; // by pid
 	struct map outside;    // the pids that have left the cgroup
 	struct map notes;      // of programs that the ring engine took, by their text
-	uint64_t last_search, last_found, count;
+	uint64_t last_search, count;
 };
 
 // `cause` is NULL if an agent should turn up. Gives NULL if too many are expected.

@@ -34,6 +34,12 @@ static inline bool program_can_have_agent(enum program_kind kind)
 	return kind <= PROGRAM_ASAN;
 }
 
+// The kernel removes a process's events as it executes a setuid program, which root can attach to afterwards.
+static inline bool program_starts_in_ring(enum program_kind kind)
+{
+	return !program_can_have_agent(kind) && kind != PROGRAM_SETUID;
+}
+
 // Whether the agent has to be out of LD_PRELOAD. The loader of a static or setuid program passes over it.
 static inline bool program_refuses_agent(enum program_kind kind)
 {

@@ -1,4 +1,5 @@
 // starter MANNER COUNT PROGRAM [ARGUMENT]...: runs the program that often, in one of the ways to start one.
+// With "-- SECONDS" for a program, the child spends that long in this one.
 #include <sched.h>
 #include <spawn.h>
 #include <string.h>
@@ -7,6 +8,12 @@
 #include <unistd.h>
 
 #include "work.h"
+
+NOINLINE static void stay(const char *seconds)
+{
+	burn(strtod(seconds, NULL));
+	_exit(0);
+}
 
 static pid_t start(const char *manner, char **command)
 {
@@ -21,6 +28,8 @@ static pid_t start(const char *manner, char **command)
 		child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
 	else
 		child = fork();
+	if (!child && strcmp(command[0], "--") == 0)
+		stay(command[1]);
 	if (!child) {
 		execv(command[0], command);
 		_exit(127);

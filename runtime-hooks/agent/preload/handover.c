@@ -6,7 +6,7 @@
 
 void handover_before_exec(enum program_kind kind)
 {
-	if (!program_can_have_agent(kind) && preload.link[LINK_HAS_RING] && !preload.is_sandboxed)
+	if (program_starts_in_ring(kind) && preload.link[LINK_HAS_RING] && !preload.is_sandboxed)
 		agent_ask_for_ring(true, link_wake);
 }
 

@@ -18,6 +18,7 @@ struct followed_thread {
 	struct clock_family *clocks; // NULL unless the period varies
 	int anchor;                  // 0 for none; see open_anchor
 	int awaits_exec;             // its tid, if its events were opened to start at an exec
+	uint64_t enabled_when_asked; // the time of its events, when that was last wanted
 };
 
 struct ring {
@@ -212,11 +213,37 @@ static bool has_ended(const struct followed_thread *thread)
 	return poll(&leader, 1, 0) > 0 && (leader.revents & POLLHUP);
 }
 
+// The group of each CPU is enabled whenever the thread runs, and running only when it does so there.
+static void add_totals(const struct ring *ring, const struct followed_thread *thread,
+                       struct ring_totals *totals)
+{
+	uint64_t enabled = 0;
+	for (size_t i = 0; i < thread->events.count; i += ring->group.count) {
+		struct group_counts counts;
+		if (read(thread->events.items[i], &counts, sizeof counts) <= 0)
+			continue;
+		totals->counted += counts.values[0];
+		totals->running += counts.running;
+		enabled = max_u64(enabled, counts.enabled);
+	}
+	totals->enabled += enabled;
+}
+
+static uint64_t time_enabled(const struct ring *ring, const struct followed_thread *thread)
+{
+	struct ring_totals totals = {0};
+	add_totals(ring, thread, &totals);
+	return totals.enabled;
+}
+
 bool ring_follow_thread(struct ring *ring, int tid, bool from_exec, struct error *error)
 {
-	array_each (thread, &ring->threads)
-		if (from_exec && thread->awaits_exec == tid && !has_ended(thread))
+	array_each (thread, &ring->threads) {
+		if (from_exec && thread->awaits_exec == tid && !has_ended(thread)) {
+			thread->enabled_when_asked = time_enabled(ring, thread);
 			return true;
+		}
+	}
 	return explain(ring, follow_target(ring, (struct event_target){tid}, from_exec), error);
 }
 
@@ -252,31 +279,20 @@ void ring_follow_afresh(struct ring *ring, const ids_t *pids, const ids_t *tids)
 		failure = i < pids->count
 		              ? follow_threads(ring, pids->items[i], false)
 		              : follow_target(ring, (struct event_target){tids->items[i - pids->count]}, false);
-	if (failure && failure != ESRCH)
+	if (failure && failure != ESRCH) {
 		let_go(ring, before, ring->threads.count);
-	else
-		let_go(ring, 0, before);
+		return;
+	}
+	for (size_t i = before; i > 0; i--) {
+		const struct followed_thread *old = &ring->threads.items[i - 1];
+		if (!old->awaits_exec || time_enabled(ring, old) != old->enabled_when_asked || has_ended(old))
+			let_go(ring, i - 1, i);
+	}
 }
 
 struct buffer_drops ring_take(struct ring *ring, ring_records_t *records)
 {
 	return ring->buffers ? buffers_take(ring->buffers, records) : (struct buffer_drops){0};
-}
-
-// The group of each CPU is enabled whenever the thread runs, and running only when it does so there.
-static void add_totals(const struct ring *ring, const struct followed_thread *thread,
-                       struct ring_totals *totals)
-{
-	uint64_t enabled = 0;
-	for (size_t i = 0; i < thread->events.count; i += ring->group.count) {
-		struct group_counts counts;
-		if (read(thread->events.items[i], &counts, sizeof counts) <= 0)
-			continue;
-		totals->counted += counts.values[0];
-		totals->running += counts.running;
-		enabled = max_u64(enabled, counts.enabled);
-	}
-	totals->enabled += enabled;
 }
 
 void ring_sweep(struct ring *ring)

@@ -23,8 +23,8 @@ bool ring_follow_thread(struct ring *ring, int tid, bool from_exec, struct error
 int ring_follow_cpus(struct ring *ring, const char *cgroup);
 bool ring_follows_cpus(const struct ring *ring);
 
-// Gives each thread of these processes, and each of these threads, events of its own, and closes all others.
-// Does nothing if any of them refuses.
+// Gives each thread of these processes, and each of these threads, events of its own, and closes all others
+// that do not wait for an exec. Does nothing if any of them refuses.
 typedef ARRAY(int) ids_t;
 void ring_follow_afresh(struct ring *ring, const ids_t *pids, const ids_t *tids);
 // A thread can have inherited events and got more. Those that were opened later have the higher number, and

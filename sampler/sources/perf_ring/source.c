@@ -4,7 +4,7 @@
 #include "sampler/sources/perf_ring/perf_ring.h"
 
 #define LONGEST_FORK (100 * MILLISECOND)
-// Events that wait for an exec are kept from being renewed for this long.
+// Events that are shared with earlier children cannot show that they wait for an exec, so renewal waits too.
 #define LONGEST_EXEC (20 * MILLISECOND)
 // So many samples of threads that need no events of the ring's are worth a renewal, which ends those.
 enum { MOST_NEEDLESS_SAMPLES = 16 };
