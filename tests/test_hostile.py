@@ -40,7 +40,7 @@ class Program(Test):
             self.assertGreater(self.record(f"./{program}", 0.2, timeout=20).share("main", "keep_busy"), 0.9)
 
     def test_silent_clients(self):
-        self.assertRegex(self.survive("silence").report, "latecomer .* it was heard")
+        self.assertRegex(self.survive("silence").report, "latecomer.* it was heard")
 
     @needs_perf
     def test_word_of_an_exec_attaches_to_no_stranger(self):

@@ -6,8 +6,6 @@
 #include "base/system/proc.h"
 #include "sampler/pipeline/state.h"
 
-#define TIME_TO_SAY_HELLO (50 * MILLISECOND)
-
 void collector_add_file(struct collector *collector, int descriptor)
 {
 	files_add(&collector->files, descriptor);
@@ -140,12 +138,13 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		sources_call(collector, drain_process, before, true);
 		process->cpu_before_exec = before->cpu_before_exec;
 		process->cpu_seen = before->cpu_seen;
+		process->parent = before->parent;
 		process->sampled_until = before->sampled_until;
 		before->cpu_clock = 0; // it is its successor's now
 		before->sampled_since_seen = 0;
 		process_end(before, true, start->time, process);
 	}
-	map_put(&collector->unsampled.last_hello, (uint64_t)start->pid, 0, start->time);
+	map_put(&collector->unsampled.last_began, (uint64_t)start->pid, 0, start->time);
 	process_log(process);
 	process->index = collector->processes.count;
 	array_push(&collector->processes, process);
@@ -176,14 +175,10 @@ void collector_adopt_process(struct collector *collector, int pid)
 		process->cpu_seen = used;
 }
 
-void processes_drop_snapshots(struct collector *collector, uint64_t before, uint64_t now)
+void processes_drop_snapshots(struct collector *collector, uint64_t before)
 {
 	for (size_t i = collector->snapshots.count; i > 0; i--) {
 		if (collector->snapshots.items[i - 1].time <= before) {
-			if (collector->snapshots.items[i - 1].time + TIME_TO_SAY_HELLO < now)
-				log_note(collector->log,
-				         "a forked child was not sampled: it was in another network namespace, had no "
-				         "free descriptor, or was killed at once; or else fork failed");
 			space_clear(&collector->snapshots.items[i - 1].space);
 			array_remove(&collector->snapshots, i - 1);
 		}
