@@ -179,6 +179,14 @@ class Push(Test):
         self.assertRegex(result.stderr, "status 503; trying again.*\n.*works again")
         self.assertNotIn("secret", result.stderr)
 
+    def test_command_lines_go_only_if_asked(self):
+        url = self.serve()
+        for options in ([], ["--push-commands"]):
+            self.push(url, *options, "--", build("busy.c"), 0.1, 0, "--password=hunter2")
+            request = self.server.requests.pop()
+            self.assertEqual(b"hunter2" in gzip.decompress(request["body"]), bool(options))
+            self.assertNotIn("hunter2", str(request["query"]))
+
     def test_wall_and_cpu_time_go_apart(self):
         self.push(self.serve() + "/ingest", "--wall", "--label", "service_name=my shop", "--", "sh", "-c", f"{build('busy.c')} 0.3; exec sleep 1")
         self.assertEqual([request["query"]["name"] for request in self.server.requests], ["my_shop{}"] * 2)

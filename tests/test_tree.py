@@ -1,5 +1,6 @@
 """One true profile of the whole process tree."""
 
+import json
 import os
 import re
 import shutil
@@ -17,6 +18,17 @@ class Coverage(Test):
         self.assertRegex(threads, r"helper  \(tid \d+ of endings,")
         self.assertGreater(Profile(self, profile.log, "--threads").count("helper", "background"), 50)
         self.assertNotIn("Missing", profile.report)
+
+    def test_command_lines_tell_processes_apart(self):
+        padding = [f"--option-{number}" for number in range(900)]
+        script = f'for name in first second; do "$0" 0.1 0 {" ".join(padding[:40])} $name.c {" ".join(padding)}; done'
+        for flags in ([], ["-static"])[:1 + self.has_perf()]:
+            profile = self.record("sh", "-c", script, build("busy.c", *flags))
+            table = self.sonde("report", profile.log, "--by", "process").stdout
+            for name in ("first", "second"):
+                self.assertRegex(table, rf"busy  \(pid \d+\)  .{{0,160}}{name}\.c.{{0,160}}\n")
+            rows = json.loads(self.sonde("report", profile.log, "--by", "process", "--process", "0 *second.c", "--json").stdout)["processes"]
+            self.assertEqual([row["command"][-12:] for row in rows if row["name"] == "busy"], [padding[-1]])
 
     def test_daemons_are_waited_for_only_if_asked(self):
         busy = build("busy.c")

@@ -60,6 +60,7 @@ struct encoder {
 	void (*begin)(struct log *, const struct log_info *);
 	void (*info)(struct log *, const struct log_info *);
 	void (*process)(struct log *, const struct log_process *);
+	void (*title)(struct log *, uint32_t process, const char *title, uint64_t weight); // may be NULL
 	void (*thread)(struct log *, const struct log_thread *);
 	void (*thread_end)(struct log *, const struct log_thread *, uint64_t time);
 	void (*region)(struct log *, const struct log_region *); // may be NULL

@@ -105,6 +105,12 @@ void log_process(struct log *log, const struct log_process *process)
 	log->encoder->process(log, process);
 }
 
+void log_title(struct log *log, uint32_t process, const char *title, uint64_t weight)
+{
+	if (log->encoder->title)
+		log->encoder->title(log, process, title, weight);
+}
+
 void log_thread(struct log *log, const struct log_thread *thread)
 {
 	log->encoder->thread(log, thread);

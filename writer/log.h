@@ -32,6 +32,8 @@ void log_process(struct log *log, const struct log_process *process);
 void log_thread(struct log *log, const struct log_thread *thread);
 void log_thread_end(struct log *log, const struct log_thread *thread, uint64_t time);
 void log_region(struct log *log, const struct log_region *region);
+// So much more of the process's weight on the CPU passed under this title. An .mlpd log leaves it out.
+void log_title(struct log *log, uint32_t process, const char *title, uint64_t weight);
 // A sentence for the quality summary. Repeats are left out.
 void log_note(struct log *log, const char *text);
 

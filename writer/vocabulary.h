@@ -89,6 +89,7 @@ struct log_process {
 	const char *name;
 	const char *not_sampled; // the reason, or ""
 	uint32_t run;            // of the command, from 0
+	const char *command;     // NULL if unknown
 };
 
 // Each process has its own. One that is inside another has the higher id.

@@ -13,7 +13,7 @@ static bool send_profile(const struct profile *profile, part_sender *send, void 
 	for (size_t first = 0; first < profile->rows.count;) {
 		part.rows.items = profile->rows.items + first;
 		part.rows.count = min_u64(profile->rows.count - first, most);
-		bytes_t plain = pprof_encode(&part, false),
+		bytes_t plain = pprof_encode(&part, PPROF_WITH_COMMANDS),
 		        body = plain.count <= LARGEST_BODY ? gzip_bytes(&plain) : (bytes_t){0};
 		enum delivery delivery =
 		    body.count ? send(context, &body, part.start_date, part.start_date + part.duration) : TOO_LARGE;
@@ -39,8 +39,9 @@ static void merge_threads(struct profile *profile, bool keeps_waits)
 	profile->rows = (__typeof__(rows)){0};
 	array_free(&profile->stack_weights);
 	array_each (row, &rows) {
-		struct text_key key =
-		    map_key_of_text(profile->processes.items[profile->threads.items[row->thread].process].name, 0);
+		const struct profile_process *process =
+		    &profile->processes.items[profile->threads.items[row->thread].process];
+		struct text_key key = map_key_of_text(process->name, (uintptr_t)process->command);
 		if (!map_get(&firsts, key.key, key.subkey))
 			map_put(&firsts, key.key, key.subkey, row->thread);
 		row->thread = (uint32_t)map_get(&firsts, key.key, key.subkey);
@@ -53,13 +54,15 @@ static void merge_threads(struct profile *profile, bool keeps_waits)
 }
 
 // The server files a profile as one kind of time, so a wall-clock log goes as two.
-bool send_in_parts(const char *log, part_sender *send, void *context)
+bool send_in_parts(const char *log, bool sends_commands, part_sender *send, void *context)
 {
 	struct error error;
 	// One frame is left for the mark of a stack that was cut.
 	struct profile *profile = profile_read(log, &(struct reading){.most_frames = MOST_FRAMES - 1}, &error);
 	if (!profile)
 		return false;
+	array_each (process, &profile->processes)
+		process->command = sends_commands ? process->command : NULL;
 	merge_threads(profile, true);
 	bool is_sent = send_profile(profile, send, context);
 	if (is_sent && profile->mode == MODE_WALL) {

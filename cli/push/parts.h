@@ -9,4 +9,4 @@ enum delivery { DELIVERED, TOO_LARGE, NOT_DELIVERED };
 typedef enum delivery part_sender(void *context, const bytes_t *gzipped, uint64_t from, uint64_t until);
 
 // Stops at the first part that is not delivered, and says whether all were.
-bool send_in_parts(const char *log, part_sender *send, void *context);
+bool send_in_parts(const char *log, bool sends_commands, part_sender *send, void *context);

@@ -23,7 +23,7 @@ struct pusher {
 	char *url;
 	uint64_t random;
 	long told_status; // 0 for those that are retried
-	bool has_thread;
+	bool sends_commands, has_thread;
 	pthread_t thread;
 	_Atomic bool is_over, is_hurried;
 
@@ -40,6 +40,7 @@ struct pusher *pusher_create(const struct push_target *target, const char *progr
 	struct pusher *pusher = must_new(struct pusher);
 	*pusher = (struct pusher){.random = clock_now(),
 	                          .told_status = OK,
+	                          .sends_commands = target->sends_commands,
 	                          .lock = PTHREAD_MUTEX_INITIALIZER,
 	                          .changed = PTHREAD_COND_INITIALIZER};
 	pusher->http = http_open(&pusher->is_over, &error);
@@ -118,7 +119,7 @@ static void *work(void *context)
 		int log = pusher->waiting[pusher->taken++ % MOST_WAITING];
 		pthread_mutex_unlock(&pusher->lock);
 		char *path = must_format("/proc/self/fd/%d", log);
-		bool is_sent = send_in_parts(path, post, pusher);
+		bool is_sent = send_in_parts(path, pusher->sends_commands, post, pusher);
 		free(path);
 		close(log);
 		pthread_mutex_lock(&pusher->lock);

@@ -6,6 +6,7 @@
 struct push_target {
 	const char *url;            // NULL for nowhere
 	ARRAY(const char *) labels; // as KEY=VALUE
+	bool sends_commands;
 };
 
 // These two tell the user why they fail.

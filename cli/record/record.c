@@ -20,6 +20,7 @@ enum {
 	OPTION_KEEP,
 	OPTION_PUSH,
 	OPTION_LABEL,
+	OPTION_PUSH_COMMANDS,
 	OPTION_CGROUP
 };
 
@@ -62,7 +63,8 @@ static const char usage[] =
     "      --rotate TIME     begin a new log this often, as in 60s, 5m or 1h\n"
     "      --keep N          delete all but the last N of those\n"
     "      --push URL        send each to Grafana Pyroscope (default: every 15s, keep 8)\n"
-    "      --label KEY=VALUE a label for that, such as service_name=shop\n";
+    "      --label KEY=VALUE a label for that, such as service_name=shop\n"
+    "      --push-commands   send command lines too, which can hold secrets\n";
 
 static bool parse_engine(struct recording *recording)
 {
@@ -101,6 +103,7 @@ static bool take_option(int option, struct recording *recording)
 	case OPTION_KEEP: return arguments_number("--keep", 1, 1000000, &recording->rotation.kept);
 	case OPTION_PUSH: return push_target_take_url(&recording->push, optarg);
 	case OPTION_LABEL: return push_target_take_label(&recording->push, optarg);
+	case OPTION_PUSH_COMMANDS: return recording->push.sends_commands = true;
 	case OPTION_WALL: options->mode = MODE_WALL; return true;
 	case OPTION_NO_RUNTIME_HOOKS: return recording->leaves_runtimes = true;
 	case OPTION_COUNTERS: options->trace.switches = TRACE_COUNTER; return true;
@@ -129,6 +132,8 @@ static const char *inconsistency_of_series(const struct recording *recording)
 		return "Pyroscope takes nothing from over an hour ago; give --rotate 30m or less";
 	if (recording->rotation.kept && !rotates)
 		return "--keep counts rotated logs; add --rotate";
+	if (recording->push.sends_commands && !recording->push.url)
+		return "--push-commands is for Pyroscope; add --push URL";
 	if (recording->push.labels.count && !recording->push.url)
 		return "--label is for Pyroscope; add --push URL";
 	return recording->starts_paused && !recording->control.path &&
@@ -200,6 +205,7 @@ static int parse_and_run(int count, char **values, bool is_for_top)
 	    {"rotate", required_argument, NULL, OPTION_ROTATE},
 	    {"keep", required_argument, NULL, OPTION_KEEP},
 	    {"push", required_argument, NULL, OPTION_PUSH},
+	    {"push-commands", no_argument, NULL, OPTION_PUSH_COMMANDS},
 	    {"label", required_argument, NULL, OPTION_LABEL},
 	    {"help", no_argument, NULL, 'h'},
 	    {0},

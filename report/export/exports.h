@@ -23,8 +23,10 @@ int export_gecko(const struct export *export);
 int export_html(const struct export *export);
 int export_mlpd(const struct export *export);
 
-// pprof.c. Not compressed. `has_threads` gives each sample its thread as a label. The caller frees it.
-bytes_t pprof_encode(const struct profile *profile, bool has_threads);
+// What each sample has beside its process's name. A command line can hold secrets.
+enum pprof_labels { PPROF_WITH_THREADS, PPROF_WITH_COMMANDS };
+// pprof.c. Not compressed. The caller frees it.
+bytes_t pprof_encode(const struct profile *profile, enum pprof_labels labels);
 
 // svg.c
 struct swatch {

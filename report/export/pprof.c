@@ -19,7 +19,7 @@
 
 struct encoder {
 	const struct profile *profile;
-	bool has_threads;
+	enum pprof_labels labels;
 	bytes_t out;
 	struct map string_ids, mapping_ids, function_ids, location_ids;
 	uint32_t *caller_locations; // by function; spares most frames a search of location_ids
@@ -100,14 +100,16 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 		values[value_count++] = row->other_counts[i - 2];
 	values[value_count++] = row->weight;
 
-	char *thread = encoder->has_threads ? thread_label(profile, row->thread) : NULL;
+	char *thread = encoder->labels == PPROF_WITH_THREADS ? thread_label(profile, row->thread) : NULL;
 	struct wait_text wait = format_wait(&profile->waits.items[row->wait]);
-	const char *texts[][2] = {
-	    {"thread", thread},
-	    {"process", profile->processes.items[profile->threads.items[row->thread].process].name},
-	    {"state", profile->mode == MODE_WALL ? state_names[row->state] : NULL},
-	    {"region", row->region ? profile->regions.items[row->region].path : NULL},
-	    {"wait", row->wait ? wait.text : NULL}};
+	const struct profile_process *process =
+	    &profile->processes.items[profile->threads.items[row->thread].process];
+	const char *texts[][2] = {{"thread", thread},
+	                          {"process", process->name},
+	                          {"command", encoder->labels == PPROF_WITH_COMMANDS ? process->command : NULL},
+	                          {"state", profile->mode == MODE_WALL ? state_names[row->state] : NULL},
+	                          {"region", row->region ? profile->regions.items[row->region].path : NULL},
+	                          {"wait", row->wait ? wait.text : NULL}};
 	Pprof__Label storage[COUNT_OF(texts)], *labels[COUNT_OF(texts)];
 	for (size_t i = 0; i < COUNT_OF(texts); i++) {
 		if (!texts[i][1])
@@ -159,9 +161,9 @@ static void put_header(struct encoder *encoder)
 }
 
 // With an output, the bytes go there as they are made, and only the rest is returned.
-static bytes_t encode(const struct profile *profile, bool has_threads, struct output *output)
+static bytes_t encode(const struct profile *profile, enum pprof_labels labels, struct output *output)
 {
-	struct encoder encoder = {profile, has_threads,
+	struct encoder encoder = {profile, labels,
 	                          .caller_locations = must_calloc(profile->functions.count, sizeof(uint32_t))};
 	uint64_t carried = profile->period / 2;
 	put_header(&encoder);
@@ -181,9 +183,9 @@ static bytes_t encode(const struct profile *profile, bool has_threads, struct ou
 	return encoder.out;
 }
 
-bytes_t pprof_encode(const struct profile *profile, bool has_threads)
+bytes_t pprof_encode(const struct profile *profile, enum pprof_labels labels)
 {
-	return encode(profile, has_threads, NULL);
+	return encode(profile, labels, NULL);
 }
 
 int export_pprof(const struct export *export)
@@ -193,7 +195,7 @@ int export_pprof(const struct export *export)
 	if (!output)
 		return EBADF;
 	output_enable_gzip(output);
-	bytes_t rest = encode(export->profile, true, output);
+	bytes_t rest = encode(export->profile, PPROF_WITH_THREADS, output);
 	output_write(output, rest.items, rest.count);
 	array_free(&rest);
 	return output_close(output);

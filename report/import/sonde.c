@@ -63,6 +63,8 @@ static void take_process(struct builder *builder, const struct sonde_record *rec
 	process->run = record->process.run;
 	process->name = profile_text(builder->profile, record->name);
 	process->not_sampled = profile_text(builder->profile, record->process.not_sampled);
+	process->command =
+	    *record->process.command ? profile_text(builder->profile, record->process.command) : NULL;
 }
 
 static void take_region(struct builder *builder, const struct sonde_record *record)
@@ -209,6 +211,9 @@ static void take_record(struct sonde_importer *importer, const struct sonde_reco
 	case RECORD_EVENTS: take_runtime_events(importer, record); break;
 	case RECORD_INFO: take_info(builder, &record->info.log, record->info.architecture); break;
 	case RECORD_PROCESS: take_process(builder, record); break;
+	case RECORD_TITLE:
+		titles_add(builder->profile, builder_process(builder, record->id), record->name, record->title_weight);
+		break;
 	case RECORD_REGION: take_region(builder, record); break;
 	case RECORD_THREAD: take_thread(builder, record); break;
 	case RECORD_THREAD_END:

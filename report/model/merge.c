@@ -87,7 +87,11 @@ static void add_threads(struct merger *merger, const struct profile *one, struct
 		to->processes[i] = array_intern_index(&all->processes, &merger->processes, key.key, key.subkey,
 		                                      {process->pid, process->run, profile_text(all, process->name),
 		                                       profile_text(all, process->not_sampled)});
+		struct profile_process *merged = &all->processes.items[to->processes[i]];
+		merged->command = merged->command ? merged->command : profile_text(all, process->command);
 	}
+	array_each (title, &one->titles)
+		titles_add(all, to->processes[title->process], title->text, title->weight);
 	for (size_t i = 1; i < one->threads.count; i++) {
 		const struct profile_thread *thread = &one->threads.items[i];
 		uint32_t process = to->processes[thread->process];

@@ -72,6 +72,14 @@ uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
 	return (uint32_t)(sum - profile->regions.items);
 }
 
+void titles_add(struct profile *profile, uint32_t process, const char *text, uint64_t weight)
+{
+	text = profile_text(profile, text);
+	add_weight(&array_intern(&profile->titles, &profile->title_index, (uintptr_t)text, process, {process, text})
+	                ->weight,
+	           weight);
+}
+
 uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row)
 {
 	struct text_key key = row_key(row);
@@ -199,6 +207,8 @@ void profile_free(struct profile *profile)
 	array_free(&profile->functions);
 	array_free(&profile->nodes);
 	array_free(&profile->processes);
+	array_free(&profile->titles);
+	map_free(&profile->title_index);
 	array_free(&profile->threads);
 	array_free(&profile->rows);
 	array_free(&profile->samples);

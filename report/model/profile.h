@@ -53,6 +53,15 @@ struct stack_weight {
 struct profile_process {
 	uint32_t pid, run;
 	const char *name, *not_sampled;
+	const char *command; // NULL if unknown
+};
+
+// What a process showed in place of its command line, and for how much of its weight on the CPU, before any
+// filter.
+struct profile_title {
+	uint32_t process;
+	const char *text;
+	uint64_t weight;
 };
 
 // Region 0 is none. A region comes after the one around it.
@@ -112,6 +121,7 @@ struct profile {
 	ARRAY(struct stack) stacks;
 	ARRAY(struct log_wait) waits; // wait 0 is none
 	ARRAY(struct profile_process) processes;
+	ARRAY(struct profile_title) titles;
 	ARRAY(struct profile_thread) threads;
 	ARRAY(struct profile_region) regions;
 	ARRAY(struct row) rows;
@@ -120,7 +130,7 @@ struct profile {
 
 	enum weight weight;      // if it is an event's, the mode is MODE_EVENT, and every such event is in the rows
 	struct runtime *runtime; // NULL for a log that is read live
-	struct map texts;
+	struct map texts, title_index;
 	uint64_t text_size;
 };
 
@@ -203,6 +213,8 @@ uint32_t functions_add(struct profile *profile, struct map *index, const char *n
 uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, uint32_t function,
                    bool is_inlined);
 uint32_t waits_add(struct profile *profile, struct map *index, const struct log_wait *wait);
+// Adds to the weight of an equal one. The text is copied.
+void titles_add(struct profile *profile, uint32_t process, const char *text, uint64_t weight);
 // Adds to the row with the same key, and returns its index.
 uint32_t rows_add(struct profile *profile, struct map *index, const struct row *row);
 // The same for a region, of which only the name, count and time are read. One that is too deep is its outer

@@ -44,11 +44,14 @@ static bool *choose_threads(const struct profile *profile, const struct selectio
                             struct error *error)
 {
 	bool *is_chosen = must_calloc(profile->threads.count, sizeof *is_chosen), has_process = false,
-	     has_thread = false;
+	     has_thread = false, has_name = false;
+	array_each (process, &profile->processes)
+		has_name |= is_listed(selection->process, process->pid, process->name);
 	for (size_t i = 1; i < profile->threads.count; i++) {
 		const struct profile_thread *thread = &profile->threads.items[i];
 		const struct profile_process *process = &profile->processes.items[thread->process];
-		bool is_in_process = is_listed(selection->process, process->pid, process->name);
+		bool is_in_process = is_listed(selection->process, process->pid,
+		                               has_name || !process->command ? process->name : process->command);
 		has_process |= is_in_process;
 		has_thread |= is_chosen[i] = is_in_process && is_listed(selection->thread, thread->tid, thread->name);
 	}

@@ -10,7 +10,7 @@ bool name_matches(const char *name, const char *pattern);
 struct selection {
 	unsigned states;     // a bit for each
 	const char *thread;  // ids or patterns, with commas between
-	const char *process; // ids or patterns, with commas between
+	const char *process; // the same; if no name matches, command lines are tried
 	const char *event;   // the one whose counts become the weights
 	const char *match;   // some function of the stack must match it
 	const char *region;  // patterns, with commas between, of which the path must match one

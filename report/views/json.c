@@ -1,4 +1,5 @@
 // docs/reports.md lists the keys.
+#include "report/analysis/commands.h"
 #include "report/analysis/quality.h"
 #include "report/analysis/rates.h"
 #include "report/views/views.h"
@@ -28,6 +29,17 @@ static void set_events(json_t *object, const struct profile *profile, const stru
 	json_object_set_new(object, "events", events);
 }
 
+static json_t *json_of_titles(const struct profile *profile, const struct entry *entry)
+{
+	json_t *list = json_array();
+	titles_t titles = titles_of(profile, entry);
+	array_each (title, &titles)
+		json_array_append_new(
+		    list, json_pack("{s:s, s:o}", "title", title->text, "running", json_count(title->weight)));
+	array_free(&titles);
+	return list;
+}
+
 static json_t *json_of_entry(const struct profile *profile, const struct entry *entry, enum view_kind kind)
 {
 	json_t *object = json_object();
@@ -40,8 +52,9 @@ static json_t *json_of_entry(const struct profile *profile, const struct entry *
 		                                         thread->slept_throughout));
 	} else if (kind == VIEW_PROCESSES) {
 		const struct profile_process *process = &profile->processes.items[entry->index];
-		json_object_update_new(object,
-		                       json_pack("{s:s, s:o}", "name", process->name, "pid", json_count(process->pid)));
+		json_object_update_new(object, json_pack("{s:s, s:o, s:s?, s:o}", "name", process->name, "pid",
+		                                         json_count(process->pid), "command", process->command,
+		                                         "titles", json_of_titles(profile, entry)));
 	} else if (kind == VIEW_REGIONS) {
 		const struct profile_region *region = &profile->regions.items[entry->index];
 		json_object_update_new(object, json_pack("{s:s, s:s, s:o, s:o, s:o}", "name", region->name, "path",

@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "report/analysis/commands.h"
 #include "report/views/views.h"
 
 // The caller frees it.
@@ -16,6 +17,33 @@ static char *describe(const struct profile *profile, uint32_t index, bool by_pro
 		return must_format("%s%s", name, remark);
 	return must_format("%s  (tid %" PRIu64 " of %s, pid %u)%s", name, thread->tid, process->name, process->pid,
 	                   remark);
+}
+
+static void print_process(const struct view *view, const struct entry *entry, const char *description, int used)
+{
+	enum { MOST_TITLES = 6, COLUMNS_IN_FILE = 160, FEWEST_COLUMNS = 30 };
+	const struct profile *profile = view->profile;
+	int room =
+	    view->terminal.width ? view->terminal.width - used - text_columns(description) - 2 : COLUMNS_IN_FILE;
+	titles_t titles = titles_of(profile, entry);
+	char *command = titles.count ? must_strdup("")
+	                             : shorten_command(profile, &profile->processes.items[entry->index],
+	                                               room > FEWEST_COLUMNS ? room : FEWEST_COLUMNS);
+	char *line = must_format("%s%s%s", description, *command ? "  " : "", command);
+	print_fitted(view->out, &view->terminal, line, used);
+	free(line);
+	free(command);
+	size_t shown = view->most_rows == SIZE_MAX ? titles.count : min_u64(titles.count, MOST_TITLES);
+	for (size_t i = 0; i < shown; i++) {
+		char estimate[64];
+		snprintf(estimate, sizeof estimate, "%s%s", titles.items[i].weight ? "~" : "",
+		         format_weight(profile, 0, titles.items[i].weight).text);
+		int weight = fprintf(view->out, "%*s", weight_width(profile) + 8, estimate);
+		print_fitted(view->out, &view->terminal, titles.items[i].text,
+		             weight + fprintf(view->out, "%*s  as ", used - weight, ""));
+	}
+	print_rows_left_out(view, titles.count - shown, "title");
+	array_free(&titles);
 }
 
 void view_threads(const struct view *view, bool by_process)
@@ -36,7 +64,10 @@ void view_threads(const struct view *view, bool by_process)
 			                format_time(time[STATE_BLOCKED]).text);
 		used += fprintf(view->out, "  ");
 		char *text = describe(profile, table.entries.items[i].index, by_process);
-		print_fitted(view->out, &view->terminal, text, used);
+		if (by_process)
+			print_process(view, &table.entries.items[i], text, used);
+		else
+			print_fitted(view->out, &view->terminal, text, used);
 		free(text);
 	}
 	print_rows_left_out(view, table.entries.count - shown, by_process ? "process" : "thread");

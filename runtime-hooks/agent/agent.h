@@ -105,3 +105,4 @@ void agent_notify_code_unloaded(const void *start, size_t size);
 void agent_notify_methods_named(const char *prefix, const void *entries, size_t size);
 void agent_notify_note(const char *text);
 void agent_notify_definition(const struct runtime_event *definition);
+void agent_notify_command(char *const *arguments);

@@ -164,6 +164,18 @@ void agent_notify_methods_named(const char *prefix, const void *entries, size_t 
 	post(NOTICE_METHODS_NAMED, 0, &notice, prefix, &(struct iovec){(void *)entries, notice.code.size}, 1);
 }
 
+// The kernel has put the words one after the other.
+void agent_notify_command(char *const *arguments)
+{
+	size_t size = 0;
+	for (char *const *word = arguments; word && *word && *word == *arguments + size; word++)
+		size += strlen(*word) + 1;
+	size = min_u64(size, LONGEST_COMMAND_READ);
+	if (size)
+		post(NOTICE_COMMAND, ANY_THREAD, &(union notice){.command_size = size}, NULL,
+		     &(struct iovec){*arguments, size}, 1);
+}
+
 void agent_notify_note(const char *text)
 {
 	agent_post(NOTICE_NOTE, 0, NULL, text);

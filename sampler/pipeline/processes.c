@@ -54,6 +54,7 @@ void process_end(struct process *process, bool is_gone, uint64_t time, struct pr
 		munmap(process->channel, sizeof *process->channel);
 	sources_call(collector, on.process_ended, process);
 	array_free(&process->regions);
+	free(process->command);
 	array_remove(&collector->processes, process->index);
 	if (process->index < collector->processes.count)
 		collector->processes.items[process->index]->index = process->index;
@@ -69,7 +70,31 @@ struct process *collector_find_process(const struct collector *collector, int pi
 void process_log(const struct process *process)
 {
 	log_process(process->collector->log,
-	            &(struct log_process){process->id, (uint32_t)process->pid, process->name, "", process->run});
+	            &(struct log_process){process->id, (uint32_t)process->pid, process->name, "", process->run,
+	                                  process->command});
+}
+
+char *command_from_words(const char *words, size_t size)
+{
+	enum { KEPT_AT_EACH_END = 2000 };
+	char *command = must_calloc(size + 1, 1);
+	for (size_t i = 0; i < size; i++)
+		command[i] = (char)(words[i] ? words[i] : ' ');
+	// A title is padded to the length of the words that it has replaced.
+	while (size && command[size - 1] == ' ')
+		command[--size] = 0;
+	if (size <= 2 * (size_t)KEPT_AT_EACH_END)
+		return command;
+	char *ends = must_format("%.*s ... %s", KEPT_AT_EACH_END, command, command + size - KEPT_AT_EACH_END);
+	free(command);
+	return ends;
+}
+
+void process_set_command(struct process *process, char *command)
+{
+	free(process->command);
+	process->command = command;
+	process_log(process);
 }
 
 void collector_begin_run(struct collector *collector)

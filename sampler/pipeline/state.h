@@ -59,6 +59,7 @@ struct process {
 	int pid;
 	int parent; // 0 if unknown
 	char name[THREAD_NAME_SIZE];
+	char *command; // NULL until it is known
 	uint64_t began;
 	uint64_t
 	    sampled_until; // without an agent; one that the collector heard of late has samples of that time too
@@ -153,6 +154,10 @@ void sources_finish(struct collector *collector, uint64_t now);
 // processes.c
 struct process *collector_find_process(const struct collector *collector, int pid);
 void process_log(const struct process *process);
+// From words that each end with NUL. Of a long one it keeps both ends. The caller frees it.
+char *command_from_words(const char *words, size_t size);
+// Takes it over.
+void process_set_command(struct process *process, char *command);
 // Returns false if the process is gone.
 bool process_count_cpu_time(struct process *process);
 // `successor` is the program that it has executed, or NULL.

@@ -25,6 +25,7 @@ enum {
 	MOST_THREADS = 16384,
 	MOST_REGIONS = 4096,
 	REGION_NAME_SIZE = 104,
+	LONGEST_COMMAND_READ = 128 << 10,
 };
 
 // A name within an outer region. Index 0 is no region.
@@ -96,6 +97,7 @@ enum message_type {
 	NOTICE_CODE_MOVED,
 	NOTICE_OWN_SAMPLE,  // text: none; then its addresses, innermost first
 	NOTICE_COUNTER,     // text: its name; then its section's, and its value if that is a text
+	NOTICE_COMMAND,     // text: none; then its words, each with its NUL
 	NOTICE_RING_WANTED, // for the sender and what it starts; it waits until its number is the last answer
 };
 
@@ -156,6 +158,7 @@ union notice {
 	} counter;
 	struct runtime_event definition;
 	enum jit_format jit_format;
+	uint64_t command_size;
 	struct {
 		uint64_t token;
 	} fork;

@@ -88,6 +88,10 @@ static void decode_after_id(struct cursor *fields, struct sonde_record *record)
 		record->name = cursor_string(fields);
 		record->process.not_sampled = cursor_string(fields);
 		record->process.run = (uint32_t)optional_uleb(fields);
+		record->process.command = fields->left ? cursor_string(fields) : "";
+	} else if (record->type == RECORD_TITLE) {
+		record->title_weight = cursor_uleb(fields);
+		record->name = cursor_string(fields);
 	} else if (record->type == RECORD_THREAD) {
 		record->thread.process = cursor_uleb(fields);
 		record->thread.tid = cursor_uleb(fields);

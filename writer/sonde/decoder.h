@@ -21,8 +21,9 @@ struct sonde_record {
 		} info; // `options` is NULL in early logs
 		struct {
 			uint32_t pid, run;
-			const char *not_sampled;
+			const char *not_sampled, *command;
 		} process;
+		uint64_t title_weight;
 		struct {
 			uint64_t process, tid, key;
 		} thread;

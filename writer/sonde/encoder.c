@@ -244,7 +244,17 @@ static void put_process(struct log *log, const struct log_process *process)
 	bytes_string(&state->fields, process->name);
 	bytes_string(&state->fields, process->not_sampled);
 	put_numbers(state, process->run);
+	bytes_string(&state->fields, process->command ? process->command : "");
 	end_fact(log, RECORD_PROCESS);
+}
+
+static void put_title(struct log *log, uint32_t process, const char *title, uint64_t weight)
+{
+	struct state *state = log->state;
+	put_numbers(state, process, weight);
+	bytes_string(&state->fields, title);
+	end_record(state, SECTION_EVENTS, RECORD_TITLE);
+	write_chunk_if_full(log);
 }
 
 static void put_region(struct log *log, const struct log_region *region)
@@ -362,6 +372,7 @@ const struct encoder sonde_encoder = {
     .begin = begin,
     .info = put_info,
     .process = put_process,
+    .title = put_title,
     .thread = put_thread,
     .thread_end = put_thread_end,
     .region = put_region,

@@ -35,6 +35,7 @@ enum sonde_record_type {
 	RECORD_EVENTS,
 	RECORD_REGION,
 	RECORD_WAIT,
+	RECORD_TITLE,
 	RECORD_TYPE_COUNT
 };
 

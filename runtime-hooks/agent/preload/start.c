@@ -183,6 +183,7 @@ __attribute__((constructor)) static void construct(UNUSED int count, char **argu
 {
 	int saved_errno = errno;
 	preload_start();
+	agent_notify_command(arguments);
 	runtimes_start(arguments);
 	errno = saved_errno;
 }

@@ -109,6 +109,13 @@ static void take_note(struct channel_reader *reader, const char *text)
 		array_push(&reader->notes, must_strdup(text));
 }
 
+static void take_command(struct process *process, const struct notice_message *message, size_t size)
+{
+	size = min_u64(message->notice.command_size, saturating_sub(size, sizeof *message + 1));
+	if (!process->command)
+		process_set_command(process, command_from_words(message->text + 1, size));
+}
+
 static void begin_thread(struct process *process, const struct notice_message *message)
 {
 	uint64_t *totals = process->collector->totals;
@@ -314,6 +321,7 @@ static void take_notice(struct channel_reader *reader, const struct notice_messa
 	case NOTICE_FORKING: note_fork(process, message); break;
 	case NOTICE_EXECUTING:
 	case NOTICE_EXEC_FAILED: note_exec(process, message); break;
+	case NOTICE_COMMAND: take_command(process, message, size); break;
 	case NOTICE_RING_WANTED: answer_request(process, message); break;
 	case NOTICE_NOTE: take_note(reader, message->text); break;
 	case NOTICE_CODE_MOVED: move_code(process, notice->move.from, notice->move.to); break;
