@@ -140,11 +140,12 @@ class Titles(Test):
     def test_titles_share_the_cpu_time(self):
         if len(os.sched_getaffinity(0)) < 2:
             self.skipTest("with one CPU, a process is never running while sonde reads its title")
-        profile = self.record(build("titles.c"), 2.5, "x" * 40)
-        row, = json.loads(self.sonde("report", profile.log, "--by", "process", "--json").stdout)["processes"]
+        own, other = sorted(os.sched_getaffinity(0))[:2]
+        profile = self.record("taskset", "-c", other, build("titles.c"), 2, "x" * 40, preexec_fn=lambda: os.sched_setaffinity(0, {own}))
+        row, *_ = json.loads(self.sonde("report", profile.log, "--by", "process", "--json").stdout)["processes"]
         shares = {title["title"]: title["running"] / row["total"] for title in row["titles"]}
         self.assertLess(shares.get("server: idle", 0), 0.15, shares)
-        self.assert_near(shares["server: execute"], 0.75, 0.24, shares)
+        self.assert_near(shares["server: execute"], 0.75, 0.2, shares)
         self.assertIn("as server: execute", self.sonde("report", profile.log, "--by", "process").stdout)
         self.assertNotIn("as server", self.sonde("report", profile.log, "--by", "process", "--time", "0.1-0.3").stdout)
 

@@ -151,7 +151,7 @@ class Surroundings(Test):
         private.chmod(0o700)
         result = self.execute(private / "bin/sonde", "record", "--", "setpriv", "--reuid=65534", "--", "sh", "-c", "/bin/true; /bin/true")
         self.assertNotIn("ld.so", result.stderr)
-        self.assertIn("could not load the agent", Profile(self, "profile.sonde").report)
+        self.assertIn("cannot read sonde's lib folder", Profile(self, "profile.sonde").report)
 
 
 if __name__ == "__main__":

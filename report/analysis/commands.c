@@ -25,6 +25,9 @@ titles_t titles_of(const struct profile *profile, const struct entry *entry)
 	// A reader may have scaled the samples down a little.
 	if (sum > running + running / 4)
 		titles.count = 0;
+	array_each (title, &titles)
+		title->weight =
+		    sum && sum >= running / 2 ? (uint64_t)((double)title->weight / (double)sum * (double)running) : 0;
 	array_sort(&titles, by_weight);
 	return titles;
 }

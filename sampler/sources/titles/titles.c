@@ -14,7 +14,7 @@
 #define LONGEST_INTERVAL (200 * MILLISECOND)
 // A process that has given no sample for this long is left alone.
 #define IDLE_AFTER (500 * MILLISECOND)
-enum { MOST_TITLES_UNTIL_FLUSH = 256 };
+enum { MOST_TITLES_UNTIL_FLUSH = 256, MOST_SAMPLES_OF_READING = 40 };
 
 struct title {
 	char *text;
@@ -22,7 +22,7 @@ struct title {
 };
 
 struct process_titles {
-	uint64_t weight; // of the samples that no title has yet
+	uint64_t weight, samples; // that no title has yet
 	uint64_t last_sample, next_reading;
 	uint64_t weight_under_command; // before the first change
 	bool has_changed;
@@ -44,7 +44,8 @@ static void process_began(struct source *source, struct process *process,
 static void thread_sampled(struct source *source, struct thread *thread, const struct log_sample *sample)
 {
 	struct process_titles *titles = thread->process->of_source[source->slot];
-	titles->weight += sample->weight;
+	if (!titles->has_changed || titles->samples++ < MOST_SAMPLES_OF_READING)
+		titles->weight += sample->weight;
 	titles->last_sample = sample->time;
 }
 
@@ -130,9 +131,11 @@ static void take_reading(struct process *process, struct process_titles *titles,
 		titles->weight_under_command += titles->weight;
 		titles->weight = 0;
 		titles->next_reading = now + min_u64(saturating_sub(now, process->began) / 4, LONGEST_INTERVAL);
+	} else if (is_running) {
+		add_title(process, titles, text, titles->weight);
+		titles->weight = titles->samples = 0;
 	} else {
-		add_title(process, titles, text, is_running ? titles->weight : 0);
-		titles->weight = is_running ? 0 : titles->weight;
+		add_title(process, titles, text, 0);
 	}
 	free(text);
 }
