@@ -170,7 +170,8 @@ static bool settle(struct collector *collector, struct expected_process *process
 	if (has_begun(collector, process)) {
 		// Then its time is counted from its beginning.
 		collector->totals[TOTAL_CPU_USED] -= process->cpu_seen;
-		if (process->cause && collector->has_had_agent && process->time && collector->setup.ring)
+		// One that a search found may only have been slow to start its agent.
+		if (process->cause && process->time && !process->found && collector->setup.ring)
 			note_ring(collector, process);
 		return true;
 	}

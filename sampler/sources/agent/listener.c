@@ -52,10 +52,8 @@ static bool open_socket(struct listener *listener, bool is_file)
 	int opened = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (opened < 0)
 		return false;
-	mode_t mask = umask(0);
-	bool is_bound = bind(opened, (struct sockaddr *)&address, length) == 0;
-	umask(mask);
-	if (!is_bound || listen(opened, SOMAXCONN)) {
+	if (bind(opened, (struct sockaddr *)&address, length) ||
+	    (is_file && chmod(address.sun_path, DEFFILEMODE)) || listen(opened, SOMAXCONN)) {
 		close(opened);
 		return false;
 	}
