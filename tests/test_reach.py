@@ -53,7 +53,9 @@ class WithPerf(Reach):
         starter, static_starter = build("starter.c"), build("starter.c", "-static")
         for last in (busy(), busy("-static")):
             chain = [starter, "spawn", 2, static_starter, "fork", 2, starter, "fork", 10, last, 0.01]
-            self.assert_sampled_once(self.record(*chain, ordinary=True), 400)
+            profile = self.record(*chain, ordinary=True)
+            self.assert_sampled_once(profile, 400)
+            self.assertGreater(Profile(self, profile.log, "--process", "busy").total, 0.8 * profile.count("keep_busy"))
 
     @needs("unshare")
     def test_network_namespace(self):
@@ -69,6 +71,7 @@ class WithPerf(Reach):
         profile = self.record(*sandbox, "/usr/bin/sh", "-c", "/program 0.2; for i in 1 2 3 4 5; do /program 0.02; done", ordinary=True)
         self.assert_sampled_once(profile)
         self.assertGreater(profile.whole_share(), 0.95)
+        self.assertGreater(Profile(self, profile.log, "--process", "program").count("keep_busy"), 240)
 
     @needs_root
     def test_chroot(self):

@@ -185,7 +185,8 @@ static void take_record(struct ring_source *self, const struct ring_record *reco
 	struct process *process = collector_find_process(collector, record->pid);
 	// One that has no code yet is that of the same exec, as another set of events reported it.
 	if (record->type == PERF_RECORD_COMM && record->is_exec && record->pid > 0 &&
-	    (!process || (process->began < record->time && (process->channel || process->space.version))))
+	    (!process ||
+	     (process->began < record->time && (process->channel || process->space.trees[LAYER_MODULES]))))
 		process = add_process(collector, record->pid, text, record->time);
 	if (record->type == PERF_RECORD_SAMPLE && !process)
 		process = adopt(self, record->pid, record->time);
