@@ -25,7 +25,7 @@ foreach(name base channel events filter instructions_${cpu} log options unwind)
   endif()
 endforeach()
 
-foreach(name api cases command_line cpu diff events exports hostile jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle pmu reach report ring runtimes services stat
+foreach(name agent_reach api cases command_line cpu diff events exports hostile jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle pmu reach report ring runtimes services stat
              supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)

@@ -4,8 +4,11 @@
 
 #define NATIVE_AUDIT_ARCH AUDIT_ARCH_AARCH64
 #define VDSO_CLOCK "__kernel_clock_gettime"
-// A breakpoint stops an instruction before it runs. After a signal handler it stops it again.
 #define FIRST_GLIBC_VERSION "GLIBC_2.17"
+#define RELOCATION_OF_CALL R_AARCH64_JUMP_SLOT
+#define RELOCATION_OF_GOT R_AARCH64_GLOB_DAT
+#define RELOCATION_OF_POINTER R_AARCH64_ABS64
+// A breakpoint stops an instruction before it runs. After a signal handler it stops it again.
 #define SIGNAL_REPEATS_BREAKPOINT 1
 
 enum { LARGEST_PAGE = 64 << 10, SMALLEST_ALTERNATE_STACK = 5120, USUAL_SIGNAL_FRAME = 4720 };

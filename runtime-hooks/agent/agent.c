@@ -1,5 +1,4 @@
 // Starts and stops the agent, and keeps its list of threads.
-#include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
 #include <pthread.h>
@@ -8,6 +7,7 @@
 #include <sys/resource.h>
 
 #include "base/cpu/raw_syscall.h"
+#include "runtime-hooks/agent/dynamic_section.h"
 #include "runtime-hooks/agent/state.h"
 
 struct agent *agent;
@@ -28,15 +28,11 @@ static void end_thread(void *value);
 // libc's clock_gettime may be intercepted by a sanitizer, or made to lie by libfaketime.
 static void *find_vdso_clock(void)
 {
-	static void *found;
-	if (!found) {
-		void *vdso = dlopen("linux-vdso.so.1", RTLD_LAZY | RTLD_NOLOAD);
-		found = vdso ? dlsym(vdso, VDSO_CLOCK) : NULL;
-		// The program must not find an error of ours.
-		if (!found)
-			dlerror();
-	}
-	return found;
+	int saved_errno = errno;
+	const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+	struct dynamic_section vdso = header ? dynamic_section_at(header) : (struct dynamic_section){0};
+	errno = saved_errno;
+	return dynamic_section_find(&vdso, VDSO_CLOCK);
 }
 
 bool agent_start(struct channel *channel, const struct agent_settings *settings)

@@ -47,6 +47,8 @@ WRAPPER(int, clone, int (*function)(void *), void *stack, int flags, void *argum
 // in force.
 WRAPPER(void *, dlmopen, long list, const char *path, int flags)
 {
+	if (list)
+		actions_expect_unseen_cancel();
 	if (list && preload.link[LINK_HAS_RING] && !preload.is_sandboxed)
 		agent_ask_for_ring(false, link_wake);
 	return next()->dlmopen(list, path, flags);

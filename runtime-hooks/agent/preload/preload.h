@@ -61,6 +61,7 @@
 	X(void, __longjmp_chk, void *, int) \
 	X(FILE *, fdopen, int, const char *) \
 	X(int, dlclose, void *) \
+	X(void, __cxa_finalize, void *) \
 	X(void *, dlmopen, long, const char *, int) \
 	X(int, unshare, int) \
 	X(int, setns, int, int) \
@@ -105,6 +106,11 @@ static inline bool preload_shares_signal(void)
 void preload_start(void);
 // False after vfork, when the memory is the parent's, and after a clone that libc knows nothing of.
 bool preload_owns_process(void);
+
+// deep_binding.c
+void deep_binding_start(void);
+// For a library that is about to run its constructors, given by an address in its code.
+void deep_binding_redirect(void *code);
 
 // link.c
 bool link_read_environment(void);
@@ -165,7 +171,9 @@ bool actions_has_small_stacks(void);
 // From now on, takes samples on the stack that they interrupt. A handler that moves off the alternate stack
 // still has its frames there, which the kernel would overwrite.
 void actions_avoid_alternate_stacks(void);
-// Installs the agent's handler again if glibc has replaced it.
+// The first pthread_cancel replaces the agent's handler, and from now on it may pass no wrapper.
+void actions_expect_unseen_cancel(void);
+// Installs the agent's handler again if such a call has replaced it.
 void actions_reclaim(void);
 // Before exec, makes the real disposition what the program believes it to be. Says if that changed anything,
 // which actions_conceal then undoes.

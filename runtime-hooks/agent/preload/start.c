@@ -53,8 +53,8 @@ static void wait_for_none(_Atomic int *count)
 }
 
 // A report holds the loader's lock, which a child forked meanwhile would find held for ever. So the two take
-// turns.
-static void report_modules(void)
+// turns. `starting` is an address in a library that is about to run its constructors, or NULL.
+static void follow_modules(void *starting)
 {
 	if (!agent_is_running())
 		return;
@@ -66,7 +66,14 @@ static void report_modules(void)
 		reporting++;
 	}
 	agent_report_modules(&(struct module_observer){link_send_files, runtimes_note_library});
+	if (starting)
+		deep_binding_redirect(starting);
 	reporting--;
+}
+
+static void report_modules(void)
+{
+	follow_modules(NULL);
 }
 
 static void in_forking_parent(void)
@@ -123,6 +130,7 @@ static void start(void)
 	actions_take_over(agent_signal());
 	masks_take_over();
 	alternate_stack_install(alternate_stack_create());
+	deep_binding_start();
 	report_modules();
 	agent_begin_thread(agent_main_stack(), NULL);
 }
@@ -144,7 +152,7 @@ void preload_start(void)
 WRAPPER(void, __gmon_start__, void)
 {
 	preload_start();
-	report_modules();
+	follow_modules(__builtin_return_address(0));
 }
 
 WRAPPER(int, dlclose, void *library)

@@ -18,7 +18,7 @@ static struct {
 	bool blocks_agent_signal;
 } altered[NSIG];
 
-static _Atomic bool has_small_stacks, avoids_alternate_stacks;
+static _Atomic bool has_small_stacks, avoids_alternate_stacks, expects_unseen_cancel;
 
 static void handle_signal(int signal, siginfo_t *info, void *context);
 
@@ -169,7 +169,7 @@ int actions_change_agent_signal(const struct sigaction *action, struct sigaction
 }
 
 // glibc installs its handler at the first pthread_cancel. That one ignores a sample's signal.
-void actions_reclaim(void)
+static void reclaim(void)
 {
 	if (preload.signal != SIGNAL_OF_CANCELLATION || preload.is_sandboxed)
 		return;
@@ -180,6 +180,17 @@ void actions_reclaim(void)
 	}
 }
 
+void actions_expect_unseen_cancel(void)
+{
+	expects_unseen_cancel = true;
+}
+
+void actions_reclaim(void)
+{
+	if (expects_unseen_cancel)
+		reclaim();
+}
+
 // A thread that cancels itself might otherwise never come back from the call.
 WRAPPER(int, pthread_cancel, pthread_t thread)
 {
@@ -187,7 +198,7 @@ WRAPPER(int, pthread_cancel, pthread_t thread)
 	pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
 	int result = next()->pthread_cancel(thread);
-	actions_reclaim();
+	reclaim();
 	pthread_setcancelstate(state, NULL);
 	pthread_setcanceltype(type, NULL);
 	return result;
