@@ -20,10 +20,7 @@ static _Thread_local __attribute__((tls_model("initial-exec"))) struct {
 
 static pthread_key_t exit_key;
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier): the dynamic loader's
-extern void *__libc_stack_end;
-
-static void end_thread(void *value);
+THREAD_DESTRUCTOR static void end_thread(void *value);
 
 // libc's clock_gettime may be intercepted by a sanitizer, or made to lie by libfaketime.
 static void *find_vdso_clock(void)
@@ -95,7 +92,9 @@ struct stack_bounds agent_main_stack(void)
 	const uint64_t reserved = 128 * MIB;
 	struct rlimit limit = {0};
 	raw_syscall(SYS_prlimit64, 0, RLIMIT_STACK, NULL, &limit);
-	uintptr_t top = (uintptr_t)__libc_stack_end + WORD;
+	// The kernel's random bytes lie just above the vectors of arguments and variables.
+	uintptr_t top =
+	    libc_is_musl() ? getauxval(AT_RANDOM) & -(uintptr_t)WORD : (uintptr_t)glibc_stack_end + WORD;
 	return (struct stack_bounds){top - min_u64(limit.rlim_cur, reserved), top};
 }
 
@@ -183,7 +182,7 @@ struct thread_slot *own_slot(void)
 	return this_thread.slot && this_thread.slot->tid ? this_thread.slot : NULL;
 }
 
-static void end_thread(void *value)
+THREAD_DESTRUCTOR static void end_thread(void *value)
 {
 	// Going last lets the program's own destructors be sampled.
 	if (++this_thread.exit_rounds < PTHREAD_DESTRUCTOR_ITERATIONS - 1) {

@@ -6,13 +6,14 @@
 #include <signal.h>
 
 #include "base/cpu/raw_syscall.h"
+#include "runtime-hooks/agent/libc.h"
 #include "sampler/protocol/link.h"
 #include "sampler/protocol/notifier.h"
 #include "unwind/arch/machine.h"
 
-// Samples come by one of the two signals that glibc reserves, unless sigtrap sends them. No function of libc
-// lets a program handle, reset or block those, and debuggers pass them on without stopping.
-enum { SIGNAL_OF_CANCELLATION = 32, SIGNAL_OF_SETXID = 33 };
+// Samples come by a signal that libc reserves, unless sigtrap sends them: that of cancellation under the
+// preloaded library, and otherwise this one of glibc's.
+enum { SIGNAL_OF_SETXID = 33 };
 
 typedef void signal_handler(int signal, siginfo_t *info, void *context);
 

@@ -17,8 +17,9 @@ struct module {
 	bool is_present;
 };
 
-// Guarded by the loader's lock, and inherited by a forked child along with the modules themselves.
+// Guarded by glibc's lock on its list, and inherited by a forked child along with the modules themselves.
 static struct {
+	_Atomic bool is_in_use; // musl holds no lock during a callback
 	struct module modules[MOST_MODULES];
 	size_t count;
 	unsigned long long loads, unloads;
@@ -121,7 +122,9 @@ static int post_if_new(struct dl_phdr_info *info, UNUSED size_t size, void *cont
 	if (!module.end)
 		return 0;
 	bool is_vdso = module.start == getauxval(AT_SYSINFO_EHDR);
-	const char *path = is_vdso ? VDSO_NAME : *info->dlpi_name ? info->dlpi_name : "/proc/self/exe";
+	// musl names the program as exec was told, which may be a script.
+	bool is_program = !*info->dlpi_name || (uintptr_t)info->dlpi_phdr == getauxval(AT_PHDR);
+	const char *path = is_vdso ? VDSO_NAME : is_program ? "/proc/self/exe" : info->dlpi_name;
 	struct stat status = {0};
 	bool has_file =
 	    !is_vdso && raw_syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 && S_ISREG(status.st_mode);
@@ -145,7 +148,8 @@ static int post_if_new(struct dl_phdr_info *info, UNUSED size_t size, void *cont
 static int compare_lists(struct dl_phdr_info *info, UNUSED size_t size, void *observer)
 {
 	bool has_loads = known.loads != info->dlpi_adds, has_unloads = known.unloads != info->dlpi_subs;
-	if (!has_loads && !has_unloads)
+	// musl counts no load for the modules that the program starts with.
+	if ((known.count && !has_loads && !has_unloads) || atomic_exchange(&known.is_in_use, true))
 		return 1;
 	known.loads = info->dlpi_adds;
 	known.unloads = info->dlpi_subs;
@@ -158,13 +162,14 @@ static int compare_lists(struct dl_phdr_info *info, UNUSED size_t size, void *ob
 	post_absent();
 	dl_iterate_phdr(post_if_new, &scan);
 	post_batch(&scan);
+	known.is_in_use = false;
 	raw_restore_signals(mask);
 	return 1;
 }
 
 static int start_over(struct dl_phdr_info *info, size_t size, UNUSED void *unused)
 {
-	known.count = known.loads = 0;
+	known.count = 0;
 	return compare_lists(info, size, NULL);
 }
 

@@ -11,6 +11,8 @@
 
 #define LINK_VARIABLE "SONDE_AGENT"
 #define LINK_AGENT_FILE "libsonde-agent.so"
+#define LINK_MUSL_AGENT_FILE "sonde-for-musl.so"
+_Static_assert(sizeof LINK_AGENT_FILE == sizeof LINK_MUSL_AGENT_FILE, "LD_PRELOAD is edited in place");
 #define MONO_MODULE_FILE "libmono-profiler-sonde.so"
 #define JVM_HOOK_FILE "libsonde-jvm.so"
 #define DOTNET_DUMP "DOTNET_PerfMapEnabled"

@@ -120,8 +120,9 @@ enum program_kind program_kind_of(const char *path)
 		enum program_kind kind =
 		    memcmp(start.text, ELFMAG, SELFMAG) == 0 ? kind_of_elf(file, &start.elf) : PROGRAM_UNKNOWN;
 		raw_syscall(SYS_close, file);
+		bool can_keep_agent = !program_refuses_agent(kind) || kind == PROGRAM_MUSL;
 		if (!is_script)
-			return !program_refuses_agent(kind) && changes_identity(&status) ? PROGRAM_SETUID : kind;
+			return can_keep_agent && changes_identity(&status) ? PROGRAM_SETUID : kind;
 		char *interpreter = start.text + 2 + strspn(start.text + 2, " \t");
 		interpreter[strcspn(interpreter, " \t\n")] = 0;
 		path = interpreter;

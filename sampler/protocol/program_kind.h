@@ -6,7 +6,8 @@
 enum program_kind {
 	PROGRAM_UNKNOWN,
 	PROGRAM_DYNAMIC,
-	PROGRAM_ASAN, // dynamic too, but it starts behind a preloaded library only with the option below
+	PROGRAM_ASAN,            // dynamic too, but it starts behind a preloaded library only with the option below
+	PROGRAM_MUSL_WITH_AGENT, // what whoever starts a PROGRAM_MUSL makes of it, if no ring engine takes it
 	PROGRAM_STATIC,
 	PROGRAM_GO, // its runtime takes the signals and makes its threads behind libc's back
 	PROGRAM_SETUID,
@@ -31,7 +32,7 @@ const char *program_describe(enum program_kind kind);
 
 static inline bool program_can_have_agent(enum program_kind kind)
 {
-	return kind <= PROGRAM_ASAN;
+	return kind <= PROGRAM_MUSL_WITH_AGENT;
 }
 
 // The kernel removes a process's events as it executes a setuid program, which root can attach to afterwards.

@@ -24,7 +24,8 @@ static void *from_libc(const char *name)
 	return dlsym(dlopen("libc.so.6", RTLD_LAZY), name);
 }
 
-// dlvsym leads to libc's very own function, as a call from a library loaded with RTLD_DEEPBIND does.
+#ifdef __GLIBC__
+// dlvsym leads to libc's very own function.
 static void *past_wrappers(const char *name)
 {
 #ifdef __x86_64__
@@ -33,6 +34,7 @@ static void *past_wrappers(const char *name)
 	return dlvsym(dlopen("libc.so.6", RTLD_LAZY), name, "GLIBC_2.17");
 #endif
 }
+#endif
 
 static void handle_and_reset_everything(__typeof__(signal) *set, __typeof__(sigprocmask) *mask)
 {
@@ -56,10 +58,12 @@ static void sets_signals_through_libcs_handle(void)
 	handle_and_reset_everything(from_libc("signal"), from_libc("sigprocmask"));
 }
 
+#ifdef __GLIBC__
 static void sets_signals_past_the_wrappers(void)
 {
 	handle_and_reset_everything(past_wrappers("signal"), past_wrappers("sigprocmask"));
 }
+#endif
 
 static void resets_every_number_by_system_call(void)
 {
@@ -269,7 +273,9 @@ int main(int count, char **arguments)
 {
 	static const struct scenario scenarios[] = {
 	    SCENARIO(sets_signals_through_libcs_handle),
+#ifdef __GLIBC__
 	    SCENARIO(sets_signals_past_the_wrappers),
+#endif
 	    SCENARIO(resets_every_number_by_system_call),
 	    SCENARIO(enters_a_sandbox_through_libcs_handle),
 	    SCENARIO(has_no_room_for_queued_signals),

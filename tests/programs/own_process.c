@@ -1,7 +1,6 @@
 // What a program can do with its descriptors, threads, stacks and children.
 #include <dirent.h>
 #include <dlfcn.h>
-#include <execinfo.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <pthread.h>
@@ -11,6 +10,9 @@
 #include <sys/resource.h>
 #include <threads.h>
 #include <ucontext.h>
+#ifdef __GLIBC__
+#include <execinfo.h>
+#endif
 
 #include "filter.h"
 #include "scenarios.h"
@@ -195,9 +197,11 @@ static void in_destructor(void *value)
 static void *exit_early(void *unused)
 {
 	pthread_key_t key;
+#ifdef __GLIBC__
 	void *frames[8];
 	// This function, and libc's two.
 	CHECK(backtrace(frames, 8) == 3);
+#endif
 	CHECK(pthread_key_create(&key, in_destructor) == 0 && pthread_setspecific(key, &key) == 0);
 	pthread_exit(unused);
 }
@@ -222,6 +226,7 @@ static void ends_threads_every_way(void)
 	in_thread(exit_early);
 }
 
+#ifdef __GLIBC__
 static void run_on(char *stack, size_t size)
 {
 	static ucontext_t outer, inner;
@@ -243,6 +248,7 @@ static void runs_coroutines_under_guard_pages(void)
 	run_on(carved, SIZE);
 	CHECK(mprotect(carved + SIZE, PAGE, PROT_READ | PROT_WRITE) == 0);
 }
+#endif
 
 static void forbids_perf_on_pain_of_death(void)
 {
@@ -308,7 +314,9 @@ int main(int count, char **arguments)
 	    SCENARIO(daemonizes),
 	    SCENARIO(drops_privileges),
 	    SCENARIO(ends_threads_every_way),
+#ifdef __GLIBC__
 	    SCENARIO(runs_coroutines_under_guard_pages),
+#endif
 	    SCENARIO(forbids_perf_on_pain_of_death),
 	    SCENARIO(forbids_nearly_everything),
 	    SCENARIO(traces_its_children),

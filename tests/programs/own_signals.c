@@ -7,6 +7,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <stdint.h>
+#include <sys/auxv.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -154,6 +155,7 @@ static void waits_with_a_mask(void)
 	checkpoint();
 }
 
+#ifdef __GLIBC__
 static void work_elsewhere(void)
 {
 	burn(0.03);
@@ -183,6 +185,7 @@ static void leaves_the_alternate_stack_for_a_while(void)
 	raise(SIGUSR1);
 	checkpoint();
 }
+#endif
 
 static void blocks_by_system_call(void)
 {
@@ -193,6 +196,7 @@ static void blocks_by_system_call(void)
 	      (old >> (SIGTRAP - 1) & old >> (SIGSTKFLT - 1) & 1));
 }
 
+#ifdef __GLIBC__
 // Does to a pending signal what the kernel does when it has no room for the details. A timer's has its own
 // room.
 static void loses_details_of_signals(void)
@@ -214,6 +218,7 @@ static void loses_details_of_signals(void)
 	}
 	checkpoint();
 }
+#endif
 
 static void work_and_jump_out(int signal)
 {
@@ -259,10 +264,19 @@ static void spin_in_handler(int signal)
 
 enum { BELOW = 16 << 10, PATTERN = 0x5a };
 
+static size_t smallest_signal_stack(void)
+{
+#ifdef _SC_MINSIGSTKSZ
+	return (size_t)sysconf(_SC_MINSIGSTKSZ);
+#else
+	return getauxval(AT_MINSIGSTKSZ) ? getauxval(AT_MINSIGSTKSZ) : SIGSTKSZ;
+#endif
+}
+
 static void has_alternate_stacks(void)
 {
 	static char memory[BELOW + (128 << 10)];
-	const size_t sizes[] = {128 << 10, (size_t)sysconf(_SC_MINSIGSTKSZ) + 2048};
+	const size_t sizes[] = {128 << 10, smallest_signal_stack() + 2048};
 	stack_t stack;
 	handle_all(spin_in_handler, SA_ONSTACK);
 	for (int i = 0; i < 2; i++) {
@@ -286,7 +300,7 @@ static void has_alternate_stacks(void)
 static void has_barely_enough_alternate_stack(void)
 {
 	static char memory[BELOW + (64 << 10)];
-	size_t least = (size_t)sysconf(_SC_MINSIGSTKSZ);
+	size_t least = smallest_signal_stack();
 	memset(memory, PATTERN, sizeof memory);
 	for (size_t size = least; size <= least + 2048; size += 128) {
 		if (sigaltstack(&(stack_t){.ss_sp = memory + BELOW, .ss_size = size}, NULL))
@@ -479,7 +493,9 @@ int main(int count, char **arguments)
 	    SCENARIO(waits_for_signals),
 	    SCENARIO(waits_with_a_mask),
 	    SCENARIO(blocks_by_system_call),
+#ifdef __GLIBC__
 	    SCENARIO(loses_details_of_signals),
+#endif
 	    SCENARIO(jumps_out_of_handlers),
 	    SCENARIO(runs_own_profiler),
 	    SCENARIO(has_alternate_stacks),
@@ -490,7 +506,9 @@ int main(int count, char **arguments)
 	    SCENARIO(restarts_calls_as_it_asked),
 	    SCENARIO(gets_its_signal_again_within_the_handler),
 	    SCENARIO(leaves_a_small_stack_by_longjmp),
+#ifdef __GLIBC__
 	    SCENARIO(leaves_the_alternate_stack_for_a_while),
+#endif
 	    SCENARIO(keeps_errno),
 	    {0},
 	};

@@ -22,6 +22,8 @@ static pid_t start(const char *manner, char **command)
 		CHECK(posix_spawn(&child, command[0], NULL, NULL, command, environ) == 0);
 		return child;
 	}
+	if (strcmp(manner, "system") == 0)
+		exit(system(command[0]) != 0); // NOLINT(cert-env33-c): one of the ways
 	if (strcmp(manner, "vfork") == 0)
 		child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork): one of the ways
 	else if (strcmp(manner, "clone") == 0)

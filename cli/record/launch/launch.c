@@ -12,6 +12,7 @@
 struct preparation {
 	const struct recording *recording;
 	const char *link_variable; // NULL for no agent
+	bool has_ring;
 };
 
 static char *find_agent(void)
@@ -46,11 +47,24 @@ static void prepend(const char *variable, const char *item)
 	free(value);
 }
 
-static void set_environment(const struct recording *recording, const char *link_variable)
+// The path of the agent that a program of this kind is to load, or NULL for none.
+static char *agent_for(const struct preparation *preparation, enum program_kind kind)
 {
-	const char *agent = recording->agent;
-	enum program_kind kind = program_kind_of(recording->program);
-	if (program_refuses_agent(kind))
+	const char *usual = preparation->recording->agent;
+	if (kind != PROGRAM_MUSL || preparation->has_ring)
+		return program_refuses_agent(kind) ? NULL : must_strdup(usual);
+	char *path = must_format("%.*s" LINK_MUSL_AGENT_FILE, (int)(text_file_name(usual) - usual), usual);
+	if (access(path, R_OK) == 0)
+		return path;
+	free(path);
+	return NULL;
+}
+
+static void set_environment(const struct preparation *preparation)
+{
+	enum program_kind kind = program_kind_of(preparation->recording->program);
+	char *agent = agent_for(preparation, kind);
+	if (!agent)
 		return;
 	if (kind == PROGRAM_ASAN)
 		prepend(ASAN_VARIABLE, ASAN_BEHIND_PRELOAD);
@@ -59,10 +73,10 @@ static void set_environment(const struct recording *recording, const char *link_
 		char *folder = must_strndup(agent, (size_t)(text_file_name(agent) - agent - 1));
 		prepend("LD_LIBRARY_PATH", folder);
 		free(folder);
-		agent = LINK_AGENT_FILE;
 	}
-	prepend("LD_PRELOAD", agent);
-	setenv(LINK_VARIABLE, link_variable, true);
+	prepend("LD_PRELOAD", strchr(agent, ' ') ? text_file_name(agent) : agent);
+	setenv(LINK_VARIABLE, preparation->link_variable, true);
+	free(agent);
 }
 
 static void restore_signals(const struct recording *recording)
@@ -78,7 +92,7 @@ static void prepare(const void *context)
 	inherited_descriptors_close_others();
 	environ = preparation->recording->inherited_environment;
 	if (preparation->link_variable)
-		set_environment(preparation->recording, preparation->link_variable);
+		set_environment(preparation);
 	restore_signals(preparation->recording);
 }
 
@@ -87,7 +101,7 @@ int launch(const struct recording *recording, const struct engine *engine, const
 	struct error error;
 	struct child child = {.command = recording->command,
 	                      .prepare = prepare,
-	                      .context = &(struct preparation){recording, link_variable}};
+	                      .context = &(struct preparation){recording, link_variable, engine->ring != NULL}};
 	int failure = child_fork(&child);
 	if (failure)
 		return failure;

@@ -19,7 +19,7 @@ void restart_as_program_would(ucontext_t *context)
 	if (!context_is_restarting(context))
 		return;
 	raw_syscall(SYS_rt_sigpending, &pending, sizeof pending);
-	for (pending &= ~context->uc_sigmask.__val[0]; pending; pending &= pending - 1) {
+	for (pending &= ~KERNEL_MASK(context->uc_sigmask); pending; pending &= pending - 1) {
 		int signal = __builtin_ctzll(pending) + 1;
 		struct kernel_sigaction action = {0};
 		raw_syscall(SYS_rt_sigaction, signal, NULL, &action, sizeof action.mask);

@@ -44,7 +44,7 @@ bool ticks_start(struct thread_slot *slot)
 		return true;
 	struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = agent->settings.signal};
 	event.sigev_value.sival_ptr = (void *)clocks_cookie(slot);
-	event._sigev_un._tid = slot->tid;
+	event.sigev_notify_thread_id = slot->tid;
 	if (raw_syscall(SYS_timer_create, clock_of(slot, TICKED_TIME), &event, &slot->timer))
 		return false;
 	slot->last_tick = ticked_time(slot);

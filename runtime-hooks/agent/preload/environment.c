@@ -1,6 +1,7 @@
-// The environment of a new program: no LD_PRELOAD that its loader would complain about, and where there is no
-// ring engine to take over, sonde's variables even if the program has removed them.
+// The environment of a new program: the agent for its libc, no LD_PRELOAD that its loader would complain about,
+// and where there is no ring engine to take over, sonde's variables even if the program has removed them.
 #include <fcntl.h>
+#include <paths.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -40,10 +41,38 @@ static void set_flag(char *link, enum link_field field)
 		*digit = '1';
 }
 
+// The name of either agent's file in the text, or NULL.
+static char *find_agent(const char *text)
+{
+	char *for_glibc = strstr(text, LINK_AGENT_FILE), *for_musl = strstr(text, LINK_MUSL_AGENT_FILE);
+	return for_glibc && (!for_musl || for_glibc < for_musl) ? for_glibc : for_musl;
+}
+
+// The file to name for a program of this kind, or NULL if its libc is unknown.
+static const char *agent_for(enum program_kind kind)
+{
+	if (kind == PROGRAM_MUSL_WITH_AGENT)
+		return LINK_MUSL_AGENT_FILE;
+	return kind == PROGRAM_DYNAMIC || kind == PROGRAM_ASAN ? LINK_AGENT_FILE : NULL;
+}
+
+static bool names_other_agent(const char *text, enum program_kind kind)
+{
+	return agent_for(kind) &&
+	       strstr(text, kind == PROGRAM_MUSL_WITH_AGENT ? LINK_AGENT_FILE : LINK_MUSL_AGENT_FILE);
+}
+
+static void swap_agent(char *text, enum program_kind kind)
+{
+	if (names_other_agent(text, kind))
+		for (; (text = find_agent(text)); text++)
+			memcpy(text, agent_for(kind), sizeof LINK_AGENT_FILE - 1);
+}
+
 // The loader takes spaces for separators, so the list keeps its length.
 static void blank_out_agent(char *list)
 {
-	for (char *found; (found = strstr(list, LINK_AGENT_FILE));) {
+	for (char *found; (found = find_agent(list));) {
 		char *start = found;
 		while (start > list && !strchr(": =", start[-1]))
 			start--;
@@ -69,12 +98,15 @@ void environment_take_over(void)
 static bool has_variables(char *const *environment)
 {
 	const char *list = find_entry(environment, PRELOAD_PREFIX);
-	return list && strstr(list, LINK_AGENT_FILE) && find_entry(environment, LINK_PREFIX);
+	return list && find_agent(list) && find_entry(environment, LINK_PREFIX);
 }
 
-static bool can_read_agent(void)
+static bool can_read_agent(enum program_kind kind)
 {
-	return raw_syscall(SYS_faccessat, AT_FDCWD, preload.path, R_OK) == 0;
+	char path[strlen(preload.path) + 1];
+	memcpy(path, preload.path, sizeof path);
+	swap_agent(path, kind);
+	return raw_syscall(SYS_faccessat, AT_FDCWD, path, R_OK) == 0;
 }
 
 enum program_kind environment_effect(enum program_kind kind, char *const *environment)
@@ -82,17 +114,24 @@ enum program_kind environment_effect(enum program_kind kind, char *const *enviro
 	const char *link = find_entry(environment, LINK_PREFIX);
 	if (preload.is_sandboxed)
 		return PROGRAM_SANDBOXED;
+	if (kind == PROGRAM_MUSL && !preload.link[LINK_HAS_RING] && can_read_agent(PROGRAM_MUSL_WITH_AGENT))
+		kind = PROGRAM_MUSL_WITH_AGENT;
 	if (program_refuses_agent(kind))
 		return kind;
-	if (!can_read_agent())
+	if (!can_read_agent(kind))
 		return PROGRAM_CANNOT_READ_AGENT;
 	if (!program_can_have_agent(kind))
 		return kind;
-	if (link && strtoull(find_field(link, LINK_SOCKET), NULL, 16) != preload.link[LINK_SOCKET])
+	if (link && parse_number(find_field(link, LINK_SOCKET), NULL, 16) != preload.link[LINK_SOCKET])
 		return PROGRAM_OF_OTHER_RECORDING;
 	// A program of unknown kind might have no agent to hide them again. LD_PRELOAD splits at spaces.
 	bool can_put_back = !preload.link[LINK_HAS_RING] && kind != PROGRAM_UNKNOWN && !strchr(preload.path, ' ');
 	return has_variables(environment) || can_put_back ? kind : PROGRAM_WITHOUT_VARIABLES;
+}
+
+static bool must_leave_agent_out(enum program_kind kind)
+{
+	return program_refuses_agent(kind) || kind == PROGRAM_CANNOT_READ_AGENT || kind == PROGRAM_SANDBOXED;
 }
 
 static size_t length_of(const char *text)
@@ -127,20 +166,23 @@ int environment_launch(enum program_kind kind, char *const *environment,
 	char new_list[length_of(list.old) + strlen(preload.path) + sizeof PRELOAD_PREFIX ":"];
 	char new_link[max_u64(length_of(link.old), strlen(hidden_link)) + 1];
 	char new_asan[length_of(asan.old) + sizeof ASAN_VARIABLE "=:" ASAN_BEHIND_PRELOAD];
-	bool is_listed = list.old && strstr(list.old, LINK_AGENT_FILE);
+	bool is_listed = list.old && find_agent(list.old);
 	bool is_hidden = program_can_have_agent(kind) && !has_variables(environment);
 	if (is_hidden) {
 		char *end = stpcpy(stpcpy(list.new = new_list, PRELOAD_PREFIX), preload.path);
 		if (list.old)
 			stpcpy(stpcpy(end, ":"), list.old + strlen(PRELOAD_PREFIX));
 		stpcpy(link.new = new_link, hidden_link);
-	} else if (is_listed && (program_refuses_agent(kind) || kind == PROGRAM_CANNOT_READ_AGENT ||
-	                         kind == PROGRAM_SANDBOXED)) {
+	} else if (is_listed && must_leave_agent_out(kind)) {
 		stpcpy(list.new = new_list, list.old);
 		blank_out_agent(new_list);
 	} else if (is_listed && kind == PROGRAM_ASAN) {
 		stpcpy(stpcpy(asan.new = new_asan, asan.old ? asan.old : ASAN_VARIABLE "="), ":" ASAN_BEHIND_PRELOAD);
 	}
+	if (is_listed && !list.new &&names_other_agent(list.old, kind))
+		stpcpy(list.new = new_list, list.old);
+	if (list.new)
+		swap_agent(new_list, kind);
 	if (preload.link[LINK_AVOIDS_PERF] && link.old && !link.new)
 		stpcpy(link.new = new_link, link.old);
 	if (preload.link[LINK_AVOIDS_PERF] && link.new)
@@ -160,9 +202,15 @@ int environment_launch(enum program_kind kind, char *const *environment,
 enum program_kind environment_prepare_own(void)
 {
 	char *list = getenv("LD_PRELOAD"), *link = getenv(LINK_VARIABLE);
-	enum program_kind kind = environment_effect(PROGRAM_UNKNOWN, environ);
-	if (list && (kind == PROGRAM_CANNOT_READ_AGENT || kind == PROGRAM_SANDBOXED))
+	enum program_kind shell = preload.is_sandboxed ? PROGRAM_UNKNOWN : program_kind_of(_PATH_BSHELL),
+	                  kind = environment_effect(shell, environ);
+	// Nothing can be added to the program's own environment.
+	if (program_can_have_agent(kind) && !has_variables(environ))
+		kind = PROGRAM_WITHOUT_VARIABLES;
+	if (list && must_leave_agent_out(kind))
 		blank_out_agent(list);
+	else if (list)
+		swap_agent(list, kind);
 	if (link && preload.link[LINK_AVOIDS_PERF])
 		set_flag(link, LINK_AVOIDS_PERF);
 	return kind;

@@ -12,7 +12,7 @@ enum { GETS_EVENTS = 1, HAS_EXTENDED_ARGUMENT = 8, HAS_REGISTERED_RING = 16, ALL
 
 static THREAD_LOCAL bool blocks_samples;
 
-// glibc cancels such a thread by the samples' signal, so that must stay unblocked.
+// libc cancels such a thread by the samples' signal, so that must stay unblocked.
 static bool has_async_cancellation(void)
 {
 	int type;
@@ -88,7 +88,7 @@ void io_uring_resume_wait(ucontext_t *context, bool follows_handler)
 	    !(flags & HAS_REGISTERED_RING ? loads_call_number((uintptr_t)registers[REG_RIP]) : is_ring(ring)) ||
 	    handlers_has_unknown())
 		return;
-	uint64_t pending = 0, mask = context->uc_sigmask.__val[0];
+	uint64_t pending = 0, mask = KERNEL_MASK(context->uc_sigmask);
 	raw_syscall(SYS_rt_sigpending, &pending, sizeof pending);
 	if (pending & ~mask & ~signal_bit(preload.signal))
 		return;

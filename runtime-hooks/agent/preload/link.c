@@ -11,7 +11,8 @@ bool link_read_environment(void)
 {
 	char *at = getenv(LINK_VARIABLE);
 	for (size_t i = 0; at && i < LINK_FIELDS + (*at ? COUNT_OF(preload.events.words) : 0); i++) {
-		*(i < LINK_FIELDS ? &preload.link[i] : &preload.events.words[i - LINK_FIELDS]) = strtoull(at, &at, 16);
+		*(i < LINK_FIELDS ? &preload.link[i] : &preload.events.words[i - LINK_FIELDS]) =
+		    parse_number(at, &at, 16);
 		at = *at == ',' ? at + 1 : NULL;
 	}
 	const struct event_group *events = &preload.events.group;
@@ -60,13 +61,15 @@ static bool send_packet(long connection, struct link_packet *packet, const int *
 	union {
 		struct cmsghdr header;
 		char bytes[CMSG_SPACE(LINK_MOST_DESCRIPTORS * sizeof(int))];
-	} control = {.header = {CMSG_LEN(count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
+	} control = {.header = {.cmsg_len = (socklen_t)CMSG_LEN(count * sizeof(int)),
+	                        .cmsg_level = SOL_SOCKET,
+	                        .cmsg_type = SCM_RIGHTS}};
 	raw_copy(CMSG_DATA(&control.header), descriptors, count * sizeof(int));
 	packet->secret = preload.link[LINK_SECRET];
 	struct msghdr message = {.msg_iov = &(struct iovec){packet, sizeof *packet},
 	                         .msg_iovlen = 1,
 	                         .msg_control = &control,
-	                         .msg_controllen = count ? CMSG_SPACE(count * sizeof(int)) : 0};
+	                         .msg_controllen = count ? (socklen_t)CMSG_SPACE(count * sizeof(int)) : 0};
 	bool sent = raw_syscall(SYS_sendmsg, connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
 	raw_syscall(SYS_close, connection);
 	return sent;

@@ -1,13 +1,26 @@
 // Finds the functions behind the wrappers, and puts the wrappers in front of those that a program looks up.
 #include <dlfcn.h>
 
+#include "runtime-hooks/agent/dynamic_section.h"
 #include "runtime-hooks/agent/preload/preload.h"
 
 typedef void *lookup(void *library, const char *name);
 
+static int find_musls_dlsym(struct dl_phdr_info *module, UNUSED size_t size, void *result)
+{
+	struct dynamic_section section = dynamic_section_of(module);
+	*(void **)result =
+	    dynamic_section_find(&section, "__dls3") ? dynamic_section_find(&section, "dlsym") : NULL;
+	return *(void **)result != NULL;
+}
+
 static lookup *libc_dlsym(void)
 {
-	return dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC_VERSION);
+	void *found = NULL;
+	if (!libc_is_musl())
+		return glibc_dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC_VERSION);
+	dl_iterate_phdr(find_musls_dlsym, &found);
+	return found;
 }
 
 // All are looked up at once, since dlsym is not safe in a handler or after vfork.
@@ -18,10 +31,13 @@ const struct next_functions *next(void)
 	if (!is_filled) {
 		lookup *look_up = libc_dlsym();
 #define LOOK_UP(type, name, ...) functions.name = look_up(RTLD_NEXT, #name);
-		NEXT_FUNCTIONS(LOOK_UP)
-		// An older libc lacks some, and the program must not find an error of ours.
-		if (!functions.epoll_pwait2)
-			dlerror();
+		COMMON_FUNCTIONS(LOOK_UP)
+		if (!IS_BUILT_FOR_MUSL) {
+			GLIBC_FUNCTIONS(LOOK_UP)
+			// musl and an older glibc lack some, and the program must not find an error of ours.
+			if (!functions.epoll_pwait2 || libc_is_musl())
+				dlerror();
+		}
 		is_filled = true;
 	}
 	return &functions;
@@ -56,5 +72,8 @@ __attribute__((noinline)) static void *look_up_in(void *library, const char *nam
 // What these two handles find depends on the caller, which the tail call leaves as it is.
 WRAPPER(void *, dlsym, void *library, const char *name)
 {
+	// musl's libraries do not call __gmon_start__, but most are asked for a symbol before they run.
+	if (libc_is_musl())
+		preload_report_modules();
 	return (library == RTLD_DEFAULT || library == RTLD_NEXT ? next_dlsym() : look_up_in)(library, name);
 }

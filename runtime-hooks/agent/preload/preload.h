@@ -21,10 +21,22 @@
 	type wrapper_##name(__VA_ARGS__)
 
 // The functions behind the wrappers.
-#define NEXT_FUNCTIONS(X) \
+#define NEXT_FUNCTIONS(X) COMMON_FUNCTIONS(X) GLIBC_FUNCTIONS(X)
+
+// musl.map lists these too.
+#define GLIBC_FUNCTIONS(X) \
+	X(sighandler_t, sysv_signal, int, sighandler_t) \
+	X(int, __poll_chk, void *, unsigned long, int, size_t) \
+	X(int, sem_clockwait, void *, clockid_t, const void *) \
+	X(int, __ppoll_chk, void *, unsigned long, const void *, const sigset_t *, size_t) \
+	X(int, epoll_pwait2, int, void *, int, const void *, const sigset_t *) \
+	X(int, swapcontext, ucontext_t *, const ucontext_t *) \
+	X(void, __longjmp_chk, void *, int) \
+	X(void *, dlmopen, long, const char *, int)
+
+#define COMMON_FUNCTIONS(X) \
 	X(int, sigaction, int, const struct sigaction *, struct sigaction *) \
 	X(sighandler_t, signal, int, sighandler_t) \
-	X(sighandler_t, sysv_signal, int, sighandler_t) \
 	X(sighandler_t, sigset, int, sighandler_t) \
 	X(int, sigignore, int) \
 	X(int, pthread_sigmask, int, const sigset_t *, sigset_t *) \
@@ -37,32 +49,25 @@
 	X(int, usleep, unsigned) \
 	X(unsigned, sleep, unsigned) \
 	X(int, poll, void *, unsigned long, int) \
-	X(int, __poll_chk, void *, unsigned long, int, size_t) \
 	X(int, select, int, void *, void *, void *, void *) \
 	X(int, sem_timedwait, void *, const void *) \
-	X(int, sem_clockwait, void *, clockid_t, const void *) \
 	X(long, msgrcv, int, void *, size_t, long, int) \
 	X(int, msgsnd, int, const void *, size_t, int) \
 	X(int, sigsuspend, const sigset_t *) \
 	X(int, ppoll, void *, unsigned long, const void *, const sigset_t *) \
-	X(int, __ppoll_chk, void *, unsigned long, const void *, const sigset_t *, size_t) \
 	X(int, pselect, int, void *, void *, void *, const void *, const sigset_t *) \
 	X(int, epoll_pwait, int, void *, int, int, const sigset_t *) \
-	X(int, epoll_pwait2, int, void *, int, const void *, const sigset_t *) \
 	X(int, sigaltstack, const stack_t *, stack_t *) \
 	X(int, pthread_create, pthread_t *, const pthread_attr_t *, void *(*)(void *), void *) \
 	X(int, thrd_create, thrd_t *, thrd_start_t, void *) \
 	X(int, pthread_cancel, pthread_t) \
 	X(int, mprotect, void *, size_t, int) \
-	X(int, swapcontext, ucontext_t *, const ucontext_t *) \
 	X(void, longjmp, void *, int) \
 	X(void, _longjmp, void *, int) \
 	X(void, siglongjmp, void *, int) \
-	X(void, __longjmp_chk, void *, int) \
 	X(FILE *, fdopen, int, const char *) \
 	X(int, dlclose, void *) \
 	X(void, __cxa_finalize, void *) \
-	X(void *, dlmopen, long, const char *, int) \
 	X(int, unshare, int) \
 	X(int, setns, int, int) \
 	X(int, clone, int (*)(void *), void *, int, void *, void *, void *, void *) \
@@ -102,8 +107,14 @@ static inline bool preload_shares_signal(void)
 	return preload.signal == SIGTRAP;
 }
 
+static inline bool preload_uses_libcs_signal(void)
+{
+	return preload.signal && !preload_shares_signal();
+}
+
 // start.c
 void preload_start(void);
+void preload_report_modules(void);
 // False after vfork, when the memory is the parent's, and after a clone that libc knows nothing of.
 bool preload_owns_process(void);
 
@@ -128,7 +139,7 @@ enum program_kind environment_effect(enum program_kind kind, char *const *enviro
 // Calls `launch` with the environment that such a program is to get. Safe after vfork.
 int environment_launch(enum program_kind kind, char *const *environment,
                        int (*launch)(const void *context, char *const *environment), const void *context);
-// Edits `environ` for a shell that libc starts by itself, and says what becomes of that.
+// Edits `environ` for the shell that libc starts by itself, and says what becomes of that.
 enum program_kind environment_prepare_own(void);
 
 // handover.c

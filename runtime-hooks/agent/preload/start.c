@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "base/cpu/raw_syscall.h"
@@ -21,7 +22,8 @@ bool preload_owns_process(void)
 
 static int agent_signal(void)
 {
-	return clock_uses_sigtrap((enum clock_source)preload.link[LINK_CLOCK]) ? SIGTRAP : SIGNAL_OF_CANCELLATION;
+	return clock_uses_sigtrap((enum clock_source)preload.link[LINK_CLOCK]) ? SIGTRAP
+	                                                                       : libc_signal_of_cancellation();
 }
 
 static bool start_agent(struct channel *channel)
@@ -71,7 +73,7 @@ static void follow_modules(void *starting)
 	reporting--;
 }
 
-static void report_modules(void)
+void preload_report_modules(void)
 {
 	follow_modules(NULL);
 }
@@ -115,6 +117,24 @@ static bool is_traced(void)
 	return strstr(status, "TracerPid:\t") && !strstr(status, "TracerPid:\t0");
 }
 
+// glibc's pthread_atfork would be linked into this library, along with a call that musl lacks.
+static void watch_forks(void)
+{
+	if (libc_is_musl())
+		((__typeof__(pthread_atfork) *)dlsym(RTLD_NEXT, "pthread_atfork"))(before_fork, in_forking_parent,
+		                                                                   in_forked_child);
+	else
+		glibc_register_atfork(before_fork, in_forking_parent, in_forked_child, NULL);
+}
+
+// Why the agent must stay out of this process, or NULL.
+static const char *find_refusal(void)
+{
+	if (IS_BUILT_FOR_MUSL && !libc_is_musl())
+		return "a program without an agent passed it the agent for musl";
+	return is_traced() ? "it ran under a debugger or tracer" : NULL;
+}
+
 static void start(void)
 {
 	Dl_info self;
@@ -124,14 +144,20 @@ static void start(void)
 	preload.path = self.dli_fname;
 	environment_take_over();
 	preload.pid = (int)raw_syscall(SYS_getpid);
-	pthread_atfork(before_fork, in_forking_parent, in_forked_child);
-	if (!start_agent(link_open_channel(0, is_traced() ? "it ran under a debugger or tracer" : NULL)))
+	// The ring engine takes musl's programs, also those to which a static one has passed the agent.
+	if (libc_is_musl() && preload.link[LINK_HAS_RING])
 		return;
+	watch_forks();
+	if (!start_agent(link_open_channel(0, find_refusal())))
+		return;
+	// musl calls its own pthread_cancel for asynchronous I/O.
+	if (libc_is_musl())
+		actions_expect_unseen_cancel();
 	actions_take_over(agent_signal());
 	masks_take_over();
 	alternate_stack_install(alternate_stack_create());
 	deep_binding_start();
-	report_modules();
+	preload_report_modules();
 	agent_begin_thread(agent_main_stack(), NULL);
 }
 
@@ -157,9 +183,9 @@ WRAPPER(void, __gmon_start__, void)
 
 WRAPPER(int, dlclose, void *library)
 {
-	report_modules();
+	preload_report_modules();
 	int result = next()->dlclose(library);
-	report_modules();
+	preload_report_modules();
 	return result;
 }
 
@@ -178,7 +204,7 @@ EXPORT const struct notifier *sonde_private_join(const char *version)
 {
 	static const struct notifier notifier = {
 	    AGENT_NOTIFIER_ENTRIES,
-	    .modules_changed = report_modules,
+	    .modules_changed = preload_report_modules,
 	    .keep_out_of_handler = keep_out_of_handler,
 	    .code_moved = agent_notify_code_moved,
 	    .code_unloaded = agent_notify_code_unloaded,
@@ -186,10 +212,25 @@ EXPORT const struct notifier *sonde_private_join(const char *version)
 	return preload.signal && strcmp(version, SONDE_VERSION) == 0 ? &notifier : NULL;
 }
 
-// glibc passes main's arguments to constructors.
+// The kernel puts their count, the arguments and a null pointer just below the environment. Gives none if an
+// earlier constructor has moved that.
+static char **find_arguments(void)
+{
+	static char *none[1];
+	if ((void *)environ < __builtin_frame_address(0) || (uintptr_t)environ > getauxval(AT_RANDOM))
+		return none;
+	char **first = environ - 1;
+	while ((uintptr_t)first[-1] != (uintptr_t)(environ - 1 - first))
+		first--;
+	return first;
+}
+
+// glibc passes main's arguments to constructors, and musl nothing.
 __attribute__((constructor)) static void construct(UNUSED int count, char **arguments)
 {
 	int saved_errno = errno;
+	if (libc_is_musl())
+		arguments = find_arguments();
 	preload_start();
 	runtimes_start(arguments);
 	errno = saved_errno;

@@ -54,7 +54,7 @@ __attribute__((noinline)) static long change_mask(int how, const unsigned long *
 	if (failure)
 		return errno = failure, -1;
 	if (old)
-		*old = wide_old.__val[0];
+		*old = KERNEL_MASK(wide_old);
 	return 0;
 }
 
@@ -71,7 +71,7 @@ __attribute__((noinline)) static long change_action(const struct kernel_sigactio
 		return -1;
 	if (old)
 		*old = (struct kernel_sigaction){wide_old.sa_handler, (unsigned)wide_old.sa_flags, wide_old.sa_restorer,
-		                                 wide_old.sa_mask.__val[0]};
+		                                 KERNEL_MASK(wide_old.sa_mask)};
 	return 0;
 }
 

@@ -11,16 +11,32 @@ struct launch {
 	size_t stack_size;
 };
 
-__attribute__((noinline)) static struct launch begin(struct launch *in_alternate_stack, uintptr_t frame)
+// glibc keeps the thread's descriptor at the top of the stack. Its pthread_getattr_np would allocate.
+static struct stack_bounds stack_under_glibc(size_t size, uintptr_t frame)
 {
 	// Room for the frames of libc, and of a sanitizer, above ours. Further up lies thread-local storage.
 	enum { OUTER_FRAMES = 2048, DESCRIPTOR = 4096 };
-	struct launch launch = *in_alternate_stack;
 	uintptr_t descriptor = (uintptr_t)pthread_self();
+	return (struct stack_bounds){descriptor + DESCRIPTOR - size, min_u64(frame + OUTER_FRAMES, descriptor)};
+}
+
+// musl may keep the descriptor in another mapping.
+__attribute__((noinline)) static struct stack_bounds stack_under_musl(void)
+{
+	pthread_attr_t attributes;
+	void *low = NULL;
+	size_t size = 0;
+	if (pthread_getattr_np(pthread_self(), &attributes) == 0)
+		pthread_attr_getstack(&attributes, &low, &size);
+	return (struct stack_bounds){(uintptr_t)low, (uintptr_t)low + size};
+}
+
+__attribute__((noinline)) static struct launch begin(struct launch *in_alternate_stack, uintptr_t frame)
+{
+	struct launch launch = *in_alternate_stack;
 	masks_take_over();
 	alternate_stack_install(in_alternate_stack);
-	agent_begin_thread((struct stack_bounds){descriptor + DESCRIPTOR - launch.stack_size,
-	                                         min_u64(frame + OUTER_FRAMES, descriptor)},
+	agent_begin_thread(libc_is_musl() ? stack_under_musl() : stack_under_glibc(launch.stack_size, frame),
 	                   launch.function);
 	return launch;
 }

@@ -294,7 +294,8 @@ static void take_notice(struct channel_reader *reader, const struct notice_messa
 	case NOTICE_THREAD_NAMED: name_thread(process, notice->thread.handle, message->text); break;
 	case NOTICE_MODULE_LOADED:
 		files_map_module(&collector->files, &process->space, process->pid, notice, message->text);
-		if (text_ends_with(message->text, LINK_AGENT_FILE)) {
+		if (text_ends_with(message->text, LINK_AGENT_FILE) ||
+		    text_ends_with(message->text, LINK_MUSL_AGENT_FILE)) {
 			process->agent_start = notice->module.start;
 			process->agent_end = notice->module.end;
 		}

@@ -20,7 +20,7 @@ bool node_is_present(void)
 // Electron and other embedders have suffixes and snapshots of their own.
 static bool is_known_version(void)
 {
-	unsigned long major = strtoul(v8_version(), NULL, 10);
+	unsigned long major = parse_number(v8_version(), NULL, 10);
 	return strstr(v8_version(), "-node.") && major >= OLDEST_V8 && major <= NEWEST_V8;
 }
 

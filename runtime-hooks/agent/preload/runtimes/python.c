@@ -73,8 +73,8 @@ static ssize_t take_line(UNUSED void *cookie, const char *text, size_t size)
 	char line[1024] = "", *rest;
 	memcpy(line, text, min_u64(size, sizeof line - 1));
 	line[strcspn(line, "\n")] = 0;
-	struct generated_code code = {.start = strtoull(line, &rest, 16)};
-	code.size = strtoull(rest, &rest, 16);
+	struct generated_code code = {.start = parse_number(line, &rest, 16)};
+	code.size = parse_number(rest, &rest, 16);
 	code.name = rest + (*rest == ' ');
 	bool is_trampoline = strncmp(code.name, "py::", strlen("py::")) == 0;
 	if (is_trampoline)

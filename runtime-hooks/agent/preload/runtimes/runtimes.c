@@ -89,6 +89,10 @@ const char *find_text_in_module(const void *address, const char *text)
 static void start_mono(void)
 {
 	char path[PATH_MAX];
+	if (libc_is_musl()) {
+		agent_notify_note("managed code has no names: sonde's module for Mono is not built for musl");
+		return;
+	}
 	path_of_library(path, sizeof path, MONO_MODULE_FILE);
 	void *module = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
 	void (*init)(const char *) = module ? dlsym(module, "mono_profiler_init_sonde") : NULL;
@@ -108,9 +112,9 @@ static bool dotnet_can_log_safely(const void *address)
 	enum { FIRST_KNOWN_FIXED = 11 };
 	static const char label[] = "@(#)Version ";
 	char *at = (char *)find_text_in_module(address, label);
-	unsigned long major = at ? strtoul(at + strlen(label), &at, 10) : 0;
+	unsigned long major = at ? parse_number(at + strlen(label), &at, 10) : 0;
 	return major && (major != 10 ||
-	                 (strncmp(at, ".0.", 3) == 0 && strtoul(at + 3, NULL, 10) / 100 >= FIRST_KNOWN_FIXED));
+	                 (strncmp(at, ".0.", 3) == 0 && parse_number(at + 3, NULL, 10) / 100 >= FIRST_KNOWN_FIXED));
 }
 
 // .NET copies the environment as it starts, and shows that copy to the program and its children. The spelling
@@ -163,6 +167,10 @@ static char *jvm_options(char *own)
 	static char options[PATH_MAX + 16384];
 	char path[PATH_MAX];
 	Dl_info self;
+	if (libc_is_musl()) {
+		agent_notify_note("Java methods have no names: sonde's hook for the JVM is not built for musl");
+		return own;
+	}
 	path_of_library(path, sizeof path, JVM_HOOK_FILE);
 	// A library that cannot be loaded would end the JVM.
 	void *hook = strpbrk(path, "=\"") ? NULL : dlopen(path, RTLD_LAZY | RTLD_LOCAL);

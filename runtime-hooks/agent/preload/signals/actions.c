@@ -1,6 +1,6 @@
 // The agent's handler stays installed whatever the program sets for that signal. What the program set is kept
 // here, and carried out for each such signal that is not a sample's. For the signal of cancellation, that is
-// glibc's own handler.
+// libc's own handler.
 #include <errno.h>
 #include <pthread.h>
 
@@ -34,7 +34,7 @@ static bool is_function(sighandler_t handler)
 
 static void set_member(sigset_t *set, int signal, bool is_member)
 {
-	set->__val[0] = (set->__val[0] & ~signal_bit(signal)) | (is_member ? signal_bit(signal) : 0);
+	KERNEL_MASK(*set) = (KERNEL_MASK(*set) & ~signal_bit(signal)) | (is_member ? signal_bit(signal) : 0);
 }
 
 static struct sigaction real_action(int signal)
@@ -96,13 +96,13 @@ __attribute__((noinline)) static void deliver_to_program(int signal, siginfo_t *
 		if (action.sa_flags & (int)SA_RESETHAND)
 			pretend(&(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = action.sa_flags});
 		sigset_t mask = action.sa_mask;
-		mask.__val[0] |= context->uc_sigmask.__val[0];
+		KERNEL_MASK(mask) |= KERNEL_MASK(context->uc_sigmask);
 		if (preload_shares_signal())
 			masks_enter_handler(&mask, !(action.sa_flags & SA_NODEFER) || sigismember(&action.sa_mask, signal));
 		if ((has_small_stacks || !preload_shares_signal()) && !(action.sa_flags & SA_NODEFER))
 			set_member(&mask, signal, true);
 		deliveries.to_program++;
-		raw_restore_signals(mask.__val[0]);
+		raw_restore_signals(KERNEL_MASK(mask));
 		action.sa_sigaction(signal, info, context);
 	} else if (action.sa_handler != SIG_IGN || is_from_cpu) {
 		die_of(signal, info, context);
@@ -168,10 +168,10 @@ int actions_change_agent_signal(const struct sigaction *action, struct sigaction
 	return 0;
 }
 
-// glibc installs its handler at the first pthread_cancel. That one ignores a sample's signal.
+// libc installs its handler at the first pthread_cancel. That one ignores a sample's signal.
 static void reclaim(void)
 {
-	if (preload.signal != SIGNAL_OF_CANCELLATION || preload.is_sandboxed)
+	if (!preload_uses_libcs_signal() || preload.is_sandboxed)
 		return;
 	struct sigaction real = real_action(preload.signal);
 	if (real.sa_sigaction != handle_signal && is_function(real.sa_handler) && preload_owns_process()) {
@@ -211,7 +211,7 @@ static int change_other_signal(int signal, const struct sigaction *action, struc
 	__typeof__(altered[0]) before = altered[signal], after = {0};
 	if (action && is_function(action->sa_handler)) {
 		after.handler = action->sa_handler;
-		after.blocks_agent_signal = action->sa_mask.__val[0] & signal_bit(preload.signal);
+		after.blocks_agent_signal = KERNEL_MASK(action->sa_mask) & signal_bit(preload.signal);
 		adjusted = *action;
 		adjusted.sa_handler = handlers_stub_for(action->sa_handler);
 		// One that lets itself nest has room to, and may leave by a longjmp that restores no mask.

@@ -76,7 +76,7 @@ static long install_ours(stack_t pretended)
 	return result;
 }
 
-static void at_thread_exit(void *value)
+THREAD_DESTRUCTOR static void at_thread_exit(void *value)
 {
 	// The thread's function may have freed a stack of its own without saying so.
 	this_thread.moves_handlers = false;

@@ -56,7 +56,7 @@ bool handlers_has_unknown(void)
 {
 	// Sanitizers set these for themselves, and they come from no wait.
 	uint64_t of_faults = signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGFPE) | signal_bit(SIGILL);
-	uint64_t harmless = of_faults | signal_bit(SIGNAL_OF_SETXID) | signal_bit(preload.signal);
+	uint64_t harmless = of_faults | libc_reserved_signals() | signal_bit(preload.signal);
 	for (int signal = 1; signal < NSIG; signal++) {
 		struct kernel_sigaction action = {0};
 		if (!(signal_bit(signal) & harmless))

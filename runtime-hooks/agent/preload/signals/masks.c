@@ -42,7 +42,7 @@ bool masks_block_agent_signal(const sigset_t *real)
 void masks_take_over(void)
 {
 	sigset_t mask = real_mask();
-	bool is_blocked = mask.__val[0] & signal_bit(preload.signal);
+	bool is_blocked = KERNEL_MASK(mask) & signal_bit(preload.signal);
 	this_thread.differs_from_twin = is_blocked != sigismember(&mask, TWIN);
 	if (is_blocked)
 		block_really(false);
@@ -67,7 +67,7 @@ void masks_unblock_samples(void)
 void masks_discard_samples(void)
 {
 	uint64_t ours = signal_bit(preload.signal);
-	if (preload.signal != SIGNAL_OF_CANCELLATION || !(real_mask().__val[0] & ours))
+	if (!preload_uses_libcs_signal() || !(KERNEL_MASK(real_mask()) & ours))
 		return;
 	while (raw_syscall(SYS_rt_sigtimedwait, &ours, NULL, &(struct timespec){0}, KERNEL_MASK_SIZE) > 0)
 		;
@@ -126,8 +126,11 @@ int masks_change(int how, const sigset_t *set, sigset_t *old)
 {
 	int signal = preload.signal;
 	// A handler on a small stack has the signal blocked, and may have left by a longjmp that restores no mask.
-	if (signal == SIGNAL_OF_CANCELLATION && set && how == SIG_UNBLOCK && actions_has_small_stacks())
+	if (preload_uses_libcs_signal() && set && how == SIG_UNBLOCK && actions_has_small_stacks())
 		block_really(false);
+	// musl leaves its signals out of sigfillset, but blocks them if they were put in by other means.
+	if (libc_is_musl() && preload_uses_libcs_signal() && set && how != SIG_UNBLOCK)
+		return next()->pthread_sigmask(how, &(sigset_t){{KERNEL_MASK(*set) & ~signal_bit(signal)}}, old);
 	if (!preload_shares_signal() || (set && how != SIG_BLOCK && how != SIG_UNBLOCK && how != SIG_SETMASK))
 		return next()->pthread_sigmask(how, set, old);
 	sigset_t before = real_mask();
@@ -136,8 +139,8 @@ int masks_change(int how, const sigset_t *set, sigset_t *old)
 		sigset_t after = *set;
 		if (how != SIG_SETMASK) {
 			after = before;
-			after.__val[0] =
-			    how == SIG_BLOCK ? before.__val[0] | set->__val[0] : before.__val[0] & ~set->__val[0];
+			KERNEL_MASK(after) = how == SIG_BLOCK ? KERNEL_MASK(before) | KERNEL_MASK(*set)
+			                                      : KERNEL_MASK(before) & ~KERNEL_MASK(*set);
 		}
 		bool differs = sigismember(&after, signal) != sigismember(&after, TWIN);
 		// A child of vfork shares this variable with its parent, and has no clocks, so its mask is simply real.
@@ -149,7 +152,7 @@ int masks_change(int how, const sigset_t *set, sigset_t *old)
 		next()->pthread_sigmask(SIG_SETMASK, &after, NULL);
 	}
 	if (old)
-		old->__val[0] = before.__val[0];
+		KERNEL_MASK(*old) = KERNEL_MASK(before);
 	stop_holding_if_done();
 	return 0;
 }

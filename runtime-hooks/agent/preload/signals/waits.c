@@ -5,6 +5,7 @@
 // would have gone on with the wait or run the program's handler. So these wait again, for the time that is
 // left.
 #include <errno.h>
+#include <sys/time.h>
 
 #include "runtime-hooks/agent/preload/preload.h"
 
@@ -91,10 +92,21 @@ WRAPPER(int, sigsuspend, const sigset_t *mask)
 	WAIT_AS_ASKED(mask, sigsuspend(mask));
 }
 
-// It leaves the time that is left in `timeout`.
-WRAPPER(int, select, int count, void *readable, void *writable, void *urgent, void *timeout)
+// glibc's select leaves the time that is left in `timeout`, and musl's leaves that as it was.
+static struct timeval *time_left_for_select(const struct wait *wait, struct timeval *timeout,
+                                            struct timeval *left)
 {
-	WAIT_AS_ASKED(NULL, select(count, readable, writable, urgent, timeout));
+	if (!wait->start)
+		return timeout;
+	struct timespec rest = time_left(wait, (struct timespec){timeout->tv_sec, timeout->tv_usec * 1000});
+	*left = (struct timeval){rest.tv_sec, (rest.tv_nsec + 999) / 1000};
+	return left;
+}
+
+WRAPPER(int, select, int count, void *readable, void *writable, void *urgent, struct timeval *timeout)
+{
+	WAIT(int, timeout &&libc_is_musl(), NULL, select(count, readable, writable, urgent, timeout),
+	     select(count, readable, writable, urgent, time_left_for_select(&wait, timeout, &(struct timeval){0})));
 }
 
 WRAPPER(int, sem_timedwait, void *semaphore, const void *deadline)
