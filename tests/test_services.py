@@ -106,8 +106,13 @@ class Rotation(Test):
         self.assertIn("recorded alike", self.sonde("report", "wall", "cpu", status=2).stderr)
 
 
+PUSH_FAILED = "pushing IngestInput-pprof failed push series with index 0 and id 0f459000-dcfe-4b44-b876-210468e4eccc failed: "
+RATE_LIMITED = 422, PUSH_FAILED + "resource_exhausted: push rate limit (4.0 MiB) exceeded while adding 1.0 MiB"
+INVALID = 422, PUSH_FAILED + "invalid_argument: function id is 0"
+
+
 class Pyroscope(http.server.BaseHTTPRequestHandler):
-    """Takes requests as Pyroscope's documentation says, and answers with the statuses that a test has lined up."""
+    """Takes requests as Pyroscope does, and answers with the statuses that a test has lined up."""
 
     def do_POST(self):
         url = urllib.parse.urlparse(self.path)
@@ -120,15 +125,20 @@ class Pyroscope(http.server.BaseHTTPRequestHandler):
             status = 422
         elif len(gzip.decompress(body)) > self.server.largest:
             status = 413
+        elif len(gzip.decompress(body)) > 2 << 20:
+            status = RATE_LIMITED
         else:
             status = self.server.statuses.pop(0) if self.server.statuses else 200
         if status is None:
             self.server.released.wait(60)
             return
+        status, text = status if isinstance(status, tuple) else (status, "")
+        answer = json.dumps({"code": "unknown", "message": text}).encode() if text else b""
         self.server.requests.append({"status": status, "query": query, "headers": self.headers, "body": body, "time": time.monotonic()})
         self.send_response(status)
-        self.send_header("Content-Length", "0")
+        self.send_header("Content-Length", str(len(answer)))
         self.end_headers()
+        self.wfile.write(answer)
 
     def log_message(self, *_):
         pass
@@ -209,6 +219,25 @@ class Push(Test):
         result = self.push(self.serve([503, 401]), "--", build("busy.c"), 0.05)
         self.assertEqual(len(self.server.requests), 2)
         self.assertIn("refuses the profiles: status 401", result.stderr)
+
+    def test_422_is_retried_unless_the_profile_is_at_fault(self):
+        result = self.push(self.serve([RATE_LIMITED, INVALID]), "--", build("busy.c"), 0.05)
+        self.assertEqual(len(self.server.requests), 2)
+        self.assertRegex(result.stderr, "rate limit.*trying again.*\n.*refuses the profiles.*function id is 0")
+
+    @needs_perf
+    def test_names_of_events_have_no_hyphen_or_colon(self):
+        self.push(self.serve(), "-e", "task-clock:u,page-faults", "--", build("busy.c"), 0.05)
+        (self.folder / "body.pb.gz").write_bytes(self.server.requests[0]["body"])
+        self.assertIn("page_faults/count task_clock_u/nanoseconds", self.execute("go", "tool", "pprof", "-raw", "body.pb.gz").stdout)
+
+    def test_parts_fit_into_the_servers_burst(self):
+        self.push(self.serve(), "-F", 10_000, "--", build("many_stacks.c", "-DTURNS=650"), env={"SONDE_CLOCK": "perf-sigio"})
+        sizes = [len(gzip.decompress(request["body"])) for request in self.server.requests]
+        if sum(sizes) <= 1 << 20:
+            self.skipTest("the profile came out too small to be split")
+        self.assertLessEqual(max(sizes), 1 << 20)
+        self.assertEqual({request["status"] for request in self.server.requests}, {200})
 
     def test_a_silent_server_holds_nothing_up(self):
         result = self.push(self.serve([None]), "--rotate", 0.1, "--keep", 1000, "--", build("busy.c"), 4)

@@ -18,7 +18,7 @@ struct http {
 	FUNCTIONS(AS_FIELD)
 	CURL *handle;
 	struct curl_slist *headers;
-	char body[200], cause[CURL_ERROR_SIZE];
+	char body[300], cause[CURL_ERROR_SIZE];
 };
 
 static size_t keep_start_of_body(char *bytes, size_t size, size_t count, void *context)

@@ -16,7 +16,7 @@ void http_close(struct http *http);
 struct http_answer {
 	long status;          // 0 if there was no answer
 	uint64_t retry_after; // ns, or 0
-	char text[320];       // for the user
+	char text[340];       // for the user, with the start of the body
 };
 
 struct http_answer http_post(struct http *http, const char *url, const bytes_t *body);

@@ -3,7 +3,12 @@
 #include "report/export/exports.h"
 #include "writer/output/output.h"
 
-enum { MOST_SAMPLES = 16000, MOST_FRAMES = 1000, LARGEST_BODY = 4 << 20 };
+enum {
+	MOST_SAMPLES = 16000,
+	MOST_FRAMES = 1000,
+	// Uncompressed. The server's rate limit never admits more than its burst of 2 MiB, which all senders share.
+	LARGEST_BODY = 1 << 20,
+};
 
 // Each part has a time of its own, since the server takes equal ones for copies.
 static bool send_profile(const struct profile *profile, part_sender *send, void *context)
@@ -13,8 +18,8 @@ static bool send_profile(const struct profile *profile, part_sender *send, void 
 	for (size_t first = 0; first < profile->rows.count;) {
 		part.rows.items = profile->rows.items + first;
 		part.rows.count = min_u64(profile->rows.count - first, most);
-		bytes_t plain = pprof_encode(&part, false),
-		        body = plain.count <= LARGEST_BODY ? gzip_bytes(&plain) : (bytes_t){0};
+		bytes_t plain = pprof_encode_for_server(&part),
+		        body = plain.count <= LARGEST_BODY || part.rows.count == 1 ? gzip_bytes(&plain) : (bytes_t){0};
 		enum delivery delivery =
 		    body.count ? send(context, &body, part.start_date, part.start_date + part.duration) : TOO_LARGE;
 		array_free(&plain);

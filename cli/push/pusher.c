@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/random.h"
@@ -14,7 +15,9 @@
 // The server takes nothing from over an hour ago.
 #define OLDEST (3540 * SECOND)
 
-enum { MOST_WAITING = 32, TRIES_AT_END = 3, OK = 200, PAYLOAD_TOO_LARGE = 413 };
+enum { MOST_WAITING = 32, TRIES_AT_END = 3, OK = 200, PAYLOAD_TOO_LARGE = 413, UNPROCESSABLE = 422 };
+// About two minutes. A 422 that never passes must not hold up the intervals behind it.
+enum { TRIES_IF_UNPROCESSABLE = 9 };
 #define FIRST_DELAY (SECOND / 2)
 #define LONGEST_DELAY (60 * SECOND)
 
@@ -52,8 +55,13 @@ struct pusher *pusher_create(const struct push_target *target, const char *progr
 	return pusher;
 }
 
-static bool is_worth_retrying(long status)
+// Pyroscope answers 422 to any failure behind its parser, a rate limit or a restart too. Only the text tells
+// which of them are the profile's fault.
+static bool is_worth_retrying(const struct http_answer *answer)
 {
+	long status = answer->status;
+	if (status == UNPROCESSABLE)
+		return !strstr(answer->text, "invalid_argument") && !strstr(answer->text, "parsing IngestInput");
 	return !status || status == 408 || status == 429 || status >= 500;
 }
 
@@ -72,7 +80,7 @@ static void back_off(struct pusher *pusher, uint64_t delay, uint64_t at_least)
 
 static void tell_of_change(struct pusher *pusher, const struct http_answer *answer)
 {
-	long status = answer->status / 100 == 2 ? OK : is_worth_retrying(answer->status) ? 0 : answer->status;
+	long status = answer->status / 100 == 2 ? OK : is_worth_retrying(answer) ? 0 : answer->status;
 	if (status == pusher->told_status)
 		return;
 	pusher->told_status = status;
@@ -90,13 +98,16 @@ static enum delivery post(void *context, const bytes_t *body, uint64_t from, uin
 	struct http_answer answer = {0};
 	char *url = must_format("%s&from=%" PRIu64 "&until=%" PRIu64, pusher->url, from, until);
 	uint64_t delay = FIRST_DELAY;
-	for (int tries_at_end = 0; !pusher->is_over && clock_read(CLOCK_REALTIME) < from + OLDEST;
+	for (int tries_at_end = 0, unprocessable = 0;
+	     !pusher->is_over && clock_read(CLOCK_REALTIME) < from + OLDEST;
 	     delay = min_u64(2 * delay, LONGEST_DELAY)) {
 		answer = http_post(pusher->http, url, body);
 		if (answer.status == PAYLOAD_TOO_LARGE || pusher->is_over)
 			break;
 		tell_of_change(pusher, &answer);
-		if (!is_worth_retrying(answer.status) || (pusher->is_hurried && ++tries_at_end == TRIES_AT_END))
+		if (!is_worth_retrying(&answer) ||
+		    (answer.status == UNPROCESSABLE && ++unprocessable == TRIES_IF_UNPROCESSABLE) ||
+		    (pusher->is_hurried && ++tries_at_end == TRIES_AT_END))
 			break;
 		back_off(pusher, pusher->is_hurried ? FIRST_DELAY : delay, answer.retry_after);
 	}

@@ -23,8 +23,9 @@ int export_gecko(const struct export *export);
 int export_html(const struct export *export);
 int export_mlpd(const struct export *export);
 
-// pprof.c. Not compressed. `has_threads` gives each sample its thread as a label. The caller frees it.
-bytes_t pprof_encode(const struct profile *profile, bool has_threads);
+// pprof.c. Not compressed, without threads, and with only letters, digits and _ in the names of events:
+// Pyroscope refuses a hyphen, and splits at a colon. The caller frees it.
+bytes_t pprof_encode_for_server(const struct profile *profile);
 
 // svg.c
 struct swatch {

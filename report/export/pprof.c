@@ -1,5 +1,6 @@
 // perftools.profiles.Profile, gzipped. A stack off the CPU has labels instead of a last frame, so that flat
 // time is the report's self time.
+#include <ctype.h>
 #include <errno.h>
 #include <pprof.pb-c.h>
 
@@ -19,7 +20,7 @@
 
 struct encoder {
 	const struct profile *profile;
-	bool has_threads;
+	bool has_threads, has_plain_types;
 	bytes_t out;
 	struct map string_ids, mapping_ids, function_ids, location_ids;
 	uint32_t *caller_locations; // by function; spares most frames a search of location_ids
@@ -124,7 +125,12 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 
 static void put_sample_type(struct encoder *encoder, const char *name, const char *unit, bool is_of_period)
 {
-	Pprof__ValueType *type = MESSAGE(ValueType, value_type, string(encoder, name));
+	char *spelling = must_strdup(name);
+	for (char *at = spelling; *at && encoder->has_plain_types; at++)
+		if (!isalnum((unsigned char)*at))
+			*at = '_';
+	Pprof__ValueType *type = MESSAGE(ValueType, value_type, string(encoder, spelling));
+	free(spelling);
 	type->unit = string(encoder, unit);
 	put_fields(encoder, .n_sample_types = 1, .sample_types = &type, .period_type = is_of_period ? type : NULL);
 }
@@ -159,9 +165,9 @@ static void put_header(struct encoder *encoder)
 }
 
 // With an output, the bytes go there as they are made, and only the rest is returned.
-static bytes_t encode(const struct profile *profile, bool has_threads, struct output *output)
+static bytes_t encode(const struct profile *profile, bool is_for_server, struct output *output)
 {
-	struct encoder encoder = {profile, has_threads,
+	struct encoder encoder = {profile, .has_threads = !is_for_server, .has_plain_types = is_for_server,
 	                          .caller_locations = must_calloc(profile->functions.count, sizeof(uint32_t))};
 	uint64_t carried = profile->period / 2;
 	put_header(&encoder);
@@ -181,9 +187,9 @@ static bytes_t encode(const struct profile *profile, bool has_threads, struct ou
 	return encoder.out;
 }
 
-bytes_t pprof_encode(const struct profile *profile, bool has_threads)
+bytes_t pprof_encode_for_server(const struct profile *profile)
 {
-	return encode(profile, has_threads, NULL);
+	return encode(profile, true, NULL);
 }
 
 int export_pprof(const struct export *export)
@@ -193,7 +199,7 @@ int export_pprof(const struct export *export)
 	if (!output)
 		return EBADF;
 	output_enable_gzip(output);
-	bytes_t rest = encode(export->profile, true, output);
+	bytes_t rest = encode(export->profile, false, output);
 	output_write(output, rest.items, rest.count);
 	array_free(&rest);
 	return output_close(output);
