@@ -11,14 +11,15 @@
 #include <unistd.h>
 
 #include "base/cpu/raw_syscall.h"
-#include "base/system/files.h"
 #include "cli/commands.h"
 #include "cli/common/arguments.h"
 #include "cli/common/installation.h"
 #include "cli/common/output.h"
 #include "pmu/core_kinds.h"
+#include "pmu/cpus.h"
 #include "pmu/events/event.h"
 #include "pmu/events/event_lists.h"
+#include "pmu/privileges.h"
 #include "pmu/probe.h"
 #include "sampler/protocol/link.h"
 #include "sampler/protocol/program_kind.h"
@@ -51,13 +52,18 @@ static bool check_perf_event(void)
 	struct event clock = {.code = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_TASK_CLOCK}};
 	int refusal = event_try(&clock, EVENT_SAMPLED);
 	int level = probe_paranoid_level();
-	bool has_filter = prctl(PR_GET_SECCOMP) > 0, is_by_level = refusal == EACCES && level > 2;
-	if (is_by_level)
+	// Above 2, the kernels of Debian and Ubuntu ask for CAP_SYS_ADMIN, and CAP_PERFMON does not help.
+	bool is_by_level = refusal && level > 2 && !has_machine_capability(CAP_SYS_ADMIN);
+	bool has_filter = prctl(PR_GET_SECCOMP) > 0;
+	bool is_by_filter = has_filter && refusal && !(is_by_level && refusal == EACCES);
+	const char *lift_filter =
+	    level > 2 ? "use a seccomp profile that allows perf_event_open" : ALLOW_IN_CONTAINER;
+	if (is_by_level && (refusal == EACCES || is_by_filter))
 		finding("perf_event", SYSCTL "kernel.perf_event_paranoid=1",
 		        "perf_event_paranoid is %d: no events, no attaching for CPU time, no static programs", level);
 	else if (refusal)
 		finding(
-		    "perf_event", has_filter ? ALLOW_IN_CONTAINER : "use a kernel with CONFIG_PERF_EVENTS",
+		    "perf_event", has_filter ? lift_filter : "use a kernel with CONFIG_PERF_EVENTS",
 		    "refused (%s) though perf_event_paranoid is %d: no events, no attaching for CPU time, no static "
 		    "programs",
 		    strerror(refusal), level);
@@ -69,8 +75,7 @@ static bool check_perf_event(void)
 	else
 		finding("perf_event", NULL, "user code and the kernel can be sampled (perf_event_paranoid is %d)",
 		        level);
-	bool is_by_filter = has_filter && refusal && !is_by_level;
-	finding("seccomp", is_by_filter ? ALLOW_IN_CONTAINER : NULL, "%s",
+	finding("seccomp", is_by_filter ? lift_filter : NULL, "%s",
 	        is_by_filter ? "a filter refuses perf_event_open"
 	        : has_filter ? "there is a filter, but it is not in the way"
 	                     : "no filter");
@@ -121,25 +126,36 @@ static void check_events(bool has_perf)
 	        remedy ? obstacle : "tracefs can be read");
 }
 
-static void check_attaching(void)
+static void check_ptrace_scope(void)
+{
+	int scope = yama_scope();
+	if (scope < 0)
+		finding("ptrace scope", NULL, "there is no Yama, so waits have stacks, also with -p");
+	else if (scope == 0 || (scope < 3 && has_machine_capability(CAP_SYS_PTRACE)))
+		finding("ptrace scope", NULL, "%d, so waits have stacks, also with -p", scope);
+	else if (scope < 3 && has_capability(CAP_SYS_PTRACE))
+		finding("ptrace scope", NULL, "%d, so waits have stacks, also with -p inside this user namespace",
+		        scope);
+	else
+		finding("ptrace scope", scope < 3 ? SYSCTL "kernel.yama.ptrace_scope=0" : "set it lower, and reboot",
+		        "%d: waits have no stacks%s", scope, scope == 1 ? " with -p" : "");
+}
+
+static void check_locked_memory(void)
 {
 	enum { ENOUGH_FOR_EACH_CPU = 2 << 20 };
-	char scope[16];
 	struct rlimit limit = {0};
-	bool is_root = geteuid() == 0;
-	if (!read_small_file(scope, sizeof scope, "/proc/sys/kernel/yama/ptrace_scope"))
-		finding("ptrace scope", NULL, "there is no Yama, so waits have stacks, also with -p");
-	else if (*scope == '0' || (is_root && *scope < '3'))
-		finding("ptrace scope", NULL, "%s, so waits have stacks, also with -p", scope);
-	else
-		finding("ptrace scope", *scope < '3' ? SYSCTL "kernel.yama.ptrace_scope=0" : "set it lower, and reboot",
-		        "%s: waits have no stacks%s", scope, *scope == '1' ? " with -p" : "");
 	getrlimit(RLIMIT_MEMLOCK, &limit);
-	if (is_root || limit.rlim_cur / (uint64_t)sysconf(_SC_NPROCESSORS_CONF) >= ENOUGH_FOR_EACH_CPU)
+	cpus_t cpus = cpus_listed_in(PRESENT_CPUS_FILE);
+	if (has_machine_capability(CAP_IPC_LOCK) || probe_paranoid_level() < 0 ||
+	    limit.rlim_cur >= cpus.count * ENOUGH_FOR_EACH_CPU)
 		finding("Locked memory", NULL, "enough for the ring engine's buffers");
 	else
-		finding("Locked memory", "sudo prlimit --memlock=unlimited --pid $$",
+		finding("Locked memory",
+		        geteuid() ? "sudo prlimit --memlock=unlimited --pid $$"
+		                  : "start the container with --ulimit memlock=-1",
 		        "%lu KB: the ring engine may drop samples", limit.rlim_cur / KIB);
+	array_free(&cpus);
 }
 
 static void check_library(const char *subject, const char *file, const char *remedy, const char *purpose)
@@ -215,7 +231,8 @@ int command_doctor(int count, char **values)
 	bool has_perf = check_perf_event();
 	check_clock();
 	check_events(has_perf);
-	check_attaching();
+	check_ptrace_scope();
+	check_locked_memory();
 	check_runtimes();
 	check_symbols();
 	return result_close(stdout, NULL);

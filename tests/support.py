@@ -223,6 +223,12 @@ class Test(unittest.TestCase):
         profile.stdout, profile.stderr = result.stdout, result.stderr
         return profile
 
+    def mock_kernel(self, **settings):
+        """An environment in which sonde reads these values from the kernel's files of the same names."""
+        for name, value in settings.items():
+            (self.folder / name).write_text(f"{value}\n")
+        return {"LD_PRELOAD": str(build("mock_settings.c", "-shared", "-fPIC")), "MOCK_SETTINGS": str(self.folder)}
+
     def each_setting(self):
         """Options for `record` that between them use every kind of clock that this machine has."""
         if IS_ROOT and IS_MATRIX:

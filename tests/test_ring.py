@@ -35,6 +35,13 @@ class Attaching(Test):
 
 @needs_perf
 class Attach(Attaching):
+    def test_says_when_yama_hides_the_waits(self):
+        target, log = self.start("sleep", 60), self.fresh_log()
+        result = self.sonde("record", "--wall", "-o", log, "-p", target.pid, "-d", 0.1, env=self.mock_kernel(ptrace_scope=1))
+        cause = "kernel.yama.ptrace_scope is 1, so sonde may read only processes that it started"
+        self.assertIn(f"the waits of {target.pid} will have no stacks: {cause}", result.stderr)
+        self.assertIn(f"some waits have no stack: {cause}", Profile(self, log).report)
+
     def test_present_and_future_threads(self):
         for ordinary in (False, True):
             profile = self.profile_of("threads", flags=(), ordinary=ordinary)

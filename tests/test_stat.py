@@ -4,7 +4,7 @@ import json
 import re
 import statistics
 
-from support import SONDE, Test, build, main, needs, needs_no_pmu, needs_perf
+from support import SONDE, Test, build, main, needs, needs_no_pmu, needs_perf, needs_root
 
 
 def program():
@@ -69,11 +69,34 @@ class Doctor(Test):
             for subject in ("perf_event", "seccomp", "Tick rate", "PMU", "ptrace scope", "Runtime", "Debug symbols"):
                 self.assertRegex(text, rf"(ok|limited) +{subject}")
 
+    def doctor(self, *wrapper, ordinary=False, **settings):
+        return self.execute(*wrapper, SONDE, "doctor", ordinary=ordinary, env=self.mock_kernel(**settings)).stdout
+
     def test_finds_a_filter_and_survives_it(self):
         for answer in ("errno", "kill"):
-            text = self.execute(build("deny.c"), answer, "perf_event_open", SONDE, "doctor").stdout
+            text = self.doctor(build("deny.c"), answer, "perf_event_open", perf_event_paranoid=2)
             self.assertRegex(text, r"limited +seccomp .*\n +to lift it: .*PERFMON")
             self.assertRegex(text, r"Sampling .* CPU timers")
+
+    def test_does_not_advise_cap_perfmon_where_it_is_not_enough(self):
+        for level in (3, 4):
+            text = self.doctor(build("deny.c"), "errno", "perf_event_open", ordinary=True, perf_event_paranoid=level)
+            self.assertNotIn("PERFMON", text)
+            self.assertRegex(text, r"limited +perf_event .*\n +to lift it: .*paranoid=1\nlimited +seccomp .*\n +to lift it: .*seccomp profile")
+
+    @needs_root
+    @needs("setpriv", "prlimit", "unshare")
+    def test_goes_by_capabilities_and_not_by_the_user(self):
+        def doctor(*wrapper, **options):
+            return self.doctor("prlimit", "--memlock=65536", *wrapper, ptrace_scope=1, perf_event_paranoid=2, **options)
+
+        both = "+sys_ptrace,+ipc_lock"
+        with_both = ["setpriv", "--reuid=65534", f"--inh-caps={both}", f"--ambient-caps={both}"]
+        if self.execute(*with_both, "unshare", "-U", "true", status=None).returncode:
+            self.skipTest("root lacks capabilities or user namespaces here")
+        self.assertRegex(doctor(*with_both), r"ok +ptrace scope .*also with -p\nok +Locked memory")
+        self.assertRegex(doctor("setpriv", "--bounding-set=-sys_ptrace,-ipc_lock"), r"limited +ptrace scope .*\n.*\nlimited +Locked memory")
+        self.assertRegex(doctor("unshare", "-Ur"), r"ok +ptrace scope .*inside this user namespace\nlimited +Locked memory")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@
 #include "cli/common/target.h"
 #include "cli/record/recording.h"
 #include "cli/record/status_line.h"
+#include "pmu/privileges.h"
 
 bool attach_take_pids(struct scope *scope)
 {
@@ -87,6 +88,17 @@ static bool follow(const struct scope *scope, struct ring *ring)
 	return complain("cannot sample each CPU: %s; see 'sonde doctor'", strerror(failure));
 }
 
+static void warn_of_unreadable_waits(const struct scope *scope)
+{
+	array_each (pid, &scope->pids) {
+		const char *obstacle = blocked_stacks_obstacle(*pid);
+		if (obstacle) {
+			say("warning: the waits of %d will have no stacks: %s", *pid, obstacle);
+			return;
+		}
+	}
+}
+
 static char *describe(const struct scope *scope)
 {
 	if (scope->pids.count == 1)
@@ -101,6 +113,8 @@ static bool record(struct recording *recording, const struct engine *engine, str
 {
 	const struct scope *scope = &recording->scope;
 	char *what = describe(scope);
+	if (recording->options.mode == MODE_WALL)
+		warn_of_unreadable_waits(scope);
 	struct collector *collector =
 	    recording_collector(recording, engine, output, scope->pids.count ? target->command : what,
 	                        scope->pids.count ? scope->pids.items[0] : 0);

@@ -5,6 +5,7 @@
 // whose schedstat has not changed is still in the same wait.
 #include "sampler/sources/wait_poller/thread_waits.h"
 
+#include "pmu/privileges.h"
 #include "sampler/target/target.h"
 
 enum {
@@ -174,6 +175,15 @@ static bool walk_blocked(struct poller *poller, struct thread_waits *waits, cons
 	return !waits->is_retrying;
 }
 
+static void note_obstacle(struct log *log, struct thread_waits *waits)
+{
+	if (!waits->obstacle && !(waits->obstacle = blocked_stacks_obstacle(waits->files.tid)))
+		return;
+	char *note = must_format("some waits have no stack: %s", waits->obstacle);
+	log_note(log, note);
+	free(note);
+}
+
 static bool read_wait(struct poller *poller, struct thread_waits *waits, const struct system_call *call,
                       struct schedule *schedule, uint32_t *stack, uint32_t *wait)
 {
@@ -184,8 +194,7 @@ static bool read_wait(struct poller *poller, struct thread_waits *waits, const s
 	if (call->sp ? !walk_blocked(poller, waits, call, schedule, &walk) : !has_not_run(poller, waits, schedule))
 		return false;
 	if (!call->sp)
-		log_note(log, "some waits have no stack: the kernel does not let sonde look into the process, as after "
-		              "PR_SET_DUMPABLE 0 or a change of user, or with kernel.yama.ptrace_scope above 1");
+		note_obstacle(log, waits);
 	struct log_wait reason = classify_wait(&waits->files, call, &waits->epoll);
 	*stack = stacks_intern(waits->thread, &walk);
 	*wait = log_wait(log, &reason);

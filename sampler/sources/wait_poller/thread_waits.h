@@ -26,6 +26,7 @@ struct thread_waits {
 	size_t index; // among the next polls
 	struct task_files files;
 	struct epoll_memo epoll;
+	const char *obstacle; // why its stack cannot be read, once that has happened
 
 	bool has_base;
 	uint64_t base_time;
