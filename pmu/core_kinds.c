@@ -25,15 +25,26 @@ struct core_kinds core_kinds_in(const char *folder)
 	return kinds;
 }
 
-struct core_kinds core_kinds_for(const struct event_code *codes, size_t count, struct core_kinds machine)
+struct core_kinds core_kinds_for(const struct event_code *code, struct core_kinds machine)
 {
-	struct core_kinds kinds = {.count = 1};
-	for (const struct event_code *code = codes; code < codes + count && machine.count > 1; code++) {
-		// A native code means something else on another kind of core.
-		if (code->type == PERF_TYPE_RAW || code->type >= PERF_TYPE_MAX)
-			return (struct core_kinds){1, {code->type}};
-		if (event_code_uses_pmu(code))
-			kinds = machine;
-	}
-	return kinds;
+	if (machine.count < 2 || !event_code_uses_pmu(code))
+		return (struct core_kinds){.count = 1};
+	// A native code means something else on another kind of core.
+	if (code->type == PERF_TYPE_RAW || code->type >= PERF_TYPE_MAX)
+		return (struct core_kinds){1, {code->type}, .is_partial = true};
+	return machine;
+}
+
+struct core_kinds core_kinds_shared(struct core_kinds left, struct core_kinds right)
+{
+	if (left.count && !left.pmu_type[0])
+		return right;
+	if (right.count && !right.pmu_type[0])
+		return left;
+	struct core_kinds shared = {.is_partial = left.is_partial || right.is_partial};
+	for (size_t i = 0; i < left.count; i++)
+		for (size_t j = 0; j < right.count; j++)
+			if (left.pmu_type[i] == right.pmu_type[j])
+				shared.pmu_type[shared.count++] = left.pmu_type[i];
+	return shared;
 }

@@ -31,10 +31,11 @@ int event_group_open(const struct event_group *group, const struct perf_event_at
                      struct event_target target, int *descriptors)
 {
 	for (size_t i = 0; i < group->count; i++) {
-		struct perf_event_attr attributes = {.inherit = leader->inherit,
-		                                     .remove_on_exec = leader->remove_on_exec,
-		                                     .use_clockid = leader->use_clockid,
-		                                     .clockid = leader->clockid};
+		struct perf_event_attr attributes = {
+		    .inherit = leader->inherit, .use_clockid = leader->use_clockid, .clockid = leader->clockid};
+#ifdef PERF_ATTR_SIZE_VER7
+		attributes.remove_on_exec = leader->remove_on_exec;
+#endif
 		if (!i)
 			raw_copy(&attributes, leader, sizeof attributes);
 		event_code_apply(&group->codes[i], group->kinds.pmu_type[target.kind], &attributes);
@@ -48,6 +49,14 @@ int event_group_open(const struct event_group *group, const struct perf_event_at
 		return -descriptors[i];
 	}
 	return 0;
+}
+
+void event_set_sigtrap(UNUSED struct perf_event_attr *attributes, UNUSED uint64_t cookie)
+{
+#ifdef PERF_ATTR_SIZE_VER7
+	attributes->remove_on_exec = attributes->sigtrap = 1;
+	attributes->sig_data = cookie;
+#endif
 }
 
 int event_signal_thread(int event, int tid, int signal)

@@ -5,6 +5,16 @@
 
 #include "base/common.h"
 
+// Linux 5.13 brought sigtrap, and events for one kind of core.
+#ifdef PERF_ATTR_SIZE_VER7
+#define HEADERS_HAVE_SIGTRAP true
+#else
+#define HEADERS_HAVE_SIGTRAP false
+#endif
+#ifndef PERF_PMU_TYPE_SHIFT
+#define PERF_PMU_TYPE_SHIFT 32
+#endif
+
 enum { MOST_GROUPED_EVENTS = 8, MOST_CORE_KINDS = 4 };
 
 // Every field here and below is 64 bits wide, so that a group can travel to an agent as a list of numbers.
@@ -17,6 +27,7 @@ struct event_code {
 // for. Elsewhere there is one kind, whose `pmu_type` is 0.
 struct core_kinds {
 	uint64_t count, pmu_type[MOST_CORE_KINDS];
+	uint64_t is_partial; // the machine has other kinds too
 };
 
 // The first event triggers the samples.
@@ -55,5 +66,7 @@ struct event_target {
 int event_group_open(const struct event_group *group, const struct perf_event_attr *leader,
                      struct event_target target, int *descriptors);
 
+// Makes a sampling event send SIGTRAP with the cookie, until an exec. Needs HEADERS_HAVE_SIGTRAP.
+void event_set_sigtrap(struct perf_event_attr *attributes, uint64_t cookie);
 // Makes a sampling event signal a thread by F_SETSIG. Returns 0 or an errno.
 int event_signal_thread(int event, int tid, int signal);

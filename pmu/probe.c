@@ -18,6 +18,7 @@
 #include "base/error.h"
 #include "base/system/clock.h"
 #include "base/system/files.h"
+#include "pmu/event_group.h"
 
 static const struct {
 	const char *name, *description;
@@ -120,9 +121,11 @@ struct clock_choice probe_clock(enum clock_source best, enum clock_source usual)
 {
 	struct clock_choice choice = {.source = (enum clock_source)max_u64(best, clock_asked_for(usual))};
 	char why[96] = "as SONDE_CLOCK asks";
-	if (clock_uses_sigtrap(choice.source) && !sigtrap_is_harmless()) {
+	if (clock_uses_sigtrap(choice.source) && !(HEADERS_HAVE_SIGTRAP && sigtrap_is_harmless())) {
 		choice.source = CLOCK_PERF_USER_SIGIO;
-		snprintf(why, sizeof why, "the kernel is older than 6.12");
+		snprintf(why, sizeof why,
+		         HEADERS_HAVE_SIGTRAP ? "the kernel is older than 6.12"
+		                              : "sonde was built with headers older than Linux 5.13");
 	}
 	if (choice.source != CLOCK_TIMERS && probe_is_fatal()) {
 		choice.source = CLOCK_TIMERS;

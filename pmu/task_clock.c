@@ -15,10 +15,9 @@ int task_clock_open(enum clock_source source, int tid, uint64_t period, int sign
 	    .disabled = 1,
 	    .exclude_kernel = source != CLOCK_PERF_ALL,
 	    .exclude_hv = 1,
-	    .remove_on_exec = sigtrap,
-	    .sigtrap = sigtrap,
-	    .sig_data = sigtrap ? cookie : 0,
 	};
+	if (sigtrap)
+		event_set_sigtrap(&attributes, cookie);
 	int event = (int)raw_syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
 	if (event < 0 || sigtrap)
 		return event;

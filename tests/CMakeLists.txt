@@ -15,7 +15,7 @@ function(sonde_skipped_test name label reason)
   sonde_test(${name} ${label} sh -c "echo 'skipped: ${reason}' && exit 77")
 endfunction()
 
-foreach(name base channel events filter instructions_${cpu} log options unwind)
+foreach(name base channel events filter instructions_${cpu} log options other_cpus unwind)
   if(cmocka_FOUND)
     add_executable(test_${name} unit/test_${name}.c)
     target_link_libraries(test_${name} PRIVATE sonde_sampler sonde_agent sonde_report sonde_coverage_filter PkgConfig::cmocka)
@@ -24,6 +24,9 @@ foreach(name base channel events filter instructions_${cpu} log options unwind)
     sonde_skipped_test(unit_${name} unit "cmocka is not installed")
   endif()
 endforeach()
+if(cmocka_FOUND)
+  target_link_options(test_other_cpus PRIVATE LINKER:--wrap=core_kinds_in,--wrap=cpus_listed_in,--wrap=event_group_open,--wrap=ioctl)
+endif()
 
 foreach(name api cases command_line cpu diff events exports hostile jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle pmu reach report ring runtimes services stat
              supervision symbols top tree undisturbed wall)

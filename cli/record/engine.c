@@ -60,6 +60,8 @@ static bool plan_events(struct recording *recording, struct engine *engine, stru
 	struct sampled_events *plan = &recording->options.events;
 	if (!sampling_plan(recording->events.items, recording->events.count, &wish, plan, error))
 		return false;
+	if (!engine->uses_agent)
+		plan->group = sampling_group_for_ring(plan);
 	if (plan->group.codes[0].excludes_kernel)
 		engine->clock.source = CLOCK_PERF_USER_SIGIO;
 	return true;
@@ -106,7 +108,7 @@ bool engine_choose(struct recording *recording, struct engine *engine)
 	}
 	if (!refusal && recording->engine != ENGINE_AGENT) {
 		struct event_group group = options->mode == MODE_EVENT
-		                               ? options->events.group
+		                               ? sampling_group_for_ring(&options->events)
 		                               : ring_clock(options_period(options), !clock.is_user_only);
 		engine->ring = ring_create(&group, options->mode != MODE_EVENT, options->max_samples);
 	}

@@ -98,8 +98,10 @@ void measurement_print_text(const struct measurement *measurement, FILE *out)
 	array_each (counted, &measurement->events) {
 		struct line line = line_of(measurement, counted);
 		if (counted->least_running_share <= 0) {
-			fprintf(out, "%18s%*s  %s  (it never got a counter; name fewer events)\n", "-", runs > 1 ? 27 : 0,
-			        "", line.name);
+			fprintf(out, "%18s%*s  %s  (%s)\n", "-", runs > 1 ? 27 : 0, "", line.name,
+			        counted->event.kinds.is_partial
+			            ? "only some kinds of core have it; run on those, with taskset"
+			            : "it never got a counter; name fewer events");
 			continue;
 		}
 		print_numbers(&line, runs, (int)width, out);

@@ -74,7 +74,7 @@ static bool choose_events(struct request *request, struct measurement *measureme
 		if (refusal)
 			array_push(&measurement->missing, {event->name, event_explain_refusal(event, refusal)});
 		else if (works && (works = event_check(event, EVENT_COUNTED, &error)))
-			array_push(&measurement->events, {*event, counter_for(&event->code), .least_running_share = 1});
+			array_push(&measurement->events, {*event, counter_for(event), .least_running_share = 1});
 	}
 	return works || complain("%s", error.text);
 }

@@ -2,12 +2,9 @@
 
 #include <unistd.h>
 
-#include "pmu/core_kinds.h"
-
-struct counter counter_for(const struct event_code *code)
+struct counter counter_for(const struct event *event)
 {
-	struct counter counter = {
-	    .group = {.count = 1, .kinds = core_kinds_for(code, 1, core_kinds_in(PMU_FOLDER)), .codes = {*code}}};
+	struct counter counter = {.group = {.count = 1, .kinds = event->kinds, .codes = {event->code}}};
 	counter.group.codes[0].precise_level = 0;
 	return counter;
 }

@@ -13,7 +13,8 @@ struct count {
 	double running_share;
 };
 
-struct counter counter_for(const struct event_code *code);
+// For an event that event_try has accepted.
+struct counter counter_for(const struct event *event);
 // With `from_exec`, counting starts when the thread next executes a program. Returns 0 or an errno.
 int counter_add_thread(struct counter *counter, int tid, bool from_exec);
 struct count counter_read(const struct counter *counter);

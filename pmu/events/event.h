@@ -14,8 +14,10 @@ struct event {
 	char plain_name[LONGEST_EVENT_NAME +
 	                sizeof ":u"]; // the same, or for a generic event its usual name, with :u or :k
 	struct event_code code;
-	bool has_levels;   // the name says whether user code and the kernel count
-	bool is_user_only; // the kernel's share had to be left out
+	struct core_kinds kinds;   // those that have it, once it was tried
+	bool has_chosen_precision; // sonde raised the precise level, and may lower it again
+	bool has_levels;           // the name says whether user code and the kernel count
+	bool is_user_only;         // the kernel's share had to be left out
 };
 
 typedef ARRAY(struct event) events_t;
@@ -49,15 +51,15 @@ bool events_parse(const char *list, events_t *events, struct error *error);
 
 enum event_use { EVENT_COUNTED, EVENT_SAMPLED };
 
-// event_access.c. Tries the event, and settles whether the kernel counts and how precise samples are. Returns 0
-// or an errno.
+// event_access.c. Tries the event, and settles whether the kernel counts, on which kinds of core, and how
+// precise samples are. Returns 0 or an errno.
 int event_try(struct event *event, enum event_use use);
 // The same, with an error that says whose limit it is and what would work instead.
 bool event_check(struct event *event, enum event_use use, struct error *error);
 // The part of that error after the event's name.
 struct error event_explain_refusal(const struct event *event, int refusal);
-// Opens a group on this thread for one kind of core, and closes it. Returns 0 or an errno.
-int event_group_try(const struct event_group *group, size_t kind, enum event_use use);
+// Opens a group on this thread for each of its kinds of core, and closes it. Returns 0 or an errno.
+int event_group_try(const struct event_group *group, enum event_use use);
 // The name of an event that works and comes closest in meaning, or NULL if none works.
 const char *event_nearest_working(const struct event_code *code);
 
@@ -82,5 +84,7 @@ struct sampled_events {
 // Checks each event, and that they can be counted together.
 bool sampling_plan(const struct event *events, size_t count, const struct sampling_wish *wish,
                    struct sampled_events *plan, struct error *error);
+// The plan's group, precise only if the user asked for that: the ring engine's precise samples have no callers.
+struct event_group sampling_group_for_ring(const struct sampled_events *plan);
 // How often samples are taken and what is left out, for the quality summary. The caller frees it.
 char *sampling_describe(const struct sampled_events *plan);

@@ -8,7 +8,7 @@
 #include "pmu/events/generic_events.h"
 #include "pmu/probe.h"
 
-int event_group_try(const struct event_group *group, size_t kind, enum event_use use)
+static int try_on_kind(const struct event_group *group, size_t kind, enum event_use use)
 {
 	int descriptors[MOST_GROUPED_EVENTS];
 	struct perf_event_attr attributes = {.disabled = 1, .sample_period = use == EVENT_SAMPLED ? SECOND : 0};
@@ -18,14 +18,46 @@ int event_group_try(const struct event_group *group, size_t kind, enum event_use
 	return failure;
 }
 
-static int try_as_is(const struct event_code *code, enum event_use use)
+int event_group_try(const struct event_group *group, enum event_use use)
+{
+	int failure = 0;
+	for (size_t kind = 0; kind < group->kinds.count && !failure; kind++)
+		failure = try_on_kind(group, kind, use);
+	return failure;
+}
+
+static bool is_unsupported(int failure)
+{
+	return failure == ENOENT || failure == EINVAL || failure == EOPNOTSUPP;
+}
+
+// Returns 0 if any kind of core has the event, or else an errno.
+static int find_kinds(struct event *event, enum event_use use)
 {
 	struct event_group group = {
-	    .count = 1, .kinds = core_kinds_for(code, 1, core_kinds_in(PMU_FOLDER)), .codes = {*code}};
+	    .count = 1, .kinds = core_kinds_for(&event->code, core_kinds_in(PMU_FOLDER)), .codes = {event->code}};
 	int failure = 0;
-	for (size_t kind = 0; kind < group.kinds.count && !failure; kind++)
-		failure = event_group_try(&group, kind, use);
-	return failure;
+	event->kinds = (struct core_kinds){.is_partial = group.kinds.is_partial};
+	for (size_t kind = 0; kind < group.kinds.count; kind++) {
+		failure = try_on_kind(&group, kind, use);
+		if (!failure)
+			event->kinds.pmu_type[event->kinds.count++] = group.kinds.pmu_type[kind];
+		else if (is_unsupported(failure))
+			event->kinds.is_partial = true;
+		else
+			return failure;
+	}
+	return event->kinds.count ? 0 : failure;
+}
+
+static void choose_precision(struct event *event)
+{
+	struct event_group group = {.count = 1, .kinds = event->kinds, .codes = {event->code}};
+	uint64_t *level = &group.codes[0].precise_level;
+	for (*level = 3; *level && event_group_try(&group, EVENT_SAMPLED);)
+		--*level;
+	event->code.precise_level = *level;
+	event->has_chosen_precision = true;
 }
 
 static bool is_denial(int failure)
@@ -38,16 +70,14 @@ int event_try(struct event *event, enum event_use use)
 	struct event_code *code = &event->code;
 	if (probe_is_fatal())
 		return EPERM;
-	int failure = try_as_is(code, use);
+	int failure = find_kinds(event, use);
 	if (is_denial(failure) && !event->has_levels && !event_needs_kernel(code)) {
 		code->excludes_kernel = event->is_user_only = true;
-		failure = try_as_is(code, use);
+		failure = find_kinds(event, use);
 	}
-	if (failure || use != EVENT_SAMPLED || code->precise_level || !event_code_uses_pmu(code))
-		return failure;
-	for (code->precise_level = 3; code->precise_level && try_as_is(code, use);)
-		code->precise_level--;
-	return 0;
+	if (!failure && use == EVENT_SAMPLED && !code->precise_level && event_code_uses_pmu(code))
+		choose_precision(event);
+	return failure;
 }
 
 struct error event_explain_refusal(const struct event *event, int refusal)

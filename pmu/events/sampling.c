@@ -54,6 +54,29 @@ static uint64_t highest_frequency(void)
 	return text_to_number(text, &most) ? most : UINT64_MAX;
 }
 
+// On AMD, a precise event moves to IBS, which is another PMU and cannot lead the core's counters.
+static bool settle_group(struct sampled_events *plan, struct error *error)
+{
+	struct event_group *group = &plan->group;
+	if (!group->kinds.count)
+		return fail(error, "no kind of core has all of these events; name fewer");
+	uint64_t *level = &group->codes[0].precise_level, asked = *level;
+	int failure;
+	while ((failure = event_group_try(group, EVENT_SAMPLED)) && *level)
+		--*level;
+	if (failure)
+		return fail(error,
+		            "this machine cannot count these events together (%s); name fewer, or use 'sonde stat', "
+		            "where they take turns",
+		            strerror(failure));
+	if (*level != asked && !plan->list[0].has_chosen_precision)
+		return fail(error,
+		            "this machine cannot count other events beside '%s' at that precision; leave out the :p",
+		            plan->list[0].name);
+	plan->list[0].code.precise_level = *level;
+	return true;
+}
+
 bool sampling_plan(const struct event *events, size_t count, const struct sampling_wish *wish,
                    struct sampled_events *plan, struct error *error)
 {
@@ -61,7 +84,8 @@ bool sampling_plan(const struct event *events, size_t count, const struct sampli
 		return fail(error, "at most %d events can be read at each sample; 'sonde stat' counts any number",
 		            MOST_GROUPED_EVENTS);
 	struct event_group *group = &plan->group;
-	*group = (struct event_group){.count = count, .period = choose_period(&events[0].code, wish)};
+	*group =
+	    (struct event_group){.count = count, .kinds.count = 1, .period = choose_period(&events[0].code, wish)};
 	group->frequency = group->period ? 0 : min_u64(wish->frequency, highest_frequency());
 	plan->unit = wish->period && !event_is_clock(&events[0].code) ? wish->period : max_u64(group->period, 1);
 	for (size_t i = 0; i < count; i++) {
@@ -77,13 +101,24 @@ bool sampling_plan(const struct event *events, size_t count, const struct sampli
 		if (!event_check(event, i ? EVENT_COUNTED : EVENT_SAMPLED, error))
 			return false;
 		group->codes[i] = event->code;
+		group->kinds = core_kinds_shared(group->kinds, event->kinds);
 	}
-	group->kinds = core_kinds_for(group->codes, count, core_kinds_in(PMU_FOLDER));
-	int failure = event_group_try(group, 0, EVENT_SAMPLED);
-	return !failure || fail(error,
-	                        "this machine cannot count these events together (%s); name fewer, or use 'sonde "
-	                        "stat', where they take turns",
-	                        strerror(failure));
+	return settle_group(plan, error);
+}
+
+struct event_group sampling_group_for_ring(const struct sampled_events *plan)
+{
+	struct event_group group = plan->group;
+	if (plan->list[0].has_chosen_precision)
+		group.codes[0].precise_level = 0;
+	return group;
+}
+
+static const char *describe_kinds(const struct core_kinds *kinds)
+{
+	if (kinds->is_partial)
+		return kinds->count > 1 ? ", on some kinds of core only" : ", on one kind of core only";
+	return kinds->count > 1 ? ", on each kind of core" : "";
 }
 
 char *sampling_describe(const struct sampled_events *plan)
@@ -100,8 +135,5 @@ char *sampling_describe(const struct sampled_events *plan)
 	if (event_code_uses_pmu(&group->codes[0]))
 		snprintf(precision, sizeof precision, ", at precise level %" PRIu64, group->codes[0].precise_level);
 	return must_format("%s sampled %s%s%s%s", plan->list[0].name, pace, precision,
-	                   plan->list[0].is_user_only ? ", in user code only" : "",
-	                   group->kinds.count > 1     ? ", on each kind of core"
-	                   : group->kinds.pmu_type[0] ? ", on one kind of core only"
-	                                              : "");
+	                   plan->list[0].is_user_only ? ", in user code only" : "", describe_kinds(&group->kinds));
 }

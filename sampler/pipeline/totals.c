@@ -15,7 +15,7 @@ void collector_count_pmu_time(struct collector *collector, uint64_t wanted, uint
 	for (size_t i = 0; i < group->count; i++)
 		uses_pmu |= event_code_uses_pmu(&group->codes[i]);
 	// Time on another kind of core is not time without counters.
-	if (!uses_pmu || (group->kinds.count == 1 && group->kinds.pmu_type[0]))
+	if (!uses_pmu || group->kinds.is_partial)
 		return;
 	collector->totals[TOTAL_PMU_WANTED] += wanted;
 	collector->totals[TOTAL_PMU_GRANTED] += granted;

@@ -96,9 +96,9 @@ TEST(each_kind_of_core_gets_its_own_event)
 	assert_int_equal(kinds.pmu_type[0] + kinds.pmu_type[1], 14);
 
 	struct event_code codes[] = {code_of("page-faults"), code_of("instructions"), {.type = 10}};
-	assert_int_equal(core_kinds_for(codes, 1, kinds).count, 1);
-	assert_int_equal(core_kinds_for(codes, 2, kinds).count, 2);
-	assert_int_equal(core_kinds_for(codes, 3, kinds).pmu_type[0], 10);
+	assert_int_equal(core_kinds_for(&codes[0], kinds).count, 1);
+	assert_int_equal(core_kinds_for(&codes[1], kinds).count, 2);
+	assert_int_equal(core_kinds_for(&codes[2], kinds).pmu_type[0], 10);
 	struct perf_event_attr attributes = {0};
 	event_code_apply(&codes[1], 10, &attributes);
 	assert_int_equal(attributes.config, UINT64_C(10) << 32 | PERF_COUNT_HW_INSTRUCTIONS);

@@ -61,10 +61,9 @@ static bool open_group(struct thread_slot *slot, size_t kind, uint64_t first_per
 	    .read_format = GROUP_READ_FORMAT,
 	    .disabled = 1,
 	    .write_backward = 1,
-	    .remove_on_exec = sigtrap,
-	    .sigtrap = sigtrap,
-	    .sig_data = sigtrap ? clocks_cookie(slot) : 0,
 	};
+	if (sigtrap)
+		event_set_sigtrap(&attributes, clocks_cookie(slot));
 	int events[MOST_GROUPED_EVENTS];
 	// The old group may hold the only counters there are.
 	raw_map(page_of(slot->events, kind, 0), PAGES_OF_GROUP * agent->page_size, PROT_NONE);

@@ -6,11 +6,11 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "base/system/clock.h"
 #include "base/system/threads.h"
+#include "pmu/cpus.h"
 #include "pmu/events/event.h"
 
 #define ALL_BUFFERS (128 * MIB)
@@ -111,16 +111,19 @@ static void unmap_all(struct buffers *buffers)
 }
 
 // A buffer belongs to an event of this thread that counts nothing, so it outlives every profiled one.
-static int map_all(struct buffers *buffers)
+// The kernel would grant one for an absent CPU too, and charge it as locked memory.
+static int map_all(struct buffers *buffers, const cpus_t *cpus)
 {
 	struct perf_event_attr attributes = {.disabled = 1,
 	                                     .watermark = 1,
 	                                     .use_clockid = 1,
 	                                     .wakeup_watermark = (uint32_t)min_u64(buffers->size / 4, 2 * MIB),
 	                                     .clockid = CLOCK_MONOTONIC};
-	for (int cpu = 0; cpu < get_nprocs_conf(); cpu++) {
-		int event,
-		    failure = event_group_open(&nothing_counted, &attributes, (struct event_target){0, cpu, 0}, &event);
+	array_each (cpu, cpus) {
+		while (buffers->of_cpu.count < (size_t)*cpu)
+			array_push(&buffers->of_cpu, {-1});
+		int event, failure = event_group_open(&nothing_counted, &attributes, (struct event_target){0, *cpu, 0},
+		                                      &event);
 		if (failure && failure != ENODEV)
 			return failure;
 		void *memory = failure ? NULL
@@ -151,11 +154,14 @@ struct buffers *buffers_open(const struct event_group *group, uint64_t most_samp
 	                            .size = event_is_clock(&group->codes[0]) ? LARGEST_FOR_CLOCK : LARGEST_BUFFER,
 	                            .stop = -1,
 	                            .lock = PTHREAD_MUTEX_INITIALIZER};
-	while (buffers->size > MIB && buffers->size * (size_t)get_nprocs_conf() > ALL_BUFFERS)
+	cpus_t cpus = cpus_listed_in(PRESENT_CPUS_FILE);
+	while (buffers->size > MIB && buffers->size * cpus.count > ALL_BUFFERS)
 		buffers->size /= 2;
 	// How much an ordinary user may lock depends on what else of theirs is running.
-	for (; (*failure = map_all(buffers)) == ENOMEM && buffers->size > SMALLEST_BUFFER; buffers->size /= 2)
+	for (; (*failure = map_all(buffers, &cpus)) == ENOMEM && buffers->size > SMALLEST_BUFFER;
+	     buffers->size /= 2)
 		unmap_all(buffers);
+	array_free(&cpus);
 	*failure = *failure ? *failure : start_pump(buffers);
 	if (!*failure)
 		return buffers;

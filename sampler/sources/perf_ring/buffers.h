@@ -21,7 +21,7 @@ struct buffers *buffers_open(const struct event_group *group, uint64_t most_samp
 void buffers_close(struct buffers *buffers);
 
 size_t buffers_cpu_count(const struct buffers *buffers);
-// The event to which others of that CPU send their output, or -1 if the CPU is offline.
+// The event to which others of that CPU send their output, or -1 if the CPU is absent.
 int buffers_event_of(const struct buffers *buffers, size_t cpu);
 
 // Appends what has happened until now, in order. The caller frees each. Returns the drops since the last call.

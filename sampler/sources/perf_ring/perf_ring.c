@@ -114,8 +114,9 @@ static int open_on_cpu(struct ring *ring, struct event_target target, uint64_t p
 	// The PMU of another kind of core disowns the CPU.
 	for (target.kind = 0; target.kind < ring->group.kinds.count && failure == ENOENT; target.kind++)
 		failure = event_group_open(&ring->group, &attributes, target, events);
+	bool is_offline = failure == ENODEV && ring->follows_cpus;
 	if (failure)
-		return failure == ENOENT && ring->group.kinds.pmu_type[0] ? 0 : failure;
+		return is_offline || (failure == ENOENT && ring->group.kinds.pmu_type[0]) ? 0 : failure;
 	for (size_t i = 0; i < ring->group.count; i++)
 		array_push(&thread->events, events[i]);
 	map_put(&ring->sets, id_of(events[0]), 0, ring->last_set);

@@ -94,9 +94,7 @@ static struct ring_record *decode_sample(struct ring_position position, unsigned
                                          const struct event_group *group)
 {
 	struct ring_record record = {.type = PERF_RECORD_SAMPLE};
-	uint64_t pc = next_word(&position);
-	if ((misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER && (misc & PERF_RECORD_MISC_EXACT_IP))
-		record.sample.exact_pc = pc;
+	skip(&position, WORD); // the PC, which is among the registers or the kernel's frames too
 	next_pair(&position, &record.pid, &record.tid);
 	record.time = next_word(&position);
 	record.source = next_word(&position);
@@ -113,6 +111,13 @@ static struct ring_record *decode_sample(struct ring_position position, unsigned
 	struct ring_position stack = skip(&position, room);
 	record.sample.stack_size = room ? min_u64(next_word(&position), room) : 0;
 	record.sample.stack_goes_on = room && record.sample.stack_size == room;
+	// Unwinding that PC over the later stack could take a dead return address for the caller.
+	if (ring_precise_pc_is_early && group->codes[0].precise_level && event_code_uses_pmu(&group->codes[0]) &&
+	    (misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER) {
+		record.sample.has_only_pc = true;
+		record.sample.stack_goes_on = false;
+		record.sample.stack_size = chain_length = 0;
+	}
 
 	struct ring_record *whole = with_room(&record, chain_length * WORD + record.sample.stack_size);
 	for (; chain_length; chain_length--) {

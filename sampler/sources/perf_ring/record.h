@@ -13,11 +13,11 @@ struct ring_record {
 		struct {
 			uint64_t stream; // the id of the event itself
 			uint64_t period;
-			uint64_t exact_pc; // where the event happened, if the PMU can tell; otherwise 0
 			uint64_t counts[MOST_GROUPED_EVENTS];
 			struct registers registers; // of user code; none is known if there is none
 			size_t kernel_frames, stack_size;
 			bool stack_goes_on; // beyond the copy
+			bool has_only_pc;   // see ring_precise_pc_is_early
 		} sample;
 		struct {
 			uint64_t start, size, offset, inode;
@@ -48,6 +48,8 @@ struct perf_event_header ring_record_header(struct ring_position position);
 struct ring_record *ring_record_decode(struct ring_position position, const struct event_group *group);
 
 // registers_*.c
+// Whether a precise event's PC is that of the event, while the stack is copied at the later interrupt.
+extern const bool ring_precise_pc_is_early;
 extern const uint64_t ring_register_mask;
 // The unwinder's numbers of those registers, in the order in which they come.
 extern const uint8_t ring_register_order[REGISTER_COUNT];

@@ -1,5 +1,7 @@
 #include "sampler/sources/perf_ring/record.h"
 
+const bool ring_precise_pc_is_early = false;
+
 const uint64_t ring_register_mask = ALL_REGISTERS;
 
 const uint8_t ring_register_order[REGISTER_COUNT] = {0,  1,  2,  3,  4,  5,  6,  7,  8,  9,  10,

@@ -2,6 +2,9 @@
 
 #include "sampler/sources/perf_ring/record.h"
 
+// Both with Intel's PEBS and with AMD's IBS.
+const bool ring_precise_pc_is_early = true;
+
 const uint64_t ring_register_mask = ((1 << (PERF_REG_X86_IP + 1)) - 1) | 0xff << PERF_REG_X86_R8;
 
 const uint8_t ring_register_order[REGISTER_COUNT] = {

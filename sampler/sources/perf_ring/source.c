@@ -94,8 +94,7 @@ static void take_sample(struct ring_source *self, struct process *process, const
 	    .registers = *registers,
 	    .memory = {{{registers->value[REGISTER_SP], record->sample.stack_size, ring_record_stack(record)}}},
 	    .stack_goes_on = record->sample.stack_goes_on,
-	    .copy_is_short = !record->sample.stack_goes_on,
-	    .exact_pc = record->sample.exact_pc,
+	    .copy_is_short = !record->sample.stack_goes_on && !record->sample.has_only_pc,
 	    .kernel_frames = record->data,
 	    .kernel_frame_count = record->sample.kernel_frames,
 	};
@@ -106,6 +105,9 @@ static void take_sample(struct ring_source *self, struct process *process, const
 		return;
 	if (!process->channel)
 		process->sampled_until = record->time;
+	if (record->sample.has_only_pc)
+		log_note(self->source.collector->log, "the ring engine's precise samples have no callers, since the "
+		                                      "kernel copies the stack later; leave out the :p");
 	samples_take(thread, &sample);
 }
 
