@@ -88,7 +88,7 @@ function(sonde_passes_events target)
   endif()
 endfunction()
 
-sonde_part(base SOURCES base)
+sonde_part(base USES ${CMAKE_DL_LIBS} Threads::Threads SOURCES base)
 sonde_part(output USES sonde_base PkgConfig::zlib SOURCES writer/output)
 sonde_part(writer USES sonde_output PkgConfig::zstd SOURCES writer)
 # The runtimes' hooks need this much of unwind/, and none of its libraries.

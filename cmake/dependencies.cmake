@@ -1,3 +1,16 @@
+include(CheckCSourceCompiles)
+# Stops unless the preprocessor finds the condition true.
+function(sonde_require result header condition remedy)
+  check_c_source_compiles("#include <${header}>\n#if !(${condition})\n#error\n#endif\nint main(void) { return 0; }" ${result})
+  if(NOT ${result})
+    unset(${result} CACHE)
+    message(FATAL_ERROR "sonde needs ${remedy}")
+  endif()
+endfunction()
+sonde_require(SONDE_HAS_GLIBC features.h "__GLIBC__ * 100 + __GLIBC_MINOR__ >= 231" "glibc 2.31 or later; build it on a newer distribution")
+sonde_require(SONDE_HAS_KERNEL_HEADERS linux/version.h "LINUX_VERSION_CODE >= KERNEL_VERSION(5, 4, 0)"
+              "the headers of Linux 5.4 or later; install newer ones (Debian: linux-libc-dev)")
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libdw libelf)

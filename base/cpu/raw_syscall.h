@@ -9,6 +9,11 @@
 #include "base/cpu/cpu.h"
 #include "base/system/clock.h"
 
+// Older headers lack it. The number is the same on every CPU.
+#ifndef SYS_close_range
+#define SYS_close_range 436
+#endif
+
 // As rt_sigaction takes it.
 struct kernel_sigaction {
 	void (*handler)(int);
