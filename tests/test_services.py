@@ -10,7 +10,7 @@ import threading
 import time
 import urllib.parse
 
-from support import BUILD, SONDE, Profile, Test, build, main, needs, needs_perf
+from support import BUILD, SONDE, TESTS, Profile, Test, build, main, needs, needs_perf
 
 
 class Control(Test):
@@ -232,11 +232,16 @@ class Push(Test):
         self.assertIn("page_faults/count task_clock_u/nanoseconds", self.execute("go", "tool", "pprof", "-raw", "body.pb.gz").stdout)
 
     def test_parts_fit_into_the_servers_burst(self):
-        self.push(self.serve(), "-F", 10_000, "--", build("many_stacks.c", "-DTURNS=650"), env={"SONDE_CLOCK": "perf-sigio"})
-        sizes = [len(gzip.decompress(request["body"])) for request in self.server.requests]
-        if sum(sizes) <= 1 << 20:
-            self.skipTest("the profile came out too small to be split")
-        self.assertLessEqual(max(sizes), 1 << 20)
+        # 3 MB of names, in 10 stacks.
+        source = '#include "work.h"\n'
+        for i in range(200):
+            body = f"f{i - 1}()" if i % 20 else "burn(0.02)"
+            source += f'void f{i}(void) __asm__("f{i}_{"x" * 15_000}"); void f{i}(void) {{ {body}; }}\n'
+        source += f"int main(void) {{ {' '.join(f'f{i}();' for i in range(19, 200, 20))} }}"
+        (self.folder / "long_names.c").write_text(source)
+        self.execute("gcc", "-I", TESTS / "programs", "long_names.c")
+        self.push(self.serve(), "--", "./a.out")
+        self.assertGreater(len(self.server.requests), 2)
         self.assertEqual({request["status"] for request in self.server.requests}, {200})
 
     def test_a_silent_server_holds_nothing_up(self):

@@ -4,10 +4,6 @@
 
 #include "work.h"
 
-#ifndef TURNS
-#define TURNS 100
-#endif
-
 static unsigned seed = 1;
 
 NOINLINE static void turn_right(int depth);
@@ -27,7 +23,7 @@ NOINLINE static void turn_right(int depth)
 NOINLINE static void wander(void)
 {
 	while (cpu_seconds() < 1.1)
-		turn_left(TURNS);
+		turn_left(100);
 }
 
 NOINLINE static void *only_sleep(void *unused)
