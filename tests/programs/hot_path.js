@@ -18,5 +18,6 @@ function outer(seconds) {
   waitAWhile();
 }
 
+if (isNaN(process.argv[2])) throw new Error("give a number of seconds");
 outer(process.argv[2]);
 console.log("options", process.env.NODE_OPTIONS, process.execArgv);
