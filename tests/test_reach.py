@@ -33,9 +33,26 @@ class WithPerf(Reach):
         self.need_perf_as(ordinary=True)
 
     def test_cleared_environment(self):
-        profile = self.record("env", "-i", busy(), 0.3, ordinary=True)
+        self.assert_sampled_once(self.record("env", "-i", busy(), 0.3, ordinary=True))
+        profile = self.record("env", "-u", "LD_PRELOAD", busy(), 0.3, ordinary=True)
         self.assert_sampled_once(profile)
         self.assertIn("the ring engine sampled busy, since its environment lacks", profile.report)
+
+    def test_cleared_environment_stays_clear(self):
+        for command in (["A=1", "env"], ["LD_PRELOAD=libm.so.6", "env", "env"], ["bash", "-c", "export -p; env"], [build("starter.c"), "auxv"]):
+            self.assertEqual(self.record("env", "-i", *command).stdout, self.execute("env", "-i", *command).stdout)
+
+    def test_large_environment_on_a_small_stack(self):
+        self.record("env", "-i", *(f"V{number}=" for number in range(9000)), build("starter.c"), "thread", 1, "/bin/true")
+
+    def test_stalled_collector_is_not_waited_for_again_and_again(self):
+        # Each wait would take 0.2 s, and the test would time out.
+        script = f"kill -STOP $PPID; sleep 0.6; for i in $(seq 150); do {busy('-static')} 0; sh -c '{busy('-static')} 0; true'; done; kill -CONT $PPID"
+        self.record("bash", "-c", script, timeout=25)
+
+    def test_new_events_do_not_count_beside_the_old(self):
+        profile = self.record(build("starter.c", "-static"), "crowd", 3, "--", 0.25)
+        self.assert_near(profile.count("stay"), 750, 90, profile.report)
 
     @needs("musl-gcc")
     def test_musl(self):
@@ -106,8 +123,8 @@ class WithPerf(Reach):
         self.assertGreater(profile.count("keep_busy"), 200)
 
     def test_child_of_a_bare_clone(self):
-        profile = self.record(build("starter.c"), "clone", 1, "--", 0.6, ordinary=True)
-        self.assertGreater(profile.count("main", "stay"), 250, profile.report)
+        profile = self.record(build("starter.c"), "clone", 20, "--", 0.015, ordinary=True)
+        self.assert_near(profile.count("main", "stay"), 300, 60, profile.report)
         self.assertNotIn("not sampled", profile.report)
 
     def test_threads_of_a_library_with_its_own_libc(self):
@@ -120,10 +137,14 @@ class WithoutPerf(Reach):
     def record(self, *command, **options):
         return super().record(*command, without_perf=True, ordinary=True, **options)
 
-    def test_cleared_environment_stays_clear(self):
-        self.assert_sampled_once(self.record("env", "-i", "/bin/sh", "-c", f"{busy()} 0.3; true"), margin=0.35)
-        self.assertEqual(self.record("env", "-i", "A=1", "env").stdout, "A=1\n")
-        self.assertEqual(self.record("env", "-i", "LD_PRELOAD=libm.so.6", "env", "env").stdout, "LD_PRELOAD=libm.so.6\n")
+    def test_cleared_environment(self):
+        for words in (["-i"], ["-u", "LD_PRELOAD"]):
+            self.assert_sampled_once(self.record("env", *words, "/bin/sh", "-c", f"{busy()} 0.3; true"), margin=0.35)
+
+    @needs("unshare")
+    def test_static_program_in_a_pid_namespace_is_listed(self):
+        self.need_namespaces("unshare", "-rpf", ordinary=True)
+        self.assertIn("statically linked", self.record("unshare", "-rpf", "sh", "-c", f"{busy('-static')} 0; true").report)
 
     @needs("unshare", "bwrap")
     def test_network_namespace(self):

@@ -72,9 +72,12 @@ void agent_cancel_restart(ucontext_t *context);
 // `tid` is 0 for the calling thread. `notice` and `text` may be NULL. Safe after vfork.
 void agent_post(enum message_type type, int tid, const union notice *notice, const char *text);
 
-// Has the collector follow the calling thread, and all that it starts, with the ring engine: from now, or from
-// the next exec of each. Waits a little for that. Safe after vfork.
-void agent_ask_for_ring(bool from_exec, void (*wake_collector)(void));
+// Has the collector follow the calling thread, and all that it starts, with the ring engine. Waits a little for
+// that, unless the collector has stalled. Safe after vfork.
+void agent_ask_for_ring(enum ring_wish wish, void (*wake_collector)(void));
+// A forked child goes on from what its parent last found. A new program has to be told.
+bool agent_finds_collector_stalled(void);
+void agent_assume_collector_runs(void);
 
 // What a host wants to know of new libraries, before the collector is told.
 struct module_observer {

@@ -67,26 +67,35 @@ static bool is_answered(uint32_t answer, uint32_t request)
 	return (int32_t)(answer - request) >= 0;
 }
 
-void agent_ask_for_ring(bool from_exec, void (*wake_collector)(void))
+// When the collector last read a channel of this process or of its ancestors by fork, or else when it began.
+static uint64_t last_sign_of_collector;
+
+bool agent_finds_collector_stalled(void)
+{
+	if (agent_is_running())
+		last_sign_of_collector = max_u64(last_sign_of_collector, agent->channel->drained_at);
+	return agent_is_running() && saturating_sub(agent_now(), last_sign_of_collector) > SECOND / 2;
+}
+
+void agent_assume_collector_runs(void)
+{
+	last_sign_of_collector = agent_now();
+}
+
+void agent_ask_for_ring(enum ring_wish wish, void (*wake_collector)(void))
 {
 	if (!agent_is_running())
 		return;
 	struct channel *channel = agent->channel;
-	uint32_t number = ++channel->last_request, answer = channel->last_answer;
-	agent_post(NOTICE_RING_WANTED, 0, &(union notice){.request = {number, from_exec}}, NULL);
+	uint32_t number = ++channel->last_request, answer;
+	agent_post(NOTICE_RING_WANTED, 0, &(union notice){.request = {number, wish}}, NULL);
 	wake_collector();
-	// A collector that has stopped reading is waited for only once.
-	if (!is_answered(answer, agent->unanswered_request))
-		return;
 	struct timespec deadline = ns_to_timespec(agent_now() + 2 * MILLISECOND * PATIENCE_IN_MILLISECONDS);
-	while (!is_answered(answer = channel->last_answer, number) && !channel->closed) {
-		long result = raw_syscall(SYS_futex, &channel->last_answer, FUTEX_WAIT_BITSET, answer, &deadline, NULL,
-		                          FUTEX_BITSET_MATCH_ANY);
-		if (result && result != -EINTR && result != -EAGAIN) {
-			agent->unanswered_request = number;
-			return;
-		}
-	}
+	for (long result = 0; (!result || result == -EINTR || result == -EAGAIN) &&
+	                      !is_answered(answer = channel->last_answer, number) && !channel->closed &&
+	                      !agent_finds_collector_stalled();)
+		result = raw_syscall(SYS_futex, &channel->last_answer, FUTEX_WAIT_BITSET, answer, &deadline, NULL,
+		                     FUTEX_BITSET_MATCH_ANY);
 }
 
 static struct iovec whole_text(const char *text)

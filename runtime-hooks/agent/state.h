@@ -58,7 +58,7 @@ struct agent {
 	_Atomic uint32_t beginning;  // threads that are taking or giving up their slot
 	_Atomic uint64_t stalled_at; // one past the tail that a notice last gave up waiting on
 	_Atomic uint32_t posting;    // threads that are writing a notice
-	_Atomic uint32_t naps_for_welcome, unanswered_request;
+	_Atomic uint32_t naps_for_welcome;
 	_Atomic uint16_t region_index[2 * MOST_REGIONS];       // a hash table
 	_Atomic int64_t tick_accounts[1 << TICK_ACCOUNT_BITS]; // see ticks.c
 	_Atomic uint32_t slots_used;

@@ -77,6 +77,7 @@ void process_log(const struct process *process)
 char *command_from_words(const char *words, size_t size)
 {
 	enum { KEPT_AT_EACH_END = 2000 };
+	bool has_end = size < LONGEST_COMMAND_READ;
 	char *command = must_calloc(size + 1, 1);
 	for (size_t i = 0; i < size; i++)
 		command[i] = (char)(words[i] ? words[i] : ' ');
@@ -85,7 +86,8 @@ char *command_from_words(const char *words, size_t size)
 		command[--size] = 0;
 	if (size <= 2 * (size_t)KEPT_AT_EACH_END)
 		return command;
-	char *ends = must_format("%.*s ... %s", KEPT_AT_EACH_END, command, command + size - KEPT_AT_EACH_END);
+	char *ends = must_format("%.*s ...%s%s", KEPT_AT_EACH_END, command, has_end ? " " : "",
+	                         has_end ? command + size - KEPT_AT_EACH_END : "");
 	free(command);
 	return ends;
 }

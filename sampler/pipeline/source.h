@@ -2,6 +2,7 @@
 // owns its state, and knows no other source.
 #pragma once
 
+#include "sampler/protocol/channel.h"
 #include "sampler/protocol/counter_reading.h"
 #include "writer/log.h"
 
@@ -21,7 +22,7 @@ struct source {
 struct follow_request {
 	int id;                // of a whole process, or with an asker, of one thread
 	struct process *asker; // whose agent wants it, or NULL
-	bool from_exec;        // and not from now
+	enum ring_wish wish;   // of the asker
 	bool is_granted;
 	struct error refusal;
 };

@@ -31,6 +31,14 @@ struct expected_process *unsampled_expect(struct collector *collector, int pid, 
 	return &expected->items[expected->count - 1];
 }
 
+void unsampled_missed(struct collector *collector, int pid, const char *program, const char *cause)
+{
+	struct expected_process *process = unsampled_expect(collector, pid, UINT64_MAX, program, cause);
+	if (process)
+		*process =
+		    (struct expected_process){pid, UINT64_MAX, 0, process->program, process->cause, .is_gone = true};
+}
+
 void collector_expect_process(struct collector *collector, int pid, const char *program)
 {
 	unsampled_expect(collector, pid, 0, program, program_describe(program_kind_of(program)));
@@ -102,6 +110,12 @@ static const char *find_cause(int pid)
 	           : NULL;
 }
 
+static bool has_ended(int pid)
+{
+	struct task_status status;
+	return !read_task_status(pid, 0, &status) || status.is_exiting;
+}
+
 // Adopting a process can add to the list, so the item is found by its index.
 static void attach(struct collector *collector, size_t index)
 {
@@ -123,7 +137,7 @@ static void attach(struct collector *collector, size_t index)
 		                     event_target_fail(EACCES, &request.refusal);
 	if (request.is_granted)
 		collector_adopt_process(collector, process->pid);
-	else if (*request.refusal.text)
+	else if (*request.refusal.text && !has_ended(process->pid))
 		process->refusal = must_strdup(request.refusal.text);
 }
 
@@ -153,9 +167,11 @@ static char *reason_for(const struct collector *collector, const struct expected
 
 static void note_ring(struct collector *collector, const struct expected_process *process)
 {
-	char *note =
-	    must_format("the ring engine sampled %s, since %s%s", text_file_name(process->program), process->cause,
-	                collector->samples_kernel_threads ? "" : "; it sees no time in the kernel");
+	char *note = must_format(
+	    "the ring engine sampled %s, since %s%s%s", text_file_name(process->program), process->cause,
+	    collector->samples_kernel_threads ? "" : "; it sees no time in the kernel",
+	    collector->options.mode == MODE_EVENT ? "; a process with fewer events than a period gives no sample"
+	                                          : "");
 	struct text_key key = map_key_of_text(note, 0);
 	if (collector->unsampled.notes.count < MOST_NOTES)
 		map_put(&collector->unsampled.notes, key.key, key.subkey, 1);

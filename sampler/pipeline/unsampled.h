@@ -30,6 +30,8 @@ struct unsampled {
 // `cause` is NULL if an agent should turn up. Gives NULL if too many are expected.
 struct expected_process *unsampled_expect(struct collector *collector, int pid, uint64_t time,
                                           const char *program, const char *cause);
+// For one that has ended, and whose pid is that of another namespace.
+void unsampled_missed(struct collector *collector, int pid, const char *program, const char *cause);
 void unsampled_cancel(struct collector *collector, int pid);
 // Attaches to those that are overdue.
 void unsampled_attach(struct collector *collector, uint64_t now);

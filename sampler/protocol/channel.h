@@ -47,6 +47,7 @@ struct channel {
 	_Atomic int perf_failure;        // the errno with which a thread last failed to get its event
 	_Atomic uint64_t time_on_tick;   // that the samples of threads without an event stand for
 	_Atomic uint64_t cpu_time_paused;
+	_Atomic uint64_t drained_at;                // by the collector, lately
 	_Atomic uint32_t last_request, last_answer; // see NOTICE_RING_WANTED; the second is a futex
 
 	_Alignas(64) pause_clock_t pause_clock;
@@ -130,6 +131,12 @@ struct sample_message {
 
 enum jit_format { JIT_MAP, JIT_DUMP, JIT_FORMAT_COUNT };
 
+// What a thread wants the ring engine for: the programs that it and its children execute, its children, or the
+// threads that it starts behind the agent's back.
+enum ring_wish { RING_FROM_EXEC, RING_FOR_CHILDREN, RING_FOR_THREADS };
+// The events stay open for at least this long.
+#define RING_ANSWER_HOLDS_FOR (20 * MILLISECOND)
+
 enum thread_clock { THREAD_ON_PERF, THREAD_ON_TICK, THREAD_NOT_SAMPLED };
 
 union notice {
@@ -167,7 +174,7 @@ union notice {
 		uint32_t pid, kind; // an enum program_kind
 	} exec;
 	struct {
-		uint32_t number, from_exec;
+		uint32_t number, wish;
 	} request;
 };
 

@@ -26,6 +26,7 @@ enum link_field {
 	LINK_AVOIDS_PERF, // set by an agent whose process installs a seccomp filter that makes perf_event_open
 	                  // fatal
 	LINK_IS_HIDDEN,   // set by an agent that has put the variables back; the next one takes them out again
+	LINK_IS_STALLED,  // set by an agent while the collector reads nothing
 	LINK_HAS_RING,
 	LINK_PERIOD,
 	LINK_SWITCH_COST,

@@ -114,12 +114,16 @@ enum program_kind program_kind_of(const char *path)
 		if (raw_syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) || !S_ISREG(status.st_mode))
 			return PROGRAM_UNKNOWN;
 		long file = raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+		const char *name = depth || !strchr(path, '/') ? "" : strrchr(path, '/');
 		memset(&start, 0, sizeof start);
 		raw_syscall(SYS_read, file, start.text, sizeof start.text - 1);
 		bool is_script = start.text[0] == '#' && start.text[1] == '!';
 		enum program_kind kind =
 		    memcmp(start.text, ELFMAG, SELFMAG) == 0 ? kind_of_elf(file, &start.elf) : PROGRAM_UNKNOWN;
 		raw_syscall(SYS_close, file);
+		// The loader itself, run as a command, heeds LD_PRELOAD.
+		if (kind == PROGRAM_STATIC && (strstr(name, "/ld-linux") || strstr(name, "/ld.so")))
+			return PROGRAM_UNKNOWN;
 		bool can_keep_agent = !program_refuses_agent(kind) || kind == PROGRAM_MUSL;
 		if (!is_script)
 			return can_keep_agent && changes_identity(&status) ? PROGRAM_SETUID : kind;

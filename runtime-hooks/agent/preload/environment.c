@@ -1,5 +1,5 @@
 // The environment of a new program: the agent for its libc, no LD_PRELOAD that its loader would complain about,
-// and where there is no ring engine to take over, sonde's variables even if the program has removed them.
+// and sonde's variables even if the environment has been cleared.
 #include <fcntl.h>
 #include <paths.h>
 #include <stdlib.h>
@@ -34,11 +34,22 @@ static char *find_field(const char *link, enum link_field field)
 	return (char *)link;
 }
 
-static void set_flag(char *link, enum link_field field)
+static void set_flag(char *link, enum link_field field, bool is_set)
 {
 	char *digit = find_field(link, field);
-	if (*digit == '0')
-		*digit = '1';
+	if (*digit == '0' || *digit == '1')
+		*digit = is_set ? '1' : '0';
+}
+
+// Says whether the variable has to change for a new program. `link` may be NULL.
+static bool pass_on_flags(char *link)
+{
+	bool is_stalled = !preload.is_sandboxed && agent_finds_collector_stalled();
+	if (link && preload.link[LINK_AVOIDS_PERF])
+		set_flag(link, LINK_AVOIDS_PERF, true);
+	if (link)
+		set_flag(link, LINK_IS_STALLED, is_stalled);
+	return preload.link[LINK_AVOIDS_PERF] || is_stalled || preload.link[LINK_IS_STALLED];
 }
 
 // The name of either agent's file in the text, or NULL.
@@ -80,19 +91,33 @@ static void blank_out_agent(char *list)
 	}
 }
 
+// A shell has an unsetenv of its own. Some programs find the auxiliary vector by walking past the last entry,
+// so that stays in place where it can. musl passes main the original array, whatever `environ` is.
+static void remove_entry(const char *entry)
+{
+	char **at = environ;
+	while (*at != entry)
+		at++;
+	if (at == environ && !libc_is_musl())
+		environ++;
+	else
+		while ((at[0] = at[1]))
+			at++;
+}
+
 void environment_take_over(void)
 {
-	const char *link = find_entry(environ, LINK_PREFIX);
+	const char *link = find_entry(environ, LINK_PREFIX), *list = find_entry(environ, PRELOAD_PREFIX);
 	memcpy(hidden_link, link, strnlen(link, sizeof hidden_link - 1));
-	set_flag(hidden_link, LINK_IS_HIDDEN);
-	if (!preload.link[LINK_IS_HIDDEN])
+	set_flag(hidden_link, LINK_IS_HIDDEN, true);
+	if (!preload.link[LINK_IS_HIDDEN] || !list)
 		return;
-	char *list = getenv("LD_PRELOAD"), *rest = list ? strchr(list, ':') : NULL;
+	remove_entry(link);
+	const char *rest = strchr(list, ':');
 	if (rest)
-		memmove(list, rest + 1, strlen(rest));
+		memmove((char *)list + strlen(PRELOAD_PREFIX), rest + 1, strlen(rest));
 	else
-		unsetenv("LD_PRELOAD");
-	unsetenv(LINK_VARIABLE);
+		remove_entry(list);
 }
 
 static bool has_variables(char *const *environment)
@@ -124,8 +149,10 @@ enum program_kind environment_effect(enum program_kind kind, char *const *enviro
 		return kind;
 	if (link && parse_number(find_field(link, LINK_SOCKET), NULL, 16) != preload.link[LINK_SOCKET])
 		return PROGRAM_OF_OTHER_RECORDING;
-	// A program of unknown kind might have no agent to hide them again. LD_PRELOAD splits at spaces.
-	bool can_put_back = !preload.link[LINK_HAS_RING] && kind != PROGRAM_UNKNOWN && !strchr(preload.path, ' ');
+	// A program that has removed only one of them may know that preloading does harm. One of unknown kind might
+	// have no agent to hide them again. LD_PRELOAD splits at spaces.
+	bool can_put_back =
+	    (!link || !preload.link[LINK_HAS_RING]) && kind != PROGRAM_UNKNOWN && !strchr(preload.path, ' ');
 	return has_variables(environment) || can_put_back ? kind : PROGRAM_WITHOUT_VARIABLES;
 }
 
@@ -147,15 +174,30 @@ static size_t count_entries(char *const *environment)
 	return count;
 }
 
-static void apply(const struct edit *edit, char **environment)
+// Gives the new start. There is room before the old one.
+static char **apply(const struct edit *edit, char **environment)
 {
-	if (!edit->new)
-		return;
-	while (*environment && *environment != edit->old)
-		environment++;
-	if (!*environment)
-		environment[1] = NULL;
-	*environment = edit->new;
+	if (edit->new && !edit->old)
+		*--environment = edit->new;
+	for (char **entry = environment; edit->new &&*entry; entry++)
+		*entry = *entry == edit->old ? edit->new : *entry;
+	return environment;
+}
+
+// For more entries than a small stack holds. After vfork nothing can be freed, so the thread keeps it.
+static char **room_for(size_t count)
+{
+	static THREAD_LOCAL struct {
+		char **entries;
+		size_t size;
+	} kept;
+	if (kept.size < count * sizeof *kept.entries) {
+		if (kept.entries)
+			raw_syscall(SYS_munmap, kept.entries, kept.size);
+		kept.entries = raw_map(NULL, 2 * count * sizeof *kept.entries, PROT_READ | PROT_WRITE);
+		kept.size = kept.entries ? 2 * count * sizeof *kept.entries : 0;
+	}
+	return kept.entries;
 }
 
 int environment_launch(enum program_kind kind, char *const *environment,
@@ -183,25 +225,24 @@ int environment_launch(enum program_kind kind, char *const *environment,
 		stpcpy(list.new = new_list, list.old);
 	if (list.new)
 		swap_agent(new_list, kind);
-	if (preload.link[LINK_AVOIDS_PERF] && link.old && !link.new)
+	if (link.old && !link.new &&kind != PROGRAM_OF_OTHER_RECORDING && pass_on_flags(NULL))
 		stpcpy(link.new = new_link, link.old);
-	if (preload.link[LINK_AVOIDS_PERF] && link.new)
-		set_flag(new_link, LINK_AVOIDS_PERF);
+	pass_on_flags(link.new);
 	if (!list.new && !link.new && !asan.new)
 		return launch(context, environment);
+	enum { MOST_ADDED = 2, MOST_ON_STACK = 512 };
 	size_t count = count_entries(environment);
-	char *copy[count + 3];
+	char **copy = count > MOST_ON_STACK && !preload.is_sandboxed ? room_for(MOST_ADDED + count + 1) : NULL;
+	char *on_stack[copy ? 1 : MOST_ADDED + count + 1];
+	copy = (copy ? copy : on_stack) + MOST_ADDED;
 	raw_copy(copy, environment, count * sizeof *copy);
 	copy[count] = NULL;
-	apply(&list, copy);
-	apply(&link, copy);
-	apply(&asan, copy);
-	return launch(context, copy);
+	return launch(context, apply(&link, apply(&list, apply(&asan, copy))));
 }
 
 enum program_kind environment_prepare_own(void)
 {
-	char *list = getenv("LD_PRELOAD"), *link = getenv(LINK_VARIABLE);
+	char *list = (char *)find_entry(environ, PRELOAD_PREFIX), *link = (char *)find_entry(environ, LINK_PREFIX);
 	enum program_kind shell = preload.is_sandboxed ? PROGRAM_UNKNOWN : program_kind_of(_PATH_BSHELL),
 	                  kind = environment_effect(shell, environ);
 	// Nothing can be added to the program's own environment.
@@ -211,7 +252,7 @@ enum program_kind environment_prepare_own(void)
 		blank_out_agent(list);
 	else if (list)
 		swap_agent(list, kind);
-	if (link && preload.link[LINK_AVOIDS_PERF])
-		set_flag(link, LINK_AVOIDS_PERF);
+	if (kind != PROGRAM_OF_OTHER_RECORDING)
+		pass_on_flags(link);
 	return kind;
 }

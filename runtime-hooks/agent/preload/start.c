@@ -89,6 +89,7 @@ static void before_fork(void)
 	forking++;
 	if (!agent_is_running())
 		return;
+	agent_finds_collector_stalled();
 	wait_for_none(&reporting);
 	uint64_t seed = raw_clock_read(CLOCK_MONOTONIC) ^ (uint64_t)raw_syscall(SYS_gettid) << 40;
 	fork_token = random_next(&seed) | 1;
@@ -150,6 +151,8 @@ static void start(void)
 	watch_forks();
 	if (!start_agent(link_open_channel(0, find_refusal())))
 		return;
+	if (!preload.link[LINK_IS_STALLED])
+		agent_assume_collector_runs();
 	// musl calls its own pthread_cancel for asynchronous I/O.
 	if (libc_is_musl())
 		actions_expect_unseen_cancel();

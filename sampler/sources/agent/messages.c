@@ -246,14 +246,18 @@ static void note_exec(struct process *process, const struct notice_message *mess
 	if (!notice->exec.pid) {
 		process->is_executing = !failed && notice->exec.kind != PROGRAM_SANDBOXED;
 		process->cpu_before_exec = notice->exec.cpu_time;
-	} else if (process->has_other_pids || pid < 0) {
+	} else if (pid < 0) {
 		return;
 	}
+	const char *cause = program_describe(notice->exec.kind);
+	int outer = notice->exec.pid && process->has_other_pids ? find_child(process, pid) : pid;
 	if (failed)
-		unsampled_cancel(process->collector, pid);
-	else
-		unsampled_expect(process->collector, pid, min_u64(notice->exec.time, message->header.time),
-		                 message->text, program_describe(notice->exec.kind));
+		unsampled_cancel(process->collector, outer ? outer : pid);
+	else if (outer)
+		unsampled_expect(process->collector, outer, min_u64(notice->exec.time, message->header.time),
+		                 message->text, cause);
+	else if (cause && !(process->collector->setup.ring && program_starts_in_ring(notice->exec.kind)))
+		unsampled_missed(process->collector, pid, message->text, cause);
 }
 
 // The sender is a thread of the process, or a child that shares its memory.
@@ -261,7 +265,7 @@ static void answer_request(struct process *process, const struct notice_message 
 {
 	const struct thread *thread = map_get_pointer(&process->threads, message->header.tid, 0);
 	struct follow_request request = {thread ? thread->task : find_child(process, (int)message->header.tid),
-	                                 process, message->notice.request.from_exec};
+	                                 process, message->notice.request.wish};
 	// The id is the word of the program, which may have fewer rights than sonde has.
 	bool is_own = !thread || own_thread_id(process->pid, thread->task);
 	if (request.id && is_own)

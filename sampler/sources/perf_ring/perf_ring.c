@@ -17,7 +17,8 @@ struct followed_thread {
 	ARRAY(int) events;           // one group after the other
 	struct clock_family *clocks; // NULL unless the period varies
 	int anchor;                  // 0 for none; see open_anchor
-	int awaits_exec;             // its tid, if its events were opened to start at an exec
+	int tid;
+	bool awaits_exec;
 	uint64_t enabled_when_asked; // the time of its events, when that was last wanted
 };
 
@@ -26,7 +27,8 @@ struct ring {
 	uint64_t most_samples;
 	struct buffers *buffers;
 	ARRAY(struct followed_thread) threads;
-	struct map sets; // by the ids of the events
+	struct map sets;           // by the ids of the events
+	ARRAY(uint64_t) closed[2]; // ids that are still in there: since the last take, and before it
 	uint64_t last_set;
 	size_t count_after_sweep;
 	bool follows_cpus;
@@ -75,14 +77,18 @@ uint64_t ring_set_of(const struct ring *ring, uint64_t event_id)
 	return map_get(&ring->sets, event_id, 0);
 }
 
-static void close_events(struct ring *ring, struct followed_thread *thread)
+// The records of events that `have_served` still count. Those of a failed attempt do not.
+static void close_events(struct ring *ring, struct followed_thread *thread, bool have_served)
 {
 	if (thread->clocks)
 		periods_remove(&ring->periods, thread->clocks);
 	if (thread->anchor)
 		close(thread->anchor);
 	array_each (event, &thread->events) {
-		map_remove(&ring->sets, id_of(*event), 0);
+		if (have_served)
+			array_push(&ring->closed[0], id_of(*event));
+		else
+			map_remove(&ring->sets, id_of(*event), 0);
 		close(*event);
 	}
 	array_free(&thread->events);
@@ -91,8 +97,10 @@ static void close_events(struct ring *ring, struct followed_thread *thread)
 void ring_free(struct ring *ring)
 {
 	array_each (thread, &ring->threads)
-		close_events(ring, thread);
+		close_events(ring, thread, false);
 	array_free(&ring->threads);
+	array_free(&ring->closed[0]);
+	array_free(&ring->closed[1]);
 	map_free(&ring->sets);
 	periods_free(&ring->periods);
 	if (ring->buffers)
@@ -108,7 +116,7 @@ static int open_on_cpu(struct ring *ring, struct event_target target, uint64_t p
 	attributes.inherit = !ring->follows_cpus;
 	// Many PMUs cannot leave the idle task out, whose samples are then dropped for having no process.
 	attributes.exclude_idle = ring->follows_cpus && event_is_clock(&ring->group.codes[0]);
-	attributes.enable_on_exec = thread->awaits_exec != 0;
+	attributes.enable_on_exec = thread->awaits_exec;
 	attributes.sample_period = period ? period : attributes.sample_period;
 	int events[MOST_GROUPED_EVENTS], failure = ENOENT;
 	// The PMU of another kind of core disowns the CPU.
@@ -139,7 +147,7 @@ static int open_anchor(int tid)
 
 static int follow_target(struct ring *ring, struct event_target target, bool from_exec)
 {
-	struct followed_thread thread = {.awaits_exec = from_exec ? target.tid : 0};
+	struct followed_thread thread = {.tid = target.tid, .awaits_exec = from_exec};
 	uint64_t period = ring_periods(ring) ? periods_draw(&ring->periods) : 0;
 	int failure = 0;
 	if (!ring->buffers && !(ring->buffers = buffers_open(&ring->group, ring->most_samples, &failure)))
@@ -153,18 +161,22 @@ static int follow_target(struct ring *ring, struct event_target target, bool fro
 	if (period && !failure)
 		thread.clocks = periods_add(&ring->periods, thread.events.items, thread.events.count, period);
 	if (failure || !thread.events.count)
-		close_events(ring, &thread);
+		close_events(ring, &thread, false);
 	else
 		array_push(&ring->threads, thread);
 	return failure;
 }
 
-static void let_go(struct ring *ring, size_t first, size_t end)
+static void let_go(struct ring *ring, size_t index)
 {
-	for (size_t i = end; i > first; i--) {
-		close_events(ring, &ring->threads.items[i - 1]);
-		array_remove(&ring->threads, i - 1);
-	}
+	close_events(ring, &ring->threads.items[index], true);
+	array_remove(&ring->threads, index);
+}
+
+static void undo_since(struct ring *ring, size_t count)
+{
+	while (ring->threads.count > count)
+		close_events(ring, &ring->threads.items[--ring->threads.count], false);
 }
 
 // A thread may be started by one that is not yet followed, so the list is read until nothing is new. One that
@@ -190,7 +202,7 @@ static int follow_threads(struct ring *ring, int pid, bool from_exec)
 	}
 	map_free(&known);
 	if (failure)
-		let_go(ring, followed, ring->threads.count);
+		undo_since(ring, followed);
 	return failure ? failure : ring->threads.count == followed ? ESRCH : 0;
 }
 
@@ -240,7 +252,7 @@ static uint64_t time_enabled(const struct ring *ring, const struct followed_thre
 bool ring_follow_thread(struct ring *ring, int tid, bool from_exec, struct error *error)
 {
 	array_each (thread, &ring->threads) {
-		if (from_exec && thread->awaits_exec == tid && !has_ended(thread)) {
+		if (thread->tid == tid && thread->awaits_exec == from_exec && !has_ended(thread)) {
 			thread->enabled_when_asked = time_enabled(ring, thread);
 			return true;
 		}
@@ -281,18 +293,24 @@ void ring_follow_afresh(struct ring *ring, const ids_t *pids, const ids_t *tids)
 		              ? follow_threads(ring, pids->items[i], false)
 		              : follow_target(ring, (struct event_target){tids->items[i - pids->count]}, false);
 	if (failure && failure != ESRCH) {
-		let_go(ring, before, ring->threads.count);
+		undo_since(ring, before);
 		return;
 	}
 	for (size_t i = before; i > 0; i--) {
 		const struct followed_thread *old = &ring->threads.items[i - 1];
 		if (!old->awaits_exec || time_enabled(ring, old) != old->enabled_when_asked || has_ended(old))
-			let_go(ring, i - 1, i);
+			let_go(ring, i - 1);
 	}
 }
 
 struct buffer_drops ring_take(struct ring *ring, ring_records_t *records)
 {
+	__auto_type done = ring->closed[1];
+	array_each (id, &done)
+		map_remove(&ring->sets, *id, 0);
+	done.count = 0;
+	ring->closed[1] = ring->closed[0];
+	ring->closed[0] = done;
 	return ring->buffers ? buffers_take(ring->buffers, records) : (struct buffer_drops){0};
 }
 
@@ -301,7 +319,7 @@ void ring_sweep(struct ring *ring)
 	for (size_t i = ring->threads.count > ring->count_after_sweep ? ring->threads.count : 0; i > 0; i--) {
 		if (has_ended(&ring->threads.items[i - 1])) {
 			add_totals(ring, &ring->threads.items[i - 1], &ring->of_ended);
-			let_go(ring, i - 1, i);
+			let_go(ring, i - 1);
 		}
 	}
 	ring->count_after_sweep = ring->threads.count;

@@ -17,7 +17,7 @@ const struct event_group *ring_group(const struct ring *ring);
 
 // Samples the process's threads and all that they start, from now or from its next exec.
 bool ring_follow(struct ring *ring, int pid, bool from_exec, struct error *error);
-// The same for one thread. Does nothing if that is followed from its next exec already.
+// The same for one thread. Does nothing if that is followed in that way already.
 bool ring_follow_thread(struct ring *ring, int tid, bool from_exec, struct error *error);
 // Samples whatever runs on each CPU, or only the cgroup whose folder that is. Returns 0 or an errno.
 int ring_follow_cpus(struct ring *ring, const char *cgroup);
@@ -28,7 +28,7 @@ bool ring_follows_cpus(const struct ring *ring);
 typedef ARRAY(int) ids_t;
 void ring_follow_afresh(struct ring *ring, const ids_t *pids, const ids_t *tids);
 // A thread can have inherited events and got more. Those that were opened later have the higher number, and
-// those that are closed have 0.
+// those of an attempt that failed have 0.
 uint64_t ring_set_of(const struct ring *ring, uint64_t event_id);
 // NULL unless the period varies.
 struct periods *ring_periods(struct ring *ring);

@@ -4,8 +4,6 @@
 #include "sampler/sources/perf_ring/perf_ring.h"
 
 #define LONGEST_FORK (100 * MILLISECOND)
-// Events that are shared with earlier children cannot show that they wait for an exec, so renewal waits too.
-#define LONGEST_EXEC (20 * MILLISECOND)
 // So many samples of threads that need no events of the ring's are worth a renewal, which ends those.
 enum { MOST_NEEDLESS_SAMPLES = 16 };
 
@@ -28,7 +26,7 @@ struct ring_source {
 	uint64_t last_review, needless_samples;
 	struct map ended_with_agent; // when, by tid: their last records may still be on the way
 	struct ring_thread of_cpus;
-	bool has_lost_records;
+	bool has_lost_records, lacks_events;
 };
 
 static struct ring_thread *state_of(const struct ring_source *self, struct thread *thread)
@@ -44,7 +42,7 @@ static bool is_heeded(const struct ring_source *self, struct thread *thread, con
 	struct ring_thread *state = state_of(self, thread);
 	uint64_t set = ring_set_of(self->ring, record->source);
 	state->set = max_u64(state->set, set);
-	return !set || set == state->set;
+	return set && set == state->set;
 }
 
 static struct process *add_process(struct collector *collector, int pid, const char *name, uint64_t time)
@@ -246,9 +244,13 @@ static void retune(struct ring_source *self, uint64_t now)
 	struct collector *collector = self->source.collector;
 	enum { TIME_PER_RENEWAL = 200 };
 	struct periods *periods = ring_periods(self->ring);
-	periods_retune(periods);
-	periods->wants_renewal |= self->needless_samples >= MOST_NEEDLESS_SAMPLES;
-	if (!periods->wants_renewal || now < self->next_renewal || ring_follows_cpus(self->ring))
+	// Without agents, the counts of an event are those of all its sets, which a renewal would lose.
+	bool has_needless =
+	    self->needless_samples >= MOST_NEEDLESS_SAMPLES && (periods || collector->has_had_agent);
+	if (periods)
+		periods_retune(periods);
+	if (!(has_needless || self->lacks_events || (periods && periods->wants_renewal)) ||
+	    now < self->next_renewal || ring_follows_cpus(self->ring))
 		return;
 	self->renewal_began = clock_now();
 	drain(&self->source, now);
@@ -264,7 +266,9 @@ static void retune(struct ring_source *self, uint64_t now)
 	array_free(&pids);
 	array_free(&tids);
 	self->needless_samples = 0;
-	periods->wants_renewal = false;
+	self->lacks_events = false;
+	if (periods)
+		periods->wants_renewal = false;
 	self->renewal_ended = clock_now();
 	self->next_renewal = clock_now() + (clock_read(CLOCK_THREAD_CPUTIME_ID) - effort) * TIME_PER_RENEWAL;
 }
@@ -290,7 +294,7 @@ static void review(struct ring_source *self, uint64_t now)
 			struct thread *thread = (struct thread *)entry->value;
 			deep_stack_review(&thread->deep, now);
 			if (may_lack_events(self, thread)) {
-				ring_periods(self->ring)->wants_renewal = true;
+				self->lacks_events = true;
 				files_map_process(&collector->files, &(*process)->space, (*process)->pid);
 			}
 		}
@@ -352,9 +356,10 @@ static void follow(struct source *source, struct follow_request *request)
 	struct ring_source *self = (struct ring_source *)source;
 	if (!request->asker) {
 		request->is_granted = ring_follow(self->ring, request->id, false, &request->refusal);
-	} else if (request->from_exec) {
-		request->is_granted = ring_follow_thread(self->ring, request->id, true, &request->refusal);
-		self->next_renewal = max_u64(self->next_renewal, clock_now() + LONGEST_EXEC);
+	} else if (request->wish != RING_FOR_THREADS) {
+		request->is_granted =
+		    ring_follow_thread(self->ring, request->id, request->wish == RING_FROM_EXEC, &request->refusal);
+		self->next_renewal = max_u64(self->next_renewal, clock_now() + 2 * RING_ANSWER_HOLDS_FOR);
 	} else {
 		struct thread *thread = map_get_pointer(&request->asker->threads, (uint64_t)request->id, 0);
 		request->is_granted = thread && follow_beside_agent(self, thread, &request->refusal);
@@ -372,8 +377,7 @@ static uint64_t poll_ring(struct source *source, uint64_t now)
 	struct ring_source *self = (struct ring_source *)source;
 	if (self->last_review != source->collector->last_review)
 		review(self, self->last_review = source->collector->last_review);
-	if (ring_periods(self->ring))
-		retune(self, now);
+	retune(self, now);
 	return UINT64_MAX;
 }
 

@@ -8,6 +8,7 @@
 
 #include "base/system/files.h"
 #include "base/system/proc.h"
+#include "base/text.h"
 #include "sampler/pipeline/state.h"
 #include "sampler/target/task_state.h"
 
@@ -116,7 +117,9 @@ static void take_reading(struct process *process, struct process_titles *titles,
 	bool is_running =
 	    titles->has_changed && titles->weight && is_on_cpu(process, saturating_sub(now, IDLE_AFTER));
 	char *text = read_title(process->pid);
-	bool is_new = text && (!process->command || (!titles->has_changed && strcmp(text, process->command) != 0));
+	// A loader that is run as a command hides its own words from the agent.
+	bool is_new =
+	    text && (!process->command || (!titles->has_changed && !text_ends_with(text, process->command)));
 	if (!text || (is_new && !has_same_name(process))) {
 		free(text);
 		return;
