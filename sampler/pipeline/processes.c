@@ -132,6 +132,24 @@ void collector_discard_fork(struct collector *collector, uint64_t fork_token)
 	space_clear(&snapshot.space);
 }
 
+static void list_process(struct process *process)
+{
+	struct collector *collector = process->collector;
+	process_log(process);
+	process->index = collector->processes.count;
+	array_push(&collector->processes, process);
+	map_put_pointer(&collector->processes_by_pid, (uint64_t)process->pid, 0, process);
+}
+
+// Its hello has come after the news of the program that it went on to execute.
+static void add_ended_process(struct process *process, struct process *successor)
+{
+	process->cpu_clock = 0;
+	list_process(process);
+	process_end(process, true, successor->began, NULL);
+	map_put_pointer(&successor->collector->processes_by_pid, (uint64_t)successor->pid, 0, successor);
+}
+
 void collector_add_process(struct collector *collector, const struct process_start *start)
 {
 	struct process *process = must_new(struct process);
@@ -161,6 +179,10 @@ void collector_add_process(struct collector *collector, const struct process_sta
 	}
 	struct process *before = collector_find_process(collector, start->pid);
 	sources_call(collector, on.process_began, process, before);
+	if (before && start->channel && !before->is_adopted && before->began > start->time) {
+		add_ended_process(process, before);
+		return;
+	}
 	if (before) {
 		sources_call(collector, drain_process, before, true);
 		process->cpu_before_exec = before->cpu_before_exec;
@@ -171,11 +193,10 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		before->sampled_since_seen = 0;
 		process_end(before, true, start->time, process);
 	}
-	map_put(&collector->unsampled.last_began, (uint64_t)start->pid, 0, start->time);
-	process_log(process);
-	process->index = collector->processes.count;
-	array_push(&collector->processes, process);
-	map_put_pointer(&collector->processes_by_pid, (uint64_t)process->pid, 0, process);
+	struct map *last_began = &collector->unsampled.last_began;
+	map_put(last_began, (uint64_t)start->pid, 0,
+	        max_u64(map_get(last_began, (uint64_t)start->pid, 0), start->time));
+	list_process(process);
 }
 
 void collector_adopt_process(struct collector *collector, int pid)
@@ -194,6 +215,7 @@ void collector_adopt_process(struct collector *collector, int pid)
 	}
 	map_free(&threads);
 	process->began = clock_now();
+	process->is_adopted = true;
 	uint64_t used = clock_read(process->cpu_clock);
 	// If sonde saw it start, then what it has used since is part of the profile, though it gave no samples.
 	if (process->cpu_seen || process->cpu_before_exec)

@@ -63,6 +63,7 @@ struct process {
 	uint64_t began;
 	uint64_t
 	    sampled_until; // without an agent; one that the collector heard of late has samples of that time too
+	bool is_adopted;   // it was running before it `began`
 	bool has_other_pids;
 	bool reports_code;       // through its agent
 	bool has_unread_notices; // its channel could not be read to the end
