@@ -166,6 +166,15 @@ static int heaviest_first(const void *left, const void *right)
 	return compare_u64(((const struct nameless *)right)->weight, ((const struct nameless *)left)->weight);
 }
 
+// As the agent words it for a runtime that it has to leave alone.
+static bool has_note_on_names(const struct profile *profile)
+{
+	bool has = false;
+	array_each (note, &profile->notes)
+		has |= strstr(*note, " no names: ") != NULL;
+	return has;
+}
+
 static void describe_nameless(struct summary *summary, uint64_t sampled)
 {
 	enum { MOST_SHOWN = 3, LEAST_PERCENT = 2 };
@@ -187,7 +196,9 @@ static void describe_nameless(struct summary *summary, uint64_t sampled)
 		const char *module = modules.items[i].module;
 		add_line(summary, "Names", "%s is in ", format_share(modules.items[i].weight, sampled).text);
 		if (!*module)
-			append(summary, "code that no runtime named; have its JIT write a perf map or a jitdump");
+			append(summary, "code that no runtime named; %s",
+			       has_note_on_names(profile) ? "a note below says why"
+			                                  : "have its JIT write a perf map or a jitdump");
 		else
 			append(summary, "functions of %s without symbols; %s, and record again", text_file_name(module),
 			       text_starts_with(module, "/usr/") || text_starts_with(module, "/lib") || *module == '['
