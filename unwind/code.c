@@ -86,6 +86,7 @@ void code_release(struct code *code)
 	map_free(&code->rule_index);
 	map_free(&code->shapes);
 	map_free_with_values(&code->layouts);
+	map_free_with_values(&code->i386_rows);
 	debug_info_free(code->debug_info);
 	free(code->name);
 	free(code->bytes);

@@ -19,6 +19,7 @@ struct code {
 	uint32_t serial; // never 0, and never used twice
 	ARRAY(struct rule) rules;
 	struct map rule_index, shapes, layouts;
+	struct map i386_rows;
 	struct debug_info *debug_info;
 	bool has_tried_debug_info;
 	struct image *image; // NULL for generated code, which has the fields below

@@ -39,6 +39,7 @@ void space_add(struct space *space, const struct code_range *range)
 	enum layer layer = range->code->image ? LAYER_MODULES : LAYER_GENERATED;
 	struct code_range *copy = must_memdup(range, sizeof *range);
 	code_retain(copy->code);
+	space->has_i386_code |= layer == LAYER_MODULES && range->code->image->is_i386;
 	for (enum layer replaced = LAYER_GENERATED; replaced <= layer; replaced++)
 		space_remove(space, replaced, range->start, range->end);
 	if (layer == LAYER_GENERATED && find_overlap(space, LAYER_MODULES, range->start, range->end))
@@ -107,5 +108,6 @@ void space_clear(struct space *space)
 		tdestroy(space->trees[layer], free_range);
 		space->trees[layer] = NULL;
 	}
+	space->has_i386_code = false;
 	space->version++;
 }

@@ -17,6 +17,7 @@ struct code_range {
 struct space {
 	void *trees[LAYER_COUNT];
 	uint64_t version; // changes whenever an address may have changed its meaning
+	bool has_i386_code;
 };
 
 // Replaces whatever overlaps it, except that generated code leaves modules alone. Retains the code.

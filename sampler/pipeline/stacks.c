@@ -1,6 +1,7 @@
 // From registers and stack bytes to a stack in the log. Frames are logged by module and offset at once, and get
 // their names afterwards, so that loading a symbol table does not hold up the sources.
 #include "sampler/pipeline/state.h"
+#include "unwind/i386/walk.h"
 #include "unwind/skid.h"
 
 #define GENERATED_CODE_MODULE "[jit]"
@@ -14,11 +15,16 @@ static struct walk walk_copy(struct process *process, const struct observation *
 	struct collector *collector = process->collector;
 	// A runtime's events have a limit of their own, on managed frames.
 	size_t limit = seen->starts_at_call ? SIZE_MAX : collector->options.max_frames;
+	bool is_i386 = runs_i386_code(&process->space, &seen->registers);
 	// A frame takes at least a word of the stack.
-	size_t most = min_u64(limit, (seen->memory.parts[0].size + seen->memory.parts[1].size) / WORD + 2);
+	size_t word = is_i386 ? I386_WORD : WORD;
+	size_t most = min_u64(limit, (seen->memory.parts[0].size + seen->memory.parts[1].size) / word + 2);
 	struct walk walk = {array_reserve(&collector->frames, most), most, .starts_at_call = seen->starts_at_call};
 	for (;;) {
-		walk_stack(&walk, &process->space, &process->rules, &seen->registers, &seen->memory);
+		if (RUNS_I386 && is_i386)
+			i386_walk_stack(&walk, &process->space, &seen->registers, &seen->memory);
+		else
+			walk_stack(&walk, &process->space, &process->rules, &seen->registers, &seen->memory);
 		if (walk.end == WALK_FRAME_LIMIT && most < limit)
 			walk.end = WALK_NO_RULE;
 		const struct frame *last = &walk.frames[walk.count - 1];

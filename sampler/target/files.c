@@ -7,6 +7,7 @@
 
 #include "base/system/files.h"
 #include "base/text.h"
+#include "sampler/target/i386_vdso.h"
 #include "sampler/target/target.h"
 
 #define DELETED_SUFFIX " (deleted)"
@@ -140,6 +141,7 @@ void files_map(struct files *files, struct space *space, int pid, const struct m
 	// That of a 32-bit process lies below 4 GB, and is not ours.
 	bool is_vdso = strcmp(mapping->path, VDSO_NAME) == 0 && mapping->start > UINT32_MAX;
 	space_remove(space, LAYER_MODULES, mapping->start, mapping->end);
+	i386_vdso_map(&files->i386_vdso, space, pid, mapping);
 	if (!is_vdso && !mapping->inode)
 		return;
 	struct code *code = is_vdso ? vdso(files) : add_mapped_file(files, pid, mapping);
@@ -194,4 +196,5 @@ void files_free(struct files *files)
 		code_release(((struct file *)entry->value)->code);
 	map_free_with_values(&files->by_identity);
 	code_release(files->vdso);
+	code_release(files->i386_vdso);
 }

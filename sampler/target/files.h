@@ -8,7 +8,7 @@
 
 struct files {
 	struct map by_identity;
-	struct code *vdso;
+	struct code *vdso, *i386_vdso;
 	void (*fetch)(void *context);
 	void *fetch_context;
 };

@@ -20,6 +20,7 @@ struct system_call {
 	long number;
 	uint64_t arguments[6];
 	uint64_t sp, pc; // 0 if the number is unknown
+	bool is_i386;    // the wait poller finds that out
 };
 
 // Without it, running time is good only to 10 ms, and runnable time is 0.

@@ -86,6 +86,15 @@ static bool decode_row(struct image *image, uint64_t address, bool uses_debug_fr
 	return filled;
 }
 
+Dwarf_Frame *cfi_frame(struct image *image, uint64_t address)
+{
+	Dwarf_Frame *frame;
+	return dwarf_cfi_addrframe(cfi_of(image)->eh_frame, address, &frame) &&
+	               dwarf_cfi_addrframe(debug_frame_of(image), address, &frame)
+	           ? NULL
+	           : frame;
+}
+
 // Whether the register is saved at a constant offset from the CFA.
 static bool is_in_slot(struct expression saved, int64_t *offset)
 {

@@ -13,6 +13,9 @@ struct rule cfi_rule(struct image *image, uint64_t address, bool uses_debug_fram
 enum evaluation cfi_step(struct image *image, uint64_t address, const struct stack_memory *memory,
                          struct registers *registers, bool *was_signal_frame);
 
+// The row as libdw gives it, or NULL. The caller frees it.
+Dwarf_Frame *cfi_frame(struct image *image, uint64_t address);
+
 // Where the FDE that covers the address begins. Needs .eh_frame_hdr.
 bool cfi_function_start(struct image *image, uint64_t address, uint64_t *start);
 

@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#include "unwind/arch/i386.h"
+
 enum { STACK_DEPTH = 32, MOST_STEPS = 256 };
 
 struct evaluator {
@@ -44,10 +46,16 @@ static uint64_t read_register(struct evaluator *evaluator, uint64_t number)
 	                                            : stop(evaluator, EVALUATION_LACKS_REGISTER);
 }
 
+static bool read_word(const struct expression_inputs *inputs, uint64_t address, uint64_t *word)
+{
+	return inputs->is_i386 ? i386_stack_read(inputs->memory, (uint32_t)address, word)
+	                       : stack_read(inputs->memory, address, word);
+}
+
 static uint64_t read_memory(struct evaluator *evaluator, uint64_t address, uint64_t size)
 {
 	uint64_t word;
-	if (!stack_read(evaluator->inputs->memory, address, &word))
+	if (!read_word(evaluator->inputs, address, &word))
 		return stop(evaluator, EVALUATION_LACKS_MEMORY);
 	return size < sizeof word ? word & ((UINT64_C(1) << 8 * size) - 1) : word;
 }
@@ -150,5 +158,5 @@ enum evaluation expression_contents(struct expression expression, const struct e
 	uint8_t last = expression.operations[expression.count - 1].atom;
 	if (last == DW_OP_stack_value || last == DW_OP_regx)
 		return EVALUATED;
-	return stack_read(inputs->memory, *value, value) ? EVALUATED : EVALUATION_LACKS_MEMORY;
+	return read_word(inputs, *value, value) ? EVALUATED : EVALUATION_LACKS_MEMORY;
 }

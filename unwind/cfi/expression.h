@@ -21,6 +21,7 @@ struct expression_inputs {
 	const struct registers *registers;
 	const struct stack_memory *memory;
 	uint64_t cfa;
+	bool is_i386; // addresses and words have 32 bits
 };
 
 enum evaluation expression_value(struct expression expression, const struct expression_inputs *inputs,

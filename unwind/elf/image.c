@@ -6,7 +6,7 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "unwind/arch/machine.h"
+#include "unwind/arch/i386.h"
 #include "unwind/elf/fingerprint.h"
 
 enum { MOST_SEGMENTS = 256, LONGEST_BUILD_ID = 64 };
@@ -66,8 +66,11 @@ static void open_elf(struct image *image)
 	Elf *elf = image->memory ? elf_memory(image->memory, image->identity.size)
 	                         : elf_begin(image->descriptor, ELF_C_READ, NULL);
 	GElf_Ehdr header;
-	if (!gelf_getehdr(elf, &header) || header.e_machine != NATIVE_ELF_MACHINE ||
-	    header.e_ident[EI_CLASS] != ELFCLASS64) {
+	bool is_elf = gelf_getehdr(elf, &header);
+	image->is_i386 =
+	    RUNS_I386 && is_elf && header.e_machine == EM_386 && header.e_ident[EI_CLASS] == ELFCLASS32;
+	if (!image->is_i386 &&
+	    (!is_elf || header.e_machine != NATIVE_ELF_MACHINE || header.e_ident[EI_CLASS] != ELFCLASS64)) {
 		elf_end(elf);
 		return;
 	}

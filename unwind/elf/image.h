@@ -27,6 +27,7 @@ struct image {
 	struct file_identity identity;
 	int descriptor; // -1 for the vDSO and for a file that could not be opened
 	bool opened;
+	bool is_i386; // known once it is opened
 	Elf *elf;
 	char *memory; // the vDSO's bytes
 	char *build_id;

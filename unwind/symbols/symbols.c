@@ -5,6 +5,7 @@
 #include "base/containers/map.h"
 #include "unwind/arch/instructions.h"
 #include "unwind/cfi/cfi.h"
+#include "unwind/symbols/i386_stubs.h"
 
 enum { LARGEST_PLT = 16 << 20 };
 
@@ -120,6 +121,10 @@ static void load(struct image *image, void *symbols)
 			add_table(symbols, elf, section, &header);
 		else if (header.sh_type == SHT_RELA)
 			add_imports(&name_of_slot, elf, section, &header);
+	}
+	if (image->is_i386) {
+		keep_best_aliases(symbols);
+		i386_name_stubs(symbols, image);
 	}
 	add_plt(symbols, image, ".plt", &name_of_slot);
 	add_plt(symbols, image, ".plt.sec", &name_of_slot);

@@ -5,6 +5,7 @@
 // whose schedstat has not changed is still in the same wait.
 #include "sampler/sources/wait_poller/thread_waits.h"
 
+#include "sampler/sources/wait_poller/i386_calls.h"
 #include "sampler/target/target.h"
 
 enum {
@@ -152,6 +153,8 @@ static bool walk_blocked(struct poller *poller, struct thread_waits *waits, cons
 	struct stack_copy *parts = seen.memory.parts;
 	register_set(&seen.registers, REGISTER_SP, call->sp);
 	register_set(&seen.registers, REGISTER_PC, call->pc);
+	if (RUNS_I386 && call->is_i386)
+		i386_call_registers(call, &seen.registers);
 	size_t size = FIRST_COPY_OF_UNKNOWN_STACK;
 	for (;; size *= 16) {
 		parts[0] = copy_stack(waits, call->sp, size, &poller->stacks[0]);
@@ -223,6 +226,7 @@ bool waits_poll(struct poller *poller, struct thread_waits *waits)
 	}
 	poller->effort += EFFORT_OF_POLL;
 	bool is_blocked = task_read_blocked(&waits->files, &poller->descriptors_left, &call);
+	call.is_i386 = RUNS_I386 && is_blocked && i386_is_call(waits->files.tid, &call);
 	// If it proves not to have run since, it was blocked at this very moment.
 	now = clock_now();
 	if (is_blocked || waits->is_waiting)

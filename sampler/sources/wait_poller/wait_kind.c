@@ -11,6 +11,7 @@
 
 #include "base/system/clock.h"
 #include "base/system/files.h"
+#include "sampler/sources/wait_poller/i386_calls.h"
 #include "sampler/target/target.h"
 
 #define EPOLL_MEMO_KEPT_FOR (100 * MILLISECOND)
@@ -135,8 +136,12 @@ struct log_wait classify_wait(const struct task_files *task, const struct system
 		return (struct log_wait){call->number == NO_SYSTEM_CALL ? WAIT_PAGE_FAULT_OR_STOP : WAIT_UNKNOWN};
 	struct log_wait wait = {WAIT_SYSTEM_CALL};
 	const char *name = (size_t)call->number < COUNT_OF(call_names) ? call_names[call->number] : NULL;
+	if (RUNS_I386 && call->is_i386)
+		name = i386_call_name(call);
 	if (name) {
 		snprintf(wait.call, sizeof wait.call, "%s", name);
+		if (RUNS_I386 && call->is_i386)
+			name = i386_call_twin(name);
 		wait.objects = kinds_of_call(task, name, call->arguments, memo);
 	} else {
 		snprintf(wait.call, sizeof wait.call, "system call %d", (int)call->number);
