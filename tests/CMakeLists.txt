@@ -25,7 +25,7 @@ foreach(name base channel events filter instructions_${cpu} log options unwind)
   endif()
 endforeach()
 
-foreach(name api cases command_line cpu diff events exports hostile jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle pmu reach report ring runtimes services stat
+foreach(name 32_bit api cases command_line cpu diff events exports hostile jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle pmu reach report ring runtimes services stat
              supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
@@ -47,6 +47,11 @@ if(libunwind_FOUND)
   add_library(oracle MODULE oracle/oracle.c)
   target_link_libraries(oracle PRIVATE sonde_unwind sonde_handler PkgConfig::libunwind)
   target_link_options(oracle PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+
+if(cpu STREQUAL "x86_64")
+  add_executable(step_i386 oracle/step_i386.c)
+  target_link_libraries(step_i386 PRIVATE sonde_sampler)
 endif()
 
 foreach(name list_frames make_deep_log make_log make_runs)

@@ -7,6 +7,7 @@
 #include "unwind/cfi/cfi.h"
 #include "unwind/runtime.h"
 #include "unwind/symbols/demangle.h"
+#include "unwind/symbols/i386_stubs.h"
 #include "unwind/symbols/symbols.h"
 
 enum {
@@ -263,6 +264,9 @@ struct code_name code_name(struct code *code, uint64_t offset)
 	if (runtime->name)
 		return runtime->name(code->image, offset);
 	const struct symbol *symbol = symbols_find(code->image, offset);
+	char *thunk = !symbol && code->image->is_i386 ? i386_thunk_name(code->image, offset) : NULL;
+	if (thunk)
+		return (struct code_name){thunk};
 	if (!symbol) {
 		uint64_t start;
 		if (!cfi_function_start(code->image, offset, &start))

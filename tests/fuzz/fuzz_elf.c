@@ -5,6 +5,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "unwind/cfi/cfi.h"
 #include "unwind/code.h"
+#include "unwind/i386/row.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -26,6 +27,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		code_sp_to_fp(code, offset, offset % 2);
 		cfi_step(code->image, offset, &(struct stack_memory){{{0, sizeof words, (const uint8_t *)words}}},
 		         &registers, &was_signal_frame);
+		if (RUNS_I386 && code->image->is_i386)
+			i386_row_at(code, offset, offset % 2);
 		free(code_name(code, offset).text);
 	}
 	code_release(code);

@@ -4,6 +4,7 @@
 #include "base/containers/cursor.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/own_space.h"
+#include "unwind/i386/walk.h"
 #include "unwind/runtime.h"
 
 enum { STACK = 0x70000000, GENERATED = 0x10000, MOST_WORDS = 256, MOST_FRAMES = 300 };
@@ -56,6 +57,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	struct frame frames[MOST_FRAMES];
 	struct walk walk = {frames, MOST_FRAMES};
+	if (RUNS_I386)
+		i386_walk_stack(&walk, &space, &registers, &(struct stack_memory){{{STACK, count * WORD, stack}}});
 	walk_stack(&walk, &space, &cache, &registers, &(struct stack_memory){{{STACK, count * WORD, stack}}});
 	if (!walk.count || walk.count > MOST_FRAMES)
 		abort();

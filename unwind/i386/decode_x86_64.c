@@ -4,7 +4,7 @@
 #include "unwind/i386/decode.h"
 
 #include "unwind/i386/tracker.h"
-#include "unwind/symbols/symbols.h"
+#include "unwind/symbols/i386_stubs.h"
 
 enum {
 	MOST_INSTRUCTIONS = 2048,
@@ -25,7 +25,7 @@ struct path {
 	struct i386_tracker tracker;
 };
 
-enum goal { GOAL_RETURN_WITHOUT_CALLS, GOAL_RETURN, GOAL_PC, GOAL_RETURN_ADDRESS };
+enum goal { GOAL_RETURN_WITHOUT_CALLS, GOAL_RETURN, GOAL_PC, GOAL_CALL };
 
 struct search {
 	struct reader *reader;
@@ -63,13 +63,9 @@ static bool direct_target(const struct i386_instruction *instruction, uint64_t e
 	return true;
 }
 
-// The register that a PIC thunk at the address sets, or -1. It is `mov (%esp), REGISTER; ret`.
 static int register_of_thunk(struct code *code, uint64_t address)
 {
-	uint8_t bytes[4];
-	bool is_thunk = code->image && image_read(code->image, address, bytes, sizeof bytes) == sizeof bytes &&
-	                bytes[0] == 0x8b && (bytes[1] & 0xc7) == 0x04 && bytes[2] == 0x24 && bytes[3] == 0xc3;
-	return is_thunk && bytes[1] >> 3 != I386_SP ? bytes[1] >> 3 : -1;
+	return code->image ? i386_thunk_register(code->image, address) : -1;
 }
 
 // Tracks a call that only fetches the PC. Returns false for any other.
@@ -183,10 +179,14 @@ static struct i386_row follow(struct search *search, struct path *path)
 				array_push(&search->pending, {target, path->tracker});
 			break;
 		case ZYDIS_CATEGORY_CALL:
-			if (search->goal == GOAL_RETURN_ADDRESS && path->at == search->pc)
-				return row_since_start(&path->tracker);
 			if (track_pc_fetch(search->reader->code, path, &instruction))
 				break;
+			// A frame pointer that the first call has, every call has, even one behind a jump table.
+			if (search->goal == GOAL_CALL &&
+			    (path->at == search->pc || (!path->tracker.has_called && has_frame_pointer(&path->tracker))))
+				return row_since_start(&path->tracker);
+			__attribute__((fallthrough));
+		case ZYDIS_CATEGORY_INTERRUPT: // a system call need not return either
 			if (search->goal == GOAL_RETURN_WITHOUT_CALLS)
 				return no_row;
 			i386_track_call(&path->tracker);
@@ -235,15 +235,15 @@ static bool follows_thunk_call(struct reader *reader, uint64_t offset)
 	       direct_target(&call, offset, &target) && register_of_thunk(reader->code, target) >= 0;
 }
 
-static struct i386_row search_from_start(struct reader *reader, uint64_t offset, bool is_return_address)
+static struct i386_row search_from_start(struct reader *reader, uint64_t offset, bool is_after_call)
 {
 	struct image *image = reader->code->image;
-	const struct symbol *symbol = image ? symbols_find(image, offset - is_return_address) : NULL;
+	const struct symbol *symbol = image ? symbols_find(image, offset - is_after_call) : NULL;
 	// A function's cold part is entered by a jump, with the frame in place.
 	if (image && (!symbol || symbol->is_plt || strstr(symbol->name, ".cold")))
 		return no_row;
 	return search_from(reader, (struct path){symbol ? symbol->start : 0, i386_tracker_start()},
-	                   is_return_address ? GOAL_RETURN_ADDRESS : GOAL_PC, offset);
+	                   is_after_call ? GOAL_CALL : GOAL_PC, offset);
 }
 
 struct i386_row i386_decode_row(struct code *code, uint64_t offset, bool is_return_address)
@@ -259,7 +259,7 @@ struct i386_row i386_decode_row(struct code *code, uint64_t offset, bool is_retu
 		return ahead;
 	if (is_in_entry_code(&reader, offset - is_return_address))
 		return (struct i386_row){I386_ROW_ROOT};
-	struct i386_row behind = search_from_start(&reader, offset, is_return_address);
+	struct i386_row behind = search_from_start(&reader, offset, here.tracker.has_called);
 	if (behind.kind == I386_ROW_CALL)
 		return behind;
 	if (ahead.kind == I386_ROW_NONE)

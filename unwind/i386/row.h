@@ -43,5 +43,7 @@ static inline struct i386_row i386_plain_row(enum i386_row_kind kind, struct i38
 	return row;
 }
 
-// Valid until the next call for the same code.
+// A row is valid until either function is next called for the same code.
 const struct i386_row *i386_row_at(struct code *code, uint64_t offset, bool is_return_address);
+// For an interrupted instruction, by the code alone.
+const struct i386_row *i386_row_without_cfi(struct code *code, uint64_t offset);

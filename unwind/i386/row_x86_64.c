@@ -69,7 +69,7 @@ static struct i386_row row_of_signal(uint32_t context)
 
 // Trampolines are known by their bytes. glibc's have no CFI, and that of the vDSO need not cover the byte
 // before them.
-static bool find_trampoline(struct image *image, uint64_t offset, bool is_return_address, struct i386_row *row)
+static void find_trampoline(struct image *image, uint64_t offset, bool is_return_address, struct i386_row *row)
 {
 	enum { CONTEXT_IN_RT_FRAME = 160 };
 	static const struct {
@@ -98,21 +98,21 @@ static bool find_trampoline(struct image *image, uint64_t offset, bool is_return
 		*row = row_of_signal(known[i].context);
 		row->kind = known[i].kind;
 		row->is_trampoline = !known[i].at;
-		return true;
+		return;
 	}
-	return false;
 }
 
 static struct i386_row find_row(struct code *code, uint64_t offset, bool is_return_address)
 {
 	struct i386_row row = {I386_ROW_NONE};
 	int64_t displacement;
-	if (code->image && find_trampoline(code->image, offset, is_return_address, &row))
-		return row;
 	Dwarf_Frame *frame = code->image ? cfi_frame(code->image, offset - is_return_address) : NULL;
 	if (frame)
 		row = row_of_frame(frame);
 	free(frame);
+	// The byte before a trampoline may be another function's, and so may the byte after it.
+	if (code->image && (is_return_address || row.kind == I386_ROW_NONE))
+		find_trampoline(code->image, offset, is_return_address, &row);
 	if (row.kind == I386_ROW_ROOT || row.kind == I386_ROW_SIGNAL)
 		return row;
 	// A call has the same length in both modes. The check also catches wrong CFI in hand-written code.
@@ -121,15 +121,28 @@ static struct i386_row find_row(struct code *code, uint64_t offset, bool is_retu
 	return row.kind == I386_ROW_NONE ? i386_decode_row(code, offset, is_return_address) : row;
 }
 
-const struct i386_row *i386_row_at(struct code *code, uint64_t offset, bool is_return_address)
+enum use { AT_INTERRUPT, AT_RETURN_ADDRESS, WITHOUT_CFI };
+
+static const struct i386_row *cached_row(struct code *code, uint64_t offset, enum use use)
 {
-	struct i386_row *row = map_get_pointer(&code->i386_rows, offset, is_return_address);
+	struct i386_row *row = map_get_pointer(&code->i386_rows, offset, use);
 	if (row)
 		return row;
 	if (code->i386_rows.count == MOST_CACHED_ROWS)
 		map_free_with_values(&code->i386_rows);
 	row = must_new(struct i386_row);
-	*row = find_row(code, offset, is_return_address);
-	map_put_pointer(&code->i386_rows, offset, is_return_address, row);
+	*row = use == WITHOUT_CFI ? i386_decode_row(code, offset, false)
+	                          : find_row(code, offset, use == AT_RETURN_ADDRESS);
+	map_put_pointer(&code->i386_rows, offset, use, row);
 	return row;
+}
+
+const struct i386_row *i386_row_at(struct code *code, uint64_t offset, bool is_return_address)
+{
+	return cached_row(code, offset, is_return_address ? AT_RETURN_ADDRESS : AT_INTERRUPT);
+}
+
+const struct i386_row *i386_row_without_cfi(struct code *code, uint64_t offset)
+{
+	return cached_row(code, offset, WITHOUT_CFI);
 }

@@ -80,6 +80,29 @@ static enum evaluation step(const struct i386_row *row, const struct stack_memor
 	return EVALUATED;
 }
 
+static bool is_return_point(const struct space *space, uint64_t pc)
+{
+	const struct code_range *range = space_find(space, pc - 1);
+	return range && i386_row_at(range->code, pc - range->bias, true)->kind != I386_ROW_FALSE_RETURN;
+}
+
+// The CFI of glibc's memcpy and memchr, among others, is wrong at some instructions. Where a step finds no
+// caller, the instructions get their say.
+static enum evaluation step_from_interrupt(const struct space *space, const struct code_range *range,
+                                           const struct i386_row *row, const struct stack_memory *memory,
+                                           struct registers *registers)
+{
+	struct registers decoded = *registers;
+	enum evaluation status = step(row, memory, registers);
+	if (status == EVALUATED && is_return_point(space, registers->value[I386_PC]))
+		return status;
+	row = i386_row_without_cfi(range->code, decoded.value[I386_PC] - range->bias);
+	if (row->kind != I386_ROW_CALL || step(row, memory, &decoded) != EVALUATED)
+		return status;
+	*registers = decoded;
+	return EVALUATED;
+}
+
 // `certain` gets the number of frames up to the first whose caller is a guess, or stays 0.
 static enum walk_end add_frames(struct walk *walk, const struct space *space, struct registers registers,
                                 const struct stack_memory *memory, size_t *certain)
@@ -107,13 +130,16 @@ static enum walk_end add_frames(struct walk *walk, const struct space *space, st
 			return WALK_WHOLE;
 		if (row->kind == I386_ROW_GUESS && !*certain)
 			*certain = walk->count;
-		enum evaluation status = step(row, memory, &registers);
+		bool was_signal = row->kind == I386_ROW_SIGNAL;
+		enum evaluation status = is_return_address || was_signal
+		                             ? step(row, memory, &registers)
+		                             : step_from_interrupt(space, range, row, memory, &registers);
 		if (status != EVALUATED)
 			return end_of[status];
 		// A zero is as likely to come from wrong CFI as to end a hand-made stack.
 		if (!registers.value[I386_PC])
 			return WALK_NO_RULE;
-		is_return_address = row->kind != I386_ROW_SIGNAL;
+		is_return_address = !was_signal;
 	}
 	return WALK_FRAME_LIMIT;
 }

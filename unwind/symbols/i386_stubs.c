@@ -72,11 +72,8 @@ static void add_plt(symbols_t *symbols, struct image *image, const char *section
 	free(code);
 }
 
-void i386_name_stubs(symbols_t *symbols, struct image *image)
+void i386_add_plt(symbols_t *symbols, struct image *image)
 {
-	array_each (symbol, symbols)
-		if (!symbol->size && text_starts_with(symbol->name, "__x86.get_pc_thunk."))
-			symbol->size = THUNK_SIZE;
 	struct map name_of_slot = {0};
 	add_imports(&name_of_slot, symbols, image, ".rel.dyn");
 	add_imports(&name_of_slot, symbols, image, ".rel.plt");
@@ -84,4 +81,22 @@ void i386_name_stubs(symbols_t *symbols, struct image *image)
 	add_plt(symbols, image, ".plt.sec", &name_of_slot);
 	add_plt(symbols, image, ".plt.got", &name_of_slot);
 	map_free(&name_of_slot);
+}
+
+// mov (%esp), REGISTER; ret
+int i386_thunk_register(struct image *image, uint64_t address)
+{
+	uint8_t bytes[THUNK_SIZE];
+	bool is_thunk = image_read(image, address, bytes, sizeof bytes) == sizeof bytes && bytes[0] == 0x8b &&
+	                (bytes[1] & 0xc7) == 0x04 && bytes[2] == 0x24 && bytes[3] == 0xc3;
+	return is_thunk && bytes[1] >> 3 != I386_SP ? bytes[1] >> 3 : -1;
+}
+
+char *i386_thunk_name(struct image *image, uint64_t address)
+{
+	static const char *const registers[] = {"ax", "cx", "dx", "bx", "sp", "bp", "si", "di"};
+	int number = i386_thunk_register(image, address);
+	if (number < 0)
+		number = i386_thunk_register(image, address - (THUNK_SIZE - 1));
+	return number < 0 ? NULL : must_format("__x86.get_pc_thunk.%s", registers[number]);
 }

@@ -124,7 +124,7 @@ static void load(struct image *image, void *symbols)
 	}
 	if (image->is_i386) {
 		keep_best_aliases(symbols);
-		i386_name_stubs(symbols, image);
+		i386_add_plt(symbols, image);
 	}
 	add_plt(symbols, image, ".plt", &name_of_slot);
 	add_plt(symbols, image, ".plt.sec", &name_of_slot);
