@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/select.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -94,6 +95,7 @@ int main(int count, char **arguments)
 		waits();
 		return 0;
 	}
+	prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY); // for Yama
 	puts("ready");
 	fflush(stdout);
 	do {

@@ -4,6 +4,7 @@
 
 #include "unwind/cfi/cfi.h"
 #include "unwind/i386/decode.h"
+#include "unwind/symbols/symbols.h"
 
 enum { MOST_CACHED_ROWS = 16384 };
 
@@ -102,6 +103,13 @@ static void find_trampoline(struct image *image, uint64_t offset, bool is_return
 	}
 }
 
+// Go ends each goroutine's stack with a made-up return address in this function.
+static bool is_goexit(struct code *code, uint64_t offset)
+{
+	const struct symbol *symbol = code->image ? symbols_find(code->image, offset) : NULL;
+	return symbol && strcmp(symbol->name, "runtime.goexit") == 0;
+}
+
 static struct i386_row find_row(struct code *code, uint64_t offset, bool is_return_address)
 {
 	struct i386_row row = {I386_ROW_NONE};
@@ -117,7 +125,7 @@ static struct i386_row find_row(struct code *code, uint64_t offset, bool is_retu
 		return row;
 	// A call has the same length in both modes. The check also catches wrong CFI in hand-written code.
 	if (is_return_address && code_call_before(code, offset, &displacement) == CALL_NONE)
-		return (struct i386_row){I386_ROW_FALSE_RETURN};
+		return (struct i386_row){is_goexit(code, offset) ? I386_ROW_ROOT : I386_ROW_FALSE_RETURN};
 	return row.kind == I386_ROW_NONE ? i386_decode_row(code, offset, is_return_address) : row;
 }
 
