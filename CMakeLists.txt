@@ -120,10 +120,6 @@ target_link_libraries(sonde_preload PRIVATE sonde_agent sonde_program_kind)
 foreach(target sonde_preload sonde_agent sonde_handler sonde_raw_events)
   target_compile_options(${target} PRIVATE -O2 -fno-stack-protector)
 endforeach()
-# The agent must load under musl too, which has no fortified functions.
-foreach(target sonde_preload sonde_agent sonde_program_kind)
-  target_compile_options(${target} PRIVATE -U_FORTIFY_SOURCE)
-endforeach()
 include(cmake/musl_agent.cmake)
 
 sonde_part(coverage_filter USES sonde_base SOURCES runtime-hooks/mono/coverage/filter.c)

@@ -36,8 +36,13 @@ __attribute__((constructor)) static void construct(void)
 	run_thread(create_by_pointer);
 }
 
+static _Atomic int is_waiting;
+
+// glibc installs its handler only for a thread that can be cancelled at once.
 static void *wait_for_ever(void *unused)
 {
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); // NOLINT(cert-pos47-c): the case at hand
+	is_waiting = 1;
 	pause();
 	return unused;
 }
@@ -46,8 +51,10 @@ void cancel_thread(void)
 {
 	pthread_t thread;
 	void *result = NULL;
-	CHECK(pthread_create(&thread, NULL, wait_for_ever, NULL) == 0 && pthread_cancel(thread) == 0);
-	CHECK(pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
+	CHECK(pthread_create(&thread, NULL, wait_for_ever, NULL) == 0);
+	while (!is_waiting)
+		nap(0.001);
+	CHECK(pthread_cancel(thread) == 0 && pthread_join(thread, &result) == 0 && result == PTHREAD_CANCELED);
 }
 
 // Prints what must be the same without sonde.
