@@ -18,13 +18,14 @@ if(NOT SONDE_MUSL_GCC)
   return()
 endif()
 
-get_directory_property(definitions COMPILE_DEFINITIONS)
-get_directory_property(warnings COMPILE_OPTIONS)
-list(TRANSFORM definitions PREPEND -D)
 # musl has none of the kernel's headers.
 list(TRANSFORM CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES PREPEND -idirafter OUTPUT_VARIABLE kernel_headers)
-set(musl_flags -std=gnu11 -O2 -g -fPIC -fvisibility=hidden -fno-stack-protector ${plain_calls} -I${PROJECT_SOURCE_DIR}
-          -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. ${kernel_headers} ${definitions} ${warnings})
+set(musl_flags -std=gnu11 -O2 -g -fPIC -fvisibility=hidden -fno-stack-protector -ffunction-sections ${plain_calls}
+               -D_GNU_SOURCE -DSONDE_VERSION="${PROJECT_VERSION}" -I${PROJECT_SOURCE_DIR} ${kernel_headers}
+               -ffile-prefix-map=${PROJECT_SOURCE_DIR}=. -Wall -Wconversion)
+if(SONDE_WERROR)
+  list(APPEND musl_flags -Werror)
+endif()
 
 set(musl_objects "")
 foreach(target IN LISTS agent_parts)

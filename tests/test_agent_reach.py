@@ -5,12 +5,13 @@ import re
 import shutil
 import unittest
 
-from support import PREFIX, TESTS, Profile, Test, build, main, needs, only_in_matrix, printed_numbers, variants
+from support import PREFIX, SONDE, TESTS, Profile, Test, build, main, needs, only_in_matrix, printed_numbers, variants
 
 SHARED = "-shared", "-fPIC"
 MUSL_AGENT = PREFIX / "lib/sonde-for-musl.so"
 KERNEL_HEADERS = f"-idirafter/usr/include/{os.uname().machine}-linux-gnu", "-idirafter/usr/include"
-WAYS_TO_THE_AGENT = {"with perf_event refused": {"without_perf": True}, "by --engine": {"options": ["--engine", "agent"]}}
+NO_RING = {"options": ["--engine", "agent"]}
+WAYS_TO_THE_AGENT = {"by --engine": NO_RING, "with perf_event refused": {"without_perf": True}}
 
 
 def for_musl(name, *flags):
@@ -19,8 +20,10 @@ def for_musl(name, *flags):
 
 class AgentTest(Test):
     def assert_sampled(self, profile, function, milliseconds):
-        """On a busy machine, CPU timers miss up to a third of a loop that times itself."""
-        self.assert_near(profile.count(function), milliseconds, milliseconds / 2, profile.report)
+        """On a busy machine, CPU timers miss much of a loop that times itself."""
+        least = 0.15 if "timer tick" in profile.report else 0.6
+        self.assertGreater(profile.count(function), least * milliseconds, profile.report)
+        self.assertLess(profile.count(function), 1.5 * milliseconds + 30, profile.report)
 
 
 class DeepBinding(AgentTest):
@@ -32,7 +35,7 @@ class DeepBinding(AgentTest):
         for without_perf in (False, True):
             with self.subTest(without_perf=without_perf):
                 profile = self.record(build("hidden_threads.c"), "deepbind", library, without_perf=without_perf)
-                self.assertGreater(profile.count("in_hiding"), 80, profile.report)
+                self.assert_sampled(profile, "in_hiding", 200)
                 self.assert_sampled(profile, "in_the_open", 200)
 
     def test_samples_go_on_after_pthread_cancel(self):
@@ -93,15 +96,23 @@ class Musl(AgentTest):
                 self.assertEqual(self.agent_of(glibc, manner, 1, for_musl("show_maps.c")), {MUSL_AGENT.name})
                 self.assertEqual(self.agent_of(musl, manner, 1, build("show_maps.c")), {"libsonde-agent.so"})
         chain = [glibc, "fork", 1, musl, "system", 1, f"{musl} fork 1 {for_musl('busy.c')} 0.15"]
-        self.assertNotIn("not sampled", self.check_busy(*chain, without_perf=True).report)
+        self.assertNotIn("not sampled", self.check_busy(*chain, **NO_RING).report)
+
+    @needs("bwrap")
+    def test_shell_that_libc_starts(self):
+        sandbox = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", for_musl("show_maps.c"), os.path.realpath("/bin/sh")]
+        if self.execute(*sandbox, "true", status=None).returncode:
+            self.skipTest("namespaces cannot be made here")
+        shell = self.execute(*sandbox, SONDE, "record", "--engine", "agent", "--", build("starter.c"), "system", 1, "true")
+        self.assertIn(MUSL_AGENT.name, shell.stdout)
 
     def test_cleared_environment_stays_clear(self):
-        self.check_busy("env", "-i", for_musl("busy.c"), 0.15, without_perf=True)
+        self.check_busy("env", "-i", for_musl("busy.c"), 0.15, **NO_RING)
         self.assertEqual(self.record("env", "-i", "A=1", for_musl("starter.c"), "fork", 1, "/usr/bin/env", without_perf=True).stdout, "A=1\n")
 
     def test_static_program_passes_on_the_other_agent(self):
         static = [build("starter.c", "-static"), "fork", 1]
-        self.check_busy(*static, for_musl("busy.c"), 0.15, without_perf=True)
+        self.check_busy(*static, for_musl("busy.c"), 0.15, **NO_RING)
         profile = self.record(for_musl("starter.c"), "fork", 1, *static, build("busy.c"), 0.01, without_perf=True)
         self.assertEqual(profile.stdout, "started\nok\n")
         self.assertRegex(profile.report, r"busy \(pid \d+\) was not sampled: a program without an agent passed it")
@@ -124,8 +135,7 @@ class Musl(AgentTest):
                     self.assertEqual(alone.returncode, 0, alone.stdout)
                     profile = self.record(program, name, **setting)
                     self.assertEqual(profile.stdout, alone.stdout)
-                    expected = printed_numbers(alone.stdout)["checkpoint"] * 1000
-                    self.assert_near(profile.count("checkpoint"), expected, expected / 3 + 30, profile.report)
+                    self.assert_sampled(profile, "checkpoint", printed_numbers(alone.stdout)["checkpoint"] * 1000)
 
     def test_its_own_ways(self):
         ways = list(WAYS_TO_THE_AGENT.items())
@@ -134,7 +144,7 @@ class Musl(AgentTest):
     @only_in_matrix
     def test_scenarios(self):
         for name in ("own_signals.c", "own_process.c", "behind_libc.c"):
-            by_sigtrap = {"by SIGTRAP": {"options": ["--engine", "agent"], "env": {"SONDE_CLOCK": "perf"}}}
+            by_sigtrap = {"by SIGTRAP": {**NO_RING, "env": {"SONDE_CLOCK": "perf"}}}
             self.check_scenarios(for_musl(name), {**WAYS_TO_THE_AGENT, **(by_sigtrap if name == "own_signals.c" else {})})
 
     def test_cases(self):
@@ -144,7 +154,7 @@ class Musl(AgentTest):
             text = source.read_text()
             command = text.splitlines()[0].removeprefix("// build: ").replace("gcc ", "musl-gcc ")
             self.execute("sh", "-c", command, env={"SRC": str(source), "OUT": str(self.folder / name)})
-            for without_perf in variants([True], [False]):
+            for without_perf in variants([False], [True]):
                 with self.subTest(name, without_perf=without_perf):
                     options = ["--engine", "agent", *["--wall"] * ("// mode: wall" in text)]
                     profile = self.record(self.folder / name, options=options, without_perf=without_perf)

@@ -89,7 +89,7 @@ void environment_take_over(void)
 		return;
 	char *list = getenv("LD_PRELOAD"), *rest = list ? strchr(list, ':') : NULL;
 	if (rest)
-		memmove(list, rest + 1, strlen(rest));
+		memmove(list, rest + 1, strlen(rest + 1) + 1);
 	else
 		unsetenv("LD_PRELOAD");
 	unsetenv(LINK_VARIABLE);
@@ -168,6 +168,8 @@ int environment_launch(enum program_kind kind, char *const *environment,
 	char new_asan[length_of(asan.old) + sizeof ASAN_VARIABLE "=:" ASAN_BEHIND_PRELOAD];
 	bool is_listed = list.old && find_agent(list.old);
 	bool is_hidden = program_can_have_agent(kind) && !has_variables(environment);
+	bool has_other_agent = is_listed && !is_hidden && names_other_agent(list.old, kind);
+	*new_list = 0;
 	if (is_hidden) {
 		char *end = stpcpy(stpcpy(list.new = new_list, PRELOAD_PREFIX), preload.path);
 		if (list.old)
@@ -179,7 +181,7 @@ int environment_launch(enum program_kind kind, char *const *environment,
 	} else if (is_listed && kind == PROGRAM_ASAN) {
 		stpcpy(stpcpy(asan.new = new_asan, asan.old ? asan.old : ASAN_VARIABLE "="), ":" ASAN_BEHIND_PRELOAD);
 	}
-	if (is_listed && !list.new &&names_other_agent(list.old, kind))
+	if (has_other_agent)
 		stpcpy(list.new = new_list, list.old);
 	if (list.new)
 		swap_agent(new_list, kind);
@@ -191,7 +193,8 @@ int environment_launch(enum program_kind kind, char *const *environment,
 		return launch(context, environment);
 	size_t count = count_entries(environment);
 	char *copy[count + 3];
-	raw_copy(copy, environment, count * sizeof *copy);
+	for (size_t i = 0; i < count; i++)
+		copy[i] = environment[i];
 	copy[count] = NULL;
 	apply(&list, copy);
 	apply(&link, copy);
