@@ -66,17 +66,16 @@ static bool is_in_relro(const struct dl_phdr_info *module, uintptr_t page, uintp
 	return false;
 }
 
-static bool write_slot(const struct dl_phdr_info *module, const void **slot, const void *value)
+static void write_slot(const struct dl_phdr_info *module, const void **slot, const void *value)
 {
 	uintptr_t page_size = getauxval(AT_PAGESZ), page = (uintptr_t)slot & -page_size;
 	bool is_protected = is_in_relro(module, page, page_size);
 	if (!has_segment_at(module, (uintptr_t)slot, PF_W) ||
 	    (is_protected && raw_syscall(SYS_mprotect, page, page_size, PROT_READ | PROT_WRITE)))
-		return false;
+		return;
 	*slot = value;
 	if (is_protected)
 		raw_syscall(SYS_mprotect, page, page_size, PROT_READ);
-	return true;
 }
 
 static int add_definition(struct dl_phdr_info *module, UNUSED size_t size, void *context)
@@ -104,8 +103,8 @@ static void redirect(const struct dl_phdr_info *module, const void **slot, bool 
 	dl_iterate_phdr(add_definition, &all);
 	bool is_lazy = may_be_lazy && has_segment_at(module, (uintptr_t)*slot, PF_X);
 	bool is_due = all.behind_wrapper && (is_lazy ? !all.differ : *slot == all.behind_wrapper);
-	if (!(is_due && write_slot(module, slot, wrapper)) && strcmp(name, "pthread_cancel") == 0)
-		actions_expect_unseen_cancel();
+	if (is_due)
+		write_slot(module, slot, wrapper);
 }
 
 // NULL unless the relocation fills an aligned word with a symbol's address.
