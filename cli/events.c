@@ -88,7 +88,9 @@ static void list_generic(struct listing *listing, bool of_pmu)
 		struct event_code code = {.type = generic->type, .config = generic->config};
 		if (event_code_uses_pmu(&code) != of_pmu)
 			continue;
-		struct error reason = *listing->refusal.text ? (struct error){""} : refusal_of(code);
+		struct error reason = {""};
+		if (!*listing->refusal.text)
+			reason = refusal_of(code);
 		char *description =
 		    must_format(*reason.text ? "%s; not available: %s" : "%s", generic->description, reason.text);
 		if (!*reason.text || listing->shows_all)

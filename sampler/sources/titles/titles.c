@@ -92,7 +92,7 @@ static bool is_on_cpu(const struct process *process, uint64_t since)
 {
 	map_each (entry, &process->threads) {
 		const struct thread *thread = (const struct thread *)entry->value;
-		struct schedule schedule;
+		struct schedule schedule = {0};
 		if (thread->last_active >= since &&
 		    task_read_schedule(&(struct task_files){process->pid, thread->task, -1, -1}, &(int){0},
 		                       &schedule) &&
