@@ -93,7 +93,7 @@ sonde_part(output USES sonde_base PkgConfig::zlib SOURCES writer/output)
 sonde_part(writer USES sonde_output PkgConfig::zstd SOURCES writer)
 # The runtimes' hooks need this much of unwind/, and none of its libraries.
 sonde_part(source_map USES sonde_base SOURCES unwind/jit/source_map.c)
-sonde_part(unwind USES sonde_source_map PkgConfig::elfutils ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY} SOURCES unwind)
+sonde_part(unwind USES sonde_source_map PkgConfig::elfutils PkgConfig::zlib ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY} SOURCES unwind)
 # These two are all that runs in the signal handler. A test checks which symbols they leave undefined.
 sonde_part(raw_events SOURCES pmu/event_group.c pmu/task_clock.c)
 sonde_part(handler USES sonde_raw_events SOURCES runtime-hooks/agent/handler)

@@ -26,7 +26,7 @@ foreach(name base channel events filter instructions_${cpu} log options unwind)
 endforeach()
 
 foreach(name api cases command_line cpu diff events exports hostile jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle pmu reach report ring runtimes services stat
-             supervision symbols top tree undisturbed wall)
+             stacks supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   else()
@@ -53,6 +53,9 @@ foreach(name list_frames make_deep_log make_log make_runs)
   add_executable(${name} oracle/${name}.c)
   target_link_libraries(${name} PRIVATE sonde_report)
 endforeach()
+
+add_executable(compare_flow oracle/compare_flow.c)
+target_link_libraries(compare_flow PRIVATE sonde_unwind)
 
 # Without SONDE_FUZZ they are only compiled, which keeps them in step with the code.
 foreach(name channel elf jit log options unwind)

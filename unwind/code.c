@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 #include "unwind/cfi/cfi.h"
+#include "unwind/flow/flow.h"
+#include "unwind/no_cfi.h"
 #include "unwind/runtime.h"
 #include "unwind/symbols/demangle.h"
 #include "unwind/symbols/symbols.h"
@@ -102,7 +104,7 @@ bool code_function_start(struct code *code, uint64_t offset, uint64_t *start)
 	const struct symbol *symbol = symbols_find(code->image, offset);
 	if (symbol)
 		*start = symbol->start;
-	return symbol != NULL;
+	return symbol || no_cfi_function_start(code, offset, start);
 }
 
 static struct frame_shape shape_without_start(struct image *image, uint64_t offset)
@@ -216,6 +218,8 @@ static struct rule find_rule(struct code *code, uint64_t offset, bool is_return_
 		return rule_by_rows(code, address);
 	if (image && HAS_LINK_REGISTER && is_signal_return(bytes, image_read(image, offset, bytes, sizeof bytes)))
 		return (struct rule){.kind = RULE_SIGNAL};
+	if (image && is_return_address && runtime_starts_fiber(code, offset))
+		return (struct rule){.kind = RULE_ROOT};
 	// Finding an image's runtime loads its symbols, which code with .eh_frame can do without.
 	struct rule rule = image ? cfi_rule(image, address, false) : (struct rule){.kind = RULE_NONE};
 	if (rule.kind != RULE_NONE)
@@ -224,12 +228,13 @@ static struct rule find_rule(struct code *code, uint64_t offset, bool is_return_
 	if (image && !runtime->describes_all_frames) {
 		if (!runtime->ignores_dwarf && (rule = cfi_rule(image, address, true)).kind != RULE_NONE)
 			return rule;
-		if (image->entry && offset - image->entry < LONGEST_ENTRY_CODE)
+		if (image->entry && offset - image->entry < LONGEST_ENTRY_CODE &&
+		    flow_runs_straight(image, image->entry, address))
 			return (struct rule){.kind = RULE_ROOT};
 	}
 	if (runtime->rule || runtime->step)
 		return rule_by_runtime(runtime, code, offset, is_return_address);
-	return image ? code_rule_by_decoding(code, offset, is_return_address)
+	return image ? no_cfi_rule(code, offset, is_return_address)
 	             : code_rule_by_style(code, code->style, offset, is_return_address);
 }
 
@@ -264,7 +269,7 @@ struct code_name code_name(struct code *code, uint64_t offset)
 	const struct symbol *symbol = symbols_find(code->image, offset);
 	if (!symbol) {
 		uint64_t start;
-		if (!cfi_function_start(code->image, offset, &start))
+		if (!code_function_start(code, offset, &start))
 			start = offset;
 		return (struct code_name){.text =
 		                              must_format("%s+0x%" PRIx64, text_file_name(code->image->path), start),

@@ -15,6 +15,7 @@ struct walker {
 	bool is_return_address;
 	bool is_guessing;
 	bool sp_is_lower_bound;
+	size_t count_before_guess; // of the frames that do not rest on a guess about code without CFI, or 0
 };
 
 // Steps out of the last frame by its frame record. Returns false if the walk has ended.
@@ -31,6 +32,8 @@ struct runtime_unwinder {
 	char *(*parse_name)(const char *spelt, struct generated_code *code);
 	// Corrects a line entry in a jitdump. `storage` starts as NULL, and is freed after the code's last entry.
 	void (*correct_line)(const char *name, uint64_t *offset, const char **file, char **storage);
+	// Whether a return address in an ELF file is that of a fiber's first call, although the CFI goes on.
+	bool (*starts_fiber)(struct code *code, uint64_t offset);
 
 	// The rest applies to code that the runtime `owns`, and to code with its `style` or FRAMES_OF_RUNTIME.
 	struct code_name (*name)(struct image *image, uint64_t address);
@@ -51,6 +54,7 @@ extern const struct runtime_unwinder *const runtime_unwinders[];
 // Never NULL: for code of no runtime, no member is set.
 const struct runtime_unwinder *runtime_of_address(struct image *image, uint64_t address);
 const struct runtime_unwinder *runtime_of_generated(const struct generated_code *code);
+bool runtime_starts_fiber(struct code *code, uint64_t offset);
 
 // Sets the code's `runtime`, `style`, `is_stub` and `name`. The caller frees the result, which is that name.
 char *runtime_parse_name(const char *spelt, struct generated_code *code);

@@ -4,6 +4,7 @@
 
 #include "unwind/cfi/cfi.h"
 #include "unwind/frame_pointer.h"
+#include "unwind/no_cfi.h"
 #include "unwind/runtime.h"
 
 enum { CACHE_BITS = 12 };
@@ -155,7 +156,10 @@ static void walk_on(struct walker *walker)
 		if (rule.kind == RULE_RUNTIME) {
 			if (!runtime_unwinders[rule.runtime]->step(walker))
 				return;
-		} else if (HAS_LINK_REGISTER && rule.kind == RULE_SIGNAL) {
+		} else if (rule.kind == RULE_TRACED) {
+			if (!no_cfi_step(walker))
+				return;
+		} else if (rule.kind == RULE_SIGNAL) {
 			walk->end = walker->sp_is_lower_bound ? WALK_NO_RULE : WALK_PAST_COPY;
 			if (walker->sp_is_lower_bound || !undo_signal(walker->memory, &walker->registers))
 				return;
@@ -240,7 +244,7 @@ void walk_stack(struct walk *walk, const struct space *space, struct rule_cache 
 	cache->version = space->version;
 
 	struct walker walker = {walk, space, cache->entries, memory, false, *registers, walk->starts_at_call};
-	walk->count = 0;
+	walk->count = walk->other_stack_size = 0;
 	walk_on(&walker);
 	if (walk->end == WALK_LACKS_REGISTER && register_is_known(&walker.registers, REGISTER_FP)) {
 		walker = (struct walker){walk, space, cache->entries, memory, true, *registers, walk->starts_at_call};
@@ -249,5 +253,8 @@ void walk_stack(struct walk *walk, const struct space *space, struct rule_cache 
 	}
 	if (walk->end == WALK_LACKS_REGISTER && !register_is_known(&walker.registers, REGISTER_FP))
 		(lacks_link_register(&walker) ? recover_link_register : recover_frame_pointer)(&walker);
+	// A wrong guess leads to a stale return address, whose callers then lead nowhere.
+	if (walk->end == WALK_NO_RULE && walker.count_before_guess && walk->frames[walk->count - 1].place)
+		walk->count = walker.count_before_guess;
 	walk->last_sp = walker.registers.value[REGISTER_SP];
 }

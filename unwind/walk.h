@@ -24,12 +24,24 @@ enum walk_end {
 	WALK_LACKS_REGISTER,
 };
 
+// The return addresses that the kernel found by frame pointers as it took a sample. They may be junk.
+struct frame_chain {
+	uint64_t first_fp;
+	const uint64_t *addresses;
+	size_t count;
+};
+
 struct walk {
 	struct frame *frames; // the caller's, filled innermost first
 	size_t most, count;
 	enum walk_end end;
 	uint64_t last_sp;    // of the outermost frame
 	bool starts_at_call; // the caller sets it if the PC is a return address
+	// The caller may set these two, for callers that are on another stack than the copied one.
+	struct frame_chain chain;
+	struct code_source live_memory;
+	// Not 0 if the walk has ended at such callers. It would go on with this much of the stack from `last_sp`.
+	size_t other_stack_size;
 };
 
 // The rules that one walker has lately used in one space. A zeroed one is empty.

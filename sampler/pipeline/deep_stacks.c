@@ -59,13 +59,12 @@ static void read_outer(struct thread *thread, size_t size)
 {
 	struct deep_stack *deep = &thread->deep;
 	deep->outer.count =
-	    target_read_memory(thread->task, deep->boundary, array_reserve(&deep->outer, size), size);
+	    target_read_memory(thread->task, deep->outer_at, array_reserve(&deep->outer, size), size);
 	deep->read_at = clock_now();
 }
 
-static void watch(struct thread *thread, struct observation seen)
+static void begin_try(struct deep_stack *deep)
 {
-	struct deep_stack *deep = &thread->deep;
 	uint64_t now = clock_now();
 	// A thread that keeps returning that far gets ever fewer tries.
 	bool was_brief = saturating_sub(deep->last_used, deep->read_at) < 4 * SHORTEST_PAUSE;
@@ -73,15 +72,27 @@ static void watch(struct thread *thread, struct observation seen)
 	deep->next_try = now + deep->pause;
 	deep->last_used = now;
 	deep_stack_free(deep);
-	struct walk inner =
-	    walk_below(thread, &seen, seen.memory.parts[0].address + seen.memory.parts[0].size - MARGIN);
-	if (inner.end != WALK_PAST_COPY || inner.count < 2)
-		return;
-	deep->watchpoint = set_watchpoint(thread->task, inner.last_sp - WORD);
+}
+
+static void watch_call(struct thread *thread, uint64_t boundary, uint64_t outer_at, size_t size)
+{
+	struct deep_stack *deep = &thread->deep;
+	deep->watchpoint = set_watchpoint(thread->task, boundary - WORD);
 	if (deep->watchpoint < 0)
 		return;
-	deep->boundary = inner.last_sp;
-	read_outer(thread, FIRST_READ);
+	deep->boundary = boundary;
+	deep->outer_at = outer_at;
+	read_outer(thread, size);
+}
+
+static void watch(struct thread *thread, struct observation seen)
+{
+	begin_try(&thread->deep);
+	struct walk inner =
+	    walk_below(thread, &seen, seen.memory.parts[0].address + seen.memory.parts[0].size - MARGIN);
+	if (inner.end == WALK_PAST_COPY && inner.count >= 2 && !inner.other_stack_size &&
+	    inner.last_sp == inner.frames[inner.count - 1].sp)
+		watch_call(thread, inner.last_sp, inner.last_sp, FIRST_READ);
 }
 
 // Fails unless the sample is in the watched call.
@@ -89,7 +100,7 @@ static bool walk_with_outer(struct thread *thread, struct observation seen, stru
 {
 	const struct deep_stack *deep = &thread->deep;
 	*walk = walk_below(thread, &seen, deep->boundary);
-	if (walk->end != WALK_PAST_COPY || walk->last_sp != deep->boundary)
+	if (walk->end != WALK_PAST_COPY || walk->last_sp != deep->boundary || deep->outer_at != deep->boundary)
 		return false;
 	seen.memory.parts[1] = (struct stack_copy){deep->boundary, deep->outer.count, deep->outer.items};
 	*walk = stacks_walk(thread->process, &seen);
@@ -99,12 +110,32 @@ static bool walk_with_outer(struct thread *thread, struct observation seen, stru
 	return true;
 }
 
+static struct walk walk_to_other_stack(struct thread *thread, struct observation seen, struct walk walk)
+{
+	struct deep_stack *deep = &thread->deep;
+	uint64_t boundary = walk.frames[walk.count - 1].sp;
+	if (deep->boundary == boundary && deep->outer_at == walk.last_sp && is_untouched(deep)) {
+		deep->last_used = max_u64(seen.time, deep->read_at);
+		seen.memory.parts[1] = (struct stack_copy){deep->outer_at, deep->outer.count, deep->outer.items};
+		return stacks_walk(thread->process, &seen);
+	}
+	if (seen.time >= deep->next_try) {
+		begin_try(deep);
+		watch_call(thread, boundary, walk.last_sp, walk.other_stack_size);
+	}
+	return walk;
+}
+
 struct walk deep_stack_walk(struct thread *thread, const struct observation *seen)
 {
 	struct deep_stack *deep = &thread->deep;
 	struct walk walk = stacks_walk(thread->process, seen);
 	// With a link register, there is no one word that the next call is sure to overwrite.
 	if (HAS_LINK_REGISTER || walk.end != WALK_PAST_COPY || (deep->boundary && seen->time <= deep->read_at))
+		return walk;
+	if (walk.other_stack_size)
+		return walk_to_other_stack(thread, *seen, walk);
+	if (!seen->stack_goes_on)
 		return walk;
 	if (deep->boundary && is_untouched(deep) && walk_with_outer(thread, *seen, &walk)) {
 		deep->last_used = max_u64(seen->time, deep->read_at);

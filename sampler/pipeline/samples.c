@@ -25,8 +25,8 @@ struct walk samples_walk(struct thread *thread, const struct observation *observ
 	struct process *process = thread->process;
 	// A worker's time is the present, and other sources may still have samples from before.
 	jit_apply_until(process, observation->is_io_worker ? 0 : observation->time);
-	return observation->stack_goes_on ? deep_stack_walk(thread, observation)
-	                                  : stacks_walk(process, observation);
+	return observation->stack_goes_on || observation->copy_is_short ? deep_stack_walk(thread, observation)
+	                                                                : stacks_walk(process, observation);
 }
 
 static void log_walk(struct thread *thread, const struct observation *observation, struct walk *walk)
@@ -60,6 +60,7 @@ static void hold(struct thread *thread, const struct observation *observation, u
 	    sizeof(struct held_sample) + observation->kernel_frame_count * WORD + parts[0].size + parts[1].size;
 	struct held_sample *held = must_realloc(NULL, size, 1);
 	*held = (struct held_sample){thread, *observation, unknown, size};
+	held->observation.chain.count = 0;
 	uint8_t *to = (uint8_t *)held->data;
 	held->observation.kernel_frames =
 	    keep(&to, observation->kernel_frames, observation->kernel_frame_count * WORD);
@@ -95,7 +96,7 @@ void samples_take(struct thread *thread, const struct observation *observation)
 	}
 	collector->totals[TOTAL_INTERRUPTS]++;
 	struct walk walk = samples_walk(thread, observation);
-	if (observation->copy_is_short && walk.end == WALK_PAST_COPY)
+	if (observation->copy_is_short && walk.end == WALK_PAST_COPY && !walk.other_stack_size)
 		deep_stack_map_gaps(thread, observation);
 	if (unknown_address(&walk) && jit_find_files(process)) {
 		samples_retry(process, 0);

@@ -1,6 +1,7 @@
 // From registers and stack bytes to a stack in the log. Frames are logged by module and offset at once, and get
 // their names afterwards, so that loading a symbol table does not hold up the sources.
 #include "sampler/pipeline/state.h"
+#include "sampler/target/target.h"
 #include "unwind/skid.h"
 
 #define GENERATED_CODE_MODULE "[jit]"
@@ -17,6 +18,8 @@ static struct walk walk_copy(struct process *process, const struct observation *
 	// A frame takes at least a word of the stack.
 	size_t most = min_u64(limit, (seen->memory.parts[0].size + seen->memory.parts[1].size) / WORD + 2);
 	struct walk walk = {array_reserve(&collector->frames, most), most, .starts_at_call = seen->starts_at_call};
+	walk.chain = seen->chain;
+	walk.live_memory = (struct code_source){target_read_memory, process->pid};
 	for (;;) {
 		walk_stack(&walk, &process->space, &process->rules, &seen->registers, &seen->memory);
 		if (walk.end == WALK_FRAME_LIMIT && most < limit)

@@ -96,6 +96,7 @@ struct observation {
 	uint64_t exact_pc;             // 0 if unknown
 	const uint64_t *kernel_frames; // innermost first
 	size_t kernel_frame_count;
+	struct frame_chain chain;
 	const uint8_t *listed_frames; // in place of registers: addresses, innermost first, and not aligned
 	size_t listed_frame_count;
 	uint32_t region; // its index in the channel

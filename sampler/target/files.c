@@ -7,6 +7,7 @@
 
 #include "base/system/files.h"
 #include "base/text.h"
+#include "sampler/target/moved_text.h"
 #include "sampler/target/target.h"
 
 #define DELETED_SUFFIX " (deleted)"
@@ -71,9 +72,19 @@ static struct code *add_path(struct files *files, const char *path)
 	return files_add(files, open_regular_file(path));
 }
 
+// Debug files are looked for later, when the process may be gone.
+static struct code *with_root(struct code *code, int pid)
+{
+	if (code && !code->image->has_asked_root && pid != getpid()) {
+		code->image->root = target_open_root(pid);
+		code->image->has_asked_root = true;
+	}
+	return code;
+}
+
 static struct code *add_mapped_file(struct files *files, int pid, const struct mapping *mapping)
 {
-	return files_add(files, target_open_mapped(pid, mapping));
+	return with_root(files_add(files, target_open_mapped(pid, mapping)), pid);
 }
 
 static struct code *add_file_at(struct files *files, int pid, uint64_t address, struct mapping *mapping)
@@ -112,7 +123,7 @@ static struct code *find_module(struct files *files, int pid, const union notice
 		code = add_path(files, path);
 	if (!matches(code, notice))
 		code = add_file_at(files, pid, notice->module.start, &mapping);
-	return matches(code, notice) ? code : NULL;
+	return matches(code, notice) ? with_root(code, pid) : NULL;
 }
 
 void files_map_module(struct files *files, struct space *space, int pid, const union notice *notice,
@@ -124,21 +135,70 @@ void files_map_module(struct files *files, struct space *space, int pid, const u
 	code_release(code);
 }
 
+static bool map_file_code(struct files *files, struct space *space, int pid, const struct mapping *mapping)
+{
+	uint64_t in_file;
+	struct code *code = mapping->inode ? add_mapped_file(files, pid, mapping) : NULL;
+	if (!code || !image_address_of_offset(code->image, mapping->offset, &in_file))
+		return false;
+	space_add(space, &(struct code_range){mapping->start, mapping->end, mapping->start - in_file, code});
+	return true;
+}
+
+static bool map_moved_text(struct files *files, struct space *space, int pid, const struct mapping *mapping,
+                           const struct mapping *beside)
+{
+	enum { LARGEST_GAP = 2 << 20 };
+	uint64_t bias,
+	    gap = beside->start < mapping->start ? mapping->start - beside->end : beside->start - mapping->end;
+	bool may_be = mapping->access[2] == 'x' && beside->inode && beside->access[3] == 'p' && gap <= LARGEST_GAP;
+	struct code *code = may_be ? add_mapped_file(files, pid, beside) : NULL;
+	if (!code || !moved_text_find_bias(code->image, beside, pid, mapping, &bias))
+		return false;
+	space_add(space, &(struct code_range){mapping->start, mapping->end, bias, code});
+	return true;
+}
+
 bool files_map_address(struct files *files, struct space *space, int pid, uint64_t address)
 {
-	struct mapping mapping;
-	uint64_t in_file;
-	struct code *code = add_file_at(files, pid, address, &mapping);
-	if (!code || !image_address_of_offset(code->image, mapping.offset, &in_file))
-		return false;
-	space_add(space, &(struct code_range){mapping.start, mapping.end, mapping.start - in_file, code});
-	return true;
+	struct maps maps;
+	struct mapping mapping, before = {0}, after;
+	char path_before[PATH_MAX];
+	bool is_found = false;
+	for (maps_open(&maps, pid); !is_found && maps_next(&maps, &mapping) && address >= mapping.start;) {
+		is_found = address < mapping.end;
+		if (!is_found && mapping.inode) {
+			snprintf(path_before, sizeof path_before, "%s", mapping.path);
+			before = mapping;
+			before.path = path_before;
+		}
+	}
+	bool is_added =
+	    is_found &&
+	    (map_file_code(files, space, pid, &mapping) || map_moved_text(files, space, pid, &mapping, &before) ||
+	     (maps_next(&maps, &after) && map_moved_text(files, space, pid, &mapping, &after)));
+	maps_close(&maps);
+	return is_added;
+}
+
+// Huge pages come from anonymous memory, or from a file that has no name.
+static bool replaces_text(const struct space *space, int pid, const struct mapping *mapping)
+{
+	const struct code_range *range = !mapping->inode || text_starts_with(mapping->path, "/anon_hugepage") ||
+	                                         text_starts_with(mapping->path, "/memfd:")
+	                                     ? space_find(space, mapping->start)
+	                                     : NULL;
+	return range && range->code->image && mapping->end <= range->end && range->code->image->descriptor >= 0 &&
+	       !text_starts_with(range->code->image->path, "/memfd:") &&
+	       moved_text_matches(range->code->image, range->bias, pid, mapping);
 }
 
 void files_map(struct files *files, struct space *space, int pid, const struct mapping *mapping)
 {
 	// That of a 32-bit process lies below 4 GB, and is not ours.
 	bool is_vdso = strcmp(mapping->path, VDSO_NAME) == 0 && mapping->start > UINT32_MAX;
+	if (replaces_text(space, pid, mapping))
+		return;
 	space_remove(space, LAYER_MODULES, mapping->start, mapping->end);
 	if (!is_vdso && !mapping->inode)
 		return;

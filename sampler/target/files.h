@@ -19,7 +19,7 @@ struct code *files_add(struct files *files, int descriptor);
 // Adds a module that an agent reported. One whose file cannot be had still gets its name and offsets.
 void files_map_module(struct files *files, struct space *space, int pid, const union notice *notice,
                       const char *path);
-// Adds the module at an address that no agent reported, going by /proc. Says whether there was one.
+// Adds the module at an address that nothing reported, going by /proc. Says whether there was one.
 bool files_map_address(struct files *files, struct space *space, int pid, uint64_t address);
 
 // Adds code as the kernel reports it.

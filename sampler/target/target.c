@@ -61,3 +61,21 @@ size_t target_read_memory(int tid, uint64_t address, void *bytes, size_t size)
 	}
 	return copied < 0 ? 0 : (size_t)copied;
 }
+
+static bool is_same_as_own(int pid, const char *name)
+{
+	char theirs[64], ours[64];
+	snprintf(theirs, sizeof theirs, "/proc/%d/%s", pid, name);
+	snprintf(ours, sizeof ours, "/proc/thread-self/%s", name);
+	return is_same_file(theirs, ours);
+}
+
+int target_open_root(int pid)
+{
+	char path[64];
+	pid = living_thread(pid);
+	snprintf(path, sizeof path, "/proc/%d/root", pid);
+	return is_same_as_own(pid, "root") && is_same_as_own(pid, "ns/mnt")
+	           ? -1
+	           : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}

@@ -10,5 +10,7 @@ char *target_path(int pid, const char *path);
 char *target_find_mapped(int pid, const char *name);
 // A descriptor of the very file that is mapped, or -1.
 int target_open_mapped(int pid, const struct mapping *mapping);
+// A descriptor of the process's root, or -1 if it sees the same files as sonde.
+int target_open_root(int pid);
 // `tid` is any living thread of the process. Returns how many bytes could be read.
 size_t target_read_memory(int tid, uint64_t address, void *bytes, size_t size);

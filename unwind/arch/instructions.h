@@ -3,7 +3,7 @@
 
 #include "unwind/arch/rule.h"
 
-enum { UNKNOWN_DISTANCE = -1, LONGEST_CALL = 8 };
+enum { UNKNOWN_DISTANCE = -1, LONGEST_CALL = 8, LONGEST_SIGNAL_RETURN = 9 };
 
 // A frame at one instruction.
 struct frame_shape {
@@ -43,7 +43,7 @@ static inline struct rule rule_from_shape(struct frame_shape shape)
 	                     shape.fp_to_cfa ? RULE_FROM_FP : RULE_FROM_SP};
 }
 
-// These two are only for a CPU with a link register, where the kernel's return from a handler has no CFI.
+// The code to which a signal handler returns has no CFI in musl, nor in aarch64's vDSO.
 bool is_signal_return(const uint8_t *code, size_t size);
 // Restores the registers from before the signal.
 bool undo_signal(const struct stack_memory *memory, struct registers *registers);

@@ -316,6 +316,28 @@ struct frame_shape shape_from_code_ahead(const uint8_t *code, size_t size, size_
 	return unknown_shape;
 }
 
+bool is_signal_return(const uint8_t *code, size_t size)
+{
+	// mov $SYS_rt_sigreturn, %rax or %eax; syscall
+	return starts_with(code, size, "\x48\xc7\xc0\x0f\0\0\0\x0f\x05", 9) ||
+	       starts_with(code, size, "\xb8\x0f\0\0\0\x0f\x05", 7);
+}
+
+bool undo_signal(const struct stack_memory *memory, struct registers *registers)
+{
+	// SP points at the ucontext_t, whose registers follow its flags, its link and its stack_t.
+	enum { FIRST_REGISTER = 5 * WORD };
+	static const uint8_t after_r15[] = {REGISTER_RDI, REGISTER_RSI, REGISTER_FP, REGISTER_RBX, REGISTER_RDX,
+	                                    REGISTER_RAX, REGISTER_RCX, REGISTER_SP, REGISTER_PC};
+	struct registers before = {.known = ALL_REGISTERS};
+	for (size_t i = 0; i < REGISTER_COUNT; i++)
+		if (!stack_read(memory, registers->value[REGISTER_SP] + FIRST_REGISTER + i * WORD,
+		                &before.value[i < REGISTER_R8 ? REGISTER_R8 + i : after_r15[i - REGISTER_R8]]))
+			return false;
+	*registers = before;
+	return true;
+}
+
 enum call_kind call_ending_at(const uint8_t *code, size_t size, int64_t *displacement)
 {
 	enum call_kind kind = CALL_NONE;

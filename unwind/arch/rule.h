@@ -12,6 +12,7 @@ enum rule_kind {
 	RULE_COMPLEX, // the whole CFI row has to be evaluated
 	RULE_SIGNAL,  // the kernel's frame, where its trampoline has no CFI
 	RULE_RUNTIME, // the code's runtime steps out of the frame
+	RULE_TRACED,  // see no_cfi.h
 };
 
 struct rule {

@@ -4,6 +4,7 @@
 
 #include "base/containers/cursor.h"
 #include "base/containers/map.h"
+#include "unwind/cfi/separate_frames.h"
 
 enum { MOST_CACHED_ROWS = 2048, LARGEST_SEARCH_TABLE = 256 << 20 };
 
@@ -52,7 +53,7 @@ static Dwarf_CFI *debug_frame_of(struct image *image)
 		cfi->debug_frame = dwarf_getcfi(cfi->dwarf);
 	}
 	cfi->tried_debug_frame = true;
-	return cfi->debug_frame;
+	return cfi->debug_frame ? cfi->debug_frame : separate_frames_of(image);
 }
 
 static bool fill_row(Dwarf_Frame *frame, struct row *row)

@@ -17,6 +17,7 @@ struct image *image_from_file(const char *path, int descriptor, const struct fil
 	image->path = must_strdup(path);
 	image->descriptor = descriptor;
 	image->identity = *identity;
+	image->root = -1;
 	return image;
 }
 
@@ -42,6 +43,8 @@ void image_free(struct image *image)
 	elf_end(image->elf);
 	if (image->descriptor >= 0)
 		close(image->descriptor);
+	if (image->root >= 0)
+		close(image->root);
 	array_free(&image->segments);
 	free(image->memory);
 	free(image->build_id);

@@ -30,6 +30,9 @@ struct image {
 	Elf *elf;
 	char *memory; // the vDSO's bytes
 	char *build_id;
+	int root; // of the first process that mapped it, if that is not sonde's own; or -1. It is closed with the
+	          // image
+	bool has_asked_root;
 	uint64_t entry, fingerprint;
 	ARRAY(GElf_Phdr) segments;
 	ARRAY(struct image_table) tables;

@@ -6,7 +6,8 @@
 	X(mono_unwinder) \
 	X(v8_unwinder) \
 	X(dotnet_unwinder) \
-	X(jvm_unwinder)
+	X(jvm_unwinder) \
+	X(greenlet_unwinder)
 
 #define DECLARE(name) extern const struct runtime_unwinder name;
 #define LIST(name) &(name),
@@ -29,6 +30,14 @@ const struct runtime_unwinder *runtime_of_generated(const struct generated_code 
 		if (runtime_unwinders[i]->style == code->style)
 			return runtime_unwinders[i];
 	return code->style == FRAMES_OF_RUNTIME && code->runtime ? code->runtime : &no_runtime;
+}
+
+bool runtime_starts_fiber(struct code *code, uint64_t offset)
+{
+	for (size_t i = 0; i < COUNT_OF(runtime_unwinders); i++)
+		if (runtime_unwinders[i]->starts_fiber && runtime_unwinders[i]->starts_fiber(code, offset))
+			return true;
+	return false;
 }
 
 char *runtime_parse_name(const char *spelt, struct generated_code *code)

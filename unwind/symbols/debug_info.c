@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "unwind/elf/debug_file.h"
 #include "unwind/symbols/demangle.h"
+#include "unwind/symbols/dwarf_package.h"
 #include "unwind/symbols/symbols.h"
 
 enum { DEEPEST_NESTING = 256, MOST_RANGES_OF_ONE = 1 << 16 };
@@ -18,6 +20,11 @@ struct scope {
 };
 
 typedef ARRAY(struct scope) scopes_t; // sorted
+
+struct unit_functions {
+	scopes_t scopes;
+	uint64_t base; // from which the addresses in their DIEs count
+};
 
 struct debug_info {
 	char *path;
@@ -30,9 +37,13 @@ struct debug_info {
 	Dwfl_Module *module;
 	Dwarf_Addr bias;
 	scopes_t units;
-	struct map functions_of_unit; // scopes_t, by the address of the unit's DIE
+	struct map functions_of_unit; // unit_functions, by the address of the unit's DIE
 	struct map names;             // by the address of the declaration's DIE
 	symbols_t symbols;
+	int root, shared_file; // or -1
+	Dwarf *shared;
+	struct dwarf_package *package;
+	bool has_tried_package;
 };
 
 struct debug_info *debug_info_open(struct image *image, bool may_download)
@@ -41,8 +52,13 @@ struct debug_info *debug_info_open(struct image *image, bool may_download)
 	if (descriptor < 0)
 		return NULL;
 	struct debug_info *info = must_new(struct debug_info);
-	*info = (struct debug_info){must_strdup(image->path), descriptor, image->identity, UINT64_MAX,
-	                            .may_download = may_download};
+	*info = (struct debug_info){must_strdup(image->path),
+	                            descriptor,
+	                            image->identity,
+	                            UINT64_MAX,
+	                            .may_download = may_download,
+	                            .shared_file = -1,
+	                            .root = image->root < 0 ? -1 : fcntl(image->root, F_DUPFD_CLOEXEC, 0)};
 	array_each (segment, &image->segments)
 		if (segment->p_type == PT_LOAD && info->first_address == UINT64_MAX)
 			info->first_address = segment->p_vaddr & -segment->p_align;
@@ -54,12 +70,18 @@ void debug_info_free(struct debug_info *info)
 	if (!info)
 		return;
 	map_each (entry, &info->functions_of_unit)
-		array_free((scopes_t *)entry->value);
+		array_free(&((struct unit_functions *)entry->value)->scopes);
 	map_free_with_values(&info->functions_of_unit);
 	map_free_with_values(&info->names);
 	array_free(&info->units);
 	array_free(&info->symbols);
+	dwarf_package_free(info->package);
 	dwfl_end(info->session);
+	dwarf_end(info->shared);
+	if (info->shared_file >= 0)
+		close(info->shared_file);
+	if (info->root >= 0)
+		close(info->root);
 	close(info->descriptor);
 	free(info->path);
 	free(info);
@@ -116,6 +138,11 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 	// Once it has the DWARF, it is asking for the file that dwz shares among several, which has an id of its
 	// own.
 	dwfl_module_info(module, NULL, NULL, NULL, &bias, NULL, NULL, NULL);
+	Elf *elf = info->root >= 0 && bias == (Dwarf_Addr)-1 ? elf_begin(info->descriptor, ELF_C_READ, NULL) : NULL;
+	int in_root = elf ? debug_file_open(elf, info->path, info->root) : -1;
+	elf_end(elf);
+	if (in_root >= 0)
+		return in_root;
 	bool searches =
 	    (info->may_download || !servers || !*servers) && !may_lead_to_special_file(info->path, link);
 	int descriptor = (searches ? dwfl_standard_find_debuginfo : dwfl_build_id_find_debuginfo)(
@@ -128,14 +155,25 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 	return -1;
 }
 
-static void add_ranges(scopes_t *scopes, Dwarf_Die *ranged, const Dwarf_Die *die)
+static void find_shared_file_in_root(struct debug_info *info, Dwarf *dwarf)
+{
+	const char *name;
+	const void *build_id;
+	ssize_t size = dwarf && info->root >= 0 ? dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &build_id) : 0;
+	info->shared_file = size > 0 ? debug_file_open_shared(name, build_id, (size_t)size, info->root) : -1;
+	info->shared = info->shared_file >= 0 ? dwarf_begin(info->shared_file, DWARF_C_READ) : NULL;
+	if (info->shared)
+		dwarf_setalt(dwarf, info->shared);
+}
+
+static void add_ranges(scopes_t *scopes, Dwarf_Die *die, uint64_t unit_base)
 {
 	Dwarf_Addr base, start, end;
 	ptrdiff_t next = 0;
 	// The linker leaves a function that it has discarded at 0.
-	for (int i = 0; i < MOST_RANGES_OF_ONE && (next = dwarf_ranges(ranged, next, &base, &start, &end)) > 0; i++)
-		if (start && start < end)
-			array_push(scopes, {start, end, *die});
+	for (int i = 0; i < MOST_RANGES_OF_ONE && (next = dwarf_ranges(die, next, &base, &start, &end)) > 0; i++)
+		if (start + unit_base && start < end)
+			array_push(scopes, {start + unit_base, end + unit_base, *die});
 }
 
 static int by_start(const void *left, const void *right)
@@ -163,36 +201,52 @@ static void load(struct debug_info *info)
 	dwfl_module_info(info->module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
 	*context = info;
 	Dwarf *dwarf = dwfl_module_getdwarf(info->module, &info->bias);
+	find_shared_file_in_root(info, dwarf);
 	Dwarf_Die unit;
 	for (Dwarf_CU *each = NULL; dwarf && dwarf_get_units(dwarf, each, &each, NULL, NULL, &unit, NULL) == 0;)
 		if (unit.addr)
-			add_ranges(&info->units, &unit, &unit);
+			add_ranges(&info->units, &unit, 0);
 	array_sort(&info->units, by_start);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_NESTING
-static void add_functions(scopes_t *functions, Dwarf_Die *parent, int depth)
+static void add_functions(struct unit_functions *functions, Dwarf_Die *parent, int depth)
 {
 	Dwarf_Die die;
 	for (int status = dwarf_child(parent, &die); !status && depth < DEEPEST_NESTING;
 	     status = dwarf_siblingof(&die, &die)) {
 		if (dwarf_tag(&die) == DW_TAG_subprogram)
-			add_ranges(functions, &die, &die);
+			add_ranges(&functions->scopes, &die, functions->base);
 		add_functions(functions, &die, depth + 1);
 	}
 }
 
-static const scopes_t *functions_of(struct debug_info *info, Dwarf_Die *unit)
+static struct dwarf_package *package_of(struct debug_info *info)
 {
-	scopes_t *functions = map_get_pointer(&info->functions_of_unit, (uintptr_t)unit->addr, 0);
+	if (!info->has_tried_package) {
+		char *path = must_format("%s.dwp", info->path);
+		info->package = dwarf_package_open(open_file_in_root(info->root, path));
+		free(path);
+	}
+	info->has_tried_package = true;
+	return info->package;
+}
+
+static const struct unit_functions *functions_of(struct debug_info *info, Dwarf_Die *unit)
+{
+	struct unit_functions *functions = map_get_pointer(&info->functions_of_unit, (uintptr_t)unit->addr, 0);
 	if (functions)
 		return functions;
 	Dwarf_Die split = {0};
 	uint8_t type = 0;
-	functions = must_new(scopes_t);
+	functions = must_new(struct unit_functions);
 	dwarf_cu_info(unit->cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
-	add_functions(functions, type == DW_UT_skeleton && split.addr ? &split : unit, 0);
-	array_sort(functions, by_start);
+	bool is_split = type == DW_UT_skeleton &&
+	                (split.addr || dwarf_package_unit(package_of(info), unit, &split, &functions->base));
+	if (!is_split)
+		functions->base = 0;
+	add_functions(functions, is_split ? &split : unit, 0);
+	array_sort(&functions->scopes, by_start);
 	map_put_pointer(&info->functions_of_unit, (uintptr_t)unit->addr, 0, functions);
 	return functions;
 }
@@ -283,9 +337,11 @@ static uint32_t number_of(Dwarf_Die *die, unsigned name)
 static void find_places(struct debug_info *info, Dwarf_Die *unit, uint64_t address, source_places_t *places)
 {
 	ARRAY(Dwarf_Die) calls = {0};
-	const struct scope *function = scope_at(functions_of(info, unit), address);
+	const struct unit_functions *functions = functions_of(info, unit);
+	const struct scope *function = scope_at(&functions->scopes, address);
 	Dwarf_Die die = function ? function->die : *unit;
-	for (int depth = 0; function && depth < DEEPEST_NESTING && enter_scope(&die, address); depth++)
+	for (int depth = 0; function && depth < DEEPEST_NESTING && enter_scope(&die, address - functions->base);
+	     depth++)
 		if (dwarf_tag(&die) == DW_TAG_inlined_subroutine)
 			array_push(&calls, die);
 	Dwarf_Files *files = NULL;

@@ -5,6 +5,7 @@
 #include "base/containers/map.h"
 #include "unwind/arch/instructions.h"
 #include "unwind/cfi/cfi.h"
+#include "unwind/flow/flow.h"
 
 enum { LARGEST_PLT = 16 << 20 };
 
@@ -12,15 +13,33 @@ enum { LARGEST_PLT = 16 << 20 };
 static uint8_t rank_of(const GElf_Sym *symbol, const char *name)
 {
 	int underscores = (int)min_u64(strspn(name, "_"), 3);
-	return (uint8_t)((symbol->st_size != 0) << 3 | (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) << 2 |
-	                 (3 - underscores));
+	return (uint8_t)((symbol->st_size != 0) << 4 | (GELF_ST_TYPE(symbol->st_info) != STT_NOTYPE) << 3 |
+	                 (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) << 2 | (3 - underscores));
 }
 
-static void add_symbol(symbols_t *symbols, const GElf_Sym *symbol, const char *name)
+// Where the symbol's section ends, or 0 unless it lies in code.
+static uint64_t end_of_code(Elf *elf, const GElf_Sym *symbol)
+{
+	GElf_Shdr header;
+	return symbol->st_shndx < SHN_LORESERVE && gelf_getshdr(elf_getscn(elf, symbol->st_shndx), &header) &&
+	               (header.sh_flags & SHF_EXECINSTR) && symbol->st_value - header.sh_addr < header.sh_size
+	           ? header.sh_addr + header.sh_size
+	           : 0;
+}
+
+static void add_symbol(symbols_t *symbols, Elf *elf, const GElf_Sym *symbol, const char *name)
 {
 	unsigned type = GELF_ST_TYPE(symbol->st_info);
-	if (name && *name && symbol->st_shndx != SHN_UNDEF && (type == STT_FUNC || type == STT_GNU_IFUNC))
-		array_push(symbols, {symbol->st_value, symbol->st_size, name, false, rank_of(symbol, name)});
+	bool is_label = type == STT_NOTYPE;
+	if (!name || !*name || symbol->st_shndx == SHN_UNDEF ||
+	    (type != STT_FUNC && type != STT_GNU_IFUNC && !is_label))
+		return;
+	uint64_t limit = is_label || !symbol->st_size ? end_of_code(elf, symbol) : 0;
+	// NASM spells a function's inner labels with a dot, and Arm marks code and data by names with a dollar
+	// sign.
+	if (!is_label || (limit && !strpbrk(name, ".$")))
+		array_push(symbols, {symbol->st_value, symbol->st_size, name, false, rank_of(symbol, name), is_label,
+		                     symbol->st_size ? 0 : limit});
 }
 
 static void add_table(symbols_t *symbols, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
@@ -28,7 +47,7 @@ static void add_table(symbols_t *symbols, Elf *elf, Elf_Scn *section, const GElf
 	Elf_Data *data = elf_getdata(section, NULL);
 	GElf_Sym symbol;
 	for (int i = 0; gelf_getsym(data, i, &symbol); i++)
-		add_symbol(symbols, &symbol, elf_strptr(elf, header->sh_link, symbol.st_name));
+		add_symbol(symbols, elf, &symbol, elf_strptr(elf, header->sh_link, symbol.st_name));
 }
 
 static void add_imports(struct map *name_of_slot, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
@@ -80,10 +99,21 @@ static void keep_best_aliases(symbols_t *symbols)
 {
 	array_sort(symbols, by_start_then_rank);
 	size_t kept = 0;
-	array_each (symbol, symbols)
-		if (!kept || symbols->items[kept - 1].start != symbol->start)
+	array_each (symbol, symbols) {
+		const struct symbol *last = kept ? &symbols->items[kept - 1] : NULL;
+		// A symbol without a size would hide the rest of a function around it.
+		if (!last ||
+		    (last->start != symbol->start && (symbol->size || symbol->start - last->start >= last->size)))
 			symbols->items[kept++] = *symbol;
+	}
 	symbols->count = kept;
+}
+
+// The farthest that a symbol without a size can reach.
+static uint64_t limit_of(const symbols_t *symbols, const struct symbol *symbol)
+{
+	return symbol + 1 < symbols->items + symbols->count ? min_u64(symbol->limit, symbol[1].start)
+	                                                    : symbol->limit;
 }
 
 symbols_t symbols_of_module(Dwfl_Module *module)
@@ -92,12 +122,18 @@ symbols_t symbols_of_module(Dwfl_Module *module)
 	for (int i = dwfl_module_getsymtab(module) - 1; i > 0; i--) {
 		GElf_Sym symbol;
 		GElf_Addr address;
-		const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
+		Elf *elf = NULL;
+		const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, &elf, NULL);
 		symbol.st_value = name ? address : 0;
 		if (name)
-			add_symbol(&symbols, &symbol, name);
+			add_symbol(&symbols, elf, &symbol, name);
 	}
 	keep_best_aliases(&symbols);
+	// A debug file has a symbol for every function.
+	Dwarf_Addr bias;
+	array_each (symbol, &symbols)
+		if (symbol->limit && dwfl_module_getdwarf(module, &bias))
+			symbol->size = limit_of(&symbols, symbol) - symbol->start;
 	return symbols;
 }
 
@@ -137,16 +173,18 @@ static const struct image_table_type symbols_type = {sizeof(symbols_t), load, cl
 
 const struct symbol *symbols_find(struct image *image, uint64_t address)
 {
-	const symbols_t *symbols = image_table(image, &symbols_type);
+	symbols_t *symbols = image_table(image, &symbols_type);
 	size_t low = array_count_up_to(symbols, address);
 	if (!low)
 		return NULL;
-	const struct symbol *symbol = &symbols->items[low - 1];
-	if (symbol->size)
-		return symbols_around(symbols, address);
+	struct symbol *symbol = &symbols->items[low - 1];
 	// Without a size, a symbol must not absorb the stripped functions that follow it.
 	uint64_t start;
-	return address == symbol->start || (cfi_function_start(image, address, &start) && start == symbol->start)
-	           ? symbol
-	           : NULL;
+	if (!symbol->size && cfi_function_start(image, address, &start))
+		return start == symbol->start || address == symbol->start ? symbol : NULL;
+	if (symbol->limit && !cfi_function_start(image, symbol->start, &start)) {
+		symbol->size = flow_end_of_function(image, symbol->start, limit_of(symbols, symbol)) - symbol->start;
+		symbol->limit = 0;
+	}
+	return address == symbol->start ? symbol : symbols_around(symbols, address);
 }

@@ -9,7 +9,9 @@ struct symbol {
 	uint64_t start, size;
 	const char *name; // as in the file; lives as long as the image
 	bool is_plt;
-	uint8_t rank; // among aliases, the highest is shown
+	uint8_t rank;   // among aliases, the highest is shown
+	bool is_label;  // it has no type
+	uint64_t limit; // for one without a size, where its section ends; 0 once its size has been worked out
 };
 
 typedef ARRAY(struct symbol) symbols_t; // sorted

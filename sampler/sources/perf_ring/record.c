@@ -33,7 +33,7 @@ struct perf_event_attr ring_record_attributes(const struct event_group *group)
 	    .task = 1,
 	    .sample_id_all = 1,
 	    .exclude_callchain_kernel = group->codes[0].excludes_kernel != 0,
-	    .exclude_callchain_user = 1,
+	    .exclude_callchain_user = HAS_LINK_REGISTER, // it is for Go on x86-64
 	    .use_clockid = 1,
 	    .clockid = CLOCK_MONOTONIC,
 	    .sample_regs_user = ring_register_mask,
@@ -115,12 +115,17 @@ static struct ring_record *decode_sample(struct ring_position position, unsigned
 	record.sample.stack_goes_on = room && record.sample.stack_size == room;
 
 	struct ring_record *whole = with_room(&record, chain_length * WORD + record.sample.stack_size);
+	size_t count = 0, *of_context = &whole->sample.kernel_frames;
 	for (; chain_length; chain_length--) {
 		uint64_t address = next_word(&chain);
-		if (address < (uint64_t)PERF_CONTEXT_MAX)
-			whole->data[whole->sample.kernel_frames++] = address;
+		if (of_context == &whole->sample.user_frames || address < (uint64_t)PERF_CONTEXT_MAX) {
+			whole->data[count++] = address;
+			++*of_context;
+		} else if (address == (uint64_t)PERF_CONTEXT_USER) {
+			of_context = &whole->sample.user_frames;
+		}
 	}
-	copy_out(stack, whole->data + whole->sample.kernel_frames, whole->sample.stack_size);
+	copy_out(stack, whole->data + count, whole->sample.stack_size);
 	return whole;
 }
 

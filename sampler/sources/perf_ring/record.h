@@ -16,7 +16,7 @@ struct ring_record {
 			uint64_t exact_pc; // where the event happened, if the PMU can tell; otherwise 0
 			uint64_t counts[MOST_GROUPED_EVENTS];
 			struct registers registers; // of user code; none is known if there is none
-			size_t kernel_frames, stack_size;
+			size_t kernel_frames, user_frames, stack_size;
 			bool stack_goes_on; // beyond the copy
 		} sample;
 		struct {
@@ -26,13 +26,14 @@ struct ring_record {
 		bool is_exec; // of a new name
 		uint64_t lost;
 	};
-	// A sample's kernel frames, innermost first, and then its stack; or a path; or a name.
+	// A sample's kernel frames and those by frame pointers, innermost first, and then its stack; or a path; or
+	// a name.
 	uint64_t data[];
 };
 
 static inline const uint8_t *ring_record_stack(const struct ring_record *record)
 {
-	return (const uint8_t *)(record->data + record->sample.kernel_frames);
+	return (const uint8_t *)(record->data + record->sample.kernel_frames + record->sample.user_frames);
 }
 
 // Where a record lies. It may wrap around the end of the buffer, whose size is a power of two.

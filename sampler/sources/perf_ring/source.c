@@ -98,6 +98,9 @@ static void take_sample(struct ring_source *self, struct process *process, const
 	    .exact_pc = record->sample.exact_pc,
 	    .kernel_frames = record->data,
 	    .kernel_frame_count = record->sample.kernel_frames,
+	    // The first is the PC.
+	    .chain = {registers->value[REGISTER_FP], record->data + record->sample.kernel_frames + 1,
+	              saturating_sub(record->sample.user_frames, 1)},
 	};
 	// An event of a CPU counts for all that ran there since its last sample.
 	struct ring_thread *counter = ring_follows_cpus(self->ring) ? &self->of_cpus : state_of(self, thread);

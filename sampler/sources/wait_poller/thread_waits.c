@@ -159,12 +159,14 @@ static bool walk_blocked(struct poller *poller, struct thread_waits *waits, cons
 			return false;
 		*walk = samples_walk(waits->thread, &seen);
 		bool wants_more = walk->end == WALK_PAST_COPY || walk->end == WALK_LACKS_REGISTER;
-		if (!wants_more || parts[0].size != size || size >= LARGEST_STACK_COPY)
+		if (!wants_more || walk->other_stack_size || parts[0].size != size || size >= LARGEST_STACK_COPY)
 			break;
 	}
 	// It is in a handler on an alternate stack, and the walk has come to the stack that was interrupted.
+	// Or it is in a call that a goroutine made on the thread's stack.
 	if (walk->end == WALK_PAST_COPY && walk->last_sp - call->sp > parts[0].size) {
-		parts[1] = copy_stack(waits, walk->last_sp, LARGEST_STACK_COPY, &poller->stacks[1]);
+		size = walk->other_stack_size ? walk->other_stack_size : LARGEST_STACK_COPY;
+		parts[1] = copy_stack(waits, walk->last_sp, size, &poller->stacks[1]);
 		if (!has_not_run(poller, waits, schedule))
 			return false;
 		*walk = samples_walk(waits->thread, &seen);

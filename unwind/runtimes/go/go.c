@@ -1,7 +1,6 @@
 // Go 1.18 and later, by the table with which its runtime walks its own stacks. Unlike symbols and DWARF, that
 // table cannot be stripped.
-#include "base/containers/cursor.h"
-#include "unwind/runtime.h"
+#include "unwind/runtimes/go/go.h"
 
 #define MAGIC_OF_1_18 0xfffffff0
 #define MAGIC_OF_1_20 0xfffffff1
@@ -12,12 +11,6 @@ struct go_table {
 	uint64_t function_count, text, instruction_size;
 	size_t flags_at; // in a function's record
 	struct cursor names, values, functions;
-};
-
-struct go_function {
-	uint64_t start, size;
-	const char *name;
-	struct cursor record;
 };
 
 static struct cursor from(struct cursor bytes, uint64_t offset)
@@ -92,9 +85,8 @@ static void load(struct image *image, void *zeroed)
 
 static const struct image_table_type table_type = {sizeof(struct go_table), load};
 
-// The entries are sorted by start, and one more gives the end of the last. The name is "" if none has the
-// address.
-static struct go_function find(struct image *image, uint64_t address)
+// The entries are sorted by start, and one more gives the end of the last.
+struct go_function go_function_at(struct image *image, uint64_t address)
 {
 	const struct go_table *table = image_table(image, &table_type);
 	uint64_t offset = address - table->text, low = 0;
@@ -116,12 +108,12 @@ static struct go_function find(struct image *image, uint64_t address)
 
 static bool is_in_table(struct image *image, uint64_t address)
 {
-	return *find(image, address).name;
+	return *go_function_at(image, address).name;
 }
 
 static struct code_name name_at(struct image *image, uint64_t address)
 {
-	struct go_function function = find(image, address);
+	struct go_function function = go_function_at(image, address);
 	return (struct code_name){must_strdup(function.name), (uint32_t)function.size};
 }
 
@@ -142,23 +134,78 @@ static int64_t value_at(const struct go_table *table, uint64_t list, uint64_t of
 	return -1;
 }
 
-static struct rule rule_at(struct code *code, uint64_t offset, bool is_return_address)
+// A closure is called PARENT.funcN, and lies just behind its parent and any others of that.
+struct go_function go_parent_of_closure(struct image *image, struct go_function closure)
+{
+	enum { FARTHEST = 32 };
+	const char *suffix = strrchr(closure.name, '.');
+	size_t length = suffix && strncmp(suffix, ".func", 5) == 0 ? (size_t)(suffix - closure.name) : 0;
+	struct go_function other = closure;
+	for (int i = 0; length && i < FARTHEST; i++) {
+		other = go_function_at(image, other.start - 1);
+		if (strncmp(other.name, closure.name, length) == 0 && !other.name[length])
+			return other;
+	}
+	return (struct go_function){.name = ""};
+}
+
+int64_t go_frame_size(struct image *image, struct go_function function, uint64_t address)
 {
 	enum { FRAME_SIZES_AT = 16 };
+	return value_at(image_table(image, &table_type), word_at(function.record, FRAME_SIZES_AT),
+	                address - function.start);
+}
+
+static bool is_at(struct image *image, uint64_t address, const char *instruction)
+{
+	char bytes[4];
+	size_t size = strlen(instruction);
+	return image_read(image, address, bytes, size) == size && memcmp(bytes, instruction, size) == 0;
+}
+
+static struct rule rule_without_link(struct image *image, struct go_function function, uint64_t offset,
+                                     bool is_return_address, int32_t size, bool switches_stacks)
+{
+	// A callback's stack has the start of systemstack_switch in place of the frames of C.
+	if (is_return_address && offset == function.start + function.size &&
+	    strcmp(go_function_at(image, offset).name, "runtime.systemstack_switch") == 0)
+		return (struct rule){WORD, 0, -WORD, RULE_FROM_SP};
+	// mov %rbp, N(%rsp)
+	bool saves_fp_next = !is_return_address &&
+	                     (is_at(image, offset, "\x48\x89\x6c\x24") || is_at(image, offset, "\x48\x89\xac\x24"));
+	// mov %rsp, %rbp; lea N(%rsp), %rbp; add $N, %rsp
+	bool is_at_either_end = switches_stacks && size && !is_return_address &&
+	                        (saves_fp_next || is_at(image, offset, "\x48\x89\xe5") ||
+	                         is_at(image, offset, "\x48\x8d\x6c\x24") || is_at(image, offset, "\x48\x83\xc4"));
+	// cgocallback makes its frame anew on the goroutine's stack.
+	if (switches_stacks && !is_at_either_end && strcmp(function.name, "runtime.cgocallback") == 0)
+		return (struct rule){size + WORD, 0, -WORD, is_return_address ? RULE_FROM_SP : RULE_NONE};
+	if (switches_stacks && !is_at_either_end)
+		return (struct rule){.kind = RULE_RUNTIME};
+	return (struct rule){size + WORD, size && !saves_fp_next ? -2 * WORD : 0, -WORD, RULE_FROM_SP};
+}
+
+static struct rule rule_at(struct code *code, uint64_t offset, bool is_return_address)
+{
 	const struct go_table *table = image_table(code->image, &table_type);
 	uint64_t address = offset - is_return_address;
-	struct go_function function = find(code->image, address);
+	struct go_function function = go_function_at(code->image, address);
 	uint64_t flags = word_at(function.record, table->flags_at - 1) >> 8;
-	int64_t size = value_at(table, word_at(function.record, FRAME_SIZES_AT), address - function.start);
-	// mcall leaves a goroutine for good. The others that switch stacks have callers on the goroutine's.
-	if ((flags & FLAG_IS_ROOT) || strcmp(function.name, "runtime.mcall") == 0)
+	int64_t size = go_frame_size(code->image, function, address);
+	// mcall and morestack never return. The others that switch stacks have callers on the goroutine's.
+	if ((flags & FLAG_IS_ROOT) || strcmp(function.name, "runtime.mcall") == 0 ||
+	    strcmp(function.name, "runtime.morestack") == 0)
 		return (struct rule){.kind = RULE_ROOT};
-	if ((flags & FLAG_SWITCHES_STACKS) || size < 0 || size > INT32_MAX - WORD)
+	if ((HAS_LINK_REGISTER && (flags & FLAG_SWITCHES_STACKS)) || size < 0 || size > INT32_MAX - WORD)
 		return (struct rule){.kind = RULE_NONE};
 	// Go keeps a link register at the bottom of the frame.
 	return HAS_LINK_REGISTER ? (struct rule){(int32_t)size, 0, (int32_t)-size, RULE_FROM_SP}
-	                         : (struct rule){(int32_t)size + WORD, 0, -WORD, RULE_FROM_SP};
+	                         : rule_without_link(code->image, function, offset, is_return_address,
+	                                             (int32_t)size, flags & FLAG_SWITCHES_STACKS);
 }
 
-const struct runtime_unwinder go_unwinder = {
-    .owns = is_in_table, .name = name_at, .rule = rule_at, .describes_all_frames = true};
+const struct runtime_unwinder go_unwinder = {.owns = is_in_table,
+                                             .name = name_at,
+                                             .rule = rule_at,
+                                             .step = go_step_to_goroutine,
+                                             .describes_all_frames = true};
