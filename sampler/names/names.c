@@ -10,6 +10,7 @@
 #include "base/system/threads.h"
 #include "sampler/target/target.h"
 #include "sampler/target/task_state.h"
+#include "unwind/flow/flow.h"
 #include "unwind/symbols/kernel_symbols.h"
 
 struct question {
@@ -133,7 +134,10 @@ static void drop(struct question *question)
 static void log_answer(struct names *names, struct question *question)
 {
 	const struct debug_answer *answer = &question->answer;
-	if (question->era == names->era && answer->symbol) {
+	bool has_symbol = answer->symbol && (!answer->sizeless_start ||
+	                                     flow_end_of_function(question->code->image, answer->sizeless_start,
+	                                                          question->offset + 1) > question->offset);
+	if (question->era == names->era && has_symbol) {
 		question->function = log_function(names->log, question->module, FUNCTION_NATIVE, answer->symbol, 0);
 		log_name_frame(names->log, question->frame, question->function);
 	}

@@ -38,6 +38,6 @@ NOINLINE void run_routines(long rounds)
 
 int main(int count, char **arguments)
 {
-	FOR_SECONDS(arguments[count - 1])
-	run_routines(300000);
+	FOR_SECONDS (arguments[count - 1])
+		run_routines(300000);
 }

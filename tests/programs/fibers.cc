@@ -41,6 +41,6 @@ NOINLINE static void run_fiber()
 int main(int count, char **arguments)
 {
 	sleeps = strcmp(arguments[1], "sleep") == 0;
-	FOR_SECONDS(arguments[count - 1])
-	run_fiber();
+	FOR_SECONDS (arguments[count - 1])
+		run_fiber();
 }

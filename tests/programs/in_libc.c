@@ -45,8 +45,7 @@ NOINLINE static void raises(void)
 
 NOINLINE static void *worker(void *seconds)
 {
-	FOR_SECONDS(seconds)
-	{
+	FOR_SECONDS (seconds) {
 		copies();
 		formats_and_sorts();
 		raises();

@@ -68,7 +68,7 @@ func callerA(way string) {
 	case "spoilt":
 		C.spoils_fp_a(100000)
 	case "long":
-		C.spoils_fp_a(2000000000)
+		C.spoils_fp_a(1200000000)
 	case "sleep":
 		C.sleeps_a(100000)
 	case "callback":
@@ -88,7 +88,7 @@ func callerB(way string) {
 	case "spoilt":
 		C.spoils_fp_b(100000)
 	case "long":
-		C.spoils_fp_b(2000000000)
+		C.spoils_fp_b(1200000000)
 	case "sleep":
 		C.sleeps_b(100000)
 	case "callback":

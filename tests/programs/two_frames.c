@@ -38,10 +38,29 @@ end:
 	buffer[1]++;
 }
 
+// A page that only this function has. Other code then takes its place.
+__attribute__((aligned(4096))) NOINLINE void replaced(long rounds)
+{
+	__asm__ volatile(".fill 4096, 1, 0x90" : : "r"(rounds));
+}
+
+static void run_other_code(const char *seconds)
+{
+	static const char loop[] = "\x48\xff\xcf\x75\xfb\xc3"; // again: dec %rdi; jnz again; ret
+	void *page = mmap((void *)replaced, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+	                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+	memcpy(page, loop, sizeof loop);
+	FOR_SECONDS (seconds)
+		replaced(1000000);
+}
+
 int main(int count, char **arguments)
 {
 	if (strcmp(arguments[1], "move") == 0)
 		move_text();
-	FOR_SECONDS(arguments[count - 1])
-	outer_work(0);
+	if (strcmp(arguments[1], "replace") == 0)
+		run_other_code(arguments[count - 1]);
+	else
+		FOR_SECONDS (arguments[count - 1])
+			outer_work(0);
 }

@@ -378,6 +378,7 @@ struct debug_answer debug_info_find(struct debug_info *info, uint64_t address, b
 	info->has_symbols = true;
 	const struct symbol *symbol = symbols_around(&info->symbols, address);
 	answer.symbol = symbol ? demangle(symbol->name) : NULL;
+	answer.sizeless_start = symbol && symbol->limit ? symbol->start : 0;
 	return answer;
 }
 

@@ -14,8 +14,9 @@ struct debug_info *debug_info_open(struct image *image, bool may_download);
 void debug_info_free(struct debug_info *info);
 
 struct debug_answer {
-	char *symbol;           // demangled; NULL if there is none, or none was asked for
-	source_places_t places; // they own their strings
+	char *symbol;            // demangled; NULL if there is none, or none was asked for
+	uint64_t sizeless_start; // not 0 if the symbol has no size, and so may end before the address
+	source_places_t places;  // they own their strings
 };
 
 struct debug_answer debug_info_find(struct debug_info *info, uint64_t address, bool wants_symbol);

@@ -129,10 +129,8 @@ symbols_t symbols_of_module(Dwfl_Module *module)
 			add_symbol(&symbols, elf, &symbol, name);
 	}
 	keep_best_aliases(&symbols);
-	// A debug file has a symbol for every function.
-	Dwarf_Addr bias;
 	array_each (symbol, &symbols)
-		if (symbol->limit && dwfl_module_getdwarf(module, &bias))
+		if (symbol->limit)
 			symbol->size = limit_of(&symbols, symbol) - symbol->start;
 	return symbols;
 }

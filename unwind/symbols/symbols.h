@@ -19,5 +19,6 @@ typedef ARRAY(struct symbol) symbols_t; // sorted
 // NULL if no symbol covers the address.
 const struct symbol *symbols_find(struct image *image, uint64_t address);
 // Those of a debug file or of MiniDebugInfo. The names live as long as the module. The caller frees the array.
+// One that keeps its `limit` has been given all the room up to the next.
 symbols_t symbols_of_module(Dwfl_Module *module);
 const struct symbol *symbols_around(const symbols_t *symbols, uint64_t address);

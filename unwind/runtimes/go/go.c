@@ -156,6 +156,12 @@ int64_t go_frame_size(struct image *image, struct go_function function, uint64_t
 	                address - function.start);
 }
 
+bool go_is_switch_marker(struct image *image, uint64_t return_address)
+{
+	struct go_function function = go_function_at(image, return_address);
+	return function.start == return_address && strcmp(function.name, "runtime.systemstack_switch") == 0;
+}
+
 static bool is_at(struct image *image, uint64_t address, const char *instruction)
 {
 	char bytes[4];
@@ -166,10 +172,6 @@ static bool is_at(struct image *image, uint64_t address, const char *instruction
 static struct rule rule_without_link(struct image *image, struct go_function function, uint64_t offset,
                                      bool is_return_address, int32_t size, bool switches_stacks)
 {
-	// A callback's stack has the start of systemstack_switch in place of the frames of C.
-	if (is_return_address && offset == function.start + function.size &&
-	    strcmp(go_function_at(image, offset).name, "runtime.systemstack_switch") == 0)
-		return (struct rule){WORD, 0, -WORD, RULE_FROM_SP};
 	// mov %rbp, N(%rsp)
 	bool saves_fp_next = !is_return_address &&
 	                     (is_at(image, offset, "\x48\x89\x6c\x24") || is_at(image, offset, "\x48\x89\xac\x24"));
@@ -192,6 +194,8 @@ static struct rule rule_at(struct code *code, uint64_t offset, bool is_return_ad
 	struct go_function function = go_function_at(code->image, address);
 	uint64_t flags = word_at(function.record, table->flags_at - 1) >> 8;
 	int64_t size = go_frame_size(code->image, function, address);
+	if (!HAS_LINK_REGISTER && is_return_address && go_is_switch_marker(code->image, offset))
+		return (struct rule){.kind = RULE_RUNTIME};
 	// mcall and morestack never return. The others that switch stacks have callers on the goroutine's.
 	if ((flags & FLAG_IS_ROOT) || strcmp(function.name, "runtime.mcall") == 0 ||
 	    strcmp(function.name, "runtime.morestack") == 0)

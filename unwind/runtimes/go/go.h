@@ -14,6 +14,8 @@ struct go_function go_function_at(struct image *image, uint64_t address);
 struct go_function go_parent_of_closure(struct image *image, struct go_function closure);
 // How far SP is below the return address, unless the function has switched stacks. -1 if that is not known.
 int64_t go_frame_size(struct image *image, struct go_function function, uint64_t address);
+// On a callback's stack, systemstack_switch stands for the frames of C. Up to Go 1.20 its very start does.
+bool go_is_switch_marker(struct image *image, uint64_t return_address);
 
 // stack_switches.c: steps out of a function that may have left the goroutine's stack for the thread's own.
 bool go_step_to_goroutine(struct walker *walker);

@@ -3,7 +3,7 @@
 // the walk asks for by `other_stack_size`. This is for x86-64.
 #include "unwind/runtimes/go/go.h"
 
-enum { USUAL_GOROUTINE_STACK = 64 << 10, LARGEST_GOROUTINE_STACK = 4 << 20 };
+enum { LARGEST_OWN_FRAME = 256, USUAL_GOROUTINE_STACK = 64 << 10, LARGEST_GOROUTINE_STACK = 4 << 20 };
 
 struct switch_frame {
 	struct walker *walker;
@@ -140,12 +140,25 @@ static bool step_out_of_cgo(const struct switch_frame *frame)
 	return step_from_sp(frame, top - depth) || ask_for_stack(walker, top - depth, depth);
 }
 
+// The frame has been added by the byte before the marker, which is another function's.
+static bool step_past_marker(const struct switch_frame *frame)
+{
+	struct walker *walker = frame->walker;
+	struct frame_registers at = frame_registers_of(&walker->registers);
+	walker->walk->frames[walker->walk->count - 1] = (struct frame){at.pc, place_in(frame->range, at.pc), at.sp};
+	walker->walk->end = WALK_PAST_COPY;
+	at.sp += WORD;
+	return stack_read(walker->memory, at.sp - WORD, &at.pc) && go_on_at(walker, at, false);
+}
+
 bool go_step_to_goroutine(struct walker *walker)
 {
 	const struct registers *registers = &walker->registers;
 	uint64_t pc = registers->value[REGISTER_PC], fp = registers->value[REGISTER_FP];
 	uint64_t address = pc - walker->is_return_address;
 	struct switch_frame frame = {walker, space_find(walker->space, address)};
+	if (walker->is_return_address && go_is_switch_marker(frame.range->code->image, pc - frame.range->bias))
+		return step_past_marker(&frame);
 	frame.function = function_at(&frame, address);
 	frame.size = go_frame_size(frame.range->code->image, frame.function, address - frame.range->bias);
 	bool is_cgo = is_named(frame.function, "runtime.asmcgocall");
@@ -157,6 +170,9 @@ bool go_step_to_goroutine(struct walker *walker)
 	if (!frame.size && !is_cgo && !is_named(frame.function, "runtime.systemstack"))
 		return false;
 	bool has_fp = register_is_known(registers, REGISTER_FP);
+	// One that found itself on the thread's stack has not switched.
+	if (has_fp && frame.size && fp - registers->value[REGISTER_SP] < LARGEST_OWN_FRAME)
+		return step_from_fp(&frame, fp);
 	if (has_fp && follow_chain(&frame, fp))
 		return false;
 	if (is_cgo && has_switched)
