@@ -195,10 +195,10 @@ class MovedText(Stacks):
         script = "console.log('ready'); for (const end = Date.now() + 1000 * process.argv[1]; Date.now() < end;) JSON.parse(JSON.stringify(process.versions))"
 
         def check(profile):
-            unknown = sum(count for frames, count in profile.stacks if frames[-1] == "[unknown]")
-            self.assertLess(unknown, 0.3 * profile.total, profile.report)
+            self.assertGreater(profile.whole_share(), 0.8, profile.report)
 
-        self.check_each_way(check, "node", "--use-largepages=on", "--no-opt", "-e", script, usual=["attach"], further=["ring"])
+        # Without its JIT, it needs no perf map.
+        self.check_each_way(check, "node", "--use-largepages=on", "--jitless", "-e", script, usual=["attach"], further=["default", "ring"])
 
 
 class Fibers(Stacks):

@@ -32,6 +32,8 @@ struct runtime_unwinder {
 	char *(*parse_name)(const char *spelt, struct generated_code *code);
 	// Corrects a line entry in a jitdump. `storage` starts as NULL, and is freed after the code's last entry.
 	void (*correct_line)(const char *name, uint64_t *offset, const char **file, char **storage);
+	// Where the code starts that the runtime may copy out of an ELF file to a mapping of its own, or 0.
+	uint64_t (*copied_code)(struct image *image);
 	// Whether a return address in an ELF file is that of a fiber's first call, although the CFI goes on.
 	bool (*starts_fiber)(struct code *code, uint64_t offset);
 
@@ -54,6 +56,7 @@ extern const struct runtime_unwinder *const runtime_unwinders[];
 // Never NULL: for code of no runtime, no member is set.
 const struct runtime_unwinder *runtime_of_address(struct image *image, uint64_t address);
 const struct runtime_unwinder *runtime_of_generated(const struct generated_code *code);
+uint64_t runtime_copied_code(struct image *image);
 bool runtime_starts_fiber(struct code *code, uint64_t offset);
 
 // Sets the code's `runtime`, `style`, `is_stub` and `name`. The caller frees the result, which is that name.

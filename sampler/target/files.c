@@ -174,9 +174,9 @@ bool files_map_address(struct files *files, struct space *space, int pid, uint64
 		}
 	}
 	bool is_added =
-	    is_found &&
-	    (map_file_code(files, space, pid, &mapping) || map_moved_text(files, space, pid, &mapping, &before) ||
-	     (maps_next(&maps, &after) && map_moved_text(files, space, pid, &mapping, &after)));
+	    is_found && (map_file_code(files, space, pid, &mapping) || moved_text_map_copy(space, pid, &mapping) ||
+	                 map_moved_text(files, space, pid, &mapping, &before) ||
+	                 (maps_next(&maps, &after) && map_moved_text(files, space, pid, &mapping, &after)));
 	maps_close(&maps);
 	return is_added;
 }

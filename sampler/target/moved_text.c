@@ -4,6 +4,7 @@
 
 #include "base/system/proc.h"
 #include "sampler/target/target.h"
+#include "unwind/runtime.h"
 
 // A debugger or the program itself may have patched a few places.
 enum { PROBES = 16, MOST_DIFFERING = 2, PROBE_SIZE = 256 };
@@ -58,4 +59,35 @@ bool moved_text_find_bias(struct image *image, const struct mapping *beside, int
 			return true;
 	}
 	return false;
+}
+
+struct copy_search {
+	int pid;
+	struct code_range copy; // its code is NULL until it is found
+};
+
+static void try_as_original(const struct code_range *module, void *context)
+{
+	struct copy_search *search = context;
+	struct code_range *copy = &search->copy;
+	struct image *image = module->code->image;
+	uint64_t size = copy->end - copy->start;
+	uint64_t start = !copy->code && image->identity.size > size ? runtime_copied_code(image) : 0;
+	if (start && has_same_bytes(image, copy->start - start, search->pid, start, start + size)) {
+		copy->bias = copy->start - start;
+		copy->code = module->code;
+	}
+}
+
+bool moved_text_map_copy(struct space *space, int pid, const struct mapping *mapping)
+{
+	// Asking a module loads its symbols.
+	enum { SMALLEST_COPY = 512 << 10 };
+	if (mapping->inode || strcmp(mapping->access, "r-xp") != 0 || mapping->end - mapping->start < SMALLEST_COPY)
+		return false;
+	struct copy_search search = {living_thread(pid), {mapping->start, mapping->end}};
+	space_each_module(space, try_as_original, &search);
+	if (search.copy.code)
+		space_add(space, &search.copy);
+	return search.copy.code != NULL;
 }

@@ -11,3 +11,6 @@ bool moved_text_matches(struct image *image, uint64_t bias, int pid, const struc
 // The same for an image of which `beside` maps another part. Gives the bias.
 bool moved_text_find_bias(struct image *image, const struct mapping *beside, int pid,
                           const struct mapping *mapping, uint64_t *bias);
+
+// Adds a mapping that a runtime has filled with a part of one of the space's modules. Says whether it is one.
+bool moved_text_map_copy(struct space *space, int pid, const struct mapping *mapping);

@@ -27,7 +27,7 @@ struct reader {
 struct path {
 	uint64_t at;
 	struct values values;
-	// At the last call, and at the last one to a function that is not known to return.
+	// The highest at any call, and at one to a function that is not known to return.
 	struct value sp_at_call, sp_at_doubtful_call;
 };
 
@@ -202,13 +202,19 @@ static enum returning returning_of(struct image *image, uint64_t function)
 	return function ? (enum returning)map_get(known, function, 0) : MAY_RETURN;
 }
 
+static void keep_higher(struct value *kept, struct value sp)
+{
+	if (kept->term != sp.term || kept->offset < sp.offset)
+		*kept = sp;
+}
+
 // Returns whether the path may go on behind the call.
 static bool judge_call(struct image *image, struct path *path, uint64_t function)
 {
 	enum returning returning = returning_of(image, function);
-	path->sp_at_call = path->values.registers[REGISTER_SP];
+	keep_higher(&path->sp_at_call, path->values.registers[REGISTER_SP]);
 	if (returning == MAY_RETURN)
-		path->sp_at_doubtful_call = path->sp_at_call;
+		keep_higher(&path->sp_at_doubtful_call, path->values.registers[REGISTER_SP]);
 	return returning != NEVER_RETURNS;
 }
 
@@ -303,7 +309,7 @@ static bool trace_from(struct reader *reader, uint64_t start, bool is_guess, uin
 		} else if (!is_found && address - search.path.at < search.instruction.info.length) {
 			is_found = values_frame_at_end(&search.path.values, frame) &&
 			           !(is_guess && judge_start(&search) == IS_NO_START);
-			frame->is_guess = is_guess || search.path.sp_at_doubtful_call.term != NO_TERM;
+			frame->is_guess = search.path.sp_at_doubtful_call.term != NO_TERM;
 		}
 		judge_present_call(&search);
 	}
@@ -360,12 +366,16 @@ bool flow_trace(struct image *image, uint64_t pc, bool is_return_address, uint64
 	if (is_plain && !frame->is_guess)
 		return true;
 	reader_start(&reader, image);
-	if (start ? trace_from(&reader, start, false, address, &from_start)
-	          : guess_start(image, address, &from_start) != 0) {
-		*frame = from_start;
-		return true;
-	}
-	return is_found;
+	if (start ? !trace_from(&reader, start, false, address, &from_start)
+	          : !guess_start(image, address, &from_start))
+		return is_found;
+	// Each way has crossed a call that may not return, and there is no telling which is right.
+	if (is_plain && from_start.is_guess && frame->base == from_start.base &&
+	    frame->cfa_offset != from_start.cfa_offset)
+		return false;
+	*frame = from_start;
+	frame->is_guess |= !start;
+	return true;
 }
 
 uint64_t flow_end_of_function(struct image *image, uint64_t start, uint64_t limit)

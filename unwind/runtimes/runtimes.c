@@ -32,6 +32,14 @@ const struct runtime_unwinder *runtime_of_generated(const struct generated_code 
 	return code->style == FRAMES_OF_RUNTIME && code->runtime ? code->runtime : &no_runtime;
 }
 
+uint64_t runtime_copied_code(struct image *image)
+{
+	uint64_t start = 0;
+	for (size_t i = 0; !start && i < COUNT_OF(runtime_unwinders); i++)
+		start = runtime_unwinders[i]->copied_code ? runtime_unwinders[i]->copied_code(image) : 0;
+	return start;
+}
+
 bool runtime_starts_fiber(struct code *code, uint64_t offset)
 {
 	for (size_t i = 0; i < COUNT_OF(runtime_unwinders); i++)

@@ -169,6 +169,11 @@ static void clear(void *symbols)
 
 static const struct image_table_type symbols_type = {sizeof(symbols_t), load, clear};
 
+const symbols_t *symbols_of_image(struct image *image)
+{
+	return image_table(image, &symbols_type);
+}
+
 const struct symbol *symbols_find(struct image *image, uint64_t address)
 {
 	symbols_t *symbols = image_table(image, &symbols_type);

@@ -16,6 +16,7 @@ struct symbol {
 
 typedef ARRAY(struct symbol) symbols_t; // sorted
 
+const symbols_t *symbols_of_image(struct image *image);
 // NULL if no symbol covers the address.
 const struct symbol *symbols_find(struct image *image, uint64_t address);
 // Those of a debug file or of MiniDebugInfo. The names live as long as the module. The caller frees the array.

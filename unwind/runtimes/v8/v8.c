@@ -10,6 +10,15 @@ static bool is_builtin(struct image *image, uint64_t address)
 	return symbol && text_starts_with(symbol->name, "Builtins_");
 }
 
+// V8 maps its builtins again near its generated code, or copies them there if they are not in a file.
+static uint64_t first_builtin(struct image *image)
+{
+	array_each (symbol, symbols_of_image(image))
+		if (text_starts_with(symbol->name, "Builtins_"))
+			return symbol->start;
+	return 0;
+}
+
 static const char *after_any(const char *text, const char *const *prefixes)
 {
 	for (; *prefixes; prefixes++)
@@ -92,6 +101,7 @@ static struct frame_shape shape_at(const uint8_t *code, size_t size, size_t offs
 }
 
 const struct runtime_unwinder v8_unwinder = {.owns = is_builtin,
+                                             .copied_code = first_builtin,
                                              .parse_name = parse_name,
                                              .correct_line = correct_line,
                                              .rule = rule_at,
