@@ -5,6 +5,7 @@
 #include "tests/fuzz/fuzz.h"
 #include "unwind/cfi/cfi.h"
 #include "unwind/code.h"
+#include "unwind/flow/flow.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -23,6 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		struct registers registers = {.known = ALL_REGISTERS};
 		bool was_signal_frame;
 		code_rule(code, offset, offset % 2);
+		flow_trace(code->image, offset, offset % 2, 0, &(struct traced_frame){0});
 		code_sp_to_fp(code, offset, offset % 2);
 		cfi_step(code->image, offset, &(struct stack_memory){{{0, sizeof words, (const uint8_t *)words}}},
 		         &registers, &was_signal_frame);

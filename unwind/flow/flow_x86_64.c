@@ -9,6 +9,7 @@ enum {
 	// Each takes about 0.2 microseconds. Unrolled ciphers have thousands between two branches.
 	MOST_INSTRUCTIONS = 20000,
 	MOST_INSTRUCTIONS_OF_CALLEE = 1000,
+	MOST_NEW_CALLEES = 200,
 	MOST_WAITING_PATHS = 1024,
 	FARTHEST_START = 12 << 10,
 	CALL_ALIGNMENT = 16,
@@ -18,7 +19,8 @@ enum {
 struct reader {
 	struct image *image;
 	ZydisDecoder decoder;
-	int budget; // of instructions
+	int budget;       // of instructions
+	int callees_left; // that may still be followed to see whether they return
 	uint64_t start;
 	size_t size;
 	uint8_t bytes[WINDOW];
@@ -50,6 +52,7 @@ static void reader_start(struct reader *reader, struct image *image)
 {
 	reader->image = image;
 	reader->budget = gelf_getclass(image_elf(image)) == ELFCLASS64 ? MOST_INSTRUCTIONS : 0;
+	reader->callees_left = MOST_NEW_CALLEES;
 	reader->start = reader->size = 0;
 	ZydisDecoderInit(&reader->decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 }
@@ -193,13 +196,14 @@ static void clear_map(void *map)
 }
 
 // `function` is 0 for an indirect call.
-static enum returning returning_of(struct image *image, uint64_t function)
+static enum returning returning_of(struct reader *reader, uint64_t function)
 {
 	static const struct image_table_type type = {sizeof(struct map), load_nothing, clear_map};
-	struct map *known = image_table(image, &type);
-	if (function && !map_get(known, function, 0))
-		map_put(known, function, 0, find_returning(image, function));
-	return function ? (enum returning)map_get(known, function, 0) : MAY_RETURN;
+	struct map *known = image_table(reader->image, &type);
+	if (function && !map_get(known, function, 0) && reader->callees_left-- > 0)
+		map_put(known, function, 0, find_returning(reader->image, function));
+	uint64_t returning = map_get(known, function, 0);
+	return returning ? (enum returning)returning : MAY_RETURN;
 }
 
 static void keep_higher(struct value *kept, struct value sp)
@@ -209,9 +213,9 @@ static void keep_higher(struct value *kept, struct value sp)
 }
 
 // Returns whether the path may go on behind the call.
-static bool judge_call(struct image *image, struct path *path, uint64_t function)
+static bool judge_call(struct reader *reader, struct path *path, uint64_t function)
 {
-	enum returning returning = returning_of(image, function);
+	enum returning returning = returning_of(reader, function);
 	keep_higher(&path->sp_at_call, path->values.registers[REGISTER_SP]);
 	if (returning == MAY_RETURN)
 		keep_higher(&path->sp_at_doubtful_call, path->values.registers[REGISTER_SP]);
@@ -222,7 +226,7 @@ static void judge_present_call(struct search *search)
 {
 	if (is(&search->instruction, ZYDIS_MNEMONIC_CALL) && search->is_on_path)
 		search->is_on_path =
-		    judge_call(search->reader->image, &search->path, target_of(&search->instruction, search->path.at));
+		    judge_call(search->reader, &search->path, target_of(&search->instruction, search->path.at));
 }
 
 static bool is_aligned_for_call(struct value sp, struct value cfa)
@@ -259,7 +263,7 @@ static bool trace_ahead(struct image *image, uint64_t pc, bool is_return_address
 	bool is_found = false;
 	reader_start(&reader, image);
 	search_start(&search, &reader, pc, 0, UINT64_MAX);
-	if (is_return_address && !judge_call(image, &search.waiting.items[0], callee_before(image, pc)))
+	if (is_return_address && !judge_call(&reader, &search.waiting.items[0], callee_before(image, pc)))
 		search.waiting.count = 0;
 	while (!is_found && search_next(&search)) {
 		struct value cfa = cfa_at_exit(&search);
@@ -337,11 +341,11 @@ static uint64_t guess_start(struct image *image, uint64_t address, struct traced
 				array_push(&starts, at);
 			follows_call = is(&instruction, ZYDIS_MNEMONIC_CALL);
 			may_start = !falls_through(&instruction) ||
-			            (follows_call && returning_of(image, target_of(&instruction, at)) == NEVER_RETURNS);
+			            (follows_call && returning_of(&reader, target_of(&instruction, at)) == NEVER_RETURNS);
 		}
-		at += is_valid ? instruction.info.length : 1;
+		at = is_valid ? at + instruction.info.length : reader.size ? at + 1 : UINT64_MAX;
 	}
-	reader.budget = MOST_INSTRUCTIONS;
+	reader_start(&reader, image);
 	for (size_t i = starts.count; i > 0 && !found && reader.budget > 0; i--)
 		if (trace_from(&reader, starts.items[i - 1], true, address, frame))
 			found = starts.items[i - 1];
