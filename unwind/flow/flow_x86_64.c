@@ -11,7 +11,8 @@ enum {
 	MOST_INSTRUCTIONS_OF_CALLEE = 1000,
 	MOST_NEW_CALLEES = 200,
 	MOST_WAITING_PATHS = 1024,
-	FARTHEST_START = 12 << 10,
+	NEAREST_START = 768,
+	FARTHEST_START = 16 * NEAREST_START,
 	CALL_ALIGNMENT = 16,
 	WINDOW = 4096,
 };
@@ -322,17 +323,19 @@ static bool trace_from(struct reader *reader, uint64_t start, bool is_guess, uin
 }
 
 // A function starts behind an instruction that control may not pass, and behind any padding.
-static uint64_t guess_start(struct image *image, uint64_t address, struct traced_frame *frame)
+static uint64_t guess_start_within(struct image *image, uint64_t address, uint64_t reach,
+                                   struct traced_frame *frame)
 {
 	struct reader reader;
 	struct decoded instruction;
 	ARRAY(uint64_t) starts = {0};
-	uint64_t at = saturating_sub(address, FARTHEST_START), found = 0;
+	uint64_t at = saturating_sub(address, reach), found = 0;
 	array_each (segment, &image->segments)
 		if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_filesz)
 			at = max_u64(at, segment->p_vaddr);
 	reader_start(&reader, image);
-	for (bool may_start = true, follows_call = false; at <= address && reader.budget > 0;) {
+	for (bool may_start = at > saturating_sub(address, reach), follows_call = false;
+	     at <= address && reader.budget > 0;) {
 		bool is_valid = read_instruction(&reader, at, &instruction);
 		if (is_valid && !is(&instruction, ZYDIS_MNEMONIC_NOP) && !is(&instruction, ZYDIS_MNEMONIC_INT3)) {
 			bool is_prologue =
@@ -350,6 +353,14 @@ static uint64_t guess_start(struct image *image, uint64_t address, struct traced
 		if (trace_from(&reader, starts.items[i - 1], true, address, frame))
 			found = starts.items[i - 1];
 	array_free(&starts);
+	return found;
+}
+
+static uint64_t guess_start(struct image *image, uint64_t address, struct traced_frame *frame)
+{
+	uint64_t found = 0;
+	for (uint64_t reach = NEAREST_START; !found && reach <= FARTHEST_START; reach *= 4)
+		found = guess_start_within(image, address, reach, frame);
 	return found;
 }
 
