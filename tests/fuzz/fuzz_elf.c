@@ -5,13 +5,14 @@
 #include "tests/fuzz/fuzz.h"
 #include "unwind/cfi/cfi.h"
 #include "unwind/code.h"
+#include "unwind/elf/fingerprint.h"
 #include "unwind/flow/flow.h"
 #include "unwind/i386/row.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	// Where a small library has its code.
-	enum { FIRST = 0x1000, LAST = 0x1200, STEP = 13 };
+	// Where a small library has its code. Tracing is slow, so each input gets a few addresses of its own.
+	enum { FIRST = 0x1000, LAST = 0x1200, STEP = 151 };
 	static const uint64_t words[64];
 	struct stat status;
 	int file = memfd_create("elf", 0);
@@ -21,7 +22,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct code *code = code_from_image(image_from_file("fuzzed", file, &identity));
 	image_fingerprint(code->image);
 	image_build_id(code->image);
-	for (uint64_t offset = FIRST; offset < LAST; offset += STEP) {
+	for (uint64_t offset = FIRST + fingerprint_add(FINGERPRINT_START, data, size) % STEP; offset < LAST;
+	     offset += STEP) {
 		struct registers registers = {.known = ALL_REGISTERS};
 		bool was_signal_frame;
 		code_rule(code, offset, offset % 2);
