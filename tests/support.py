@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import fcntl
 import functools
+import hashlib
 import os
 import pathlib
 import pty
@@ -89,9 +90,10 @@ needs_no_pmu = unittest.skipIf(can_count(HARDWARE, 1), "this machine has a PMU")
 
 @functools.lru_cache(maxsize=None)
 def build(name, *flags, compiler=None):
-    """Compiles a file of tests/programs."""
+    """Compiles a file of tests/programs. SONDE_PROGRAMS names a folder that keeps them, for a machine with no compiler."""
     source = TESTS / "programs" / name
-    folder = pathlib.Path(tempfile.mkdtemp(dir=SCRATCH))
+    folder = pathlib.Path(os.environ.get("SONDE_PROGRAMS", SCRATCH), hashlib.sha256(repr((name, flags, compiler)).encode()).hexdigest()[:8])
+    folder.mkdir(exist_ok=True)
     folder.chmod(0o755)
     if source.suffix == ".cs":
         program = folder / f"{source.stem}.exe"
@@ -109,8 +111,22 @@ def build(name, *flags, compiler=None):
         program = folder / source.stem
         compiler = compiler or ("g++" if source.suffix == ".cc" else "gcc")
         command = [compiler, "-O2", "-g", "-D_GNU_SOURCE", "-pthread", source, "-o", program, *os.environ.get("TEST_CFLAGS", "").split(), *flags]
-    subprocess.run(command, check=True, timeout=120)
+    if "SONDE_PROGRAMS" not in os.environ or not program.is_file():
+        subprocess.run(command, check=True, timeout=120)
     return program
+
+
+CASES = sorted((TESTS / "cases").glob("[!.]*.c*"))
+
+
+def build_case(source):
+    """Compiles a file of tests/cases as its first line says, and gives the command that runs it."""
+    is_managed = source.suffix == ".cs"
+    program = pathlib.Path(os.environ.get("SONDE_PROGRAMS", SCRATCH), source.stem + ".exe" * is_managed)
+    if not program.exists():
+        subprocess.run(source.read_text().splitlines()[0].removeprefix("// build: "), shell=True, check=True, timeout=120,
+                       env={**os.environ, "SRC": str(source), "OUT": str(program)})
+    return ["mono"] * is_managed + [program]
 
 
 def stolen_seconds():

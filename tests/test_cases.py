@@ -2,38 +2,38 @@
 
 import os
 import re
-import subprocess
 
-from support import IS_MATRIX, IS_ROOT, TESTS, Test, main, needs_mono
+from support import CASES, IS_MATRIX, IS_ROOT, Test, build_case, main, needs_mono
 
 RUNS = int(os.environ.get("SONDE_CASE_RUNS", 1))
 
 
-class Cases(Test):
-    def check(self, profile, text):
-        self.assertEqual(profile.stdout, "ok\n")
-        for name, least in re.findall(r"^// expect: (\S+) (\S+)$", text, re.M):
-            self.assertGreaterEqual(profile.share(name), float(least), name)
-        self.assertGreater(profile.whole_share(), 0.97)
+def options_of(source):
+    return ["--wall"] if "// mode: wall" in source.read_text() else []
 
+
+class CaseTest(Test):
+    def check(self, profile, source):
+        self.assertEqual(profile.stdout, "ok\n")
+        for name, least in re.findall(r"^// expect: (\S+) (\S+)$", source.read_text(), re.M):
+            self.assertGreaterEqual(profile.share(name), float(least), f"{name}\n{profile.report}")
+        self.assertGreater(profile.whole_share(), 0.97, profile.report)
+
+
+class Cases(CaseTest):
     def run_case(self, source):
-        text = source.read_text()
-        is_managed = source.suffix == ".cs"
-        program = self.folder / (source.stem + ".exe" * is_managed)
-        subprocess.run(text.splitlines()[0].removeprefix("// build: "), shell=True, check=True, timeout=120,
-                       env={**os.environ, "SRC": str(source), "OUT": str(program)})
-        options = ["--wall"] if "// mode: wall" in text else []
+        command, options = build_case(source), options_of(source)
         users = [False, True] if IS_ROOT and (IS_MATRIX or RUNS > 1) else [True]
         for run in range(RUNS):
             # Many runs take turns at being each user.
             for ordinary in users if RUNS == 1 else [users[run % len(users)]]:
                 with self.subTest(run=run, ordinary=ordinary):
-                    self.check(self.record(*["mono"] * is_managed, program, options=options, ordinary=ordinary), text)
+                    self.check(self.record(*command, options=options, ordinary=ordinary), source)
         with self.subTest("with perf_event refused"):
-            self.check(self.record(*["mono"] * is_managed, program, options=options, without_perf=True), text)
-        if is_managed:
+            self.check(self.record(*command, options=options, without_perf=True), source)
+        if source.suffix == ".cs":
             with self.subTest("by the module"):
-                self.check(self.record_mono("sample=1000", program, ordinary=True), text)
+                self.check(self.record_mono("sample=1000", command[-1], ordinary=True), source)
 
 
 def add_case(source):
@@ -43,7 +43,7 @@ def add_case(source):
     setattr(Cases, f"test_{source.stem}", needs_mono(test) if source.suffix == ".cs" else test)
 
 
-for case in sorted((TESTS / "cases").glob("[!.]*.c*")):
+for case in CASES:
     add_case(case)
 
 if __name__ == "__main__":

@@ -114,6 +114,9 @@ static int open_on_cpu(struct ring *ring, struct event_target target, uint64_t p
 	// The PMU of another kind of core disowns the CPU.
 	for (target.kind = 0; target.kind < ring->group.kinds.count && failure == ENOENT; target.kind++)
 		failure = event_group_open(&ring->group, &attributes, target, events);
+	// A thread's event can wait for a CPU that is offline or absent, but that CPU's own cannot.
+	if (failure == ENODEV && ring->follows_cpus)
+		return 0;
 	if (failure)
 		return failure == ENOENT && ring->group.kinds.pmu_type[0] ? 0 : failure;
 	for (size_t i = 0; i < ring->group.count; i++)
