@@ -36,7 +36,7 @@ void list_children(int pid, int tid, struct map *children);
 // ns, but good only to 10 ms.
 struct task_status {
 	char state;
-	bool is_exiting, is_io_worker, has_only_forked;
+	bool is_exiting, is_io_worker, is_kernel_thread, has_only_forked;
 	uint64_t user_time, system_time, start_since_boot;
 	uint64_t threads, virtual_bytes;
 };

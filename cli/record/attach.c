@@ -72,18 +72,36 @@ static bool follow_process(struct ring *ring, int pid)
 	return complain("cannot attach to %d: %s", pid, error.text);
 }
 
-static bool follow(const struct scope *scope, struct ring *ring)
+bool attach_refuse_whole_machine(void)
 {
+	return complain(
+	    "-a needs root, or kernel.perf_event_paranoid 0; run sonde with sudo, or name processes with -p");
+}
+
+static bool follow(const struct scope *scope, struct engine *engine)
+{
+	struct ring *ring = engine->ring;
 	array_each (pid, &scope->pids)
 		if (!follow_process(ring, *pid))
 			return false;
 	int failure = scope->pids.count ? 0 : ring ? ring_follow_cpus(ring, scope->cgroup) : EACCES;
-	// A cgroup's processes can also be attached to one by one.
+	bool is_denied = failure == EACCES || failure == EPERM;
+	if (failure && scope->cgroup) {
+		char *before = engine->description;
+		engine->description =
+		    must_format("%s; attached to the processes one by one, which can miss brief ones (%s)", before,
+		                is_denied           ? "the cgroup as a whole needs root"
+		                : failure == ENOENT ? "the cgroup lacks the perf_event controller"
+		                                    : strerror(failure));
+		free(before);
+	}
 	if (!failure || scope->cgroup)
 		return true;
-	if (failure == EACCES || failure == EPERM)
+	if (!ring)
 		return complain(
-		    "-a needs root, or kernel.perf_event_paranoid 0; run sonde with sudo, or name processes with -p");
+		    "-a needs perf_event, which this machine's sandbox or kernel refuses; name processes with -p");
+	if (is_denied)
+		return attach_refuse_whole_machine();
 	return complain("cannot sample each CPU: %s; see 'sonde doctor'", strerror(failure));
 }
 
@@ -131,7 +149,7 @@ int attach(struct recording *recording)
 	signal(SIGXFSZ, SIG_IGN);
 	raise_descriptor_limit();
 	bool has_worked = engine_choose(recording, &engine) && recording_open(recording, &log);
-	if (has_worked && follow(&recording->scope, engine.ring)) {
+	if (has_worked && follow(&recording->scope, &engine)) {
 		log_file_commit(&log);
 		has_worked = record(recording, &engine, &target, log.output);
 	} else if (has_worked) {

@@ -1,4 +1,5 @@
 // Chooses the engine and what triggers the samples, and says why.
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -30,7 +31,8 @@ static const char *reason_for_ring(const struct recording *recording, const stru
                                    bool has_perf)
 {
 	if (scope_attaches(&recording->scope))
-		return "the process was already running";
+		return recording->scope.pids.count == 1 ? "the process was already running"
+		                                        : "the processes were already running";
 	enum program_kind kind = program_kind_of(recording->program);
 	if (recording->engine != ENGINE_AUTO)
 		return recording->engine == ENGINE_RING ? "--engine asks for it" : NULL;
@@ -99,6 +101,8 @@ bool engine_choose(struct recording *recording, struct engine *engine)
 		return false;
 	}
 	// Waits can be seen without perf_event.
+	if (recording->scope.is_whole_machine && refusal == EACCES)
+		return attach_refuse_whole_machine();
 	if (reason && refusal && !(attaches && options->mode == MODE_WALL)) {
 		error = event_explain_refusal(&clock, refusal);
 		say("cannot use the ring engine: %s; 'sonde record -- COMMAND' needs no perf_event", error.text);

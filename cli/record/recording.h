@@ -126,6 +126,7 @@ bool recording_may_linger(const struct recording *recording);
 // attach.c. These two take the value of an option, or tell the user why not.
 bool attach_take_pids(struct scope *scope);
 bool attach_take_cgroup(struct scope *scope);
+bool attach_refuse_whole_machine(void); // says why, and gives false
 // Returns the exit status.
 int attach(struct recording *recording);
 

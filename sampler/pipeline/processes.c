@@ -183,6 +183,8 @@ void collector_adopt_process(struct collector *collector, int pid)
 	read_small_file(name, sizeof name, "/proc/%d/comm", pid);
 	collector_add_process(collector, &(struct process_start){.pid = pid, .name = name, .time = clock_now()});
 	struct process *process = collector_find_process(collector, pid);
+	struct task_status status;
+	process->is_kernel_thread = read_task_status(pid, 0, &status) && status.is_kernel_thread;
 	files_map_process(&collector->files, &process->space, pid);
 	jit_find_files(process);
 	list_threads(pid, living_thread(pid) == pid ? 0 : pid, &threads);
@@ -191,7 +193,7 @@ void collector_adopt_process(struct collector *collector, int pid)
 		thread_adopt(process, (int)entry->key, clock_now(), name);
 	}
 	map_free(&threads);
-	process->began = clock_now();
+	process->began = process->cpu_counted_from = clock_now();
 	uint64_t used = clock_read(process->cpu_clock);
 	// If sonde saw it start, then what it has used since is part of the profile, though it gave no samples.
 	if (process->cpu_seen || process->cpu_before_exec)

@@ -89,7 +89,7 @@ static void add_members(const char *cgroup, int depth, struct map *found)
 		closedir(folder);
 }
 
-// Events that a process has inherited stay with it when it leaves the cgroup.
+// No record tells that a process has left the cgroup, and the events that it has inherited stay with it.
 static void drop_leavers(struct collector *collector, const struct map *members, uint64_t now)
 {
 	struct map outside = {0};
@@ -115,7 +115,8 @@ void collector_search(struct collector *collector)
 	struct map found = {0};
 	uint64_t now = clock_now();
 	// Events on each CPU tell of every process that runs.
-	if (collector->samples_each_cpu && collector->options.mode != MODE_WALL)
+	bool is_told = collector->samples_each_cpu && collector->options.mode != MODE_WALL;
+	if (is_told && !scope->cgroup)
 		return;
 	if (scope->cgroup) {
 		add_members(scope->cgroup, 0, &found);
@@ -131,7 +132,8 @@ void collector_search(struct collector *collector)
 			add_descendants(collector, *pid, &found);
 	map_remove(&found, (uint64_t)getpid(), 0);
 	map_each (entry, &found)
-		expect_if_unknown(collector, (int)entry->key, now);
+		if (!is_told)
+			expect_if_unknown(collector, (int)entry->key, now);
 	map_free(&found);
 	collector->unsampled.last_search = now;
 	unsampled_attach(collector, now);

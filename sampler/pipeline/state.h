@@ -63,7 +63,7 @@ struct process {
 	uint64_t began;
 	uint64_t
 	    sampled_until; // without an agent; one that the collector heard of late has samples of that time too
-	bool has_other_pids;
+	bool has_other_pids, is_kernel_thread;
 	bool reports_code;       // through its agent
 	bool has_unread_notices; // its channel could not be read to the end
 	bool is_executing;       // exec has begun, so its threads and code may be gone
@@ -78,6 +78,7 @@ struct process {
 	uint64_t maps_read;
 	clockid_t cpu_clock;
 	uint64_t cpu_seen, cpu_before_exec, sampled_since_seen;
+	uint64_t cpu_counted_from; // if it was adopted
 	uint64_t welcomed, pause_asked_at, time_paused;
 	uint64_t agent_start, agent_end; // the code of the preloaded library
 	ARRAY(struct known_region) regions;

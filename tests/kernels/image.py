@@ -52,7 +52,7 @@ def add_tests(root: pathlib.Path) -> None:
     programs.mkdir(parents=True)
     os.environ.update(SONDE_PROGRAMS=str(programs), SONDE_PREFIX=str(prefix))
     import support  # It reads those.
-    subprocess.run(["cmake", "--install", support.BUILD, "--prefix", prefix], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(["cmake", "--install", support.BUILD, "--prefix", prefix, "--strip"], check=True, stdout=subprocess.DEVNULL)
     for name, *flags in PROGRAMS:
         support.build(name, *flags)
     for case in support.CASES:

@@ -32,11 +32,13 @@ class Scope(GuestTest):
     def start_outsider(self) -> None:
         self.assertEqual(self.start(build("busy.c"), 600).stdout.readline(), "started\n")
 
-    def assert_sensible(self, profile: Profile, least_whole: float = 0.97) -> None:
+    def assert_sensible(self, profile: Profile) -> None:
         self.assert_near(profile.number("used (#%)"), 100, 5, profile.report)
-        self.assertGreater(profile.whole_share(), least_whole, profile.report)
+        # Late in an exit or an exec, a process has no stack any more.
+        broken = profile.count("[incomplete]") - sum(profile.count("[incomplete]", name) for name in ("do_exit", "load_elf_binary"))
+        self.assertLess(broken, 0.03 * profile.total, profile.report)
         self.assertLess(profile.share("[unknown]"), 0.01, profile.report)
-        self.assertNotRegex(profile.report, "not sampled|swapper|do_idle|the process was")
+        self.assertNotRegex(profile.report, "not sampled|swapper|do_idle|the process was|one by one")
 
     def check_known_shares(self, *scope: object) -> Profile:
         recorder = self.start_recorder(*scope)
@@ -64,7 +66,10 @@ class Scope(GuestTest):
         for name in ("wait_forever", "keep_busy"):
             self.assert_near(profile.count(name), 600, 60, f"{name}\n{profile.report}")
         self.assert_near(profile.number("that they lived (#%)"), 100, 5, profile.report)
-        self.assertNotRegex(profile.report, "not sampled|does not let sonde")
+        self.assert_near(profile.number("used (#%)"), 100, 5, profile.report)
+        self.assertNotRegex(profile.report, "not sampled|does not let sonde|one by one")
+        # Such as the kernel's idle workers would be.
+        self.assertLess(profile.count("[incomplete]"), 0.05 * profile.total, profile.report)
         return profile
 
     def check_software_event(self, *scope: object) -> None:

@@ -106,6 +106,9 @@ static void take_sample(struct ring_source *self, struct process *process, const
 		return;
 	if (!process->channel)
 		process->sampled_until = record->time;
+	// A CPU's clock samples a process before the collector knows it.
+	if (periods && record->time < process->cpu_counted_from)
+		process->collector->totals[TOTAL_CPU_USED] += sample.counts[0];
 	samples_take(thread, &sample);
 }
 
@@ -134,6 +137,7 @@ static void take_fork(struct ring_source *self, const struct ring_record *record
 	if (!process && parent) {
 		process = add_process(collector, record->pid, parent->name, record->time);
 		process->parent = parent->pid;
+		process->is_kernel_thread = parent->is_kernel_thread;
 		space_copy(&process->space, &parent->space);
 	}
 	if (!process || process->channel)

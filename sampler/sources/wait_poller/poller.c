@@ -65,7 +65,10 @@ static struct thread_waits *add_thread(struct poller *poller, struct thread *thr
 static void thread_began(struct source *source, struct thread *thread, uint64_t time, uint64_t cpu_time)
 {
 	struct thread_waits *waits = thread->of_source[source->slot];
-	if (!waits && is_polling(source->collector))
+	// Most are idle workers, and /proc shows neither a stack nor a call for them.
+	if (thread->process->is_kernel_thread && is_polling(source->collector))
+		log_note(source->collector->log, "the kernel's own threads have only their time on the CPU");
+	else if (!waits && is_polling(source->collector))
 		waits = add_thread((struct poller *)source, thread);
 	if (!waits || waits->has_base)
 		return;
@@ -76,6 +79,8 @@ static void thread_began(struct source *source, struct thread *thread, uint64_t 
 static void thread_sampled(struct source *source, struct thread *thread, const struct log_sample *sample)
 {
 	struct thread_waits *waits = thread->of_source[source->slot];
+	if (thread->process->is_kernel_thread && is_polling(source->collector))
+		((struct poller *)source)->thread_time_of_ended += sample->weight;
 	if (!waits)
 		return;
 	waits->last_stack = sample->stack;
