@@ -93,8 +93,9 @@ def build(name, *flags, compiler=None):
     """Compiles a file of tests/programs. SONDE_PROGRAMS names a folder that keeps them, for a machine with no compiler."""
     source = TESTS / "programs" / name
     folder = pathlib.Path(os.environ.get("SONDE_PROGRAMS", SCRATCH), hashlib.sha256(repr((name, flags, compiler)).encode()).hexdigest()[:8])
-    folder.mkdir(exist_ok=True)
-    folder.chmod(0o755)
+    if not folder.exists():
+        folder.mkdir()
+        folder.chmod(0o755)
     if source.suffix == ".cs":
         program = folder / f"{source.stem}.exe"
         command = ["mcs", "-optimize+", "-unsafe", "-nowarn:414,649", f"-out:{program}", *flags, source]

@@ -52,13 +52,11 @@ def download_kernel(release: str, folder: pathlib.Path) -> bool:
     if update.returncode:
         raise SystemExit(update.stdout + update.stderr)
     # The cloud flavour differs from the usual one in having fewer drivers.
-    pending = ["linux-image-cloud-amd64"]
-    while not any(folder.glob("*/**/vmlinuz*")):
-        package = pending.pop()
+    packages = ["linux-image-cloud-amd64"]
+    for package in packages:
         unpack(package, folder / package, options)
-        pending += re.findall(r"Depends: (linux-(?:image|binary|modules)-\S+)", output_of("apt-cache", *options, "depends", package))
-    for package in pending:
-        unpack(package, folder / package, options)
+        parts = re.findall(r"Depends: (linux-(?:image|binary|modules)-\S+)", output_of("apt-cache", *options, "depends", package))
+        packages += set(parts) - set(packages)
     shutil.rmtree(lists)
     return True
 
