@@ -23,10 +23,9 @@ int export_gecko(const struct export *export);
 int export_html(const struct export *export);
 int export_mlpd(const struct export *export);
 
-// What each sample has beside its process's name. A command line can hold secrets.
-enum pprof_labels { PPROF_WITH_THREADS, PPROF_WITH_COMMANDS };
-// pprof.c. Not compressed. The caller frees it.
-bytes_t pprof_encode(const struct profile *profile, enum pprof_labels labels);
+// pprof.c. Not compressed, with any command lines in place of threads, and with only letters, digits and _ in
+// the names of events: Pyroscope refuses a hyphen, and splits at a colon. The caller frees it.
+bytes_t pprof_encode_for_server(const struct profile *profile);
 
 // svg.c
 struct swatch {

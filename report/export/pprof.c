@@ -1,5 +1,6 @@
 // perftools.profiles.Profile, gzipped. A stack off the CPU has labels instead of a last frame, so that flat
 // time is the report's self time.
+#include <ctype.h>
 #include <errno.h>
 #include <pprof.pb-c.h>
 
@@ -19,7 +20,7 @@
 
 struct encoder {
 	const struct profile *profile;
-	enum pprof_labels labels;
+	bool is_for_server;
 	bytes_t out;
 	struct map string_ids, mapping_ids, function_ids, location_ids;
 	uint32_t *caller_locations; // by function; spares most frames a search of location_ids
@@ -100,13 +101,13 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 		values[value_count++] = row->other_counts[i - 2];
 	values[value_count++] = row->weight;
 
-	char *thread = encoder->labels == PPROF_WITH_THREADS ? thread_label(profile, row->thread) : NULL;
+	char *thread = !encoder->is_for_server ? thread_label(profile, row->thread) : NULL;
 	struct wait_text wait = format_wait(&profile->waits.items[row->wait]);
 	const struct profile_process *process =
 	    &profile->processes.items[profile->threads.items[row->thread].process];
 	const char *texts[][2] = {{"thread", thread},
 	                          {"process", process->name},
-	                          {"command", encoder->labels == PPROF_WITH_COMMANDS ? process->command : NULL},
+	                          {"command", encoder->is_for_server ? process->command : NULL},
 	                          {"state", profile->mode == MODE_WALL ? state_names[row->state] : NULL},
 	                          {"region", row->region ? profile->regions.items[row->region].path : NULL},
 	                          {"wait", row->wait ? wait.text : NULL}};
@@ -126,7 +127,12 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 
 static void put_sample_type(struct encoder *encoder, const char *name, const char *unit, bool is_of_period)
 {
-	Pprof__ValueType *type = MESSAGE(ValueType, value_type, string(encoder, name));
+	char *spelling = must_strdup(name);
+	for (char *at = spelling; *at && encoder->is_for_server; at++)
+		if (!isalnum((unsigned char)*at))
+			*at = '_';
+	Pprof__ValueType *type = MESSAGE(ValueType, value_type, string(encoder, spelling));
+	free(spelling);
 	type->unit = string(encoder, unit);
 	put_fields(encoder, .n_sample_types = 1, .sample_types = &type, .period_type = is_of_period ? type : NULL);
 }
@@ -161,9 +167,9 @@ static void put_header(struct encoder *encoder)
 }
 
 // With an output, the bytes go there as they are made, and only the rest is returned.
-static bytes_t encode(const struct profile *profile, enum pprof_labels labels, struct output *output)
+static bytes_t encode(const struct profile *profile, bool is_for_server, struct output *output)
 {
-	struct encoder encoder = {profile, labels,
+	struct encoder encoder = {profile, is_for_server,
 	                          .caller_locations = must_calloc(profile->functions.count, sizeof(uint32_t))};
 	uint64_t carried = profile->period / 2;
 	put_header(&encoder);
@@ -183,9 +189,9 @@ static bytes_t encode(const struct profile *profile, enum pprof_labels labels, s
 	return encoder.out;
 }
 
-bytes_t pprof_encode(const struct profile *profile, enum pprof_labels labels)
+bytes_t pprof_encode_for_server(const struct profile *profile)
 {
-	return encode(profile, labels, NULL);
+	return encode(profile, true, NULL);
 }
 
 int export_pprof(const struct export *export)
@@ -195,7 +201,7 @@ int export_pprof(const struct export *export)
 	if (!output)
 		return EBADF;
 	output_enable_gzip(output);
-	bytes_t rest = encode(export->profile, PPROF_WITH_THREADS, output);
+	bytes_t rest = encode(export->profile, false, output);
 	output_write(output, rest.items, rest.count);
 	array_free(&rest);
 	return output_close(output);

@@ -6,13 +6,14 @@
 #include <signal.h>
 
 #include "base/cpu/raw_syscall.h"
+#include "runtime-hooks/agent/libc.h"
 #include "sampler/protocol/link.h"
 #include "sampler/protocol/notifier.h"
 #include "unwind/arch/machine.h"
 
-// Samples come by one of the two signals that glibc reserves, unless sigtrap sends them. No function of libc
-// lets a program handle, reset or block those, and debuggers pass them on without stopping.
-enum { SIGNAL_OF_CANCELLATION = 32, SIGNAL_OF_SETXID = 33 };
+// Samples come by a signal that libc reserves, unless sigtrap sends them: that of cancellation under the
+// preloaded library, and otherwise this one of glibc's.
+enum { SIGNAL_OF_SETXID = 33 };
 
 typedef void signal_handler(int signal, siginfo_t *info, void *context);
 
@@ -71,9 +72,12 @@ void agent_cancel_restart(ucontext_t *context);
 // `tid` is 0 for the calling thread. `notice` and `text` may be NULL. Safe after vfork.
 void agent_post(enum message_type type, int tid, const union notice *notice, const char *text);
 
-// Has the collector follow the calling thread, and all that it starts, with the ring engine: from now, or from
-// the next exec of each. Waits a little for that. Safe after vfork.
-void agent_ask_for_ring(bool from_exec, void (*wake_collector)(void));
+// Has the collector follow the calling thread, and all that it starts, with the ring engine. Waits a little for
+// that, unless the collector has stalled. Safe after vfork.
+void agent_ask_for_ring(enum ring_wish wish, void (*wake_collector)(void));
+// A forked child goes on from what its parent last found. A new program has to be told.
+bool agent_finds_collector_stalled(void);
+void agent_assume_collector_runs(void);
 
 // What a host wants to know of new libraries, before the collector is told.
 struct module_observer {

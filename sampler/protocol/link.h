@@ -11,6 +11,8 @@
 
 #define LINK_VARIABLE "SONDE_AGENT"
 #define LINK_AGENT_FILE "libsonde-agent.so"
+#define LINK_MUSL_AGENT_FILE "sonde-for-musl.so"
+_Static_assert(sizeof LINK_AGENT_FILE == sizeof LINK_MUSL_AGENT_FILE, "LD_PRELOAD is edited in place");
 #define MONO_MODULE_FILE "libmono-profiler-sonde.so"
 #define JVM_HOOK_FILE "libsonde-jvm.so"
 #define DOTNET_DUMP "DOTNET_PerfMapEnabled"
@@ -24,6 +26,7 @@ enum link_field {
 	LINK_AVOIDS_PERF, // set by an agent whose process installs a seccomp filter that makes perf_event_open
 	                  // fatal
 	LINK_IS_HIDDEN,   // set by an agent that has put the variables back; the next one takes them out again
+	LINK_IS_STALLED,  // set by an agent while the collector reads nothing
 	LINK_HAS_RING,
 	LINK_PERIOD,
 	LINK_SWITCH_COST,
