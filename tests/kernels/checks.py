@@ -37,14 +37,8 @@ class GuestTest(Test):
 
 
 def run_tests(*names: str, group: str = "") -> bool:
-    """Prints only what fails or is skipped. A group gets a row in the table."""
-    suite = unittest.defaultTestLoader.loadTestsFromNames(names)
-    result = unittest.TestResult()
-    suite.run(result)
-    for test, reason in result.skipped:
-        print(f"skipped {test}: {reason}", file=sys.stderr)
-    for test, text in result.errors + result.failures:
-        print(f"FAILED {test}\n{text}", file=sys.stderr)
+    """A group gets a row in the table."""
+    result = unittest.TextTestRunner(verbosity=2).run(unittest.defaultTestLoader.loadTestsFromNames(names))
     if group:
         failed = {getattr(test, "test_case", test).id() for test, _ in result.errors + result.failures}
         run = result.testsRun - len(result.skipped)

@@ -36,18 +36,19 @@ def set_kernel(paranoid: int, yama: int) -> None:
 
 def check_settings() -> bool:
     has_passed, engines = True, []
-    for turn, (in_container, user, paranoid, yama) in enumerate(itertools.product((False, True), (NOBODY, 0), (2, 3), (1, 0))):
+    # The first with each clock runs all cases, so the strictest come first.
+    for turn, (in_container, user, paranoid, yama) in enumerate(itertools.product((True, False), (NOBODY, 0), (2, 3), (1, 0))):
         set_kernel(paranoid, yama)
         setting = {"Where": "container" if in_container else "host", "User": "user" if user else "root",
                    "Paranoid": str(paranoid), "Yama": str(yama)}
+        print(f"-- {', '.join(f'{key} {value}' for key, value in setting.items())}", flush=True)
         command = ["env", f"SONDE_TEST_SETTING={json.dumps({**setting, 'turn': turn, 'engines': engines})}", "python3",
                    "kernels/checks.py", "setting.Setting"]
         run = subprocess.run(container.prepare(*command, user=user) if in_container else command,
                              user=0 if in_container else user, stdout=subprocess.PIPE, text=True)
         cells = {key: value for line in run.stdout.splitlines() for key, value in (parse_result(line) or {}).items()}
-        engines += [engine for engine in [cells.pop("engine", None)] if engine not in engines]
+        engines.append(cells.get("Clock"))
         tell(setting=setting, cells=cells)
-        print(f"{'FAILED' if run.returncode else 'ok'}: {setting}", flush=True)
         has_passed &= not run.returncode
     return has_passed
 

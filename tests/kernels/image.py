@@ -10,7 +10,10 @@ import tempfile
 TESTS = pathlib.Path(__file__).resolve().parent.parent
 SYSTEM_PATH = "/usr/bin:/usr/sbin"
 COMMANDS = "sh mount chroot mkdir ln cat cp env true sleep ldd bash unshare setpriv crun mono python3".split()
-PYTHON_LEAVES_OUT = shutil.ignore_patterns("test", "config-*", "idlelib", "tkinter", "lib2to3", "pydoc_data", "ensurepip", "distutils")
+FILES = ["/usr/lib/mono/4.5/mscorlib.dll", "/usr/lib/mono/aot-cache/amd64/mscorlib.dll.so", "/etc/mono/config",
+         "/usr/lib/libmono-native.so", "/usr/lib/x86_64-linux-gnu/libgcc_s.so.1"]
+PYTHON_LEAVES_OUT = shutil.ignore_patterns("test", "config-*", "idlelib", "tkinter", "lib2to3", "pydoc_data", "ensurepip", "distutils",
+                                           "*ssl*", "*sqlite*", "*dbm*", "_hashlib*", "*curses*", "_codecs_*", "_test*", "*.opt-?.pyc")
 # Each file of tests/programs that a check runs, with its flags.
 PROGRAMS = [["busy.c"], ["busy.c", "-static"], ["starter.c"], ["starter.c", "-static"], ["deny.c"], ["known_shares.c"],
             ["sleepers.c"], ["toy_jit.c"], ["own_signals.c", "-Wl,-z,now"], ["own_process.c"], ["behind_libc.c", "-Wl,-z,now"],
@@ -43,7 +46,7 @@ def add_system(root: pathlib.Path) -> None:
         add_file(root, shutil.which(command, path=SYSTEM_PATH) or command)
     python = subprocess.check_output(["/usr/bin/python3", "-c", "import os; print(os.path.dirname(os.__file__), end='')"], text=True)
     shutil.copytree(python, root / python[1:], ignore=PYTHON_LEAVES_OUT, ignore_dangling_symlinks=True)
-    for path in ("/usr/lib/mono/4.5/mscorlib.dll", "/etc/mono/config", "/usr/lib/libmono-native.so", "/usr/lib/x86_64-linux-gnu/libgcc_s.so.1"):
+    for path in FILES:
         add_file(root, path)
 
 

@@ -5,6 +5,7 @@ import json
 import os
 import pathlib
 import re
+import sys
 
 from checks import GuestTest
 from results import tell
@@ -16,6 +17,8 @@ IN_CONTAINER = SETTING["Where"] == "container"
 IS_PRIVILEGED = IS_ROOT and not IN_CONTAINER
 HAS_PERF = can_count(SOFTWARE, 1)
 MAY_READ_STRANGERS = IS_PRIVILEGED or SETTING["Yama"] == "0"
+# QEMU counts each byte of `rep movsb` as an instruction, so a copy of 256 KB takes a whole period at 1000 Hz.
+SLOWER = {"deep_stack": ["-F", 200]}
 
 
 def has_stacks(profile: Profile, *names: str, least: float) -> bool:
@@ -33,16 +36,15 @@ class Setting(GuestTest, CaseTest):
 
     def test_cases(self) -> None:
         report = self.record(build("busy.c"), 0.01).report
-        engine = re.findall(r"Engine +(.*)", report)[0]
-        clock = "perf_event" if engine.startswith("agent; perf_event clock") else "CPU timers"
-        tell(engine=engine)
-        self.conclude("Clock", f"{engine.split(';')[0]}, {clock}", f"agent, {'perf_event' if HAS_PERF else 'CPU timers'}", report)
+        engine = ", ".join(re.findall(r"Engine +(\w+).*?; (perf_event|CPU timers)", report)[0])
+        self.conclude("Clock", engine, f"agent, {'perf_event' if HAS_PERF else 'CPU timers'}", report)
         # Where the engine and its clock have been through all cases, the settings take one each.
         cases, passed = [CASES[SETTING["turn"] % len(CASES)]] if engine in SETTING["engines"] else CASES, 0
         for case in cases:
             with self.subTest(case.name):
-                self.check(self.record(*build_case(case), options=options_of(case)), case)
+                self.check(self.record(*build_case(case), options=options_of(case) + SLOWER.get(case.stem, [])), case)
                 passed += 1
+                print(case.stem, end=" ", file=sys.stderr, flush=True)
         tell(Cases=[passed, len(cases)])
 
     def test_wall(self) -> None:

@@ -17,6 +17,7 @@ struct ring_thread {
 	uint64_t set;      // of the events that are heeded
 	struct map counts; // of cpu_counts; empty before its first sample
 	bool is_followed;  // although its process has an agent
+	bool may_be_in_exec;
 };
 
 struct ring_source {
@@ -96,6 +97,11 @@ static void take_sample(struct ring_source *self, struct process *process, const
 	    .kernel_frames = record->data,
 	    .kernel_frame_count = record->sample.kernel_frames,
 	};
+	// Until an exec returns, the registers are those of a program that is gone.
+	bool *is_in_exec = &state_of(self, thread)->may_be_in_exec;
+	*is_in_exec &= record->sample.kernel_frames && !record->sample.stack_size;
+	if (*is_in_exec)
+		sample.registers.known = 0;
 	// An event of a CPU counts for all that ran there since its last sample.
 	struct ring_thread *counter = ring_follows_cpus(self->ring) ? &self->of_cpus : state_of(self, thread);
 	share_counts(counts_on_cpu(counter, record), record, group->count, sample.counts);
@@ -144,6 +150,13 @@ static void take_fork(struct ring_source *self, const struct ring_record *record
 		return;
 	struct thread *thread = map_get_pointer(&process->threads, (uint64_t)record->tid, 0);
 	is_heeded(self, thread ? thread : thread_adopt(process, record->tid, record->time, process->name), record);
+}
+
+static void take_name(struct ring_source *self, struct process *process, const struct ring_record *record)
+{
+	struct thread *thread = thread_adopt(process, record->tid, record->time, (const char *)record->data);
+	is_heeded(self, thread, record);
+	state_of(self, thread)->may_be_in_exec |= record->is_exec;
 }
 
 static void take_exit(struct ring_source *self, struct process *process, const struct ring_record *record)
@@ -198,9 +211,7 @@ static void take_record(struct ring_source *self, const struct ring_record *reco
 		return;
 	switch (record->type) {
 	case PERF_RECORD_SAMPLE: take_sample(self, process, record); break;
-	case PERF_RECORD_COMM:
-		is_heeded(self, thread_adopt(process, record->tid, record->time, text), record);
-		break;
+	case PERF_RECORD_COMM: take_name(self, process, record); break;
 	case PERF_RECORD_EXIT: take_exit(self, process, record); break;
 	case PERF_RECORD_MMAP2: take_mapping(process, record); break;
 	default: break;
