@@ -115,7 +115,7 @@ void environment_take_over(void)
 	remove_entry(link);
 	const char *rest = strchr(list, ':');
 	if (rest)
-		memmove((char *)list + strlen(PRELOAD_PREFIX), rest + 1, strlen(rest));
+		memmove((char *)list + strlen(PRELOAD_PREFIX), rest + 1, strlen(rest + 1) + 1);
 	else
 		remove_entry(list);
 }
@@ -210,6 +210,8 @@ int environment_launch(enum program_kind kind, char *const *environment,
 	char new_asan[length_of(asan.old) + sizeof ASAN_VARIABLE "=:" ASAN_BEHIND_PRELOAD];
 	bool is_listed = list.old && find_agent(list.old);
 	bool is_hidden = program_can_have_agent(kind) && !has_variables(environment);
+	bool has_other_agent = is_listed && !is_hidden && names_other_agent(list.old, kind);
+	*new_list = 0;
 	if (is_hidden) {
 		char *end = stpcpy(stpcpy(list.new = new_list, PRELOAD_PREFIX), preload.path);
 		if (list.old)
@@ -221,11 +223,11 @@ int environment_launch(enum program_kind kind, char *const *environment,
 	} else if (is_listed && kind == PROGRAM_ASAN) {
 		stpcpy(stpcpy(asan.new = new_asan, asan.old ? asan.old : ASAN_VARIABLE "="), ":" ASAN_BEHIND_PRELOAD);
 	}
-	if (is_listed && !list.new &&names_other_agent(list.old, kind))
+	if (has_other_agent)
 		stpcpy(list.new = new_list, list.old);
 	if (list.new)
 		swap_agent(new_list, kind);
-	if (link.old && !link.new &&kind != PROGRAM_OF_OTHER_RECORDING && pass_on_flags(NULL))
+	if (kind != PROGRAM_OF_OTHER_RECORDING && link.old && link.new == NULL &&pass_on_flags(NULL))
 		stpcpy(link.new = new_link, link.old);
 	pass_on_flags(link.new);
 	if (!list.new && !link.new && !asan.new)
@@ -235,7 +237,8 @@ int environment_launch(enum program_kind kind, char *const *environment,
 	char **copy = count > MOST_ON_STACK && !preload.is_sandboxed ? room_for(MOST_ADDED + count + 1) : NULL;
 	char *on_stack[copy ? 1 : MOST_ADDED + count + 1];
 	copy = (copy ? copy : on_stack) + MOST_ADDED;
-	raw_copy(copy, environment, count * sizeof *copy);
+	for (size_t i = 0; i < count; i++)
+		copy[i] = environment[i];
 	copy[count] = NULL;
 	return launch(context, apply(&link, apply(&list, apply(&asan, copy))));
 }

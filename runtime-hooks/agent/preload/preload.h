@@ -182,9 +182,7 @@ bool actions_has_small_stacks(void);
 // From now on, takes samples on the stack that they interrupt. A handler that moves off the alternate stack
 // still has its frames there, which the kernel would overwrite.
 void actions_avoid_alternate_stacks(void);
-// The first pthread_cancel replaces the agent's handler, and from now on it may pass no wrapper.
-void actions_expect_unseen_cancel(void);
-// Installs the agent's handler again if such a call has replaced it.
+// Installs the agent's handler again if a pthread_cancel that passed no wrapper has replaced it.
 void actions_reclaim(void);
 // Before exec, makes the real disposition what the program believes it to be. Says if that changed anything,
 // which actions_conceal then undoes.

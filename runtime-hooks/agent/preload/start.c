@@ -153,9 +153,6 @@ static void start(void)
 		return;
 	if (!preload.link[LINK_IS_STALLED])
 		agent_assume_collector_runs();
-	// musl calls its own pthread_cancel for asynchronous I/O.
-	if (libc_is_musl())
-		actions_expect_unseen_cancel();
 	actions_take_over(agent_signal());
 	masks_take_over();
 	alternate_stack_install(alternate_stack_create());
