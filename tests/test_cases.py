@@ -3,7 +3,7 @@
 import os
 import re
 
-from support import CASES, IS_MATRIX, IS_ROOT, Test, build_case, main, needs_mono
+from support import CASES, IS_MATRIX, IS_ROOT, TESTS, Test, build, build_case, main, needs_mono
 
 RUNS = int(os.environ.get("SONDE_CASE_RUNS", 1))
 
@@ -34,6 +34,10 @@ class Cases(CaseTest):
         if source.suffix == ".cs":
             with self.subTest("by the module"):
                 self.check(self.record_mono("sample=1000", command[-1], ordinary=True), source)
+
+    def test_coroutines_with_process_vm_readv_refused(self):
+        source = TESTS / "cases/small_stacks.c"
+        self.check(self.record(build("deny.c"), "errno", "process_vm_readv", *build_case(source)), source)
 
 
 def add_case(source):

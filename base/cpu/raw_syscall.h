@@ -2,9 +2,12 @@
 // A failure is a negative errno.
 #pragma once
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "base/cpu/cpu.h"
 #include "base/system/clock.h"
@@ -68,4 +71,20 @@ static inline void *raw_map(void *fixed_address, size_t size, int protection)
 	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (fixed_address ? MAP_FIXED : 0);
 	long address = raw_syscall(SYS_mmap, fixed_address, size, protection, flags, -1, 0);
 	return address < 0 ? NULL : (void *)address;
+}
+
+// Copies from this process's memory and cannot fault. Returns how much could be read.
+static inline size_t raw_read_own(long tid, void *to, uintptr_t from, size_t size)
+{
+	struct iovec local = {to, size}, remote = {(void *)from, size};
+	long copied = raw_syscall(SYS_process_vm_readv, tid, &local, 1, &remote, 1, 0);
+	// Docker 20.10's policy refuses that call.
+	if (copied == -EPERM || copied == -ENOSYS) {
+		long memory = raw_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
+		if (memory >= 0) {
+			copied = raw_syscall(SYS_pread64, memory, to, size, from);
+			raw_syscall(SYS_close, memory);
+		}
+	}
+	return copied < 0 ? 0 : (size_t)copied;
 }

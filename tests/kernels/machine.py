@@ -40,17 +40,18 @@ class Scope(GuestTest):
         self.assertLess(profile.share("[unknown]"), 0.01, profile.report)
         self.assertNotRegex(profile.report, "not sampled|swapper|do_idle|the process was|one by one")
 
-    def check_known_shares(self, *scope: object) -> Profile:
+    def check_known_shares(self, *scope: object) -> None:
         recorder = self.start_recorder(*scope)
         seconds = printed_numbers(self.execute(build("known_shares.c"), **self.member()).stdout)
         time.sleep(0.5)
         profile = self.stop_recorder(recorder)
+        total, sampled = sum(seconds.values()), sum(profile.count(name) for name in seconds)
         for name, used in seconds.items():
-            self.assert_near(profile.count(name), 1000 * used, 70 * used, f"{name}\n{profile.report}")
+            self.assert_near(profile.count(name) / sampled, used / total, 0.02, f"{name}\n{profile.report}")
+        self.assert_near(sampled / 1000, total, 0.03 * total, profile.report)
         self.assertGreater(profile.count("_start", "main", "compute_long"), 0.99 * profile.count("compute_long"))
         self.assertGreater(profile.count("read_zeros", "vfs_read"), 0.9 * profile.count("read_zeros"), profile.report)
         self.assert_sensible(profile)
-        return profile
 
     def check_brief_processes(self, *scope: object) -> None:
         recorder = self.start_recorder(*scope)
@@ -109,6 +110,16 @@ class Cgroup(Scope):
 
     def test_software_event(self) -> None:
         self.check_software_event("--cgroup", self.cgroup)
+
+    def test_process_that_leaves(self) -> None:
+        leaver = self.start_sleepers(**self.member())
+        recorder = self.start_recorder("--cgroup", self.cgroup)
+        time.sleep(0.3)
+        (CGROUPS / "cgroup.procs").write_text(str(leaver.pid))
+        time.sleep(1.5)
+        profile = self.stop_recorder(recorder)
+        self.assertLess(profile.total, 400, profile.report)
+        self.assertRegex(profile.report, r"of [1-5]\d\d ms used")
 
     def test_ordinary_user_attaches_one_by_one(self) -> None:
         self.start_outsider()

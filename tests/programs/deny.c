@@ -7,9 +7,10 @@
 int main(int count, char **arguments)
 {
 	CHECK(count > 3);
-	deny(strcmp(arguments[2], "perf_event_open") == 0 ? SYS_perf_event_open
-	     : strcmp(arguments[2], "clock_getres") == 0  ? SYS_clock_getres
-	                                                  : SYS_timer_create,
+	deny(strcmp(arguments[2], "perf_event_open") == 0    ? SYS_perf_event_open
+	     : strcmp(arguments[2], "process_vm_readv") == 0 ? SYS_process_vm_readv
+	     : strcmp(arguments[2], "clock_getres") == 0     ? SYS_clock_getres
+	                                                     : SYS_timer_create,
 	     strcmp(arguments[1], "kill") == 0);
 	execvp(arguments[3], arguments + 3);
 	return 127;

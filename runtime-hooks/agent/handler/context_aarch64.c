@@ -1,7 +1,6 @@
 // Runs in the signal handler.
 #include <errno.h>
 #include <linux/futex.h>
-#include <sys/uio.h>
 
 #include "base/cpu/raw_syscall.h"
 #include "runtime-hooks/agent/state.h"
@@ -25,8 +24,7 @@ uintptr_t context_sp(const ucontext_t *context)
 static bool is_system_call(uintptr_t address)
 {
 	uint32_t instruction = 0;
-	raw_syscall(SYS_process_vm_readv, raw_syscall(SYS_gettid), (&(struct iovec){&instruction, INSTRUCTION}), 1,
-	            (&(struct iovec){(void *)address, INSTRUCTION}), 1, 0);
+	raw_read_own(raw_syscall(SYS_gettid), &instruction, address, INSTRUCTION);
 	return instruction == SVC;
 }
 

@@ -1,6 +1,5 @@
 // Runs in the signal handler. It only copies: the registers and the live part of the stack go into the buffer.
 #include <errno.h>
-#include <sys/uio.h>
 
 #include "base/cpu/raw_syscall.h"
 #include "runtime-hooks/agent/state.h"
@@ -89,9 +88,7 @@ static size_t copy_part(const struct thread_slot *slot, uint8_t *to, const struc
 		raw_copy(to, (const void *)part->start, part->size);
 		return part->size;
 	}
-	struct iovec local = {to, part->size}, remote = {(void *)part->start, part->size};
-	long copied = raw_syscall(SYS_process_vm_readv, slot->tid, &local, 1, &remote, 1, 0);
-	return copied < 0 ? 0 : (size_t)copied;
+	return raw_read_own(slot->tid, to, part->start, part->size);
 }
 
 static struct sample_message *reserve_sample(size_t fixed_size, struct stack_part parts[2])

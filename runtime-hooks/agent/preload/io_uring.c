@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <sys/uio.h>
 
 #include "runtime-hooks/agent/preload/preload.h"
 
@@ -65,8 +64,7 @@ static bool loads_call_number(uintptr_t end)
 {
 	static const uint8_t load[] = {0xb8, SYS_io_uring_enter & 0xff, SYS_io_uring_enter >> 8, 0, 0};
 	uint8_t code[48] = {0};
-	raw_syscall(SYS_process_vm_readv, preload.pid, (&(struct iovec){code, sizeof code}), 1,
-	            (&(struct iovec){(void *)(end - sizeof code), sizeof code}), 1, 0);
+	raw_read_own(preload.pid, code, end - sizeof code, sizeof code);
 	return memmem(code, sizeof code, load, sizeof load) != NULL;
 }
 
