@@ -41,7 +41,8 @@ def run_tests(*names: str, group: str = "") -> bool:
     result = unittest.TextTestRunner(verbosity=2).run(unittest.defaultTestLoader.loadTestsFromNames(names))
     if group:
         failed = {getattr(test, "test_case", test).id() for test, _ in result.errors + result.failures}
-        run = result.testsRun - len(result.skipped)
+        skipped_tests = [test for test, _ in result.skipped if not hasattr(test, "test_case")]
+        run = result.testsRun - len(skipped_tests)
         tell(group=group, passed=run - len(failed), run=run, skipped=len(result.skipped))
     return result.wasSuccessful() and result.testsRun > 0
 

@@ -25,12 +25,7 @@ SUITES = {
         "test_reach.WithPerf.test_setuid",
         "test_reach.WithoutPerf.test_the_rest_is_listed_with_its_cause",
     ],
-    "The program is not disturbed": [
-        "test_undisturbed.IoUring",
-        "test_undisturbed.Scenarios.test_signals_are_its_own",
-        "test_undisturbed.Scenarios.test_descriptors_threads_and_children_are_its_own",
-        "test_undisturbed.Scenarios.test_no_signal_reaches_it_behind_libcs_back",
-    ],
+    "The program is not disturbed": ["test_undisturbed.IoUring", "scenarios.Scenarios"],
 }
 
 
