@@ -17,7 +17,7 @@ MACHINE = {
     "`--cgroup`": ["machine.Cgroup"],
     "A container's files and perf map, from outside": ["machine.Container"],
 }
-SUITES = {
+REACH = {
     "Ways to start a program": [
         "test_reach.WithPerf.test_cleared_environment",
         "test_reach.WithPerf.test_engines_in_turn_count_nothing_twice",
@@ -25,8 +25,8 @@ SUITES = {
         "test_reach.WithPerf.test_setuid",
         "test_reach.WithoutPerf.test_the_rest_is_listed_with_its_cause",
     ],
-    "The program is not disturbed": ["test_undisturbed.IoUring", "scenarios.Scenarios"],
 }
+UNDISTURBED = {"The program is not disturbed": ["test_undisturbed.IoUring", "scenarios.Scenarios"]}
 
 
 def set_kernel(paranoid: int, yama: int) -> None:
@@ -61,5 +61,6 @@ def check_groups(groups: dict[str, list[str]]) -> bool:
 if __name__ == "__main__":
     if "SONDE_TEST_GUEST" not in os.environ:
         sys.exit(__doc__)
-    parts = {"settings": check_settings, "machine": lambda: check_groups(MACHINE), "suites": lambda: check_groups(SUITES)}
+    parts = {"settings": check_settings, "machine": lambda: check_groups(MACHINE), "reach": lambda: check_groups(REACH),
+             "undisturbed": lambda: check_groups(UNDISTURBED)}
     sys.exit(not all([parts[name]() for name in sys.argv[1:]]))

@@ -9,7 +9,7 @@ import tempfile
 
 TESTS = pathlib.Path(__file__).resolve().parent.parent
 SYSTEM_PATH = "/usr/bin:/usr/sbin"
-COMMANDS = "sh mount chroot mkdir ln cat cp env true sleep ldd bash unshare setpriv crun mono python3".split()
+COMMANDS = "sh mount chroot mkdir ln cat cp grep env true sleep ldd bash unshare setpriv crun mono python3".split()
 FILES = ["/usr/lib/mono/4.5/mscorlib.dll", "/usr/lib/mono/aot-cache/amd64/mscorlib.dll.so", "/etc/mono/config",
          "/usr/lib/libmono-native.so", "/usr/lib/x86_64-linux-gnu/libgcc_s.so.1"]
 PYTHON_LEAVES_OUT = shutil.ignore_patterns("test", "config-*", "idlelib", "tkinter", "lib2to3", "pydoc_data", "ensurepip", "distutils",

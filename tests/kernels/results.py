@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-PARTS = ["settings", "machine", "suites"]
+PARTS = ["settings", "machine", "reach", "undisturbed"]
 PREFIX = "result: "
 Result = dict[str, Any]
 

@@ -46,7 +46,7 @@ def render(measured: dict[str, list[Result]]) -> str:
     parts = [f"Linux {', '.join(versions)}:\n\n{table}" for table, versions in tables.items()]
     if groups:
         parts.append(markdown(["Further checks passed", *(f"Linux {version}" for version in measured)],
-                              [[group, *(cells.get(version, "**no result**") for version in measured)] for group, cells in groups.items()]))
+                              [[group, *(cells.get(version, "not run") for version in measured)] for group, cells in groups.items()]))
     return "\n".join(parts)
 
 
