@@ -187,6 +187,7 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		sources_call(collector, drain_process, before, true);
 		process->cpu_before_exec = before->cpu_before_exec;
 		process->cpu_seen = before->cpu_seen;
+		process->sampled_since_seen = before->sampled_since_seen;
 		process->parent = before->parent;
 		process->sampled_until = before->sampled_until;
 		before->cpu_clock = 0; // it is its successor's now

@@ -130,7 +130,9 @@ void collector_search(struct collector *collector)
 	array_each (pid, &scope->pids)
 		if (collector_find_process(collector, *pid))
 			add_descendants(collector, *pid, &found);
-	map_remove(&found, (uint64_t)getpid(), 0);
+	// A CPU's events sample sonde too.
+	if (!collector->samples_each_cpu)
+		map_remove(&found, (uint64_t)getpid(), 0);
 	map_each (entry, &found)
 		if (!is_told)
 			expect_if_unknown(collector, (int)entry->key, now);

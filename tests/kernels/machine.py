@@ -37,7 +37,7 @@ class Scope(GuestTest):
         # Late in an exit or an exec, a process has no stack any more.
         broken = profile.count("[incomplete]") - sum(profile.count("[incomplete]", name) for name in ("do_exit", "load_elf_binary"))
         self.assertLess(broken, 0.03 * profile.total, profile.report)
-        self.assertLess(profile.share("[unknown]"), 0.01, profile.report)
+        self.assertLess(profile.share("[unknown]"), 0.01, [frames for frames, _ in profile.stacks if "[unknown]" in frames])
         self.assertNotRegex(profile.report, "not sampled|swapper|do_idle|the process was|one by one")
 
     def check_known_shares(self, *scope: object) -> None:
