@@ -1,6 +1,7 @@
 // From registers and stack bytes to a stack in the log. Frames are logged by module and offset at once, and get
 // their names afterwards, so that loading a symbol table does not hold up the sources.
 #include "sampler/pipeline/state.h"
+#include "sampler/target/target.h"
 #include "unwind/i386/walk.h"
 #include "unwind/skid.h"
 
@@ -20,6 +21,8 @@ static struct walk walk_copy(struct process *process, const struct observation *
 	size_t word = is_i386 ? I386_WORD : WORD;
 	size_t most = min_u64(limit, (seen->memory.parts[0].size + seen->memory.parts[1].size) / word + 2);
 	struct walk walk = {array_reserve(&collector->frames, most), most, .starts_at_call = seen->starts_at_call};
+	walk.chain = seen->chain;
+	walk.live_memory = (struct code_source){target_read_memory, process->pid};
 	for (;;) {
 		if (RUNS_I386 && is_i386)
 			i386_walk_stack(&walk, &process->space, &seen->registers, &seen->memory);

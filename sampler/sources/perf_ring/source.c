@@ -96,6 +96,9 @@ static void take_sample(struct ring_source *self, struct process *process, const
 	    .copy_is_short = !record->sample.stack_goes_on && !record->sample.has_only_pc,
 	    .kernel_frames = record->data,
 	    .kernel_frame_count = record->sample.kernel_frames,
+	    // The first is the PC.
+	    .chain = {registers->value[REGISTER_FP], record->data + record->sample.kernel_frames + 1,
+	              saturating_sub(record->sample.user_frames, 1)},
 	};
 	// Until an exec returns, the registers are those of a program that is gone.
 	bool *is_in_exec = &state_of(self, thread)->may_be_in_exec;
