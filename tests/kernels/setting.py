@@ -82,6 +82,8 @@ class Setting(GuestTest, CaseTest):
         self.assertEqual("ptrace_scope" in profile.report, not MAY_READ_STRANGERS, profile.report)
 
         profile = self.try_record("-a", "-d", 0.3)
+        if isinstance(profile, Profile):
+            profile = Profile(self, profile.log, "--process", target.pid)
         self.conclude("`-a`", self.describe_cpu(profile), "all time" if IS_PRIVILEGED else "refused", profile)
         if isinstance(profile, str):
             self.assert_names_cause(profile, 0)

@@ -276,6 +276,7 @@ int ring_follow_cpus(struct ring *ring, const char *cgroup)
 		ring->follows_cpus = false;
 		ring->group = of_threads;
 	}
+	ring->periods.is_of_cpus = !failure;
 	return failure;
 }
 

@@ -10,6 +10,8 @@ enum {
 	// A period is kept for this many samples, or for this fraction of the event's samples so far.
 	FEWEST_UNTIL_REDRAW = 8,
 	REDRAWS_PER_DOUBLING = 256,
+	// On a CPU's clock, the progress that a change loses may be another thread's than the next sample's.
+	FEWEST_FOR_A_CPU = 64,
 	// Each change interrupts its thread, so they may take only this fraction of the collector's time.
 	TIME_PER_RETUNING = 100,
 	SAMPLES_OF_HOT_HEIR = 48,
@@ -167,7 +169,8 @@ static void redraw(struct periods *periods, struct clock *clock)
 	clock->period_before = clock->period;
 	clock->period = period;
 	clock->changed_at = clock_now();
-	clock->redraw_at = clock->samples + max_u64(clock->samples / REDRAWS_PER_DOUBLING, FEWEST_UNTIL_REDRAW);
+	clock->redraw_at = clock->samples + max_u64(clock->samples / REDRAWS_PER_DOUBLING,
+	                                            periods->is_of_cpus ? FEWEST_FOR_A_CPU : FEWEST_UNTIL_REDRAW);
 }
 
 void periods_retune(struct periods *periods)

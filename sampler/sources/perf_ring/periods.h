@@ -20,6 +20,7 @@ struct periods {
 	struct map clocks;    // by event id
 	struct map inherited; // the samples so far, by the id of an inherited event
 	ARRAY(struct clock_family *) busy;
+	bool is_of_cpus;
 	bool has_seen_brief_threads;
 	bool wants_renewal; // of all events, so that each thread has its own
 };

@@ -101,9 +101,10 @@ static void take_sample(struct ring_source *self, struct process *process, const
 	              saturating_sub(record->sample.user_frames, 1)},
 	};
 	// Until an exec returns, the registers are those of a program that is gone.
-	bool *is_in_exec = &state_of(self, thread)->may_be_in_exec;
-	*is_in_exec &= record->sample.kernel_frames && !record->sample.stack_size;
-	if (*is_in_exec)
+	bool *is_in_exec = &state_of(self, thread)->may_be_in_exec,
+	     has_no_stack = record->sample.kernel_frames && !record->sample.stack_size;
+	*is_in_exec &= has_no_stack;
+	if (*is_in_exec || (has_no_stack && !space_find(&process->space, registers->value[REGISTER_PC])))
 		sample.registers.known = 0;
 	// An event of a CPU counts for all that ran there since its last sample.
 	struct ring_thread *counter = ring_follows_cpus(self->ring) ? &self->of_cpus : state_of(self, thread);
