@@ -187,6 +187,7 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		sources_call(collector, drain_process, before, true);
 		process->cpu_before_exec = before->cpu_before_exec;
 		process->cpu_seen = before->cpu_seen;
+		process->sampled_since_seen = before->sampled_since_seen;
 		process->parent = before->parent;
 		process->sampled_until = before->sampled_until;
 		before->cpu_clock = 0; // it is its successor's now
@@ -206,6 +207,8 @@ void collector_adopt_process(struct collector *collector, int pid)
 	read_small_file(name, sizeof name, "/proc/%d/comm", pid);
 	collector_add_process(collector, &(struct process_start){.pid = pid, .name = name, .time = clock_now()});
 	struct process *process = collector_find_process(collector, pid);
+	struct task_status status;
+	process->is_kernel_thread = read_task_status(pid, 0, &status) && status.is_kernel_thread;
 	files_map_process(&collector->files, &process->space, pid);
 	jit_find_files(process);
 	list_threads(pid, living_thread(pid) == pid ? 0 : pid, &threads);
@@ -214,7 +217,7 @@ void collector_adopt_process(struct collector *collector, int pid)
 		thread_adopt(process, (int)entry->key, clock_now(), name);
 	}
 	map_free(&threads);
-	process->began = clock_now();
+	process->began = process->cpu_counted_from = clock_now();
 	process->is_adopted = true;
 	uint64_t used = clock_read(process->cpu_clock);
 	// If sonde saw it start, then what it has used since is part of the profile, though it gave no samples.
