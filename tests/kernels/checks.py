@@ -11,9 +11,9 @@ from support import SONDE, Profile, Test, build, wait_until
 
 
 class GuestTest(Test):
-    def start_sleepers(self, *launcher: object, **options: Any) -> subprocess.Popen[str]:
+    def start_sleepers(self, **options: Any) -> subprocess.Popen[str]:
         """One thread is in keep_busy, and another in wait_forever."""
-        process = self.start(*launcher, build("sleepers.c"), 1, 600, **options)
+        process = self.start(build("sleepers.c"), 1, 600, **options)
         wait_until(lambda: len(list(pathlib.Path(f"/proc/{process.pid}/task").iterdir())) == 2)
         return process
 
@@ -30,10 +30,10 @@ class GuestTest(Test):
         self.assertIn("Ctrl-C", recorder.stderr.readline())
         return recorder
 
-    def stop_recorder(self, recorder: subprocess.Popen[str], *export_options: str) -> Profile:
+    def stop_recorder(self, recorder: subprocess.Popen[str]) -> Profile:
         recorder.terminate()
         self.finish(recorder)
-        return Profile(self, "profile.sonde", *export_options)
+        return Profile(self, "profile.sonde")
 
 
 def run_tests(*names: str, group: str = "") -> bool:
