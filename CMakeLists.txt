@@ -116,6 +116,7 @@ target_link_libraries(sonde-mprof-report PRIVATE sonde_report)
 install(TARGETS sonde sonde-mprof-report RUNTIME DESTINATION bin)
 
 target_link_libraries(sonde_preload PRIVATE sonde_agent sonde_program_kind)
+target_link_options(sonde_preload PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/runtime-hooks/agent/preload/glibc.map)
 # Wrappers end in tail calls to stay out of stacks, whatever the build type.
 foreach(target sonde_preload sonde_agent sonde_handler sonde_raw_events)
   target_compile_options(${target} PRIVATE -O2 -fno-stack-protector)

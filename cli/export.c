@@ -9,7 +9,7 @@
 
 #define FORMAT_NAMES "html, svg, folded, pprof, speedscope, gecko or mlpd"
 
-enum { OPTION_FORMAT = 256, OPTION_THREADS, OPTION_BY };
+enum { OPTION_FORMAT = 256, OPTION_THREADS, OPTION_BY, OPTION_BLAME };
 
 static const char usage[] =
     "Usage: sonde export [FILE]... [--format FORMAT] [-o OUT] [OPTIONS]\n"
@@ -27,6 +27,7 @@ static const char usage[] =
     "      --format mlpd        .mlpd             for mprof-report\n"
     "  -o, --output OUT      write there instead of stdout\n"
     "      --threads         begin each folded stack with its thread\n"
+    "      --blame           each wait's stack goes on with the stack that caused it\n"
     "      --by module       each module stands in for its functions\n"
     "      --by region       begin each stack with its regions\n" FILTER_HELP;
 
@@ -56,6 +57,7 @@ static bool take_option(int option, struct request *request)
 	case 'o': request->output = strcmp(optarg, "-") == 0 ? NULL : optarg; return true;
 	case OPTION_FORMAT: request->format = optarg; return true;
 	case OPTION_THREADS: return request->wants_threads = true;
+	case OPTION_BLAME: request->log.causes = CAUSES_BLAMED; return true;
 	case OPTION_BY:
 		if (strcmp(optarg, "module") == 0)
 			return request->log.selection.by_module = true;
@@ -112,6 +114,7 @@ int command_export(int count, char **values)
 	    {"output", required_argument, NULL, 'o'},
 	    {"threads", no_argument, NULL, OPTION_THREADS},
 	    {"by", required_argument, NULL, OPTION_BY},
+	    {"blame", no_argument, NULL, OPTION_BLAME},
 	    {"help", no_argument, NULL, 'h'},
 	    FILTER_OPTIONS,
 	    {0},
@@ -125,6 +128,8 @@ int command_export(int count, char **values)
 	struct logs logs = reading_logs(&arguments);
 	request.log.reading.keeps_samples = format && format->needs_samples;
 	request.log.reading.runtime.keeps_series = format && format->write == export_html;
+	if (format && format->write == export_html && !request.log.causes)
+		request.log.causes = CAUSES_IF_POSSIBLE;
 	struct profile *profile = format ? reading_open(logs, &request.log) : NULL;
 	if (!profile)
 		return EXIT_ERROR;

@@ -18,7 +18,9 @@ enum {
 	OPTION_SORT,
 	OPTION_SLEEPERS,
 	OPTION_ALL,
-	OPTION_SECTIONS
+	OPTION_SECTIONS,
+	OPTION_WAITS,
+	OPTION_BLAME
 };
 
 static const char usage[] =
@@ -33,6 +35,8 @@ static const char usage[] =
     "      --callers NAME    who calls this function\n"
     "      --lines           self time by source line\n"
     "      --threads         time by thread\n"
+    "      --waits           waits by the time lost: on what, and for whom\n"
+    "      --blame           charge each wait to the stack that caused it\n"
     "      --by module|process|region\n"
     "      --sections LIST   only these of Mono's events and the counters: alloc, call,\n"
     "                        monitor, exception, gc, heapshot, metadata, counters, or all\n"
@@ -52,8 +56,9 @@ struct request {
 static bool set_kind(struct request *request, enum view_kind kind)
 {
 	if (request->kind != VIEW_FUNCTIONS && request->kind != kind)
-		return complain("--tree, --callers, --lines, --threads, --by process and --by region are different "
-		                "views; give one of them");
+		return complain(
+		    "--tree, --callers, --lines, --threads, --waits, --by process and --by region are different "
+		    "views; give one of them");
 	request->kind = kind;
 	return true;
 }
@@ -109,6 +114,8 @@ static bool take_option(int option, struct request *request)
 	case OPTION_CALLERS: request->callee = optarg; return set_kind(request, VIEW_CALLERS);
 	case OPTION_LINES: return set_kind(request, VIEW_LINES);
 	case OPTION_THREADS: return set_kind(request, VIEW_THREADS);
+	case OPTION_WAITS: return set_kind(request, VIEW_WAITS);
+	case OPTION_BLAME: request->log.causes = CAUSES_BLAMED; return true;
 	case OPTION_BY: return take_grouping(request);
 	case OPTION_JSON: return request->wants_json = true;
 	case OPTION_SLEEPERS: return request->wants_sleepers = true;
@@ -151,9 +158,13 @@ static void show_samples(const struct view *view, enum view_kind kind)
 {
 	struct view brief = *view;
 	brief.most_rows = view->most_rows == SIZE_MAX ? SIZE_MAX : ROWS_IN_OVERVIEW;
-	if (kind == VIEW_FUNCTIONS && view->profile->mode == MODE_WALL) {
+	struct wait_entry waits =
+	    view->profile->mode == MODE_WALL ? rank_waits(view->profile, &view->filter) : (struct wait_entry){0};
+	if (kind == VIEW_FUNCTIONS && view->profile->mode == MODE_WALL)
 		view_threads(&brief, false);
-		view_waits(view, false);
+	if (kind == VIEW_FUNCTIONS || kind == VIEW_WAITS) {
+		view_waits(view, &waits, WAIT_IS_REAL);
+		view_waits(view, &waits, WAIT_IS_IDLE);
 	}
 	if (kind == VIEW_FUNCTIONS && view->profile->regions.count > 1)
 		view_regions(&brief);
@@ -163,10 +174,11 @@ static void show_samples(const struct view *view, enum view_kind kind)
 	case VIEW_TREE:
 	case VIEW_CALLERS: view_tree(view, kind); break;
 	case VIEW_LINES: view_lines(view); break;
+	case VIEW_WAITS: fputs(waits.causes.count ? "" : "\nNo waits.\n", view->out); break;
 	default: view_threads(view, kind == VIEW_PROCESSES);
 	}
-	if (view->filter.leaves_out_sleepers)
-		view_waits(view, true);
+	view_waits(view, &waits, WAIT_IS_ASLEEP);
+	wait_entry_free(&waits);
 }
 
 static int show(const struct profile *profile, const struct request *request)
@@ -196,6 +208,7 @@ static int show(const struct profile *profile, const struct request *request)
 	if (request->wants_json) {
 		view_json(&view, request->kind, sections);
 	} else {
+		view_deadlocks(&view);
 		view_quality(&view);
 		if (!request->sections && (profile->rows.count || !sections))
 			show_samples(&view, request->kind);
@@ -217,6 +230,8 @@ int command_report(int count, char **values)
 	    {"sleepers", no_argument, NULL, OPTION_SLEEPERS},
 	    {"all", no_argument, NULL, OPTION_ALL},
 	    {"sections", required_argument, NULL, OPTION_SECTIONS},
+	    {"waits", no_argument, NULL, OPTION_WAITS},
+	    {"blame", no_argument, NULL, OPTION_BLAME},
 	    {"help", no_argument, NULL, 'h'},
 	    FILTER_OPTIONS,
 	    {0},
@@ -230,6 +245,9 @@ int command_report(int count, char **values)
 		say("--sections is a view of its own, and of the filters it takes only --time");
 		return EXIT_ERROR;
 	}
+	// That view has the causes anyway.
+	if (request.kind == VIEW_WAITS)
+		request.log.causes = CAUSES_TRACED;
 	request.log.reading.runtime.finds_paths = sections_to_show(&request) >> SECTION_HEAPSHOT & 1;
 	request.log.reading.runtime.skips_recursion = sections_to_show(&request) >> SECTION_CALL & 1;
 	struct profile *profile = reading_open(reading_logs(&arguments), &request.log);

@@ -18,6 +18,11 @@ static const struct source_operations *const all_sources[] = {
 };
 _Static_assert(COUNT_OF(all_sources) <= MOST_SOURCES, "each source has a slot");
 
+extern const struct runtime_reader python_reader;
+
+static const struct runtime_reader *const all_runtime_readers[] = {&python_reader, NULL};
+_Static_assert(COUNT_OF(all_runtime_readers) <= MOST_RUNTIME_READERS, "each reader has a slot");
+
 // For how long naming may hold up the sources.
 #define NAMING_SLICE (2 * MILLISECOND)
 #define REVIEW_INTERVAL (200 * MILLISECOND)
@@ -44,6 +49,7 @@ struct collector *collector_create(const struct collector_setup *setup)
 	collector->options.output = NULL;
 	collector->setup = *setup;
 	collector->setup.options = &collector->options;
+	collector->runtime_readers = all_runtime_readers;
 	collector->flush_due = UINT64_MAX;
 	collector->start = collector->pauses.counted_until = collector->last_flush = collector->last_review =
 	    clock_now();

@@ -7,6 +7,7 @@ enum {
 	// Bounds the tables at about 8 MB.
 	MOST_STACKS = 95000,
 	MOST_FRAMES = 47000,
+	MOST_WAITS = 8000,
 	MOST_NOTES = 100,
 };
 
@@ -161,8 +162,12 @@ uint32_t log_marker(struct log *log, const char *name)
 
 uint32_t log_wait(struct log *log, const struct log_wait *wait)
 {
-	struct text_key key = map_key_of_text(wait->call, wait_seed(wait));
-	return table_intern(&log->waits, key.key, key.subkey, {.wait = *wait});
+	struct text_key key = wait_key(wait);
+	size_t count = log->waits.entries.count;
+	uint32_t id = table_intern(&log->waits, key.key, key.subkey, {.wait = *wait});
+	if (log->waits.entries.count > count)
+		log->waits.entries.items[count].wait.name = must_strdup(wait->name ? wait->name : "");
+	return id;
 }
 
 uint32_t log_find_frame(const struct log *log, uint64_t key)
@@ -257,7 +262,8 @@ void log_sync(struct log *log, enum sync_kind kind, uint64_t time)
 
 bool log_is_crowded(const struct log *log)
 {
-	return log->stacks.entries.count > MOST_STACKS || log->frames.entries.count > MOST_FRAMES;
+	return log->stacks.entries.count > MOST_STACKS || log->frames.entries.count > MOST_FRAMES ||
+	       log->waits.entries.count > MOST_WAITS;
 }
 
 void log_forget(struct log *log)
@@ -270,6 +276,8 @@ void log_forget(struct log *log)
 		free(function->name);
 	array_each (frame, &log->frames.entries)
 		free(frame->places);
+	array_each (entry, &log->waits.entries)
+		free((char *)entry->wait.name);
 	table_forget(&log->modules);
 	table_forget(&log->functions);
 	table_forget(&log->frames);

@@ -27,6 +27,7 @@ enum function_kind {
 #define MARKER_DAMAGED "[damaged]"
 // Starts the description of a wait, such as "[blocked in read: socket]".
 #define MARKER_BLOCKED_PREFIX "[blocked"
+#define MARKER_WAITING_FOR "[waiting for]"
 #define MARKER_RUNNABLE "[waiting for a CPU]"
 
 bool is_marker_name(const char *name);

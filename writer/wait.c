@@ -9,7 +9,45 @@
 #define MARKER_PAGE_FAULT_OR_STOP MARKER_IN_CALL "a page fault, or stopped]"
 
 static const char *const object_names[] = {"socket", "pipe",  "file",   "device", "lock",
-                                           "timer",  "child", "signal", "event"};
+                                           "timer",  "child", "signal", "event",  "thread"};
+
+const struct wait_object_traits wait_objects[OBJECT_COUNT] = {
+    [OBJECT_UNKNOWN] = {"", "", "unknown"},
+    [OBJECT_MUTEX] = {"mutex", "mutexes", "mutex", true, true},
+    [OBJECT_RWLOCK] = {"rwlock", "rwlocks", "rwlock", true, true},
+    [OBJECT_FILE_LOCK] = {"file lock", "file locks", "file_lock", true, true},
+    [OBJECT_GIL] = {"the GIL", "GILs", "gil", true, true},
+    [OBJECT_MONITOR] = {"monitor", "monitors", "monitor", true, true},
+    [OBJECT_GC_PAUSE] = {"a GC pause", "GC pauses", "gc_pause", true, true},
+    [OBJECT_SAFEPOINT] = {"a safepoint", "safepoints", "safepoint", true, true},
+    [OBJECT_CONDITION] = {"condition variable", "condition variables", "condition_variable", false, true},
+    [OBJECT_SEMAPHORE] = {"semaphore", "semaphores", "semaphore", false, true},
+    [OBJECT_BARRIER] = {"barrier", "barriers", "barrier", false, true},
+    [OBJECT_FUTEX] = {"futex", "futexes", "futex", false, true},
+    [OBJECT_THREAD] = {"the join of a thread", "joins", "thread", false, true},
+    [OBJECT_CHILD] = {"a child", "children", "child", false, true},
+    [OBJECT_FILE] = {"file", "files", "file"},
+    [OBJECT_DEVICE] = {"device", "devices", "device"},
+    [OBJECT_PIPE] = {"pipe", "pipes", "pipe", false, true},
+    [OBJECT_SOCKET] = {"socket", "sockets", "socket", false, true},
+    [OBJECT_LISTENER] = {"listening socket", "listening sockets", "listening_socket"},
+    [OBJECT_EVENT] = {"descriptor", "descriptors", "event"},
+    [OBJECT_DESCRIPTORS] = {"any of", "sets of descriptors", "descriptors", false, true},
+};
+
+struct text_key wait_key(const struct log_wait *wait)
+{
+	uint64_t numbers[] = {wait->kind,
+	                      wait->objects,
+	                      wait->object,
+	                      wait->other.relation,
+	                      wait->other.pid,
+	                      wait->other.tid,
+	                      wait->cycle,
+	                      map_key_of_text(wait->call, 0).key,
+	                      map_key_of_text(wait->other.name, 0).key};
+	return map_key_of_text(wait->name ? wait->name : "", map_key_of_bytes(numbers, sizeof numbers, 0).key);
+}
 
 struct wait_text format_wait(const struct log_wait *wait)
 {

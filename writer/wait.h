@@ -1,7 +1,8 @@
-// What a blocked thread waits in. The numbers are part of the .sonde format: only append.
+// What a blocked thread waits in, on what, and for whom. The numbers are part of the .sonde format: only
+// append.
 #pragma once
 
-#include "base/common.h"
+#include "base/containers/map.h"
 
 enum wait_kind {
 	WAIT_UNDEFINED, // the log has lost it
@@ -21,19 +22,75 @@ enum {
 	WAIT_ON_CHILD = 1 << 6,
 	WAIT_ON_SIGNAL = 1 << 7,
 	WAIT_ON_EVENT = 1 << 8,
+	WAIT_ON_THREAD = 1 << 9,
+};
+
+enum wait_object {
+	OBJECT_UNKNOWN,
+	OBJECT_MUTEX,
+	OBJECT_RWLOCK,
+	OBJECT_FILE_LOCK,
+	OBJECT_GIL,
+	OBJECT_MONITOR,
+	OBJECT_GC_PAUSE,
+	OBJECT_SAFEPOINT,
+	OBJECT_CONDITION,
+	OBJECT_SEMAPHORE,
+	OBJECT_BARRIER,
+	OBJECT_FUTEX, // the stack does not tell what it stands for
+	OBJECT_THREAD,
+	OBJECT_CHILD,
+	OBJECT_FILE,
+	OBJECT_DEVICE,
+	OBJECT_PIPE,
+	OBJECT_SOCKET,
+	OBJECT_LISTENER,
+	OBJECT_EVENT,       // an eventfd, timerfd or the like
+	OBJECT_DESCRIPTORS, // several
+	OBJECT_COUNT
+};
+
+extern const struct wait_object_traits {
+	const char *noun, *plural, *key; // the key is for JSON
+	bool is_lock;                    // the thread has work to do, and another keeps it from that
+	bool has_other_side;             // some thread or process ends the wait
+} wait_objects[OBJECT_COUNT];
+
+enum wait_relation {
+	RELATION_NONE,
+	RELATION_HOLDER,
+	RELATION_WAKER,
+	RELATION_PEER,    // it alone has the other end
+	RELATION_AWAITED, // the wait is for its end
+	RELATION_COUNT
+};
+
+// The other side of a wait.
+struct wait_party {
+	enum wait_relation relation;
+	uint32_t pid, tid; // as the log has them; the tid is 0 if only the process is known
+	char name[16];     // of a process outside the recording, or ""
+};
+
+enum wait_cycle {
+	CYCLE_NONE,
+	CYCLE_STAYED, // the thread was in a cycle of waits until it or the recording ended
+	CYCLE_LEFT,   // it was in one, and then ran again
+	CYCLE_COUNT
 };
 
 struct log_wait {
 	enum wait_kind kind;
 	uint32_t objects; // WAIT_ON_ bits
 	char call[32];    // such as "read", or "system call 999" if it has no name
+	enum wait_object object;
+	const char *name; // of the object; NULL or "" if it has none
+	struct wait_party other;
+	enum wait_cycle cycle;
 };
 
-// A number for map_key_of_text, which with `call` tells waits apart.
-static inline uint64_t wait_seed(const struct log_wait *wait)
-{
-	return (uint64_t)wait->kind << 32 | wait->objects;
-}
+// Equal for equal waits.
+struct text_key wait_key(const struct log_wait *wait);
 
 struct wait_text {
 	char text[128];

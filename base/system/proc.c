@@ -27,6 +27,11 @@ bool process_has_pending(int pid, int signal)
 	return status_field(pid, "ShdPnd:", 16) >> (signal - 1) & 1;
 }
 
+bool process_expects_signal(int pid, int signal)
+{
+	return (status_field(pid, "SigCgt:", 16) | status_field(pid, "SigBlk:", 16)) >> (signal - 1) & 1;
+}
+
 int own_thread_id(int pid, int tid)
 {
 	char status[4096];

@@ -7,6 +7,8 @@
 uint64_t process_status_number(int pid, const char *key);
 // For the whole process.
 bool process_has_pending(int pid, int signal);
+// It has a handler for the signal, or its first thread keeps it blocked to take it when it likes.
+bool process_expects_signal(int pid, int signal);
 
 // False once that thread has exited, and for a process that this user may not look into.
 bool process_has_memory(int tid);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "report/model/merge.h"
 #include "report/text/format.h"
+#include "report/waits/chains.h"
 #include "writer/output/output_name.h"
 
 static bool parse_states(const char *text, unsigned *states)
@@ -127,12 +128,26 @@ static struct profile *read_all(struct logs logs, const struct reading *reading,
 	return all;
 }
 
+static bool find_causes(struct profile *profile, const struct log_request *request, struct error *error)
+{
+	if (profile->mode != MODE_WALL)
+		return request->causes <= CAUSES_IF_POSSIBLE || fail(error, "the log has no waits; record with --wall");
+	profile_find_deadlocks(profile);
+	if (request->causes == CAUSES_BLAMED)
+		return profile_blame(profile, request->reading.keeps_samples, error);
+	return !request->causes || chains_trace(profile, NULL, NULL, error) ||
+	       request->causes == CAUSES_IF_POSSIBLE;
+}
+
 struct profile *reading_open(struct logs logs, const struct log_request *request)
 {
 	struct error error;
 	char loss[256];
-	struct profile *profile = read_all(logs, &request->reading, &error);
-	bool works = profile && profile_select(profile, &request->selection, &error);
+	struct reading reading = request->reading;
+	reading.keeps_samples |= request->causes != CAUSES_NONE;
+	struct profile *profile = read_all(logs, &reading, &error);
+	bool works = profile && find_causes(profile, request, &error) &&
+	             profile_select(profile, &request->selection, &error);
 	if (works && request->reading.from > profile->duration)
 		works = fail(&error, "the log is only %s long; give an earlier --time",
 		             format_time(max_u64(profile->duration, 1)).text);

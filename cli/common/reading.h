@@ -40,6 +40,7 @@ enum {
 struct log_request {
 	struct reading reading;
 	struct selection selection;
+	enum { CAUSES_NONE, CAUSES_IF_POSSIBLE, CAUSES_TRACED, CAUSES_BLAMED } causes; // of waits
 };
 
 // Takes one of FILTER_OPTIONS. Fails for any other.

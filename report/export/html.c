@@ -7,6 +7,7 @@
 #include "report/runtime/ranking.h"
 #include "report/text/format.h"
 #include "report/text/json.h"
+#include "report/waits/json.h"
 
 #define PLACE_OF_PROFILE "@PROFILE@"
 
@@ -48,6 +49,17 @@ static json_t *json_of_summary(const struct profile *profile)
 	quality_free(&lines);
 	free(title);
 	return summary;
+}
+
+static json_t *json_of_causes(const struct profile *profile)
+{
+	enum { MOST_OF_EACH_CLASS = 50, SMALLEST_PART = 20 };
+	struct wait_entry all = rank_waits(profile, &(struct filter){profile_has_worker(profile)});
+	json_t *causes =
+	    json_pack("{s:o, s:o}", "waits", json_of_waits(profile, &all, MOST_OF_EACH_CLASS, SMALLEST_PART),
+	              "deadlocks", json_of_deadlocks(profile));
+	wait_entry_free(&all);
+	return causes;
 }
 
 static void put_functions(const struct profile *profile, struct json_stream *json)
@@ -124,6 +136,8 @@ int export_html(const struct export *export)
 	struct json_stream json = {export->out};
 	stream_open(&json, NULL, '{');
 	stream_members(&json, json_of_summary(export->profile));
+	if (export->profile->mode == MODE_WALL)
+		stream_members(&json, json_of_causes(export->profile));
 	put_functions(export->profile, &json);
 	put_counters(export->profile->runtime, &json);
 	stream_open(&json, "numbers", '"');

@@ -9,6 +9,7 @@
 #include "report/analysis/quality.h"
 #include "report/export/exports.h"
 #include "report/text/format.h"
+#include "report/waits/parties.h"
 #include "writer/output/output.h"
 
 #define MESSAGE(type, name, ...) \
@@ -103,6 +104,7 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 
 	char *thread = !encoder->is_for_server ? thread_label(profile, row->thread) : NULL;
 	struct wait_text wait = format_wait(&profile->waits.items[row->wait]);
+	char *object = describe_object(&profile->waits.items[row->wait]);
 	const struct profile_process *process =
 	    &profile->processes.items[profile->threads.items[row->thread].process];
 	const char *texts[][2] = {{"thread", thread},
@@ -110,7 +112,8 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 	                          {"command", encoder->is_for_server ? process->command : NULL},
 	                          {"state", profile->mode == MODE_WALL ? state_names[row->state] : NULL},
 	                          {"region", row->region ? profile->regions.items[row->region].path : NULL},
-	                          {"wait", row->wait ? wait.text : NULL}};
+	                          {"wait", row->wait ? wait.text : NULL},
+	                          {"object", *object && !encoder->is_for_server ? object : NULL}};
 	Pprof__Label storage[COUNT_OF(texts)], *labels[COUNT_OF(texts)];
 	for (size_t i = 0; i < COUNT_OF(texts); i++) {
 		if (!texts[i][1])
@@ -123,6 +126,7 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 	         MESSAGE(Sample, sample, encoder->stack.count, encoder->stack.items, value_count, values,
 	                 label_count, labels));
 	free(thread);
+	free(object);
 }
 
 static void put_sample_type(struct encoder *encoder, const char *name, const char *unit, bool is_of_period)

@@ -25,27 +25,30 @@ char *thread_label(const struct profile *profile, uint32_t index)
 
 void profile_add_state_frames(struct profile *profile)
 {
-	struct map index = {0};
-	// Each wait gets a function. That of wait 0 is for the runnable state.
-	uint32_t runnable = (uint32_t)profile->functions.count;
-	array_each (wait, &profile->waits)
-		array_push(
-		    &profile->functions,
-		    {profile_text(profile, wait == profile->waits.items ? MARKER_RUNNABLE : format_wait(wait).text), "",
-		     FUNCTION_MARKER});
+	struct map index = {0}, known = {0};
+	// Waits with the same text share a function. That of wait 0 is for the runnable state.
+	uint32_t *functions = must_calloc(profile->waits.count, sizeof *functions);
+	for (size_t i = 0; i < profile->waits.count; i++)
+		functions[i] = functions_add(
+		    profile, &known,
+		    profile_text(profile, i ? format_wait(&profile->waits.items[i]).text : MARKER_RUNNABLE), "",
+		    FUNCTION_MARKER);
 	array_each (row, &profile->rows) {
-		if (row->state == STATE_RUNNING)
+		if (row->state == STATE_RUNNING || (row->state == STATE_BLOCKED && !row->wait))
 			continue;
-		uint32_t function = row->state == STATE_RUNNABLE ? runnable : row->wait ? runnable + row->wait : 0;
+		uint32_t function = row->state == STATE_RUNNABLE ? functions[0] : functions[row->wait];
 		row->node = nodes_add(profile, &index, row->node, function, false);
 		row->line = (struct source_line){0};
 	}
+	free(functions);
+	map_free(&known);
 	map_free(&index);
 }
 
 enum frame_class class_of(const struct function *function, bool is_inlined)
 {
-	if (text_starts_with(function->name, MARKER_BLOCKED_PREFIX) || strcmp(function->name, MARKER_RUNNABLE) == 0)
+	if (text_starts_with(function->name, MARKER_BLOCKED_PREFIX) ||
+	    strcmp(function->name, MARKER_RUNNABLE) == 0 || strcmp(function->name, MARKER_WAITING_FOR) == 0)
 		return CLASS_BLOCKED;
 	return is_inlined                           ? CLASS_INLINED
 	       : function->kind == FUNCTION_NATIVE  ? CLASS_NATIVE

@@ -118,6 +118,8 @@ void builder_define_wait(struct builder *builder, uint64_t id, struct log_wait w
 {
 	uint32_t index = builder_wait(builder, id);
 	text_make_printable(wait.call);
+	text_make_printable(wait.other.name);
+	wait.name = profile_text(builder->profile, wait.name);
 	builder->waits.items[index] = wait;
 }
 

@@ -48,8 +48,10 @@ uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, 
 
 uint32_t waits_add(struct profile *profile, struct map *index, const struct log_wait *wait)
 {
-	struct text_key key = map_key_of_text(wait->call, wait_seed(wait));
-	return array_intern_index(&profile->waits, index, key.key, key.subkey, *wait);
+	struct text_key key = wait_key(wait);
+	struct log_wait own = *wait;
+	own.name = profile_text(profile, wait->name ? wait->name : "");
+	return array_intern_index(&profile->waits, index, key.key, key.subkey, own);
 }
 
 uint32_t regions_add(struct profile *profile, struct map *index, uint32_t outer,
@@ -211,6 +213,8 @@ void profile_free(struct profile *profile)
 	map_free(&profile->title_index);
 	array_free(&profile->threads);
 	array_free(&profile->rows);
+	array_free(&profile->links);
+	array_free(&profile->deadlocked);
 	array_free(&profile->samples);
 	if (profile->runtime)
 		runtime_free(profile->runtime);

@@ -92,6 +92,22 @@ struct row {
 	uint64_t other_counts[LOG_MOST_EVENTS - 1];
 	struct source_line line;
 	uint32_t region;
+	uint32_t link; // the first of its waits' chains of causes, or 0 if those have not been traced
+};
+
+// One thread's part in a chain of waits: what it was doing while the link before waited for it. Link 0 is none.
+struct cause_link {
+	uint32_t before, first_cause, next_sibling;
+	uint32_t thread, node, wait; // the node is 0 if it ran too briefly for a sample
+	enum thread_state state;
+	uint64_t weight; // with that of its causes
+};
+
+// The threads of one deadlock follow each other. Each waits for the next.
+struct deadlocked_thread {
+	uint32_t deadlock; // from 1
+	uint32_t thread, node, wait;
+	uint64_t time;
 };
 
 // One of the samples or waits that a row adds up.
@@ -126,6 +142,9 @@ struct profile {
 	ARRAY(struct profile_region) regions;
 	ARRAY(struct row) rows;
 	ARRAY(struct stack_weight) stack_weights;
+	ARRAY(struct cause_link) links;
+	ARRAY(struct deadlocked_thread) deadlocked;
+	bool is_blamed;               // each wait's stack goes on with those of its causes
 	ARRAY(struct sample) samples; // only if asked for; by thread, and then by time
 
 	enum weight weight;      // if it is an event's, the mode is MODE_EVENT, and every such event is in the rows
@@ -207,7 +226,7 @@ static inline struct text_key row_key(const struct row *row)
 	return (struct text_key){(uint64_t)row->thread << 32 | row->node, rest ^ row->region * 0x9e3779b97f4a7c15};
 }
 
-// These return the index of the equal entry, and add one if there is none. Texts are not copied.
+// These return the index of the equal entry, and add one if there is none. Only a wait's texts are copied.
 uint32_t functions_add(struct profile *profile, struct map *index, const char *name, const char *module,
                        enum function_kind kind);
 uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, uint32_t function,

@@ -209,7 +209,8 @@ static void resolve_rows(struct builder *builder, struct profile *profile)
 }
 
 // A thread slept throughout if it spent nearly all its life in one wait, which a signal or two may have broken
-// up. One that keeps coming back to the same wait is at work, however little CPU that takes.
+// up. One that keeps coming back to the same wait is at work, however little CPU that takes. So is one
+// that waits for a lock, or in a deadlock.
 static void find_sleepers(struct profile *profile, const struct reading *reading)
 {
 	enum { MOST_PIECES = 4 };
@@ -224,7 +225,9 @@ static void find_sleepers(struct profile *profile, const struct reading *reading
 		    thread->time[STATE_RUNNING] + thread->time[STATE_RUNNABLE] + thread->time[STATE_BLOCKED];
 		bool is_broken_up = row->weight >= life / 10 * 9 &&
 		                    (row->records <= MOST_PIECES || row->weight / row->records >= 2 * SECOND);
-		if (row->state == STATE_BLOCKED && (row->longest >= life / 3 * 2 || is_broken_up) &&
+		const struct log_wait *wait = &profile->waits.items[row->wait];
+		bool is_stuck = wait_objects[wait->object].is_lock || wait->cycle;
+		if (row->state == STATE_BLOCKED && !is_stuck && (row->longest >= life / 3 * 2 || is_broken_up) &&
 		    thread->time[STATE_RUNNING] <= life / 50 && life >= span / 2)
 			thread->slept_throughout = true;
 	}
@@ -236,7 +239,7 @@ void resolve_profile(struct builder *builder, struct profile *profile)
 	array_push(&profile->nodes, {0});
 	array_push(&profile->frames, {0});
 	array_push(&profile->stacks, {0});
-	array_push(&profile->waits, {0});
+	array_push(&profile->waits, {.name = ""});
 	array_each (function, &builder->functions)
 		function->resolved = 0;
 	array_each (frame, &builder->frames)

@@ -163,6 +163,10 @@ static void group_by_module(struct profile *profile)
 		row->node = renumbered[row->node];
 		row->line = (struct source_line){0};
 	}
+	array_each (link, &profile->links)
+		link->node = renumbered[link->node];
+	array_each (thread, &profile->deadlocked)
+		thread->node = renumbered[thread->node];
 	free(renumbered);
 	array_free(&old);
 	map_free(&functions);

@@ -1,4 +1,5 @@
 // docs/reports.md lists the keys.
+#include "report/waits/json.h"
 #include "report/analysis/commands.h"
 #include "report/analysis/quality.h"
 #include "report/analysis/rates.h"
@@ -105,6 +106,21 @@ static uint64_t add_tree(const struct view *view, enum view_kind kind, json_t *l
 	return tree.all;
 }
 
+static uint64_t add_waits(const struct view *view, UNUSED enum view_kind kind, json_t *list)
+{
+	enum { SMALLEST_PART = 1000 };
+	uint64_t total = 0;
+	struct filter filter = {profile_has_worker(view->profile)};
+	struct wait_entry all = rank_waits(view->profile, &filter);
+	json_t *waits = json_of_waits(view->profile, &all, SIZE_MAX, SMALLEST_PART);
+	json_array_extend(list, waits);
+	json_decref(waits);
+	array_each (wait, &all.causes)
+		add_weight(&total, wait->time);
+	wait_entry_free(&all);
+	return total;
+}
+
 static json_t *json_of_quality(const struct profile *profile)
 {
 	const uint64_t *totals = profile->totals;
@@ -127,10 +143,12 @@ void view_json(const struct view *view, enum view_kind kind, unsigned sections)
 {
 	static const char *const modes[] = {"cpu", "wall", "event"};
 	static const char *const keys[] = {"functions", "tree",      "callers", "lines",
-	                                   "threads",   "processes", "regions"};
+	                                   "threads",   "processes", "regions", "waits"};
 	const struct profile *profile = view->profile;
 	json_t *list = json_array();
-	uint64_t total = (kind == VIEW_TREE || kind == VIEW_CALLERS ? add_tree : add_table)(view, kind, list);
+	uint64_t total = (kind == VIEW_TREE || kind == VIEW_CALLERS ? add_tree
+	                  : kind == VIEW_WAITS                      ? add_waits
+	                                                            : add_table)(view, kind, list);
 	json_t *all = json_pack("{s:s?, s:s, s:s, s:o, s:o, s:o, s:o, s:o}", "command", profile->command, "mode",
 	                        modes[profile->mode], "unit", weight_unit(profile), "period",
 	                        json_count(profile->period), "duration", json_count(profile->duration), "total",
@@ -141,6 +159,8 @@ void view_json(const struct view *view, enum view_kind kind, unsigned sections)
 		json_object_set_new(all, "regions", list = json_array());
 		add_table(view, VIEW_REGIONS, list);
 	}
+	if (profile->mode == MODE_WALL)
+		json_object_set_new(all, "deadlocks", json_of_deadlocks(profile));
 	if (sections)
 		json_object_set_new(all, "runtime", json_of_runtime(profile->runtime, sections));
 	print_json(view->out, all, JSON_INDENT(1) | JSON_REAL_PRECISION(6));

@@ -51,14 +51,21 @@ void view_threads(const struct view *view, bool by_process)
 	const struct profile *profile = view->profile;
 	struct table table = table_of_threads(profile, &view->filter, by_process);
 	int width = weight_width(profile);
+	// A filter on states may have left no time on the CPU to take shares of.
+	bool is_off_cpu = profile->mode == MODE_WALL && !table.all.by_state[STATE_RUNNING];
 	if (table.entries.count)
 		print_heading(view, by_process ? "Process" : "Thread",
 		              profile->mode == MODE_WALL ? "%*s %9s %9s" : "%*s", width + 8,
-		              profile->mode == MODE_EVENT ? profile->events.items[0] : "On CPU", "Runnable", "Blocked");
+		              profile->mode == MODE_EVENT ? profile->events.items[0]
+		              : is_off_cpu                ? "Off CPU"
+		                                          : "On CPU",
+		              "Runnable", "Blocked");
 	size_t shown = min_u64(table.entries.count, view->most_rows);
 	for (size_t i = 0; i < shown; i++) {
 		const uint64_t *time = table.entries.items[i].total.by_state;
-		int used = print_weight(view, time[STATE_RUNNING], table.all.by_state[STATE_RUNNING], width);
+		int used = is_off_cpu
+		               ? print_weight(view, table.entries.items[i].total.all, table.all.all, width)
+		               : print_weight(view, time[STATE_RUNNING], table.all.by_state[STATE_RUNNING], width);
 		if (profile->mode == MODE_WALL)
 			used += fprintf(view->out, " %9s %9s", format_time(time[STATE_RUNNABLE]).text,
 			                format_time(time[STATE_BLOCKED]).text);

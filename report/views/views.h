@@ -9,6 +9,7 @@
 #include "report/text/format.h"
 #include "report/text/json.h"
 #include "report/text/terminal.h"
+#include "report/waits/ranking.h"
 
 enum view_kind {
 	VIEW_FUNCTIONS,
@@ -17,7 +18,8 @@ enum view_kind {
 	VIEW_LINES,
 	VIEW_THREADS,
 	VIEW_PROCESSES,
-	VIEW_REGIONS
+	VIEW_REGIONS,
+	VIEW_WAITS
 };
 
 // Of what runtime events add up to, a bit for each.
@@ -58,8 +60,9 @@ void view_regions(const struct view *view);
 // For VIEW_TREE and VIEW_CALLERS.
 struct tree tree_of_view(const struct view *view, enum view_kind kind);
 void view_tree(const struct view *view, enum view_kind kind);
-// Blocked time by kind of wait and innermost callers. Sleepers are the threads that slept throughout.
-void view_waits(const struct view *view, bool of_sleepers);
+// One class of those that rank_waits gave.
+void view_waits(const struct view *view, const struct wait_entry *all, enum wait_class class);
+void view_deadlocks(const struct view *view);
 // Those that have something in them.
 void view_runtime(const struct view *view, unsigned sections);
 // The summary, one of the tables, and these sections.

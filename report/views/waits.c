@@ -1,108 +1,100 @@
-// Where threads wait. The innermost frames of a wait are always the same few of libc and the runtime, so each
-// wait is shown by its first callers outside those.
+// Where threads wait, on what, and for whom.
 #include <limits.h>
 
 #include "base/containers/bytes.h"
-#include "base/containers/map.h"
-#include "base/text.h"
-#include "report/text/format.h"
 #include "report/views/views.h"
 
-enum { CALLERS_SHOWN = 4, MOST_WAITS = 8 };
+enum { INDENT = 19, WIDEST_NAME = 40, WAITS_IN_OVERVIEW = 8, IDLE_WAITS_IN_OVERVIEW = 3 };
 
-struct line {
-	uint32_t wait, callers[CALLERS_SHOWN];
-	uint64_t time, threads;
-};
-
-// How much a frame says about the program. A wait is shown from its innermost frame of the highest rank.
-static int rank_of(const struct function *function)
+// As in "inner < outer". The caller frees it.
+static char *describe_callers(const struct view *view, const struct callers *callers)
 {
-	static const char *const system_libraries[] = {"libc.so",   "libc-2",   "libpthread",
-	                                               "libstdc++", "ld-linux", "libsonde"};
-	if (function->kind == FUNCTION_MANAGED) {
-		if (text_starts_with(function->name, "(wrapper"))
-			return 0;
-		return text_starts_with(function->name, "System.") || text_starts_with(function->name, "Mono.") ? 2 : 3;
-	}
-	for (size_t i = 0; i < COUNT_OF(system_libraries); i++)
-		if (text_starts_with(text_file_name(function->module), system_libraries[i]))
-			return 0;
-	return function->kind == FUNCTION_NATIVE;
-}
-
-static struct line line_for(const struct profile *profile, const struct row *row)
-{
-	const struct node *nodes = profile->nodes.items;
-	struct line line = {.wait = row->wait};
-	uint32_t first = row->node;
-	int best = 0;
-	for (uint32_t node = row->node; node; node = nodes[node].caller) {
-		int rank = rank_of(&profile->functions.items[nodes[node].function]);
-		first = rank > best ? node : first;
-		best = rank > best ? rank : best;
-	}
-	size_t count = 0;
-	for (uint32_t node = first; node && count < CALLERS_SHOWN; node = nodes[node].caller)
-		if (rank_of(&profile->functions.items[nodes[node].function]) == best)
-			line.callers[count++] = nodes[node].function;
-	return line;
-}
-
-static int longest_first(const void *left, const void *right)
-{
-	const struct line *a = left, *b = right;
-	return a->time != b->time ? compare_u64(b->time, a->time)
-	                          : memcmp(a->callers, b->callers, sizeof a->callers);
-}
-
-static void print_line(const struct view *view, const struct line *line)
-{
-	enum { INDENT = 19, WIDEST_NAME = 40 };
-	const struct function *functions = view->profile->functions.items;
-	bytes_t callers = {0};
-	fprintf(view->out, "%9s %7s  ", format_time(line->time).text, format_count(line->threads).text);
-	print_fitted(view->out, &view->terminal, format_wait(&view->profile->waits.items[line->wait]).text, INDENT);
-	for (size_t i = 0; i < CALLERS_SHOWN && line->callers[i]; i++) {
-		char *name =
-		    shorten_name(functions[line->callers[i]].name, view->terminal.width ? WIDEST_NAME : INT_MAX);
-		bytes_append(&callers, i ? " < " : "  in ", i ? 3 : 5);
-		bytes_append(&callers, name, strlen(name));
+	bytes_t text = {0};
+	for (size_t i = 0; i < CALLERS_SHOWN && callers->functions[i]; i++) {
+		char *name = shorten_name(view->profile->functions.items[callers->functions[i]].name,
+		                          view->terminal.width ? WIDEST_NAME : INT_MAX);
+		bytes_append(&text, " < ", i ? 3 : 0);
+		bytes_append(&text, name, strlen(name));
 		free(name);
 	}
-	bytes_byte(&callers, 0);
-	fprintf(view->out, "%*s", INDENT, "");
-	print_fitted(view->out, &view->terminal, (char *)callers.items, INDENT);
-	array_free(&callers);
+	bytes_byte(&text, 0);
+	return (char *)text.items;
 }
 
-void view_waits(const struct view *view, bool of_sleepers)
+// Takes over the text.
+static void print_indented(const struct view *view, int indent, char *text)
 {
-	const struct profile *profile = view->profile;
-	ARRAY(struct line) lines = {0};
-	struct map index = {0}, counted = {0};
-	array_each (row, &profile->rows) {
-		bool is_wanted = of_sleepers ? profile->threads.items[row->thread].slept_throughout
-		                             : filter_accepts(&view->filter, profile, row);
-		if (row->state != STATE_BLOCKED || !is_wanted)
+	print_fitted(view->out, &view->terminal, text, fprintf(view->out, "%*s", indent, ""));
+	free(text);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): a chain of causes is short
+static void print_causes(const struct view *view, const struct wait_entry *wait, uint64_t whole, int indent)
+{
+	const struct log_wait *waits = view->profile->waits.items;
+	bool is_lock = wait_objects[waits[wait->wait].object].is_lock;
+	array_each (cause, &wait->causes) {
+		if (cause->time < whole / (view->most_rows == SIZE_MAX ? 200 : 20) ||
+		    (!cause->who && !is_lock && wait->causes.count == 1 && !view->profile->links.count))
+			break;
+		fprintf(view->out, "%*s%s%6s%s ", indent, "",
+		        terminal_style(&view->terminal, style_of_share(cause->time, whole)),
+		        format_share(cause->time, whole).text, terminal_style(&view->terminal, STYLE_PLAIN));
+		int used = indent + 7;
+		char *who = cause->who ? must_format("%s %s", is_lock ? "held by" : "waiting for", cause->who)
+		                       : must_strdup(is_lock ? "holder unknown" : "other side unknown");
+		print_fitted(view->out, &view->terminal, who, used);
+		free(who);
+		if (!cause->has_state)
 			continue;
-		struct line line = line_for(profile, row);
-		uint64_t key = line.wait, subkey = (uint64_t)line.callers[0] << 32 | line.callers[1];
-		key = key << 42 ^ (uint64_t)line.callers[2] << 21 ^ line.callers[3];
-		struct line *sum = array_intern(&lines, &index, key, subkey, line);
-		sum->time += row->weight;
-		sum->threads += !map_get(&counted, (uint64_t)(sum - lines.items), row->thread);
-		map_put(&counted, (uint64_t)(sum - lines.items), row->thread, 1);
+		char *callers = describe_callers(view, &cause->callers);
+		const char *place = cause->node ? " in " : ", too briefly for a sample";
+		if (cause->state != STATE_BLOCKED)
+			print_indented(view, used,
+			               must_format("%s%s%s",
+			                           cause->state == STATE_RUNNING ? "running" : "waiting for a CPU", place,
+			                           callers));
+		else if (*cause->object)
+			print_indented(view, used, must_format("blocked on %s in %s", cause->object, callers));
+		else
+			print_indented(view, used, must_format("%s in %s", format_wait(&waits[cause->wait]).text, callers));
+		free(callers);
+		print_causes(view, cause, whole, used);
 	}
-	array_sort(&lines, longest_first);
-	if (lines.count)
-		print_heading(view, of_sleepers ? "Threads that slept throughout, left out above (--sleepers)" : "Wait",
-		              "%9s %7s", "Blocked", "Threads");
-	size_t shown = view->most_rows == SIZE_MAX ? lines.count : min_u64(lines.count, MOST_WAITS);
-	for (size_t i = 0; i < shown; i++)
-		print_line(view, &lines.items[i]);
-	print_rows_left_out(view, lines.count - shown, "wait");
-	array_free(&lines);
-	map_free(&index);
-	map_free(&counted);
+}
+
+static void print_wait(const struct view *view, const struct wait_entry *wait)
+{
+	fprintf(view->out, "%9s %7s  ", format_time(wait->time).text, format_count(wait->thread_count).text);
+	print_fitted(view->out, &view->terminal, format_wait(&view->profile->waits.items[wait->wait]).text, INDENT);
+	char *callers = describe_callers(view, &wait->callers);
+	print_indented(view, INDENT + 2, must_format("in %s", callers));
+	free(callers);
+	print_indented(view, INDENT + 2,
+	               must_format("%s%s%sby %s", *wait->object ? "on " : "", wait->object,
+	                           *wait->object ? ", " : "", wait->who));
+	print_causes(view, wait, wait->time, INDENT + 2);
+}
+
+void view_waits(const struct view *view, const struct wait_entry *all, enum wait_class class)
+{
+	static const char *const headings[] = {"Wait", "Idle: spare workers and housekeeping",
+	                                       "Threads that slept throughout, left out above (--sleepers)"};
+	size_t count = 0,
+	       most = view->most_rows == SIZE_MAX || (view->profile->links.count && class == WAIT_IS_REAL)
+	                  ? view->most_rows
+	              : class == WAIT_IS_IDLE && !view->profile->links.count ? IDLE_WAITS_IN_OVERVIEW
+	                                                                     : WAITS_IN_OVERVIEW;
+	bool has_causes = false;
+	array_each (wait, &all->causes) {
+		if (wait->class != class || count++ >= most)
+			continue;
+		if (count == 1)
+			print_heading(view, headings[class], "%9s %7s", "Blocked", "Threads");
+		print_wait(view, wait);
+		has_causes |= wait->causes.count && wait->causes.items[0].thread_count;
+	}
+	print_rows_left_out(view, saturating_sub(count, most), "wait");
+	if (has_causes && class == WAIT_IS_REAL && !view->profile->links.count)
+		fputs("  --waits shows what those threads were doing meanwhile\n", view->out);
 }

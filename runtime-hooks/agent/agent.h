@@ -41,6 +41,10 @@ uint64_t agent_now(void);
 // From now on, threads that need a new clock get a CPU timer.
 void agent_avoid_perf(void);
 
+// wakers.c. Call these before what can wake another thread. The key is one of sampler/protocol/wakers.h.
+void agent_note_wake(uint64_t key);
+void agent_note_signal(int pid);
+
 struct stack_bounds agent_main_stack(void);
 // Zero if the calling thread has not begun.
 struct stack_bounds agent_thread_stack(void);

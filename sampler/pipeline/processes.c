@@ -53,6 +53,9 @@ void process_end(struct process *process, bool is_gone, uint64_t time, struct pr
 	if (process->channel && !collector->setup.in_process)
 		munmap(process->channel, sizeof *process->channel);
 	sources_call(collector, on.process_ended, process);
+	for (size_t i = 0; collector->runtime_readers[i]; i++)
+		if (process->of_runtime[i])
+			collector->runtime_readers[i]->release(process->of_runtime[i]);
 	array_free(&process->regions);
 	free(process->command);
 	array_remove(&collector->processes, process->index);

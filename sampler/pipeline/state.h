@@ -6,6 +6,7 @@
 #include "sampler/pipeline/deep_stacks.h"
 #include "sampler/pipeline/jit.h"
 #include "sampler/pipeline/processes.h"
+#include "sampler/pipeline/runtime_reader.h"
 #include "sampler/pipeline/setup.h"
 #include "sampler/pipeline/source.h"
 #include "sampler/pipeline/unsampled.h"
@@ -34,6 +35,9 @@ struct thread {
 	ARRAY(struct path_step) path; // its latest stack, most of which the next one will share
 	struct deep_stack deep;
 	size_t held_count;
+	const struct wait_cause *wait; // the one that it was last seen in, unless it has been seen to run since
+	uint32_t own_tid;              // see parties.c
+	uint64_t robust_list;          // the same
 	void *of_source[MOST_SOURCES];
 };
 
@@ -83,7 +87,8 @@ struct process {
 	uint64_t welcomed, pause_asked_at, time_paused;
 	uint64_t agent_start, agent_end; // the code of the preloaded library
 	ARRAY(struct known_region) regions;
-	void *of_source[MOST_SOURCES];
+	uint32_t own_pid; // see parties.c
+	void *of_source[MOST_SOURCES], *of_runtime[MOST_RUNTIME_READERS];
 };
 
 // What a source has seen of one thread at one moment.
@@ -117,6 +122,7 @@ struct collector {
 	struct options options;
 	const struct trace_settings *trace_settings; // which the program can change
 	ARRAY(struct source *) sources;
+	const struct runtime_reader *const *runtime_readers; // ends with NULL
 
 	struct log_info info;
 	struct log *log;
@@ -194,6 +200,28 @@ void thread_end(struct thread *thread, uint64_t time, uint64_t cpu_time);
 void threads_end_all(struct process *process, uint64_t time);
 // Follows changes of name, and finds threads that came or went unannounced.
 void threads_refresh(struct process *process, uint64_t now);
+
+// parties.c: the threads and processes that a program's memory refers to.
+// By the id that it has in its own pid namespace. NULL if there is none.
+struct thread *thread_by_own_id(struct process *process, uint32_t tid);
+uint32_t process_own_pid(struct process *process);
+// Whether a pthread_t, or the address of a field behind one, is this thread's.
+bool thread_has_handle(struct thread *thread, uint64_t address);
+struct wait_party party_of_thread(enum wait_relation relation, const struct thread *thread);
+// Names the thread too, if there is only one.
+struct wait_party party_of_process(enum wait_relation relation, const struct collector *collector, int pid);
+// NULL unless the party is one thread of the recording.
+struct thread *thread_of_party(const struct collector *collector, const struct wait_party *party);
+
+// program_memory.c
+// Fails unless all of it could be read.
+bool thread_read_memory(const struct thread *thread, uint64_t address, void *bytes, size_t size);
+// The symbol as the file spells it, or the name of generated code, or "".
+const char *process_symbol_of_frame(const struct process *process, const struct frame *frame);
+// Of a library or program whose file name starts so. NULL if none is loaded.
+const struct code_range *process_find_module(const struct process *process, const char *start_of_name);
+// The module that has the address among its data, or NULL.
+const struct code_range *process_module_of_data(const struct process *process, uint64_t address);
 
 // samples.c
 // Logs an observation of a running thread.

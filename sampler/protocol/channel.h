@@ -11,6 +11,7 @@
 
 #include "pmu/event_group.h"
 #include "sampler/protocol/pause_clock.h"
+#include "sampler/protocol/wakers.h"
 #include "unwind/arch/machine.h"
 #include "unwind/elf/file_identity.h"
 #include "writer/events/events.h"
@@ -59,6 +60,7 @@ struct channel {
 	struct {
 		_Alignas(64) _Atomic uint32_t region;
 	} threads[MOST_THREADS]; // by the agent's slots
+	struct wakers wakers;
 
 	_Alignas(4096) uint8_t buffer[CHANNEL_SIZE];
 };

@@ -6,6 +6,7 @@
 #include "report/model/selection.h"
 #include "report/mprof/mprof.h"
 #include "report/views/views.h"
+#include "report/waits/chains.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/read_bytes.h"
 #include "writer/sonde/format.h"
@@ -29,6 +30,11 @@ static void read_and_show(const uint8_t *data, size_t size)
 	if (!profile)
 		return;
 	struct error error;
+	profile_find_deadlocks(profile);
+	if (size % 4 == 1)
+		chains_trace(profile, NULL, NULL, &error);
+	if (size % 4 == 3)
+		profile_blame(profile, true, &error);
 	profile_select(
 	    profile, &(struct selection){ALL_STATES, .match = size % 5 ? NULL : "a*?", .by_module = size % 7 == 0},
 	    &error);
@@ -45,9 +51,12 @@ static void read_and_show(const uint8_t *data, size_t size)
 	view_threads(&view, size % 2);
 	view_tree(&view, VIEW_TREE);
 	view_tree(&view, VIEW_CALLERS);
-	view_waits(&view, false);
-	view_waits(&view, true);
-	view_json(&view, (enum view_kind)(size % (VIEW_PROCESSES + 1)), ALL_SECTIONS);
+	struct wait_entry waits = rank_waits(profile, &view.filter);
+	for (enum wait_class class = WAIT_IS_REAL; class <= WAIT_IS_ASLEEP; class ++)
+		view_waits(&view, &waits, class);
+	wait_entry_free(&waits);
+	view_deadlocks(&view);
+	view_json(&view, (enum view_kind)(size % (VIEW_WAITS + 1)), ALL_SECTIONS);
 	view_runtime(&view, ALL_SECTIONS);
 	struct mprof mprof = {profile, profile->runtime, nowhere, size % 2, size % 3 == 0};
 	for (const char *name = MPROF_DEFAULT_SECTIONS ",stats,"; *name; name = strchr(name, ',') + 1)

@@ -79,6 +79,29 @@ static inline bool decode_sample(struct sonde_decoder *decoder, struct cursor fi
 	return !fields.overrun;
 }
 
+// A value that a later release has added reads as `otherwise`.
+static unsigned decode_choice(struct cursor *fields, unsigned count, unsigned otherwise)
+{
+	uint64_t value = cursor_uleb(fields);
+	return value < count ? (unsigned)value : otherwise;
+}
+
+static void decode_wait(struct cursor *fields, struct log_wait *wait)
+{
+	*wait = (struct log_wait){decode_choice(fields, WAIT_KIND_COUNT, WAIT_UNKNOWN)};
+	snprintf(wait->call, sizeof wait->call, "%s", cursor_string(fields));
+	wait->objects = (uint32_t)cursor_uleb(fields);
+	if (!fields->left)
+		return;
+	wait->object = decode_choice(fields, OBJECT_COUNT, OBJECT_UNKNOWN);
+	wait->name = cursor_string(fields);
+	wait->other.relation = decode_choice(fields, RELATION_COUNT, RELATION_NONE);
+	wait->other.pid = (uint32_t)cursor_uleb(fields);
+	wait->other.tid = (uint32_t)cursor_uleb(fields);
+	snprintf(wait->other.name, sizeof wait->other.name, "%s", cursor_string(fields));
+	wait->cycle = decode_choice(fields, CYCLE_COUNT, CYCLE_NONE);
+}
+
 // For the records that begin with a plain id.
 static void decode_after_id(struct cursor *fields, struct sonde_record *record)
 {
@@ -110,10 +133,7 @@ static void decode_after_id(struct cursor *fields, struct sonde_record *record)
 		record->function.kind = kind < FUNCTION_KIND_COUNT ? (enum function_kind)kind : FUNCTION_NATIVE;
 		record->name = cursor_string(fields);
 	} else if (record->type == RECORD_WAIT) {
-		uint64_t kind = cursor_uleb(fields);
-		record->wait.kind = kind < WAIT_KIND_COUNT ? (enum wait_kind)kind : WAIT_UNKNOWN;
-		snprintf(record->wait.call, sizeof record->wait.call, "%s", cursor_string(fields));
-		record->wait.objects = (uint32_t)cursor_uleb(fields);
+		decode_wait(fields, &record->wait);
 	} else if (record->type == RECORD_EVENTS) {
 		record->events.time = cursor_uleb(fields);
 		record->events.bytes = cursor_take(fields, cursor_uleb(fields));

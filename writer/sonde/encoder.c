@@ -117,7 +117,11 @@ static void define_wait(struct log *log, uint32_t id)
 		return;
 	put_numbers(state, id, entry->wait.kind);
 	bytes_string(&state->fields, entry->wait.call);
-	put_numbers(state, entry->wait.objects);
+	put_numbers(state, entry->wait.objects, entry->wait.object);
+	bytes_string(&state->fields, entry->wait.name);
+	put_numbers(state, entry->wait.other.relation, entry->wait.other.pid, entry->wait.other.tid);
+	bytes_string(&state->fields, entry->wait.other.name);
+	put_numbers(state, entry->wait.cycle);
 	end_record(state, SECTION_NAMES, RECORD_WAIT);
 }
 

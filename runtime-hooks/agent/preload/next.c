@@ -23,6 +23,15 @@ static lookup *libc_dlsym(void)
 	return found;
 }
 
+// Before glibc 2.36, RTLD_NEXT gives a function's first version, not its default one.
+static void *look_up_for_conditions(lookup *look_up, const char *name)
+{
+	void *found = look_up(RTLD_NEXT, name);
+	return !libc_is_musl() && found == glibc_dlvsym(RTLD_NEXT, name, FIRST_GLIBC_VERSION)
+	           ? glibc_dlvsym(RTLD_NEXT, name, CONDITION_GLIBC_VERSION)
+	           : found;
+}
+
 // All are looked up at once, since dlsym is not safe in a handler or after vfork.
 const struct next_functions *next(void)
 {
@@ -34,6 +43,8 @@ const struct next_functions *next(void)
 		COMMON_FUNCTIONS(LOOK_UP)
 		if (!IS_BUILT_FOR_MUSL) {
 			GLIBC_FUNCTIONS(LOOK_UP)
+			functions.pthread_cond_signal = look_up_for_conditions(look_up, "pthread_cond_signal");
+			functions.pthread_cond_broadcast = look_up_for_conditions(look_up, "pthread_cond_broadcast");
 			// musl and an older glibc lack some, and the program must not find an error of ours.
 			if (!functions.epoll_pwait2 || libc_is_musl())
 				dlerror();

@@ -32,6 +32,7 @@
 	X(int, epoll_pwait2, int, void *, int, const void *, const sigset_t *) \
 	X(int, swapcontext, ucontext_t *, const ucontext_t *) \
 	X(void, __longjmp_chk, void *, int) \
+	X(ssize_t, __read_chk, int, void *, size_t, size_t) \
 	X(void *, dlmopen, long, const char *, int)
 
 #define COMMON_FUNCTIONS(X) \
@@ -79,6 +80,18 @@
 	  char *const *, char *const *) \
 	X(int, system, const char *) \
 	X(FILE *, popen, const char *, const char *) \
+	X(ssize_t, write, int, const void *, size_t) \
+	X(ssize_t, writev, int, const void *, int) \
+	X(ssize_t, send, int, const void *, size_t, int) \
+	X(ssize_t, sendto, int, const void *, size_t, int, const void *, unsigned) \
+	X(ssize_t, sendmsg, int, const void *, int) \
+	X(ssize_t, read, int, void *, size_t) \
+	X(ssize_t, readv, int, const void *, int) \
+	X(ssize_t, recv, int, void *, size_t, int) \
+	X(ssize_t, recvfrom, int, void *, size_t, int, void *, void *) \
+	X(ssize_t, recvmsg, int, void *, int) \
+	X(int, sem_post, void *) \
+	X(int, kill, pid_t, int) \
 	X(int, prctl, int, long, long, long, long) \
 	X(long, ptrace, int, long, long, long) \
 	X(long, syscall, long, long, long, long, long, long, long)
@@ -87,6 +100,7 @@ struct next_functions {
 #define AS_FIELD(type, name, ...) type (*name)(__VA_ARGS__);
 	NEXT_FUNCTIONS(AS_FIELD)
 #undef AS_FIELD
+	int (*pthread_cond_signal)(void *), (*pthread_cond_broadcast)(void *);
 };
 
 // Works before the agent has started, as sanitizers need.

@@ -2,6 +2,7 @@
 // there to see.
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -10,6 +11,7 @@
 
 #include "base/cpu/raw_syscall.h"
 #include "runtime-hooks/agent/preload/preload.h"
+#include "sampler/protocol/wakers.h"
 
 static void see_prctl(long option, long mode, long filter)
 {
@@ -87,6 +89,10 @@ __attribute__((noinline)) static long change_other_action(int signal, const void
 WRAPPER(long, syscall, long number, long a, long b, long c, long d, long e, long f)
 {
 	switch (preload.signal ? number : -1) {
+	case SYS_futex:
+		if (((int)b & FUTEX_CMD_MASK) == FUTEX_WAKE || ((int)b & FUTEX_CMD_MASK) == FUTEX_WAKE_BITSET)
+			agent_note_wake(waker_key_of_futex((uint64_t)a));
+		break;
 	case SYS_prctl: see_prctl((int)a, b, c); break;
 	case SYS_clone: handover_before_clone((uint64_t)a); break;
 	case SYS_clone3: see_clone3((const uint64_t *)a); break;

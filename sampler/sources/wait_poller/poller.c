@@ -29,6 +29,7 @@ static bool start(struct source *source)
 	poller->period = options_period(&source->collector->options);
 	poller->random = clock_now();
 	poller->stretch = 100;
+	poller->causes = causes_create(source->collector);
 	poller->descriptors_left =
 	    (int)min_u64(saturating_sub(limit.rlim_cur, DESCRIPTORS_FOR_OTHER_USES) * 3 / 4, 1 << 20);
 	return true;
@@ -37,6 +38,7 @@ static bool start(struct source *source)
 static void finish(struct source *source, UNUSED uint64_t now)
 {
 	struct poller *poller = (struct poller *)source;
+	causes_free(poller->causes);
 	array_free(&poller->next_polls);
 	array_free(&poller->stacks[0]);
 	array_free(&poller->stacks[1]);
@@ -54,6 +56,9 @@ static struct thread_waits *add_thread(struct poller *poller, struct thread *thr
 		log_note(poller->source.collector->log,
 		         "this kernel keeps no schedstat, so time spent waiting for a CPU is estimated, "
 		         "and some of it counts as blocked");
+	if (thread->process->channel)
+		thread->process->channel->wakers.is_wanted = true;
+	waits->poller = poller;
 	waits->thread = thread;
 	waits->index = poller->next_polls.count;
 	waits->files = (struct task_files){thread->process->pid, thread->task, -1, -1};
@@ -189,11 +194,10 @@ static void before_flush(struct source *source, uint64_t now, bool forgets_ids)
 		thread_time += saturating_sub(now, waits->base_time);
 		if (forgets_ids) {
 			if (waits->is_waiting)
-				waits_close(waits, 0);
+				waits_cut_short(waits);
 			waits->last_stack = waits->last_region = 0;
-		} else if (waits->is_waiting && !waits->is_announced) {
-			log_open_wait(source->collector->log, &waits->wait);
-			waits->is_announced = true;
+		} else if (waits->is_waiting) {
+			waits_announce(waits);
 		}
 	}
 	source->collector->totals[TOTAL_THREAD_TIME] = thread_time;

@@ -6,7 +6,7 @@
 #include "sampler/sources/wait_poller/thread_waits.h"
 
 #include "pmu/privileges.h"
-#include "sampler/sources/wait_poller/i386_calls.h"
+#include "sampler/target/i386_calls.h"
 #include "sampler/target/target.h"
 
 enum {
@@ -52,15 +52,65 @@ static void log_unsampled_running(struct thread_waits *waits, uint64_t now, uint
 	waits->running_logged += length;
 }
 
-void waits_close(struct thread_waits *waits, int64_t more)
+// The wait lasted this much longer than until the last poll.
+static void log_blocked(struct thread_waits *waits, int64_t more)
 {
 	int64_t length = waits->wait_length + more;
 	waits->wait.weight = length > 0 ? (uint64_t)length / MICROSECOND * MICROSECOND : 0;
+	waits->wait.wait = causes_log(waits->poller->causes, &waits->cause);
 	if (waits->wait.weight || waits->is_announced)
 		samples_log(waits->thread->process->collector, &waits->wait);
 	waits->blocked_logged += waits->wait.weight;
-	waits->is_waiting = waits->is_announced = false;
+	waits->is_announced = false;
 	waits->wait_length = 0;
+}
+
+static void close_wait(struct thread_waits *waits, int64_t more, bool is_cut_short)
+{
+	// A signal that kills the process wakes the thread too.
+	if (waits->cause.wait.cycle && !is_cut_short && !task_is_exiting(&waits->files))
+		waits->cause.wait.cycle = CYCLE_LEFT;
+	causes_end(waits->poller->causes, waits->thread, &waits->cause, is_cut_short);
+	log_blocked(waits, more);
+	waits->is_waiting = false;
+	waits->thread->wait = NULL;
+}
+
+void waits_cut_short(struct thread_waits *waits)
+{
+	close_wait(waits, 0, true);
+}
+
+void waits_announce(struct thread_waits *waits)
+{
+	uint32_t wait = causes_log(waits->poller->causes, &waits->cause);
+	if (waits->is_announced && wait == waits->wait.wait)
+		return;
+	waits->wait.wait = wait;
+	log_open_wait(waits->thread->process->collector->log, &waits->wait);
+	waits->is_announced = true;
+}
+
+// A wait gets a record for each holder in turn.
+static void found_still_waiting(struct thread_waits *waits, uint64_t now)
+{
+	struct wait_party earlier, *other = &waits->cause.wait.other;
+	int64_t gap = (int64_t)(now - waits->last_poll);
+	waits->last_poll = now;
+	waits->poller->effort += waits->cause.find_holder || waits->cause.is_incomplete ? EFFORT_OF_POLL : 0;
+	if (causes_follow(waits->poller->causes, waits->thread, &waits->cause, &earlier)) {
+		struct wait_party present = *other;
+		*other = earlier;
+		if (waits->cause.wait.cycle)
+			waits->cause.wait.cycle = CYCLE_LEFT;
+		log_blocked(waits, gap / 2);
+		*other = present;
+		waits->cause.wait.cycle = CYCLE_NONE;
+		gap -= gap / 2;
+		waits->wait.time = now - (uint64_t)gap;
+		waits->changed = now;
+	}
+	waits->wait_length += gap;
 }
 
 // Time off the CPU that is in no record yet. Exact only while the thread is blocked.
@@ -82,9 +132,10 @@ static int64_t without_stolen_time(struct thread_waits *waits, int64_t time, uin
 }
 
 static void found_blocked(struct thread_waits *waits, const struct schedule *schedule, uint64_t now,
-                          uint32_t stack, uint32_t wait)
+                          const struct blocked_thread *blocked)
 {
 	int64_t time = unaccounted(waits, schedule, now);
+	uint32_t stack = stacks_intern(waits->thread, blocked->walk);
 	if (waits->is_waiting) {
 		// If it was seen to run in between, that is when the earlier wait ended. Otherwise the two share alike.
 		int64_t share = time < 0 ? time : time / 2;
@@ -93,23 +144,26 @@ static void found_blocked(struct thread_waits *waits, const struct schedule *sch
 			        (int64_t)(saturating_sub(waits->first_sample, waits->last_poll) * 1024 /
 			                  max_u64(now - waits->last_poll, 1)) /
 			        1024;
-		waits_close(waits, share);
+		close_wait(waits, share, false);
 		time -= share;
 	} else {
 		waits->unobserved_time += 2 * (now - waits->last_poll);
 		time = without_stolen_time(waits, time, now);
 	}
+	causes_begin(waits->poller->causes, blocked, &waits->cause);
+	waits->thread->wait = &waits->cause;
 	waits->is_waiting = true;
 	waits->wait_length = time;
 	waits->wait = (struct log_sample){
-	    &waits->thread->logged,         stack, STATE_BLOCKED, wait, now - (uint64_t)(time > 0 ? time : 0),
+	    &waits->thread->logged,         stack, STATE_BLOCKED, 0, now - (uint64_t)(time > 0 ? time : 0),
 	    .region = waits->region_of_wait};
 	waits->last_region = waits->region_of_wait;
 	waits->last_stack = stack;
 	waits->unobserved_time = 0;
 }
 
-static void found_running(struct thread_waits *waits, const struct schedule *schedule, uint64_t now)
+static void found_running(struct thread_waits *waits, const struct schedule *schedule, uint64_t now,
+                          bool has_ended)
 {
 	uint64_t gap = now - waits->last_poll;
 	if (waits->is_waiting) {
@@ -117,7 +171,7 @@ static void found_running(struct thread_waits *waits, const struct schedule *sch
 		                         (schedule->runnable - waits->last.runnable));
 		if (waits->first_sample && rest > 0)
 			rest = (int64_t)min_u64((uint64_t)rest, saturating_sub(waits->first_sample, waits->last_poll));
-		waits_close(waits, rest);
+		close_wait(waits, rest, has_ended && waits->cause.wait.cycle);
 	}
 	// It has left the CPU since the last poll, so it may have been in a wait that was too brief to see.
 	if (schedule->slices != waits->last.slices)
@@ -189,20 +243,16 @@ static void note_obstacle(struct log *log, struct thread_waits *waits)
 	free(note);
 }
 
-static bool read_wait(struct poller *poller, struct thread_waits *waits, const struct system_call *call,
-                      struct schedule *schedule, uint32_t *stack, uint32_t *wait)
+static bool read_stack(struct poller *poller, struct thread_waits *waits, const struct system_call *call,
+                       struct schedule *schedule, struct walk *walk)
 {
-	struct log *log = poller->source.collector->log;
-	struct walk walk = {.end = WALK_NO_RULE};
+	*walk = (struct walk){.end = WALK_NO_RULE};
 	poller->effort += EFFORT_OF_STACK;
 	waits->region_of_wait = regions_id_of_thread(waits->thread);
-	if (call->sp ? !walk_blocked(poller, waits, call, schedule, &walk) : !has_not_run(poller, waits, schedule))
+	if (call->sp ? !walk_blocked(poller, waits, call, schedule, walk) : !has_not_run(poller, waits, schedule))
 		return false;
 	if (!call->sp)
-		note_obstacle(log, waits);
-	struct log_wait reason = classify_wait(&waits->files, call, &waits->epoll);
-	*stack = stacks_intern(waits->thread, &walk);
-	*wait = log_wait(log, &reason);
+		note_obstacle(poller->source.collector->log, waits);
 	return true;
 }
 
@@ -223,7 +273,7 @@ bool waits_poll(struct poller *poller, struct thread_waits *waits)
 {
 	struct schedule schedule;
 	struct system_call call;
-	uint32_t stack, wait;
+	struct walk walk;
 	poller->effort++;
 	if (!task_read_schedule(&waits->files, &poller->descriptors_left, &schedule))
 		return false;
@@ -231,8 +281,8 @@ bool waits_poll(struct poller *poller, struct thread_waits *waits)
 	if (!waits->has_base)
 		set_base(waits, &schedule, now);
 	if (waits->is_waiting && schedule.slices == waits->last.slices && schedule.running == waits->last.running) {
-		waits->wait_length += (int64_t)(now - waits->last_poll);
-		waits->last_poll = now;
+		found_still_waiting(waits, now);
+		deadlock_search(waits);
 		return true;
 	}
 	poller->effort += EFFORT_OF_POLL;
@@ -243,11 +293,11 @@ bool waits_poll(struct poller *poller, struct thread_waits *waits)
 	if (is_blocked || waits->is_waiting)
 		waits->changed = now;
 	if (!is_blocked) {
-		found_running(waits, &schedule, now);
-	} else if (read_wait(poller, waits, &call, &schedule, &stack, &wait)) {
-		found_blocked(waits, &schedule, now, stack, wait);
+		found_running(waits, &schedule, now, false);
+	} else if (read_stack(poller, waits, &call, &schedule, &walk)) {
+		found_blocked(waits, &schedule, now, &(struct blocked_thread){waits->thread, &call, &walk});
 	} else {
-		found_running(waits, &schedule, now);
+		found_running(waits, &schedule, now, false);
 		waits->unobserved_time += now - waits->last_poll;
 	}
 	waits->last = schedule;
@@ -265,7 +315,7 @@ void waits_end(const struct poller *poller, struct thread_waits *waits, uint64_t
 	// cpu_time is the program's word, so it is clamped. schedstat can lag by a tick.
 	cpu_time = min_u64(cpu_time, schedule.running + time - waits->last_poll + 20 * MILLISECOND);
 	schedule.running = max_u64(schedule.running, cpu_time);
-	found_running(waits, &schedule, time);
+	found_running(waits, &schedule, time, true);
 	waits->last = schedule;
 	log_runnable(waits, time, 0);
 	log_unsampled_running(waits, time, 0);

@@ -1,8 +1,8 @@
 // The account of one thread's time off the CPU.
 #pragma once
 
+#include "sampler/causes/causes.h"
 #include "sampler/pipeline/state.h"
-#include "sampler/sources/wait_poller/wait_kind.h"
 
 struct next_poll {
 	uint64_t due, slack;
@@ -19,13 +19,14 @@ struct poller {
 	uint64_t thread_time_of_ended;
 	int descriptors_left; // that may be kept open
 	bytes_t stacks[2];
+	struct causes *causes;
 };
 
 struct thread_waits {
+	struct poller *poller;
 	struct thread *thread;
 	size_t index; // among the next polls
 	struct task_files files;
-	struct epoll_memo epoll;
 	const char *obstacle; // why its stack cannot be read, once that has happened
 
 	bool has_base;
@@ -39,13 +40,19 @@ struct thread_waits {
 	uint64_t first_sample; // since the last poll, or 0
 
 	bool is_waiting, is_announced, is_retrying;
-	struct log_sample wait;
+	struct log_sample wait; // its `wait` is as it was last logged
+	struct wait_cause cause;
 	int64_t wait_length; // until the last poll; it can start out negative, to make up for the wait before
 };
 
 // Returns false if the thread is gone.
 bool waits_poll(struct poller *poller, struct thread_waits *waits);
-// Logs the open wait, which lasted this much longer than until the last poll.
-void waits_close(struct thread_waits *waits, int64_t more);
+// Tells the log of the open wait, if that has news.
+void waits_announce(struct thread_waits *waits);
+// Logs the open wait as far as it has come. The next poll finds the thread anew.
+void waits_cut_short(struct thread_waits *waits);
 // `cpu_time` is 0 if unknown.
 void waits_end(const struct poller *poller, struct thread_waits *waits, uint64_t time, uint64_t cpu_time);
+
+// deadlocks.c. Marks the threads of a cycle of waits that leads back to this one.
+void deadlock_search(struct thread_waits *waits);

@@ -1,4 +1,4 @@
-#include "sampler/sources/wait_poller/i386_calls.h"
+#include "sampler/target/i386_calls.h"
 
 #include "sampler/target/target.h"
 

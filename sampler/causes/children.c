@@ -1,0 +1,83 @@
+// Waits for a child. Where any of several will do, only the end of the wait tells which it was.
+#include <sys/wait.h>
+
+#include "base/system/proc.h"
+#include "sampler/causes/state.h"
+
+enum { MOST_CHILDREN = 64 };
+
+static bool has_ended(int pid)
+{
+	struct task_status status;
+	return !process_has_memory(pid) &&
+	       (!read_task_status(pid, 0, &status) || (status.is_exiting && status.threads == 1));
+}
+
+void children_note(struct causes *causes, struct thread *thread, struct wait_cause *cause)
+{
+	cause->children.count = 0;
+	cause->last_process_id = causes->collector->last_process_id;
+	array_each (item, &causes->collector->processes) {
+		struct process *process = *item;
+		if (!process->parent)
+			process->parent = (int)max_u64(process_status_number(process->pid, "\nPPid:"), 1);
+		if (process->parent == thread->process->pid && cause->children.count <= MOST_CHILDREN &&
+		    !has_ended(process->pid))
+			array_push(&cause->children, process->pid);
+	}
+	if (cause->children.count > MOST_CHILDREN)
+		cause->children.count = 0;
+}
+
+int children_find_ended(const struct wait_cause *cause)
+{
+	array_each (pid, &cause->children)
+		if (has_ended(*pid))
+			return *pid;
+	return 0;
+}
+
+static uint32_t own_pid_of(const struct collector *collector, int pid)
+{
+	struct process *process = collector_find_process(collector, pid);
+	return process ? process_own_pid(process) : 0;
+}
+
+// `pid` is as the program knows it, or 0 for any child.
+static void describe_child(struct causes *causes, struct thread *thread, struct wait_cause *cause, int pid)
+{
+	struct collector *collector = causes->collector;
+	cause->wait.object = OBJECT_CHILD;
+	bool has_our_pids = process_own_pid(thread->process) == (uint32_t)thread->process->pid;
+	int child = has_our_pids ? pid : 0;
+	if (!child && cause->last_process_id != collector->last_process_id) {
+		// One that has just been reaped must stay on the list, since its end is about to be looked for.
+		if (!children_find_ended(cause))
+			children_note(causes, thread, cause);
+	}
+	array_each (each, &cause->children)
+		if (pid ? own_pid_of(collector, *each) == (uint32_t)pid : cause->children.count == 1)
+			child = *each;
+	cause->wait.other = child ? party_of_process(RELATION_AWAITED, collector, child) : (struct wait_party){0};
+	cause->needs_other = child;
+	// A child's agent may not have been heard from yet, and it may start or end threads.
+	cause->is_incomplete = true;
+}
+
+void describe_wait4(struct causes *causes, struct thread *thread, struct wait_cause *cause)
+{
+	int pid = (int)cause->call.arguments[0];
+	describe_child(causes, thread, cause, pid > 0 ? pid : 0);
+}
+
+void describe_waitid(struct causes *causes, struct thread *thread, struct wait_cause *cause)
+{
+	describe_child(causes, thread, cause,
+	               (int)cause->call.arguments[0] == P_PID ? (int)cause->call.arguments[1] : 0);
+}
+
+// It lasts until the new child's exec, before which the collector does not know of it.
+void describe_vfork(UNUSED struct causes *causes, UNUSED struct thread *thread, struct wait_cause *cause)
+{
+	cause->wait.object = OBJECT_CHILD;
+}

@@ -1,0 +1,16 @@
+// Reads a language runtime's own structures from outside. Each has a folder in sampler/runtimes, and a line in
+// the table in collector.c. The program's memory is untrusted.
+#pragma once
+
+#include "sampler/pipeline/wait_cause.h"
+
+enum { MOST_RUNTIME_READERS = 8 };
+
+// `state` is the reader's own for one process, and starts as NULL. Any operation may be NULL.
+struct runtime_reader {
+	// Called for each new wait in a futex, once libc's locks have been told apart. If the wait is one of the
+	// runtime's, it corrects the cause and returns true. It has to dismiss other processes quickly.
+	bool (*explain_wait)(void **state, const struct blocked_thread *blocked, struct wait_cause *cause);
+	// For a state that is not NULL, as its process ends.
+	void (*release)(void *state);
+};

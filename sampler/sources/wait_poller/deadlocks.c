@@ -1,0 +1,51 @@
+// The waits of a cycle were seen at different times. They make a deadlock only if all of them hold at once.
+#include "sampler/sources/wait_poller/thread_waits.h"
+
+enum { LONGEST_CYCLE = 256 };
+
+static struct thread_waits *awaited_by(const struct thread_waits *waits)
+{
+	const struct source *source = &waits->poller->source;
+	const struct thread *other = waits->is_waiting && waits->cause.needs_other
+	                                 ? thread_of_party(source->collector, &waits->cause.wait.other)
+	                                 : NULL;
+	return other ? other->of_source[source->slot] : NULL;
+}
+
+static bool has_same_holder(struct thread_waits *waits)
+{
+	const struct wait_cause *cause = &waits->cause;
+	struct wait_party holder =
+	    cause->find_holder ? cause->find_holder(waits->thread, cause) : cause->wait.other;
+	return holder.relation && holder.pid == cause->wait.other.pid && holder.tid == cause->wait.other.tid;
+}
+
+// A thread that has been woken, but has not had a CPU yet, still has its old schedstat.
+static bool is_still_blocked(struct thread_waits *waits)
+{
+	struct system_call call;
+	struct schedule schedule;
+	int *descriptors_left = &waits->poller->descriptors_left;
+	return task_read_blocked(&waits->files, descriptors_left, &call) &&
+	       task_read_schedule(&waits->files, descriptors_left, &schedule) &&
+	       schedule.slices == waits->last.slices;
+}
+
+void deadlock_search(struct thread_waits *waits)
+{
+	struct thread_waits *cycle[LONGEST_CYCLE], *next = waits;
+	size_t length = 0;
+	if (waits->cause.wait.cycle || !waits->cause.needs_other)
+		return;
+	do {
+		cycle[length++] = next;
+		next = awaited_by(next);
+	} while (next && next != waits && length < LONGEST_CYCLE);
+	bool holds = next == waits;
+	for (size_t i = 0; i < length; i++)
+		holds = holds && has_same_holder(cycle[i]);
+	for (size_t i = 0; i < length; i++)
+		holds = holds && is_still_blocked(cycle[i]);
+	for (size_t i = 0; i < length && holds; i++)
+		cycle[i]->cause.wait.cycle = CYCLE_STAYED;
+}
