@@ -10,6 +10,20 @@ from support import IS_X86, TESTS, Test, build, main, needs, needs_perf, printed
 
 
 class Shares(Test):
+    def test_tick_gives_no_more_than_was_used_and_shows_its_margins(self):
+        profile = self.record(build("brief_and_periodic.c"), "on_the_tick", without_perf=True)
+        self.assertLessEqual(profile.number("used (#%)"), 100)
+        self.assertRegex(profile.report, r"Total +Margin +Function")
+        seconds = printed_numbers(profile.stdout)
+        self.assert_near(profile.count("first_part") / 1000, seconds["first_part"], 0.2 * seconds["first_part"], profile.report)
+
+    def test_brief_threads_on_the_tick_with_every_cpu_busy(self):
+        for _ in os.sched_getaffinity(0):
+            self.start(build("busy.c"), 20)
+        profile = self.record(build("../cases/short_threads.c"), without_perf=True)
+        brief, steady = profile.count("brief_task"), profile.count("steady_task")
+        self.assert_near(brief / (brief + steady), 0.5, 0.04, profile.report)
+
     def check_known_shares(self, **setting):
         profile = self.record(build("known_shares.c"), **setting)
         seconds = printed_numbers(profile.stdout)

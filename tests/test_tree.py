@@ -1,11 +1,10 @@
 """One true profile of the whole process tree."""
 
 import json
-import os
 import re
 import shutil
 
-from support import SOFTWARE, SONDE, Profile, Test, build, can_count, main, needs, needs_perf, needs_root, printed_numbers, wait_until
+from support import SONDE, Profile, Test, build, main, needs, needs_perf, needs_root, printed_numbers, wait_until
 
 RING = ["--engine", "ring"]
 
@@ -76,24 +75,13 @@ class Fairness(Test):
     def test_thread_that_is_often_preempted(self):
         self.check_parts("preempted", 0.05)
 
+    @needs_perf
     def test_brief_threads(self):
-        for label, flags, options in (("agent", [], {}), ("ring", ["-static"], {}), ("tick", [], {"without_perf": True})):
+        for label, flags in (("agent", []), ("ring", ["-static"])):
             with self.subTest(label):
-                if label != "tick" and not can_count(SOFTWARE, 1):
-                    self.skipTest("perf_event is not allowed here")
-                neighbours = [self.start(build("busy.c"), 20) for _ in os.sched_getaffinity(0)] if label == "tick" else []
-                profile = self.record(build("../cases/short_threads.c", *flags), **options)
-                for neighbour in neighbours:
-                    self.kill(neighbour)
+                profile = self.record(build("../cases/short_threads.c", *flags))
                 brief, steady = profile.count("brief_task"), profile.count("steady_task")
                 self.assert_near(brief / (brief + steady), 0.5, 0.04, profile.report)
-
-    def test_tick_gives_no_more_than_was_used_and_shows_its_margins(self):
-        profile = self.record(build("brief_and_periodic.c"), "on_the_tick", without_perf=True)
-        self.assertLessEqual(profile.number("used (#%)"), 100)
-        self.assertRegex(profile.report, r"Total +Margin +Function")
-        seconds = printed_numbers(profile.stdout)
-        self.assert_near(profile.count("first_part") / 1000, seconds["first_part"], 0.2 * seconds["first_part"], profile.report)
 
     @needs_perf
     def test_summary_names_the_clock_that_took_over(self):

@@ -382,13 +382,14 @@ static void passes_state_on(void)
 		sigprocmask(SIG_SETMASK, &set, NULL);
 		CHECK(pthread_create(&thread, NULL, check_inherited_mask, (void *)(intptr_t)signal) == 0 &&
 		      pthread_join(thread, NULL) == 0);
-		// With no environment, the new program has no agent to pretend for it.
+		// Without LD_PRELOAD, the new program has no agent to pretend for it.
 		CHECK(pipe(ends) == 0);
 		pid_t child = fork();
 		if (!child) {
 			sigaction(signal, &(struct sigaction){.sa_handler = SIG_IGN}, NULL);
 			dup2(ends[1], STDOUT_FILENO);
-			execle("/bin/grep", "grep", "^Sig[BI]", "/proc/self/status", NULL, (char *[]){NULL});
+			unsetenv("LD_PRELOAD");
+			execl("/bin/grep", "grep", "^Sig[BI]", "/proc/self/status", NULL);
 		}
 		CHECK(status_of(child) == 0 && read(ends[0], line, sizeof line - 1) > 0 && strstr(line, "SigIgn:"));
 		// The high bits are left out, since posix_spawn may have had libc's own signals ignored.
