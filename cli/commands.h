@@ -12,6 +12,7 @@ int command_report(int count, char **values);
 int command_export(int count, char **values);
 int command_diff(int count, char **values);
 int command_stat(int count, char **values);
+int command_stack(int count, char **values);
 int command_events(int count, char **values);
 int command_doctor(int count, char **values);
 int command_coverage(int count, char **values);

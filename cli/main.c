@@ -15,6 +15,7 @@ static const struct {
     {"export", "write a page with a flame graph, or another tool's format", command_export},
     {"diff", "compare two sets of runs, and fail on a regression", command_diff},
     {"top", "show the hottest functions live", command_top},
+    {"stack", "show each thread's stack and wait, of a process or a core file", command_stack},
     {"stat", "count events over a command or in a running process", command_stat},
     {"coverage", "sum up and convert the coverage of Mono programs", command_coverage},
     {"events", "list the events that can be sampled and counted here", command_events},

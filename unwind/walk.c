@@ -164,6 +164,9 @@ static void walk_on(struct walker *walker)
 			if (walker->sp_is_lower_bound || !undo_signal(walker->memory, &walker->registers))
 				return;
 			walker->is_return_address = false;
+		} else if (rule.kind == RULE_NONE && walk->fallback) {
+			if (!walk->fallback->step(walk->fallback, walker))
+				return;
 		} else if (rule.kind == RULE_NONE || rule.kind == RULE_ROOT) {
 			walk->end = rule.kind == RULE_ROOT ? WALK_WHOLE : WALK_NO_RULE;
 			return;

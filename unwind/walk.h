@@ -31,6 +31,13 @@ struct frame_chain {
 	size_t count;
 };
 
+struct walker;
+
+// Steps out of a frame for which there is no rule. Returns false if the walk has ended.
+struct fallback {
+	bool (*step)(struct fallback *fallback, struct walker *walker);
+};
+
 struct walk {
 	struct frame *frames; // the caller's, filled innermost first
 	size_t most, count;
@@ -42,6 +49,7 @@ struct walk {
 	struct code_source live_memory;
 	// Not 0 if the walk has ended at such callers. It would go on with this much of the stack from `last_sp`.
 	size_t other_stack_size;
+	struct fallback *fallback; // the caller may set it
 };
 
 // The rules that one walker has lately used in one space. A zeroed one is empty.

@@ -13,7 +13,7 @@
 
 #define POLL_INTERVAL (100 * MILLISECOND)
 
-static bool is_process(int pid)
+bool is_process(int pid)
 {
 	int process = (int)process_status_number(pid, "\nTgid:");
 	if (!process)

@@ -15,6 +15,9 @@ struct target {
 	char command[1024]; // of the first
 };
 
+// Tells the user if it is not.
+bool is_process(int pid);
+
 // With no pids, only the user or the deadline ends the wait. Tells the user why it fails.
 bool target_open(struct target *target, const int *pids, size_t count);
 // Waits until that time at the latest. Returns false once all the processes have ended, the deadline has

@@ -75,6 +75,7 @@ struct process {
 	struct channel *channel; // NULL without an agent
 	struct space space;
 	struct rule_cache rules;
+	struct fallback *fallback; // NULL in a recording
 	struct jit jit;
 	ARRAY(struct held_sample *) held;
 	struct map threads; // by tid

@@ -29,7 +29,7 @@ char *target_find_mapped(int pid, const char *name)
 }
 
 // map_files needs privileges. Any of these paths may lead to another file by now, so the inode is compared.
-int target_open_mapped(int pid, const struct mapping *mapping)
+static int open_mapped(int pid, const struct mapping *mapping)
 {
 	pid = living_thread(pid);
 	char *paths[] = {must_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start, mapping->end),
@@ -45,7 +45,7 @@ int target_open_mapped(int pid, const struct mapping *mapping)
 	return descriptor;
 }
 
-size_t target_read_memory(int tid, uint64_t address, void *bytes, size_t size)
+static size_t read_memory(int tid, uint64_t address, void *bytes, size_t size)
 {
 	ssize_t copied =
 	    process_vm_readv(tid, &(struct iovec){bytes, size}, 1, &(struct iovec){(void *)address, size}, 1, 0);
@@ -62,6 +62,50 @@ size_t target_read_memory(int tid, uint64_t address, void *bytes, size_t size)
 	return copied < 0 ? 0 : (size_t)copied;
 }
 
+static void each_mapping(int pid, mapping_visitor *visit, void *context)
+{
+	struct maps maps;
+	struct mapping mapping;
+	for (maps_open(&maps, pid); maps_next(&maps, &mapping);)
+		visit(&mapping, context);
+	maps_close(&maps);
+}
+
+static const struct target_operations of_process = {read_memory, open_mapped, each_mapping}, *of_core;
+
+static const struct target_operations *operations_of(int id)
+{
+	return target_is_core(id) && of_core ? of_core : &of_process;
+}
+
+void target_set_core(const struct target_operations *operations)
+{
+	of_core = operations;
+}
+
+size_t target_read_memory(int tid, uint64_t address, void *bytes, size_t size)
+{
+	return operations_of(tid)->read_memory(tid, address, bytes, size);
+}
+
+int target_open_mapped(int pid, const struct mapping *mapping)
+{
+	return operations_of(pid)->open_mapped(pid, mapping);
+}
+
+void target_each_mapping(int pid, mapping_visitor *visit, void *context)
+{
+	operations_of(pid)->each_mapping(pid, visit, context);
+}
+
+bool target_read_saved_thread(int tid, struct system_call *call, struct registers *registers)
+{
+	const struct target_operations *operations = operations_of(tid);
+	if (operations->read_thread)
+		operations->read_thread(tid, call, registers);
+	return operations->read_thread;
+}
+
 static bool is_same_as_own(int pid, const char *name)
 {
 	char theirs[64], ours[64];
@@ -73,6 +117,8 @@ static bool is_same_as_own(int pid, const char *name)
 int target_open_root(int pid)
 {
 	char path[64];
+	if (target_is_core(pid))
+		return -1;
 	pid = living_thread(pid);
 	snprintf(path, sizeof path, "/proc/%d/root", pid);
 	return is_same_as_own(pid, "root") && is_same_as_own(pid, "ns/mnt")

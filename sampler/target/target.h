@@ -1,8 +1,35 @@
-// Reaches the files and memory of a process, whatever its namespaces or root. base/system/maps.h lists its
-// mappings.
+// Reaches the files and memory of a process, whatever its namespaces or root, or those of a core file.
 #pragma once
 
 #include "base/system/maps.h"
+#include "sampler/target/task_state.h"
+#include "unwind/arch/machine.h"
+
+// A core's process goes by this pid, and its threads by the ids that follow. The kernel's end at 1 << 22, so
+// whatever is asked about these cannot reach a process of this machine.
+enum { CORE_PID = 1 << 23 };
+
+typedef void mapping_visitor(const struct mapping *mapping, void *context);
+
+struct target_operations {
+	size_t (*read_memory)(int tid, uint64_t address, void *bytes, size_t size);
+	int (*open_mapped)(int pid, const struct mapping *mapping);
+	void (*each_mapping)(int pid, mapping_visitor *visit, void *context);
+	// NULL for a living process, of whose threads /proc tells.
+	void (*read_thread)(int tid, struct system_call *call, struct registers *registers);
+};
+
+static inline bool target_is_core(int id)
+{
+	return id >= CORE_PID;
+}
+
+// They serve the ids from CORE_PID on, until they are set to NULL.
+void target_set_core(const struct target_operations *operations);
+// Fails for a living thread, and then changes nothing.
+bool target_read_saved_thread(int tid, struct system_call *call, struct registers *registers);
+// In order of address.
+void target_each_mapping(int pid, mapping_visitor *visit, void *context);
 
 // The path by which sonde reaches what the process knows as `path`. The caller frees it.
 char *target_path(int pid, const char *path);

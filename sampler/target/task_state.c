@@ -9,6 +9,7 @@
 
 #include "base/system/files.h"
 #include "base/system/proc.h"
+#include "sampler/target/target.h"
 
 // Returns 0 or an errno.
 static int read_file(const struct task_files *files, const char *name, int *kept, int *descriptors_left,
@@ -59,6 +60,10 @@ static bool estimate_schedule(const struct task_files *files, struct schedule *s
 bool task_read_schedule(struct task_files *files, int *descriptors_left, struct schedule *schedule)
 {
 	char text[96], *at = text;
+	if (target_is_core(files->tid)) {
+		*schedule = (struct schedule){0};
+		return true;
+	}
 	if (!task_has_schedstat())
 		return estimate_schedule(files, schedule);
 	if (read_file(files, "schedstat", &files->schedstat, descriptors_left, text, sizeof text))
@@ -78,7 +83,7 @@ static char state_of(const struct task_files *files)
 
 bool task_is_exiting(const struct task_files *files)
 {
-	return state_of(files) == 'X';
+	return !target_is_core(files->tid) && state_of(files) == 'X';
 }
 
 bool task_read_blocked(struct task_files *files, int *descriptors_left, struct system_call *call)
@@ -87,6 +92,8 @@ bool task_read_blocked(struct task_files *files, int *descriptors_left, struct s
 	enum { RESERVED_FOR_SCHEDSTAT = 512 };
 	char text[256], *at = text;
 	int none = 0;
+	if (target_read_saved_thread(files->tid, call, &(struct registers){0}))
+		return call->sp != 0;
 	int failure =
 	    read_file(files, "syscall", &files->syscall,
 	              *descriptors_left > RESERVED_FOR_SCHEDSTAT ? descriptors_left : &none, text, sizeof text);

@@ -210,6 +210,7 @@ static bool walk_blocked(struct poller *poller, struct thread_waits *waits, cons
 	register_set(&seen.registers, REGISTER_PC, call->pc);
 	if (RUNS_I386 && call->is_i386)
 		i386_call_registers(call, &seen.registers);
+	target_read_saved_thread(waits->files.tid, &(struct system_call){0}, &seen.registers);
 	size_t size = FIRST_COPY_OF_UNKNOWN_STACK;
 	for (;; size *= 16) {
 		parts[0] = copy_stack(waits, call->sp, size, &poller->stacks[0]);

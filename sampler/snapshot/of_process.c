@@ -1,0 +1,192 @@
+// A blocked thread is read by the wait poller, and a running one is sampled once by perf. A thread can change
+// from one to the other at any time, so both are tried until one has worked.
+//
+// Without perf, a running thread gets no stack. A signal or ptrace would have its registers too, but either may
+// arrive just as it enters a system call, which then fails or comes back short.
+#include <errno.h>
+#include <time.h>
+
+#include "base/system/proc.h"
+#include "pmu/events/event.h"
+#include "sampler/snapshot/steps.h"
+#include "sampler/sources/perf_ring/perf_ring.h"
+#include "sampler/sources/perf_ring/single_sample.h"
+#include "sampler/sources/wait_poller/single_poll.h"
+
+#define PAUSE (500 * MICROSECOND)
+#define LONGEST_WAIT_FOR_CPU (500 * MILLISECOND)
+#define LONGEST_WAIT_TO_BLOCK (10 * MILLISECOND)
+// A thread that has run for this long without a sample is in the kernel.
+#define MOST_CPU_WITHOUT_SAMPLE (10 * MILLISECOND)
+
+struct running_thread {
+	struct thread *thread;
+	struct single_sample sample;
+	uint64_t cpu_at_start; // of the wait for its sample
+	int failure;           // of the last attempt to ask for one
+	bool has_mapped_gaps;
+};
+
+struct visit {
+	struct snapshot *snapshot;
+	struct process *process;
+	ARRAY(struct running_thread) running;
+	struct event clock;
+	int refusal; // of perf_event
+	uint64_t start;
+};
+
+static uint64_t cpu_time_of(const struct thread *thread)
+{
+	struct task_files files = {thread->process->pid, thread->task, -1, -1};
+	struct schedule schedule;
+	return task_read_schedule(&files, &(int){0}, &schedule) ? schedule.running : 0;
+}
+
+// Code that a runtime has generated since the last look may be running already.
+static void read_jit_files(struct process *process)
+{
+	jit_read(process);
+	jit_apply_until(process, UINT64_MAX);
+}
+
+// Fails if another sample would give a longer stack.
+static bool log_record(struct running_thread *running, const struct ring_record *record)
+{
+	struct thread *thread = running->thread;
+	const struct registers *registers = &record->sample.registers;
+	struct observation seen = {
+	    .time = record->time,
+	    .registers = *registers,
+	    .memory = {{{registers->value[REGISTER_SP], record->sample.stack_size, ring_record_stack(record)}}},
+	    // The first is the PC.
+	    .chain = {registers->value[REGISTER_FP], record->data + record->sample.kernel_frames + 1,
+	              saturating_sub(record->sample.user_frames, 1)},
+	};
+	read_jit_files(thread->process);
+	struct walk walk = samples_walk(thread, &seen);
+	if (walk.end == WALK_PAST_COPY && !record->sample.stack_goes_on && !running->has_mapped_gaps) {
+		deep_stack_map_gaps(thread, &seen);
+		running->has_mapped_gaps = true;
+		return false;
+	}
+	if (walk.end == WALK_PAST_COPY && record->sample.stack_goes_on)
+		log_note(thread->process->collector->log,
+		         "the kernel copies only the innermost 64 KB of a running thread's stack");
+	snapshot_log(thread, STATE_RUNNING, stacks_intern(thread, &walk), NULL);
+	return true;
+}
+
+// Takes over the reason. Returns true.
+static bool give_up(struct visit *visit, struct thread *thread, enum thread_state state, char *reason)
+{
+	snapshot_log(thread, state, 0, NULL);
+	array_push(&visit->snapshot->remarks, {thread->logged.tid, .why_no_stack = reason});
+	return true;
+}
+
+static char *explain_failure(const struct visit *visit, int failure)
+{
+	struct error error;
+	if (visit->refusal)
+		error = event_explain_refusal(&visit->clock, visit->refusal);
+	else if (failure == ENOMEM)
+		fail(&error, "there is no locked memory left for perf's buffers; raise ulimit -l");
+	else
+		event_target_fail(failure, &error);
+	return must_format("only perf_event can read a running thread without disturbing it: %s", error.text);
+}
+
+// Says whether the thread needs no further try.
+static bool try_thread(struct visit *visit, struct running_thread *running)
+{
+	struct thread *thread = running->thread;
+	struct ring_record *record = running->sample.control ? single_sample_take(&running->sample) : NULL;
+	if (record) {
+		bool is_logged = log_record(running, record);
+		free(record);
+		single_sample_close(&running->sample);
+		if (is_logged)
+			return true;
+	} else if (single_poll(thread) ||
+	           task_is_exiting(&(struct task_files){thread->process->pid, thread->task, -1, -1})) {
+		return true;
+	}
+	if (!running->sample.control && !visit->refusal) {
+		running->failure = single_sample_open(&running->sample, thread->task, !visit->clock.is_user_only);
+		running->cpu_at_start = cpu_time_of(thread);
+	}
+	// Locked memory comes free as the other threads are sampled.
+	bool may_get_sample = !visit->refusal && (!running->failure || running->failure == ENOMEM);
+	bool is_late = clock_now() - visit->start > (may_get_sample ? LONGEST_WAIT_FOR_CPU : LONGEST_WAIT_TO_BLOCK);
+	if (!running->sample.control)
+		return is_late && give_up(visit, thread, STATE_RUNNING, explain_failure(visit, running->failure));
+	// A sample may have come since it was looked for, so its CPU time is read first.
+	bool has_run = saturating_sub(cpu_time_of(thread), running->cpu_at_start) > MOST_CPU_WITHOUT_SAMPLE;
+	if (!(has_run || is_late) || running->sample.control->data_head)
+		return false;
+	if (has_run && visit->clock.is_user_only)
+		return give_up(
+		    visit, thread, STATE_RUNNING,
+		    must_strdup("it stays in the kernel, which this user may not sample; run sonde with sudo"));
+	return is_late &&
+	       give_up(visit, thread, STATE_RUNNABLE,
+	               must_strdup("it got no CPU in half a second, and only then can it be read; try again"));
+}
+
+static void wait_for_running(struct visit *visit)
+{
+	// Debug information is read meanwhile.
+	names_work(visit->process->collector->names, UINT64_MAX);
+	visit->clock = (struct event){.name = "task-clock", .code = ring_clock(0, true).codes[0]};
+	visit->refusal = event_try(&visit->clock, EVENT_SAMPLED);
+	for (visit->start = clock_now(); visit->running.count;) {
+		for (size_t i = visit->running.count; i > 0; i--) {
+			if (try_thread(visit, &visit->running.items[i - 1])) {
+				single_sample_close(&visit->running.items[i - 1].sample);
+				array_remove(&visit->running, i - 1);
+			}
+		}
+		if (visit->running.count)
+			nanosleep(&(struct timespec){0, PAUSE}, NULL);
+	}
+	array_free(&visit->running);
+}
+
+static void log_blocked(struct snapshot *snapshot, struct thread *thread)
+{
+	struct wait_cause cause;
+	struct task_status status;
+	uint32_t stack = single_poll_end(thread, &cause);
+	snapshot_log(thread, STATE_BLOCKED, stack, &cause);
+	if (read_task_status(thread->process->pid, thread->task, &status) && strchr("Tt", status.state))
+		array_push(&snapshot->remarks, {thread->logged.tid, .is_stopped = true});
+}
+
+static const char *explain_missing_file(UNUSED void *context, UNUSED uint64_t address)
+{
+	return "this user can no longer open the file that was loaded; run sonde with sudo";
+}
+
+void snapshot_of_process(struct snapshot *snapshot, int pid)
+{
+	char command[1024];
+	read_command_line(pid, command, sizeof command);
+	struct collector *collector = snapshot_begin(snapshot, command);
+	collector_adopt_process(collector, pid);
+	struct process *process = collector_find_process(collector, pid);
+	struct visit visit = {snapshot, process};
+	snapshot_prepare(process);
+	read_jit_files(process);
+	map_each (entry, &process->threads)
+		if (!single_poll((struct thread *)entry->value))
+			array_push(&visit.running, {(struct thread *)entry->value});
+	if (visit.running.count)
+		wait_for_running(&visit);
+	single_polls_compare(process);
+	map_each (entry, &process->threads)
+		if (((struct thread *)entry->value)->wait)
+			log_blocked(snapshot, (struct thread *)entry->value);
+	snapshot_note_missing_files(process, explain_missing_file, NULL);
+	snapshot_end(snapshot, process);
+}
