@@ -25,7 +25,9 @@ if(cpu STREQUAL x86_64)
   find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 endif()
 find_library(IBERTY_LIBRARY NAMES iberty_pic iberty REQUIRED)
-# These two libraries are loaded when they are needed.
+find_library(DEFLATE_LIBRARY deflate)
+# These three libraries are loaded when they are needed.
+find_path(UNWIND_INCLUDE_DIR libunwind-common.h REQUIRED)
 find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
 find_path(PFM_INCLUDE_DIR perfmon/pfmlib.h REQUIRED)
 file(GLOB jdks /usr/lib/jvm/*)

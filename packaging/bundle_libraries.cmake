@@ -3,10 +3,10 @@ if(NOT CPACK_GENERATOR STREQUAL TGZ)
   return()
 endif()
 set(root ${CPACK_TEMPORARY_DIRECTORY})
-file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${root}/bin/sonde RESOLVED_DEPENDENCIES_VAR libraries
-     PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|pthread|rt)\\.so")
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${root}/bin/sonde MODULES ${CPACK_SONDE_UNWIND_LIBRARY}
+     RESOLVED_DEPENDENCIES_VAR libraries PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|pthread|rt)\\.so")
 file(MAKE_DIRECTORY ${root}/lib/sonde ${root}/share/doc/sonde/licences)
-foreach(library IN LISTS libraries CPACK_SONDE_PFM_LIBRARY)
+foreach(library IN LISTS libraries CPACK_SONDE_PFM_LIBRARY CPACK_SONDE_UNWIND_LIBRARY)
   get_filename_component(name ${library} NAME)
   get_filename_component(file ${library} REALPATH)
   file(COPY_FILE ${file} ${root}/lib/sonde/${name})

@@ -197,6 +197,7 @@ struct collector_result collector_so_far(const struct collector *collector)
 	               totals[TOTAL_DROPPED_UNFINISHED],
 	    .unsampled_processes = collector->unsampled.count,
 	    .duration = clock_now() - collector->start,
+	    .cpu_used = totals[TOTAL_CPU_USED] + totals[TOTAL_CPU_PAUSED],
 	};
 }
 

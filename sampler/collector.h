@@ -24,7 +24,7 @@ int collector_failure(const struct collector *collector);
 
 struct collector_result {
 	int failure;
-	uint64_t samples, dropped, unsampled_processes, duration;
+	uint64_t samples, dropped, unsampled_processes, duration, cpu_used;
 };
 
 struct collector_result collector_so_far(const struct collector *collector);

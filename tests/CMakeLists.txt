@@ -29,7 +29,7 @@ if(cmocka_FOUND)
 endif()
 
 foreach(name 32_bit agent_reach api cases command_line cpu diff events exports hostile jit_files libraries mono mono_aot mono_coverage mono_events mprof_report oracle pmu reach report ring runtimes services stat
-             stacks supervision symbols top tree undisturbed wall)
+             stack_command stacks supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   else()
@@ -66,7 +66,7 @@ add_executable(compare_flow oracle/compare_flow.c)
 target_link_libraries(compare_flow PRIVATE sonde_unwind)
 
 # Without SONDE_FUZZ they are only compiled, which keeps them in step with the code.
-foreach(name channel elf jit log options unwind)
+foreach(name channel core elf jit log options unwind)
   if(SONDE_FUZZ)
     add_executable(fuzz_${name} fuzz/fuzz_${name}.c)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -154,7 +154,7 @@ class Ordinary(Test):
 
 class Completion(Test):
     CASES = {"di": "diff", "record --rot": "--rotate", "export --format fo": "folded", "top --engine r": "ring", "stat -e page-f": "page-faults",
-             "record -- sha256s": "sha256sum"}
+             "record -- sha256s": "sha256sum", "stack --js": "--json", "report --wai": "--waits", "export --bla": "--blame"}
 
     def complete(self, shell, setup):
         """Types each case and a tab at a real prompt."""

@@ -272,6 +272,11 @@ struct code_name code_name(struct code *code, uint64_t offset)
 	char *thunk = !symbol && code->image->is_i386 ? i386_thunk_name(code->image, offset) : NULL;
 	if (thunk)
 		return (struct code_name){thunk};
+	// A signal's frame returns to the very start of this function, so the byte before lies outside it.
+	uint8_t bytes[LONGEST_SIGNAL_RETURN];
+	if (!symbol && !HAS_LINK_REGISTER &&
+	    is_signal_return(bytes, image_read(code->image, offset + 1, bytes, sizeof bytes)))
+		return (struct code_name){must_strdup("__restore_rt")};
 	if (!symbol) {
 		uint64_t start;
 		if (!code_function_start(code, offset, &start))

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/system/clock.h"
+#include "base/system/proc.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/record/status_line.h"
@@ -121,14 +122,31 @@ static void tell_result(const struct recording *recording, const struct collecto
 	    is_default ? "" : log_name);
 }
 
+// A process that hangs has nothing to show in a profile of CPU time.
+static void tell_if_idle(const struct recording *recording, const struct collector_result *result)
+{
+	const struct scope *scope = &recording->scope;
+	if (!scope->pids.count || recording->options.mode != MODE_CPU || recording->starts_paused ||
+	    result->failure || result->cpu_used >= result->duration / 100)
+		return;
+	int pid = scope->pids.items[0];
+	if (process_has_memory(living_thread(pid)))
+		say("%s used %s CPU; 'sonde stack -p %d' shows where it waits now, and 'sonde record --wall' for how "
+		    "long",
+		    scope->pids.count == 1 ? "the process" : "the processes", result->cpu_used ? "next to no" : "no",
+		    pid);
+}
+
 bool recording_finish(struct recording *recording, struct collector *collector, uint64_t cpu_of_ended)
 {
 	status_line_remove(false);
 	struct collector_result result = collector_finish(collector, cpu_of_ended);
 	rotation_end(recording);
 	char *name = log_file_present_name(recording->log_descriptor, recording->log_name);
-	if (!recording->is_for_top)
+	if (!recording->is_for_top) {
 		tell_result(recording, &result, name);
+		tell_if_idle(recording, &result);
+	}
 	free(name);
 	if (recording->log_descriptor >= 0)
 		close(recording->log_descriptor);

@@ -1,5 +1,6 @@
 // `sonde stack`: takes a snapshot into a log in memory, and reads that as a profile.
 #include <errno.h>
+#include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -105,6 +106,8 @@ static struct profile *take(struct snapshot *snapshot, int pid, struct core *cor
 	}
 	// Its default is a minute and a half for each file that a silent server is asked for.
 	setenv("DEBUGINFOD_TIMEOUT", "10", false);
+	// The thread that reads debug information would grow an arena of its own, a page at a time.
+	mallopt(M_ARENA_MAX, 1);
 	signal(SIGXFSZ, SIG_IGN);
 	raise_descriptor_limit();
 	*snapshot = (struct snapshot){output_to_descriptor(log, &error), keeps_waiting};

@@ -136,8 +136,6 @@ static bool try_thread(struct visit *visit, struct running_thread *running)
 
 static void wait_for_running(struct visit *visit)
 {
-	// Debug information is read meanwhile.
-	names_work(visit->process->collector->names, UINT64_MAX);
 	visit->clock = (struct event){.name = "task-clock", .code = ring_clock(0, true).codes[0]};
 	visit->refusal = event_try(&visit->clock, EVENT_SAMPLED);
 	for (visit->start = clock_now(); visit->running.count;) {
@@ -178,9 +176,12 @@ void snapshot_of_process(struct snapshot *snapshot, int pid)
 	struct visit visit = {snapshot, process};
 	snapshot_prepare(process);
 	read_jit_files(process);
-	map_each (entry, &process->threads)
+	map_each (entry, &process->threads) {
 		if (!single_poll((struct thread *)entry->value))
 			array_push(&visit.running, {(struct thread *)entry->value});
+		// Debug information takes longest, so its thread gets to work at once.
+		names_work(collector->names, UINT64_MAX);
+	}
 	if (visit.running.count)
 		wait_for_running(&visit);
 	single_polls_compare(process);

@@ -5,12 +5,16 @@
 #include "sampler/snapshot/fallback.h"
 #include "sampler/target/target.h"
 
+// Enough to show what led to the overflow of a usual stack.
+enum { MOST_FRAMES = 1 << 18 };
+
 struct collector *snapshot_begin(const struct snapshot *snapshot, const char *command)
 {
 	static struct options options;
 	options = options_default();
 	// Polls log no time that is shorter than half a period.
 	options.frequency = 1;
+	options.max_frames = MOST_FRAMES;
 	return collector_create(&(struct collector_setup){.options = &options,
 	                                                  .output = snapshot->output,
 	                                                  .dialect = DIALECT_SONDE,

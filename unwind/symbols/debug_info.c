@@ -4,10 +4,12 @@
 #include <elfutils/libdwelf.h>
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "base/text.h"
 #include "unwind/elf/debug_file.h"
+#include "unwind/elf/unpacked_copy.h"
 #include "unwind/symbols/demangle.h"
 #include "unwind/symbols/dwarf_package.h"
 #include "unwind/symbols/symbols.h"
@@ -128,6 +130,22 @@ static bool may_lead_to_special_file(const char *file_name, const char *link)
 	return may;
 }
 
+// libdwfl's own search knows no other root, and opens what it finds before that could be unpacked. It needs the
+// path for a shared file that lies beside this one.
+static int open_debug_file(const struct debug_info *info, char **path)
+{
+	char link[48], target[PATH_MAX] = "";
+	Elf *elf = elf_begin(info->descriptor, ELF_C_READ, NULL);
+	int descriptor = elf ? debug_file_open(elf, info->path, info->root) : -1;
+	elf_end(elf);
+	if (descriptor < 0)
+		return -1;
+	snprintf(link, sizeof link, "/proc/thread-self/fd/%d", descriptor);
+	if (info->root < 0 && readlink(link, target, sizeof target - 1) > 0)
+		*path = must_strdup(target);
+	return unpacked_copy(descriptor);
+}
+
 // libdwfl checks what it finds on disk, but not what a server sends.
 static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
                            const char *file_name, const char *link, GElf_Word checksum, char **found)
@@ -138,11 +156,9 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 	// Once it has the DWARF, it is asking for the file that dwz shares among several, which has an id of its
 	// own.
 	dwfl_module_info(module, NULL, NULL, NULL, &bias, NULL, NULL, NULL);
-	Elf *elf = info->root >= 0 && bias == (Dwarf_Addr)-1 ? elf_begin(info->descriptor, ELF_C_READ, NULL) : NULL;
-	int in_root = elf ? debug_file_open(elf, info->path, info->root) : -1;
-	elf_end(elf);
-	if (in_root >= 0)
-		return in_root;
+	int on_disk = bias == (Dwarf_Addr)-1 ? open_debug_file(info, found) : -1;
+	if (on_disk >= 0)
+		return on_disk;
 	bool searches =
 	    (info->may_download || !servers || !*servers) && !may_lead_to_special_file(info->path, link);
 	int descriptor = (searches ? dwfl_standard_find_debuginfo : dwfl_build_id_find_debuginfo)(

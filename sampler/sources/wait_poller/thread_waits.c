@@ -212,13 +212,15 @@ static bool walk_blocked(struct poller *poller, struct thread_waits *waits, cons
 		i386_call_registers(call, &seen.registers);
 	target_read_saved_thread(waits->files.tid, &(struct system_call){0}, &seen.registers);
 	size_t size = FIRST_COPY_OF_UNKNOWN_STACK;
+	// A core is often that of a stack overflow.
+	size_t largest = (size_t)LARGEST_STACK_COPY * (target_is_core(waits->files.tid) ? 16 : 1);
 	for (;; size *= 16) {
 		parts[0] = copy_stack(waits, call->sp, size, &poller->stacks[0]);
 		if (!has_not_run(poller, waits, schedule) || (!parts[0].size && task_is_exiting(&waits->files)))
 			return false;
 		*walk = samples_walk(waits->thread, &seen);
 		bool wants_more = walk->end == WALK_PAST_COPY || walk->end == WALK_LACKS_REGISTER;
-		if (!wants_more || walk->other_stack_size || parts[0].size != size || size >= LARGEST_STACK_COPY)
+		if (!wants_more || walk->other_stack_size || parts[0].size != size || size >= largest)
 			break;
 	}
 	// It is in a handler on an alternate stack, and the walk has come to the stack that was interrupted.
