@@ -50,7 +50,7 @@ class StackTest(Test):
         return process
 
     def settle(self, pid, blocked):
-        """Waits until so many of its threads are in a futex, a read or a pause, and have been for a while."""
+        """Waits until so many of its threads sleep, and have not run since the last look."""
         def states():
             return {task: (task / "schedstat").read_text() for task in pathlib.Path(f"/proc/{pid}/task").iterdir()
                     if (task / "stat").read_text().rsplit(") ")[-1][0] == "S"}
@@ -127,9 +127,9 @@ class Process(StackTest):
     def test_contention_is_no_deadlock(self):
         process = self.start(build("deadlocks.c"), "heavy_contention")
         while process.poll() is None:
-            result = self.sonde("stack", "-p", process.pid, status=None)
+            result = self.sonde("stack", "--json", "-p", process.pid, status=None)
             self.assertIn(result.returncode, (0, 2))
-            self.assertNotIn("Deadlock", result.stdout)
+            self.assertEqual(json.loads(result.stdout)["deadlocks"] if result.stdout else [], [])
 
     @needs_perf
     def test_running_thread_has_a_stack(self):

@@ -65,11 +65,11 @@ static json_t *json_of_thread(const struct listing *listing, const struct listed
 	array_each (frame, &frames)
 		json_array_append_new(list, json_of_frame(listing->profile, *frame));
 	array_free(&frames);
-	return json_pack("{s:o, s:s?, s:s, s:o, s:s, s:s?, s:o}", "tid", json_count(thread->tid), "name",
-	                 or_null(thread->name), "state",
-	                 thread->is_stopped ? "stopped" : state_names[thread->state], "wait",
-	                 json_of_wait(listing, thread->wait), "stack", thread->why_no_stack ? "none" : ends[end],
-	                 "why_no_stack", thread->why_no_stack, "frames", list);
+	return json_pack(
+	    "{s:o, s:s?, s:s, s:o, s:b, s:s, s:s?, s:o}", "tid", json_count(thread->tid), "name",
+	    or_null(thread->name), "state", thread->is_stopped ? "stopped" : state_names[thread->state], "wait",
+	    json_of_wait(listing, thread->wait), "has_run_since", thread->has_run_since, "stack",
+	    thread->why_no_stack ? "none" : ends[end], "why_no_stack", thread->why_no_stack, "frames", list);
 }
 
 static json_t *json_of_crash(const struct listing *listing)

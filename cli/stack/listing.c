@@ -32,7 +32,8 @@ static void mark_holders(struct listing *listing)
 {
 	array_each (thread, &listing->threads) {
 		const struct log_wait *wait = thread->wait;
-		if (!wait || wait->other.relation != RELATION_HOLDER || !listing_find(listing, &wait->other))
+		if (!wait || thread->has_run_since || wait->other.relation != RELATION_HOLDER ||
+		    !listing_find(listing, &wait->other))
 			continue;
 		struct listed_thread *holder = find_thread(listing, wait->other.tid);
 		const struct log_wait *before = holder->wanted_lock;
@@ -57,12 +58,29 @@ static void mark_deadlocks(struct listing *listing)
 	}
 }
 
-static struct text_key key_of_group(const struct listed_thread *thread)
+// Stacks that differ only in addresses would be shown alike.
+static uint64_t hash_of_stack(const struct listing *listing, const struct listed_thread *thread)
+{
+	frames_t frames = {0};
+	uint64_t hash = listing_frames(listing, thread, &frames);
+	array_each (frame, &frames) {
+		uint32_t parts[] = {(*frame)->function, (*frame)->line.file, (*frame)->line.number};
+		hash = map_key_of_bytes(parts, sizeof parts, hash).key;
+	}
+	array_free(&frames);
+	return hash;
+}
+
+static struct text_key key_of_group(const struct listing *listing, const struct listed_thread *thread)
 {
 	bool is_apart = thread->has_crashed || thread->deadlock || thread->lock_waiters;
-	uint64_t parts[] = {is_apart ? thread->tid : 0, thread->state,
-	                    thread->is_stopped,         thread->stack,
-	                    (uintptr_t)thread->wait,    (uintptr_t)thread->why_no_stack};
+	uint64_t parts[] = {is_apart ? thread->tid : 0,
+	                    thread->state,
+	                    thread->is_stopped,
+	                    thread->has_run_since,
+	                    hash_of_stack(listing, thread),
+	                    (uintptr_t)thread->wait,
+	                    (uintptr_t)thread->why_no_stack};
 	return map_key_of_bytes(parts, sizeof parts, 0);
 }
 
@@ -75,12 +93,12 @@ static void find_groups(struct listing *listing)
 	ARRAY(struct group) groups = {0};
 	struct map index = {0};
 	array_each (thread, &listing->threads) {
-		struct text_key key = key_of_group(thread);
+		struct text_key key = key_of_group(listing, thread);
 		struct group *group = array_intern(&groups, &index, key.key, key.subkey, {0, UINT32_MAX});
 		*group = (struct group){group->count + 1, (uint32_t)min_u64(group->first, thread->tid)};
 	}
 	array_each (thread, &listing->threads) {
-		struct text_key key = key_of_group(thread);
+		struct text_key key = key_of_group(listing, thread);
 		const struct group *group = array_intern(&groups, &index, key.key, key.subkey, {0});
 		thread->alike = group->count;
 		thread->first_alike = group->first;
@@ -110,6 +128,25 @@ static int by_rank(const void *left, const void *right)
 	                                          : compare_u64(a->tid, b->tid);
 }
 
+static void explain_incomplete_stacks(const struct listing *listing)
+{
+	struct profile *profile = listing->profile;
+	frames_t frames = {0};
+	array_each (thread, &listing->threads)
+		if (listing_frames(listing, thread, &frames) == STACK_INCOMPLETE && frames.count &&
+		    strcmp(profile->functions.items[frames.items[frames.count - 1]->function].name, MARKER_UNKNOWN) ==
+		        0)
+			profile_add_note(profile, listing->core_path
+			                              ? "some stacks end at an address in no file, as in a JIT's code or "
+			                                "after damage to the stack"
+			                              : "some stacks end at an address in no file; if that is a JIT's "
+			                                "code, have the runtime write a perf map or a jitdump");
+	array_free(&frames);
+	if (profile->totals[TOTAL_STACKS_NO_FRAME_POINTER] && !listing->core_path)
+		profile_add_note(profile, "some stacks end for lack of a register that a blocked thread does not show; "
+		                          "a core has them all, but gcore stops the process to make one");
+}
+
 void listing_fill(struct listing *listing, const struct snapshot *snapshot)
 {
 	add_threads(listing);
@@ -117,9 +154,11 @@ void listing_fill(struct listing *listing, const struct snapshot *snapshot)
 		struct listed_thread *thread = find_thread(listing, remark->tid);
 		if (thread) {
 			thread->is_stopped = remark->is_stopped;
+			thread->has_run_since = remark->has_run_since;
 			thread->why_no_stack = profile_text(listing->profile, remark->why_no_stack);
 		}
 	}
+	explain_incomplete_stacks(listing);
 	mark_holders(listing);
 	mark_deadlocks(listing);
 	find_groups(listing);

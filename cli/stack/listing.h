@@ -10,7 +10,7 @@ struct listed_thread {
 	uint32_t tid;
 	const char *name; // "" if unknown
 	enum thread_state state;
-	bool is_stopped, has_crashed;
+	bool is_stopped, has_run_since, has_crashed;
 	const struct log_wait *wait; // NULL unless it is blocked
 	uint32_t stack;
 	const char *why_no_stack; // or NULL

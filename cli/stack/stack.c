@@ -115,11 +115,13 @@ static struct profile *take(struct snapshot *snapshot, int pid, struct core *cor
 		snapshot_of_core(snapshot, core);
 	else if (snapshot->output)
 		snapshot_of_process(snapshot, pid);
-	if (snapshot->failure)
+	if (snapshot->has_changed_program)
+		fail(&error, "process %d started another program as it was being read; try again", pid);
+	else if (snapshot->failure)
 		fail(&error, "cannot write a file in memory: %s; check ulimit -f", strerror(snapshot->failure));
 	snprintf(path, sizeof path, "/proc/self/fd/%d", log);
-	struct profile *profile =
-	    snapshot->output && !snapshot->failure ? profile_read(path, &(struct reading){0}, &error) : NULL;
+	bool is_taken = snapshot->output && !snapshot->failure && !snapshot->has_changed_program;
+	struct profile *profile = is_taken ? profile_read(path, &(struct reading){0}, &error) : NULL;
 	close(log);
 	if (!profile)
 		say("%s", error.text);

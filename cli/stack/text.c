@@ -78,6 +78,9 @@ static const char *describe_state(const struct printer *printer, const struct li
 		return thread->has_crashed              ? "took the signal"
 		       : thread->state == STATE_RUNNING ? "running"
 		                                        : "waiting for a CPU";
+	if (thread->has_run_since)
+		return profile_format(printer->profile, "was %s, and has run since",
+		                      describe_wait(printer, thread->wait));
 	if (!thread->is_stopped)
 		return describe_wait(printer, thread->wait);
 	return thread->wait->kind == WAIT_SYSTEM_CALL

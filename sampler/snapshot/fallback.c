@@ -50,7 +50,7 @@ struct remote {
 	// Of the present step:
 	const struct walker *walker;
 	size_t reads_left;
-	bool has_fde;
+	bool has_fde, has_read_stack;
 	enum walk_end failure; // WALK_WHOLE while there is none
 };
 
@@ -107,7 +107,9 @@ static int access_memory(UNUSED unw_addr_space_t space, unw_word_t address, unw_
 	if (writes || !remote->reads_left)
 		return stop(remote, WALK_NO_RULE);
 	remote->reads_left--;
-	if (stack_read(remote->walker->memory, address, word) || read_constant(remote, address, word))
+	bool is_in_stack = stack_read(remote->walker->memory, address, word);
+	remote->has_read_stack |= is_in_stack;
+	if (is_in_stack || read_constant(remote, address, word))
 		return 0;
 	return stop(remote, remote->has_fde ? WALK_PAST_COPY : WALK_NO_RULE);
 }
@@ -197,11 +199,12 @@ static bool step_by_libunwind(struct remote *remote, struct walker *walker)
 	uint8_t code[LONGEST_SIGNAL_RETURN];
 	remote->walker = walker;
 	remote->reads_left = MOST_READS_OF_STEP;
-	remote->has_fde = false;
+	remote->has_fde = remote->has_read_stack = false;
 	remote->failure = WALK_WHOLE;
 	int status = library.init(&cursor, library.space, remote) ? -1 : library.step(&cursor);
 	if (remote->failure != WALK_WHOLE || !remote->has_fde || status <= 0) {
-		bool is_root = remote->has_fde && !status;
+		// A null return address proves nothing after a guess.
+		bool is_root = remote->has_fde && !status && !(walker->is_guessing && remote->has_read_stack);
 		walker->walk->end = remote->failure != WALK_WHOLE ? remote->failure
 		                    : is_root                     ? WALK_WHOLE
 		                                                  : WALK_NO_RULE;

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <time.h>
 
+#include "base/system/files.h"
 #include "base/system/proc.h"
 #include "pmu/events/event.h"
 #include "sampler/snapshot/steps.h"
@@ -22,8 +23,8 @@
 struct running_thread {
 	struct thread *thread;
 	struct single_sample sample;
-	uint64_t cpu_at_start; // of the wait for its sample
-	int failure;           // of the last attempt to ask for one
+	uint64_t asked_at, cpu_when_asked; // for its sample
+	int failure;                       // of the last attempt to ask for one
 	bool has_mapped_gaps;
 };
 
@@ -34,6 +35,7 @@ struct visit {
 	struct event clock;
 	int refusal; // of perf_event
 	uint64_t start;
+	uint64_t last_progress; // when a thread was last done with
 };
 
 static uint64_t cpu_time_of(const struct thread *thread)
@@ -114,15 +116,19 @@ static bool try_thread(struct visit *visit, struct running_thread *running)
 	}
 	if (!running->sample.control && !visit->refusal) {
 		running->failure = single_sample_open(&running->sample, thread->task, !visit->clock.is_user_only);
-		running->cpu_at_start = cpu_time_of(thread);
+		running->asked_at = clock_now();
+		running->cpu_when_asked = cpu_time_of(thread);
 	}
 	// Locked memory comes free as the other threads are sampled.
 	bool may_get_sample = !visit->refusal && (!running->failure || running->failure == ENOMEM);
-	bool is_late = clock_now() - visit->start > (may_get_sample ? LONGEST_WAIT_FOR_CPU : LONGEST_WAIT_TO_BLOCK);
+	uint64_t since = running->sample.control ? running->asked_at
+	                 : may_get_sample        ? visit->last_progress
+	                                         : visit->start;
+	bool is_late = clock_now() - since > (may_get_sample ? LONGEST_WAIT_FOR_CPU : LONGEST_WAIT_TO_BLOCK);
 	if (!running->sample.control)
 		return is_late && give_up(visit, thread, STATE_RUNNING, explain_failure(visit, running->failure));
-	// A sample may have come since it was looked for, so its CPU time is read first.
-	bool has_run = saturating_sub(cpu_time_of(thread), running->cpu_at_start) > MOST_CPU_WITHOUT_SAMPLE;
+	// Its sample may have come since that was looked for.
+	bool has_run = saturating_sub(cpu_time_of(thread), running->cpu_when_asked) > MOST_CPU_WITHOUT_SAMPLE;
 	if (!(has_run || is_late) || running->sample.control->data_head)
 		return false;
 	if (has_run && visit->clock.is_user_only)
@@ -138,11 +144,12 @@ static void wait_for_running(struct visit *visit)
 {
 	visit->clock = (struct event){.name = "task-clock", .code = ring_clock(0, true).codes[0]};
 	visit->refusal = event_try(&visit->clock, EVENT_SAMPLED);
-	for (visit->start = clock_now(); visit->running.count;) {
+	for (visit->start = visit->last_progress = clock_now(); visit->running.count;) {
 		for (size_t i = visit->running.count; i > 0; i--) {
 			if (try_thread(visit, &visit->running.items[i - 1])) {
 				single_sample_close(&visit->running.items[i - 1].sample);
 				array_remove(&visit->running, i - 1);
+				visit->last_progress = clock_now();
 			}
 		}
 		if (visit->running.count)
@@ -155,10 +162,14 @@ static void log_blocked(struct snapshot *snapshot, struct thread *thread)
 {
 	struct wait_cause cause;
 	struct task_status status;
+	struct thread_remark remark = {thread->logged.tid};
+	remark.has_run_since =
+	    thread->wait->wait.other.relation == RELATION_HOLDER && single_poll_is_outdated(thread);
 	uint32_t stack = single_poll_end(thread, &cause);
 	snapshot_log(thread, STATE_BLOCKED, stack, &cause);
-	if (read_task_status(thread->process->pid, thread->task, &status) && strchr("Tt", status.state))
-		array_push(&snapshot->remarks, {thread->logged.tid, .is_stopped = true});
+	remark.is_stopped =
+	    read_task_status(thread->process->pid, thread->task, &status) && strchr("Tt", status.state);
+	array_push(&snapshot->remarks, remark);
 }
 
 static const char *explain_missing_file(UNUSED void *context, UNUSED uint64_t address)
@@ -166,9 +177,19 @@ static const char *explain_missing_file(UNUSED void *context, UNUSED uint64_t ad
 	return "this user can no longer open the file that was loaded; run sonde with sudo";
 }
 
+// It changes at an exec, and is 0 once the process has ended.
+static uint64_t program_of(int pid)
+{
+	char vector[1024] = "";
+	return read_small_file(vector, sizeof vector, "/proc/%d/auxv", living_thread(pid))
+	           ? map_key_of_bytes(vector, sizeof vector, 0).key
+	           : 0;
+}
+
 void snapshot_of_process(struct snapshot *snapshot, int pid)
 {
 	char command[1024];
+	uint64_t program = program_of(pid);
 	read_command_line(pid, command, sizeof command);
 	struct collector *collector = snapshot_begin(snapshot, command);
 	collector_adopt_process(collector, pid);
@@ -185,6 +206,8 @@ void snapshot_of_process(struct snapshot *snapshot, int pid)
 	if (visit.running.count)
 		wait_for_running(&visit);
 	single_polls_compare(process);
+	uint64_t program_now = program_of(pid);
+	snapshot->has_changed_program = program_now && program_now != program;
 	map_each (entry, &process->threads)
 		if (((struct thread *)entry->value)->wait)
 			log_blocked(snapshot, (struct thread *)entry->value);

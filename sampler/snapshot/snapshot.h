@@ -9,6 +9,7 @@
 struct thread_remark {
 	uint32_t tid;
 	bool is_stopped;
+	bool has_run_since; // it was seen to wait for a lock, whose holder may so have been seen after letting go
 	char *why_no_stack; // or NULL
 };
 
@@ -18,7 +19,8 @@ struct snapshot {
 	bool (*keeps_waiting)(const char *path, uint64_t waited);
 
 	ARRAY(struct thread_remark) remarks;
-	int failure; // the errno with which writing the log has failed, or 0
+	bool has_changed_program; // by an exec, so the names cannot be trusted
+	int failure;              // the errno with which writing the log has failed, or 0
 };
 
 // No thread is stopped, signalled or woken.

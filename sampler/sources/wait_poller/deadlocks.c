@@ -21,7 +21,7 @@ static bool has_same_holder(struct thread_waits *waits)
 }
 
 // A thread that has been woken, but has not had a CPU yet, still has its old schedstat.
-static bool is_still_blocked(struct thread_waits *waits)
+bool waits_is_still_blocked(struct thread_waits *waits)
 {
 	struct system_call call;
 	struct schedule schedule;
@@ -45,7 +45,7 @@ void deadlock_search(struct thread_waits *waits)
 	for (size_t i = 0; i < length; i++)
 		holds = holds && has_same_holder(cycle[i]);
 	for (size_t i = 0; i < length; i++)
-		holds = holds && is_still_blocked(cycle[i]);
+		holds = holds && waits_is_still_blocked(cycle[i]);
 	for (size_t i = 0; i < length && holds; i++)
 		cycle[i]->cause.wait.cycle = CYCLE_STAYED;
 }

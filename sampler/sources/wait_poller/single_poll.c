@@ -46,6 +46,11 @@ void single_polls_compare(struct process *process)
 	}
 }
 
+bool single_poll_is_outdated(const struct thread *thread)
+{
+	return !waits_is_still_blocked(thread->of_source[poller_of(thread->process->collector)->source.slot]);
+}
+
 uint32_t single_poll_end(struct thread *thread, struct wait_cause *cause)
 {
 	struct poller *poller = poller_of(thread->process->collector);

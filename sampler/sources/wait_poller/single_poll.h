@@ -7,5 +7,7 @@
 bool single_poll(struct thread *thread);
 // Marks the deadlocks among the threads that were found blocked.
 void single_polls_compare(struct process *process);
-// For a thread that was found blocked: gives its stack's id, and frees what the poll has kept.
+// For a thread that was found blocked.
+bool single_poll_is_outdated(const struct thread *thread);
+// For the same: gives its stack's id, and frees what the poll has kept.
 uint32_t single_poll_end(struct thread *thread, struct wait_cause *cause);

@@ -56,3 +56,5 @@ void waits_end(const struct poller *poller, struct thread_waits *waits, uint64_t
 
 // deadlocks.c. Marks the threads of a cycle of waits that leads back to this one.
 void deadlock_search(struct thread_waits *waits);
+// Whether it has not been woken since the last poll.
+bool waits_is_still_blocked(struct thread_waits *waits);

@@ -54,6 +54,7 @@ struct core {
 	ARRAY(struct core_segment) segments; // sorted
 	ARRAY(struct core_mapping) mappings; // sorted
 	ARRAY(struct core_file) files;
+	bool is_checking_file; // meanwhile, no other is opened
 	uint64_t vdso;
 	struct error damage; // what is wrong with it though it can be read, or ""
 };

@@ -27,12 +27,12 @@ static bool looks_unchanged(const struct core *core, const struct core_file *fil
 // Gives the problem, or NULL and sets the file's descriptor.
 static char *try_path(const struct core *core, struct core_file *file, const char *path, const char *build_id)
 {
-	struct stat status;
+	struct stat status = {0};
 	// Such a path names a process of this machine, and reading some files there has effects.
-	bool is_there = !text_starts_with(path, "/proc/") && stat(path, &status) == 0;
-	if (!is_there && errno != EACCES)
+	int failure = text_starts_with(path, "/proc/") ? ENOENT : stat(path, &status) ? errno : 0;
+	if (failure && failure != EACCES)
 		return must_strdup("the file is missing; " REMEDY);
-	int descriptor = is_there && status.st_size > 0 ? open_regular_file(path) : -1;
+	int descriptor = !failure && status.st_size > 0 ? open_regular_file(path) : -1;
 	if (descriptor < 0)
 		return must_strdup("this user cannot read the file; " REMEDY);
 	struct file_identity identity = file_identity_of(&status);
@@ -50,28 +50,33 @@ static char *try_path(const struct core *core, struct core_file *file, const cha
 	return problem;
 }
 
-int core_file_descriptor(const struct core *core, struct core_file *file)
+static void find_file(const struct core *core, struct core_file *file)
 {
 	struct loaded_elf elf;
-	if (file->has_tried)
-		return file->descriptor;
-	file->has_tried = true;
 	if (!file->header || !loaded_elf_read(&elf, CORE_PID, file->header)) {
 		file->problem =
 		    must_strdup("the core lacks the file's first page, by which to tell that it is the same; "
 		                "make a whole core, with bit 4 of /proc/PID/coredump_filter set");
-		return -1;
+		return;
 	}
 	char *build_id = loaded_elf_build_id(&elf, CORE_PID), *path = must_strdup(file->path);
 	if (text_ends_with(path, DELETED_SUFFIX))
 		path[strlen(path) - strlen(DELETED_SUFFIX)] = 0;
 	char *beside = must_format("%s%s", core->folder, text_file_name(path));
-	errno = 0;
 	if ((file->problem = try_path(core, file, path, build_id)))
 		free(try_path(core, file, beside, build_id));
 	free(beside);
 	free(path);
 	free(build_id);
+}
+
+int core_file_descriptor(struct core *core, struct core_file *file)
+{
+	if (!file->has_tried && !core->is_checking_file) {
+		file->has_tried = core->is_checking_file = true;
+		find_file(core, file);
+		core->is_checking_file = false;
+	}
 	return file->descriptor;
 }
 

@@ -15,7 +15,7 @@ void core_thread_take_note(struct core_thread *thread, uint32_t type, struct cur
 void core_thread_find_call(struct core_thread *thread);
 
 // mapped_files.c. The file stays open with the core. Gives -1 unless it is the very one that was mapped.
-int core_file_descriptor(const struct core *core, struct core_file *file);
+int core_file_descriptor(struct core *core, struct core_file *file);
 
 static inline const struct core_mapping *core_mapping_at(const struct core *core, uint64_t address)
 {
