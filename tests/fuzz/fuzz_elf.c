@@ -1,4 +1,4 @@
-// Symbol tables and CFI of a damaged ELF file.
+// Symbol tables, CFI and compressed sections of a damaged ELF file.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -6,6 +6,7 @@
 #include "unwind/cfi/cfi.h"
 #include "unwind/code.h"
 #include "unwind/elf/fingerprint.h"
+#include "unwind/elf/unpacked_copy.h"
 #include "unwind/flow/flow.h"
 #include "unwind/i386/row.h"
 
@@ -18,6 +19,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	int file = memfd_create("elf", 0);
 	if (write(file, data, size) < 0 || fstat(file, &status))
 		abort();
+	close(unpacked_copy(dup(file)));
 	struct file_identity identity = file_identity_of(&status);
 	struct code *code = code_from_image(image_from_file("fuzzed", file, &identity));
 	image_fingerprint(code->image);
