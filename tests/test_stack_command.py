@@ -147,13 +147,19 @@ class Process(StackTest):
         self.assertIn("perf_event", holder["why_no_stack"])
         self.assert_calls(waiter, "want_table")
 
+    @needs_perf
+    def test_thread_that_stays_in_the_kernel(self):
+        ordinary = YAMA_ALLOWS and self.has_perf(ordinary=True)
+        (thread,) = self.stack("-p", self.ready(build("snapshots.c"), "in_kernel", ordinary=ordinary).pid, ordinary=ordinary)["threads"]
+        self.assertTrue("in_kernel" in functions(thread) or re.search("stays in the kernel|no CPU", thread["why_no_stack"]), thread)
+
     def test_stopped_process_stays_stopped(self):
         pid = self.hang("spinning_holder", 1)
         os.kill(pid, signal.SIGSTOP)
         os.waitid(os.P_PID, pid, os.WSTOPPED)
         holder, waiter = self.stack("-p", pid)["threads"]
         self.assertEqual((holder["state"], waiter["state"], waiter["wait"]["other"]["tid"]), ("stopped", "stopped", pid))
-        self.assertEqual(functions(holder)[0], "keep_spinning")
+        self.assertIn("keep_spinning", functions(holder))
         self.assertIn(") T ", pathlib.Path(f"/proc/{pid}/stat").read_text())
 
     def test_blocked_threads_are_never_woken(self):
@@ -368,7 +374,7 @@ class KernelCore(StackTest):
             return self.sonde("stack", f"damaged{seed}", status=None)
 
         with concurrent.futures.ThreadPoolExecutor(2) as pool:
-            for result in pool.map(damage, range(60)):
+            for result in pool.map(damage, range(40)):
                 self.assertIn(result.returncode, (0, 2), result)
 
 

@@ -215,6 +215,8 @@ static bool step_by_libunwind(struct remote *remote, struct walker *walker)
 	uint64_t wanted = was_signal
 	                      ? ALL_REGISTERS
 	                      : CALLEE_SAVED_REGISTERS | REGISTER_BIT(REGISTER_SP) | REGISTER_BIT(REGISTER_PC);
+	// libunwind gives the PC for the link register.
+	wanted &= HAS_LINK_REGISTER ? ~REGISTER_BIT(REGISTER_RETURN) : ALL_REGISTERS;
 	for (unsigned i = 0; i < REGISTER_COUNT; i++) {
 		unw_word_t value;
 		if ((wanted & REGISTER_BIT(i)) &&

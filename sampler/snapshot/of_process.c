@@ -41,7 +41,7 @@ struct visit {
 static uint64_t cpu_time_of(const struct thread *thread)
 {
 	struct task_files files = {thread->process->pid, thread->task, -1, -1};
-	struct schedule schedule;
+	struct schedule schedule = {0};
 	return task_read_schedule(&files, &(int){0}, &schedule) ? schedule.running : 0;
 }
 

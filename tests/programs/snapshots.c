@@ -123,13 +123,16 @@ NOINLINE static void through_library(void)
 
 NOINLINE static void *write_to_nowhere(void *unused)
 {
+	pthread_mutex_lock(&table_lock);
 	*(volatile int *)(8 + (uintptr_t)is_over) = 1; // the line of the crash
 	return unused;
 }
 
 static void segfault(void)
 {
+	pthread_mutex_lock(&table_lock);
 	start(write_to_nowhere, "crashes", 1);
+	pthread_mutex_unlock(&table_lock);
 	pause();
 }
 
