@@ -2,7 +2,7 @@
 set(page_folder ${PROJECT_SOURCE_DIR}/report/page)
 set(page_file ${PROJECT_BINARY_DIR}/generated/page.html)
 set(SCRIPTS "")
-foreach(name format model flame timeline lanes table main)
+foreach(name format model flame timeline lanes table waits main)
   file(READ ${page_folder}/${name}.js script)
   string(APPEND SCRIPTS "${script}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_folder}/${name}.js)

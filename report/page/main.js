@@ -1,4 +1,4 @@
-/* global CLASSES, Flame, FunctionTable, Lanes, Profile, STATES, Timeline, byId, element, formatShare, formatTime, swatch */
+/* global CLASSES, Flame, FunctionTable, Lanes, Profile, STATES, Timeline, byId, element, formatShare, formatTime, showWaits, swatch */
 
 const profile = new Profile(JSON.parse(byId("profile").textContent));
 const filter = { from: 0, to: Infinity, threads: new Uint8Array(profile.threads.length), states: STATES.map(() => true) };
@@ -118,6 +118,7 @@ function listen() {
 }
 
 showSummary();
+showWaits(profile.data);
 timeline.layOut();
 update();
 flame.scrollPastTrunk();

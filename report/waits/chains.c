@@ -49,6 +49,31 @@ static struct span overlap(struct span a, struct span b)
 	return (struct span){from, max_u64(from, min_u64(a.to, b.to))};
 }
 
+// Any signal to any of its process's threads, as a sample's, wakes a thread that polls a signalfd, and so does
+// a timer's. It then waits on, so the pieces before the last are for the same waker.
+static void join_broken_waits(struct profile *profile)
+{
+	enum { MOST_SAMPLES_BETWEEN = 1 };
+	struct row *rows = profile->rows.items, *last = NULL;
+	size_t between = 0;
+	for (size_t i = profile->samples.count; i > 0; i--) {
+		struct sample *sample = &profile->samples.items[i - 1];
+		struct row *row = &rows[sample->row];
+		const struct log_wait *wait = &profile->waits.items[row->wait];
+		between = row->state == STATE_BLOCKED ? 0 : between + (row->state == STATE_RUNNING);
+		if (row->state != STATE_BLOCKED) {
+			last = between > MOST_SAMPLES_BETWEEN ? NULL : last;
+		} else if (last && !wait->other.relation && row->thread == last->thread && row->node == last->node &&
+		           row->region == last->region) {
+			row->weight = saturating_sub(row->weight, sample->weight);
+			add_weight(&last->weight, sample->weight);
+			sample->row = (uint32_t)(last - rows);
+		} else {
+			last = wait->other.relation == RELATION_WAKER && (wait->objects & WAIT_ON_SIGNAL) ? row : NULL;
+		}
+	}
+}
+
 static void index_samples(struct tracer *tracer)
 {
 	const struct profile *profile = tracer->profile;
@@ -238,6 +263,7 @@ static void trace(struct tracer *tracer, uint32_t link, struct span span, uint64
 bool chains_trace(struct profile *profile, piece_visitor *visit, void *context, struct error *error)
 {
 	struct tracer tracer = {profile, party_index_of(profile), .visit = visit, .context = context};
+	join_broken_waits(profile);
 	index_samples(&tracer);
 	array_push(&profile->links, {0});
 	array_each (sample, &profile->samples) {

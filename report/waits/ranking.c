@@ -164,6 +164,7 @@ static void group_by_code(const struct ranker *ranker, parts_t *parts, uint64_t 
 			continue;
 		part->node = ranker->code.nearest[part->node];
 		add_to(&totals, part->group, part->node, part->time);
+		add_to(&totals, part->group, UINT64_MAX, part->time);
 		for (uint32_t node = part->node; node && !map_get(&tried, part->group, node);
 		     node = nodes[node].caller) {
 			map_put(&tried, part->group, node, 1);
@@ -176,10 +177,11 @@ static void group_by_code(const struct ranker *ranker, parts_t *parts, uint64_t 
 	for (size_t i = places.count; i > 0; i--) {
 		struct place place = places.items[i - 1];
 		uint64_t time = map_get(&totals, place.group, place.node);
+		uint64_t least = min_u64(whole / CODE_STANDS_ALONE, map_get(&totals, place.group, UINT64_MAX) / 2);
 		uint32_t caller = ranker->code.nearest[nodes[place.node].caller];
 		bool is_outermost =
 		    own_code_rank(&ranker->code, caller) < own_code_rank(&ranker->code, (uint32_t)place.node);
-		if (time && time < whole / CODE_STANDS_ALONE && caller && !is_outermost) {
+		if (time && time < least && caller && !is_outermost) {
 			add_to(&totals, place.group, caller, time);
 			map_put(passed_on, place.group, place.node, caller);
 		}

@@ -166,7 +166,8 @@ void causes_begin(struct causes *causes, const struct blocked_thread *blocked, s
 	const char *name = describe(causes, thread, cause);
 	if (strcmp(name, "futex") == 0)
 		describe_futex(causes, blocked, cause);
-	else if (lets_signals_in(name, cause))
+	cause->is_for_any_child |= lets_signals_in(name, cause);
+	if (cause->is_for_any_child)
 		children_note(causes, thread, cause);
 	if (cause->find_holder)
 		cause->wait.other = cause->find_holder(thread, cause);
@@ -182,42 +183,53 @@ bool causes_follow(struct causes *causes, struct thread *thread, struct wait_cau
 {
 	struct wait_party *other = &cause->wait.other;
 	*earlier = *other;
+	if (cause->is_for_any_child)
+		children_note(causes, thread, cause);
 	if (cause->is_incomplete)
 		describe(causes, thread, cause);
-	// A lock that is free for a moment stays charged to its last holder.
 	struct wait_party holder = cause->find_holder ? cause->find_holder(thread, cause) : *other;
-	if (holder.relation == RELATION_HOLDER)
-		*other = holder;
-	if (other->relation == RELATION_HOLDER)
-		return earlier->relation == RELATION_HOLDER && !is_same_party(earlier, other);
 	struct wait_party waker = wakers_take(causes, thread, cause);
+	if (holder.relation == RELATION_HOLDER) {
+		*other = holder;
+		return earlier->relation && !is_same_party(earlier, other);
+	}
+	// So a lock that is free for a moment stays charged to its last holder.
 	if (!waker.relation)
 		return false;
 	// Whoever releases a lock has held it until now. Anything else is charged to whoever ends the wait.
-	bool is_lock = wait_objects[cause->wait.object].is_lock;
-	*earlier = *other = waker;
-	cause->needs_other = false;
-	return is_lock;
+	*earlier = earlier->relation == RELATION_HOLDER ? *earlier : waker;
+	*other = waker;
+	return wait_objects[cause->wait.object].is_lock;
 }
 
-static struct wait_party find_who_ended(struct causes *causes, struct thread *thread, struct wait_cause *cause)
+void causes_take_waker(struct causes *causes, struct thread *thread, struct wait_cause *cause)
 {
-	struct wait_party party = wakers_take(causes, thread, cause);
-	if (!party.relation && (cause->wait.objects & WAIT_ON_SIGNAL))
-		party = wakers_find_signaller(causes, thread, cause);
-	int child = party.relation ? 0 : children_find_ended(cause);
-	if (child && (cause->wait.object == OBJECT_CHILD || process_expects_signal(thread->process->pid, SIGCHLD)))
-		party = (struct wait_party){RELATION_AWAITED, (uint32_t)child};
-	return party;
+	enum wait_relation known = cause->wait.other.relation;
+	if (known == RELATION_HOLDER || known == RELATION_AWAITED)
+		return;
+	struct wait_party waker = wakers_take(causes, thread, cause);
+	if (!waker.relation && (cause->wait.objects & WAIT_ON_SIGNAL))
+		waker = wakers_find_signaller(causes, thread, cause);
+	cause->wait.other = waker.relation ? waker : cause->wait.other;
+}
+
+static void take_ended_child(struct thread *thread, struct wait_cause *cause)
+{
+	int child = children_find_ended(cause);
+	if (child > 0 &&
+	    (cause->wait.object == OBJECT_CHILD || process_expects_signal(thread->process->pid, SIGCHLD)))
+		cause->wait.other = (struct wait_party){RELATION_AWAITED, (uint32_t)child};
+	// What was taken for its only child was not.
+	else if (cause->wait.object == OBJECT_CHILD)
+		cause->wait.other = (struct wait_party){0};
 }
 
 void causes_end(struct causes *causes, struct thread *thread, struct wait_cause *cause, bool is_cut_short)
 {
-	enum wait_relation known = cause->wait.other.relation;
-	if (!is_cut_short && known != RELATION_HOLDER && known != RELATION_AWAITED) {
-		struct wait_party party = find_who_ended(causes, thread, cause);
-		cause->wait.other = party.relation ? party : cause->wait.other;
-	}
+	if (!is_cut_short)
+		causes_take_waker(causes, thread, cause);
+	if (!is_cut_short && cause->is_for_any_child && cause->wait.other.relation != RELATION_WAKER)
+		take_ended_child(thread, cause);
 	wakers_unwatch(causes, cause);
 	array_free(&cause->children);
 }

@@ -15,6 +15,8 @@ void causes_begin(struct causes *causes, const struct blocked_thread *blocked, s
 // `earlier` is then the holder until now.
 bool causes_follow(struct causes *causes, struct thread *thread, struct wait_cause *cause,
                    struct wait_party *earlier);
+// What an agent has noted goes with its process, so this comes before any process ends.
+void causes_take_waker(struct causes *causes, struct thread *thread, struct wait_cause *cause);
 // Adds whoever ended the wait, unless it was `cut_short` by the end of the thread or the recording.
 void causes_end(struct causes *causes, struct thread *thread, struct wait_cause *cause, bool is_cut_short);
 // Its id in the log.

@@ -6,15 +6,22 @@
 
 enum { MOST_CHILDREN = 64 };
 
-static bool has_ended(int pid)
+enum life { ALIVE, ZOMBIE, REAPED };
+
+static enum life life_of(int pid)
 {
 	struct task_status status;
-	return !process_has_memory(pid) &&
-	       (!read_task_status(pid, 0, &status) || (status.is_exiting && status.threads == 1));
+	return process_has_memory(pid)                    ? ALIVE
+	       : !read_task_status(pid, 0, &status)       ? REAPED
+	       : status.is_exiting && status.threads == 1 ? ZOMBIE
+	                                                  : ALIVE;
 }
 
 void children_note(struct causes *causes, struct thread *thread, struct wait_cause *cause)
 {
+	// One that has just ended must stay on the list, since it is about to be looked for.
+	if (cause->last_process_id == causes->collector->last_process_id || children_find_ended(cause))
+		return;
 	cause->children.count = 0;
 	cause->last_process_id = causes->collector->last_process_id;
 	array_each (item, &causes->collector->processes) {
@@ -22,7 +29,7 @@ void children_note(struct causes *causes, struct thread *thread, struct wait_cau
 		if (!process->parent)
 			process->parent = (int)max_u64(process_status_number(process->pid, "\nPPid:"), 1);
 		if (process->parent == thread->process->pid && cause->children.count <= MOST_CHILDREN &&
-		    !has_ended(process->pid))
+		    life_of(process->pid) == ALIVE)
 			array_push(&cause->children, process->pid);
 	}
 	if (cause->children.count > MOST_CHILDREN)
@@ -31,10 +38,12 @@ void children_note(struct causes *causes, struct thread *thread, struct wait_cau
 
 int children_find_ended(const struct wait_cause *cause)
 {
-	array_each (pid, &cause->children)
-		if (has_ended(*pid))
-			return *pid;
-	return 0;
+	int found[] = {[ZOMBIE] = 0, [REAPED] = 0};
+	array_each (pid, &cause->children) {
+		enum life life = life_of(*pid);
+		found[life] = found[life] ? -1 : *pid;
+	}
+	return found[REAPED] ? found[REAPED] : found[ZOMBIE];
 }
 
 static uint32_t own_pid_of(const struct collector *collector, int pid)
@@ -50,11 +59,9 @@ static void describe_child(struct causes *causes, struct thread *thread, struct 
 	cause->wait.object = OBJECT_CHILD;
 	bool has_our_pids = process_own_pid(thread->process) == (uint32_t)thread->process->pid;
 	int child = has_our_pids ? pid : 0;
-	if (!child && cause->last_process_id != collector->last_process_id) {
-		// One that has just been reaped must stay on the list, since its end is about to be looked for.
-		if (!children_find_ended(cause))
-			children_note(causes, thread, cause);
-	}
+	cause->is_for_any_child = !pid;
+	if (!child)
+		children_note(causes, thread, cause);
 	array_each (each, &cause->children)
 		if (pid ? own_pid_of(collector, *each) == (uint32_t)pid : cause->children.count == 1)
 			child = *each;

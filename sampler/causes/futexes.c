@@ -10,7 +10,7 @@
 #include "unwind/symbols/demangle.h"
 
 // The offset is 32 from glibc 2.41 on. It only serves to name the object, which its futex word finds anyway.
-enum { FRAMES_SEARCHED = 6, LARGEST_FRAMES_OF_LIBC = 256, CONDITION_FUTEX_OFFSET = 40 };
+enum { FRAMES_SEARCHED = 6, LARGEST_JOIN_STATE = 3, LARGEST_FRAMES_OF_LIBC = 256, CONDITION_FUTEX_OFFSET = 40 };
 
 enum role {
 	ROLE_OTHER = 1,
@@ -49,11 +49,9 @@ static enum role role_of_symbol(const char *symbol)
 	              {"pthread_barrier_wait", ROLE_BARRIER},
 	              {"lll_lock_wait_private", ROLE_LIBCS_OWN_LOCK}},
 	  // Rust's std, as either of its manglings has them.
-	    parts[] = {{"5Mutex14lock_contended", ROLE_MUTEX},
-	               {"6RwLock14read_contended", ROLE_RWLOCK},
-	               {"6RwLock15write_contended", ROLE_RWLOCK},
-	               {"7Condvar4wait", ROLE_CONDITION},
-	               {"7Condvar12wait_timeout", ROLE_CONDITION}};
+	    parts[] = {{"5Mutex14lock_contended", ROLE_MUTEX},    {"6RwLock14read_contended", ROLE_RWLOCK},
+	               {"6RwLock15write_contended", ROLE_RWLOCK}, {"7Condvar4wait", ROLE_CONDITION},
+	               {"6Thread4join", ROLE_PTHREAD_JOIN},       {"7Condvar12wait_timeout", ROLE_CONDITION}};
 	for (size_t i = 0; i < COUNT_OF(starts); i++)
 		if (text_starts_with(symbol + strspn(symbol, "_"), starts[i].text))
 			return starts[i].role;
@@ -181,6 +179,9 @@ static bool describe_join(struct thread *waiter, struct wait_cause *cause, uint3
 	cause->wait.objects = WAIT_ON_THREAD;
 	cause->wait.object = OBJECT_THREAD;
 	cause->wait.other = party_of_thread(RELATION_AWAITED, joined);
+	// It has not had a CPU yet, and so has not announced itself. From glibc 2.43, the word is a small state.
+	if (!joined && waiter->process->channel && expected > LARGEST_JOIN_STATE)
+		cause->wait.other = (struct wait_party){RELATION_AWAITED, (uint32_t)waiter->process->pid, expected};
 	return true;
 }
 

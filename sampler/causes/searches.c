@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "sampler/causes/state.h"
 
-// Searches take at most this part of the time, after a first allowance.
+// Searches take at most this part of a CPU, after a first allowance.
 enum { PART_FOR_SEARCHES = 40 };
 #define ALLOWANCE (50 * MILLISECOND)
 #define LONGEST_SEARCH (20 * MILLISECOND)
@@ -24,12 +24,14 @@ bool search_may_begin(struct causes *causes)
 	if (causes->search_time_left > (int64_t)ALLOWANCE || !causes->search_time_earned_at)
 		causes->search_time_left = ALLOWANCE;
 	causes->search_time_earned_at = now;
+	if (causes->search_time_left > 0)
+		causes->search_began = clock_read(CLOCK_THREAD_CPUTIME_ID);
 	return causes->search_time_left > 0;
 }
 
-void search_charge(struct causes *causes, uint64_t began)
+void search_end(struct causes *causes)
 {
-	causes->search_time_left -= (int64_t)(clock_now() - began);
+	causes->search_time_left -= (int64_t)(clock_read(CLOCK_THREAD_CPUTIME_ID) - causes->search_began);
 }
 
 void read_descriptor_link(int tid, int descriptor, char *link, size_t size)
@@ -72,7 +74,7 @@ void open_files_free(struct open_files *files)
 
 static void list_all(struct causes *causes, struct open_files *files, bool of_others)
 {
-	uint64_t start = clock_now(), deadline = start + LONGEST_SEARCH;
+	uint64_t deadline = clock_now() + LONGEST_SEARCH;
 	open_files_free(files);
 	files->is_partial = false;
 	struct map all = {0};
@@ -85,7 +87,7 @@ static void list_all(struct causes *causes, struct open_files *files, bool of_ot
 		if (!collector_find_process(causes->collector, (int)entry->key) && (int)entry->key != getpid())
 			list_descriptors(files, (int)entry->key, deadline);
 	map_free(&all);
-	search_charge(causes, start);
+	search_end(causes);
 	files->time = clock_now();
 }
 

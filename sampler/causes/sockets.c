@@ -211,7 +211,6 @@ bool socket_look_up(struct causes *causes, int tid, int descriptor, uint64_t ino
 	*facts = (struct socket_facts){0};
 	if (!search_may_begin(causes))
 		return false;
-	uint64_t start = clock_now();
 	if (text_starts_with(protocol, "UNIX")) {
 		const struct network *network = network_of(causes, tid);
 		*facts = look_up_unix(network, inode);
@@ -222,12 +221,12 @@ bool socket_look_up(struct causes *causes, int tid, int descriptor, uint64_t ino
 	} else if (is_tcp || text_starts_with(protocol, "UDP")) {
 		struct network *network = network_of(causes, tid);
 		struct inet_table *table = is_tcp ? &network->tcp : &network->udp;
-		if (start - table->time > TABLE_KEPT_FOR)
+		if (clock_now() - table->time > TABLE_KEPT_FOR)
 			read_table(network, table, is_tcp ? IPPROTO_TCP : IPPROTO_UDP);
 		*facts = look_up_inet(table, is_tcp ? "TCP" : "UDP", inode);
 	}
 	if (!*facts->name)
 		snprintf(facts->name, sizeof facts->name, "%s", protocol);
-	search_charge(causes, start);
+	search_end(causes);
 	return true;
 }

@@ -28,7 +28,7 @@ struct socket_facts {
 struct causes {
 	struct collector *collector;
 	int64_t search_time_left;
-	uint64_t search_time_earned_at;
+	uint64_t search_time_earned_at, search_began;
 	struct open_files of_recording, of_others;
 	struct map endpoints, descriptor_sets, networks, roles, lock_names;
 	uint64_t swept_at;
@@ -36,7 +36,7 @@ struct causes {
 
 // searches.c. Reading whole tables of the kernel's is limited to a small part of the time.
 bool search_may_begin(struct causes *causes);
-void search_charge(struct causes *causes, uint64_t began);
+void search_end(struct causes *causes);
 
 // The descriptors with this link in the processes of the recording, or else in the others. `except` is left
 // out, and if that only reads or only writes, so are the others that do the same. Fails if the search has to be
@@ -78,9 +78,9 @@ void describe_futex(struct causes *causes, const struct blocked_thread *blocked,
 
 // children.c
 describer describe_wait4, describe_waitid, describe_vfork;
-// For a wait that SIGCHLD could end.
+// Brings the list of the process's children up to date.
 void children_note(struct causes *causes, struct thread *thread, struct wait_cause *cause);
-// The one of those that has ended since, or 0.
+// The one of those that has ended since: 0 for none, and -1 if that cannot be told.
 int children_find_ended(const struct wait_cause *cause);
 
 // wakers.c

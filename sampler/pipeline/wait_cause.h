@@ -48,7 +48,8 @@ struct wait_cause {
 	uint64_t began;
 	struct wake_watch watches[MOST_WATCHES];
 	size_t watch_count;
-	struct openers openers;   // of a locked file
+	struct openers openers; // of a locked file
+	bool is_for_any_child;
 	ARRAY(int) children;      // whose end would end the wait
 	uint32_t last_process_id; // of the collector, when those were listed
 };

@@ -146,9 +146,15 @@ static void two_locks(void)
 		pthread_join(threads[i], NULL);
 }
 
-static void rwlock(void)
+static pthread_rwlock_t table_lock = PTHREAD_RWLOCK_INITIALIZER;
+
+static void rwlock_of_reader(void)
 {
-	static pthread_rwlock_t table_lock = PTHREAD_RWLOCK_INITIALIZER;
+	fight_over(share((struct lock){lock_to_read, lock_to_write, unlock_rwlock, culprit, &table_lock}));
+}
+
+static void rwlock_of_writer(void)
+{
 	fight_over(share((struct lock){lock_to_write, lock_to_read, unlock_rwlock, culprit, &table_lock}));
 }
 
@@ -421,6 +427,7 @@ static void one_of_two_children(void)
 		start_process(work_long, NULL);
 		victim(wait_for_any_child, NULL);
 	}
+	nap(0.05);
 	kill(other, SIGKILL);
 	status_of(other);
 }
@@ -454,7 +461,8 @@ static void signal_from_process(void)
 int main(int count, char **arguments)
 {
 	static const struct scenario scenarios[] = {SCENARIO(two_locks),
-	                                            SCENARIO(rwlock),
+	                                            SCENARIO(rwlock_of_reader),
+	                                            SCENARIO(rwlock_of_writer),
 	                                            SCENARIO(robust_mutex_of_two_processes),
 	                                            SCENARIO(whole_file_lock),
 	                                            SCENARIO(record_lock),

@@ -91,6 +91,8 @@
 	X(ssize_t, recvfrom, int, void *, size_t, int, void *, void *) \
 	X(ssize_t, recvmsg, int, void *, int) \
 	X(int, sem_post, void *) \
+	X(int, pthread_barrier_wait, void *) \
+	X(int, pthread_rwlock_unlock, void *) \
 	X(int, kill, pid_t, int) \
 	X(int, prctl, int, long, long, long, long) \
 	X(long, ptrace, int, long, long, long) \

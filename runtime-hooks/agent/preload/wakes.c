@@ -31,6 +31,19 @@ WRAPPER(int, sem_post, void *semaphore)
 	return next()->sem_post(semaphore);
 }
 
+WRAPPER(int, pthread_barrier_wait, void *barrier)
+{
+	agent_note_wake(waker_key_of_futex((uintptr_t)barrier + 4));
+	return next()->pthread_barrier_wait(barrier);
+}
+
+// An rwlock does not know its readers.
+WRAPPER(int, pthread_rwlock_unlock, void *lock)
+{
+	agent_note_wake(waker_key_of_futex((uintptr_t)lock + 8));
+	return next()->pthread_rwlock_unlock(lock);
+}
+
 WRAPPER(int, kill, pid_t pid, int signal)
 {
 	if (pid > 0 && signal && !preload.is_sandboxed)

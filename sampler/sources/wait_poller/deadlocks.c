@@ -6,9 +6,10 @@ enum { LONGEST_CYCLE = 256 };
 static struct thread_waits *awaited_by(const struct thread_waits *waits)
 {
 	const struct source *source = &waits->poller->source;
-	const struct thread *other = waits->is_waiting && waits->cause.needs_other
-	                                 ? thread_of_party(source->collector, &waits->cause.wait.other)
-	                                 : NULL;
+	const struct thread *other =
+	    waits->is_waiting && waits->cause.needs_other && waits->cause.wait.other.relation != RELATION_WAKER
+	        ? thread_of_party(source->collector, &waits->cause.wait.other)
+	        : NULL;
 	return other ? other->of_source[source->slot] : NULL;
 }
 

@@ -113,6 +113,18 @@ static void thread_ended(struct source *source, struct thread *thread, uint64_t 
 	thread->of_source[source->slot] = NULL;
 }
 
+static void drain_process(struct source *source, struct process *process, bool is_gone)
+{
+	struct poller *poller = (struct poller *)source;
+	if (!is_gone || !process->channel)
+		return;
+	array_each (next_poll, &poller->next_polls) {
+		struct thread_waits *waits = next_poll->waits;
+		if (waits->is_waiting)
+			causes_take_waker(poller->causes, waits->thread, &waits->cause);
+	}
+}
+
 static void sampling_changed(struct source *source, uint64_t time)
 {
 	struct collector *collector = source->collector;
@@ -203,7 +215,10 @@ static void before_flush(struct source *source, uint64_t now, bool forgets_ids)
 	source->collector->totals[TOTAL_THREAD_TIME] = thread_time;
 }
 
-const struct source_operations wait_poller_source = {sizeof(struct poller), start, .poll = poll_threads,
+const struct source_operations wait_poller_source = {sizeof(struct poller),
+                                                     start,
+                                                     drain_process,
+                                                     .poll = poll_threads,
                                                      .finish = finish,
                                                      .on = {.thread_began = thread_began,
                                                             .thread_sampled = thread_sampled,
