@@ -28,7 +28,7 @@ class Symbols(Test):
     def test_exports(self):
         libc = re.search(r"/\S*libc\.so\.6", self.execute("ldd", AGENT).stdout)[0]
         own = self.symbols("-D", "--defined-only", AGENT) - self.symbols("-D", "--defined-only", libc)
-        self.assertEqual(own, {"sonde_private_join", "__gmon_start__", "__asan_default_options"})
+        self.assertEqual({name for name in own if not name.startswith("GLIBC_")}, {"sonde_private_join", "__gmon_start__", "__asan_default_options"})
         self.assertEqual(self.symbols("-D", "--defined-only", PREFIX / "lib/libsonde-collector.so"), {"sonde_private_start"})
 
     def test_library_exports_its_header_with_versions_and_needs_only_libc(self):

@@ -44,6 +44,7 @@ struct text_key wait_key(const struct log_wait *wait)
 	                      wait->other.pid,
 	                      wait->other.tid,
 	                      wait->cycle,
+	                      wait->has_timeout,
 	                      map_key_of_text(wait->call, 0).key,
 	                      map_key_of_text(wait->other.name, 0).key};
 	return map_key_of_text(wait->name ? wait->name : "", map_key_of_bytes(numbers, sizeof numbers, 0).key);

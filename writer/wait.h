@@ -87,6 +87,7 @@ struct log_wait {
 	const char *name; // of the object; NULL or "" if it has none
 	struct wait_party other;
 	enum wait_cycle cycle;
+	bool has_timeout;
 };
 
 // Equal for equal waits.

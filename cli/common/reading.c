@@ -133,6 +133,7 @@ static bool find_causes(struct profile *profile, const struct log_request *reque
 	if (profile->mode != MODE_WALL)
 		return request->causes <= CAUSES_IF_POSSIBLE || fail(error, "the log has no waits; record with --wall");
 	profile_find_deadlocks(profile);
+	profile_wake_clients(profile);
 	if (request->causes == CAUSES_BLAMED)
 		return profile_blame(profile, request->reading.keeps_samples, error);
 	return !request->causes || chains_trace(profile, NULL, NULL, error) ||

@@ -21,6 +21,8 @@ const char *native_events_model(void);
 
 // tracepoints.c. A name is SYSTEM:EVENT.
 bool tracepoint_find(const char *name, struct event_code *code);
+// Where its raw record has the field, which is given as its format declares it, such as "pid_t pid". Or -1.
+int tracepoint_field_offset(const char *name, const char *field);
 void tracepoints_each(event_visitor *visit, void *context);
 // Why none can be found and what would help, or NULL if they can.
 const char *tracepoints_obstacle(void);

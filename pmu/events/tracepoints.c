@@ -37,6 +37,19 @@ bool tracepoint_find(const char *name, struct event_code *code)
 	       text_to_number(text, &code->config);
 }
 
+int tracepoint_field_offset(const char *name, const char *field)
+{
+	const char *folder = readable_folder(), *colon = strchr(name, ':');
+	char format[4096] = "", *start = must_format("field:%s;\toffset:", field);
+	if (folder && colon)
+		read_small_file(format, sizeof format, "%s/%.*s/%s/format", folder, (int)(colon - name), name,
+		                colon + 1);
+	const char *line = strstr(format, start);
+	int offset = line ? (int)strtol(line + strlen(start), NULL, 10) : -1;
+	free(start);
+	return offset;
+}
+
 void tracepoints_each(event_visitor *visit, void *context)
 {
 	const char *folder = readable_folder();

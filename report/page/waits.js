@@ -27,7 +27,8 @@ function describeActivity(cause) {
   if (!cause.state) return "";
   const place = cause.stack.length ? ` in ${describeCallers(cause.callers)}` : ", too briefly for a sample";
   if (cause.state === "blocked") return `, ${cause.object ? `blocked on ${cause.object}` : cause.wait}${place}`;
-  return `, ${cause.state === "running" ? "running" : "waiting for a CPU"}${place}`;
+  const runnable = cause.runnable >= cause.time / 10 ? ` (${formatShare(cause.runnable, cause.time)} of it waiting for a CPU)` : "";
+  return `, running${runnable}${place}`;
 }
 
 /**
@@ -37,7 +38,7 @@ function describeActivity(cause) {
  */
 function causeList(wait, whole) {
   const items = (wait.causes ?? []).map((cause) => {
-    const unknown = wait.is_lock ? "holder unknown" : "other side unknown";
+    const unknown = wait.is_lock ? "holder unknown" : `${wait.has_timeout ? "timed out, or " : ""}other side unknown`;
     const who = cause.who ? [wait.is_lock ? "held by " : "waiting for ", element("strong", "", cause.who)] : [unknown];
     const line = withStack(cause.stack, element("span", "part", formatShare(cause.time, whole)), ...who, describeActivity(cause));
     return element("li", "", line, causeList(cause, whole));

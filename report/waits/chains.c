@@ -63,8 +63,8 @@ static void join_broken_waits(struct profile *profile)
 		between = row->state == STATE_BLOCKED ? 0 : between + (row->state == STATE_RUNNING);
 		if (row->state != STATE_BLOCKED) {
 			last = between > MOST_SAMPLES_BETWEEN ? NULL : last;
-		} else if (last && !wait->other.relation && row->thread == last->thread && row->node == last->node &&
-		           row->region == last->region) {
+		} else if (last && !wait->other.relation && !wait->has_timeout && row->thread == last->thread &&
+		           row->node == last->node && row->region == last->region) {
 			row->weight = saturating_sub(row->weight, sample->weight);
 			add_weight(&last->weight, sample->weight);
 			sample->row = (uint32_t)(last - rows);

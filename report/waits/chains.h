@@ -17,3 +17,6 @@ bool profile_blame(struct profile *profile, bool keeps_samples, struct error *er
 
 // deadlocks.c. Fills in the profile's deadlocked threads, before any filter.
 void profile_find_deadlocks(struct profile *profile);
+
+// sleepers.c. A thread that waited throughout for a busy process is not set apart.
+void profile_wake_clients(struct profile *profile);

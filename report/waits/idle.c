@@ -68,9 +68,11 @@ static bool is_idle(const struct own_code *code, const struct facts *facts, cons
 	                       own_code_rank(code, row->node) != RANK_NATIVE && !has_peer;
 	bool is_in_spare_pool = is_on_futex && own_code_rank(code, row->node) != RANK_MANAGED &&
 	                        map_get(&facts->site_times, site, thread->process) / 2 > profile->duration;
-	bool only_keeps_time = (is_on_futex || wait->objects == WAIT_ON_TIMER) && !wait->other.relation &&
-	                       !facts->is_awaited[row->thread] && thread->tid &&
-	                       thread->tid != profile->processes.items[thread->process].pid &&
+	// A program's main thread may poll or sleep in the middle of its work. A server's helpers wait for signals.
+	bool is_main_thread = !thread->tid || (thread->tid == profile->processes.items[thread->process].pid &&
+	                                       !(wait->objects & WAIT_ON_SIGNAL));
+	bool only_keeps_time = (is_on_futex || wait->has_timeout || wait->objects == WAIT_ON_TIMER) &&
+	                       !wait->other.relation && !facts->is_awaited[row->thread] && !is_main_thread &&
 	                       thread->time[STATE_RUNNING] <= life / 50 &&
 	                       map_get(&facts->site_times, site, ~(uint64_t)row->thread) >= life / 10 * 9;
 	return wait->object == OBJECT_LISTENER || is_runtimes_own || is_in_spare_pool || only_keeps_time;

@@ -24,10 +24,11 @@ static void set_thread(json_t *object, const struct profile *profile, uint32_t i
 
 static void set_wait(json_t *object, const struct log_wait *wait, const char *description)
 {
-	json_object_update_new(object, json_pack("{s:s, s:s, s:s, s:b, s:s, s:s}", "wait", format_wait(wait).text,
-	                                         "call", wait->call, "kind", wait_objects[wait->object].key,
-	                                         "is_lock", wait_objects[wait->object].is_lock, "name", wait->name,
-	                                         "object", description));
+	json_object_update_new(object,
+	                       json_pack("{s:s, s:s, s:s, s:b, s:b, s:s, s:s}", "wait", format_wait(wait).text,
+	                                 "call", wait->call, "kind", wait_objects[wait->object].key, "is_lock",
+	                                 wait_objects[wait->object].is_lock, "has_timeout", wait->has_timeout,
+	                                 "name", wait->name, "object", description));
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): a chain of causes is short
@@ -48,8 +49,10 @@ static json_t *json_of_entry(const struct profile *profile, const struct wait_en
 		json_array_append_new(callers, json_string(profile->functions.items[entry->callers.functions[i]].name));
 	json_object_update_new(object, json_pack("{s:s, s:o, s:o}", "state", state_names[entry->state], "callers",
 	                                         callers, "stack", json_of_stack(profile, entry->node)));
-	if (entry->state != STATE_BLOCKED)
+	if (entry->state != STATE_BLOCKED) {
+		json_object_set_new(object, "runnable", json_count(entry->runnable));
 		return object;
+	}
 	set_wait(object, &profile->waits.items[entry->wait], entry->object);
 	json_t *causes = json_array();
 	array_each (cause, &entry->causes)

@@ -31,10 +31,11 @@ static enum code_rank rank_of(const struct function *function)
 	}
 	if (function->kind != FUNCTION_NATIVE || strcmp(name, "_start") == 0 ||
 	    starts_with_any(module, "libc.so", "libc-2", "libpthread", "libstdc++", "libc++", "libgcc", "ld-linux",
-	                    "ld-musl", "libsonde", "sonde-for-musl"))
+	                    "ld-musl", "libsonde", "[vdso]", "sonde-for-musl"))
 		return RANK_SYSTEM;
 	// Templates, inline functions and static libraries end up in the program's own file.
-	name += *name == '<';
+	name += strspn(name, "<&");
+	name += text_starts_with(name, "dyn ") ? strlen("dyn ") : 0;
 	bool is_library =
 	    starts_with_any(name, "std::", "core::", "alloc::", "boost::", "absl::", "parking_lot", "crossbeam",
 	                    "__", "runtime.", "sync.", "syscall.", "internal/", "pthread_", "_IO_") ||

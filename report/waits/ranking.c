@@ -9,7 +9,7 @@
 #include "report/waits/parties.h"
 
 // As parts of the whole.
-enum { THREAD_STANDS_ALONE = 5, OBJECT_STANDS_ALONE = 20, CODE_STANDS_ALONE = 10, FEW_OBJECTS = 8 };
+enum { THREAD_STANDS_ALONE = 5, OBJECT_STANDS_ALONE = 20, CODE_STANDS_ALONE = 5, FEW_OBJECTS = 8 };
 
 struct part {
 	uint64_t group;
@@ -93,6 +93,7 @@ static struct wait_entry entry_for(const struct ranker *ranker, const struct par
 	uint64_t most[3] = {0}, sum;
 	for (const struct part *part = first; part < end; part++) {
 		add_weight(&entry.time, part->time);
+		add_weight(&entry.runnable, part->state == STATE_RUNNABLE ? part->time : 0);
 		if ((sum = add_to(&threads, part->thread, 0, part->time)) > most[0])
 			most[0] = sum, entry.thread = part->thread, entry.party = part->party;
 		if ((sum = add_to(&objects, key_of_object(ranker, part), 0, part->time)) > most[1])
@@ -100,6 +101,8 @@ static struct wait_entry entry_for(const struct ranker *ranker, const struct par
 		if ((sum = add_to(&nodes, part->node, 0, part->time)) > most[2])
 			most[2] = sum, entry.node = part->node;
 	}
+	if (entry.state < STATE_BLOCKED)
+		entry.state = entry.runnable > entry.time / 2 ? STATE_RUNNABLE : STATE_RUNNING;
 	entry.has_state = first->thread && first->state != STATE_COUNT;
 	entry.thread_count = first->thread ? threads.count : 0;
 	entry.who = first->thread           ? name_threads(ranker, &threads, entry.thread)
@@ -141,7 +144,7 @@ static void group_by_thread(const struct ranker *ranker, parts_t *parts, uint64_
 		              : map_get(&times, part->thread, 0) >= whole / THREAD_STANDS_ALONE
 		                  ? part->thread
 		                  : map_key_of_text(stem, 0).key;
-		part->group = mix(part->group, part->state);
+		part->group = mix(part->group, part->state == STATE_RUNNABLE ? STATE_RUNNING : part->state);
 		if (part->state == STATE_BLOCKED)
 			part->group = mix(part->group, wait_site(&ranker->code, part->node, part->wait));
 		free(stem);

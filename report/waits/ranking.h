@@ -12,13 +12,14 @@ enum wait_class {
 // A wait, or what the other side of one was doing.
 struct wait_entry {
 	uint64_t time;
+	uint64_t runnable;     // the part of it in which the thread was waiting for a CPU
 	uint64_t thread_count; // 0 for a party that is not in the recording, or unknown
 	uint32_t thread;       // the one with most of the time
 	char *who;             // NULL if unknown
 	struct wait_party party;
-	bool has_state; // the rest is known
-	enum thread_state state;
-	uint32_t node, wait; // those with most of the time; the node is 0 if unknown
+	bool has_state;          // the rest is known
+	enum thread_state state; // running and runnable share an entry, which has the longer one's
+	uint32_t node, wait;     // those with most of the time; the node is 0 if unknown
 	struct callers callers;
 	char *object; // as in "mutex table_lock", or ""
 	enum wait_class class;

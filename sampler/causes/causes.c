@@ -72,9 +72,10 @@ static const struct call_kind_of_wait {
     {" pause rt_sigsuspend rt_sigtimedwait ", WAIT_ON_SIGNAL},
     {" fsync fdatasync syncfs sync_file_range fallocate ftruncate fstat getdents64 ", WAIT_ON_FILE,
      describe_reading},
-    {" open creat truncate stat lstat readlink rename unlink mkdir rmdir ", WAIT_ON_FILE, describe_path},
-    {" openat openat2 newfstatat statx readlinkat renameat renameat2 unlinkat mkdirat ", WAIT_ON_FILE,
-     describe_path_at},
+    {" open creat truncate stat lstat readlink rename unlink mkdir rmdir access execve ", WAIT_ON_FILE,
+     describe_path},
+    {" openat openat2 newfstatat statx readlinkat renameat renameat2 unlinkat mkdirat faccessat faccessat2 ",
+     WAIT_ON_FILE, describe_path_at},
     {" sync msync io_getevents io_submit ", WAIT_ON_FILE},
 };
 
@@ -151,6 +152,23 @@ static bool lets_signals_in(const char *name, const struct wait_cause *cause)
 	       (strcmp(name, "ppoll") == 0 && cause->call.arguments[3]);
 }
 
+static bool has_timeout(const char *name, const uint64_t *arguments)
+{
+	static const struct {
+		const char *name;
+		uint8_t argument;
+		bool is_pointer;
+	} timeouts[] = {
+	    {"futex", 3, true},          {"poll", 2},       {"ppoll", 2, true}, {"select", 4, true},
+	    {"pselect6", 4, true},       {"epoll_wait", 3}, {"epoll_pwait", 3}, {"epoll_pwait2", 3, true},
+	    {"rt_sigtimedwait", 2, true}};
+	for (size_t i = 0; i < COUNT_OF(timeouts); i++)
+		if (strcmp(name, timeouts[i].name) == 0)
+			return timeouts[i].is_pointer ? arguments[timeouts[i].argument] != 0
+			                              : (int)arguments[timeouts[i].argument] >= 0;
+	return false;
+}
+
 void causes_begin(struct causes *causes, const struct blocked_thread *blocked, struct wait_cause *cause)
 {
 	struct thread *thread = blocked->thread;
@@ -164,6 +182,7 @@ void causes_begin(struct causes *causes, const struct blocked_thread *blocked, s
 	if (cause->wait.kind != WAIT_SYSTEM_CALL)
 		return;
 	const char *name = describe(causes, thread, cause);
+	cause->wait.has_timeout = has_timeout(name, cause->call.arguments);
 	if (strcmp(name, "futex") == 0)
 		describe_futex(causes, blocked, cause);
 	cause->is_for_any_child |= lets_signals_in(name, cause);
@@ -202,6 +221,21 @@ bool causes_follow(struct causes *causes, struct thread *thread, struct wait_cau
 	return wait_objects[cause->wait.object].is_lock;
 }
 
+// Any signal can end a sleep, and any thread of the process can wake one that polls a signalfd.
+static bool is_woken_by_other_side(const struct thread *thread, const struct wait_cause *cause)
+{
+	const struct wakeup *wakeup = &thread->wakeup;
+	bool is_from_outside = wakeup->waker.pid != (uint32_t)thread->process->pid, is_from_peer = false;
+	for (size_t i = 0; i < cause->watch_count; i++)
+		is_from_peer |= (uint32_t)cause->watches[i].pid == wakeup->waker.pid;
+	if (wakeup->time < cause->began ||
+	    (wakeup->is_in_soft_interrupt && !(is_from_peer && (cause->wait.objects & WAIT_ON_SOCKET))))
+		return false;
+	return cause->wait.objects & WAIT_ON_SIGNAL
+	           ? is_from_outside
+	           : wait_objects[cause->wait.object].has_other_side && cause->wait.object != OBJECT_CHILD;
+}
+
 void causes_take_waker(struct causes *causes, struct thread *thread, struct wait_cause *cause)
 {
 	enum wait_relation known = cause->wait.other.relation;
@@ -210,6 +244,8 @@ void causes_take_waker(struct causes *causes, struct thread *thread, struct wait
 	struct wait_party waker = wakers_take(causes, thread, cause);
 	if (!waker.relation && (cause->wait.objects & WAIT_ON_SIGNAL))
 		waker = wakers_find_signaller(causes, thread, cause);
+	if (!waker.relation && is_woken_by_other_side(thread, cause))
+		waker = thread->wakeup.waker;
 	cause->wait.other = waker.relation ? waker : cause->wait.other;
 }
 

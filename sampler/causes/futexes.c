@@ -179,8 +179,10 @@ static bool describe_join(struct thread *waiter, struct wait_cause *cause, uint3
 	cause->wait.objects = WAIT_ON_THREAD;
 	cause->wait.object = OBJECT_THREAD;
 	cause->wait.other = party_of_thread(RELATION_AWAITED, joined);
-	// It has not had a CPU yet, and so has not announced itself. From glibc 2.43, the word is a small state.
-	if (!joined && waiter->process->channel && expected > LARGEST_JOIN_STATE)
+	// The collector has not heard of it yet. From glibc 2.43, the word is a small state.
+	struct process *process = waiter->process;
+	bool logs_own_ids = process->channel || process_own_pid(process) == (uint32_t)process->pid;
+	if (!joined && logs_own_ids && expected > LARGEST_JOIN_STATE)
 		cause->wait.other = (struct wait_party){RELATION_AWAITED, (uint32_t)waiter->process->pid, expected};
 	return true;
 }
@@ -226,7 +228,7 @@ void describe_futex(struct causes *causes, const struct blocked_thread *blocked,
 	bool is_join = may_be_join && describe_join(thread, cause, expected, role == ROLE_PTHREAD_JOIN);
 	if (!is_join)
 		name_object(causes, process, cause, describe_by_role(cause, role));
-	cause->needs_other = (is_join || cause->find_holder) && !arguments[3];
+	cause->needs_other = (is_join || cause->find_holder) && !cause->wait.has_timeout;
 	const struct runtime_reader *const *readers = causes->collector->runtime_readers;
 	for (size_t i = 0; readers[i]; i++)
 		if (readers[i]->explain_wait && readers[i]->explain_wait(&process->of_runtime[i], blocked, cause))

@@ -7,7 +7,7 @@
 static struct process *process_of(const struct causes *causes, const struct wake_watch *watch)
 {
 	struct process *process = collector_find_process(causes->collector, watch->pid);
-	return process && process->id == watch->process_id ? process : NULL;
+	return process && process->channel && process->id == watch->process_id ? process : NULL;
 }
 
 static struct waker_slot *find_slot(struct process *process, uint64_t key, uint64_t stored_key)
@@ -22,11 +22,15 @@ static struct waker_slot *find_slot(struct process *process, uint64_t key, uint6
 void wakers_watch(struct causes *causes, struct wait_cause *cause, int pid, uint64_t key)
 {
 	struct process *process = collector_find_process(causes->collector, pid);
-	if (!process || !process->channel || cause->watch_count == MOST_WATCHES)
+	if (!process || cause->watch_count == MOST_WATCHES)
 		return;
 	for (const struct wake_watch *watch = cause->watches; watch < cause->watches + cause->watch_count; watch++)
 		if (watch->process_id == process->id && watch->key == key)
 			return;
+	struct wake_watch *watch = &cause->watches[cause->watch_count++];
+	*watch = (struct wake_watch){key, pid, process->id};
+	if (!process->channel)
+		return;
 	struct waker_slot *slot = find_slot(process, key, key);
 	if (!slot) {
 		// In a full set, some other wait loses its slot. Most likely that is an idle one.
@@ -38,7 +42,7 @@ void wakers_watch(struct causes *causes, struct wait_cause *cause, int pid, uint
 		slot->key = key;
 	}
 	slot->waiters++;
-	cause->watches[cause->watch_count++] = (struct wake_watch){key, pid, process->id, slot->count};
+	watch->count = slot->count;
 }
 
 struct wait_party wakers_take(struct causes *causes, const struct thread *waiter, struct wait_cause *cause)

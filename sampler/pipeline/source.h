@@ -6,7 +6,7 @@
 #include "sampler/protocol/counter_reading.h"
 #include "writer/log.h"
 
-enum { MOST_SOURCES = 8 };
+enum { MOST_SOURCES = 12 };
 
 struct process;
 struct thread;

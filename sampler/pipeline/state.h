@@ -36,6 +36,7 @@ struct thread {
 	struct deep_stack deep;
 	size_t held_count;
 	const struct wait_cause *wait; // the one that it was last seen in, unless it has been seen to run since
+	struct wakeup wakeup;          // the first since that began, if its time says so
 	uint32_t own_tid;              // see parties.c
 	uint64_t robust_list;          // the same
 	void *of_source[MOST_SOURCES];

@@ -15,6 +15,13 @@ struct blocked_thread {
 	const struct walk *walk; // it may have no frames
 };
 
+// As the kernel has reported it.
+struct wakeup {
+	uint64_t time;
+	struct wait_party waker;
+	bool is_in_soft_interrupt; // as for a packet, which the waker may or may not have sent
+};
+
 // A slot of sampler/protocol/wakers.h that a wait is interested in.
 struct wake_watch {
 	uint64_t key;

@@ -31,6 +31,7 @@ static void read_and_show(const uint8_t *data, size_t size)
 		return;
 	struct error error;
 	profile_find_deadlocks(profile);
+	profile_wake_clients(profile);
 	if (size % 4 == 1)
 		chains_trace(profile, NULL, NULL, &error);
 	if (size % 4 == 3)

@@ -42,11 +42,16 @@ INLINE void spin(int rounds)
 		__asm__ volatile("");
 }
 
+// Between two readings of the clock. An emulator needs fewer, or a brief burn would overshoot.
+#ifndef BURN_ROUNDS
+#define BURN_ROUNDS 200000
+#endif
+
 // Spends this much of the thread's CPU time in the calling function.
 INLINE void burn(double seconds)
 {
 	for (double end = cpu_seconds() + seconds; cpu_seconds() < end;)
-		spin(200000);
+		spin(BURN_ROUNDS);
 }
 
 static inline void nap(double seconds)

@@ -100,6 +100,7 @@ static void decode_wait(struct cursor *fields, struct log_wait *wait)
 	wait->other.tid = (uint32_t)cursor_uleb(fields);
 	snprintf(wait->other.name, sizeof wait->other.name, "%s", cursor_string(fields));
 	wait->cycle = decode_choice(fields, CYCLE_COUNT, CYCLE_NONE);
+	wait->has_timeout = cursor_uleb(fields);
 }
 
 // For the records that begin with a plain id.

@@ -121,7 +121,7 @@ static void define_wait(struct log *log, uint32_t id)
 	bytes_string(&state->fields, entry->wait.name);
 	put_numbers(state, entry->wait.other.relation, entry->wait.other.pid, entry->wait.other.tid);
 	bytes_string(&state->fields, entry->wait.other.name);
-	put_numbers(state, entry->wait.cycle);
+	put_numbers(state, entry->wait.cycle, entry->wait.has_timeout);
 	end_record(state, SECTION_NAMES, RECORD_WAIT);
 }
 

@@ -45,7 +45,7 @@ static bool explain_wait(UNUSED void **state, const struct blocked_thread *block
 	cause->wait.object = OBJECT_GIL;
 	*cause->name = 0;
 	// Only a thread that wants the lock waits with a timeout, after which it asks the holder to let go.
-	if (blocked->call->arguments[3] && !blocked->call->is_i386) {
+	if (cause->wait.has_timeout && !blocked->call->is_i386) {
 		cause->find_holder = find_holder;
 		cause->needs_other = true;
 	}
