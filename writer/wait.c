@@ -55,6 +55,7 @@ struct wait_text format_wait(const struct log_wait *wait)
 	switch (wait->kind) {
 	case WAIT_UNDEFINED: return (struct wait_text){MARKER_DAMAGED};
 	case WAIT_PAGE_FAULT_OR_STOP: return (struct wait_text){MARKER_PAGE_FAULT_OR_STOP};
+	case WAIT_FOR_CPU: return (struct wait_text){MARKER_RUNNABLE};
 	case WAIT_SYSTEM_CALL: break;
 	default: return (struct wait_text){MARKER_BLOCKED_PREFIX "]"};
 	}

@@ -9,6 +9,7 @@ enum wait_kind {
 	WAIT_UNKNOWN,
 	WAIT_SYSTEM_CALL,
 	WAIT_PAGE_FAULT_OR_STOP,
+	WAIT_FOR_CPU, // only at the end of a blamed wait's chain
 	WAIT_KIND_COUNT
 };
 
@@ -89,6 +90,15 @@ struct log_wait {
 	enum wait_cycle cycle;
 	bool has_timeout;
 };
+
+// What goes in front of an object's name, which for some kinds says enough.
+static inline const char *noun_before_name(enum wait_object object, const char *name)
+{
+	return !*name                                              ? wait_objects[object].noun
+	       : object == OBJECT_SOCKET || object == OBJECT_EVENT ? ""
+	       : object == OBJECT_LISTENER                         ? "listening"
+	                                                           : wait_objects[object].noun;
+}
 
 // Equal for equal waits.
 struct text_key wait_key(const struct log_wait *wait);

@@ -10,6 +10,7 @@ struct blamer {
 	party_index_t parties;
 	struct map functions, nodes;
 	bool keeps_samples;
+	uint32_t wait_for_cpu;
 	ARRAY(struct sample) pieces; // their `row` is a link
 	ARRAY(uint32_t) path;
 };
@@ -59,7 +60,7 @@ static void end_row(struct blamer *blamer, struct row *row, const struct cause_l
 	bool has_other_side = wait->other.relation || wait_objects[wait->object].is_lock;
 	row->wait = has_other_side ? 0 : link->wait;
 	if (link->state == STATE_RUNNABLE)
-		row->node = add_marker(blamer, row->node, MARKER_RUNNABLE);
+		row->wait = blamer->wait_for_cpu;
 	if (!has_other_side)
 		return;
 	char *party = wait->other.relation ? describe_party(profile, &blamer->parties, &wait->other) : NULL;
@@ -126,6 +127,8 @@ static void replace_rows(struct blamer *blamer)
 bool profile_blame(struct profile *profile, bool keeps_samples, struct error *error)
 {
 	struct blamer blamer = {profile, party_index_of(profile), .keeps_samples = keeps_samples};
+	blamer.wait_for_cpu = (uint32_t)profile->waits.count;
+	array_push(&profile->waits, {WAIT_FOR_CPU, .name = ""});
 	bool works = chains_trace(profile, keeps_samples ? keep_piece : NULL, &blamer, error);
 	if (works)
 		replace_rows(&blamer);

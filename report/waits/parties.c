@@ -60,6 +60,6 @@ char *describe_party(const struct profile *profile, const party_index_t *index, 
 
 char *describe_object(const struct log_wait *wait)
 {
-	const char *noun = wait->object == OBJECT_EVENT && *wait->name ? "" : wait_objects[wait->object].noun;
+	const char *noun = noun_before_name(wait->object, wait->name);
 	return must_format("%s%s%s", noun, *noun && *wait->name ? " " : "", wait->name);
 }

@@ -126,7 +126,7 @@ static void name_set(struct wait_cause *cause, const struct endpoint *const *end
 			}
 			if (!alike || earlier)
 				continue;
-			const char *noun = order[kind] == OBJECT_EVENT ? "" : wait_objects[order[kind]].noun;
+			const char *noun = noun_before_name(order[kind], endpoints[i]->name);
 			fprintf(name, "%s%s%s%s", ftell(name) ? ", " : "", noun, *noun && *endpoints[i]->name ? " " : "",
 			        endpoints[i]->name);
 			if (alike > 1)

@@ -104,7 +104,7 @@ static void take_unix(void *context, const struct nlmsghdr *answer)
 	struct socket_facts *facts = context;
 	const struct unix_diag_msg *message = NLMSG_DATA(answer);
 	facts->is_listening = message->udiag_state == TCP_LISTEN;
-	snprintf(facts->name, sizeof facts->name, "Unix");
+	snprintf(facts->name, sizeof facts->name, "Unix socket");
 	unsigned left = answer->nlmsg_len - (unsigned)NLMSG_LENGTH(sizeof *message);
 	for (const struct rtattr *item = (const void *)(message + 1); RTA_OK(item, left);
 	     item = RTA_NEXT(item, left)) {
@@ -113,7 +113,8 @@ static void take_unix(void *context, const struct nlmsghdr *answer)
 		if (item->rta_type == UNIX_DIAG_PEER)
 			facts->peer_inode = *(const uint32_t *)RTA_DATA(item);
 		else if (item->rta_type == UNIX_DIAG_NAME && size > 1)
-			snprintf(facts->name, sizeof facts->name, "Unix %c%.*s", *data ? *data : '@', size - 1, data + 1);
+			snprintf(facts->name, sizeof facts->name, "Unix socket %c%.*s", *data ? *data : '@', size - 1,
+			         data + 1);
 	}
 }
 
@@ -193,12 +194,14 @@ static struct socket_facts look_up_inet(const struct inet_table *table, const ch
 	facts.is_listening = own->is_listening;
 	// A client's port is another for each connection, and would keep their waits from adding up.
 	if (!own->remote.port)
-		snprintf(facts.name, sizeof facts.name, "%s at %s", protocol, format_end(&own->local, true).text);
+		snprintf(facts.name, sizeof facts.name, "%s socket at %s", protocol,
+		         format_end(&own->local, true).text);
 	else if (was_accepted)
-		snprintf(facts.name, sizeof facts.name, "%s from %s to port %u", protocol,
+		snprintf(facts.name, sizeof facts.name, "%s socket from %s to port %u", protocol,
 		         format_end(&own->remote, false).text, own->local.port);
 	else
-		snprintf(facts.name, sizeof facts.name, "%s to %s", protocol, format_end(&own->remote, true).text);
+		snprintf(facts.name, sizeof facts.name, "%s socket to %s", protocol,
+		         format_end(&own->remote, true).text);
 	return facts;
 }
 
@@ -226,7 +229,7 @@ bool socket_look_up(struct causes *causes, int tid, int descriptor, uint64_t ino
 		*facts = look_up_inet(table, is_tcp ? "TCP" : "UDP", inode);
 	}
 	if (!*facts->name)
-		snprintf(facts->name, sizeof facts->name, "%s", protocol);
+		snprintf(facts->name, sizeof facts->name, "%s%ssocket", protocol, *protocol ? " " : "");
 	search_end(causes);
 	return true;
 }

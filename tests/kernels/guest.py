@@ -25,6 +25,11 @@ REACH = {
         "test_reach.WithPerf.test_setuid",
         "test_reach.WithoutPerf.test_the_rest_is_listed_with_its_cause",
     ],
+    "Causes of waits": [
+        "test_causes.KnownCulprits.test_two_mutexes_are_two_rows_with_their_own_holders",
+        "test_causes.KnownCulprits.test_blame_follows_a_chain_and_keeps_the_weights",
+        "test_causes.Deadlocks.test_other_cycles",
+    ],
 }
 UNDISTURBED = {"The program is not disturbed": ["test_undisturbed.IoUring", "scenarios.Scenarios"]}
 

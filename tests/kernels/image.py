@@ -17,7 +17,7 @@ PYTHON_LEAVES_OUT = shutil.ignore_patterns("test", "config-*", "idlelib", "tkint
 # Each file of tests/programs that a check runs, with its flags.
 PROGRAMS = [["busy.c"], ["busy.c", "-static"], ["starter.c"], ["starter.c", "-static"], ["deny.c"], ["known_shares.c"],
             ["sleepers.c"], ["toy_jit.c"], ["own_signals.c", "-Wl,-z,now"], ["own_process.c"], ["behind_libc.c", "-Wl,-z,now"],
-            ["uring.c"], ["events.c"]]
+            ["uring.c"], ["events.c"], ["causes.c"], ["deadlocks.c"]]
 
 
 def add_file(root: pathlib.Path, path: str) -> None:
@@ -53,7 +53,7 @@ def add_system(root: pathlib.Path) -> None:
 def add_tests(root: pathlib.Path) -> None:
     programs, prefix = root / "sonde/programs", root / "sonde/prefix"
     programs.mkdir(parents=True)
-    os.environ.update(SONDE_PROGRAMS=str(programs), SONDE_PREFIX=str(prefix))
+    os.environ.update(SONDE_PROGRAMS=str(programs), SONDE_PREFIX=str(prefix), TEST_CFLAGS="-DBURN_ROUNDS=20000")
     import support  # It reads those.
     subprocess.run(["cmake", "--install", support.BUILD, "--prefix", prefix, "--strip"], check=True, stdout=subprocess.DEVNULL)
     for name, *flags in PROGRAMS:

@@ -1,5 +1,6 @@
 """`sonde record -a` and `--cgroup`, and looking into a container from outside. It runs as root."""
 
+import json
 import os
 import pathlib
 import subprocess
@@ -64,8 +65,10 @@ class Scope(GuestTest):
         self.start_sleepers(**self.member())
         profile = self.try_record(*scope, "--wall", "-d", 0.6)
         assert isinstance(profile, Profile), profile
-        for name in ("wait_forever", "keep_busy"):
-            self.assert_near(profile.count(name), 600, 60, f"{name}\n{profile.report}")
+        duration = json.loads(self.sonde("report", profile.log, "--json").stdout)["duration"] / 1e6
+        # The 0.6 s begin only once every process has been found, which takes the emulator a while.
+        self.assertTrue(540 < profile.count("wait_forever") <= duration, profile.report)
+        self.assert_near(profile.count("keep_busy"), profile.count("wait_forever"), 30, profile.report)
         self.assert_near(profile.number("that they lived (#%)"), 100, 5, profile.report)
         self.assert_near(profile.number("used (#%)"), 100, 5, profile.report)
         self.assertNotRegex(profile.report, "not sampled|does not let sonde|one by one")
