@@ -25,7 +25,8 @@ static void print_usage(FILE *out)
 {
 	fputs("sonde, a sampling profiler\n\n"
 	      "  sonde record -- COMMAND && sonde report          find CPU hotspots\n"
-	      "  sonde record --wall -- COMMAND && sonde report   find where it waits\n\n"
+	      "  sonde record --wall -- COMMAND && sonde report --waits\n"
+	      "                                                   find why it waits\n\n"
 	      "Commands:\n",
 	      out);
 	for (size_t i = 0; i < COUNT_OF(commands); i++)

@@ -85,7 +85,7 @@ class Shares(Test):
             (self.folder / "fifo").unlink(missing_ok=True)
             profile = self.record(build("wait_kinds.c"), options=WALL, suffix=suffix, ordinary=True)
             for function, wait in [("on_pipe", "read: pipe"), ("on_socket", "read: socket"), ("on_file", "openat: file"),
-                                   ("on_both", f"{EPOLL_WAIT}: socket, pipe"), ("on_lock", "futex: lock"),
+                                   ("on_both", f"{EPOLL_WAIT}: socket, pipe"), ("on_thread", "futex: thread"),
                                    ("on_child", "wait4: child"), ("nanosleep", "clock_nanosleep: timer")]:
                 self.assertGreater(profile.count(function, f"[blocked in {wait}]"), 330, function)
             self.assertGreater(profile.count("on_alternate_stack", "in_handler", f"[blocked in {PAUSE}: signal]"), 330)
@@ -116,6 +116,8 @@ class Reports(Test):
             self.assertGreater(float(re.search(r"([\d.]+)%[^%]+keep_busy", workers)[1]), 70)
             self.assertRegex(sleepers, r" 200  \[blocked in futex: lock\]\n +in wait_forever")
             self.assertGreater(profile.share("wait_forever"), 0.99)
+            waits = self.sonde("report", profile.log, "--waits").stdout.partition("slept throughout")
+            self.assertIn("on mutex never, by 200 threads" if suffix == ".sonde" else "wait_forever", waits[0 if suffix == ".sonde" else 2])
         self.assertIn("wait_forever  (sleepers)", self.sonde("report", profile.log, "--sleepers").stdout)
 
     def test_thread_that_switches_very_often_is_still_accounted_for(self):

@@ -209,8 +209,8 @@ static void resolve_rows(struct builder *builder, struct profile *profile)
 }
 
 // A thread slept throughout if it spent nearly all its life in one wait, which a signal or two may have broken
-// up. One that keeps coming back to the same wait is at work, however little CPU that takes. So is one
-// that waits for a lock, or in a deadlock.
+// up. One that keeps coming back to the same wait is at work, however little CPU that takes. Nor does one
+// in a deadlock sleep.
 static void find_sleepers(struct profile *profile, const struct reading *reading)
 {
 	enum { MOST_PIECES = 4 };
@@ -225,10 +225,9 @@ static void find_sleepers(struct profile *profile, const struct reading *reading
 		    thread->time[STATE_RUNNING] + thread->time[STATE_RUNNABLE] + thread->time[STATE_BLOCKED];
 		bool is_broken_up = row->weight >= life / 10 * 9 &&
 		                    (row->records <= MOST_PIECES || row->weight / row->records >= 2 * SECOND);
-		const struct log_wait *wait = &profile->waits.items[row->wait];
-		bool is_stuck = wait_objects[wait->object].is_lock || wait->cycle;
-		if (row->state == STATE_BLOCKED && !is_stuck && (row->longest >= life / 3 * 2 || is_broken_up) &&
-		    thread->time[STATE_RUNNING] <= life / 50 && life >= span / 2)
+		if (row->state == STATE_BLOCKED && !profile->waits.items[row->wait].cycle &&
+		    (row->longest >= life / 3 * 2 || is_broken_up) && thread->time[STATE_RUNNING] <= life / 50 &&
+		    life >= span / 2)
 			thread->slept_throughout = true;
 	}
 }

@@ -262,7 +262,9 @@ struct wait_entry rank_waits(const struct profile *profile, const struct filter 
 		    (filter->thread && row->thread != filter->thread))
 			continue;
 		enum wait_class class = classes[row - profile->rows.items];
-		class = class == WAIT_IS_ASLEEP && !filter->leaves_out_sleepers ? WAIT_IS_REAL : class;
+		// Where waits are the subject, as they are once traced, a lock that was never had is time lost too.
+		bool is_stuck = profile->links.count && wait_objects[profile->waits.items[row->wait].object].is_lock;
+		class = class == WAIT_IS_ASLEEP && (is_stuck || !filter->leaves_out_sleepers) ? WAIT_IS_REAL : class;
 		array_push(&parts, {mix(wait_site(&ranker.code, row->node, row->wait), class), row->weight, row->thread,
 		                    row->node, row->wait, row->link, STATE_BLOCKED, .class = class});
 	}

@@ -44,7 +44,7 @@ NOINLINE static void *on_file(void *unused)
 	return unused;
 }
 
-NOINLINE static void *on_lock(void *thread)
+NOINLINE static void *on_thread(void *thread)
 {
 	pthread_join(*(pthread_t *)thread, NULL);
 	return NULL;
@@ -76,7 +76,8 @@ NOINLINE static void on_child(void)
 
 int main(int count, char **arguments)
 {
-	static void *(*const waits[])(void *) = {on_pipe, on_socket, on_both, on_file, on_lock, on_alternate_stack};
+	static void *(*const waits[])(void *) = {on_pipe, on_socket, on_both,
+	                                         on_file, on_thread, on_alternate_stack};
 	static pthread_t threads[sizeof waits / sizeof *waits];
 	const char *manner = count > 1 ? arguments[1] : "";
 	CHECK(pipe(pipe_ends) == 0 && socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) == 0);
