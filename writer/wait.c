@@ -44,6 +44,7 @@ struct text_key wait_key(const struct log_wait *wait)
 	                      wait->other.pid,
 	                      wait->other.tid,
 	                      wait->cycle,
+	                      wait->has_timeout,
 	                      map_key_of_text(wait->call, 0).key,
 	                      map_key_of_text(wait->other.name, 0).key};
 	return map_key_of_text(wait->name ? wait->name : "", map_key_of_bytes(numbers, sizeof numbers, 0).key);
@@ -54,6 +55,7 @@ struct wait_text format_wait(const struct log_wait *wait)
 	switch (wait->kind) {
 	case WAIT_UNDEFINED: return (struct wait_text){MARKER_DAMAGED};
 	case WAIT_PAGE_FAULT_OR_STOP: return (struct wait_text){MARKER_PAGE_FAULT_OR_STOP};
+	case WAIT_FOR_CPU: return (struct wait_text){MARKER_RUNNABLE};
 	case WAIT_SYSTEM_CALL: break;
 	default: return (struct wait_text){MARKER_BLOCKED_PREFIX "]"};
 	}

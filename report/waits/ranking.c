@@ -9,7 +9,7 @@
 #include "report/waits/parties.h"
 
 // As parts of the whole.
-enum { THREAD_STANDS_ALONE = 5, OBJECT_STANDS_ALONE = 20, CODE_STANDS_ALONE = 10, FEW_OBJECTS = 8 };
+enum { THREAD_STANDS_ALONE = 5, OBJECT_STANDS_ALONE = 20, CODE_STANDS_ALONE = 5, FEW_OBJECTS = 8 };
 
 struct part {
 	uint64_t group;
@@ -93,6 +93,7 @@ static struct wait_entry entry_for(const struct ranker *ranker, const struct par
 	uint64_t most[3] = {0}, sum;
 	for (const struct part *part = first; part < end; part++) {
 		add_weight(&entry.time, part->time);
+		add_weight(&entry.runnable, part->state == STATE_RUNNABLE ? part->time : 0);
 		if ((sum = add_to(&threads, part->thread, 0, part->time)) > most[0])
 			most[0] = sum, entry.thread = part->thread, entry.party = part->party;
 		if ((sum = add_to(&objects, key_of_object(ranker, part), 0, part->time)) > most[1])
@@ -100,6 +101,8 @@ static struct wait_entry entry_for(const struct ranker *ranker, const struct par
 		if ((sum = add_to(&nodes, part->node, 0, part->time)) > most[2])
 			most[2] = sum, entry.node = part->node;
 	}
+	if (entry.state < STATE_BLOCKED)
+		entry.state = entry.runnable > entry.time / 2 ? STATE_RUNNABLE : STATE_RUNNING;
 	entry.has_state = first->thread && first->state != STATE_COUNT;
 	entry.thread_count = first->thread ? threads.count : 0;
 	entry.who = first->thread           ? name_threads(ranker, &threads, entry.thread)
@@ -141,7 +144,7 @@ static void group_by_thread(const struct ranker *ranker, parts_t *parts, uint64_
 		              : map_get(&times, part->thread, 0) >= whole / THREAD_STANDS_ALONE
 		                  ? part->thread
 		                  : map_key_of_text(stem, 0).key;
-		part->group = mix(part->group, part->state);
+		part->group = mix(part->group, part->state == STATE_RUNNABLE ? STATE_RUNNING : part->state);
 		if (part->state == STATE_BLOCKED)
 			part->group = mix(part->group, wait_site(&ranker->code, part->node, part->wait));
 		free(stem);
@@ -164,6 +167,7 @@ static void group_by_code(const struct ranker *ranker, parts_t *parts, uint64_t 
 			continue;
 		part->node = ranker->code.nearest[part->node];
 		add_to(&totals, part->group, part->node, part->time);
+		add_to(&totals, part->group, UINT64_MAX, part->time);
 		for (uint32_t node = part->node; node && !map_get(&tried, part->group, node);
 		     node = nodes[node].caller) {
 			map_put(&tried, part->group, node, 1);
@@ -176,10 +180,11 @@ static void group_by_code(const struct ranker *ranker, parts_t *parts, uint64_t 
 	for (size_t i = places.count; i > 0; i--) {
 		struct place place = places.items[i - 1];
 		uint64_t time = map_get(&totals, place.group, place.node);
+		uint64_t least = min_u64(whole / CODE_STANDS_ALONE, map_get(&totals, place.group, UINT64_MAX) / 2);
 		uint32_t caller = ranker->code.nearest[nodes[place.node].caller];
 		bool is_outermost =
 		    own_code_rank(&ranker->code, caller) < own_code_rank(&ranker->code, (uint32_t)place.node);
-		if (time && time < whole / CODE_STANDS_ALONE && caller && !is_outermost) {
+		if (time && time < least && caller && !is_outermost) {
 			add_to(&totals, place.group, caller, time);
 			map_put(passed_on, place.group, place.node, caller);
 		}
@@ -257,7 +262,9 @@ struct wait_entry rank_waits(const struct profile *profile, const struct filter 
 		    (filter->thread && row->thread != filter->thread))
 			continue;
 		enum wait_class class = classes[row - profile->rows.items];
-		class = class == WAIT_IS_ASLEEP && !filter->leaves_out_sleepers ? WAIT_IS_REAL : class;
+		// Where waits are the subject, as they are once traced, a lock that was never had is time lost too.
+		bool is_stuck = profile->links.count && wait_objects[profile->waits.items[row->wait].object].is_lock;
+		class = class == WAIT_IS_ASLEEP && (is_stuck || !filter->leaves_out_sleepers) ? WAIT_IS_REAL : class;
 		array_push(&parts, {mix(wait_site(&ranker.code, row->node, row->wait), class), row->weight, row->thread,
 		                    row->node, row->wait, row->link, STATE_BLOCKED, .class = class});
 	}

@@ -72,9 +72,10 @@ static const struct call_kind_of_wait {
     {" pause rt_sigsuspend rt_sigtimedwait ", WAIT_ON_SIGNAL},
     {" fsync fdatasync syncfs sync_file_range fallocate ftruncate fstat getdents64 ", WAIT_ON_FILE,
      describe_reading},
-    {" open creat truncate stat lstat readlink rename unlink mkdir rmdir ", WAIT_ON_FILE, describe_path},
-    {" openat openat2 newfstatat statx readlinkat renameat renameat2 unlinkat mkdirat ", WAIT_ON_FILE,
-     describe_path_at},
+    {" open creat truncate stat lstat readlink rename unlink mkdir rmdir access execve ", WAIT_ON_FILE,
+     describe_path},
+    {" openat openat2 newfstatat statx readlinkat renameat renameat2 unlinkat mkdirat faccessat faccessat2 ",
+     WAIT_ON_FILE, describe_path_at},
     {" sync msync io_getevents io_submit ", WAIT_ON_FILE},
 };
 
@@ -151,6 +152,23 @@ static bool lets_signals_in(const char *name, const struct wait_cause *cause)
 	       (strcmp(name, "ppoll") == 0 && cause->call.arguments[3]);
 }
 
+static bool has_timeout(const char *name, const uint64_t *arguments)
+{
+	static const struct {
+		const char *name;
+		uint8_t argument;
+		bool is_pointer;
+	} timeouts[] = {
+	    {"futex", 3, true},          {"poll", 2},       {"ppoll", 2, true}, {"select", 4, true},
+	    {"pselect6", 4, true},       {"epoll_wait", 3}, {"epoll_pwait", 3}, {"epoll_pwait2", 3, true},
+	    {"rt_sigtimedwait", 2, true}};
+	for (size_t i = 0; i < COUNT_OF(timeouts); i++)
+		if (strcmp(name, timeouts[i].name) == 0)
+			return timeouts[i].is_pointer ? arguments[timeouts[i].argument] != 0
+			                              : (int)arguments[timeouts[i].argument] >= 0;
+	return false;
+}
+
 void causes_begin(struct causes *causes, const struct blocked_thread *blocked, struct wait_cause *cause)
 {
 	struct thread *thread = blocked->thread;
@@ -164,9 +182,11 @@ void causes_begin(struct causes *causes, const struct blocked_thread *blocked, s
 	if (cause->wait.kind != WAIT_SYSTEM_CALL)
 		return;
 	const char *name = describe(causes, thread, cause);
+	cause->wait.has_timeout = has_timeout(name, cause->call.arguments);
 	if (strcmp(name, "futex") == 0)
 		describe_futex(causes, blocked, cause);
-	else if (lets_signals_in(name, cause))
+	cause->is_for_any_child |= lets_signals_in(name, cause);
+	if (cause->is_for_any_child)
 		children_note(causes, thread, cause);
 	if (cause->find_holder)
 		cause->wait.other = cause->find_holder(thread, cause);
@@ -182,42 +202,70 @@ bool causes_follow(struct causes *causes, struct thread *thread, struct wait_cau
 {
 	struct wait_party *other = &cause->wait.other;
 	*earlier = *other;
+	if (cause->is_for_any_child)
+		children_note(causes, thread, cause);
 	if (cause->is_incomplete)
 		describe(causes, thread, cause);
-	// A lock that is free for a moment stays charged to its last holder.
 	struct wait_party holder = cause->find_holder ? cause->find_holder(thread, cause) : *other;
-	if (holder.relation == RELATION_HOLDER)
-		*other = holder;
-	if (other->relation == RELATION_HOLDER)
-		return earlier->relation == RELATION_HOLDER && !is_same_party(earlier, other);
 	struct wait_party waker = wakers_take(causes, thread, cause);
+	if (holder.relation == RELATION_HOLDER) {
+		*other = holder;
+		return earlier->relation && !is_same_party(earlier, other);
+	}
+	// So a lock that is free for a moment stays charged to its last holder.
 	if (!waker.relation)
 		return false;
 	// Whoever releases a lock has held it until now. Anything else is charged to whoever ends the wait.
-	bool is_lock = wait_objects[cause->wait.object].is_lock;
-	*earlier = *other = waker;
-	cause->needs_other = false;
-	return is_lock;
+	*earlier = earlier->relation == RELATION_HOLDER ? *earlier : waker;
+	*other = waker;
+	return wait_objects[cause->wait.object].is_lock;
 }
 
-static struct wait_party find_who_ended(struct causes *causes, struct thread *thread, struct wait_cause *cause)
+// Any signal can end a sleep, and any thread of the process can wake one that polls a signalfd.
+static bool is_woken_by_other_side(const struct thread *thread, const struct wait_cause *cause)
 {
-	struct wait_party party = wakers_take(causes, thread, cause);
-	if (!party.relation && (cause->wait.objects & WAIT_ON_SIGNAL))
-		party = wakers_find_signaller(causes, thread, cause);
-	int child = party.relation ? 0 : children_find_ended(cause);
-	if (child && (cause->wait.object == OBJECT_CHILD || process_expects_signal(thread->process->pid, SIGCHLD)))
-		party = (struct wait_party){RELATION_AWAITED, (uint32_t)child};
-	return party;
+	const struct wakeup *wakeup = &thread->wakeup;
+	bool is_from_outside = wakeup->waker.pid != (uint32_t)thread->process->pid, is_from_peer = false;
+	for (size_t i = 0; i < cause->watch_count; i++)
+		is_from_peer |= (uint32_t)cause->watches[i].pid == wakeup->waker.pid;
+	if (wakeup->time < cause->began ||
+	    (wakeup->is_in_soft_interrupt && !(is_from_peer && (cause->wait.objects & WAIT_ON_SOCKET))))
+		return false;
+	return cause->wait.objects & WAIT_ON_SIGNAL
+	           ? is_from_outside
+	           : wait_objects[cause->wait.object].has_other_side && cause->wait.object != OBJECT_CHILD;
+}
+
+void causes_take_waker(struct causes *causes, struct thread *thread, struct wait_cause *cause)
+{
+	enum wait_relation known = cause->wait.other.relation;
+	if (known == RELATION_HOLDER || known == RELATION_AWAITED)
+		return;
+	struct wait_party waker = wakers_take(causes, thread, cause);
+	if (!waker.relation && (cause->wait.objects & WAIT_ON_SIGNAL))
+		waker = wakers_find_signaller(causes, thread, cause);
+	if (!waker.relation && is_woken_by_other_side(thread, cause))
+		waker = thread->wakeup.waker;
+	cause->wait.other = waker.relation ? waker : cause->wait.other;
+}
+
+static void take_ended_child(struct thread *thread, struct wait_cause *cause)
+{
+	int child = children_find_ended(cause);
+	if (child > 0 &&
+	    (cause->wait.object == OBJECT_CHILD || process_expects_signal(thread->process->pid, SIGCHLD)))
+		cause->wait.other = (struct wait_party){RELATION_AWAITED, (uint32_t)child};
+	// What was taken for its only child was not.
+	else if (cause->wait.object == OBJECT_CHILD)
+		cause->wait.other = (struct wait_party){0};
 }
 
 void causes_end(struct causes *causes, struct thread *thread, struct wait_cause *cause, bool is_cut_short)
 {
-	enum wait_relation known = cause->wait.other.relation;
-	if (!is_cut_short && known != RELATION_HOLDER && known != RELATION_AWAITED) {
-		struct wait_party party = find_who_ended(causes, thread, cause);
-		cause->wait.other = party.relation ? party : cause->wait.other;
-	}
+	if (!is_cut_short)
+		causes_take_waker(causes, thread, cause);
+	if (!is_cut_short && cause->is_for_any_child && cause->wait.other.relation != RELATION_WAKER)
+		take_ended_child(thread, cause);
 	wakers_unwatch(causes, cause);
 	array_free(&cause->children);
 }
