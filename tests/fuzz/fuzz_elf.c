@@ -19,7 +19,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	int file = memfd_create("elf", 0);
 	if (write(file, data, size) < 0 || fstat(file, &status))
 		abort();
-	close(unpacked_copy(dup(file)));
+	struct unpacked_copy copy = unpacked_copy_of(file);
+	unpacked_copy_free(&copy);
 	struct file_identity identity = file_identity_of(&status);
 	struct code *code = code_from_image(image_from_file("fuzzed", file, &identity));
 	image_fingerprint(code->image);

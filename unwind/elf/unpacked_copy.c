@@ -1,17 +1,17 @@
 #include "unwind/elf/unpacked_copy.h"
 
+#include <sys/mman.h>
+
 #ifdef SONDE_HAS_LIBDEFLATE
-#include <fcntl.h>
 #include <libdeflate.h>
 #include <libelf.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/containers/bytes.h"
 #include "base/text.h"
 
 #define LARGEST_COPY (1024 * MIB)
+#define HUGE_PAGE (2 * MIB)
 enum { ALIGNMENT = 64, BEST_COMPRESSION = 1032 };
 
 struct part {
@@ -108,30 +108,35 @@ static bool fill(uint8_t *copy, const struct layout *layout, int file, const Elf
 	return is_good;
 }
 
-int unpacked_copy(int descriptor)
+struct unpacked_copy unpacked_copy_of(int descriptor)
 {
 	struct layout layout = {0};
+	struct unpacked_copy copy = {0};
 	Elf64_Ehdr header;
-	struct rlimit limit;
-	// Past the limit on a file's size comes SIGXFSZ, and without the memory set aside, SIGBUS.
-	int copy =
-	    plan(&layout, descriptor, &header) && !getrlimit(RLIMIT_FSIZE, &limit) && layout.size < limit.rlim_cur
-	        ? memfd_create("debug information", MFD_CLOEXEC)
-	        : -1;
-	void *bytes = copy >= 0 && !fallocate(copy, 0, 0, (off_t)layout.size)
-	                  ? mmap(NULL, layout.size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, copy, 0)
-	                  : MAP_FAILED;
-	bool is_filled = bytes != MAP_FAILED && fill(bytes, &layout, descriptor, &header);
-	if (bytes != MAP_FAILED)
-		munmap(bytes, layout.size);
+	size_t size = plan(&layout, descriptor, &header) ? round_up(layout.size, HUGE_PAGE) : 0;
+	void *bytes =
+	    size ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
+	if (bytes != MAP_FAILED) {
+		copy = (struct unpacked_copy){bytes, size};
+		// A fault for each small page costs half as much as the unpacking.
+		if (size > HUGE_PAGE)
+			madvise(bytes, size, MADV_HUGEPAGE);
+		if (!fill(bytes, &layout, descriptor, &header))
+			unpacked_copy_free(&copy);
+	}
 	array_free(&layout.parts);
-	if (copy >= 0)
-		close(is_filled ? descriptor : copy);
-	return is_filled ? copy : descriptor;
+	return copy;
 }
 #else
-int unpacked_copy(int descriptor)
+struct unpacked_copy unpacked_copy_of(UNUSED int descriptor)
 {
-	return descriptor;
+	return (struct unpacked_copy){0};
 }
 #endif
+
+void unpacked_copy_free(struct unpacked_copy *copy)
+{
+	if (copy->bytes)
+		munmap(copy->bytes, copy->size);
+	copy->bytes = NULL;
+}

@@ -3,6 +3,14 @@
 // locations of variables.
 #pragma once
 
-// Takes over a descriptor of a debug file, and gives that of a copy in memory whose sections are unpacked. If
-// there is nothing to gain or anything fails, it gives the same descriptor back.
-int unpacked_copy(int descriptor);
+#include "base/common.h"
+
+// An ELF file in memory.
+struct unpacked_copy {
+	char *bytes; // NULL for none
+	size_t size;
+};
+
+// A copy of a debug file whose sections are unpacked, or none if there is nothing to gain or anything fails.
+struct unpacked_copy unpacked_copy_of(int descriptor);
+void unpacked_copy_free(struct unpacked_copy *copy);

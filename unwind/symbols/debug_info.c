@@ -5,6 +5,7 @@
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -34,7 +35,7 @@ struct debug_info {
 	struct file_identity identity;
 	uint64_t first_address;
 	Dwfl_Callbacks callbacks;
-	bool may_download, is_loaded, has_symbols;
+	bool has_own_dwarf, may_download, is_loaded, has_symbols;
 	Dwfl *session;
 	Dwfl_Module *module;
 	Dwarf_Addr bias;
@@ -42,7 +43,8 @@ struct debug_info {
 	struct map functions_of_unit; // unit_functions, by the address of the unit's DIE
 	struct map names;             // by the address of the declaration's DIE
 	symbols_t symbols;
-	int root, shared_file; // or -1
+	int root, shared_file;         // or -1
+	struct unpacked_copy unpacked; // of the separate debug file
 	Dwarf *shared;
 	struct dwarf_package *package;
 	bool has_tried_package;
@@ -61,6 +63,7 @@ struct debug_info *debug_info_open(struct image *image, bool may_download)
 	                            .may_download = may_download,
 	                            .shared_file = -1,
 	                            .root = image->root < 0 ? -1 : fcntl(image->root, F_DUPFD_CLOEXEC, 0)};
+	info->has_own_dwarf = image_section(image, ".debug_info", &(GElf_Shdr){0});
 	array_each (segment, &image->segments)
 		if (segment->p_type == PT_LOAD && info->first_address == UINT64_MAX)
 			info->first_address = segment->p_vaddr & -segment->p_align;
@@ -80,6 +83,7 @@ void debug_info_free(struct debug_info *info)
 	dwarf_package_free(info->package);
 	dwfl_end(info->session);
 	dwarf_end(info->shared);
+	unpacked_copy_free(&info->unpacked);
 	if (info->shared_file >= 0)
 		close(info->shared_file);
 	if (info->root >= 0)
@@ -89,13 +93,34 @@ void debug_info_free(struct debug_info *info)
 	free(info);
 }
 
+// libdwfl takes a debug file only by its descriptor, so a copy in memory has to stand in for the main file. It
+// needs the path for a shared file that lies beside it.
+static void prefer_unpacked_debug_file(struct debug_info *info, Elf **elf, char **file_name)
+{
+	char link[48], path[PATH_MAX] = "";
+	int descriptor = *elf && !info->has_own_dwarf ? debug_file_open(*elf, info->path, info->root) : -1;
+	if (descriptor < 0)
+		return;
+	info->unpacked = unpacked_copy_of(descriptor);
+	Elf *unpacked = info->unpacked.bytes ? elf_memory(info->unpacked.bytes, info->unpacked.size) : NULL;
+	if (unpacked) {
+		elf_end(*elf);
+		*elf = unpacked;
+	}
+	snprintf(link, sizeof link, "/proc/thread-self/fd/%d", descriptor);
+	if (unpacked && info->root < 0 && readlink(link, path, sizeof path - 1) > 0)
+		replace_string(file_name, path);
+	close(descriptor);
+}
+
 // libdwfl would map the file, which raises SIGBUS if it is then truncated.
 static int find_elf(UNUSED Dwfl_Module *module, void **context, UNUSED const char *name, UNUSED Dwarf_Addr base,
                     char **file_name, Elf **elf)
 {
-	const struct debug_info *info = *context;
+	struct debug_info *info = *context;
 	*file_name = must_strdup(info->path);
 	*elf = elf_begin(info->descriptor, ELF_C_READ, NULL);
+	prefer_unpacked_debug_file(info, elf, file_name);
 	return -1;
 }
 
@@ -130,22 +155,6 @@ static bool may_lead_to_special_file(const char *file_name, const char *link)
 	return may;
 }
 
-// libdwfl's own search knows no other root, and opens what it finds before that could be unpacked. It needs the
-// path for a shared file that lies beside this one.
-static int open_debug_file(const struct debug_info *info, char **path)
-{
-	char link[48], target[PATH_MAX] = "";
-	Elf *elf = elf_begin(info->descriptor, ELF_C_READ, NULL);
-	int descriptor = elf ? debug_file_open(elf, info->path, info->root) : -1;
-	elf_end(elf);
-	if (descriptor < 0)
-		return -1;
-	snprintf(link, sizeof link, "/proc/thread-self/fd/%d", descriptor);
-	if (info->root < 0 && readlink(link, target, sizeof target - 1) > 0)
-		*path = must_strdup(target);
-	return unpacked_copy(descriptor);
-}
-
 // libdwfl checks what it finds on disk, but not what a server sends.
 static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
                            const char *file_name, const char *link, GElf_Word checksum, char **found)
@@ -156,9 +165,11 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 	// Once it has the DWARF, it is asking for the file that dwz shares among several, which has an id of its
 	// own.
 	dwfl_module_info(module, NULL, NULL, NULL, &bias, NULL, NULL, NULL);
-	int on_disk = bias == (Dwarf_Addr)-1 ? open_debug_file(info, found) : -1;
-	if (on_disk >= 0)
-		return on_disk;
+	Elf *elf = info->root >= 0 && bias == (Dwarf_Addr)-1 ? elf_begin(info->descriptor, ELF_C_READ, NULL) : NULL;
+	int in_root = elf ? debug_file_open(elf, info->path, info->root) : -1;
+	elf_end(elf);
+	if (in_root >= 0)
+		return in_root;
 	bool searches =
 	    (info->may_download || !servers || !*servers) && !may_lead_to_special_file(info->path, link);
 	int descriptor = (searches ? dwfl_standard_find_debuginfo : dwfl_build_id_find_debuginfo)(
