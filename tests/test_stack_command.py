@@ -59,7 +59,8 @@ class StackTest(Test):
         wait_until(lambda: seen.append(states()) or len(seen[-1].items() & seen[-2].items()) >= blocked)
 
     def hang(self, scenario, blocked, *flags, source="snapshots.c", **options):
-        pid = self.ready(build(source, *flags), scenario, **options).pid
+        # Small stacks and one arena keep a core small.
+        pid = self.ready("sh", "-c", 'ulimit -s 256; exec "$@"', "sh", build(source, *flags), scenario, env={"MALLOC_ARENA_MAX": "1"}, **options).pid
         self.settle(pid, blocked)
         return pid
 
