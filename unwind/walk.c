@@ -184,9 +184,11 @@ static bool walk_on_with_guess(const struct walker *stuck, uint64_t fp)
 	size_t count = walk->count--;
 	register_set(&walker.registers, REGISTER_FP, fp);
 	walker.is_guessing = true;
+	walk->count_with_guess = 0;
 	walk_on(&walker);
 	if (walk->end == WALK_WHOLE || walk->end == WALK_FRAME_LIMIT)
 		return true;
+	walk->count_with_guess = walk->count;
 	walk->count = count;
 	walk->end = WALK_LACKS_REGISTER;
 	return false;
@@ -244,7 +246,7 @@ void walk_stack(struct walk *walk, const struct space *space, struct rule_cache 
 	cache->version = space->version;
 
 	struct walker walker = {walk, space, cache->entries, memory, false, *registers, walk->starts_at_call};
-	walk->count = walk->other_stack_size = 0;
+	walk->count = walk->other_stack_size = walk->count_with_guess = 0;
 	walk_on(&walker);
 	if (walk->end == WALK_LACKS_REGISTER && register_is_known(&walker.registers, REGISTER_FP)) {
 		walker = (struct walker){walk, space, cache->entries, memory, true, *registers, walk->starts_at_call};

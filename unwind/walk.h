@@ -42,6 +42,8 @@ struct walk {
 	struct code_source live_memory;
 	// Not 0 if the walk has ended at such callers. It would go on with this much of the stack from `last_sp`.
 	size_t other_stack_size;
+	// How far a guess at FP had led when it was dropped, or 0. Those frames are still there, beyond `count`.
+	size_t count_with_guess;
 };
 
 // The rules that one walker has lately used in one space. A zeroed one is empty.

@@ -6,6 +6,9 @@
 
 enum { MOST_RUNTIME_READERS = 8 };
 
+struct observation;
+struct process;
+
 // `state` is the reader's own for one process, and starts as NULL. Any operation may be NULL.
 struct runtime_reader {
 	// Called for each new wait in a futex, once libc's locks have been told apart. If the wait is one of the
@@ -13,4 +16,10 @@ struct runtime_reader {
 	bool (*explain_wait)(void **state, const struct blocked_thread *blocked, struct wait_cause *cause);
 	// For a state that is not NULL, as its process ends.
 	void (*release)(void *state);
+	// Called after each walk. It may rename frames or cut the walk short. If it adds the runtime's code to the
+	// space instead, it returns true, and the stack is walked again.
+	bool (*review_walk)(void **state, struct process *process, const struct observation *seen,
+	                    struct walk *walk);
+	// Returns true if it has given the thread the name that the runtime has for it.
+	bool (*name_thread)(void **state, struct thread *thread);
 };

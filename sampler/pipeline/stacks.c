@@ -11,6 +11,16 @@
 // The places of real frames start at 1 << 32. That of a kernel frame is its address, which has the top bit set.
 enum { PLACE_UNKNOWN, PLACE_TRUNCATED, PLACE_INCOMPLETE, PLACE_IO_WORKER };
 
+// Returns true if the stack has to be walked again.
+static bool review_by_runtimes(struct process *process, const struct observation *seen, struct walk *walk)
+{
+	const struct runtime_reader *const *readers = process->collector->runtime_readers;
+	for (size_t i = 0; readers[i]; i++)
+		if (readers[i]->review_walk && readers[i]->review_walk(&process->of_runtime[i], process, seen, walk))
+			return true;
+	return false;
+}
+
 static struct walk walk_copy(struct process *process, const struct observation *seen)
 {
 	struct collector *collector = process->collector;
@@ -23,15 +33,21 @@ static struct walk walk_copy(struct process *process, const struct observation *
 	struct walk walk = {array_reserve(&collector->frames, most), most, .starts_at_call = seen->starts_at_call};
 	walk.chain = seen->chain;
 	walk.live_memory = (struct code_source){target_read_memory, process->pid};
-	for (;;) {
+	for (size_t walks = 1;; walks++) {
 		if (RUNS_I386 && is_i386)
 			i386_walk_stack(&walk, &process->space, &seen->registers, &seen->memory);
 		else
 			walk_stack(&walk, &process->space, &process->rules, &seen->registers, &seen->memory);
 		if (walk.end == WALK_FRAME_LIMIT && most < limit)
 			walk.end = WALK_NO_RULE;
+		if (review_by_runtimes(process, seen, &walk)) {
+			// Each walk gets at least a frame further, unless the code keeps changing.
+			if (walks <= most)
+				continue;
+			return (struct walk){walk.frames, most, .end = WALK_NO_RULE};
+		}
 		const struct frame *last = &walk.frames[walk.count - 1];
-		if (last->place != PLACE_UNKNOWN || process->is_executing ||
+		if (last->place != PLACE_UNKNOWN || !last->address || process->is_executing ||
 		    clock_now() - process->maps_read < MAPS_READ_AT_MOST_EVERY)
 			return walk;
 		if (!files_map_address(&collector->files, &process->space, process->pid, last->address)) {

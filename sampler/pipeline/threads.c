@@ -46,7 +46,8 @@ struct thread *thread_adopt(struct process *process, int tid, uint64_t time, con
 		thread->has_begun = true;
 		thread->has_clock |= process->collector->setup.ring != NULL;
 	}
-	thread_rename(thread, name);
+	if (!thread->named_by_runtime)
+		thread_rename(thread, name);
 	return thread;
 }
 
@@ -105,12 +106,23 @@ void threads_end_all(struct process *process, uint64_t time)
 	map_free(&process->unannounced);
 }
 
+static bool name_by_runtimes(struct thread *thread)
+{
+	const struct runtime_reader *const *readers = thread->process->collector->runtime_readers;
+	for (size_t i = 0; readers[i]; i++)
+		if (readers[i]->name_thread && readers[i]->name_thread(&thread->process->of_runtime[i], thread))
+			return true;
+	return false;
+}
+
 static void read_name(struct thread *thread, uint64_t now)
 {
 	char name[THREAD_NAME_SIZE + 1];
+	thread->name_checked = now;
+	if (name_by_runtimes(thread) || thread->named_by_runtime)
+		return;
 	read_small_file(name, sizeof name, "/proc/%d/task/%d/comm", thread->process->pid, thread->task);
 	thread_rename(thread, name);
-	thread->name_checked = now;
 }
 
 static void compare_with_kernel(struct process *process, uint64_t now)
@@ -158,8 +170,7 @@ void threads_refresh(struct process *process, uint64_t now)
 	map_each (entry, &process->threads) {
 		struct thread *thread = (struct thread *)entry->value;
 		uint64_t interval = min_u64(saturating_sub(thread->name_checked, thread->logged.begin), SECOND);
-		if (!thread->named_by_runtime && thread->last_active > thread->name_checked &&
-		    now > thread->name_checked + interval)
+		if (thread->last_active > thread->name_checked && now > thread->name_checked + interval)
 			read_name(thread, now);
 	}
 	char path[64];

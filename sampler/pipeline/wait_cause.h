@@ -35,12 +35,16 @@ struct openers {
 struct wait_cause {
 	struct log_wait wait; // its `name` is unused
 	char name[LONGEST_OBJECT_NAME];
-	bool needs_other; // it cannot end until `wait.other` acts, so a cycle of such waits is a deadlock
+	bool needs_other;    // it cannot end until `wait.other` acts, so a cycle of such waits is a deadlock
+	bool cannot_give_up; // if its thread runs before that, it only tries again
 
 	// For a lock that knows its holder, which is asked at each poll. The relation is RELATION_NONE if the lock
 	// is free, or the holder cannot be told.
 	struct wait_party (*find_holder)(struct thread *waiter, const struct wait_cause *cause);
 	uint64_t address, detail; // for `find_holder`; at first, the address is the futex word's
+	// For a wait that can become another while its thread sleeps on. It is asked at each poll, and if it says
+	// so, the thread is described anew.
+	bool (*has_changed)(struct thread *waiter, const struct wait_cause *cause);
 
 	// The rest is for sampler/causes alone.
 	struct system_call call;

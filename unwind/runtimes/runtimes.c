@@ -7,6 +7,8 @@
 	X(v8_unwinder) \
 	X(dotnet_unwinder) \
 	X(jvm_unwinder) \
+	X(jvm_interpreter_unwinder) \
+	X(jvm_stub_unwinder) \
 	X(greenlet_unwinder)
 
 #define DECLARE(name) extern const struct runtime_unwinder name;

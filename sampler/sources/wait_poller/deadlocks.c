@@ -46,6 +46,11 @@ void deadlock_search(struct thread_waits *waits)
 		holds = holds && has_same_holder(cycle[i]);
 	for (size_t i = 0; i < length; i++)
 		holds = holds && is_still_blocked(cycle[i]);
-	for (size_t i = 0; i < length && holds; i++)
+	bool is_for_good = true;
+	for (size_t i = 0; i < length; i++)
+		is_for_good = is_for_good && cycle[i]->cause.cannot_give_up;
+	for (size_t i = 0; i < length && holds; i++) {
 		cycle[i]->cause.wait.cycle = CYCLE_STAYED;
+		cycle[i]->is_stuck_for_good = is_for_good;
+	}
 }

@@ -68,11 +68,12 @@ static void log_blocked(struct thread_waits *waits, int64_t more)
 static void close_wait(struct thread_waits *waits, int64_t more, bool is_cut_short)
 {
 	// A signal that kills the process wakes the thread too.
-	if (waits->cause.wait.cycle && !is_cut_short && !task_is_exiting(&waits->files))
+	if (waits->cause.wait.cycle && !is_cut_short && !waits->is_stuck_for_good &&
+	    !task_is_exiting(&waits->files))
 		waits->cause.wait.cycle = CYCLE_LEFT;
 	causes_end(waits->poller->causes, waits->thread, &waits->cause, is_cut_short);
 	log_blocked(waits, more);
-	waits->is_waiting = false;
+	waits->is_waiting = waits->is_stuck_for_good = false;
 	waits->thread->wait = NULL;
 }
 
@@ -280,7 +281,8 @@ bool waits_poll(struct poller *poller, struct thread_waits *waits)
 	uint64_t now = clock_now();
 	if (!waits->has_base)
 		set_base(waits, &schedule, now);
-	if (waits->is_waiting && schedule.slices == waits->last.slices && schedule.running == waits->last.running) {
+	if (waits->is_waiting && schedule.slices == waits->last.slices && schedule.running == waits->last.running &&
+	    !(waits->cause.has_changed && waits->cause.has_changed(waits->thread, &waits->cause))) {
 		found_still_waiting(waits, now);
 		deadlock_search(waits);
 		return true;

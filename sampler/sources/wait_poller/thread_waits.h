@@ -40,6 +40,7 @@ struct thread_waits {
 	uint64_t first_sample; // since the last poll, or 0
 
 	bool is_waiting, is_announced, is_retrying;
+	bool is_stuck_for_good; // in a cycle of waits that none of its threads can give up
 	struct log_sample wait; // its `wait` is as it was last logged
 	struct wait_cause cause;
 	int64_t wait_length; // until the last poll; it can start out negative, to make up for the wait before

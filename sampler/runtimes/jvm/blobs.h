@@ -1,0 +1,36 @@
+// The pieces of code in HotSpot's code cache: compiled methods, the interpreter and stubs.
+#pragma once
+
+#include "sampler/runtimes/jvm/jvm.h"
+
+typedef ARRAY(uint64_t) offsets_t;
+typedef ARRAY(struct unwind_row) unwind_rows_t;
+
+struct blob {
+	uint64_t block;       // its place in a code heap
+	uint64_t identity;    // which no later blob in that place has
+	uint64_t start, size; // of its code
+	uint64_t frame_size;
+	bool is_interpreter, is_method;
+	uint64_t known_since; // other code was there until some time before, or 0
+	uint64_t checked_at;  // it was still there
+	offsets_t returns;    // those to which a callee is known to return, in order
+	// A frame that is to be deoptimized returns to one of these, and keeps the real address above its SP.
+	uint64_t deopt_handlers[2], saved_pc_offset;
+};
+
+// code_cache.c
+void jvm_code_cache_start(struct jvm *jvm);
+void jvm_code_cache_free(struct jvm *jvm);
+bool jvm_is_in_code_cache(const struct jvm *jvm, uint64_t address);
+// Adds the blob that is there now to the space, if there is one.
+struct blob *jvm_load_blob(struct jvm *jvm, uint64_t address);
+// NULL for code that the space has from elsewhere.
+struct blob *jvm_blob_of_place(const struct jvm *jvm, uint64_t place);
+bool jvm_blob_is_there(const struct jvm *jvm, const struct blob *blob);
+
+// scopes.c. The source map of a compiled method. It also lists the blob's `returns`.
+bytes_t jvm_read_scopes(const struct jvm *jvm, const struct jvm_record *compiled, struct blob *blob);
+
+// frame_rows_x86_64.c. For code whose frame has a fixed size from the offset `complete` on.
+unwind_rows_t jvm_frame_rows(const bytes_t *code, uint64_t frame_size, uint64_t complete);

@@ -1,0 +1,115 @@
+// Recognises HotSpot in a process, and passes the pipeline's questions on.
+#include "sampler/runtimes/jvm/blobs.h"
+
+#define FIRST_PAUSE (10 * MILLISECOND)
+#define LONGEST_PAUSE SECOND
+
+extern const struct runtime_reader jvm_reader;
+
+// A launcher loads the JVM some time after it starts, and any other program may do so later.
+struct search {
+	struct jvm *jvm;
+	uint64_t next_try, pause;
+};
+
+static struct jvm *start(struct process *process, const struct code_range *library)
+{
+	struct jvm *jvm = must_new(struct jvm);
+	jvm->process = process;
+	// The heap is made after the code cache and the first thread, and the stubs after that.
+	if (!jvm_layout_read(&jvm->layout, process->pid, library) || !jvm_static(jvm, jvm->layout.heap, WORD) ||
+	    !jvm_static(jvm, jvm->layout.call_stub_return, WORD)) {
+		free(jvm);
+		return NULL;
+	}
+	jvm->bias = library->bias;
+	jvm->code_start = library->start;
+	jvm->code_size = library->end - library->start;
+	// JDK 8 gives HotSpot's own number, which is 25.
+	bool is_jdk_8 = jvm->layout.only_code_heap != ABSENT;
+	jvm->version = is_jdk_8 ? 8 : (unsigned)jvm_static(jvm, jvm->layout.major_version, sizeof(int32_t));
+	jvm_objects_start(jvm);
+	jvm_code_cache_start(jvm);
+	jvm_safepoints_start(jvm, library);
+	return jvm;
+}
+
+static struct jvm *find(void **state, struct process *process)
+{
+	struct search *search = *state = *state ? *state : must_new(struct search);
+	if (search->jvm || process->is_executing || clock_now() < search->next_try)
+		return process->is_executing ? NULL : search->jvm;
+	const struct code_range *library = process_find_module(process, "libjvm.so");
+	search->jvm = library ? start(process, library) : NULL;
+	// Reading the tables takes some milliseconds, and another JVM than HotSpot has none.
+	search->pause = library ? min_u64(max_u64(2 * search->pause, FIRST_PAUSE), LONGEST_PAUSE) : FIRST_PAUSE;
+	search->next_try = clock_now() + search->pause;
+	return search->jvm;
+}
+
+struct jvm *jvm_of(const struct process *process)
+{
+	size_t index = 0;
+	while (process->collector->runtime_readers[index] != &jvm_reader)
+		index++;
+	return ((struct search *)process->of_runtime[index])->jvm;
+}
+
+static bool may_have_java_frames(const struct jvm *jvm, const struct walk *walk)
+{
+	for (size_t i = 0; i < walk->count; i++)
+		if (jvm_is_in_code_cache(jvm, walk->frames[i].address))
+			return true;
+	return walk->end != WALK_WHOLE;
+}
+
+static bool explain_wait(void **state, const struct blocked_thread *blocked, struct wait_cause *cause)
+{
+	struct jvm *jvm = find(state, blocked->thread->process);
+	struct jvm_record thread;
+	if (!jvm)
+		return false;
+	if (jvm_explain_safepoint(jvm, blocked, cause))
+		return true;
+	// HotSpot parks a thread on a condition variable. Native code may take a mutex while a monitor is pending.
+	if (cause->find_holder || !may_have_java_frames(jvm, blocked->walk) ||
+	    !jvm_find_thread(jvm, blocked->thread, &thread))
+		return false;
+	if (!blocked->thread->named_by_runtime)
+		jvm_name_thread(jvm, blocked->thread);
+	return jvm_explain_monitor(jvm, blocked, &thread, cause) ||
+	       jvm_explain_parking(jvm, blocked, &thread, cause);
+}
+
+static bool review_walk(void **state, struct process *process, const struct observation *seen,
+                        struct walk *walk)
+{
+	const struct search *search = *state;
+	struct jvm *jvm = (search && search->jvm) || walk->end != WALK_WHOLE ? find(state, process) : NULL;
+	return jvm && jvm_review_walk(jvm, seen, walk);
+}
+
+static bool name_thread(void **state, struct thread *thread)
+{
+	struct jvm *jvm = find(state, thread->process);
+	return jvm && jvm_name_thread(jvm, thread);
+}
+
+static void release(void *state)
+{
+	struct jvm *jvm = ((struct search *)state)->jvm;
+	free(state);
+	if (!jvm)
+		return;
+	struct map *maps[] = {
+	    &jvm->field_offsets, &jvm->numbers_by_object, &jvm->objects_by_number, &jvm->numbers_by_monitor,
+	    &jvm->last_numbers,  &jvm->likely_threads,    &jvm->failed_searches,   &jvm->roles};
+	for (size_t i = 0; i < COUNT_OF(maps); i++)
+		map_free(maps[i]);
+	map_free_with_values(&jvm->method_checks);
+	jvm_code_cache_free(jvm);
+	free(jvm);
+}
+
+const struct runtime_reader jvm_reader = {explain_wait, release, .review_walk = review_walk,
+                                          .name_thread = name_thread};

@@ -1,0 +1,132 @@
+// Waits for the VM thread: at a safepoint, or for an operation that a thread has asked of it. HotSpot's tables
+// say only whether it is collecting, so the rest comes from libjvm's symbols where it has them. A cause's
+// detail is the type of the operation.
+#include <stdio.h>
+
+#include "base/text.h"
+#include "sampler/runtimes/jvm/jvm.h"
+#include "unwind/symbols/data_symbols.h"
+
+enum { FRAMES_SEARCHED = 10 };
+
+enum role { ROLE_NONE, ROLE_TAKES_VM_LOCK, ROLE_AT_SAFEPOINT, ROLE_ASKS };
+
+static uint64_t address_of(const struct code_range *library, const char *name)
+{
+	const struct symbol *symbol = data_symbols_named(library->code->image, name);
+	return symbol ? symbol->start + library->bias : 0;
+}
+
+void jvm_safepoints_start(struct jvm *jvm, const struct code_range *library)
+{
+	jvm->vm_thread = address_of(library, "_ZN8VMThread10_vm_threadE");
+	jvm->current_operation = address_of(library, "_ZN8VMThread17_cur_vm_operationE");
+	jvm->next_operation = address_of(library, "_ZN8VMThread18_next_vm_operationE");
+	jvm->safepoint_state = address_of(library, "_ZN20SafepointSynchronize6_stateE");
+}
+
+static struct thread *find_vm_thread(struct jvm *jvm)
+{
+	struct thread *found = map_get_pointer(&jvm->process->threads, jvm->vm_thread_id, 0);
+	if (!found && jvm->vm_thread)
+		found = jvm_thread_at(jvm, jvm_static(jvm, jvm->vm_thread, WORD));
+	else if (!found)
+		map_each (entry, &jvm->process->threads) {
+			struct thread *thread = (struct thread *)entry->value;
+			if (!thread->named_by_runtime && thread->logged.name &&
+			    strcmp(thread->logged.name, "VM Thread") == 0)
+				found = thread;
+		}
+	jvm->vm_thread_id = found ? found->logged.tid : 0;
+	return found;
+}
+
+static enum role role_of_symbol(const char *symbol)
+{
+	if (text_starts_with(symbol, "_ZN8VMThread7execute") ||
+	    text_starts_with(symbol, "_ZN8VMThread19wait_until"))
+		return ROLE_ASKS;
+	if (text_starts_with(symbol, "_ZN20SafepointSynchronize5block"))
+		return ROLE_AT_SAFEPOINT;
+	bool takes_lock = text_starts_with(symbol, "_ZN5Mutex4lock") ||
+	                  text_starts_with(symbol, "_ZN7Monitor4lock") ||
+	                  text_starts_with(symbol, "_ZN5Mutex14lock_contended");
+	return takes_lock ? ROLE_TAKES_VM_LOCK : ROLE_NONE;
+}
+
+static enum role role_of_wait(struct jvm *jvm, const struct blocked_thread *blocked,
+                              const struct wait_cause *cause)
+{
+	// From JDK 13 on, the barrier of safepoints is the one bare futex among libjvm's variables.
+	const struct code_range *module =
+	    cause->wait.object == OBJECT_FUTEX ? process_module_of_data(jvm->process, cause->address) : NULL;
+	enum role role = module && module->bias == jvm->bias ? ROLE_AT_SAFEPOINT : ROLE_NONE;
+	for (size_t i = 0; i < min_u64(blocked->walk->count, FRAMES_SEARCHED); i++) {
+		const struct frame *frame = &blocked->walk->frames[i];
+		uint64_t known = map_get(&jvm->roles, frame->place, 0);
+		if (!known && frame->address - jvm->code_start < jvm->code_size)
+			map_put(&jvm->roles, frame->place, 0,
+			        known = 1 + role_of_symbol(process_symbol_of_frame(jvm->process, frame)));
+		role = known > role + 1 ? (enum role)(known - 1) : role;
+	}
+	return role;
+}
+
+// An operation's first word points into the virtual table of its class.
+static uint64_t type_of_operation(const struct jvm *jvm)
+{
+	uint64_t operation = jvm_static(jvm, jvm->current_operation, WORD);
+	return jvm_static(jvm, operation ? operation : jvm_static(jvm, jvm->next_operation, WORD), WORD);
+}
+
+static const char *name_of_type(const struct jvm *jvm, uint64_t type)
+{
+	const struct code_range *module = type ? process_module_of_data(jvm->process, type) : NULL;
+	const struct symbol *symbol = module ? data_symbols_find(module->code->image, type - module->bias) : NULL;
+	const char *name = symbol ? text_after(symbol->name, "_ZTV") : NULL;
+	name = name ? text_after(name + strspn(name, "0123456789"), "VM_") : NULL;
+	return name ? name : "";
+}
+
+static bool is_collection(const char *operation)
+{
+	static const char *const starts[] = {"G1",        "CGC_",       "CMS_",       "GenCollect", "SerialC",
+	                                     "SerialGC",  "ParallelC",  "ParallelGC", "CollectFor", "ZMark",
+	                                     "ZRelocate", "ZOperation", "XMark",      "XRelocate",  "Shenandoah"};
+	for (size_t i = 0; i < COUNT_OF(starts); i++)
+		if (text_starts_with(operation, starts[i]))
+			return true;
+	return false;
+}
+
+static bool has_changed(struct thread *waiter, const struct wait_cause *cause)
+{
+	const struct jvm *jvm = jvm_of(waiter->process);
+	uint64_t type = type_of_operation(jvm);
+	return (type && type != cause->detail) || (cause->wait.object != OBJECT_GC_PAUSE && jvm_is_collecting(jvm));
+}
+
+bool jvm_explain_safepoint(struct jvm *jvm, const struct blocked_thread *blocked, struct wait_cause *cause)
+{
+	enum role role = role_of_wait(jvm, blocked, cause);
+	struct thread *vm_thread = role ? find_vm_thread(jvm) : NULL;
+	if (!role || vm_thread == blocked->thread)
+		return false;
+	cause->detail = type_of_operation(jvm);
+	const char *operation = name_of_type(jvm, cause->detail);
+	bool is_collecting = jvm_is_collecting(jvm),
+	     is_stopped = jvm_static(jvm, jvm->safepoint_state, sizeof(int32_t));
+	// The operation may have ended a moment ago, or not have begun. Whoever wants one of the VM's locks, such
+	// as that of the heap, can go on only after the safepoint.
+	bool is_known =
+	    is_collecting || is_stopped || (role != ROLE_TAKES_VM_LOCK && (cause->detail || !jvm->vm_thread));
+	cause->has_changed = has_changed;
+	if (!is_known)
+		return true;
+	cause->wait.object = is_collecting || is_collection(operation) ? OBJECT_GC_PAUSE : OBJECT_SAFEPOINT;
+	cause->wait.other = party_of_thread(RELATION_HOLDER, vm_thread);
+	cause->find_holder = NULL;
+	cause->needs_other = false;
+	snprintf(cause->name, sizeof cause->name, "%s", operation);
+	return true;
+}

@@ -1,0 +1,79 @@
+// HotSpot's interpreter and stubs keep frame pointers. Compiled code need not, and may leave an outer frame's
+// in the register. Code that is interrupted before it has set its own would then skip the frames in between.
+#include "unwind/runtimes/jvm/jvm.h"
+
+// The interpreter's words below FP, and the register that holds the caller's SP on entry.
+enum { CALLERS_SP = 1, SP_AT_CALL = 2, METHOD = 3, REGISTER_CALLERS_SP = 13 };
+enum { FARTHEST_CALLERS_SP = 1 << 20 };
+
+static uint64_t word_below(const struct walker *walker, uint64_t fp, uint64_t words)
+{
+	uint64_t word;
+	return stack_read(walker->memory, fp - words * WORD, &word) ? word : 0;
+}
+
+// A frame notes its SP while it calls Java code. If it has, the PC is in a callee that has no frame yet, or no
+// longer. That is as good as its caller only if nothing lies in between.
+static bool is_own_frame(const struct walker *walker, uint64_t fp, uint64_t sp)
+{
+	uint64_t sp_at_call = word_below(walker, fp, SP_AT_CALL);
+	return fp - METHOD * (uint64_t)WORD >= sp &&
+	       (!sp_at_call || sp_at_call == sp || sp_at_call == walker->registers.value[REGISTER_CALLERS_SP]);
+}
+
+static bool step_out_of_interpreter(struct walker *walker)
+{
+	struct frame_registers at = frame_registers_of(&walker->registers);
+	struct walk *walk = walker->walk;
+	walk->end = WALK_NO_RULE;
+	if ((!walker->is_return_address && !is_own_frame(walker, at.fp, at.sp)) || !walker_step_by_fp(walker))
+		return false;
+	// The callee's locals lie between its frame record and a compiled caller's frame.
+	uint64_t callers_sp = word_below(walker, at.fp, CALLERS_SP);
+	if (callers_sp - walker->registers.value[REGISTER_SP] > FARTHEST_CALLERS_SP) {
+		walk->end = WALK_NO_RULE;
+		return false;
+	}
+	register_set(&walker->registers, REGISTER_SP, callers_sp);
+	walk->frames[walk->count - 1].address = word_below(walker, at.fp, METHOD);
+	return true;
+}
+
+static bool is_interpreters_frame(const struct walker *walker, uint64_t fp, uint64_t sp)
+{
+	return word_below(walker, fp, SP_AT_CALL) - sp < fp - sp &&
+	       word_below(walker, fp, CALLERS_SP) - fp < FARTHEST_CALLERS_SP;
+}
+
+// How far above SP the return address is, if the stub is about to make its frame or has left it. Otherwise -1.
+static int find_bare_return(const struct walker *walker, uint64_t pc)
+{
+	enum { PUSH_RBP = 0x55, RETURN = 0xc3 };
+	const struct code_range *range = space_find(walker->space, pc);
+	struct code *code = range->code;
+	uint64_t offset = pc - range->bias;
+	code_fetch_bytes(code);
+	if (!offset || offset + 3 > code->known_size)
+		return -1;
+	const uint8_t *next = code->bytes + offset;
+	return *next == PUSH_RBP || *next == RETURN ? 0 : memcmp(next - 1, "\x55\x48\x8b\xec", 4) == 0 ? WORD : -1;
+}
+
+static bool step_out_of_stub(struct walker *walker)
+{
+	struct frame_registers at = frame_registers_of(&walker->registers), caller;
+	int above_sp = walker->is_return_address ? -1 : find_bare_return(walker, at.pc);
+	walker->walk->end = WALK_NO_RULE;
+	if (above_sp < 0)
+		return (walker->is_return_address || !is_interpreters_frame(walker, at.fp, at.sp)) &&
+		       walker_step_by_fp(walker);
+	if (rule_step((struct rule){above_sp + WORD, 0, -WORD, RULE_FROM_SP}, at, 0, walker->memory, &caller) !=
+	    STEPPED)
+		return false;
+	set_frame_registers(&walker->registers, caller, register_is_known(&walker->registers, REGISTER_FP));
+	walker->is_return_address = true;
+	return true;
+}
+
+const struct runtime_unwinder jvm_interpreter_unwinder = {.step = step_out_of_interpreter};
+const struct runtime_unwinder jvm_stub_unwinder = {.step = step_out_of_stub};
