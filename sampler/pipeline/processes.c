@@ -219,6 +219,8 @@ void collector_adopt_process(struct collector *collector, int pid)
 		read_small_file(name, sizeof name, "/proc/%d/task/%d/comm", pid, (int)entry->key);
 		thread_adopt(process, (int)entry->key, clock_now(), name);
 	}
+	map_each (entry, &process->threads)
+		thread_name_by_runtime((struct thread *)entry->value);
 	map_free(&threads);
 	process->began = process->cpu_counted_from = clock_now();
 	process->is_adopted = true;

@@ -195,6 +195,8 @@ struct thread *thread_adopt(struct process *process, int tid, uint64_t time, con
 // Before its first name.
 void thread_set_handle(struct thread *thread, uint64_t handle);
 void thread_rename(struct thread *thread, const char *name);
+// Returns false unless a runtime reader has a name for it.
+bool thread_name_by_runtime(struct thread *thread);
 // `cpu_time` is 0 if unknown.
 void thread_end(struct thread *thread, uint64_t time, uint64_t cpu_time);
 void threads_end_all(struct process *process, uint64_t time);

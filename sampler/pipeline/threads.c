@@ -106,7 +106,7 @@ void threads_end_all(struct process *process, uint64_t time)
 	map_free(&process->unannounced);
 }
 
-static bool name_by_runtimes(struct thread *thread)
+bool thread_name_by_runtime(struct thread *thread)
 {
 	const struct runtime_reader *const *readers = thread->process->collector->runtime_readers;
 	for (size_t i = 0; readers[i]; i++)
@@ -119,7 +119,7 @@ static void read_name(struct thread *thread, uint64_t now)
 {
 	char name[THREAD_NAME_SIZE + 1];
 	thread->name_checked = now;
-	if (name_by_runtimes(thread) || thread->named_by_runtime)
+	if (thread_name_by_runtime(thread) || thread->named_by_runtime)
 		return;
 	read_small_file(name, sizeof name, "/proc/%d/task/%d/comm", thread->process->pid, thread->task);
 	thread_rename(thread, name);

@@ -41,12 +41,6 @@ static bytes_t read_array(const struct jvm *jvm, uint64_t class, uint64_t field,
 	                 jvm_field(jvm, array, jvm->layout.array_length, sizeof(int32_t)) * item_size);
 }
 
-static uint64_t slot_value(struct cursor field, uint64_t slot, size_t size)
-{
-	cursor_take(&field, slot * sizeof(uint16_t));
-	return cursor_fixed(&field, size);
-}
-
 // Up to JDK 20.
 static uint64_t find_in_table(const struct jvm *jvm, uint64_t class, uint64_t pool, const char *name)
 {
@@ -56,9 +50,10 @@ static uint64_t find_in_table(const struct jvm *jvm, uint64_t class, uint64_t po
 	uint64_t offset = 0, count = jvm_field(jvm, class, layout->class_field_count, sizeof(uint16_t));
 	for (; count && fields.left && !offset && layout->field_tag_bits < 32; count--) {
 		struct cursor field = cursor_take(&fields, layout->field_slots * sizeof(uint16_t));
-		uint64_t index = slot_value(field, layout->field_name_slot, sizeof(uint16_t));
+		uint64_t index = jvm_field_in(field, layout->field_name_slot * sizeof(uint16_t), sizeof(uint16_t));
 		if (strcmp(jvm_pool_text(jvm, pool, index).text, name) == 0)
-			offset = slot_value(field, layout->field_offset_slot, sizeof(uint32_t)) >> layout->field_tag_bits;
+			offset = jvm_field_in(field, layout->field_offset_slot * sizeof(uint16_t), sizeof(uint32_t)) >>
+			         layout->field_tag_bits;
 	}
 	array_free(&bytes);
 	return offset;

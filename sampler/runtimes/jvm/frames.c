@@ -3,50 +3,55 @@
 #include "sampler/runtimes/jvm/blobs.h"
 #include "sampler/target/target.h"
 
-// A class goes only in a collection, but redefining one can free its methods without.
+// Redefining a class can free its methods without unloading it.
 #define METHOD_TRUSTED_FOR (250 * MILLISECOND)
 
 enum verdict { FRAME_STANDS, WALK_AGAIN, FRAME_IS_UNKNOWN, FRAME_IS_JUNK };
 
 struct method_check {
-	uint64_t time, known_since;
-	uint32_t collections;
+	uint64_t known_since; // another method may have been there until then
+	uint64_t in_use_at;   // the time of the sample for which it was last read
+	uint64_t read_at;
 };
 
-static uint32_t collections_since(struct jvm *jvm, uint64_t time)
+static uint64_t last_unloading(struct jvm *jvm, uint64_t time)
 {
-	if (jvm->collections_read_at < time) {
-		jvm->collections_read_at = clock_now();
-		jvm->collections = jvm_collections(jvm);
-	}
-	return jvm->collections;
+	return jvm->unloading_checked_at < time ? jvm_last_unloading(jvm, jvm->walk_began) : jvm->unloading_seen_at;
 }
 
 // As the hook does, it enters each method as one byte of code.
-static const struct code_range *load_method(struct jvm *jvm, uint64_t method, uint64_t time)
+static struct method_check *read_method(struct jvm *jvm, uint64_t method, const char *old_name, uint64_t time)
 {
-	struct space *space = &jvm->process->space;
-	const struct code_range *range = space_find(space, method);
-	if (range && (range->start != method || range->end != method + 1))
-		return NULL;
-	uint32_t collections = collections_since(jvm, time);
-	struct method_check *check = map_get_pointer(&jvm->method_checks, method, 0);
-	if (range && check && check->collections == collections && time < check->time + METHOD_TRUSTED_FOR)
-		return time >= check->known_since ? range : NULL;
 	char *name = jvm_method_name(jvm, method);
 	if (!name)
 		return NULL;
+	struct method_check *check = map_get_pointer(&jvm->method_checks, method, 0);
 	if (!check)
 		map_put_pointer(&jvm->method_checks, method, 0, check = must_new(struct method_check));
-	*check = (struct method_check){clock_now(), check->known_since, collections};
-	if (!range || strcmp(range->code->name, name) != 0) {
-		check->known_since = range ? jvm->walk_began : 0;
+	check->in_use_at = time;
+	check->read_at = jvm->walk_began;
+	if (!old_name || strcmp(old_name, name) != 0) {
+		check->known_since = old_name ? jvm->walk_began : jvm_last_unloading(jvm, jvm->walk_began);
 		struct code *code = code_from_generated(&(struct generated_code){method, 1, name});
-		space_add(space, &(struct code_range){method, method + 1, method, code});
+		space_add(&jvm->process->space, &(struct code_range){method, method + 1, method, code});
 		code_release(code);
 	}
 	free(name);
-	return time >= check->known_since ? space_find(space, method) : NULL;
+	return check;
+}
+
+// A method that was in use after the last unloading cannot have been one of those that it is yet to free.
+static const struct code_range *find_method(struct jvm *jvm, uint64_t method, uint64_t time)
+{
+	const struct code_range *range = space_find(&jvm->process->space, method);
+	if (range && (range->start != method || range->end != method + 1))
+		return NULL;
+	const struct method_check *check = range ? map_get_pointer(&jvm->method_checks, method, 0) : NULL;
+	bool is_current = check && (time <= check->read_at || (check->in_use_at >= last_unloading(jvm, time) &&
+	                                                       time - check->read_at < METHOD_TRUSTED_FOR));
+	if (!is_current)
+		check = read_method(jvm, method, range ? range->code->name : NULL, time);
+	return check && time >= check->known_since ? space_find(&jvm->process->space, method) : NULL;
 }
 
 // The unwinder has put the method in place of the address, where the frame has one.
@@ -56,7 +61,7 @@ static enum verdict name_interpreted(struct jvm *jvm, const struct blob *interpr
 	uint64_t address = interpreter->start + (uint32_t)frame->place;
 	if (frame->address == address)
 		return FRAME_STANDS;
-	const struct code_range *range = load_method(jvm, frame->address, time);
+	const struct code_range *range = find_method(jvm, frame->address, time);
 	if (!range)
 		return FRAME_IS_UNKNOWN;
 	frame->place = place_in(range, frame->address);
@@ -103,6 +108,8 @@ static enum verdict load_code(struct jvm *jvm, uint64_t address, const struct bl
 	// An earlier sample may have been in the code that this one has replaced.
 	if (blob && (stale || space->version != version))
 		blob->known_since = jvm->walk_began;
+	else if (blob && blob->is_method)
+		blob->known_since = jvm_last_unloading(jvm, jvm->walk_began);
 	return blob ? WALK_AGAIN : FRAME_IS_UNKNOWN;
 }
 

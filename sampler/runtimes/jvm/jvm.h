@@ -51,8 +51,11 @@ struct jvm {
 	struct map blobs; // by the serial of their code
 	size_t blobs_when_swept;
 	struct map method_checks; // by address
-	uint32_t collections;
-	uint64_t collections_read_at, walk_began;
+	uint64_t walk_began;
+
+	// unloading.c
+	uint64_t unloaded_classes; // the address of that count, or 0
+	uint64_t unloading_count, unloading_seen_at, unloading_checked_at;
 };
 
 // reader.c. For a process whose wait or stack this reader has dealt with.
@@ -73,6 +76,7 @@ struct jvm_record {
 
 bool jvm_read_record(const struct jvm *jvm, struct jvm_record *record, uint64_t address, uint64_t size);
 uint64_t jvm_record_field(const struct jvm_record *record, uint64_t offset, size_t size);
+uint64_t jvm_field_in(struct cursor bytes, uint64_t offset, size_t size);
 // A number of HotSpot's compressed streams.
 uint32_t jvm_packed_number(const struct jvm *jvm, struct cursor *stream);
 
@@ -137,6 +141,11 @@ bool jvm_explain_parking(struct jvm *jvm, const struct blocked_thread *blocked, 
                          struct wait_cause *cause);
 void jvm_safepoints_start(struct jvm *jvm, const struct code_range *library);
 bool jvm_explain_safepoint(struct jvm *jvm, const struct blocked_thread *blocked, struct wait_cause *cause);
+
+// unloading.c
+void jvm_unloading_start(struct jvm *jvm);
+// A time since which no class has been found unloaded.
+uint64_t jvm_last_unloading(struct jvm *jvm, uint64_t now);
 
 // frames.c
 // Whether one of the innermost Java frames is that method, or has it inlined.

@@ -87,6 +87,12 @@
 	X(constant_code_size, "ConstMethod::_code_size") \
 	X(constant_flags, "ConstMethod::_flags._flags", "ConstMethod::_flags") \
 	X(has_lines_flag, "ConstMethodFlags::_misc_has_linenumber_table", "ConstMethod::_has_linenumber_table") \
+	X(counters_start, "PerfMemory::_start") \
+	X(counters_end, "PerfMemory::_top") \
+	X(first_counter, "PerfDataPrologue::entry_offset") \
+	X(counter_size, "PerfDataEntry::entry_length") \
+	X(counter_name, "PerfDataEntry::name_offset") \
+	X(counter_value, "PerfDataEntry::data_offset") \
 	X(only_code_heap, "CodeCache::_heap") \
 	X(code_heaps, "CodeCache::_heaps") \
 	X(vector_length, "GrowableArrayBase::_len", "GenericGrowableArray::_len") \

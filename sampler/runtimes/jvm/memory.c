@@ -37,7 +37,11 @@ bool jvm_read_record(const struct jvm *jvm, struct jvm_record *record, uint64_t 
 
 uint64_t jvm_record_field(const struct jvm_record *record, uint64_t offset, size_t size)
 {
-	struct cursor bytes = cursor_over(record->bytes, record->size);
+	return jvm_field_in(cursor_over(record->bytes, record->size), offset, size);
+}
+
+uint64_t jvm_field_in(struct cursor bytes, uint64_t offset, size_t size)
+{
 	cursor_take(&bytes, offset);
 	return cursor_fixed(&bytes, size);
 }

@@ -30,6 +30,7 @@ static struct jvm *start(struct process *process, const struct code_range *libra
 	jvm->version = is_jdk_8 ? 8 : (unsigned)jvm_static(jvm, jvm->layout.major_version, sizeof(int32_t));
 	jvm_objects_start(jvm);
 	jvm_code_cache_start(jvm);
+	jvm_unloading_start(jvm);
 	jvm_safepoints_start(jvm, library);
 	return jvm;
 }

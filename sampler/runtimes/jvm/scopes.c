@@ -75,12 +75,6 @@ static void read_chain(struct scopes *scopes, uint32_t offset)
 		scopes->places.count = 0;
 }
 
-static uint32_t point_field(struct cursor point, uint64_t field)
-{
-	cursor_take(&point, field);
-	return (uint32_t)cursor_fixed(&point, sizeof(int32_t));
-}
-
 // A point describes the instructions that end at it, but only under DebugNonSafepoints does each change of
 // method have one. Otherwise it is trusted for just the last byte of a call.
 bytes_t jvm_read_scopes(const struct jvm *jvm, const struct jvm_record *compiled, struct blob *blob)
@@ -94,10 +88,10 @@ bytes_t jvm_read_scopes(const struct jvm *jvm, const struct jvm_record *compiled
 	for (size_t previous = 0, place_count = 0;
 	     points.left && layout->point_size && place_count < MOST_PLACES;) {
 		struct cursor point = cursor_take(&points, layout->point_size);
-		uint32_t offset = point_field(point, layout->point_offset);
+		uint32_t offset = (uint32_t)jvm_field_in(point, layout->point_offset, sizeof(int32_t));
 		if (offset <= previous || offset > blob->size)
 			continue;
-		read_chain(&scopes, point_field(point, layout->point_scope));
+		read_chain(&scopes, (uint32_t)jvm_field_in(point, layout->point_scope, sizeof(int32_t)));
 		source_map_add(&builder, describes_all ? previous : offset - 1, scopes.places.items,
 		               scopes.places.count);
 		source_map_add(&builder, offset, NULL, 0);

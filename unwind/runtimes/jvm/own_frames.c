@@ -12,11 +12,18 @@ static uint64_t word_below(const struct walker *walker, uint64_t fp, uint64_t wo
 	return stack_read(walker->memory, fp - words * WORD, &word) ? word : 0;
 }
 
+// From JDK 22 on, it counts words from FP.
+static uint64_t read_sp_at_call(const struct walker *walker, uint64_t fp)
+{
+	uint64_t word = word_below(walker, fp, SP_AT_CALL);
+	return (int64_t)word < 0 ? fp + word * WORD : word;
+}
+
 // A frame notes its SP while it calls Java code. If it has, the PC is in a callee that has no frame yet, or no
 // longer. That is as good as its caller only if nothing lies in between.
 static bool is_own_frame(const struct walker *walker, uint64_t fp, uint64_t sp)
 {
-	uint64_t sp_at_call = word_below(walker, fp, SP_AT_CALL);
+	uint64_t sp_at_call = read_sp_at_call(walker, fp);
 	return fp - METHOD * (uint64_t)WORD >= sp &&
 	       (!sp_at_call || sp_at_call == sp || sp_at_call == walker->registers.value[REGISTER_CALLERS_SP]);
 }
@@ -41,7 +48,7 @@ static bool step_out_of_interpreter(struct walker *walker)
 
 static bool is_interpreters_frame(const struct walker *walker, uint64_t fp, uint64_t sp)
 {
-	return word_below(walker, fp, SP_AT_CALL) - sp < fp - sp &&
+	return read_sp_at_call(walker, fp) - sp < fp - sp &&
 	       word_below(walker, fp, CALLERS_SP) - fp < FARTHEST_CALLERS_SP;
 }
 
@@ -59,18 +66,44 @@ static int find_bare_return(const struct walker *walker, uint64_t pc)
 	return *next == PUSH_RBP || *next == RETURN ? 0 : memcmp(next - 1, "\x55\x48\x8b\xec", 4) == 0 ? WORD : -1;
 }
 
+// Java code calls the stubs, so a distant record of a native call is that of the stub that called Java.
+static bool may_be_stubs_frame(const struct walker *walker, uint64_t fp, uint64_t sp)
+{
+	enum { SMALLEST_ENTRY_FRAME = 12 * WORD };
+	uint64_t caller;
+	const struct code_range *range =
+	    stack_read(walker->memory, fp + WORD, &caller) ? space_find(walker->space, caller) : NULL;
+	return !is_interpreters_frame(walker, fp, sp) &&
+	       !(range && range->code->image && fp - sp >= SMALLEST_ENTRY_FRAME);
+}
+
+static struct rule rule_of_stub(const struct walker *walker, struct frame_registers at)
+{
+	int above_sp = walker->is_return_address ? -1 : find_bare_return(walker, at.pc);
+	if (above_sp >= 0)
+		return (struct rule){above_sp + WORD, 0, -WORD, RULE_FROM_SP};
+	if (!walker->is_return_address && !may_be_stubs_frame(walker, at.fp, at.sp))
+		return (struct rule){.kind = RULE_NONE};
+	// The barrier at a method's entry pushes -1 before it makes its frame.
+	uint64_t word;
+	int pushed = stack_read(walker->memory, at.fp + WORD, &word) && word == UINT64_MAX ? WORD : 0;
+	return (struct rule){2 * WORD + pushed, -2 * WORD - pushed, -WORD, RULE_FROM_FP};
+}
+
 static bool step_out_of_stub(struct walker *walker)
 {
 	struct frame_registers at = frame_registers_of(&walker->registers), caller;
-	int above_sp = walker->is_return_address ? -1 : find_bare_return(walker, at.pc);
-	walker->walk->end = WALK_NO_RULE;
-	if (above_sp < 0)
-		return (walker->is_return_address || !is_interpreters_frame(walker, at.fp, at.sp)) &&
-		       walker_step_by_fp(walker);
-	if (rule_step((struct rule){above_sp + WORD, 0, -WORD, RULE_FROM_SP}, at, 0, walker->memory, &caller) !=
-	    STEPPED)
+	enum walk_end *end = &walker->walk->end;
+	*end = WALK_LACKS_REGISTER;
+	if (!register_is_known(&walker->registers, REGISTER_FP))
 		return false;
-	set_frame_registers(&walker->registers, caller, register_is_known(&walker->registers, REGISTER_FP));
+	struct rule rule = rule_of_stub(walker, at);
+	enum step step =
+	    rule.kind == RULE_NONE ? STEP_GOES_INWARD : rule_step(rule, at, 0, walker->memory, &caller);
+	*end = step == STEP_PAST_COPY ? WALK_PAST_COPY : WALK_NO_RULE;
+	if (step != STEPPED)
+		return false;
+	set_frame_registers(&walker->registers, caller, true);
 	walker->is_return_address = true;
 	return true;
 }
