@@ -66,7 +66,7 @@ public class JavaWaits {
 
     static void audit(Ledger ledger) {
         synchronized (ledger) {
-            for (long end = System.nanoTime() + 40000000; System.nanoTime() < end;)
+            for (long end = System.nanoTime() + 250000000; System.nanoTime() < end;)
                 sink = spin(20000);
         }
     }
@@ -166,10 +166,12 @@ public class JavaWaits {
         await(back, Thread.State.BLOCKED);
     }
 
-    // Each pair of threads takes turns at a young monitor, which the collections move.
+    // Each pair of threads takes turns at a young monitor, which the collections move. A waiter keeps it from
+    // ever being idle.
     static void collecting() {
         for (int i = 0; i < 4; i += 2) {
             Ledger ledger = new Ledger();
+            start("keeper", () -> waitOn(ledger));
             for (int j = 0; j < 2; j++)
                 repeat("pair-" + i / 2, () -> {
                     hold(ledger, () -> nap(10));

@@ -25,13 +25,12 @@ static void keep_address(struct jvm *jvm, uint64_t object, uint64_t class, uint3
 
 static uint32_t number_of(struct jvm *jvm, uint64_t object, uint64_t class, const char *name, uint64_t monitor)
 {
-	// A monitor's entry has the number, and above that the count of collections when it was last seen.
-	uint64_t now = (uint64_t)jvm_collections(jvm) << 32,
-	         of_monitor = map_get(&jvm->numbers_by_monitor, monitor, class);
+	// A monitor's entry has the number, and above that the count of collections that were over by then.
+	uint64_t of_monitor = map_get(&jvm->numbers_by_monitor, monitor, class);
 	uint32_t number = (uint32_t)map_get(&jvm->numbers_by_object, object, class);
 	// Without a collection in between, a monitor at a new address has passed to another object. ZGC and
 	// Shenandoah move objects long after they have counted the collection.
-	if (!number && (of_monitor >> 32 != now >> 32 || jvm->moves_concurrently))
+	if (!number && (of_monitor >> 32 != jvm_collections(jvm) || jvm->moves_concurrently))
 		number = (uint32_t)of_monitor;
 	if (!number) {
 		struct text_key key = map_key_of_text(name, 0);
@@ -40,7 +39,7 @@ static uint32_t number_of(struct jvm *jvm, uint64_t object, uint64_t class, cons
 	}
 	keep_address(jvm, object, class, number);
 	if (monitor)
-		keep(&jvm->numbers_by_monitor, monitor, class, now | number);
+		keep(&jvm->numbers_by_monitor, monitor, class, (uint64_t)jvm->collections_before_wait << 32 | number);
 	return number;
 }
 

@@ -34,6 +34,7 @@ struct jvm {
 
 	// identities.c
 	struct map numbers_by_object, objects_by_number, numbers_by_monitor, last_numbers;
+	uint32_t collections_before_wait; // those that were over before the objects of this wait were read
 
 	// java_threads.c
 	struct map likely_threads, failed_searches;

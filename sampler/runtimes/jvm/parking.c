@@ -78,7 +78,7 @@ bool jvm_explain_parking(struct jvm *jvm, const struct blocked_thread *blocked, 
 		return true;
 	}
 	cause->address = thread->address;
-	cause->detail = (uint64_t)jvm_collections(jvm) << 32 | jvm_name_object(jvm, cause, blocker, 0);
+	cause->detail = (uint64_t)jvm->collections_before_wait << 32 | jvm_name_object(jvm, cause, blocker, 0);
 	cause->find_holder = find_holder;
 	cause->needs_other = !blocked->call->arguments[3];
 	return true;

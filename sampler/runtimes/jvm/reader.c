@@ -76,6 +76,9 @@ static bool explain_wait(void **state, const struct blocked_thread *blocked, str
 	if (cause->find_holder || !may_have_java_frames(jvm, blocked->walk) ||
 	    !jvm_find_thread(jvm, blocked->thread, &thread))
 		return false;
+	// A collection is counted as it begins.
+	jvm->collections_before_wait = jvm_collections(jvm);
+	jvm->collections_before_wait -= jvm_is_collecting(jvm);
 	if (!blocked->thread->named_by_runtime)
 		jvm_name_thread(jvm, blocked->thread);
 	return jvm_explain_monitor(jvm, blocked, &thread, cause) ||
