@@ -4,37 +4,44 @@
 
 #define THREAD "java.lang.Thread"
 #define SEARCH_AGAIN_AFTER (100 * MILLISECOND)
-#define LIST_AGAIN_AFTER SECOND
 
-enum { MOST_LISTED = 1 << 16, BY_ID = 0, BY_KEY };
+enum { MOST_LISTED = 1 << 16 };
+enum { BY_ID, BY_KEY };
 
-typedef ARRAY(uint64_t) addresses_t;
+// Goes through the Java threads, newest first. Up to JDK 11 each links to the next, and later they are an
+// array.
+struct listing {
+	const struct jvm *jvm;
+	uint64_t left, next;
+	bytes_t array;
+};
 
-// That is the newest thread up to JDK 11, and later a list that is replaced at each change.
-static uint64_t read_head(const struct jvm *jvm)
+static struct listing begin_listing(const struct jvm *jvm)
 {
 	const struct jvm_layout *layout = &jvm->layout;
-	return jvm_static(jvm, layout->thread_list != ABSENT ? layout->thread_list : layout->first_thread, WORD);
+	// Links that change meanwhile may seem to form a cycle.
+	if (layout->thread_list == ABSENT)
+		return (struct listing){
+		    jvm, min_u64(2 * jvm_static(jvm, layout->thread_count, sizeof(int32_t)), MOST_LISTED),
+		    jvm_static(jvm, layout->first_thread, WORD)};
+	uint64_t list = jvm_static(jvm, layout->thread_list, WORD);
+	uint64_t count = min_u64(jvm_field(jvm, list, layout->list_length, sizeof(uint32_t)), MOST_LISTED);
+	bytes_t array = jvm_bytes(jvm, jvm_field(jvm, list, layout->list_threads, WORD), count * WORD);
+	return (struct listing){jvm, array.count / WORD, .array = array};
 }
 
-static addresses_t list_java_threads(const struct jvm *jvm)
+// 0 at the end.
+static uint64_t next_listed(struct listing *listing)
 {
-	const struct jvm_layout *layout = &jvm->layout;
-	addresses_t all = {0};
-	uint64_t head = read_head(jvm);
-	if (layout->thread_list == ABSENT) {
-		// A list that changes meanwhile may seem to have a cycle.
-		uint64_t most = min_u64(2 * jvm_static(jvm, layout->thread_count, sizeof(int32_t)), MOST_LISTED);
-		for (; head && all.count < most; head = jvm_field(jvm, head, layout->thread_next, WORD))
-			array_push(&all, head);
-		return all;
-	}
-	uint64_t count = min_u64(jvm_field(jvm, head, layout->list_length, sizeof(uint32_t)), MOST_LISTED);
-	bytes_t bytes = jvm_bytes(jvm, jvm_field(jvm, head, layout->list_threads, WORD), count * WORD);
-	for (struct cursor items = cursor_over(bytes.items, bytes.count); items.left;)
-		array_push(&all, cursor_fixed(&items, WORD));
-	array_free(&bytes);
-	return all;
+	uint64_t address = listing->next;
+	if (!listing->left)
+		return 0;
+	listing->left--;
+	if (listing->array.count)
+		return jvm_field_in(cursor_over(listing->array.items, listing->array.count), listing->left * WORD,
+		                    WORD);
+	listing->next = jvm_field(listing->jvm, address, listing->jvm->layout.thread_next, WORD);
+	return address;
 }
 
 static uint32_t id_at(const struct jvm *jvm, uint64_t address)
@@ -56,38 +63,30 @@ static void remember(struct map *map, uint64_t key, uint64_t subkey, uint64_t va
 	map_put(map, key, subkey, value);
 }
 
-// The JVM's own workers are in no list, and must not cause a search each time.
-static bool remember_all(struct jvm *jvm)
+static uint64_t search_by_id(struct jvm *jvm, const struct thread *wanted)
 {
-	uint64_t head = read_head(jvm), count = jvm_static(jvm, jvm->layout.thread_count, sizeof(int32_t));
-	if (head == jvm->listed_head && count == jvm->listed_count &&
-	    clock_now() - jvm->listed_at < LIST_AGAIN_AFTER)
-		return false;
-	jvm->listed_head = head;
-	jvm->listed_count = count;
-	jvm->listed_at = clock_now();
-	addresses_t all = list_java_threads(jvm);
-	array_each (address, &all) {
-		const struct thread *thread = jvm_thread_at(jvm, *address);
-		if (thread)
-			remember(&jvm->likely_threads, thread->logged.id, BY_ID, *address);
-	}
-	array_free(&all);
-	return true;
+	struct listing listing = begin_listing(jvm);
+	const struct thread *thread = NULL;
+	uint64_t address = 0;
+	while (thread != wanted && (address = next_listed(&listing)))
+		if ((thread = jvm_thread_at(jvm, address)))
+			remember(&jvm->likely_threads, thread->logged.id, BY_ID, address);
+	array_free(&listing.array);
+	return address;
 }
 
-bool jvm_find_thread(struct jvm *jvm, struct thread *thread, struct jvm_record *found)
+// The JVM's own workers are in no list, so a search that fails is repeated ever more rarely.
+bool jvm_find_thread(struct jvm *jvm, struct thread *thread, bool is_in_java, struct jvm_record *found)
 {
 	uint64_t address = map_get(&jvm->likely_threads, thread->logged.id, BY_ID);
-	// A thread that is newer than the last listing may have taken the place of one that has ended.
-	if (!address && thread->logged.id > jvm->listed_thread_id)
-		jvm->listed_at = 0;
-	if (!address && remember_all(jvm)) {
-		jvm->listed_thread_id = jvm->process->collector->last_thread_id;
-		address = map_get(&jvm->likely_threads, thread->logged.id, BY_ID);
+	if (jvm_thread_at(jvm, address) != thread) {
+		uint64_t failed_at = map_get(&jvm->failed_searches, thread->logged.id, BY_ID), now = clock_now();
+		if (!is_in_java && now - failed_at < saturating_sub(failed_at, thread->logged.begin))
+			return false;
+		if (!(address = search_by_id(jvm, thread)))
+			remember(&jvm->failed_searches, thread->logged.id, BY_ID, now);
 	}
-	return jvm_thread_at(jvm, address) == thread &&
-	       jvm_read_record(jvm, found, address, jvm->layout.thread_size);
+	return jvm_read_record(jvm, found, address, jvm->layout.thread_size);
 }
 
 static struct thread *try_thread(const struct jvm *jvm, uint64_t address, jvm_thread_test *test, uint64_t value)
@@ -101,15 +100,15 @@ static struct thread *try_thread(const struct jvm *jvm, uint64_t address, jvm_th
 struct thread *jvm_search_threads(struct jvm *jvm, uint64_t key, jvm_thread_test *test, uint64_t value)
 {
 	struct thread *found = try_thread(jvm, map_get(&jvm->likely_threads, key, BY_KEY), test, value);
-	if (found || clock_now() - map_get(&jvm->failed_searches, key, 0) < SEARCH_AGAIN_AFTER)
+	if (found || clock_now() - map_get(&jvm->failed_searches, key, BY_KEY) < SEARCH_AGAIN_AFTER)
 		return found;
-	addresses_t all = list_java_threads(jvm);
-	for (size_t i = 0; i < all.count && !found; i++)
-		if ((found = try_thread(jvm, all.items[i], test, value)))
-			remember(&jvm->likely_threads, key, BY_KEY, all.items[i]);
-	array_free(&all);
+	struct listing listing = begin_listing(jvm);
+	for (uint64_t address; !found && (address = next_listed(&listing));)
+		if ((found = try_thread(jvm, address, test, value)))
+			remember(&jvm->likely_threads, key, BY_KEY, address);
+	array_free(&listing.array);
 	if (!found)
-		remember(&jvm->failed_searches, key, 0, clock_now());
+		remember(&jvm->failed_searches, key, BY_KEY, clock_now());
 	return found;
 }
 
@@ -138,7 +137,7 @@ uint64_t jvm_thread_status(struct jvm *jvm, uint64_t address)
 bool jvm_name_thread(struct jvm *jvm, struct thread *thread)
 {
 	struct jvm_record record;
-	if (jvm_is_collecting(jvm) || !jvm_find_thread(jvm, thread, &record))
+	if (jvm_is_collecting(jvm) || !jvm_find_thread(jvm, thread, false, &record))
 		return false;
 	struct java_name name =
 	    jvm_text_of_string(jvm, jvm_object_in(jvm, jvm_thread_object(jvm, record.address), THREAD, "name"));

@@ -38,8 +38,6 @@ struct jvm {
 
 	// java_threads.c
 	struct map likely_threads, failed_searches;
-	uint64_t listed_at, listed_head, listed_count;
-	uint32_t listed_thread_id; // the newest that the collector had by then
 
 	// safepoints.c. Each is an address, or 0 without a symbol table.
 	uint64_t vm_thread, current_operation, next_operation, safepoint_state;
@@ -120,7 +118,7 @@ void jvm_object_moved(struct jvm *jvm, uint64_t object, uint32_t number);
 
 // java_threads.c. Each record is a JavaThread.
 typedef bool jvm_thread_test(const struct jvm *jvm, const struct jvm_record *thread, uint64_t value);
-bool jvm_find_thread(struct jvm *jvm, struct thread *thread, struct jvm_record *found);
+bool jvm_find_thread(struct jvm *jvm, struct thread *thread, bool is_in_java, struct jvm_record *found);
 // The thread that passes the test. It is looked for first where it was last found for that key.
 struct thread *jvm_search_threads(struct jvm *jvm, uint64_t key, jvm_thread_test *test, uint64_t value);
 // Of any of HotSpot's threads. NULL if the recording lacks it.
@@ -138,8 +136,7 @@ uint64_t jvm_thread_status(struct jvm *jvm, uint64_t address);
 // Each of these returns true if the wait is of its kind.
 bool jvm_explain_monitor(struct jvm *jvm, const struct blocked_thread *blocked, const struct jvm_record *thread,
                          struct wait_cause *cause);
-bool jvm_explain_parking(struct jvm *jvm, const struct blocked_thread *blocked, const struct jvm_record *thread,
-                         struct wait_cause *cause);
+bool jvm_explain_parking(struct jvm *jvm, const struct jvm_record *thread, struct wait_cause *cause);
 void jvm_safepoints_start(struct jvm *jvm, const struct code_range *library);
 bool jvm_explain_safepoint(struct jvm *jvm, const struct blocked_thread *blocked, struct wait_cause *cause);
 

@@ -91,7 +91,7 @@ static bool explain_join(struct jvm *jvm, const struct blocked_thread *blocked, 
 	cause->wait.objects = WAIT_ON_THREAD;
 	cause->wait.object = OBJECT_THREAD;
 	cause->wait.other = party_of_thread(RELATION_AWAITED, joined);
-	cause->needs_other = !blocked->call->arguments[3];
+	cause->needs_other = !cause->wait.has_timeout;
 	*cause->name = 0;
 	return true;
 }
@@ -106,11 +106,12 @@ bool jvm_explain_monitor(struct jvm *jvm, const struct blocked_thread *blocked, 
 	uint64_t object = object_of_monitor(jvm, monitor);
 	cause->address = monitor;
 	cause->detail = thread->address;
-	// A waiter of a monitor may park with a timeout, but only to try again.
 	bool is_entering = pending || was_notified(jvm, cause);
 	if (!is_entering && explain_join(jvm, blocked, object, cause))
 		return true;
 	cause->wait.object = is_entering ? OBJECT_MONITOR : OBJECT_CONDITION;
+	// A thread that wants to enter may park with a timeout, but only to try again.
+	cause->wait.has_timeout &= !is_entering;
 	cause->needs_other = cause->cannot_give_up = is_entering;
 	cause->find_holder = is_entering ? find_holder : NULL;
 	cause->has_changed = has_changed;

@@ -52,8 +52,7 @@ static bool has_collection_ended(struct thread *waiter, UNUSED const struct wait
 	return !jvm_is_collecting(jvm_of(waiter->process));
 }
 
-bool jvm_explain_parking(struct jvm *jvm, const struct blocked_thread *blocked, const struct jvm_record *thread,
-                         struct wait_cause *cause)
+bool jvm_explain_parking(struct jvm *jvm, const struct jvm_record *thread, struct wait_cause *cause)
 {
 	if (jvm_is_collecting(jvm)) {
 		cause->has_changed = has_collection_ended;
@@ -80,6 +79,6 @@ bool jvm_explain_parking(struct jvm *jvm, const struct blocked_thread *blocked, 
 	cause->address = thread->address;
 	cause->detail = (uint64_t)jvm->collections_before_wait << 32 | jvm_name_object(jvm, cause, blocker, 0);
 	cause->find_holder = find_holder;
-	cause->needs_other = !blocked->call->arguments[3];
+	cause->needs_other = !cause->wait.has_timeout;
 	return true;
 }

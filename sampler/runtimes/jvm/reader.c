@@ -56,12 +56,12 @@ struct jvm *jvm_of(const struct process *process)
 	return ((struct search *)process->of_runtime[index])->jvm;
 }
 
-static bool may_have_java_frames(const struct jvm *jvm, const struct walk *walk)
+static bool has_java_frames(const struct jvm *jvm, const struct walk *walk)
 {
 	for (size_t i = 0; i < walk->count; i++)
 		if (jvm_is_in_code_cache(jvm, walk->frames[i].address))
 			return true;
-	return walk->end != WALK_WHOLE;
+	return false;
 }
 
 static bool explain_wait(void **state, const struct blocked_thread *blocked, struct wait_cause *cause)
@@ -72,24 +72,32 @@ static bool explain_wait(void **state, const struct blocked_thread *blocked, str
 		return false;
 	if (jvm_explain_safepoint(jvm, blocked, cause))
 		return true;
-	// HotSpot parks a thread on a condition variable. Native code may take a mutex while a monitor is pending.
-	if (cause->find_holder || !may_have_java_frames(jvm, blocked->walk) ||
-	    !jvm_find_thread(jvm, blocked->thread, &thread))
+	// HotSpot parks a thread on a condition variable. A wait for a mutex on the way there is that mutex's.
+	bool is_in_java = has_java_frames(jvm, blocked->walk);
+	if (cause->find_holder || (!is_in_java && blocked->walk->end == WALK_WHOLE) ||
+	    !jvm_find_thread(jvm, blocked->thread, is_in_java, &thread))
 		return false;
 	// A collection is counted as it begins.
 	jvm->collections_before_wait = jvm_collections(jvm);
 	jvm->collections_before_wait -= jvm_is_collecting(jvm);
 	if (!blocked->thread->named_by_runtime)
 		jvm_name_thread(jvm, blocked->thread);
-	return jvm_explain_monitor(jvm, blocked, &thread, cause) ||
-	       jvm_explain_parking(jvm, blocked, &thread, cause);
+	return jvm_explain_monitor(jvm, blocked, &thread, cause) || jvm_explain_parking(jvm, &thread, cause);
+}
+
+static bool has_unknown_code(const struct walk *walk)
+{
+	for (size_t i = 0; i < walk->count; i++)
+		if (!walk->frames[i].place)
+			return true;
+	return walk->end != WALK_WHOLE;
 }
 
 static bool review_walk(void **state, struct process *process, const struct observation *seen,
                         struct walk *walk)
 {
 	const struct search *search = *state;
-	struct jvm *jvm = (search && search->jvm) || walk->end != WALK_WHOLE ? find(state, process) : NULL;
+	struct jvm *jvm = (search && search->jvm) || has_unknown_code(walk) ? find(state, process) : NULL;
 	return jvm && jvm_review_walk(jvm, seen, walk);
 }
 

@@ -1,6 +1,6 @@
 // Waits for the VM thread: at a safepoint, or for an operation that a thread has asked of it. HotSpot's tables
 // say only whether it is collecting, so the rest comes from libjvm's symbols where it has them. A cause's
-// detail is the type of the operation.
+// address is the waiter's role, and its detail the type of the operation.
 #include <stdio.h>
 
 #include "base/text.h"
@@ -99,34 +99,53 @@ static bool is_collection(const char *operation)
 	return false;
 }
 
+// The operation may have ended a moment ago, or not have begun. Whoever wants one of the VM's locks, such as
+// that of the heap, can go on only after a safepoint, but otherwise waits for someone else.
+static enum wait_object object_of_wait(const struct jvm *jvm, enum role role, uint64_t type)
+{
+	if (jvm_is_collecting(jvm))
+		return OBJECT_GC_PAUSE;
+	bool is_for_vm_thread = jvm_static(jvm, jvm->safepoint_state, sizeof(int32_t)) ||
+	                        (role != ROLE_TAKES_VM_LOCK && (type || !jvm->vm_thread));
+	return !is_for_vm_thread                        ? OBJECT_UNKNOWN
+	       : is_collection(name_of_type(jvm, type)) ? OBJECT_GC_PAUSE
+	                                                : OBJECT_SAFEPOINT;
+}
+
 static bool has_changed(struct thread *waiter, const struct wait_cause *cause)
 {
 	const struct jvm *jvm = jvm_of(waiter->process);
 	uint64_t type = type_of_operation(jvm);
-	return (type && type != cause->detail) || (cause->wait.object != OBJECT_GC_PAUSE && jvm_is_collecting(jvm));
+	enum wait_object object = object_of_wait(jvm, (enum role)cause->address, type), old = cause->wait.object;
+	if (object == OBJECT_UNKNOWN)
+		return cause->address == ROLE_TAKES_VM_LOCK && (old == OBJECT_GC_PAUSE || old == OBJECT_SAFEPOINT);
+	// A collection is over a little earlier than its pause.
+	return (type && type != cause->detail) || (object != old && old != OBJECT_GC_PAUSE);
 }
 
 bool jvm_explain_safepoint(struct jvm *jvm, const struct blocked_thread *blocked, struct wait_cause *cause)
 {
+	struct jvm_record record;
 	enum role role = role_of_wait(jvm, blocked, cause);
 	struct thread *vm_thread = role ? find_vm_thread(jvm) : NULL;
-	if (!role || vm_thread == blocked->thread)
+	// The collector's workers take the VM's locks too, but no safepoint holds them.
+	if (!role || vm_thread == blocked->thread ||
+	    (role == ROLE_TAKES_VM_LOCK && !jvm_find_thread(jvm, blocked->thread, false, &record)))
 		return false;
-	cause->detail = type_of_operation(jvm);
-	const char *operation = name_of_type(jvm, cause->detail);
-	bool is_collecting = jvm_is_collecting(jvm),
-	     is_stopped = jvm_static(jvm, jvm->safepoint_state, sizeof(int32_t));
-	// The operation may have ended a moment ago, or not have begun. Whoever wants one of the VM's locks, such
-	// as that of the heap, can go on only after the safepoint.
-	bool is_known =
-	    is_collecting || is_stopped || (role != ROLE_TAKES_VM_LOCK && (cause->detail || !jvm->vm_thread));
-	cause->has_changed = has_changed;
-	if (!is_known)
+	uint64_t type = type_of_operation(jvm);
+	enum wait_object object = object_of_wait(jvm, role, type);
+	// The holder of a mutex is found from its address.
+	if (object == OBJECT_UNKNOWN && cause->find_holder)
 		return true;
-	cause->wait.object = is_collecting || is_collection(operation) ? OBJECT_GC_PAUSE : OBJECT_SAFEPOINT;
+	cause->address = role;
+	cause->detail = type;
+	cause->has_changed = has_changed;
+	if (object == OBJECT_UNKNOWN)
+		return true;
+	cause->wait.object = object;
 	cause->wait.other = party_of_thread(RELATION_HOLDER, vm_thread);
 	cause->find_holder = NULL;
 	cause->needs_other = false;
-	snprintf(cause->name, sizeof cause->name, "%s", operation);
+	snprintf(cause->name, sizeof cause->name, "%s", name_of_type(jvm, type));
 	return true;
 }
