@@ -21,8 +21,8 @@ struct code_heap {
 struct jvm {
 	struct process *process;
 	struct jvm_layout layout;
-	uint64_t bias, code_start, code_size; // of libjvm
-	unsigned version;                     // as in 25, or 8
+	uint64_t code_start, code_size; // of libjvm
+	unsigned version;               // as in 25, or 8
 
 	// objects.c
 	bool has_narrow_references, has_narrow_classes, has_compact_headers, has_colored_references,

@@ -22,7 +22,6 @@ static struct jvm *start(struct process *process, const struct code_range *libra
 		free(jvm);
 		return NULL;
 	}
-	jvm->bias = library->bias;
 	jvm->code_start = library->start;
 	jvm->code_size = library->end - library->start;
 	// JDK 8 gives HotSpot's own number, which is 25.

@@ -1,6 +1,6 @@
 // Waits for the VM thread: at a safepoint, or for an operation that a thread has asked of it. HotSpot's tables
 // say only whether it is collecting, so the rest comes from libjvm's symbols where it has them. A cause's
-// address is the waiter's role, and its detail the type of the operation.
+// detail is the type of the operation, which is an aligned address, plus the waiter's role.
 #include <stdio.h>
 
 #include "base/text.h"
@@ -9,7 +9,7 @@
 
 enum { FRAMES_SEARCHED = 10 };
 
-enum role { ROLE_NONE, ROLE_TAKES_VM_LOCK, ROLE_AT_SAFEPOINT, ROLE_ASKS };
+enum role { ROLE_NONE, ROLE_TAKES_VM_LOCK, ROLE_AT_SAFEPOINT, ROLE_ASKS, ROLE_COUNT };
 
 static uint64_t address_of(const struct code_range *library, const char *name)
 {
@@ -54,17 +54,25 @@ static enum role role_of_symbol(const char *symbol)
 	return takes_lock ? ROLE_TAKES_VM_LOCK : ROLE_NONE;
 }
 
-static enum role role_of_wait(struct jvm *jvm, const struct blocked_thread *blocked,
-                              const struct wait_cause *cause)
+static bool is_in_library(const struct jvm *jvm, const struct frame *frame)
 {
-	// From JDK 13 on, the barrier of safepoints is the one bare futex among libjvm's variables.
-	const struct code_range *module =
-	    cause->wait.object == OBJECT_FUTEX ? process_module_of_data(jvm->process, cause->address) : NULL;
-	enum role role = module && module->bias == jvm->bias ? ROLE_AT_SAFEPOINT : ROLE_NONE;
+	return frame->address - jvm->code_start < jvm->code_size;
+}
+
+// From JDK 13 on, the barrier of safepoints is the one futex for which libjvm makes the system call itself.
+static bool is_at_barrier(const struct jvm *jvm, const struct walk *walk)
+{
+	return walk->count > 1 && is_in_library(jvm, &walk->frames[1]) &&
+	       strcmp(process_symbol_of_frame(jvm->process, &walk->frames[0]), "syscall") == 0;
+}
+
+static enum role role_of_wait(struct jvm *jvm, const struct blocked_thread *blocked)
+{
+	enum role role = !jvm->vm_thread && is_at_barrier(jvm, blocked->walk) ? ROLE_AT_SAFEPOINT : ROLE_NONE;
 	for (size_t i = 0; i < min_u64(blocked->walk->count, FRAMES_SEARCHED); i++) {
 		const struct frame *frame = &blocked->walk->frames[i];
 		uint64_t known = map_get(&jvm->roles, frame->place, 0);
-		if (!known && frame->address - jvm->code_start < jvm->code_size)
+		if (!known && is_in_library(jvm, frame))
 			map_put(&jvm->roles, frame->place, 0,
 			        known = 1 + role_of_symbol(process_symbol_of_frame(jvm->process, frame)));
 		role = known > role + 1 ? (enum role)(known - 1) : role;
@@ -76,7 +84,8 @@ static enum role role_of_wait(struct jvm *jvm, const struct blocked_thread *bloc
 static uint64_t type_of_operation(const struct jvm *jvm)
 {
 	uint64_t operation = jvm_static(jvm, jvm->current_operation, WORD);
-	return jvm_static(jvm, operation ? operation : jvm_static(jvm, jvm->next_operation, WORD), WORD);
+	uint64_t type = jvm_static(jvm, operation ? operation : jvm_static(jvm, jvm->next_operation, WORD), WORD);
+	return type % WORD ? 0 : type;
 }
 
 static const char *name_of_type(const struct jvm *jvm, uint64_t type)
@@ -116,17 +125,18 @@ static bool has_changed(struct thread *waiter, const struct wait_cause *cause)
 {
 	const struct jvm *jvm = jvm_of(waiter->process);
 	uint64_t type = type_of_operation(jvm);
-	enum wait_object object = object_of_wait(jvm, (enum role)cause->address, type), old = cause->wait.object;
+	enum role role = (enum role)(cause->detail % ROLE_COUNT);
+	enum wait_object object = object_of_wait(jvm, role, type), old = cause->wait.object;
 	if (object == OBJECT_UNKNOWN)
-		return cause->address == ROLE_TAKES_VM_LOCK && (old == OBJECT_GC_PAUSE || old == OBJECT_SAFEPOINT);
+		return role == ROLE_TAKES_VM_LOCK && (old == OBJECT_GC_PAUSE || old == OBJECT_SAFEPOINT);
 	// A collection is over a little earlier than its pause.
-	return (type && type != cause->detail) || (object != old && old != OBJECT_GC_PAUSE);
+	return (type && type + role != cause->detail) || (object != old && old != OBJECT_GC_PAUSE);
 }
 
 bool jvm_explain_safepoint(struct jvm *jvm, const struct blocked_thread *blocked, struct wait_cause *cause)
 {
 	struct jvm_record record;
-	enum role role = role_of_wait(jvm, blocked, cause);
+	enum role role = role_of_wait(jvm, blocked);
 	struct thread *vm_thread = role ? find_vm_thread(jvm) : NULL;
 	// The collector's workers take the VM's locks too, but no safepoint holds them.
 	if (!role || vm_thread == blocked->thread ||
@@ -134,11 +144,7 @@ bool jvm_explain_safepoint(struct jvm *jvm, const struct blocked_thread *blocked
 		return false;
 	uint64_t type = type_of_operation(jvm);
 	enum wait_object object = object_of_wait(jvm, role, type);
-	// The holder of a mutex is found from its address.
-	if (object == OBJECT_UNKNOWN && cause->find_holder)
-		return true;
-	cause->address = role;
-	cause->detail = type;
+	cause->detail = type + role;
 	cause->has_changed = has_changed;
 	if (object == OBJECT_UNKNOWN)
 		return true;
