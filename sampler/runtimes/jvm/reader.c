@@ -1,5 +1,6 @@
 // Recognises HotSpot in a process, and passes the pipeline's questions on.
-#include "sampler/runtimes/jvm/blobs.h"
+#include "sampler/runtimes/jvm/code/blobs.h"
+#include "sampler/runtimes/jvm/waits/waits.h"
 
 #define FIRST_PAUSE (10 * MILLISECOND)
 #define LONGEST_PAUSE SECOND
@@ -16,7 +17,7 @@ static struct jvm *start(struct process *process, const struct code_range *libra
 {
 	struct jvm *jvm = must_new(struct jvm);
 	jvm->process = process;
-	// The heap is made after the code cache and the first thread, and the stubs after that.
+	// Until it has a heap and its first stubs, it may still change its flags.
 	if (!jvm_layout_read(&jvm->layout, process->pid, library) || !jvm_static(jvm, jvm->layout.heap, WORD) ||
 	    !jvm_static(jvm, jvm->layout.call_stub_return, WORD)) {
 		free(jvm);
@@ -37,8 +38,10 @@ static struct jvm *start(struct process *process, const struct code_range *libra
 static struct jvm *find(void **state, struct process *process)
 {
 	struct search *search = *state = *state ? *state : must_new(struct search);
-	if (search->jvm || process->is_executing || clock_now() < search->next_try)
-		return process->is_executing ? NULL : search->jvm;
+	if (process->is_executing)
+		return NULL;
+	if (search->jvm || clock_now() < search->next_try)
+		return search->jvm;
 	const struct code_range *library = process_find_module(process, "libjvm.so");
 	search->jvm = library ? start(process, library) : NULL;
 	// Reading the tables takes some milliseconds, and another JVM than HotSpot has none.

@@ -99,6 +99,7 @@ static void found_still_waiting(struct thread_waits *waits, uint64_t now)
 	int64_t gap = (int64_t)(now - waits->last_poll);
 	waits->last_poll = now;
 	waits->poller->effort += waits->cause.find_holder || waits->cause.is_incomplete ? EFFORT_OF_POLL : 0;
+	waits->poller->effort += waits->cause.has_changed != NULL;
 	if (causes_follow(waits->poller->causes, waits->thread, &waits->cause, &earlier)) {
 		struct wait_party present = *other;
 		*other = earlier;

@@ -1,5 +1,5 @@
 // Tells when classes may have been unloaded, after which their methods' addresses are used again.
-#include "sampler/runtimes/jvm/jvm.h"
+#include "sampler/runtimes/jvm/vm/jvm.h"
 
 // The counters that jstat shows are a list of entries, each with its name and value.
 void jvm_unloading_start(struct jvm *jvm)

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "sampler/runtimes/jvm/jvm.h"
+#include "sampler/runtimes/jvm/waits/waits.h"
 #include "unwind/symbols/data_symbols.h"
 
 enum { FRAMES_SEARCHED = 10 };

@@ -1,5 +1,5 @@
 // The names, files and lines of methods, spelt as runtime-hooks/jvm does.
-#include "sampler/runtimes/jvm/jvm.h"
+#include "sampler/runtimes/jvm/vm/jvm.h"
 
 struct line {
 	uint32_t start, number;

@@ -1,6 +1,6 @@
 // Finds the blob around an address, and describes it to the unwinder.
 #include "base/text.h"
-#include "sampler/runtimes/jvm/blobs.h"
+#include "sampler/runtimes/jvm/code/blobs.h"
 #include "sampler/target/target.h"
 #include "unwind/runtimes/jvm/jvm.h"
 

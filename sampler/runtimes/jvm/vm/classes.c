@@ -1,5 +1,5 @@
 // The names and fields of classes.
-#include "sampler/runtimes/jvm/jvm.h"
+#include "sampler/runtimes/jvm/vm/jvm.h"
 
 static struct java_name text_of_symbol(const struct jvm *jvm, uint64_t symbol)
 {

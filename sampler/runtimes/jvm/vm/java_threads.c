@@ -1,6 +1,6 @@
 // From the threads of the recording to HotSpot's records of them, and back. A record can be freed and reused at
 // any time, so one that is remembered is tested again before each use.
-#include "sampler/runtimes/jvm/jvm.h"
+#include "sampler/runtimes/jvm/vm/jvm.h"
 
 #define THREAD "java.lang.Thread"
 #define SEARCH_AGAIN_AFTER (100 * MILLISECOND)

@@ -2,7 +2,7 @@
 // taken from its object, so an object is recognised by whichever of the two it has kept.
 #include <stdio.h>
 
-#include "sampler/runtimes/jvm/jvm.h"
+#include "sampler/runtimes/jvm/waits/waits.h"
 
 enum { MOST_KEPT = 1 << 16 };
 

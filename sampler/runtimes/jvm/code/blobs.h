@@ -1,7 +1,7 @@
 // The pieces of code in HotSpot's code cache: compiled methods, the interpreter and stubs.
 #pragma once
 
-#include "sampler/runtimes/jvm/jvm.h"
+#include "sampler/runtimes/jvm/vm/jvm.h"
 
 typedef ARRAY(uint64_t) offsets_t;
 typedef ARRAY(struct unwind_row) unwind_rows_t;
@@ -28,6 +28,9 @@ struct blob *jvm_load_blob(struct jvm *jvm, uint64_t address);
 // NULL for code that the space has from elsewhere.
 struct blob *jvm_blob_of_place(const struct jvm *jvm, uint64_t place);
 bool jvm_blob_is_there(const struct jvm *jvm, const struct blob *blob);
+
+// frames.c. As the review_walk of a runtime_reader.
+bool jvm_review_walk(struct jvm *jvm, const struct observation *seen, struct walk *walk);
 
 // scopes.c. The source map of a compiled method. It also lists the blob's `returns`.
 bytes_t jvm_read_scopes(const struct jvm *jvm, const struct jvm_record *compiled, struct blob *blob);

@@ -1,5 +1,5 @@
 // Objects in the Java heap. The collector may move one at any time, so no address of one is read from later.
-#include "sampler/runtimes/jvm/jvm.h"
+#include "sampler/runtimes/jvm/vm/jvm.h"
 
 #define STRING "java.lang.String"
 

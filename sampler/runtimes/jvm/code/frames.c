@@ -1,6 +1,6 @@
 // Checks and names the Java frames of a walk, where no JVMTI hook reports the code. Nothing tells of code that
 // is freed, so a frame counts only if its code was seen in place after the sample was taken.
-#include "sampler/runtimes/jvm/blobs.h"
+#include "sampler/runtimes/jvm/code/blobs.h"
 #include "sampler/target/target.h"
 
 // Redefining a class can free its methods without unloading it.
@@ -167,24 +167,4 @@ bool jvm_review_walk(struct jvm *jvm, const struct observation *seen, struct wal
 		break;
 	}
 	return false;
-}
-
-bool jvm_is_in_method(const struct blocked_thread *blocked, const char *name)
-{
-	enum { FRAMES_SEARCHED = 16 };
-	bool is_found = false;
-	source_places_t places = {0};
-	for (size_t i = 0; i < min_u64(blocked->walk->count, FRAMES_SEARCHED) && !is_found; i++) {
-		uint64_t address = blocked->walk->frames[i].address;
-		const struct code_range *range = space_find(&blocked->thread->process->space, address);
-		if (!range || range->code->image)
-			continue;
-		is_found = strcmp(range->code->name, name) == 0;
-		source_map_find(cursor_over(range->code->source_map, range->code->source_map_size),
-		                address - range->bias, &places);
-	}
-	array_each (place, &places)
-		is_found |= strcmp(place->function, name) == 0;
-	array_free(&places);
-	return is_found;
 }

@@ -4,7 +4,7 @@
 
 #include "base/containers/cursor.h"
 #include "sampler/pipeline/state.h"
-#include "sampler/runtimes/jvm/layout.h"
+#include "sampler/runtimes/jvm/vm/layout.h"
 #include "unwind/jit/source_map.h"
 
 enum { MOST_CODE_HEAPS = 8, LONGEST_JAVA_NAME = 512, LARGEST_RECORD = 4096 };
@@ -57,9 +57,6 @@ struct jvm {
 	uint64_t unloading_count, unloading_seen_at, unloading_checked_at;
 };
 
-// reader.c. For a process whose wait or stack this reader has dealt with.
-struct jvm *jvm_of(const struct process *process);
-
 // memory.c
 uint64_t jvm_field(const struct jvm *jvm, uint64_t base, uint64_t offset, size_t size);
 uint64_t jvm_static(const struct jvm *jvm, uint64_t address, size_t size);
@@ -110,14 +107,9 @@ uint64_t jvm_object_in(struct jvm *jvm, uint64_t object, const char *owner, cons
 // As UTF-8, or "".
 struct java_name jvm_text_of_string(struct jvm *jvm, uint64_t string);
 
-// identities.c
-// Names a wait as CLASS#NUMBER. `monitor` may be 0. Returns the number, or 0 if it has none.
-uint32_t jvm_name_object(struct jvm *jvm, struct wait_cause *cause, uint64_t object, uint64_t monitor);
-// For an object that a wait has followed to a new address.
-void jvm_object_moved(struct jvm *jvm, uint64_t object, uint32_t number);
-
 // java_threads.c. Each record is a JavaThread.
 typedef bool jvm_thread_test(const struct jvm *jvm, const struct jvm_record *thread, uint64_t value);
+// `is_in_java` says that it has Java frames, so that it is sure to have one.
 bool jvm_find_thread(struct jvm *jvm, struct thread *thread, bool is_in_java, struct jvm_record *found);
 // The thread that passes the test. It is looked for first where it was last found for that key.
 struct thread *jvm_search_threads(struct jvm *jvm, uint64_t key, jvm_thread_test *test, uint64_t value);
@@ -129,24 +121,11 @@ struct thread *jvm_thread_of_object(struct jvm *jvm, uint64_t object);
 bool jvm_name_thread(struct jvm *jvm, struct thread *thread);
 
 // What java.lang.Thread keeps in threadStatus: a sum of JVMTI's bits of state.
-enum { STATUS_SLEEPING = 0x40, STATUS_IN_WAIT = 0x100, STATUS_PARKED = 0x200, STATUS_AT_MONITOR = 0x400 };
+enum { STATUS_SLEEPING = 0x40, STATUS_PARKED = 0x200, STATUS_AT_MONITOR = 0x400 };
 // 0 if it cannot be read.
 uint64_t jvm_thread_status(struct jvm *jvm, uint64_t address);
 
-// Each of these returns true if the wait is of its kind.
-bool jvm_explain_monitor(struct jvm *jvm, const struct blocked_thread *blocked, const struct jvm_record *thread,
-                         struct wait_cause *cause);
-bool jvm_explain_parking(struct jvm *jvm, const struct jvm_record *thread, struct wait_cause *cause);
-void jvm_safepoints_start(struct jvm *jvm, const struct code_range *library);
-bool jvm_explain_safepoint(struct jvm *jvm, const struct blocked_thread *blocked, struct wait_cause *cause);
-
 // unloading.c
 void jvm_unloading_start(struct jvm *jvm);
-// A time since which no class has been found unloaded.
+// When the latest unloading was noticed, or else when the JVM was found.
 uint64_t jvm_last_unloading(struct jvm *jvm, uint64_t now);
-
-// frames.c
-// Whether one of the innermost Java frames is that method, or has it inlined.
-bool jvm_is_in_method(const struct blocked_thread *blocked, const char *name);
-// As the review_walk of a runtime_reader.
-bool jvm_review_walk(struct jvm *jvm, const struct observation *seen, struct walk *walk);

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "sampler/runtimes/jvm/jvm.h"
+#include "sampler/runtimes/jvm/waits/waits.h"
 
 #define CONCURRENT "java.util.concurrent."
 #define OWNABLE CONCURRENT "locks.AbstractOwnableSynchronizer"

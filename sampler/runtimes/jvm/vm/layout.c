@@ -1,4 +1,4 @@
-#include "sampler/runtimes/jvm/layout.h"
+#include "sampler/runtimes/jvm/vm/layout.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
 // Bounded reads of a JVM's memory.
-#include "sampler/runtimes/jvm/jvm.h"
+#include "sampler/runtimes/jvm/vm/jvm.h"
 #include "sampler/target/target.h"
 
 enum { LARGEST_READ = 16 << 20 };

@@ -1,6 +1,6 @@
 // A compiled method lists its calls and safepoints. Each such point has a chain of scopes: the inlined method
 // with its place in the bytecode, then its caller, and so on.
-#include "sampler/runtimes/jvm/blobs.h"
+#include "sampler/runtimes/jvm/code/blobs.h"
 
 enum { MOST_SCOPES = 128, MOST_PLACES = 1 << 18 };
 
