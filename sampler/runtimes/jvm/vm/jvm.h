@@ -88,7 +88,7 @@ uint64_t jvm_field_offset(struct jvm *jvm, uint64_t class, const char *owner, co
 // NULL unless there is a method at that address. The caller frees it.
 char *jvm_method_name(const struct jvm *jvm, uint64_t method);
 // `methods` keeps what the result points to. Its function is NULL if the method cannot be read.
-struct source_place jvm_method_place(const struct jvm *jvm, struct map *methods, uint64_t method,
+struct source_place jvm_method_place(const struct jvm *jvm, struct map *methods, uint64_t address,
                                      uint32_t bytecode_index);
 void jvm_methods_free(struct map *methods);
 
