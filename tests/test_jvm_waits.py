@@ -91,7 +91,7 @@ class Monitors(Java):
                 self.check_held(self.attach_to("held", 0.4, flags))
 
     def test_notified_thread_waits_for_the_monitor(self):
-        waits = self.waits(self.attach_to("notified", 1.2), "reader")
+        waits = self.waits(self.attach_to("notified", 1), "reader")
         total = sum(wait["time"] for wait in waits)
         for kind in ("monitor", "condition variable"):
             of_kind = [wait for wait in waits if wait["object"] == f"{kind} JavaWaits$Mailbox#1"]
@@ -115,7 +115,7 @@ class Monitors(Java):
 
 
 class Safepoints(Java):
-    def time_by_kind(self, log, thread, kind):
+    def waits_mostly_on(self, log, thread, kind):
         waits = self.waits(log, thread)
         of_kind = [wait for wait in waits if wait["kind"] == kind]
         self.assertGreater(sum(wait["time"] for wait in of_kind), 0.6 * sum(wait["time"] for wait in waits if wait["is_lock"]), waits)
@@ -124,12 +124,12 @@ class Safepoints(Java):
     def test_collections_stop_threads_and_move_monitors(self):
         log = self.attach_to("collecting", 1.5, ["-XX:+UseSerialGC"])
         for thread in ("bystander", "collector"):
-            self.assert_mostly_for(self.time_by_kind(log, thread, "gc_pause"), "VM Thread")
+            self.assert_mostly_for(self.waits_mostly_on(log, thread, "gc_pause"), "VM Thread")
         names = [{wait["name"] for wait in self.waits(log, f"pair-{i}") if wait["kind"] == "monitor"} - {""} for i in range(2)]
         self.assertCountEqual(names, [{"JavaWaits$Ledger#1"}, {"JavaWaits$Ledger#2"}])
 
     def test_other_operations_are_no_collections(self):
-        self.assert_mostly_for(self.time_by_kind(self.attach_to("dumping", 1, ["-Xmn256m"]), "bystander", "safepoint"), "VM Thread")
+        self.assert_mostly_for(self.waits_mostly_on(self.attach_to("dumping", 0.7, ["-Xmn256m"]), "bystander", "safepoint"), "VM Thread")
 
 
 @needs_frames
@@ -142,7 +142,7 @@ class Frames(Java):
         interpreted = ["-XX:CompileCommand=quiet", "-XX:CompileCommand=exclude,JavaCalls::first", "-XX:TieredStopAtLevel=1"]
         for flags, least_whole in (([], 0.95), (["-XX:-Inline"], 0.95), (["-XX:-Inline", *interpreted], 0.7)):
             with self.subTest(flags):
-                profile = self.profile("brief", 0.6, *flags)
+                profile = self.profile("brief", 0.5, *flags)
                 whole = 0
                 for frames, count in profile.stacks:
                     if "JavaMain" in frames:
@@ -155,7 +155,7 @@ class Frames(Java):
     def test_replaced_code_does_not_keep_its_name(self):
         for flags in (["-Xint"], ["-Xbatch", "-XX:-Inline", "-XX:TieredStopAtLevel=1"]):
             with self.subTest(flags):
-                profile = self.profile("replaced", 1.2, "-XX:+UseSerialGC", *flags)
+                profile = self.profile("replaced", 0.8, "-XX:+UseSerialGC", *flags)
                 for kind in (1, 2, 3):
                     called = {frame.split("_")[0] for frames, _ in profile.stacks if f"JavaCalls.use{kind}" in frames
                               for frame in frames if frame.endswith(".applyAsLong")}

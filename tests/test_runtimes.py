@@ -10,7 +10,7 @@ import subprocess
 import sys
 import unittest
 
-from support import BUILD, PREFIX, TESTS, Profile, Test, build, main, needs, needs_mono, needs_perf
+from support import IS_X86, BUILD, PREFIX, TESTS, Profile, Test, build, main, needs, needs_mono, needs_perf
 
 PROGRAMS = TESTS / "programs"
 
@@ -124,6 +124,11 @@ class Java(Runtime, Test):
 
     def command(self, seconds, *flags):
         return ["java", *flags, "-cp", build("HotPath.java"), "HotPath", seconds]
+
+    def test_can_be_turned_off(self):
+        profile = self.run_recorded(self.command(0.3), options=["--no-runtime-hooks"])
+        self.assertEqual(profile.count(*self.path[:3]) > 0, IS_X86, "only there are its frames read from outside")
+        self.assertNotIn("Picked up", profile.stderr)
 
     def test_method_ids_of_jdk_26_are_not_read(self):
         include = pathlib.Path(shutil.which("javac")).resolve().parents[1] / "include"

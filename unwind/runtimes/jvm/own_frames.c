@@ -66,15 +66,13 @@ static int find_bare_return(const struct walker *walker, uint64_t pc)
 	return *next == PUSH_RBP || *next == RETURN ? 0 : memcmp(next - 1, "\x55\x48\x8b\xec", 4) == 0 ? WORD : -1;
 }
 
-// Java code calls the stubs, so a distant record of a native call is that of the stub that called Java.
+// Java code calls the stubs that make frames, so the record of a native call is some outer frame's.
 static bool may_be_stubs_frame(const struct walker *walker, uint64_t fp, uint64_t sp)
 {
-	enum { SMALLEST_ENTRY_FRAME = 12 * WORD };
 	uint64_t caller;
 	const struct code_range *range =
 	    stack_read(walker->memory, fp + WORD, &caller) ? space_find(walker->space, caller) : NULL;
-	return !is_interpreters_frame(walker, fp, sp) &&
-	       !(range && range->code->image && fp - sp >= SMALLEST_ENTRY_FRAME);
+	return !is_interpreters_frame(walker, fp, sp) && !(range && range->code->image);
 }
 
 static struct rule rule_of_stub(const struct walker *walker, struct frame_registers at)

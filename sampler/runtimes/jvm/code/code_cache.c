@@ -211,8 +211,8 @@ static struct blob *add_with_rows(struct jvm *jvm, const struct jvm_record *head
 
 static bool has_no_frames(const char *name)
 {
-	return text_is_in_list(name, "vtable chunks,InlineCacheBuffer,I2C/C2I adapters,MethodHandles adapters",
-	                       ',');
+	return text_is_in_list(
+	    name, "vtable chunks,InlineCacheBuffer,I2C/C2I adapters,MethodHandles adapters,flush_icache_stub", ',');
 }
 
 struct blob *jvm_load_blob(struct jvm *jvm, uint64_t address)
