@@ -153,7 +153,9 @@ class Frames(Java):
                 self.assertGreater(profile.count(*(f"JavaCalls.{name}" for name in path[:-1])), 0.1 * whole)
 
     def test_replaced_code_does_not_keep_its_name(self):
-        for flags in (["-Xint"], ["-Xbatch", "-XX:-Inline", "-XX:TieredStopAtLevel=1"]):
+        # JDK 17 would take its time to free compiled code.
+        compiled = ["-Xbatch", "-XX:-Inline", "-XX:TieredStopAtLevel=1", *["-XX:SweeperThreshold=0.00001"] * (java_version() == 17)]
+        for flags in (["-Xint"], compiled):
             with self.subTest(flags):
                 profile = self.profile("replaced", 0.8, "-XX:+UseSerialGC", *flags)
                 for kind in (1, 2, 3):

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import unittest
 
-from support import IS_X86, BUILD, PREFIX, TESTS, Profile, Test, build, main, needs, needs_mono, needs_perf
+from support import BUILD, IS_X86, PREFIX, TESTS, Profile, Test, build, main, needs, needs_mono, needs_perf
 
 PROGRAMS = TESTS / "programs"
 
