@@ -55,7 +55,7 @@ class CauseTest(Test):
 
 class KnownCulprits(CauseTest):
     def test_every_scenario_is_listed(self):
-        self.assertCountEqual(self.execute(build("causes.c")).stdout.split(), SCENARIOS)
+        self.assertCountEqual(self.execute(build("causes.c")).stdout.split(), [*SCENARIOS, "tcp_server_by_polls_that_time_out"])
 
     def test_object_and_culprit(self):
         for index, (scenario, (kind, name)) in enumerate(SCENARIOS.items()):
@@ -100,6 +100,20 @@ class KnownCulprits(CauseTest):
         log = self.record(build("causes.c", "-static"), "tcp_server", options=WALL, ordinary=True).log
         self.assertGreater(self.blame_share(log, "victim", "[some thread of causes (pid "), 0.8)
         self.assertLess(self.blame_share(log, "victim", "bystander"), 0.02)
+
+    def test_wait_that_times_out_is_not_charged_to_whoever_ran(self):
+        log = self.record(build("causes.c"), "tcp_server_by_polls_that_time_out", options=WALL).log
+        self.assertGreater(self.blame_share(log, "victim", "[some thread of causes (pid "), 0.4)
+        self.assertLess(self.blame_share(log, "victim", "bystander"), 0.02)
+
+    def test_fifo_whose_reader_is_not_recorded(self):
+        os.mkfifo(self.folder / "fifo")
+        self.start("sh", "-c", "exec <fifo; sleep 0.6; exec cat >/dev/null")
+        profile = self.record("sh", "-c", "exec 3<>fifo; (exec 3>&-; exec head -c 100000 /dev/zero >fifo); true", options=WALL)
+        self.assertNotIn("Deadlock", profile.report)
+        [wait] = [wait for wait in self.waits(profile.log) if wait["call"] == "write"]
+        self.assertEqual((wait["name"], wait["idle"]), (str(self.folder / "fifo"), False))
+        self.assertEqual(sum(cause["time"] for cause in wait["causes"] if cause["threads"]), 0, wait)
 
     @needs("unshare")
     def test_in_namespaces_of_its_own(self):
@@ -151,6 +165,19 @@ class Languages(CauseTest):
         pool = next(wait for wait in waits if wait["kind"] == "condition_variable")
         self.assertEqual((pool["who"], pool["idle"]), ("8 threads named pool-*", True))
         self.assertGreater(pool["time"], waits[0]["time"])
+
+    def test_threads_that_take_turns_are_not_idle(self):
+        script = """if True:
+            import threading, time
+            lock, end = threading.Lock(), time.time() + 0.5
+            def work():
+                while time.time() < end:
+                    with lock: time.sleep(0.01)
+                    time.sleep(0.001)
+            for _ in range(6): threading.Thread(target=work).start()"""
+        first = self.waits(self.record(sys.executable, "-c", script, options=WALL).log)[0]
+        self.assertEqual((first["kind"], first["threads"], first["idle"]), ("semaphore", 6, False))
+        self.assertIn(first["causes"][0]["call"], ("clock_nanosleep", "pselect6", "select"))
 
     @needs("rustc")
     def test_rust(self):
@@ -208,11 +235,15 @@ class Deadlocks(CauseTest):
         self.assertRegex(self.sonde("report").stdout, "^Deadlock: 2 threads")
 
     def test_what_only_looks_like_one(self):
-        for scenario in ("mutex_as_semaphore", "cycle_with_timeout", "heavy_contention"):
+        for scenario in ("mutex_as_semaphore", "mutex_as_gate", "cycle_with_timeout", "heavy_contention"):
             with self.subTest(scenario):
                 report = self.record(build("deadlocks.c"), scenario, options=WALL).report
                 self.assertIn("_fork", report)
                 self.assertNotIn("Deadlock", report)
+
+    def test_holder_that_has_ended(self):
+        log = self.record(build("deadlocks.c"), "holder_that_ended", options=WALL).log
+        self.assertRegex(self.sonde("report", log, "--waits").stdout, r"held by .*, which had ended")
 
     @needs("chromium")
     def test_page(self):

@@ -130,4 +130,5 @@ struct log_sample {
 	uint64_t weight;
 	const uint64_t *other_counts; // of the events after the first, if there are any
 	uint32_t region;
+	uint32_t unsure[2]; // microseconds at the start and the end of a wait that are only an estimate
 };

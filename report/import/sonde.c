@@ -23,6 +23,7 @@ struct sonde_importer {
 		struct row rows[BATCH];
 		uint64_t times[BATCH];
 		bool is_open_wait[BATCH];
+		uint32_t unsure[BATCH][2];
 	} batch; // of samples that have been decoded
 };
 
@@ -156,11 +157,14 @@ static void take_stack(struct builder *builder, const struct sonde_record *recor
 	builder->stacks.items[index] = stack;
 }
 
-static void add_sample(struct sonde_importer *importer, struct row *row, uint64_t time, bool is_open_wait)
+static void add_sample(struct sonde_importer *importer, size_t at)
 {
+	struct row *row = &importer->batch.rows[at];
+	uint64_t time = importer->batch.times[at];
 	struct open_wait *open = open_wait_of(importer, row->thread);
-	if (is_open_wait) {
-		*open = (struct open_wait){*row, time, 0};
+	if (importer->batch.is_open_wait[at]) {
+		// It comes again when more is known of its cause.
+		*open = (struct open_wait){*row, time, open->row.node && open->since == time ? open->counted : 0};
 		return;
 	}
 	if (row->state == STATE_BLOCKED && open->row.node)
@@ -168,15 +172,16 @@ static void add_sample(struct sonde_importer *importer, struct row *row, uint64_
 	// A later running sample also closes the wait, whose end may have been in a damaged chunk.
 	if (row->state == STATE_BLOCKED || (row->state == STATE_RUNNING && time > open->since))
 		open->row.node = 0;
-	builder_add(importer->builder, row, time);
+	struct sample *kept = builder_add(importer->builder, row, time);
+	if (kept && kept->weight == row->weight)
+		memcpy(kept->unsure, importer->batch.unsure[at], sizeof kept->unsure);
 }
 
 static void add_batch(struct sonde_importer *importer)
 {
 	builder_prefetch(importer->builder, importer->batch.rows, importer->batch.count);
 	for (size_t i = 0; i < importer->batch.count; i++)
-		add_sample(importer, &importer->batch.rows[i], importer->batch.times[i],
-		           importer->batch.is_open_wait[i]);
+		add_sample(importer, i);
 	importer->batch.count = 0;
 }
 
@@ -188,6 +193,8 @@ static void take_sample(struct sonde_importer *importer, const struct sonde_reco
 	importer->batch.times[at] = record->sample.time;
 	row->node = builder_stack(importer->builder, record->sample.stack);
 	importer->batch.is_open_wait[at] = record->type == RECORD_OPEN_WAIT;
+	for (size_t i = 0; i < 2; i++)
+		importer->batch.unsure[at][i] = (uint32_t)record->sample.unsure[i];
 	row->records = 1;
 	row->longest = row->weight = record->sample.weight;
 	row->wait = builder_wait(importer->builder, record->sample.wait);

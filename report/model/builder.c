@@ -165,7 +165,7 @@ static bool merge_with_recent(struct builder *builder, uint32_t row, uint64_t we
 	return false;
 }
 
-void builder_add(struct builder *builder, const struct row *sample, uint64_t time)
+struct sample *builder_add(struct builder *builder, const struct row *sample, uint64_t time)
 {
 	struct profile *profile = builder->profile;
 	uint64_t from = builder->reading.from, to = builder->reading.to ? builder->reading.to : UINT64_MAX;
@@ -181,10 +181,12 @@ void builder_add(struct builder *builder, const struct row *sample, uint64_t tim
 		time = max_u64(time, from);
 	}
 	if (time < from || time >= to || !sample->weight)
-		return;
+		return NULL;
 	uint32_t row = rows_add(profile, &builder->rows, sample);
-	if (builder->reading.keeps_samples && !merge_with_recent(builder, row, sample->weight, time))
-		array_push(&profile->samples, {time, min_u64(sample->weight, LARGEST_WEIGHT), row, sample->thread});
+	if (!builder->reading.keeps_samples || merge_with_recent(builder, row, sample->weight, time))
+		return NULL;
+	array_push(&profile->samples, {time, min_u64(sample->weight, LARGEST_WEIGHT), row, sample->thread});
+	return &profile->samples.items[profile->samples.count - 1];
 }
 
 // Makes the rows afresh from what is left of the samples.

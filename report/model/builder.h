@@ -90,7 +90,8 @@ void builder_add_event(struct builder *builder, const char *name);
 // Has the CPU fetch the rows of these samples. One at a time, a large log is read at the speed of cache misses.
 void builder_prefetch(const struct builder *builder, const struct row *samples, size_t count);
 // In `sample`, `node` is the index of a stack. That, `wait` and `region` are indexes in the builder's tables.
-void builder_add(struct builder *builder, const struct row *sample, uint64_t time);
+// Gives the profile's sample, if it has kept one.
+struct sample *builder_add(struct builder *builder, const struct row *sample, uint64_t time);
 
 // resolve.c. Gives the profile its functions, nodes, frames, stacks and waits, and points its rows at those.
 void resolve_profile(struct builder *builder, struct profile *profile);

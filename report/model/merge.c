@@ -125,8 +125,11 @@ static void add_rows(struct merger *merger, const struct profile *one, struct re
 		           part->weight);
 	}
 	array_each (sample, &one->samples)
-		array_push(&all->samples,
-		           {start + sample->time, sample->weight, to->rows[sample->row], to->threads[sample->thread]});
+		array_push(&all->samples, {start + sample->time,
+		                           sample->weight,
+		                           to->rows[sample->row],
+		                           to->threads[sample->thread],
+		                           {sample->unsure[0], sample->unsure[1]}});
 }
 
 static void add_summary(struct profile *all, const struct profile *one)

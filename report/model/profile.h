@@ -99,7 +99,8 @@ struct row {
 struct cause_link {
 	uint32_t before, first_cause, next_sibling;
 	uint32_t thread, node, wait; // the node is 0 if it ran too briefly for a sample
-	enum thread_state state;
+	enum thread_state state;     // STATE_COUNT if it had ended
+	bool has_ended;
 	uint64_t weight; // with that of its causes
 };
 
@@ -115,6 +116,7 @@ struct sample {
 	uint64_t time; // since the start: that of the interrupt, or the beginning of a wait
 	uint64_t weight;
 	uint32_t row, thread;
+	uint32_t unsure[2]; // as in struct log_sample
 };
 
 struct profile {

@@ -39,7 +39,8 @@ function describeActivity(cause) {
 function causeList(wait, whole) {
   const items = (wait.causes ?? []).map((cause) => {
     const unknown = wait.is_lock ? "holder unknown" : `${wait.has_timeout ? "timed out, or " : ""}other side unknown`;
-    const who = cause.who ? [wait.is_lock ? "held by " : "waiting for ", element("strong", "", cause.who)] : [unknown];
+    const isSignalled = cause.relation === "waker" && wait.kind === "condition_variable";
+    const who = cause.who ? [wait.is_lock ? "held by " : isSignalled ? "woken by " : "waiting for ", element("strong", "", cause.who)] : [unknown];
     const line = withStack(cause.stack, element("span", "part", formatShare(cause.time, whole)), ...who, describeActivity(cause));
     return element("li", "", line, causeList(cause, whole));
   });
@@ -78,12 +79,12 @@ function foldedWaits(title, waits) {
 /** @param {{waits?: object[], deadlocks?: object[][]}} data */
 function showWaits({ waits = [], deadlocks = [] }) {
   const real = waits.filter(({ idle }) => !idle);
-  const idle = waits.filter(({ idle }) => idle).sort((a, b) => b.time - a.time);
+  const apart = waits.filter(({ idle }) => idle).sort((a, b) => b.time - a.time);
   byId("deadlocks").append(...deadlocks.map(deadlockBox));
   byId("waits-section").hidden = !waits.length;
   byId("waits").append(
     ...real.slice(0, WAITS_AT_FIRST).map((wait) => waitRow(wait, real[0].time)),
     foldedWaits("Shorter waits", real.slice(WAITS_AT_FIRST)),
-    foldedWaits("Idle: spare workers, housekeeping, and threads that slept throughout", idle),
+    foldedWaits("Idle: spare workers, housekeeping, and threads that slept throughout", apart),
   );
 }

@@ -27,6 +27,7 @@ static void print_stuck_thread(const struct view *view, const party_index_t *par
 
 void view_deadlocks(const struct view *view)
 {
+	enum { MOST_THREADS = 12 };
 	const struct profile *profile = view->profile;
 	const struct deadlocked_thread *first = profile->deadlocked.items;
 	party_index_t parties = party_index_of(profile);
@@ -41,8 +42,10 @@ void view_deadlocks(const struct view *view)
 			fprintf(view->out, "%zu threads wait for each other", count);
 		fprintf(view->out, " (seen for %s)%s\n", format_time(time).text,
 		        terminal_style(&view->terminal, STYLE_PLAIN));
-		for (size_t i = 0; i < count; i++)
+		size_t shown = view->most_rows == SIZE_MAX ? count : min_u64(count, MOST_THREADS);
+		for (size_t i = 0; i < shown; i++)
 			print_stuck_thread(view, &parties, first + i);
+		print_rows_left_out(view, count - shown, "thread");
 		fputc('\n', view->out);
 	}
 	array_free(&parties);

@@ -77,11 +77,16 @@ static void print_party(const struct view *view, const struct wait_entry *wait, 
 	const struct log_wait *kind = &view->profile->waits.items[wait->wait];
 	bool is_lock = wait_objects[kind->object].is_lock;
 	char *process = describe_process(view->profile, wait, cause);
-	char *who = cause->who ? must_format("%s %s%s%s", is_lock ? "held by" : "waiting for", cause->who,
-	                                     *process ? "  " : "", process)
-	                       : must_strdup(is_lock             ? "holder unknown"
-	                                     : kind->has_timeout ? "timed out, or other side unknown"
-	                                                         : "other side unknown");
+	char *who = cause->who
+	                ? must_format("%s %s%s%s",
+	                              is_lock ? "held by"
+	                              : cause->party.relation == RELATION_WAKER && kind->object == OBJECT_CONDITION
+	                                  ? "woken by"
+	                                  : "waiting for",
+	                              cause->who, *process ? "  " : "", process)
+	                : must_strdup(is_lock             ? "holder unknown"
+	                              : kind->has_timeout ? "timed out, or other side unknown"
+	                                                  : "other side unknown");
 	print_fitted(view->out, &view->terminal, who, used);
 	if (cause->has_state)
 		print_indented(view, used, describe_activity(view, cause));

@@ -38,12 +38,12 @@ static uint32_t add_wait(struct blamer *blamer, uint32_t node, uint32_t wait)
 	return add_marker(blamer, node, MARKER_WAITING_FOR);
 }
 
-static uint32_t add_stack(struct blamer *blamer, uint32_t node, uint32_t stack)
+static uint32_t add_stack(struct blamer *blamer, uint32_t node, const struct cause_link *link)
 {
 	struct profile *profile = blamer->profile;
-	if (!stack)
-		return add_marker(blamer, node, MARKER_UNKNOWN);
-	for (; stack; stack = profile->nodes.items[stack].caller)
+	if (!link->node)
+		return add_marker(blamer, node, link->has_ended ? "[a thread that had ended]" : MARKER_UNKNOWN);
+	for (uint32_t stack = link->node; stack; stack = profile->nodes.items[stack].caller)
 		array_push(&blamer->path, stack);
 	while (blamer->path.count) {
 		struct node step = profile->nodes.items[blamer->path.items[--blamer->path.count]];
@@ -78,9 +78,8 @@ static uint32_t *add_rows(struct blamer *blamer, struct map *index, const struct
 	         *rows = must_calloc(profile->links.count, sizeof *rows);
 	for (uint32_t i = 1; i < profile->links.count && profile->nodes.count < MOST_NODES; i++) {
 		uint32_t before = links[i].before, first = i;
-		nodes[i] = before
-		               ? add_stack(blamer, add_wait(blamer, nodes[before], links[before].wait), links[i].node)
-		               : links[i].node;
+		nodes[i] = before ? add_stack(blamer, add_wait(blamer, nodes[before], links[before].wait), &links[i])
+		                  : links[i].node;
 		while (links[first].before)
 			first = links[first].before;
 		struct row row = {links[first].thread, nodes[i], .state = STATE_BLOCKED, links[i].weight,

@@ -1,10 +1,11 @@
 // The collector has marked the waits that it found in a cycle. A cycle that all of its threads left again was
-// no deadlock, as with a mutex that another thread unlocks.
+// no deadlock, as with a mutex that another thread unlocks. Nor is one that each had been in for longer before,
+// and left.
 #include "report/waits/chains.h"
 
 struct stuck {
 	struct deadlocked_thread entry;
-	bool has_stayed;
+	uint64_t stayed;
 };
 
 static uint64_t key_of_thread(const struct profile *profile, uint32_t index)
@@ -23,14 +24,14 @@ void profile_find_deadlocks(struct profile *profile)
 		    cycle ? array_intern(&all, &index, key_of_thread(profile, row->thread), 0, {{0}}) : NULL;
 		if (!stuck)
 			continue;
-		if (!stuck->has_stayed)
-			*stuck = (struct stuck){{0, row->thread, row->node, row->wait, stuck->entry.time},
-			                        cycle == CYCLE_STAYED};
+		if (!stuck->stayed)
+			stuck->entry = (struct deadlocked_thread){0, row->thread, row->node, row->wait, stuck->entry.time};
 		add_weight(&stuck->entry.time, row->weight);
+		add_weight(&stuck->stayed, cycle == CYCLE_STAYED ? row->weight : 0);
 	}
 	uint32_t count = 0;
 	array_each (first, &all) {
-		if (!first->has_stayed || first->entry.deadlock)
+		if (first->stayed <= first->entry.time / 2 || first->entry.deadlock)
 			continue;
 		count++;
 		for (struct stuck *stuck = first; stuck && !stuck->entry.deadlock;) {

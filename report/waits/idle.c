@@ -15,8 +15,9 @@ uint64_t wait_site(const struct own_code *code, uint32_t node, uint32_t index)
 struct facts {
 	struct map site_times; // by site and process, and by site and ~thread
 	struct map sites_with_peers;
-	bool *is_awaited;      // by thread
-	bool *has_own_scripts; // by process
+	struct map woken_times; // by site and whether the waker waits there too
+	uint64_t *awaited;      // by thread
+	bool *has_own_scripts;  // by process
 };
 
 static void add_time(struct map *times, uint64_t site, uint64_t key, uint64_t time)
@@ -29,7 +30,7 @@ static void add_time(struct map *times, uint64_t site, uint64_t key, uint64_t ti
 static struct facts gather_facts(const struct own_code *code)
 {
 	const struct profile *profile = code->profile;
-	struct facts facts = {.is_awaited = must_calloc(profile->threads.count, sizeof(bool)),
+	struct facts facts = {.awaited = must_calloc(profile->threads.count, sizeof(uint64_t)),
 	                      .has_own_scripts = must_calloc(profile->processes.count, sizeof(bool))};
 	party_index_t parties = party_index_of(profile);
 	array_each (row, &profile->rows) {
@@ -44,9 +45,19 @@ static struct facts gather_facts(const struct own_code *code)
 		if (wait->other.relation &&
 		    (wait->other.pid != profile->processes.items[process].pid || (wait->objects & WAIT_ON_SOCKET)))
 			map_put(&facts.sites_with_peers, site, 0, 1);
-		struct party_threads awaited = party_threads(&parties, &wait->other);
-		if (wait->other.tid && awaited.first != awaited.end && wait_objects[wait->object].is_lock)
-			facts.is_awaited[awaited.end[-1].thread] = true;
+	}
+	array_each (row, &profile->rows) {
+		const struct wait_party *other = &profile->waits.items[row->wait].other;
+		struct party_threads awaited = party_threads(&parties, other);
+		if (!other->tid || awaited.first == awaited.end || other->relation == RELATION_AWAITED)
+			continue;
+		uint32_t thread = awaited.end[-1].thread;
+		uint64_t site = wait_site(code, row->node, row->wait);
+		add_time(&facts.woken_times, site, map_get(&facts.site_times, site, ~(uint64_t)thread) != 0,
+		         row->weight);
+		// An idle thread is woken too, at the end.
+		add_weight(&facts.awaited[thread],
+		           profile->threads.items[row->thread].slept_throughout ? 0 : row->weight);
 	}
 	array_free(&parties);
 	return facts;
@@ -66,13 +77,19 @@ static bool is_idle(const struct own_code *code, const struct facts *facts, cons
 	bool is_runtimes_own = facts->has_own_scripts[thread->process] &&
 	                       own_code_rank(code, row->node) != RANK_MANAGED &&
 	                       own_code_rank(code, row->node) != RANK_NATIVE && !has_peer;
-	bool is_in_spare_pool = is_on_futex && own_code_rank(code, row->node) != RANK_MANAGED &&
+	// Threads that wake each other there take turns at something. Workers get their jobs from elsewhere.
+	uint64_t from_outside = map_get(&facts->woken_times, site, false),
+	         from_inside = map_get(&facts->woken_times, site, true);
+	bool may_be_queue =
+	    is_on_futex && wait->object != OBJECT_BARRIER &&
+	    (wait->object == OBJECT_SEMAPHORE ? from_outside > from_inside : from_outside >= from_inside);
+	bool is_in_spare_pool = may_be_queue && own_code_rank(code, row->node) != RANK_MANAGED &&
 	                        map_get(&facts->site_times, site, thread->process) / 2 > profile->duration;
 	// A program's main thread may poll or sleep in the middle of its work. A server's helpers wait for signals.
 	bool is_main_thread = !thread->tid || (thread->tid == profile->processes.items[thread->process].pid &&
 	                                       !(wait->objects & WAIT_ON_SIGNAL));
-	bool only_keeps_time = (is_on_futex || wait->has_timeout || wait->objects == WAIT_ON_TIMER) &&
-	                       !wait->other.relation && !facts->is_awaited[row->thread] && !is_main_thread &&
+	bool only_keeps_time = (wait->has_timeout || wait->objects == WAIT_ON_TIMER) && !wait->other.relation &&
+	                       facts->awaited[row->thread] < life / 4 && !is_main_thread &&
 	                       thread->time[STATE_RUNNING] <= life / 50 &&
 	                       map_get(&facts->site_times, site, ~(uint64_t)row->thread) >= life / 10 * 9;
 	return wait->object == OBJECT_LISTENER || is_runtimes_own || is_in_spare_pool || only_keeps_time;
@@ -98,7 +115,8 @@ enum wait_class *classify_waits(const struct own_code *code)
 	map_free(&balance);
 	map_free(&facts.site_times);
 	map_free(&facts.sites_with_peers);
-	free(facts.is_awaited);
+	map_free(&facts.woken_times);
+	free(facts.awaited);
 	free(facts.has_own_scripts);
 	return classes;
 }

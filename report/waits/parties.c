@@ -48,7 +48,7 @@ char *describe_party(const struct profile *profile, const party_index_t *index, 
 {
 	struct party_threads threads = party_threads(index, party);
 	if (threads.first == threads.end && party->tid)
-		return must_format("thread %u, which is not in the recording", party->tid);
+		return must_format("thread %u, which was not seen in that process", party->tid);
 	if (threads.first == threads.end)
 		return must_format("%s (pid %u, not recorded)", *party->name ? party->name : "a process", party->pid);
 	uint32_t last = threads.end[-1].thread;

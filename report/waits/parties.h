@@ -21,7 +21,7 @@ struct party_threads party_threads(const party_index_t *index, const struct wait
 
 // The caller frees each of these texts.
 // As in "worker (tid 12)", or for the first thread of a process, "make (pid 11)".
-char *describe_thread(const struct profile *profile, uint32_t thread);
+char *describe_thread(const struct profile *profile, uint32_t index);
 char *describe_party(const struct profile *profile, const party_index_t *index, const struct wait_party *party);
 // As in "mutex table_lock", or "" if nothing is known.
 char *describe_object(const struct log_wait *wait);

@@ -108,6 +108,11 @@ static struct wait_entry entry_for(const struct ranker *ranker, const struct par
 	entry.who = first->thread           ? name_threads(ranker, &threads, entry.thread)
 	            : first->party.relation ? describe_party(ranker->profile, &ranker->parties, &first->party)
 	                                    : NULL;
+	if (ranker->profile->links.count && first->link && ranker->profile->links.items[first->link].has_ended) {
+		char *who = entry.who;
+		entry.who = must_format("%s, which had ended", who);
+		free(who);
+	}
 	entry.object = name_objects(&ranker->profile->waits.items[entry.wait], objects.count);
 	entry.callers = own_code_callers(&ranker->code, entry.node);
 	map_free(&threads);
@@ -144,7 +149,8 @@ static void group_by_thread(const struct ranker *ranker, parts_t *parts, uint64_
 		              : map_get(&times, part->thread, 0) >= whole / THREAD_STANDS_ALONE
 		                  ? part->thread
 		                  : map_key_of_text(stem, 0).key;
-		part->group = mix(part->group, part->state == STATE_RUNNABLE ? STATE_RUNNING : part->state);
+		part->group =
+		    mix(part->group, (part->state == STATE_RUNNABLE ? STATE_RUNNING : part->state) * 2 + !part->link);
 		if (part->state == STATE_BLOCKED)
 			part->group = mix(part->group, wait_site(&ranker->code, part->node, part->wait));
 		free(stem);
@@ -262,8 +268,11 @@ struct wait_entry rank_waits(const struct profile *profile, const struct filter 
 		    (filter->thread && row->thread != filter->thread))
 			continue;
 		enum wait_class class = classes[row - profile->rows.items];
-		// Where waits are the subject, as they are once traced, a lock that was never had is time lost too.
-		bool is_stuck = profile->links.count && wait_objects[profile->waits.items[row->wait].object].is_lock;
+		// Where waits are the subject, as they are once traced, a lock that was never had is time lost too, and
+		// so is a write that never ended.
+		const struct log_wait *wait = &profile->waits.items[row->wait];
+		bool is_stuck = profile->links.count && (wait_objects[wait->object].is_lock ||
+		                                         strstr(wait->call, "write") || strstr(wait->call, "send"));
 		class = class == WAIT_IS_ASLEEP && (is_stuck || !filter->leaves_out_sleepers) ? WAIT_IS_REAL : class;
 		array_push(&parts, {mix(wait_site(&ranker.code, row->node, row->wait), class), row->weight, row->thread,
 		                    row->node, row->wait, row->link, STATE_BLOCKED, .class = class});

@@ -34,4 +34,4 @@ void wait_entry_free(struct wait_entry *entry);
 // idle.c. Gives the class of each row that is blocked. The caller frees the result.
 enum wait_class *classify_waits(const struct own_code *code);
 // Equal for the waits of one kind at one place in the program, whatever their objects.
-uint64_t wait_site(const struct own_code *code, uint32_t node, uint32_t wait);
+uint64_t wait_site(const struct own_code *code, uint32_t node, uint32_t index);

@@ -4,8 +4,8 @@
 static struct wakers *wanted_wakers(void)
 {
 	struct channel *channel = agent ? agent->channel : NULL;
-	return channel && atomic_load_explicit(&channel->wakers.is_wanted, memory_order_relaxed) ? &channel->wakers
-	                                                                                         : NULL;
+	return channel && atomic_load_explicit(&channel->wants_wakers, memory_order_relaxed) ? &channel->wakers
+	                                                                                     : NULL;
 }
 
 void agent_note_wake(uint64_t key)

@@ -8,6 +8,7 @@
 #include "sampler/target/target.h"
 
 #define SWEEP_INTERVAL SECOND
+#define LONGEST_WAKE (5 * MILLISECOND)
 #define ENDPOINT_KEPT_FOR (3 * SECOND)
 
 static const char *const call_names[] = {
@@ -197,6 +198,15 @@ static bool is_same_party(const struct wait_party *a, const struct wait_party *b
 	return a->pid == b->pid && a->tid == b->tid;
 }
 
+// A thread that is still blocked a while later was not the one to be woken.
+static void forget_waker_of_others(const struct thread *thread, struct wait_cause *cause)
+{
+	struct task_status status;
+	if (cause->waker.relation && clock_now() - cause->waker_seen > LONGEST_WAKE &&
+	    read_task_status(thread->process->pid, thread->task, &status) && status.state != 'R')
+		cause->waker = (struct wait_party){0};
+}
+
 bool causes_follow(struct causes *causes, struct thread *thread, struct wait_cause *cause,
                    struct wait_party *earlier)
 {
@@ -208,17 +218,27 @@ bool causes_follow(struct causes *causes, struct thread *thread, struct wait_cau
 		describe(causes, thread, cause);
 	struct wait_party holder = cause->find_holder ? cause->find_holder(thread, cause) : *other;
 	struct wait_party waker = wakers_take(causes, thread, cause);
+	cause->is_released = holder.relation != RELATION_HOLDER &&
+	                     (earlier->relation == RELATION_HOLDER || waker.relation || cause->waker.relation);
 	if (holder.relation == RELATION_HOLDER) {
 		*other = holder;
 		return earlier->relation && !is_same_party(earlier, other);
 	}
 	// So a lock that is free for a moment stays charged to its last holder.
-	if (!waker.relation)
+	if (!waker.relation) {
+		forget_waker_of_others(thread, cause);
 		return false;
-	// Whoever releases a lock has held it until now. Anything else is charged to whoever ends the wait.
-	*earlier = earlier->relation == RELATION_HOLDER ? *earlier : waker;
-	*other = waker;
-	return wait_objects[cause->wait.object].is_lock;
+	}
+	// Whoever releases a mutex has held it until now. Anything else is charged to whoever ends the wait.
+	bool is_mutex = wait_objects[cause->wait.object].is_lock && cause->wait.object != OBJECT_RWLOCK;
+	bool was_held = earlier->relation == RELATION_HOLDER;
+	if (is_mutex || was_held) {
+		*earlier = was_held ? *earlier : waker;
+		*other = is_mutex ? waker : (struct wait_party){0};
+	}
+	cause->waker = waker;
+	cause->waker_seen = clock_now();
+	return is_mutex || was_held;
 }
 
 // Any signal can end a sleep, and any thread of the process can wake one that polls a signalfd.
@@ -238,15 +258,15 @@ static bool is_woken_by_other_side(const struct thread *thread, const struct wai
 
 void causes_take_waker(struct causes *causes, struct thread *thread, struct wait_cause *cause)
 {
-	enum wait_relation known = cause->wait.other.relation;
-	if (known == RELATION_HOLDER || known == RELATION_AWAITED)
-		return;
 	struct wait_party waker = wakers_take(causes, thread, cause);
 	if (!waker.relation && (cause->wait.objects & WAIT_ON_SIGNAL))
 		waker = wakers_find_signaller(causes, thread, cause);
 	if (!waker.relation && is_woken_by_other_side(thread, cause))
 		waker = thread->wakeup.waker;
-	cause->wait.other = waker.relation ? waker : cause->wait.other;
+	if (waker.relation) {
+		cause->waker = waker;
+		cause->waker_seen = clock_now();
+	}
 }
 
 static void take_ended_child(struct thread *thread, struct wait_cause *cause)
@@ -262,8 +282,11 @@ static void take_ended_child(struct thread *thread, struct wait_cause *cause)
 
 void causes_end(struct causes *causes, struct thread *thread, struct wait_cause *cause, bool is_cut_short)
 {
-	if (!is_cut_short)
+	enum wait_relation known = cause->wait.other.relation;
+	if (!is_cut_short && known != RELATION_HOLDER && known != RELATION_AWAITED) {
 		causes_take_waker(causes, thread, cause);
+		cause->wait.other = cause->waker.relation ? cause->waker : cause->wait.other;
+	}
 	if (!is_cut_short && cause->is_for_any_child && cause->wait.other.relation != RELATION_WAKER)
 		take_ended_child(thread, cause);
 	wakers_unwatch(causes, cause);

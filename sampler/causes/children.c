@@ -4,7 +4,7 @@
 #include "base/system/proc.h"
 #include "sampler/causes/state.h"
 
-enum { MOST_CHILDREN = 64 };
+enum { MOST_CHILDREN = 256 };
 
 enum life { ALIVE, ZOMBIE, REAPED };
 
@@ -17,27 +17,36 @@ static enum life life_of(int pid)
 	                                                  : ALIVE;
 }
 
+static bool is_listed(const struct wait_cause *cause, int pid)
+{
+	array_each (each, &cause->children)
+		if (*each == pid)
+			return true;
+	return false;
+}
+
 void children_note(struct causes *causes, struct thread *thread, struct wait_cause *cause)
 {
-	// One that has just ended must stay on the list, since it is about to be looked for.
-	if (cause->last_process_id == causes->collector->last_process_id || children_find_ended(cause))
-		return;
-	cause->children.count = 0;
+	uint32_t known = cause->last_process_id;
 	cause->last_process_id = causes->collector->last_process_id;
+	if (known == cause->last_process_id)
+		return;
 	array_each (item, &causes->collector->processes) {
 		struct process *process = *item;
 		if (!process->parent)
 			process->parent = (int)max_u64(process_status_number(process->pid, "\nPPid:"), 1);
-		if (process->parent == thread->process->pid && cause->children.count <= MOST_CHILDREN &&
+		// One that had ended before the wait began does not end it.
+		if (process->id > known && process->parent == thread->process->pid &&
+		    cause->children.count <= MOST_CHILDREN && !is_listed(cause, process->pid) &&
 		    life_of(process->pid) == ALIVE)
 			array_push(&cause->children, process->pid);
 	}
-	if (cause->children.count > MOST_CHILDREN)
-		cause->children.count = 0;
 }
 
 int children_find_ended(const struct wait_cause *cause)
 {
+	if (cause->children.count > MOST_CHILDREN)
+		return -1;
 	int found[] = {[ZOMBIE] = 0, [REAPED] = 0};
 	array_each (pid, &cause->children) {
 		enum life life = life_of(*pid);

@@ -90,9 +90,8 @@ static bool describe_one(struct causes *causes, struct thread *thread, struct wa
 	cause->wait.object = endpoint->object;
 	memcpy(cause->name, endpoint->name, sizeof cause->name);
 	watch_other_ends(causes, cause, endpoint, events);
-	if (cause->wait.other.relation != RELATION_WAKER)
-		cause->wait.other =
-		    peer ? party_of_process(RELATION_PEER, causes->collector, peer) : (struct wait_party){0};
+	cause->wait.other =
+	    peer ? party_of_process(RELATION_PEER, causes->collector, peer) : (struct wait_party){0};
 	return peer && is_only_opener;
 }
 
@@ -101,11 +100,12 @@ void describe_reading(struct causes *causes, struct thread *thread, struct wait_
 	describe_one(causes, thread, cause, (int)cause->call.arguments[0], POLLIN);
 }
 
-// Two processes that read from each other may both just be idle. One that cannot write to a pipe is stuck.
+// Two processes that read from each other may both just be idle. One that cannot write to a pipe is stuck,
+// unless that is a FIFO, which anyone can still open.
 void describe_writing(struct causes *causes, struct thread *thread, struct wait_cause *cause)
 {
 	cause->needs_other = describe_one(causes, thread, cause, (int)cause->call.arguments[0], POLLOUT) &&
-	                     cause->wait.object == OBJECT_PIPE;
+	                     cause->wait.object == OBJECT_PIPE && *cause->name != '/';
 }
 
 // Several alike are named once, with their number.

@@ -44,10 +44,16 @@ static void classify(struct endpoint *endpoint, const char *path, const char *li
 static bool find_other_ends(struct causes *causes, struct endpoint *endpoint, const char *link,
                             struct opener own)
 {
-	struct openers found;
-	if (!openers_find(causes, link, false, own, &found) ||
-	    (!found.count && !found.is_partial && !openers_find(causes, link, true, own, &found)))
+	struct openers found, others = {0};
+	if (!openers_find(causes, link, false, own, &found))
 		return false;
+	// A FIFO's openers need not be related.
+	if (((!found.count && !found.is_partial) || *link == '/') &&
+	    !openers_find(causes, link, true, own, &others))
+		return false;
+	for (size_t i = 0; i < others.count && found.count < MOST_OPENERS; i++)
+		found.items[found.count++] = others.items[i];
+	found.is_partial |= others.is_partial || found.count == MOST_OPENERS;
 	endpoint->other_ends = found;
 	return true;
 }

@@ -85,7 +85,7 @@ int children_find_ended(const struct wait_cause *cause);
 
 // wakers.c
 void wakers_watch(struct causes *causes, struct wait_cause *cause, int pid, uint64_t key);
-// The first thread that has woken anyone since the last call.
+// A thread that has woken anyone since the last call.
 struct wait_party wakers_take(struct causes *causes, const struct thread *waiter, struct wait_cause *cause);
 void wakers_unwatch(struct causes *causes, struct wait_cause *cause);
 // The first thread of another process that has sent the waiter's a signal during the wait.

@@ -47,20 +47,24 @@ void wakers_watch(struct causes *causes, struct wait_cause *cause, int pid, uint
 
 struct wait_party wakers_take(struct causes *causes, const struct thread *waiter, struct wait_cause *cause)
 {
-	struct wait_party first = {0};
+	struct wait_party found = {0};
+	// A writer gets an rwlock from the last of its readers.
+	bool takes_last = cause->wait.object == OBJECT_RWLOCK;
 	for (struct wake_watch *watch = cause->watches; watch < cause->watches + cause->watch_count; watch++) {
 		struct process *process = process_of(causes, watch);
 		const struct waker_slot *slot = find_slot(process, watch->key, watch->key);
 		uint32_t count = slot ? slot->count : watch->count;
-		for (uint32_t left = (uint32_t)min_u64(count - watch->count, WAKERS_KEPT); left && !first.relation;
-		     left--) {
+		for (uint32_t left = (uint32_t)min_u64(count - watch->count, WAKERS_KEPT);
+		     left && (takes_last || !found.relation); left--) {
 			uint32_t tid = slot->tids[(count - left) % WAKERS_KEPT];
 			if (process != waiter->process || tid != waiter->logged.tid)
-				first = (struct wait_party){RELATION_WAKER, (uint32_t)watch->pid, tid};
+				found = (struct wait_party){RELATION_WAKER, (uint32_t)watch->pid, tid};
+			else if (takes_last)
+				break;
 		}
 		watch->count = count;
 	}
-	return first;
+	return found;
 }
 
 void wakers_unwatch(struct causes *causes, struct wait_cause *cause)

@@ -54,6 +54,7 @@ struct channel {
 	_Alignas(64) pause_clock_t pause_clock;
 	_Atomic uint64_t pause_asked_at; // when the program last paused or resumed
 	_Atomic bool is_welcome;         // the collector has set the pause clock
+	_Atomic bool wants_wakers;
 	_Atomic bool has_refused_regions;
 	_Atomic uint32_t last_region;
 	_Alignas(64) struct shared_region regions[MOST_REGIONS];

@@ -16,14 +16,13 @@ struct waker_slot {
 };
 
 struct wakers {
-	_Atomic bool is_wanted;
+	_Alignas(64) struct waker_slot sets[1 << WAKER_SET_BITS][WAKER_SET_SIZE];
 	// The sender of a signal cannot be known beforehand, so each notes all that it sends.
-	_Alignas(64) _Atomic uint32_t signal_count;
 	struct {
 		_Atomic uint64_t time;
 		_Atomic uint32_t tid, target;
 	} signals[SIGNALS_KEPT];
-	_Alignas(64) struct waker_slot sets[1 << WAKER_SET_BITS][WAKER_SET_SIZE];
+	_Atomic uint32_t signal_count;
 };
 
 // The two futex words of a condition variable share a key.

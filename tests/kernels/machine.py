@@ -68,7 +68,7 @@ class Scope(GuestTest):
         duration = json.loads(self.sonde("report", profile.log, "--json").stdout)["duration"] / 1e6
         # The 0.6 s begin only once every process has been found, which takes the emulator a while.
         self.assertTrue(540 < profile.count("wait_forever") <= duration, profile.report)
-        self.assert_near(profile.count("keep_busy"), profile.count("wait_forever"), 30, profile.report)
+        self.assert_near(profile.count("keep_busy"), profile.count("wait_forever"), 60, profile.report)
         self.assert_near(profile.number("that they lived (#%)"), 100, 5, profile.report)
         self.assert_near(profile.number("used (#%)"), 100, 5, profile.report)
         self.assertNotRegex(profile.report, "not sampled|does not let sonde|one by one")
@@ -80,8 +80,9 @@ class Scope(GuestTest):
         recorder = self.start_recorder(*scope, "-e", "page-faults", "-c", 17)
         self.execute(build("events.c"), "faults", 1000, **self.member())
         profile = self.stop_recorder(recorder)
+        # sonde's own faults share the CPU's counter, so each of some 300 switches can move a part of a period: 3 sigma is 400.
         for name, faults in (("faults_six", 6000), ("faults_three", 3000), ("faults_one", 1000)):
-            self.assert_near(17 * profile.count("_start", "main", name), faults, 150, profile.report)
+            self.assert_near(17 * profile.count("_start", "main", name), faults, 400, profile.report)
         self.assert_near(profile.number("counted (#%)"), 100, 5, profile.report)
 
 

@@ -148,8 +148,16 @@ static void two_locks(void)
 
 static pthread_rwlock_t table_lock = PTHREAD_RWLOCK_INITIALIZER;
 
+static void *read_briefly(void *unused)
+{
+	for (; pthread_rwlock_rdlock(&table_lock) == 0 && pthread_rwlock_unlock(&table_lock) == 0;)
+		nap(0.002);
+	return unused;
+}
+
 static void rwlock_of_reader(void)
 {
+	start("quick reader", read_briefly, NULL);
 	fight_over(share((struct lock){lock_to_read, lock_to_write, unlock_rwlock, culprit, &table_lock}));
 }
 
@@ -320,7 +328,7 @@ static struct server {
 		struct sockaddr_un local;
 	} address;
 	socklen_t length;
-	bool is_asked_by_epoll;
+	bool is_asked_by_epoll, is_asked_by_poll;
 } server;
 
 static void *serve(void *unused)
@@ -329,7 +337,7 @@ static void *serve(void *unused)
 	for (int i = 0; i < ROUNDS / server.requests_per_connection; i++) {
 		int connection = accept(server.listener, NULL, NULL);
 		while (recv(connection, &(char){0}, 1, 0) == 1) {
-			culprit();
+			(server.is_asked_by_poll ? sleepy_culprit : culprit)();
 			CHECK(send(connection, "", 1, 0) == 1);
 		}
 		close(connection);
@@ -350,6 +358,8 @@ static void ask(void *argument)
 		}
 		CHECK(epoll_wait(set, &(struct epoll_event){0}, 1, -1) == 1);
 	}
+	while (server.is_asked_by_poll && poll(&(struct pollfd){connection, POLLIN}, 1, 4) == 0)
+		;
 	CHECK(recv(connection, &(char){0}, 1, 0) == 1);
 }
 
@@ -384,6 +394,12 @@ static void tcp_server(void)
 static void tcp_server_by_epoll(void)
 {
 	server.is_asked_by_epoll = true;
+	tcp_server();
+}
+
+static void tcp_server_by_polls_that_time_out(void)
+{
+	server.is_asked_by_poll = true;
 	tcp_server();
 }
 
@@ -472,6 +488,7 @@ int main(int count, char **arguments)
 	                                            SCENARIO(full_pipe),
 	                                            SCENARIO(tcp_server),
 	                                            SCENARIO(tcp_server_by_epoll),
+	                                            SCENARIO(tcp_server_by_polls_that_time_out),
 	                                            SCENARIO(connection_for_each_request),
 	                                            SCENARIO(unix_server),
 	                                            SCENARIO(join),

@@ -105,6 +105,33 @@ static void mutex_as_semaphore(void)
 	nap(0.1);
 }
 
+static void *pass_gate(void *unused)
+{
+	while (pthread_mutex_lock(&left_fork) == 0)
+		;
+	return unused;
+}
+
+static void mutex_as_gate(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, pass_gate, NULL);
+	for (int i = 0; i < 6; i++) {
+		nap(0.05);
+		pthread_mutex_unlock(&left_fork);
+	}
+	nap(0.05);
+}
+
+static void holder_that_ended(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, want_left_fork, NULL);
+	pthread_join(thread, NULL);
+	pthread_create(&thread, NULL, want_left_fork, NULL);
+	nap(0.3);
+}
+
 static void *give_up_later(void *unused)
 {
 	struct timespec deadline;
@@ -154,7 +181,8 @@ int main(int count, char **arguments)
 {
 	static const struct scenario scenarios[] = {SCENARIO(two_mutexes),        SCENARIO(join_with_mutex),
 	                                            SCENARIO(own_mutex),          SCENARIO(child_with_full_pipe),
-	                                            SCENARIO(mutex_as_semaphore), SCENARIO(cycle_with_timeout),
+	                                            SCENARIO(mutex_as_semaphore), SCENARIO(mutex_as_gate),
+	                                            SCENARIO(holder_that_ended),  SCENARIO(cycle_with_timeout),
 	                                            SCENARIO(heavy_contention),   {0}};
 	return run_scenario(scenarios, count > 1 ? arguments[1] : NULL);
 }

@@ -76,6 +76,8 @@ static inline bool decode_sample(struct sonde_decoder *decoder, struct cursor fi
 	for (size_t i = 1; i < decoder->event_count; i++)
 		record->sample.other_counts[i - 1] = optional_uleb(&fields);
 	record->sample.region = optional_uleb(&fields);
+	record->sample.unsure[0] = optional_uleb(&fields);
+	record->sample.unsure[1] = optional_uleb(&fields);
 	return !fields.overrun;
 }
 

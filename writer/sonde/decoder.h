@@ -50,7 +50,7 @@ struct sonde_record {
 		} stack;
 		struct log_wait wait;
 		struct {
-			uint64_t time, stack, weight, state, wait, region, other_counts[LOG_MOST_EVENTS - 1];
+			uint64_t time, stack, weight, state, wait, region, unsure[2], other_counts[LOG_MOST_EVENTS - 1];
 		} sample;
 		struct {
 			uint64_t time, count, values[TOTAL_COUNT];

@@ -318,7 +318,9 @@ static void put_event(struct log *log, const struct log_sample *sample, enum son
 	put_numbers(state, sample->stack, sample->weight, sample->state, sample->wait);
 	for (size_t i = 1; i < log->event_count; i++)
 		put_numbers(state, sample->other_counts[i - 1]);
-	if (sample->region)
+	if (sample->unsure[0] || sample->unsure[1])
+		put_numbers(state, sample->region, sample->unsure[0], sample->unsure[1]);
+	else if (sample->region)
 		put_numbers(state, sample->region);
 	end_record(state, SECTION_EVENTS, type);
 	write_chunk_if_full(log);

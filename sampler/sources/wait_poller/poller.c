@@ -57,7 +57,7 @@ static struct thread_waits *add_thread(struct poller *poller, struct thread *thr
 		         "this kernel keeps no schedstat, so time spent waiting for a CPU is estimated, "
 		         "and some of it counts as blocked");
 	if (thread->process->channel)
-		thread->process->channel->wakers.is_wanted = true;
+		thread->process->channel->wants_wakers = true;
 	waits->poller = poller;
 	waits->thread = thread;
 	waits->index = poller->next_polls.count;

@@ -13,6 +13,7 @@ enum {
 	// Effort is counted in reads of schedstat, each about a microsecond.
 	EFFORT_OF_POLL = 2,
 	EFFORT_OF_STACK = 8,
+	SLOWEST_TICK = 10 * MILLISECOND,
 	LARGEST_STACK_COPY = 4 << 20,
 	FIRST_COPY_OF_UNKNOWN_STACK = 16 << 10,
 };
@@ -52,6 +53,11 @@ static void log_unsampled_running(struct thread_waits *waits, uint64_t now, uint
 	waits->running_logged += length;
 }
 
+static uint32_t as_microseconds(int64_t time)
+{
+	return time > 0 ? (uint32_t)min_u64((uint64_t)time / MICROSECOND, UINT32_MAX) : 0;
+}
+
 // The wait lasted this much longer than until the last poll.
 static void log_blocked(struct thread_waits *waits, int64_t more)
 {
@@ -62,7 +68,7 @@ static void log_blocked(struct thread_waits *waits, int64_t more)
 		samples_log(waits->thread->process->collector, &waits->wait);
 	waits->blocked_logged += waits->wait.weight;
 	waits->is_announced = false;
-	waits->wait_length = 0;
+	waits->wait_length = waits->since_sure = 0;
 }
 
 static void close_wait(struct thread_waits *waits, int64_t more, bool is_cut_short)
@@ -103,14 +109,18 @@ static void found_still_waiting(struct thread_waits *waits, uint64_t now)
 		*other = earlier;
 		if (waits->cause.wait.cycle)
 			waits->cause.wait.cycle = CYCLE_LEFT;
+		waits->wait.unsure[1] = as_microseconds(waits->since_sure + gap / 2);
 		log_blocked(waits, gap / 2);
 		*other = present;
 		waits->cause.wait.cycle = CYCLE_NONE;
 		gap -= gap / 2;
 		waits->wait.time = now - (uint64_t)gap;
+		waits->wait.unsure[0] = as_microseconds(gap);
+		waits->wait.unsure[1] = 0;
 		waits->changed = now;
 	}
 	waits->wait_length += gap;
+	waits->since_sure = waits->cause.is_released ? waits->since_sure + gap : 0;
 }
 
 // Time off the CPU that is in no record yet. Exact only while the thread is blocked.
@@ -136,6 +146,8 @@ static void found_blocked(struct thread_waits *waits, const struct schedule *sch
 {
 	int64_t time = unaccounted(waits, schedule, now);
 	uint32_t stack = stacks_intern(waits->thread, blocked->walk);
+	// Unless it has left the CPU only this once, some of the time may belong to other waits.
+	bool is_sure = !waits->is_waiting && !waits->unobserved_time && schedule->slices == waits->last.slices;
 	if (waits->is_waiting) {
 		// If it was seen to run in between, that is when the earlier wait ended. Otherwise the two share alike.
 		int64_t share = time < 0 ? time : time / 2;
@@ -144,6 +156,7 @@ static void found_blocked(struct thread_waits *waits, const struct schedule *sch
 			        (int64_t)(saturating_sub(waits->first_sample, waits->last_poll) * 1024 /
 			                  max_u64(now - waits->last_poll, 1)) /
 			        1024;
+		waits->wait.unsure[1] = as_microseconds(waits->since_sure + share);
 		close_wait(waits, share, false);
 		time -= share;
 	} else {
@@ -157,6 +170,7 @@ static void found_blocked(struct thread_waits *waits, const struct schedule *sch
 	waits->wait = (struct log_sample){
 	    &waits->thread->logged,         stack, STATE_BLOCKED, 0, now - (uint64_t)(time > 0 ? time : 0),
 	    .region = waits->region_of_wait};
+	waits->wait.unsure[0] = is_sure ? 0 : as_microseconds(time);
 	waits->last_region = waits->region_of_wait;
 	waits->last_stack = stack;
 	waits->unobserved_time = 0;
@@ -171,6 +185,10 @@ static void found_running(struct thread_waits *waits, const struct schedule *sch
 		                         (schedule->runnable - waits->last.runnable));
 		if (waits->first_sample && rest > 0)
 			rest = (int64_t)min_u64((uint64_t)rest, saturating_sub(waits->first_sample, waits->last_poll));
+		// While a thread runs, its schedstat lags by up to a tick.
+		int64_t unsure =
+		    schedule->slices - waits->last.slices <= 1 && rest > SLOWEST_TICK ? SLOWEST_TICK : rest;
+		waits->wait.unsure[1] = as_microseconds(waits->since_sure + unsure);
 		close_wait(waits, rest, has_ended && waits->cause.wait.cycle);
 	}
 	// It has left the CPU since the last poll, so it may have been in a wait that was too brief to see.

@@ -42,6 +42,7 @@ struct thread_waits {
 	bool is_waiting, is_announced, is_retrying;
 	struct log_sample wait; // its `wait` is as it was last logged
 	struct wait_cause cause;
+	int64_t since_sure;  // the part of `wait_length` after the last poll that found the wait's cause in place
 	int64_t wait_length; // until the last poll; it can start out negative, to make up for the wait before
 };
 
