@@ -38,7 +38,7 @@ foreach(name 32_bit agent_reach api cases causes command_line cpu diff events ex
 endforeach()
 
 # These judge by the wall clock, the rate of samples or the kernel's tick, and need the machine to themselves.
-set_tests_properties(cpu pmu stat supervision top wall PROPERTIES RUN_SERIAL ON)
+set_tests_properties(causes cpu pmu stat supervision top wall PROPERTIES RUN_SERIAL ON)
 # One writes perf maps to /tmp, and the other checks that none appear there.
 set_tests_properties(jit_files runtimes PROPERTIES RESOURCE_LOCK perf_maps)
 # The longest of the others start first.

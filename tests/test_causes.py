@@ -209,7 +209,7 @@ class Deadlocks(CauseTest):
     def record_hang(self, scenario):
         recorder = self.start(SONDE, "record", "--wall", "-o", log := self.fresh_log(), "--", build("deadlocks.c"), scenario, ordinary=True)
         self.assertEqual(recorder.stdout.readline(), "ready\n")
-        wait_until(lambda: self.sonde("report", log).stdout.startswith("Deadlock"))
+        wait_until(lambda: self.sonde("report", log, status=None).stdout.startswith("Deadlock"))
         os.killpg(recorder.pid, 15)
         self.finish(recorder, status=None)
         return log, json.loads(self.sonde("report", log, "--json").stdout)["deadlocks"]

@@ -313,8 +313,7 @@ static bool is_on_same_object(const struct log_wait *a, const struct log_wait *b
 static bool have_ended(const struct tracer *tracer, struct party_threads threads, struct span span)
 {
 	const struct timeline *last = &tracer->timelines[threads.end[-1].thread];
-	return last->end && last->ends + LONGEST_UNSAMPLED < span.to &&
-	       last->ends <= span.from + (span.to - span.from) / 2;
+	return last->ends + LONGEST_UNSAMPLED < span.to && last->ends <= span.from + (span.to - span.from) / 2;
 }
 
 // Divides `weight` among the causes of a link. The span is a part of

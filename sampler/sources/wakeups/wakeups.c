@@ -91,15 +91,17 @@ static void take_record(struct wakeups *self, const struct wakeup_record *record
 {
 	uint32_t flags = raw_field(record, self->flags_offset, 1);
 	struct thread *woken = map_get_pointer(&self->threads, raw_field(record, self->woken_offset, 4), 0);
-	const struct thread *waker = map_get_pointer(&self->threads, record->tid, 0);
-	if (!woken || !waker || !woken->wait || (flags & IN_HARD_INTERRUPT) ||
+	// The ring may not have told of a new thread yet.
+	const struct thread *thread = map_get_pointer(&self->threads, record->tid, 0);
+	struct wait_party waker = {RELATION_WAKER, record->pid, thread ? thread->logged.tid : record->tid};
+	bool is_recorded = collector_find_process(self->source.collector, (int)record->pid);
+	if (!woken || !is_recorded || !woken->wait || (flags & IN_HARD_INTERRUPT) ||
 	    raw_field(record, self->waker_offset, 4) != record->tid)
 		return;
 	// The CPUs' buffers are read one after another, and the wait was ended by the earliest.
 	if (record->time >= woken->wait->began &&
 	    (woken->wakeup.time < woken->wait->began || record->time < woken->wakeup.time))
-		woken->wakeup =
-		    (struct wakeup){record->time, party_of_thread(RELATION_WAKER, waker), flags & IN_SOFT_INTERRUPT};
+		woken->wakeup = (struct wakeup){record->time, waker, flags & IN_SOFT_INTERRUPT};
 }
 
 static void copy_from_buffer(const struct cpu_buffer *buffer, uint64_t position, void *to, size_t size)
@@ -141,6 +143,13 @@ static void drain(struct source *source, UNUSED uint64_t until)
 	keep_to_budget(self, clock_now());
 }
 
+// Draining the other sources takes a while, and the wait poller comes next.
+static uint64_t poll_wakeups(struct source *source, uint64_t now)
+{
+	drain(source, now);
+	return UINT64_MAX;
+}
+
 static void thread_began(struct source *source, struct thread *thread, UNUSED uint64_t time,
                          UNUSED uint64_t cpu_time)
 {
@@ -173,5 +182,6 @@ static void finish(struct source *source, UNUSED uint64_t now)
 }
 
 const struct source_operations wakeups_source = {
-    sizeof(struct wakeups), start, .drain = drain, .finish = finish,
-    .on = {.thread_began = thread_began, .thread_ended = thread_ended}};
+    sizeof(struct wakeups), start,
+    .drain = drain,         .poll = poll_wakeups,
+    .finish = finish,       .on = {.thread_began = thread_began, .thread_ended = thread_ended}};
