@@ -43,6 +43,7 @@ struct thread_waits {
 	bool is_stuck_for_good; // in a cycle of waits that none of its threads can give up
 	struct log_sample wait; // its `wait` is as it was last logged
 	struct wait_cause cause;
+	int64_t since_sure;  // the part of `wait_length` after the last poll that found the wait's cause in place
 	int64_t wait_length; // until the last poll; it can start out negative, to make up for the wait before
 };
 
