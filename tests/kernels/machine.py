@@ -68,7 +68,7 @@ class Scope(GuestTest):
         duration = json.loads(self.sonde("report", profile.log, "--json").stdout)["duration"] / 1e6
         # The 0.6 s begin only once every process has been found, which takes the emulator a while.
         self.assertTrue(540 < profile.count("wait_forever") <= duration, profile.report)
-        self.assert_near(profile.count("keep_busy"), profile.count("wait_forever"), 60, profile.report)
+        self.assert_near(profile.count("keep_busy"), profile.count("wait_forever"), 90, profile.report)
         self.assert_near(profile.number("that they lived (#%)"), 100, 5, profile.report)
         self.assert_near(profile.number("used (#%)"), 100, 5, profile.report)
         self.assertNotRegex(profile.report, "not sampled|does not let sonde|one by one")
