@@ -7,20 +7,20 @@
 #include "sampler/pipeline/state.h"
 
 extern const struct source_operations runtime_events_source, agent_source, io_workers_source, perf_ring_source,
-    wait_poller_source, counters_source, titles_source;
+    wait_poller_source, awaits_source, counters_source, titles_source;
 
 // Each operation is called on them in this order.
 static const struct source_operations *const all_sources[] = {
     &runtime_events_source, // notes the quick table's invalidations before the agent's notices are read
     &agent_source,
     &io_workers_source, // reads a worker's time before the perf ring reports its end
-    &perf_ring_source,      &wait_poller_source, &counters_source, &titles_source,
+    &perf_ring_source,      &wait_poller_source, &awaits_source, &counters_source, &titles_source,
 };
 _Static_assert(COUNT_OF(all_sources) <= MOST_SOURCES, "each source has a slot");
 
-extern const struct runtime_reader python_reader;
+extern const struct runtime_reader python_reader, mono_reader;
 
-static const struct runtime_reader *const all_runtime_readers[] = {&python_reader, NULL};
+static const struct runtime_reader *const all_runtime_readers[] = {&python_reader, &mono_reader, NULL};
 _Static_assert(COUNT_OF(all_runtime_readers) <= MOST_RUNTIME_READERS, "each reader has a slot");
 
 // For how long naming may hold up the sources.

@@ -33,6 +33,8 @@ const struct wait_object_traits wait_objects[OBJECT_COUNT] = {
     [OBJECT_LISTENER] = {"listening socket", "listening sockets", "listening_socket"},
     [OBJECT_EVENT] = {"descriptor", "descriptors", "event"},
     [OBJECT_DESCRIPTORS] = {"any of", "sets of descriptors", "descriptors", false, true},
+    [OBJECT_TASK] = {"a task", "tasks", "task", false, true},
+    [OBJECT_AWAITED] = {"", "awaited things", "awaited"},
 };
 
 struct text_key wait_key(const struct log_wait *wait)
@@ -54,6 +56,7 @@ struct wait_text format_wait(const struct log_wait *wait)
 	switch (wait->kind) {
 	case WAIT_UNDEFINED: return (struct wait_text){MARKER_DAMAGED};
 	case WAIT_PAGE_FAULT_OR_STOP: return (struct wait_text){MARKER_PAGE_FAULT_OR_STOP};
+	case WAIT_AWAIT: return (struct wait_text){MARKER_IN_CALL "await]"};
 	case WAIT_SYSTEM_CALL: break;
 	default: return (struct wait_text){MARKER_BLOCKED_PREFIX "]"};
 	}

@@ -9,6 +9,7 @@ enum wait_kind {
 	WAIT_UNKNOWN,
 	WAIT_SYSTEM_CALL,
 	WAIT_PAGE_FAULT_OR_STOP,
+	WAIT_AWAIT, // of an async task, and not of a thread
 	WAIT_KIND_COUNT
 };
 
@@ -47,6 +48,8 @@ enum wait_object {
 	OBJECT_LISTENER,
 	OBJECT_EVENT,       // an eventfd, timerfd or the like
 	OBJECT_DESCRIPTORS, // several
+	OBJECT_TASK,        // an async task, which has to end
+	OBJECT_AWAITED,     // whatever an await is on, by its name alone
 	OBJECT_COUNT
 };
 
@@ -64,6 +67,14 @@ enum wait_relation {
 	RELATION_AWAITED, // the wait is for its end
 	RELATION_COUNT
 };
+
+// Pending awaits are in made-up threads, whose tids start here, above any of the kernel's.
+enum { FIRST_TASK_TID = 1 << 30 };
+
+static inline bool is_task_tid(uint64_t tid)
+{
+	return tid / FIRST_TASK_TID == 1;
+}
 
 // The other side of a wait.
 struct wait_party {

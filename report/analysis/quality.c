@@ -50,6 +50,10 @@ static void describe_time(struct summary *summary, const uint64_t time[STATE_COU
 		       format_share(time[STATE_RUNNING], all).text, format_share(time[STATE_RUNNABLE], all).text,
 		       format_share(time[STATE_BLOCKED], all).text);
 	}
+	if (profile->awaited)
+		add_line(summary, "Awaits",
+		         "%s pending besides, on no thread; shown as blocked threads named async task",
+		         format_time(profile->awaited).text);
 	add_line(summary, "CPU time", "%s sampled, of %s used (%s)",
 	         time[STATE_RUNNING] ? format_time(time[STATE_RUNNING]).text : "none",
 	         used ? format_time(used).text : "none", format_share(time[STATE_RUNNING], used).text);
@@ -350,7 +354,8 @@ static void describe_all(struct summary *summary)
 		         "Mono's own profiler also samples waiting threads, keeps 32 managed frames, and does not say "
 		         "what it lost");
 	}
-	uint64_t shown = 0, running = 0, all = time[STATE_RUNNING] + time[STATE_RUNNABLE] + time[STATE_BLOCKED];
+	uint64_t shown = 0, running = 0,
+	         all = time[STATE_RUNNING] + time[STATE_RUNNABLE] + time[STATE_BLOCKED] + profile->awaited;
 	array_each (row, &profile->rows) {
 		shown += row->weight;
 		running += row->state == STATE_RUNNING ? row->weight : 0;

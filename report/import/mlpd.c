@@ -44,8 +44,51 @@ static void take_method(struct importer *importer, const struct runtime_event *e
 		array_push(&importer->methods, {event->id, event->size, function});
 }
 
+static uint32_t take_number(const char **text, uint64_t count)
+{
+	char *rest;
+	uint64_t number = strtoull(*text, &rest, 10);
+	*text = rest + (*rest == ' ');
+	return number < count ? (uint32_t)number : 0;
+}
+
+// Adds to what the name of its method has said.
+static void take_wait(struct builder *builder, uint64_t address, const char *text)
+{
+	uint32_t function = builder_function(builder, address % MLPD_MODULE_SPAN / MLPD_SYMBOL_SPAN, BY_METHOD);
+	const char *name = builder->functions.items[function].name;
+	struct log_wait wait = parse_wait(name ? name : "");
+	wait.kind = take_number(&text, WAIT_KIND_COUNT);
+	wait.objects = take_number(&text, UINT32_MAX);
+	wait.object = take_number(&text, OBJECT_COUNT);
+	wait.other.relation = take_number(&text, RELATION_COUNT);
+	wait.other.pid = take_number(&text, UINT32_MAX);
+	wait.other.tid = take_number(&text, UINT32_MAX);
+	wait.cycle = take_number(&text, CYCLE_COUNT);
+	size_t length = take_number(&text, sizeof wait.other.name);
+	length = strnlen(text, length);
+	memcpy(wait.other.name, text, length);
+	wait.name = text + length;
+	builder_define_wait(builder, function, wait);
+}
+
+// See writer/mlpd/format.h. Returns whether it is such a one.
+static bool take_made_up_symbol(struct builder *builder, const struct runtime_event *event)
+{
+	const char *wait = text_after(event->text, MLPD_WAIT_PREFIX);
+	bool is_thread = strcmp(event->text, MLPD_THREAD_SYMBOL) == 0;
+	uint32_t thread = is_thread ? builder_thread(builder, event->id & ~MLPD_THREAD_SYMBOL_BIT) : 0;
+	if (thread)
+		builder->profile->threads.items[thread].tid = (uint32_t)event->size;
+	if (wait)
+		take_wait(builder, event->id, wait);
+	return wait || is_thread || text_starts_with(event->text, MONITOR_SYMBOL_PREFIX);
+}
+
 static void take_symbol(struct importer *importer, const struct runtime_event *event)
 {
+	if (take_made_up_symbol(importer->builder, event))
+		return;
 	enum function_kind kind = is_marker_name(event->text) ? FUNCTION_MARKER : FUNCTION_NATIVE;
 	array_push(&importer->symbols,
 	           {event->id, MLPD_SYMBOL_REACH, define(importer, event->id, BY_ADDRESS, event->text, kind)});

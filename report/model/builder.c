@@ -170,7 +170,8 @@ void builder_add(struct builder *builder, const struct row *sample, uint64_t tim
 	struct profile *profile = builder->profile;
 	uint64_t from = builder->reading.from, to = builder->reading.to ? builder->reading.to : UINT64_MAX;
 	struct row part;
-	add_weight(&profile->sampled[sample->state], sample->weight);
+	bool is_await = builder->waits.items[sample->wait].kind == WAIT_AWAIT;
+	add_weight(is_await ? &profile->awaited : &profile->sampled[sample->state], sample->weight);
 	// Of a wait, only the part within the range counts.
 	if (sample->state != STATE_RUNNING && (time < from || sample->weight > saturating_sub(to, time))) {
 		part = *sample;
@@ -198,6 +199,7 @@ static void forget_before(struct builder *builder, uint64_t time)
 	map_free(&builder->rows);
 	builder->reading.from = time;
 	memset(profile->sampled, 0, sizeof profile->sampled);
+	profile->awaited = 0;
 	array_each (sample, &samples) {
 		const struct row *row = &rows.items[sample->row];
 		builder_add(builder,
@@ -220,6 +222,7 @@ struct profile *builder_since(struct builder *builder, uint64_t time)
 	                          own->start_date,
 	                          .command = own->command,
 	                          .engine = own->engine,
+	                          .awaited = own->awaited,
 	                          .is_finished = own->is_finished};
 	memcpy(taken->sampled, own->sampled, sizeof own->sampled);
 	memcpy(taken->totals, own->totals, sizeof own->totals);

@@ -139,6 +139,7 @@ static void add_summary(struct profile *all, const struct profile *one)
 	all->loss.damaged_chunks += one->loss.damaged_chunks;
 	for (int state = 0; state < STATE_COUNT; state++)
 		add_weight(&all->sampled[state], one->sampled[state]);
+	add_weight(&all->awaited, one->awaited);
 	for (int i = 0; i < TOTAL_COUNT; i++) {
 		bool counts_threads = i == TOTAL_THREADS_ON_TICK || i == TOTAL_THREADS_UNSAMPLED;
 		all->totals[i] =

@@ -121,6 +121,7 @@ struct profile {
 	enum profile_mode mode;
 	uint64_t period, max_frames, duration, start_date;
 	uint64_t sampled[STATE_COUNT]; // the weight of the whole log, before any filter
+	uint64_t awaited;              // the same for pending awaits, which `sampled` leaves out
 	const char *command, *engine;  // the engine is NULL in a log that sonde did not write
 	ARRAY(const char *) events;    // in MODE_EVENT, at least one; weights count events[0]
 	uint64_t totals[TOTAL_COUNT];

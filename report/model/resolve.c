@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "report/model/builder.h"
+#include "report/model/continuations.h"
 
 // Past this, inlined functions are left out.
 enum { MOST_NODES = 1 << 25 };
@@ -76,6 +77,10 @@ static const struct raw_stack *resolve_stack(struct resolver *resolver, uint32_t
 		         innermost = outermost + (uint32_t)saturating_sub(raw->place_count, 1);
 		uint32_t caller = stacks[stack->caller].resolved, node = stacks[stack->caller].node;
 		const struct profile_frame *frames = profile->frames.items;
+		for (size_t left = frames_of_ended_method(profile, node, frames[outermost].function); left; left--) {
+			node = profile->nodes.items[node].caller;
+			caller = profile->stacks.items[caller].caller;
+		}
 		if (raw->may_repeat_caller && profile->nodes.items[node].function == frames[outermost].function)
 			caller = profile->stacks.items[caller].caller;
 		else

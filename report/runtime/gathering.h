@@ -11,6 +11,9 @@ enum index_kind {
 	INDEX_VTABLE,
 	INDEX_THREAD,
 	INDEX_LOCK,
+	INDEX_MONITOR,
+	INDEX_LOCK_CLASS,
+	INDEX_LOCK_HOLDER,
 	INDEX_COUNTER,
 	INDEX_DOMAIN,
 	INDEX_CONTEXT
@@ -85,6 +88,11 @@ void traces_finish(struct runtime *runtime);
 void calls_enter(struct runtime *runtime, const struct runtime_event *event);
 void calls_leave(struct runtime *runtime, const struct runtime_event *event);
 void calls_finish(struct runtime *runtime);
+
+// locks.c
+void locks_take_symbol(struct runtime *runtime, const struct runtime_event *event, const char *class);
+void locks_take(struct runtime *runtime, const struct runtime_event *event, bool is_chosen);
+void locks_finish(struct runtime *runtime);
 
 // counters.c
 void counters_describe(struct runtime *runtime, const struct runtime_event *event);

@@ -22,7 +22,7 @@ struct runtime_request {
 	bool keeps_series;     // every pause and every value of a counter
 	bool finds_paths;      // to what grows between heapshots
 	bool skips_recursion;  // sum up `outermost_time`
-	bool counts_addresses; // of hits, in place of building their stacks
+	bool counts_addresses; // of hits, in place of building their stacks; and locks go by theirs
 
 	// As for mprof-report.
 	bool keeps_traces, lists_events;

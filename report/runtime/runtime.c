@@ -1,6 +1,7 @@
-// Hands each event to the file that adds it up, and itself counts allocations, collections, throws and locks.
+// Hands each event to the file that adds it up, and itself counts allocations, collections and throws.
 #include <string.h>
 
+#include "base/text.h"
 #include "report/runtime/gathering.h"
 
 const char *const weight_names[WEIGHT_COUNT] = {"", "alloc", "objects", "lock", "exception"};
@@ -100,44 +101,6 @@ static void take_throw(struct runtime *runtime, const struct runtime_event *even
 		trace_weigh(runtime, trace, event->time, 1);
 }
 
-static void begin_wait(struct runtime *runtime, const struct runtime_event *event)
-{
-	uint32_t trace = trace_of_event(runtime, event);
-	struct lock *lock =
-	    array_intern(&runtime->locks, &runtime->gathering->indexes, event->object, INDEX_LOCK, {event->object});
-	struct runtime_thread *thread = current_thread(runtime);
-	lock->contentions++;
-	thread->awaited_lock = (uint32_t)(lock - runtime->locks.items);
-	thread->wait_began = event->time;
-	thread->wait_trace = trace;
-	trace_tally(runtime, tally_owner(TALLY_LOCK, thread->awaited_lock), trace, 1);
-}
-
-static void end_wait(struct runtime *runtime, uint64_t time)
-{
-	struct runtime_thread *thread = current_thread(runtime);
-	if (!thread->awaited_lock)
-		return;
-	struct lock *lock = &runtime->locks.items[thread->awaited_lock];
-	uint64_t length = saturating_sub(min_u64(time, runtime->to), thread->wait_began);
-	lock->wait_time += length;
-	lock->longest_wait = max_u64(lock->longest_wait, length);
-	thread->awaited_lock = 0;
-	if (runtime->request.weight == WEIGHT_LOCK_WAITS)
-		trace_weigh(runtime, thread->wait_trace, thread->wait_began, length);
-}
-
-static void take_monitor(struct runtime *runtime, const struct runtime_event *event)
-{
-	if (event->kind != MONITOR_CONTENDED)
-		end_wait(runtime, event->time);
-	if (!is_chosen(runtime, event) || event->kind > MONITOR_FAILED)
-		return;
-	runtime->monitor_events[event->kind]++;
-	if (event->kind == MONITOR_CONTENDED)
-		begin_wait(runtime, event);
-}
-
 static uint64_t end_span(struct collections *spans, uint64_t time)
 {
 	uint64_t length = spans->began ? saturating_sub(time, spans->began) : 0;
@@ -191,7 +154,13 @@ __attribute__((noinline)) static void take_other(struct runtime *runtime, const 
 	case EVENT_FINALIZER_BEGIN: runtime->finalized += is_chosen(runtime, event); break;
 	case EVENT_HANDLE_CREATED:
 	case EVENT_HANDLE_DESTROYED: take_handle(runtime, event); break;
-	case EVENT_MONITOR: take_monitor(runtime, event); break;
+	case EVENT_MONITOR: locks_take(runtime, event, is_chosen(runtime, event)); break;
+	case EVENT_NATIVE_SYMBOL:
+		if (text_starts_with(event->text, MONITOR_SYMBOL_PREFIX))
+			locks_take_symbol(runtime, event, text_after(event->text, MONITOR_SYMBOL_PREFIX));
+		else
+			names_take(runtime, event);
+		break;
 	case EVENT_GC_PHASE: take_phase(runtime, event); break;
 	case EVENT_HIT: take_hit(runtime, event); break;
 	case EVENT_COUNTER: counters_describe(runtime, event); break;
@@ -246,6 +215,7 @@ void runtime_finish(struct runtime *runtime)
 {
 	struct gathering *gathering = runtime->gathering;
 	calls_finish(runtime);
+	locks_finish(runtime);
 	names_finish(runtime);
 	traces_finish(runtime);
 	heap_free(gathering->heap);
@@ -302,7 +272,9 @@ void runtime_free(struct runtime *runtime)
 	named_t *lists[] = {&runtime->images, &runtime->assemblies, &runtime->domains, &runtime->contexts};
 	for (size_t i = 0; i < COUNT_OF(lists); i++)
 		free_with_names(lists[i]);
+	free_with_names(&runtime->lock_classes);
 	array_free(&runtime->locks);
+	array_free(&runtime->lock_holders);
 	array_free(&runtime->pause_series);
 	array_free(&runtime->counter_series);
 	array_free(&runtime->heapshots);

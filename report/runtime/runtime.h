@@ -35,10 +35,23 @@ struct runtime_thread {
 	ARRAY(struct call) calls;
 	uint32_t awaited_lock, wait_trace;
 	uint64_t wait_began;
+	struct monitor_details {
+		uint64_t identity; // 0 if the log has not told
+		uint32_t class, holder;
+	} announced; // for its next contention
+	uint32_t awaited_holder;
 };
 
 struct lock {
 	uint64_t object, contentions, wait_time, longest_wait;
+	uint32_t class;                      // among the lock classes, from 1, or 0 if unknown
+	uint32_t first_holder, holder_count; // heaviest first
+};
+
+// How long the waits lasted that began while this thread had the lock.
+struct lock_holder {
+	uint64_t time;
+	uint32_t lock, thread;
 };
 
 struct named {
@@ -148,6 +161,8 @@ struct runtime {
 	ARRAY(struct class) classes;
 	ARRAY(struct runtime_thread) threads;
 	ARRAY(struct lock) locks;
+	ARRAY(struct lock_holder) lock_holders;        // from 0
+	named_t lock_classes;                          // from 0
 	named_t images, assemblies, domains, contexts; // from 0
 	uint64_t helpers, helper_size;
 
@@ -192,6 +207,10 @@ void runtime_free(struct runtime *runtime);
 
 // Whether the log comes from a runtime or has counters.
 bool runtime_has_data(const struct runtime *runtime);
+
+// NULL if the log does not tell.
+const char *lock_class_name(const struct runtime *runtime, const struct lock *lock);
+const char *lock_holder_name(const struct runtime *runtime, const struct lock_holder *holder);
 
 // A number for any counter but a string. Times are in ns.
 double counter_number(const struct counter *counter, uint64_t bits);

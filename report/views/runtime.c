@@ -54,6 +54,18 @@ static void print_calls(const struct view *view, const struct runtime *runtime)
 	array_free(&ranking);
 }
 
+static void print_holders(const struct view *view, const struct runtime *runtime, const struct lock *lock,
+                          int indent)
+{
+	enum { MOST_HOLDERS = 3 };
+	for (size_t i = 0; i < lock->holder_count && (i < MOST_HOLDERS || view->most_rows == SIZE_MAX); i++) {
+		const struct lock_holder *holder = &runtime->lock_holders.items[lock->first_holder + i];
+		print_fitted(view->out, &view->terminal, lock_holder_name(runtime, holder),
+		             fprintf(view->out, "%*s%6s held by ", indent, "",
+		                     format_share(holder->time, lock->wait_time).text));
+	}
+}
+
 static void print_locks(const struct view *view, const struct runtime *runtime)
 {
 	ranking_t ranking = rank_locks(runtime);
@@ -64,9 +76,13 @@ static void print_locks(const struct view *view, const struct runtime *runtime)
 	size_t shown = rows_shown(view, ranking.count, FEW_ROWS);
 	for (size_t i = 0; i < shown; i++) {
 		const struct lock *lock = &runtime->locks.items[ranking.items[i].index];
-		fprintf(view->out, "%9s %9s %13s  %p\n", format_time(lock->wait_time).text,
-		        format_time(lock->longest_wait).text, format_count(lock->contentions).text,
-		        as_pointer(lock->object));
+		const char *class = lock_class_name(runtime, lock);
+		int used = fprintf(view->out, "%9s %9s %13s  ", format_time(lock->wait_time).text,
+		                   format_time(lock->longest_wait).text, format_count(lock->contentions).text);
+		char *name = must_format("%s%s%p", class ? class : "", class ? " " : "", as_pointer(lock->object));
+		print_fitted(view->out, &view->terminal, name, used);
+		free(name);
+		print_holders(view, runtime, lock, used);
 	}
 	print_rows_left_out(view, ranking.count - shown, "lock");
 	array_free(&ranking);

@@ -37,9 +37,16 @@ static json_t *locks(const struct runtime *runtime)
 	ranking_t ranking = rank_locks(runtime);
 	array_each (rank, &ranking) {
 		const struct lock *lock = &runtime->locks.items[rank->index];
-		json_array_append_new(list, json_pack("{s:o, s:o, s:o, s:o}", "object", json_count(lock->object),
-		                                      "contentions", json_count(lock->contentions), "total",
-		                                      json_count(lock->wait_time), "longest",
+		json_t *holders = json_array();
+		for (size_t i = 0; i < lock->holder_count; i++) {
+			const struct lock_holder *holder = &runtime->lock_holders.items[lock->first_holder + i];
+			json_array_append_new(holders, json_pack("{s:s, s:o}", "thread", lock_holder_name(runtime, holder),
+			                                         "total", json_count(holder->time)));
+		}
+		json_array_append_new(list, json_pack("{s:o, s:s?, s:o, s:o, s:o, s:o}", "object",
+		                                      json_count(lock->object), "class", lock_class_name(runtime, lock),
+		                                      "holders", holders, "contentions", json_count(lock->contentions),
+		                                      "total", json_count(lock->wait_time), "longest",
 		                                      json_count(lock->longest_wait)));
 	}
 	array_free(&ranking);

@@ -12,8 +12,8 @@ static char *describe(const struct profile *profile, uint32_t index, bool by_pro
 		return must_format("%s  (pid %u)", *process->name ? process->name : "(no name)", process->pid);
 	const char *name = *thread->name ? thread->name : "(no name)",
 	           *remark = thread->slept_throughout ? "  slept throughout" : "";
-	// An .mlpd log has no thread ids.
-	if (!thread->tid)
+	// An .mlpd log may have no thread ids, and a task's is made up.
+	if (!thread->tid || is_task_tid(thread->tid))
 		return must_format("%s%s", name, remark);
 	return must_format("%s  (tid %" PRIu64 " of %s, pid %u)%s", name, thread->tid, process->name, process->pid,
 	                   remark);

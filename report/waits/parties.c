@@ -34,8 +34,8 @@ char *describe_thread(const struct profile *profile, uint32_t index)
 	const struct profile_thread *thread = &profile->threads.items[index];
 	const struct profile_process *process = &profile->processes.items[thread->process];
 	const char *name = *thread->name ? thread->name : "(no name)";
-	// An .mlpd log has no thread ids.
-	if (!thread->tid)
+	// An .mlpd log may have no thread ids, and a task's is made up.
+	if (!thread->tid || is_task_tid(thread->tid))
 		return must_strdup(name);
 	if (thread->tid == process->pid)
 		return must_format("%s (pid %u)", name, process->pid);
@@ -47,6 +47,8 @@ char *describe_thread(const struct profile *profile, uint32_t index)
 char *describe_party(const struct profile *profile, const party_index_t *index, const struct wait_party *party)
 {
 	struct party_threads threads = party_threads(index, party);
+	if (threads.first == threads.end && is_task_tid(party->tid))
+		return must_strdup("async task");
 	if (threads.first == threads.end && party->tid)
 		return must_format("thread %u, which is not in the recording", party->tid);
 	if (threads.first == threads.end)

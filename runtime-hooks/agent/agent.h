@@ -99,7 +99,10 @@ void agent_report_modules_afresh(void);
 	.thread_named = agent_notify_thread_named, .code_loaded = agent_notify_code_loaded, \
 	.methods_named = agent_notify_methods_named, .note = agent_notify_note, \
 	.own_sample = agent_notify_own_sample, .counter = agent_notify_counter, .set_paused = agent_set_paused, \
-	.begin_region = agent_begin_region, .end_region = agent_end_region
+	.begin_region = agent_begin_region, .end_region = agent_end_region, .is_wall_clock = agent_is_wall_clock, \
+	.share_mono_state = agent_share_mono_state
+bool agent_is_wall_clock(void);
+void agent_share_mono_state(const void *state);
 void agent_set_paused(bool is_paused);
 struct open_region agent_begin_region(const char *name);
 void agent_end_region(struct open_region open);

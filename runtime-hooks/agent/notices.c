@@ -185,6 +185,17 @@ void agent_notify_command(char *const *arguments)
 		     &(struct iovec){*arguments, size}, 1);
 }
 
+bool agent_is_wall_clock(void)
+{
+	return agent_is_running() && agent->settings.is_wall_clock;
+}
+
+void agent_share_mono_state(const void *state)
+{
+	if (agent_is_running())
+		agent->channel->mono_state = (uintptr_t)state;
+}
+
 void agent_notify_note(const char *text)
 {
 	agent_post(NOTICE_NOTE, 0, NULL, text);

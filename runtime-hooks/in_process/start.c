@@ -113,7 +113,8 @@ static bool start_agent(void)
 	                                  .switch_cost = profile.clock.switch_cost,
 	                                  .max_frames = profile.options.max_frames,
 	                                  .max_samples = profile.options.max_samples,
-	                                  .events = profile.options.events.group};
+	                                  .events = profile.options.events.group,
+	                                  .is_wall_clock = profile.options.mode == MODE_WALL};
 	if (profile.pid_of_agent == getpid())
 		return agent_restart(&settings);
 	if (!profile.channel)

@@ -22,6 +22,9 @@ UNLISTED void mono_set_defaults(int verbosity, uint32_t optimizations);
 UNLISTED const char *mono_runtime_get_aotid(void);
 UNLISTED void *mono_shared_area(void);
 UNLISTED void mono_assembly_addref(MonoAssembly *assembly);
+UNLISTED int mono_thread_info_get_small_id(void);
+UNLISTED void *mono_thread_info_current_unchecked(void);
+UNLISTED MonoObject *mono_thread_internal_current(void);
 UNLISTED void *mono_threads_enter_gc_unsafe_region(void **place_on_stack);
 UNLISTED void mono_threads_exit_gc_unsafe_region(void *cookie, void **place_on_stack);
 

@@ -151,6 +151,17 @@ static bool lets_signals_in(const char *name, const struct wait_cause *cause)
 	       (strcmp(name, "ppoll") == 0 && cause->call.arguments[3]);
 }
 
+static bool is_runtimes_signal_wait(const struct causes *causes, const struct blocked_thread *blocked,
+                                    struct wait_cause *cause)
+{
+	const struct runtime_reader *const *readers = causes->collector->runtime_readers;
+	for (size_t i = 0; readers[i]; i++)
+		if (readers[i]->explain_signal_wait &&
+		    readers[i]->explain_signal_wait(&blocked->thread->process->of_runtime[i], blocked, cause))
+			return true;
+	return false;
+}
+
 void causes_begin(struct causes *causes, const struct blocked_thread *blocked, struct wait_cause *cause)
 {
 	struct thread *thread = blocked->thread;
@@ -166,6 +177,8 @@ void causes_begin(struct causes *causes, const struct blocked_thread *blocked, s
 	const char *name = describe(causes, thread, cause);
 	if (strcmp(name, "futex") == 0)
 		describe_futex(causes, blocked, cause);
+	else if (strcmp(name, "rt_sigsuspend") == 0 && is_runtimes_signal_wait(causes, blocked, cause))
+		return;
 	cause->is_for_any_child |= lets_signals_in(name, cause);
 	if (cause->is_for_any_child)
 		children_note(causes, thread, cause);

@@ -91,6 +91,7 @@ static void parse_item(void *context, const struct option_item *item)
 	struct options *options = context;
 	if (option_is(item, "maxframes") && option_number(item, &options->max_frames)) {
 		options->trace.frames = (int)min_u64(options->max_frames, MOST_EVENT_FRAMES);
+		options->trace.has_frame_limit = true;
 		options->max_frames = max_u64(options->max_frames, 1);
 	}
 	if (trace_settings_take(&options->trace, item) || option_is(item, "maxframes") ||

@@ -27,12 +27,13 @@ enum heapshot_mode {
 	HEAPSHOT_BY_COUNT
 };
 
-enum { MOST_EVENT_FRAMES = 8192 };
+enum { MOST_EVENT_FRAMES = 8192, DEFAULT_CONTENTION_FRAMES = 2048 };
 
 struct trace_settings {
 	_Atomic unsigned switches;
 	_Atomic int frames, call_depth;
 	_Atomic int heapshot_mode, heapshot_milliseconds, heapshot_collections;
+	_Atomic bool has_frame_limit; // `frames` is not the default
 	bool logs_calls, has_heapshot_at_shutdown;
 	bool has_defaults; // then roots are logged at every collection, and not only in heapshots
 	char *callspec;    // NULL for all methods
@@ -43,6 +44,12 @@ struct trace_settings {
 	"exception monitor gc gcalloc gcmove gcroot gchandle finalization counter jit alloc legacy calls " \
 	"callspec " \
 	"calldepth heapshot heapshot-on-shutdown nodefaults"
+
+// A thread that is about to wait for a lock has time for its whole stack.
+static inline size_t trace_frame_limit(const struct trace_settings *settings, bool is_contention)
+{
+	return is_contention && !settings->has_frame_limit ? DEFAULT_CONTENTION_FRAMES : (size_t)settings->frames;
+}
 
 struct trace_settings trace_settings_default(void);
 // Give it every item. Says whether the item was one of its own.

@@ -49,6 +49,11 @@ struct wait_party party_of_thread(enum wait_relation relation, const struct thre
 	              : (struct wait_party){0};
 }
 
+struct wait_party party_of_task(const struct process *process, uint32_t position)
+{
+	return (struct wait_party){RELATION_AWAITED, (uint32_t)process->pid, FIRST_TASK_TID + position};
+}
+
 struct wait_party party_of_process(enum wait_relation relation, const struct collector *collector, int pid)
 {
 	struct wait_party party = {relation, (uint32_t)pid};

@@ -2,7 +2,10 @@
 // the table in collector.c. The program's memory is untrusted.
 #pragma once
 
+#include "sampler/pipeline/async_task.h"
 #include "sampler/pipeline/wait_cause.h"
+
+struct process;
 
 enum { MOST_RUNTIME_READERS = 8 };
 
@@ -13,4 +16,8 @@ struct runtime_reader {
 	bool (*explain_wait)(void **state, const struct blocked_thread *blocked, struct wait_cause *cause);
 	// For a state that is not NULL, as its process ends.
 	void (*release)(void *state);
+	// As explain_wait, for each new wait in sigsuspend.
+	bool (*explain_signal_wait)(void **state, const struct blocked_thread *blocked, struct wait_cause *cause);
+	// Fills an empty list. Called for every process at each poll, so it too has to dismiss others quickly.
+	void (*list_tasks)(void **state, struct process *process, async_tasks_t *tasks);
 };

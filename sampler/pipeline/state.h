@@ -208,6 +208,8 @@ uint32_t process_own_pid(struct process *process);
 // Whether a pthread_t, or the address of a field behind one, is this thread's.
 bool thread_has_handle(struct thread *thread, uint64_t address);
 struct wait_party party_of_thread(enum wait_relation relation, const struct thread *thread);
+// For a wait on the async task at this position. See sampler/sources/awaits.
+struct wait_party party_of_task(const struct process *process, uint32_t position);
 // Names the thread too, if there is only one.
 struct wait_party party_of_process(enum wait_relation relation, const struct collector *collector, int pid);
 // NULL unless the party is one thread of the recording.

@@ -50,6 +50,7 @@ struct channel {
 	_Atomic uint64_t cpu_time_paused;
 	_Atomic uint64_t drained_at;                // by the collector, lately
 	_Atomic uint32_t last_request, last_answer; // see NOTICE_RING_WANTED; the second is a futex
+	_Atomic uint64_t mono_state;                // the address of the program's struct mono_state, or 0
 
 	_Alignas(64) pause_clock_t pause_clock;
 	_Atomic uint64_t pause_asked_at; // when the program last paused or resumed

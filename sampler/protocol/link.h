@@ -33,6 +33,7 @@ enum link_field {
 	LINK_MAX_FRAMES,
 	LINK_MAX_SAMPLES,
 	LINK_LEAVES_RUNTIMES,
+	LINK_IS_WALL_CLOCK,
 	LINK_COLLECTOR_PID,
 	LINK_COLLECTOR_UID,
 	LINK_SOCKET,
@@ -51,6 +52,7 @@ struct agent_settings {
 	struct event_group events; // if it has any, they trigger the samples, and the clock says only how to signal
 	bool leaves_runtimes;      // it makes none of them name its code
 	bool has_ring;             // the collector can sample what no agent reaches
+	bool is_wall_clock;
 };
 
 enum { LINK_MOST_DESCRIPTORS = 16 };

@@ -75,6 +75,10 @@ struct notifier {
 	void (*keep_out_of_handler)(int signal);
 	// A sentence for the profile's quality summary.
 	void (*note)(const char *text);
+	// As the profile began.
+	bool (*is_wall_clock)(void);
+	// A struct mono_state, which has to stay where it is.
+	void (*share_mono_state)(const void *state);
 	// Completes the log that this process writes. Repeats do no harm. NULL under `sonde record`, as is the
 	// tracer.
 	bool (*finish)(struct error *error);

@@ -116,5 +116,10 @@ enum {
 	FIRST_COUNTER_INDEX = 1000,
 };
 
+// Mono's format has no room for more on a contention, so a native symbol with this prefix and the object's
+// class comes just before it. Its address is one of the monitor's that never changes, and its size the holder's
+// thread, or 0. No sample hits it, so mprof-report does not show it.
+#define MONITOR_SYMBOL_PREFIX "sonde monitor: "
+
 // The ids of methods that events define start here, above those that .mlpd makes up for a sample's frames.
 #define FIRST_METHOD_ID (UINT64_C(1) << 32)

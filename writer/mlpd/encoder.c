@@ -59,6 +59,7 @@ static void put_sized_string(bytes_t *out, const char *text)
 static void put_info(struct log *log, const struct log_info *info)
 {
 	char *settings = must_format("%d %" PRIu64 " %" PRIu64, info->mode, info->period, info->max_frames);
+	((struct mlpd_state *)log->state)->has_waits = info->mode == MODE_WALL;
 	put_counter(log, MLPD_SETTINGS_PREFIX, settings);
 	free(settings);
 	put_counter(log, MLPD_ENGINE_PREFIX, info->engine);
@@ -119,6 +120,12 @@ static void put_thread(struct log *log, const struct log_thread *thread)
 			known->unwritten[i] = (int64_t)log->period / 2;
 		map_put_pointer(&state->threads, thread->id, 0, known);
 		put_thread_event(log, EVENT_THREAD_BEGAN, known->id, NULL);
+		// Waits know the other side by its tid. The threads of further processes would seem to be the first
+		// one's.
+		if (state->has_waits && (thread->process == 1 || is_task_tid(thread->tid)))
+			log_put_definition(log, &(struct runtime_event){EVENT_NATIVE_SYMBOL,
+			                                                .id = known->id | MLPD_THREAD_SYMBOL_BIT,
+			                                                .size = thread->tid, .text = MLPD_THREAD_SYMBOL});
 	}
 	put_thread_event(log, EVENT_THREAD_NAMED, known->id, thread->name);
 }

@@ -28,3 +28,11 @@ enum { MLPD_MODULE_SPAN = 1 << 28, MLPD_SYMBOL_SPAN = 16 };
 #define MLPD_COMMAND_PREFIX "sonde command: "
 #define MLPD_NOTE_PREFIX "sonde note: "
 #define MLPD_FINISHED "sonde: finished"
+
+// mprof-report shows a native symbol only if it is hit, and these never are. A wait's is that of its made-up
+// method, and goes on with the numbers of its kind, WAIT_ON_ bits, object, relation, pid, tid and cycle, the
+// length of the other side's name, that name, and the object's. A thread's has its id plus this bit for an
+// address, and its tid for a size.
+#define MLPD_WAIT_PREFIX "sonde wait: "
+#define MLPD_THREAD_SYMBOL "sonde thread"
+#define MLPD_THREAD_SYMBOL_BIT (UINT64_C(1) << 60)

@@ -7,19 +7,30 @@
 // Past this, a sampled method is defined a second time.
 enum { MOST_METHODS_BY_NAME = 200000 };
 
+static uint32_t marker_of_wait(struct log *log, uint32_t id)
+{
+	const struct log_wait *wait = &table_entry(&log->waits, id)->wait;
+	const struct wait_party *other = &wait->other;
+	char *name = must_format("%s" MLPD_WAIT_PREFIX "%d %u %d %d %u %u %d %zu %s%s", format_wait(wait).text,
+	                         wait->kind, wait->objects, wait->object, other->relation, other->pid, other->tid,
+	                         wait->cycle, strlen(other->name), other->name, wait->name);
+	uint32_t marker = log_marker(log, name);
+	free(name);
+	return marker;
+}
+
 static void add_run(struct log *log, struct mlpd_thread *thread, const struct log_sample *sample, uint64_t time,
                     int64_t weight)
 {
 	struct mlpd_state *state = log->state;
-	uint32_t marker =
-	    sample->wait ? log_marker(log, format_wait(&table_entry(&log->waits, sample->wait)->wait).text) : 0;
 	int64_t *unwritten = &thread->unwritten[sample->state];
 	int64_t hits = (*unwritten += weight) / (int64_t)log->period;
 	if (hits <= 0)
 		return;
 	*unwritten -= hits * (int64_t)log->period;
-	if (sample->state == STATE_RUNNABLE)
-		marker = log_marker(log, MARKER_RUNNABLE);
+	uint32_t marker = sample->state == STATE_RUNNABLE ? log_marker(log, MARKER_RUNNABLE)
+	                  : sample->wait                  ? marker_of_wait(log, sample->wait)
+	                                                  : 0;
 	array_push(&state->runs,
 	           {max_u64(time, log->synced_until), thread->id, (uint64_t)hits, sample->stack, marker});
 }
@@ -40,8 +51,10 @@ void mlpd_put_open_wait(struct log *log, const struct log_sample *wait)
 {
 	struct mlpd_state *state = log->state;
 	struct mlpd_thread *thread = map_get_pointer(&state->threads, wait->thread->id, 0);
+	// A wait is announced again when more is known of it.
+	if (!thread->open_wait.stack)
+		thread->wait_counted_until = wait->time;
 	thread->open_wait = *wait;
-	thread->wait_counted_until = wait->time;
 }
 
 static uint64_t make_up_managed_address(struct mlpd_state *state, uint64_t size)
@@ -65,7 +78,8 @@ void mlpd_place_method(struct log *log, struct runtime_event *definition)
 	map_put_pointer(&state->methods_by_name, key.key, key.subkey, must_memdup(&lowered, sizeof lowered));
 }
 
-static uint64_t define_native(struct log *log, uint32_t id, const struct function_entry *function)
+static uint64_t define_native(struct log *log, uint32_t id, const struct function_entry *function,
+                              const char *name)
 {
 	uint64_t module_base = NATIVE_BASE + (uint64_t)function->module * MLPD_MODULE_SPAN;
 	struct module_entry *module = function->module ? table_entry(&log->modules, function->module) : NULL;
@@ -76,7 +90,7 @@ static uint64_t define_native(struct log *log, uint32_t id, const struct functio
 	}
 	uint64_t address = module_base + (uint64_t)id * MLPD_SYMBOL_SPAN % MLPD_MODULE_SPAN;
 	log_put_definition(log, &(struct runtime_event){EVENT_NATIVE_SYMBOL, .id = address,
-	                                                .size = MLPD_SYMBOL_SPAN, .text = function->name});
+	                                                .size = MLPD_SYMBOL_SPAN, .text = name});
 	return address;
 }
 
@@ -97,9 +111,14 @@ static struct lowered_method lower(struct log *log, uint32_t id)
 		definition.size = max_u64(function->size, 1);
 		definition.id = make_up_managed_address(state, definition.size);
 	}
-	function->lowered =
-	    (struct lowered_method){id, definition.id ? definition.id : define_native(log, id, function)};
+	// A wait's method gets the start of its name, and its symbol the rest.
+	const char *rest = function->kind == FUNCTION_MARKER ? strstr(function->name, MLPD_WAIT_PREFIX) : NULL;
+	char *start = rest ? must_strndup(function->name, (size_t)(rest - function->name)) : NULL;
+	definition.text = start ? start : definition.text;
 	log_put_definition(log, &definition);
+	free(start);
+	function->lowered = (struct lowered_method){
+	    id, definition.id ? definition.id : define_native(log, id, function, rest ? rest : function->name)};
 	return function->lowered;
 }
 

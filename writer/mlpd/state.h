@@ -30,6 +30,7 @@ struct mlpd_state {
 	struct map methods_by_name;           // those that events have defined
 	uint64_t managed_size, last_counter;
 	uint64_t totals[TOTAL_COUNT];
+	bool has_waits;
 };
 
 // encoder.c

@@ -170,7 +170,8 @@ static char *link_variable(const struct recording *recording, const struct engin
 	                                  .collector_pid = getpid(),
 	                                  .events = options->events.group,
 	                                  .leaves_runtimes = recording->leaves_runtimes,
-	                                  .has_ring = engine->ring != NULL};
+	                                  .has_ring = engine->ring != NULL,
+	                                  .is_wall_clock = options->mode == MODE_WALL};
 	return engine->offers_agent ? listener_variable(listener, &settings) : NULL;
 }
 

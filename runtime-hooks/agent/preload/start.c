@@ -38,7 +38,8 @@ static bool start_agent(struct channel *channel)
 	                                  .max_samples = preload.link[LINK_MAX_SAMPLES],
 	                                  .collector_pid =
 	                                      raw_syscall(SYS_kill, collector, 0) == -ESRCH ? 0 : collector,
-	                                  .events = preload.events.group};
+	                                  .events = preload.events.group,
+	                                  .is_wall_clock = preload.link[LINK_IS_WALL_CLOCK]};
 	if (!channel || !agent_start(channel, &settings))
 		return false;
 	if (preload.link[LINK_AVOIDS_PERF])

@@ -24,7 +24,10 @@ static mono_bool add_frame(MonoMethod *method, UNUSED int32_t native_offset, UNU
 // The machine's stack shows only the interpreter, so here Mono has to be asked.
 __attribute__((noinline)) static void report_interpreted(const struct sonde_event *event)
 {
-	struct interpreted_stack stack = {0, (uint32_t)tracer->settings->frames + 1};
+	struct interpreted_stack stack = {
+	    0, (uint32_t)trace_frame_limit(tracer->settings,
+	                                   event->type == SONDE_MONITOR && event->kind == SONDE_CONTENDED) +
+	           1};
 	uint64_t methods[stack.room];
 	stack.methods = methods;
 	if (has_started && mono_domain_get())
@@ -68,6 +71,7 @@ static void on_contention(UNUSED MonoProfiler *profiler, MonoObject *lock)
 {
 	tally_add(TALLY_CONTENTIONS, 1);
 	tally_change_waiters(1);
+	waits_report_monitor(lock);
 	report_with_stack(EVENT(SONDE_MONITOR, SONDE_CONTENDED, .object = (uintptr_t)lock));
 }
 

@@ -12,7 +12,7 @@ extern __typeof__(sonde_notify) *notify;
 extern const struct private_calls *library;
 // For what is not an event: notes, settings and the end of the log.
 extern const struct notifier *notifier;
-// The notifier's, so NULL under `sonde record`. Only code.c runs then.
+// The notifier's, so NULL under `sonde record`. Only code.c and waits/ run then.
 extern const struct tracer *tracer;
 
 #define EVENT(event_type, ...) \
@@ -75,6 +75,11 @@ void gc_follow_settings(void);
 void gc_take_heapshot(void);
 // On any thread.
 void gc_ask_for_heapshot(void);
+
+// waits/: what monitors, pauses and awaits are, for wall-clock profiles.
+void waits_install(void);
+// Logs the class and the holder, ahead of a contention's event.
+void waits_report_monitor(MonoObject *lock);
 
 // tallies.c
 void tally_add(enum tally tally, uint64_t amount);

@@ -27,6 +27,7 @@ static void follow_settings(void)
 	{ \
 		if (value >= 0 && value <= (most)) \
 			tracer->settings->field = value; \
+		tracer->settings->has_frame_limit |= &tracer->settings->field == &tracer->settings->frames; \
 		follow_settings(); \
 	}
 

@@ -112,6 +112,7 @@ void mono_profiler_init_sonde(const char *options)
 		return;
 	tracer = notifier->tracer;
 	code_install();
+	waits_install();
 	if (tracer)
 		install_tracing();
 }

@@ -156,10 +156,15 @@ static inline void commit(struct stream *stream, struct record *record, size_t s
 	                      memory_order_release);
 }
 
+static size_t frame_limit_of(const struct runtime_event *event)
+{
+	return trace_frame_limit(queue.settings, event->type == EVENT_MONITOR && event->kind == MONITOR_CONTENDED);
+}
+
 static void put_walked(struct stream *stream, const struct runtime_event *event, struct frame_registers frame)
 {
 	struct stack_bounds bounds = queue.host.thread_stack();
-	size_t most = (size_t)queue.settings->frames,
+	size_t most = frame_limit_of(event),
 	       depth = frame.sp >= bounds.low ? saturating_sub(bounds.top, frame.sp) : 0;
 	struct record *record =
 	    reserve(stream, sizeof *record + most * sizeof(uint64_t) + sizeof(struct stack_rest) +
@@ -185,7 +190,7 @@ static void put_walked(struct stream *stream, const struct runtime_event *event,
 
 static void put_whole(struct stream *stream, const struct runtime_event *event)
 {
-	size_t most = event->has_stack ? (size_t)queue.settings->frames : LONGEST_LIST;
+	size_t most = event->has_stack ? frame_limit_of(event) : LONGEST_LIST;
 	size_t list_size = min_u64(event->count, most) * sizeof(uint64_t),
 	       length = event->text ? strnlen(event->text, LONGEST_TEXT) : 0;
 	size_t size = sizeof(struct record) + list_size + (event->text ? length + 1 : 0);

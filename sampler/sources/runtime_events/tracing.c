@@ -24,6 +24,13 @@ static void find_thread(struct tracing *tracing, struct stream_reader *reader, u
 	reader->thread.name = NULL;
 }
 
+// The only symbols that threads send are those of MONITOR_SYMBOL_PREFIX.
+static uint64_t key_of_holder(const struct tracing *tracing, uint64_t tid)
+{
+	const struct thread *holder = map_get_pointer(&tracing->process->threads, tid, 0);
+	return holder && holder->logged.handle ? log_thread_key(&holder->logged) : 0;
+}
+
 static void translate(struct tracing *tracing, const struct record *record, struct runtime_event *event)
 {
 	*event = record->event;
@@ -35,6 +42,8 @@ static void translate(struct tracing *tracing, const struct record *record, stru
 		event->method = tracing_id(tracing, ID_METHOD, event->method);
 	else if (event->type == EVENT_ROOT_RANGE_ADDED && event->kind == ROOT_STATIC && event->parent)
 		event->parent = tracing_id(tracing, ID_VTABLE, event->parent);
+	else if (event->type == EVENT_NATIVE_SYMBOL)
+		event->size = key_of_holder(tracing, event->size);
 	if (event->has_stack)
 		tracing_settle_stack(tracing, record, event);
 }

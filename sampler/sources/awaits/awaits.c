@@ -1,0 +1,267 @@
+// Samples pending awaits, each under the async calls that wait for it. Runtime readers list the tasks.
+//
+// An await is on no thread, so the log gets a made-up thread for each position in a process's list: a lane. An
+// await goes into the lane of its outermost task, which is where a thread that blocks on that task points. If
+// that lane is taken, as when a task awaits several at once, it goes into its own.
+#include "base/random.h"
+#include "sampler/pipeline/state.h"
+
+#define LONGEST_INTERVAL (10 * MILLISECOND)
+// Each of these adds to the interval, which keeps the collector's share of a core to a few percent.
+#define PAUSE_FOR_TASK (2 * MICROSECOND)
+#define PAUSE_FOR_CHANGE (50 * MICROSECOND)
+
+enum {
+	DEEPEST_CHAIN = 256,
+	POLLS_OF_UNCHANGED = 64, // in as long again as nothing has changed
+	// An .mlpd log has a hit for each lane in each period.
+	MOST_AWAITS_IN_MLPD = 64,
+};
+
+struct lane {
+	struct log_thread logged; // its id is 0 until the log knows it
+	uint64_t key;             // of the await that is open, or 0
+	uint64_t claimed_at;      // the number of the poll
+	struct log_sample wait;
+	bool is_announced;
+};
+
+struct lanes {
+	struct process *process;
+	ARRAY(struct lane) list;
+	size_t open_count;
+};
+
+struct awaits {
+	struct source source;
+	async_tasks_t tasks;
+	ARRAY(bool) has_callee;
+	struct thread no_thread; // for the pipeline, which interns stacks by thread
+	uint64_t polls, last_poll, last_change, due, random;
+	uint64_t pause, usual_pause; // that this poll has called for, and that polls do on average
+};
+
+static void close_await(struct collector *collector, struct lanes *lanes, struct lane *lane, uint64_t time)
+{
+	if (!lane->key)
+		return;
+	lane->wait.thread = &lane->logged;
+	lane->wait.weight = saturating_sub(time, lane->wait.time) / MICROSECOND * MICROSECOND;
+	log_sample(collector->log, &lane->wait);
+	collector->logged_since_flush++;
+	lane->key = 0;
+	lanes->open_count--;
+}
+
+static uint32_t intern_stack(struct awaits *awaits, struct process *process, const uint64_t *addresses,
+                             size_t count)
+{
+	struct walk walk = stacks_walk(process, &(struct observation){.listed_frames = (const uint8_t *)addresses,
+	                                                              .listed_frame_count = count});
+	walk.end = count == DEEPEST_CHAIN ? WALK_FRAME_LIMIT : walk.end;
+	awaits->no_thread.process = process;
+	awaits->no_thread.path.count = 0;
+	return stacks_intern(&awaits->no_thread, &walk);
+}
+
+static void introduce(const struct lanes *lanes, struct lane *lane, uint64_t time)
+{
+	struct process *process = lanes->process;
+	lane->logged = (struct log_thread){.id = ++process->collector->last_thread_id,
+	                                   .process = process->id,
+	                                   .tid = party_of_task(process, (uint32_t)(lane - lanes->list.items)).tid,
+	                                   .begin = time,
+	                                   .name = "async task"};
+	log_thread(process->collector->log, &lane->logged);
+}
+
+static bool has_room(struct collector *collector, const struct lanes *lanes)
+{
+	if (collector->setup.dialect != DIALECT_MLPD || lanes->open_count < MOST_AWAITS_IN_MLPD)
+		return true;
+	log_note(collector->log, "only 64 pending awaits at a time are in this .mlpd log; a .sonde log has all");
+	return false;
+}
+
+static bool blocks_a_thread(const struct process *process, uint32_t position)
+{
+	uint32_t tid = party_of_task(process, position).tid;
+	map_each (entry, &process->threads) {
+		const struct wait_cause *cause = ((const struct thread *)entry->value)->wait;
+		if (cause && cause->wait.other.tid == tid)
+			return true;
+	}
+	return false;
+}
+
+// For a task that awaits no other task of the list. One that runs counts only while something waits for it.
+static void take_innermost(struct awaits *awaits, struct lanes *lanes, uint32_t position, uint64_t time)
+{
+	struct process *process = lanes->process;
+	struct collector *collector = process->collector;
+	const struct async_task *tasks = awaits->tasks.items, *task = &tasks[position];
+	if (task->is_running && !task->caller && !blocks_a_thread(process, position))
+		return;
+	uint64_t addresses[DEEPEST_CHAIN];
+	size_t count = 0;
+	uint32_t outermost = position;
+	for (uint32_t at = position + 1; at && count < DEEPEST_CHAIN; at = tasks[at - 1].caller)
+		addresses[count++] = tasks[outermost = at - 1].address;
+	struct lane *lane = &lanes->list.items[outermost];
+	lane = lane->claimed_at == awaits->polls ? &lanes->list.items[position] : lane;
+	lane->claimed_at = awaits->polls;
+	awaits->pause += count * PAUSE_FOR_TASK / 8;
+	uint64_t key = map_key_of_bytes(addresses, count * sizeof *addresses, task->turn).key | 1;
+	if (key == lane->key)
+		return;
+	close_await(collector, lanes, lane, time);
+	// The notice of its code may still be on its way.
+	if (!has_room(collector, lanes) || !space_find(&process->space, task->address))
+		return;
+	if (!lane->logged.id)
+		introduce(lanes, lane, time);
+	struct log_wait wait = {WAIT_AWAIT, .object = OBJECT_AWAITED, .name = task->awaited};
+	if (task->is_running)
+		wait = (struct log_wait){WAIT_AWAIT, .object = OBJECT_TASK, .name = "that is running",
+		                         .other = party_of_thread(RELATION_AWAITED, task->runner)};
+	lane->wait = (struct log_sample){NULL, intern_stack(awaits, process, addresses, count), STATE_BLOCKED,
+	                                 log_wait(collector->log, &wait), time};
+	lane->key = key;
+	lane->is_announced = false;
+	lanes->open_count++;
+	awaits->pause += PAUSE_FOR_CHANGE;
+	awaits->last_change = time;
+}
+
+// Returns whether the process has async code.
+static bool poll_process(struct awaits *awaits, struct process *process, uint64_t time)
+{
+	struct collector *collector = process->collector;
+	async_tasks_t *tasks = &awaits->tasks;
+	tasks->count = 0;
+	for (size_t i = 0; collector->runtime_readers[i] && !tasks->count; i++)
+		if (collector->runtime_readers[i]->list_tasks)
+			collector->runtime_readers[i]->list_tasks(&process->of_runtime[i], process, tasks);
+	struct lanes *lanes = process->of_source[awaits->source.slot];
+	if (!lanes && !tasks->count)
+		return false;
+	if (!lanes)
+		lanes = process->of_source[awaits->source.slot] = must_memdup(&(struct lanes){process}, sizeof *lanes);
+	while (lanes->list.count < tasks->count)
+		array_push(&lanes->list, {0});
+	bool *has_callee = memset(array_reserve(&awaits->has_callee, tasks->count + 1), 0, tasks->count + 1);
+	array_each (task, tasks)
+		has_callee[task->caller] = true;
+	for (uint32_t i = 0; i < tasks->count; i++)
+		if (tasks->items[i].address && !has_callee[i + 1])
+			take_innermost(awaits, lanes, i, time);
+	array_each (lane, &lanes->list)
+		if (lane->claimed_at != awaits->polls)
+			close_await(collector, lanes, lane, time);
+	awaits->pause += tasks->count * PAUSE_FOR_TASK;
+	return true;
+}
+
+static bool is_polling(const struct collector *collector)
+{
+	return collector->options.mode == MODE_WALL && !collector->pauses.is_paused;
+}
+
+static uint64_t poll_tasks(struct source *source, uint64_t now)
+{
+	struct awaits *awaits = (struct awaits *)source;
+	if (!is_polling(source->collector))
+		return UINT64_MAX;
+	if (now < awaits->due)
+		return awaits->due;
+	// What has changed since the last poll did so halfway, on average.
+	uint64_t time = awaits->last_poll ? now - (now - awaits->last_poll) / 2 : now;
+	bool has_tasks = false;
+	awaits->polls++;
+	awaits->pause = 0;
+	array_each (process, &source->collector->processes)
+		has_tasks |= poll_process(awaits, *process, time);
+	awaits->last_poll = now;
+	awaits->usual_pause = (7 * awaits->usual_pause + awaits->pause) / 8;
+	uint64_t relaxed = min_u64((now - awaits->last_change) / POLLS_OF_UNCHANGED, LONGEST_INTERVAL);
+	uint64_t interval =
+	    max_u64(max_u64(options_period(&source->collector->options), relaxed), awaits->usual_pause);
+	// An uneven pace cannot fall into step with periodic work.
+	interval = interval * 3 / 4 + random_below(&awaits->random, interval / 2);
+	// Until there are tasks, this needs no wake-up of its own.
+	awaits->due = has_tasks ? now + interval : 0;
+	return has_tasks ? awaits->due : UINT64_MAX;
+}
+
+static void close_all(struct source *source, uint64_t time)
+{
+	array_each (process, &source->collector->processes) {
+		struct lanes *lanes = (*process)->of_source[source->slot];
+		for (size_t i = 0; lanes && i < lanes->list.count; i++)
+			close_await(source->collector, lanes, &lanes->list.items[i], time);
+	}
+	// The next poll takes up from here what is still pending.
+	((struct awaits *)source)->last_poll = ((struct awaits *)source)->due = 0;
+}
+
+static void before_flush(struct source *source, uint64_t now, bool forgets_ids)
+{
+	if (forgets_ids)
+		close_all(source, now);
+	array_each (process, &source->collector->processes) {
+		const struct lanes *lanes = (*process)->of_source[source->slot];
+		for (size_t i = 0; lanes && i < lanes->list.count; i++) {
+			struct lane *lane = &lanes->list.items[i];
+			lane->wait.thread = &lane->logged;
+			if (lane->key && !lane->is_announced)
+				log_open_wait(source->collector->log, &lane->wait);
+			lane->is_announced = true;
+		}
+	}
+}
+
+static void log_began(struct source *source)
+{
+	array_each (process, &source->collector->processes) {
+		const struct lanes *lanes = (*process)->of_source[source->slot];
+		for (size_t i = 0; lanes && i < lanes->list.count; i++)
+			lanes->list.items[i].logged.id = 0;
+	}
+}
+
+static void process_ended(struct source *source, struct process *process)
+{
+	struct lanes *lanes = process->of_source[source->slot];
+	if (!lanes)
+		return;
+	uint64_t time = ((struct awaits *)source)->last_poll;
+	array_each (lane, &lanes->list) {
+		close_await(source->collector, lanes, lane, time);
+		if (lane->logged.id)
+			log_thread_end(source->collector->log, &lane->logged, time);
+	}
+	array_free(&lanes->list);
+	free(lanes);
+	process->of_source[source->slot] = NULL;
+}
+
+static bool start(struct source *source)
+{
+	((struct awaits *)source)->random = clock_now();
+	return true;
+}
+
+static void finish(struct source *source, UNUSED uint64_t now)
+{
+	struct awaits *awaits = (struct awaits *)source;
+	array_free(&awaits->tasks);
+	array_free(&awaits->has_callee);
+	array_free(&awaits->no_thread.path);
+}
+
+const struct source_operations awaits_source = {sizeof(struct awaits), start, .poll = poll_tasks,
+                                                .finish = finish,
+                                                .on = {.process_ended = process_ended,
+                                                       .sampling_changed = close_all,
+                                                       .before_flush = before_flush,
+                                                       .log_began = log_began}};

@@ -1,0 +1,134 @@
+// Threads whose waits are known by construction. The argument picks a scenario.
+using System;
+using System.Diagnostics;
+using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
+using System.Threading;
+using System.Threading.Tasks;
+
+namespace Bank {
+	class Account {}
+	class Ledger {}
+}
+
+class Monitors {
+	const MethodImplOptions Kept = MethodImplOptions.NoInlining;
+	const int Rounds = 6;
+	static volatile bool isOver;
+	static object[] kept;
+
+	// Mono's own shutdown sometimes waits up to a minute for an idle worker.
+	[DllImport("libc")] static extern void exit(int status);
+
+	static Thread Start(string name, ThreadStart work) {
+		var thread = new Thread(work) { Name = name, IsBackground = true };
+		thread.Start();
+		return thread;
+	}
+
+	static void Spin(int milliseconds) {
+		for (var watch = Stopwatch.StartNew(); watch.ElapsedMilliseconds < milliseconds;)
+			;
+	}
+
+	[MethodImpl(Kept)] static void Audit() => Spin(100);
+	[MethodImpl(Kept)] static void Archive() => Thread.Sleep(100);
+	[MethodImpl(Kept)] static void Bystander() { while (!isOver) Spin(1); }
+
+	[MethodImpl(Kept)] static int Enter(object monitor, int depth) {
+		if (depth > 0)
+			return Enter(monitor, depth - 1) + 1;
+		lock (monitor)
+			return 0;
+	}
+
+	// The waiter comes only while the lock is held, and the holder takes it again only after the waiter.
+	static Thread Contend(object monitor, string holder, Action hold, bool collects) {
+		var barrier = new Barrier(2);
+		Start(holder, () => {
+			for (int i = 0; i < Rounds; i++) {
+				lock (monitor) {
+					barrier.SignalAndWait();
+					hold();
+				}
+				barrier.SignalAndWait();
+			}
+		});
+		return Start("waiter", () => {
+			for (int i = 0; i < Rounds; i++) {
+				barrier.SignalAndWait();
+				Enter(monitor, 50);
+				if (collects)
+					GC.Collect();
+				barrier.SignalAndWait();
+			}
+		});
+	}
+
+	static void Locks() {
+		Task.Delay(1).Wait();
+		Start("bystander", Bystander);
+		Thread[] waiters = {Contend(new Bank.Account(), "auditor", Audit, false),
+		                    Contend(new Bank.Account(), "archivist", Archive, false)};
+		foreach (var waiter in waiters)
+			waiter.Join();
+	}
+
+	[MethodImpl(Kept)] static void TakeBoth(object first, object second, Barrier barrier) {
+		lock (first) {
+			barrier.SignalAndWait();
+			lock (second)
+				Console.WriteLine("no deadlock");
+		}
+	}
+
+	static void Deadlock() {
+		object account = new Bank.Account(), ledger = new Bank.Ledger();
+		var barrier = new Barrier(3);
+		Start("payer", () => TakeBoth(account, ledger, barrier));
+		Start("payee", () => TakeBoth(ledger, account, barrier));
+		barrier.SignalAndWait();
+		Thread.Sleep(700);
+	}
+
+	[MethodImpl(Kept)] static void AwaitPulse(object monitor) {
+		lock (monitor)
+			Monitor.Wait(monitor, 300);
+	}
+
+	static void Kinds() {
+		Start("other", () => Thread.Sleep(100000));
+		var joined = Start("joined", () => { for (int i = 0; i < 3; i++) Archive(); });
+		Start("later", () => Thread.Sleep(100000));
+		joined.Join();
+		AwaitPulse(new object());
+	}
+
+	[MethodImpl(Kept)] static void Collect() {
+		for (var watch = Stopwatch.StartNew(); watch.ElapsedMilliseconds < 600; Thread.Sleep(10))
+			GC.Collect();
+	}
+
+	[MethodImpl(Kept)] static void Count() { while (!isOver); }
+
+	static void Pauses() {
+		Task.Delay(1).Wait();
+		for (int i = 0; i < 1000000; i++)
+			kept = new object[] {kept};
+		Start("counter", Count);
+		Start("sleeper", () => Thread.Sleep(100000));
+		Start("collector", Collect).Join();
+	}
+
+	static void Main(string[] arguments) {
+		switch (arguments[0]) {
+		case "locks": Locks(); break;
+		case "moving": Contend(new Bank.Ledger(), "archivist", Archive, true).Join(); break;
+		case "deadlock": Deadlock(); break;
+		case "kinds": Kinds(); break;
+		case "pauses": Pauses(); break;
+		}
+		isOver = true;
+		exit(0);
+	}
+}
