@@ -65,6 +65,7 @@ static void take_wait(struct builder *builder, uint64_t address, const char *tex
 	wait.other.pid = take_number(&text, UINT32_MAX);
 	wait.other.tid = take_number(&text, UINT32_MAX);
 	wait.cycle = take_number(&text, CYCLE_COUNT);
+	wait.has_timeout = take_number(&text, 2);
 	size_t length = take_number(&text, sizeof wait.other.name);
 	length = strnlen(text, length);
 	memcpy(wait.other.name, text, length);

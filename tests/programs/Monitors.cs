@@ -31,8 +31,8 @@ class Monitors {
 			;
 	}
 
-	[MethodImpl(Kept)] static void Audit() => Spin(100);
-	[MethodImpl(Kept)] static void Archive() => Thread.Sleep(100);
+	[MethodImpl(Kept)] static void Audit(Barrier begin) { begin.SignalAndWait(); Spin(100); }
+	[MethodImpl(Kept)] static void Archive(Barrier begin) { begin.SignalAndWait(); Thread.Sleep(100); }
 	[MethodImpl(Kept)] static void Bystander() { while (!isOver) Spin(1); }
 
 	[MethodImpl(Kept)] static int Enter(object monitor, int depth) {
@@ -43,14 +43,12 @@ class Monitors {
 	}
 
 	// The waiter comes only while the lock is held, and the holder takes it again only after the waiter.
-	static Thread Contend(object monitor, string holder, Action hold, bool collects) {
+	static Thread Contend(object monitor, string holder, Action<Barrier> hold, bool collects) {
 		var barrier = new Barrier(2);
 		Start(holder, () => {
 			for (int i = 0; i < Rounds; i++) {
-				lock (monitor) {
-					barrier.SignalAndWait();
-					hold();
-				}
+				lock (monitor)
+					hold(barrier);
 				barrier.SignalAndWait();
 			}
 		});
@@ -98,7 +96,7 @@ class Monitors {
 
 	static void Kinds() {
 		Start("other", () => Thread.Sleep(100000));
-		var joined = Start("joined", () => { for (int i = 0; i < 3; i++) Archive(); });
+		var joined = Start("joined", () => { for (int i = 0; i < 3; i++) Archive(new Barrier(1)); });
 		Start("later", () => Thread.Sleep(100000));
 		joined.Join();
 		AwaitPulse(new object());

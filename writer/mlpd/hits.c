@@ -11,9 +11,9 @@ static uint32_t marker_of_wait(struct log *log, uint32_t id)
 {
 	const struct log_wait *wait = &table_entry(&log->waits, id)->wait;
 	const struct wait_party *other = &wait->other;
-	char *name = must_format("%s" MLPD_WAIT_PREFIX "%d %u %d %d %u %u %d %zu %s%s", format_wait(wait).text,
+	char *name = must_format("%s" MLPD_WAIT_PREFIX "%d %u %d %d %u %u %d %d %zu %s%s", format_wait(wait).text,
 	                         wait->kind, wait->objects, wait->object, other->relation, other->pid, other->tid,
-	                         wait->cycle, strlen(other->name), other->name, wait->name);
+	                         wait->cycle, wait->has_timeout, strlen(other->name), other->name, wait->name);
 	uint32_t marker = log_marker(log, name);
 	free(name);
 	return marker;

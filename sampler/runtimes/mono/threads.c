@@ -55,22 +55,17 @@ static void describe_pause(const struct mono_copy *copy, struct wait_cause *caus
 	    party_of_thread(RELATION_HOLDER, thread_by_own_id(copy->process, (uint32_t)copy->summary.stopper));
 }
 
-// Whether the signal of a handler that is on the stack came while the thread was in a wait of libc's.
-static bool has_interrupted_wait(const struct blocked_thread *blocked)
+// Whether a signal came during one. The thread then stands just after the instruction, or at it if the call is
+// to be made again.
+static bool has_interrupted_system_call(const struct blocked_thread *blocked)
 {
-	static const char *const waits[] = {"futex", "pthread_cond_", "sem_", "poll", "select", "sleep",
-	                                    "wait4", "waitpid",       "read", "recv", "accept"};
-	const struct process *process = blocked->thread->process;
-	const struct code_range *libc = space_find(&process->space, blocked->call->pc);
-	for (size_t i = 1; libc && i < min_u64(blocked->walk->count, FRAMES_SEARCHED); i++) {
-		const struct frame *frame = &blocked->walk->frames[i];
-		if (frame->address < libc->start || frame->address >= libc->end)
-			continue;
-		const char *name = process_symbol_of_frame(process, frame);
-		for (size_t k = 0; k < COUNT_OF(waits); k++)
-			if (strstr(name, waits[k]) && (!strstr(name, "thread") || strstr(name, "_cond_")))
-				return true;
-	}
+	enum { FRAMES_OF_HANDLER = 6, SIZE = HAS_LINK_REGISTER ? 4 : 2 };
+	const char *instruction = HAS_LINK_REGISTER ? "\x01\x00\x00\xd4" : "\x0f\x05";
+	char code[2 * SIZE];
+	for (size_t i = 1; i < min_u64(blocked->walk->count, FRAMES_OF_HANDLER); i++)
+		if (thread_read_memory(blocked->thread, blocked->walk->frames[i].address - SIZE, code, sizeof code) &&
+		    (memcmp(code, instruction, SIZE) == 0 || memcmp(code + SIZE, instruction, SIZE) == 0))
+			return true;
 	return false;
 }
 
@@ -79,7 +74,7 @@ static bool has_interrupted_wait(const struct blocked_thread *blocked)
 static void describe_stop_by_signal(const struct mono_copy *copy, const struct blocked_thread *blocked,
                                     struct wait_cause *cause)
 {
-	if (has_interrupted_wait(blocked))
+	if (has_interrupted_system_call(blocked))
 		snprintf(cause->name, sizeof cause->name, "the end of a GC pause, which came during another wait");
 	else
 		describe_pause(copy, cause);
