@@ -48,8 +48,8 @@ class Awaits(MonoWaits):
     def assert_split(self, profile, slow, fast):
         """Against what the program measured, since a busy machine makes both longer."""
         real_slow, real_fast = map(int, re.search(r"slow (\d+) fast (\d+)", profile.stdout).groups())
-        self.assert_near(slow / (slow + fast), real_slow / (real_slow + real_fast), 0.08, profile.report)
-        self.assert_near(slow / real_slow, 1, 0.2, profile.report)
+        self.assert_near(slow / (slow + fast), real_slow / (real_slow + real_fast), 0.08, profile.stdout)
+        self.assert_near(slow / real_slow, 1, 0.2, profile.stdout)
 
     def pending(self, profile, *methods):
         """The periods in which exactly this logical stack was pending."""
@@ -67,7 +67,7 @@ class Awaits(MonoWaits):
                 self.assertIn("Task.Delay", [wait["name"] for wait in self.waits(profile, kind="awaited")])
                 # The awaits would add two threads' time to that of seven.
                 self.assertRegex(profile.report, r"Awaits +[\d.]+ m?s pending")
-                self.assertLess(profile.number("that they lived (#%)"), 105)
+                self.assert_near(profile.number("that they lived (#%)"), 98, 7)
                 # Main waits for Serve, though it has started Bystander since.
                 main_thread = self.blamed(profile, "--thread", "Main")
                 self.assertGreater(main_thread.count("Awaits:Main", "[waiting for]", "Awaits:Serve (async)"),
@@ -112,7 +112,7 @@ class Awaits(MonoWaits):
         self.assert_served(profile)
         self.assertNotIn("some awaits are missing", profile.report)
         duration = self.json(profile)["duration"] / 1e9
-        late = Profile(self, profile.log, "--time", f"{duration - 0.4:.3f}-")
+        late = Profile(self, profile.log, "--time", f"{duration - 0.3:.3f}-")
         self.assertGreater(late.count("Awaits:Slow (async)"), 0)
         self.assertEqual([frames for frames, _ in late.stacks if re.match(r"Awaits:(Hop|Churn)", frames[0])], [])
 
@@ -163,7 +163,7 @@ class Threads(MonoWaits):
                 self.assertEqual({(stuck["thread"], stuck["name"].split()[0], stuck["waits_for"].split()[0]) for stuck in cycle},
                                  {("payer", "Bank.Ledger", "payee"), ("payee", "Bank.Account", "payer")})
                 # A wait that is announced twice counts once.
-                self.assertLess(profile.number("that they lived (#%)"), 103)
+                self.assert_near(profile.number("that they lived (#%)"), 96, 7)
 
     def test_joins_sleeps_and_pulses(self):
         for way, profile in self.each_way(build("Monitors.cs"), "kinds"):

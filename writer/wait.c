@@ -7,6 +7,7 @@
 
 #define MARKER_IN_CALL MARKER_BLOCKED_PREFIX " in "
 #define MARKER_PAGE_FAULT_OR_STOP MARKER_IN_CALL "a page fault, or stopped]"
+#define MARKER_RUNNING_TASK MARKER_BLOCKED_PREFIX " on this task, which is running]"
 
 static const char *const object_names[] = {"socket", "pipe",  "file",   "device", "lock",
                                            "timer",  "child", "signal", "event",  "thread"};
@@ -58,7 +59,9 @@ struct wait_text format_wait(const struct log_wait *wait)
 	case WAIT_UNDEFINED: return (struct wait_text){MARKER_DAMAGED};
 	case WAIT_PAGE_FAULT_OR_STOP: return (struct wait_text){MARKER_PAGE_FAULT_OR_STOP};
 	case WAIT_FOR_CPU: return (struct wait_text){MARKER_RUNNABLE};
-	case WAIT_AWAIT: return (struct wait_text){MARKER_IN_CALL "await]"};
+	case WAIT_AWAIT:
+		return wait->object == OBJECT_TASK ? (struct wait_text){MARKER_RUNNING_TASK}
+		                                   : (struct wait_text){MARKER_IN_CALL "await]"};
 	case WAIT_SYSTEM_CALL: break;
 	default: return (struct wait_text){MARKER_BLOCKED_PREFIX "]"};
 	}

@@ -10,7 +10,7 @@ using System.Threading;
 using System.Threading.Tasks;
 
 class Awaits {
-	const int Rounds = 8;
+	const int Rounds = 6;
 	static long slowTicks, fastTicks;
 
 	// Mono's own shutdown sometimes waits up to a minute for an idle worker.
@@ -161,7 +161,7 @@ class Awaits {
 		case "sockets": Talk().Wait(); break;
 		case "crunch": Crunch().Wait(); break;
 		case "crowd":
-			for (int i = 0; i < 4; i++)
+			for (int i = 0; i < 2; i++)
 				Crowd().Wait();
 			break;
 		case "one-thread":

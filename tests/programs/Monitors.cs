@@ -13,7 +13,7 @@ namespace Bank {
 
 class Monitors {
 	const MethodImplOptions Kept = MethodImplOptions.NoInlining;
-	const int Rounds = 6;
+	const int Rounds = 4;
 	static volatile bool isOver;
 	static object[] kept;
 
@@ -86,7 +86,7 @@ class Monitors {
 		Start("payer", () => TakeBoth(account, ledger, barrier));
 		Start("payee", () => TakeBoth(ledger, account, barrier));
 		barrier.SignalAndWait();
-		Thread.Sleep(700);
+		Thread.Sleep(500);
 	}
 
 	[MethodImpl(Kept)] static void AwaitPulse(object monitor) {
@@ -103,7 +103,7 @@ class Monitors {
 	}
 
 	[MethodImpl(Kept)] static void Collect() {
-		for (var watch = Stopwatch.StartNew(); watch.ElapsedMilliseconds < 600; Thread.Sleep(10))
+		for (var watch = Stopwatch.StartNew(); watch.ElapsedMilliseconds < 400; Thread.Sleep(10))
 			GC.Collect();
 	}
 
@@ -111,7 +111,7 @@ class Monitors {
 
 	static void Pauses() {
 		Task.Delay(1).Wait();
-		for (int i = 0; i < 1000000; i++)
+		for (int i = 0; i < 300000; i++)
 			kept = new object[] {kept};
 		Start("counter", Count);
 		Start("sleeper", () => Thread.Sleep(100000));

@@ -128,10 +128,10 @@ static void describe_join(const struct mono_copy *copy, struct wait_cause *cause
 {
 	set_object(cause, WAIT_ON_THREAD, OBJECT_THREAD);
 	array_each (thread, &copy->threads) {
-		if (!is_joined(copy, thread, cause->address))
+		const struct thread *joined = thread_by_own_id(copy->process, (uint32_t)thread->tid);
+		if (!joined || !is_joined(copy, thread, cause->address))
 			continue;
-		cause->wait.other =
-		    party_of_thread(RELATION_AWAITED, thread_by_own_id(copy->process, (uint32_t)thread->tid));
+		cause->wait.other = party_of_thread(RELATION_AWAITED, joined);
 		cause->needs_other = !cause->call.arguments[3];
 		return;
 	}
@@ -161,14 +161,15 @@ bool mono_explain_wait(void **state, const struct blocked_thread *blocked, struc
 	enum { START_OF_INFO = 512 };
 	bool is_for_signal = cause->wait.objects == WAIT_ON_SIGNAL;
 	enum wait_object object = cause->wait.object;
-	struct mono_copy *copy = is_for_signal || object == OBJECT_CONDITION || object == OBJECT_SEMAPHORE
+	// Without libc's symbols, a semaphore can be a bare futex.
+	bool may_be_semaphore = object == OBJECT_SEMAPHORE || object == OBJECT_FUTEX;
+	struct mono_copy *copy = is_for_signal || object == OBJECT_CONDITION || may_be_semaphore
 	                             ? mono_copy_of(state, blocked->thread->process)
 	                             : NULL;
 	const struct mono_thread *own = copy ? read_threads(copy, blocked->thread) : NULL;
 	if (!own)
 		return false;
-	bool is_stopped =
-	    is_for_signal || (object == OBJECT_SEMAPHORE && cause->address - own->info < START_OF_INFO);
+	bool is_stopped = is_for_signal || (may_be_semaphore && cause->address - own->info < START_OF_INFO);
 	if (is_stopped && !is_in_pause(copy, blocked->thread, cause))
 		return false;
 	if (is_for_signal)
