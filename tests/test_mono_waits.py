@@ -119,6 +119,14 @@ class Awaits(MonoWaits):
     def test_an_mlpd_log_says_when_it_leaves_awaits_out(self):
         self.assertIn("only 64 pending awaits", self.run_as(".mlpd", awaits_program(), "crowd").report)
 
+    def test_each_rotated_log_stands_alone(self):
+        self.sonde("record", "--wall", "--rotate", "1s", "-o", "part.sonde", "--", "mono", awaits_program(), "long")
+        logs = list(self.folder.glob("*.sonde"))
+        self.assertGreater(len(logs), 1)
+        profiles = [Profile(self, log) for log in logs]
+        self.assertGreater(sum(self.pending(profile, "Bystander") > 0 for profile in profiles), 1)
+        self.assertEqual(sum(profile.count("[damaged]") for profile in profiles), 0)
+
     @unittest.skipUnless(shutil.which("csc"), "Roslyn's csc is not installed")
     def test_roslyns_structs_and_classes(self):
         for flag in "-optimize+", "-optimize-":
@@ -150,10 +158,12 @@ class Threads(MonoWaits):
                 self.assert_housekeeping_is_idle(profile)
 
     def assert_housekeeping_is_idle(self, profile):
-        waits = self.json(profile, "--waits")["waits"]
-        for thread in "Thread Pool Worker", "Finalizer", "Timer-Scheduler":
-            idle, real = (sum(wait["time"] for wait in waits if wait["thread"] == thread and wait["idle"] == is_idle) for is_idle in (True, False))
-            self.assertGreater(idle, 3 * real, thread)
+        """A worker that never gets work keeps the name of the thread that started it, so they are taken together."""
+        report = self.json(profile, "--waits")
+        waits = [wait for wait in report["waits"] if wait["thread"] in ("Thread Pool Worker", "Finalizer", "Timer-Scheduler")]
+        idle, real = (sum(wait["time"] for wait in waits if wait["idle"] == is_idle) / report["duration"] for is_idle in (True, False))
+        self.assertGreater(idle, 1.5)
+        self.assertLess(real, 0.5)
 
     def test_a_deadlock_comes_first(self):
         for way, profile in self.each_way(build("Monitors.cs"), "deadlock"):

@@ -156,6 +156,7 @@ class Awaits {
 			Bystander();
 			task.GetAwaiter().GetResult();
 			break;
+		case "long": Bystander().Wait(1300); break;
 		case "many": ServeMany().Wait(); break;
 		case "block": BlockAfterFast().Wait(); break;
 		case "sockets": Talk().Wait(); break;

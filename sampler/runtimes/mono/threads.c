@@ -12,7 +12,7 @@ static const struct frame *find_frame(const struct blocked_thread *blocked, cons
 {
 	for (size_t i = 0; i < min_u64(blocked->walk->count, FRAMES_SEARCHED); i++) {
 		const char *name = process_symbol_of_frame(blocked->thread->process, &blocked->walk->frames[i]);
-		if (strstr(name, text) && strstr(name, "Threading"))
+		if (strstr(name, text))
 			return &blocked->walk->frames[i];
 		// Whatever Mono calls back, such as a class's constructor, makes waits of its own.
 		if (strstr(name, "runtime_invoke"))
@@ -140,13 +140,15 @@ static void describe_join(const struct mono_copy *copy, struct wait_cause *cause
 static bool describe_by_caller(struct mono_copy *copy, const struct blocked_thread *blocked,
                                struct wait_cause *cause)
 {
-	const struct frame *inner, *outer, *end = blocked->walk->frames + blocked->walk->count;
-	if (find_frame(blocked, "SleepInternal")) {
+	const struct frame *inner = find_frame(blocked, "Threading"), *outer,
+	                   *end = blocked->walk->frames + blocked->walk->count;
+	const char *call = inner ? process_symbol_of_frame(copy->process, inner) : "";
+	if (strstr(call, "SleepInternal")) {
 		set_object(cause, WAIT_ON_TIMER, OBJECT_UNKNOWN);
-	} else if (find_frame(blocked, "JoinInternal")) {
+	} else if (strstr(call, "JoinInternal")) {
 		describe_join(copy, cause);
-	} else if ((inner = find_frame(blocked, "Monitor_wait")) &&
-	           (outer = find_frame(blocked, "SpinThenBlockingWait")) && outer + 1 < end) {
+	} else if (inner && strstr(call, "Monitor_wait") && (outer = find_frame(blocked, "SpinThenBlockingWait")) &&
+	           outer + 1 < end) {
 		set_object(cause, WAIT_ON_LOCK, OBJECT_TASK);
 		cause->wait.other = mono_find_awaited_task(copy, inner->sp, outer[1].sp);
 	} else {

@@ -50,6 +50,11 @@ static struct mono_task *slot_of(uint32_t id)
 	return &shared_state.tasks[task_index(id)];
 }
 
+static bool is_in_table(uint32_t id)
+{
+	return (union task_turn){slot_of(id)->turn}.id == id;
+}
+
 // Gives 0 unless the object stands for a call in the table.
 static uint32_t id_of(MonoObject *object)
 {
@@ -57,7 +62,7 @@ static uint32_t id_of(MonoObject *object)
 	// The program has locked it, which moves the hash code.
 	uint32_t id = (word & LOCK_WORD_FLAGS) == LOCK_WORD_FLAGS ? (uint32_t)mono_object_hash(object)
 	                                                          : hash_in_lock_word(word);
-	return (union task_turn){slot_of(id)->turn}.id == id ? id : 0;
+	return is_in_table(id) ? id : 0;
 }
 
 static uint32_t take_free_id(void)
@@ -106,7 +111,8 @@ static union task_turn turn_at(uint32_t place, bool is_running)
 static uint32_t add_task(const struct machine *machine, MonoObject *carrier, bool is_box)
 {
 	uint64_t word = *lock_word_of(carrier);
-	if (word && !(is_box && hash_in_lock_word(word)))
+	// Another thread may have just added it.
+	if (word && !(is_box && hash_in_lock_word(word) && !is_in_table(hash_in_lock_word(word))))
 		return id_of(carrier);
 	uint32_t id = take_free_id();
 	if (!id)
