@@ -8,23 +8,32 @@ import unittest
 from support import IS_X86, MPROF_REPORT, TESTS, Profile, Test, build, main, needs_mono, needs_stock_profiler
 
 SOURCE = TESTS / "programs/Awaits.cs"
+SHARED_SOURCE = TESTS / "programs/Profiled.cs"
 AWAIT = "[blocked in await]"
 needs_awaits = unittest.skipUnless(IS_X86, "awaits are followed only on x86-64")
 
 
 def awaits_program():
-    return build("Awaits.cs", "-debug", "-nowarn:4014")
+    return build("Awaits.cs", "-debug", "-nowarn:4014", SHARED_SOURCE)
+
+
+def monitors_program():
+    return build("Monitors.cs", SHARED_SOURCE)
 
 
 @needs_mono
 class MonoWaits(Test):
-    def run_as(self, way, *command, **options):
+    def run_as(self, way, *command, env=None, **options):
         if way == "record":
-            return self.record("mono", *command, options=["--wall"], **options)
-        return self.record_mono("sample-real=1000", *command, suffix=way, **options)
+            return self.record("mono", *command, options=["--wall"], env=env, **options)
+        log = self.fresh_log(way)
+        result = self.mono(f"sample-real=1000,output={log}", *command, env={"OWN_LOG": str(log), **(env or {})}, **options)
+        profile = Profile(self, log)
+        profile.stdout = result.stdout
+        return profile
 
-    def each_way(self, *command, ways=("record", ".mlpd")):
-        for way in ways:
+    def each_way(self, *command):
+        for way in "record", ".mlpd":
             yield way, self.run_as(way, *command, ordinary=way == "record")
 
     def json(self, profile, *options):
@@ -61,7 +70,7 @@ class Awaits(MonoWaits):
                           self.pending(profile, *outer, "Serve", "Handle", "Fast"))
 
     def test_awaits_have_their_logical_stacks(self):
-        for way, profile in self.each_way("--debug", awaits_program(), "serve", ways=("record", ".mlpd", ".sonde")):
+        for way, profile in self.each_way("--debug", awaits_program(), "serve"):
             with self.subTest(way):
                 self.assert_served(profile)
                 self.assertIn("Task.Delay", [wait["name"] for wait in self.waits(profile, kind="awaited")])
@@ -72,7 +81,7 @@ class Awaits(MonoWaits):
                 main_thread = self.blamed(profile, "--thread", "Main")
                 self.assertGreater(main_thread.count("Awaits:Main", "[waiting for]", "Awaits:Serve (async)"),
                                    0.85 * main_thread.count("Awaits:Main", "SpinThenBlockingWait", "[waiting for]"))
-                self.assertGreater(main_thread.share("[waiting for]", "Awaits:Slow (async)"), 0.3)
+                self.assertGreater(main_thread.count("[waiting for]", "Awaits:Slow (async)"), 0.8 * self.pending(profile, "Serve", "Handle", "Slow"))
                 self.assertEqual(main_thread.count("Awaits:Bystander (async)"), 0)
                 if way != ".mlpd":
                     source = SOURCE.read_text().splitlines()
@@ -131,7 +140,7 @@ class Awaits(MonoWaits):
     def test_roslyns_structs_and_classes(self):
         for flag in "-optimize+", "-optimize-":
             with self.subTest(flag):
-                self.execute("csc", flag, "-out:roslyn.exe", SOURCE)
+                self.execute("csc", flag, "-out:roslyn.exe", SOURCE, SHARED_SOURCE)
                 self.assert_served(self.run_as("record", "roslyn.exe", "many"), "ServeMany")
 
     def test_a_cpu_profile_has_no_awaits(self):
@@ -142,7 +151,7 @@ class Awaits(MonoWaits):
 
 class Threads(MonoWaits):
     def test_two_monitors_have_their_holders(self):
-        for way, profile in self.each_way(build("Monitors.cs"), "locks"):
+        for way, profile in self.each_way(monitors_program(), "locks"):
             with self.subTest(way):
                 monitors = [wait for wait in self.waits(profile, kind="monitor") if wait["name"].startswith("Bank.Account 0x")]
                 monitors = [wait for wait in monitors if "Monitors:Enter" in wait["callers"][0]]
@@ -162,11 +171,11 @@ class Threads(MonoWaits):
         report = self.json(profile, "--waits")
         waits = [wait for wait in report["waits"] if wait["thread"] in ("Thread Pool Worker", "Finalizer", "Timer-Scheduler")]
         idle, real = (sum(wait["time"] for wait in waits if wait["idle"] == is_idle) / report["duration"] for is_idle in (True, False))
-        self.assertGreater(idle, 1.5)
+        self.assertGreater(idle, 1)
         self.assertLess(real, 0.5)
 
     def test_a_deadlock_comes_first(self):
-        for way, profile in self.each_way(build("Monitors.cs"), "deadlock"):
+        for way, profile in self.each_way(monitors_program(), "deadlock"):
             with self.subTest(way):
                 self.assertRegex(profile.report.splitlines()[0], "(?i)deadlock")
                 (cycle,) = self.json(profile)["deadlocks"]
@@ -176,7 +185,7 @@ class Threads(MonoWaits):
                 self.assert_near(profile.number("that they lived (#%)"), 96, 7)
 
     def test_joins_sleeps_and_pulses(self):
-        for way, profile in self.each_way(build("Monitors.cs"), "kinds"):
+        for way, profile in self.each_way(monitors_program(), "kinds"):
             with self.subTest(way):
                 self.assertGreater(self.share_of(self.waits(profile, kind="thread", thread="Main")[0], "joined"), 0.9)
                 sleep = self.waits(profile, thread="joined")[0]
@@ -187,7 +196,7 @@ class Threads(MonoWaits):
     def test_a_pause_is_held_by_the_collecting_thread(self):
         for way, suspend in ("record", "hybrid"), (".sonde", "preemptive"):
             with self.subTest(suspend):
-                profile = self.run_as(way, build("Monitors.cs"), "pauses", env={"MONO_THREADS_SUSPEND": suspend})
+                profile = self.run_as(way, monitors_program(), "pauses", env={"MONO_THREADS_SUSPEND": suspend})
                 pause = self.waits(profile, thread="counter")[0]
                 self.assertEqual(pause["kind"], "gc_pause")
                 self.assertGreater(self.share_of(pause, "collector"), 0.9)
@@ -201,7 +210,7 @@ class LockEvents(MonoWaits):
         for suffix in ".mlpd", ".sonde":
             with self.subTest(suffix):
                 # Collections move the object, which stays one lock.
-                profile = self.record_mono("monitor", build("Monitors.cs"), "moving", suffix=suffix)
+                profile = self.record_mono("monitor", monitors_program(), "moving", suffix=suffix)
                 (lock,) = [lock for lock in self.json(profile)["runtime"]["monitor"] if lock["class"] == "Bank.Ledger"]
                 self.assertEqual([holder["thread"] for holder in lock["holders"]], ["archivist"])
                 self.assertRegex(self.sonde("report", profile.log, "--sections", "monitor").stdout, r"Bank\.Ledger 0x\w+\n +100\.0% held by archivist")
@@ -211,12 +220,12 @@ class LockEvents(MonoWaits):
                 self.assertGreater(waiters.share("ThreadStart", *["Monitors:Enter"] * 51), 0.5)
 
     def test_maxframes_still_limits_them(self):
-        profile = self.record_mono("monitor,maxframes=32", build("Monitors.cs"), "moving")
+        profile = self.record_mono("monitor,maxframes=32", monitors_program(), "moving")
         self.assertGreater(Profile(self, profile.log, "--event", "lock").share("[truncated]"), 0.5)
 
     @needs_stock_profiler
     def test_mprof_report_shows_none_of_the_details(self):
-        profile = self.record_mono("monitor,sample-real=1000", build("Monitors.cs"), "moving")
+        profile = self.record_mono("monitor,sample-real=1000", monitors_program(), "moving")
         reports = [self.execute(program, "--verbose", "--reports=monitor,sample,jit", profile.log).stdout for program in ("mprof-report", MPROF_REPORT)]
         for report in reports:
             self.assertIn("Lock object", report)

@@ -19,7 +19,7 @@ const char options_usage[] =
     "                    branchmiss, or another generic event of 'sonde events'\n"
     "  sample-real[=HZ]  sample by wall-clock time, waits included\n"
     "  maxframes=N       keep the innermost N frames of a stack (default 2048 for\n"
-    "                    samples, and 32 for other events)\n"
+    "                    samples and locks, and 32 for other events)\n"
     "  maxsamples=N      drop samples while N are waiting to be written\n"
     "                    (default 1000 for each CPU; 0 for no limit)\n"
     "\n"

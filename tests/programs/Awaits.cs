@@ -5,16 +5,12 @@ using System.Collections.Concurrent;
 using System.Diagnostics;
 using System.Net;
 using System.Net.Sockets;
-using System.Runtime.InteropServices;
 using System.Threading;
 using System.Threading.Tasks;
 
 class Awaits {
 	const int Rounds = 6;
 	static long slowTicks, fastTicks;
-
-	// Mono's own shutdown sometimes waits up to a minute for an idle worker.
-	[DllImport("libc")] static extern void exit(int status);
 
 	static void Count(ref long sum, long start) => Interlocked.Add(ref sum, Stopwatch.GetTimestamp() - start);
 
@@ -150,6 +146,7 @@ class Awaits {
 	static void Main(string[] arguments) {
 		// The first timer and the first worker are slow to start.
 		Task.Delay(1).Wait();
+		Profiled.Begin();
 		switch (arguments[0]) {
 		case "serve":
 			var task = Serve();
@@ -176,6 +173,6 @@ class Awaits {
 			break;
 		}
 		Console.WriteLine("slow {0} fast {1}", slowTicks * 1000 / Stopwatch.Frequency, fastTicks * 1000 / Stopwatch.Frequency);
-		exit(0);
+		Profiled.Exit();
 	}
 }

@@ -2,7 +2,6 @@
 using System;
 using System.Diagnostics;
 using System.Runtime.CompilerServices;
-using System.Runtime.InteropServices;
 using System.Threading;
 using System.Threading.Tasks;
 
@@ -16,9 +15,6 @@ class Monitors {
 	const int Rounds = 4;
 	static volatile bool isOver;
 	static object[] kept;
-
-	// Mono's own shutdown sometimes waits up to a minute for an idle worker.
-	[DllImport("libc")] static extern void exit(int status);
 
 	static Thread Start(string name, ThreadStart work) {
 		var thread = new Thread(work) { Name = name, IsBackground = true };
@@ -119,6 +115,7 @@ class Monitors {
 	}
 
 	static void Main(string[] arguments) {
+		Profiled.Begin();
 		switch (arguments[0]) {
 		case "locks": Locks(); break;
 		case "moving": Contend(new Bank.Ledger(), "archivist", Archive, true).Join(); break;
@@ -127,6 +124,6 @@ class Monitors {
 		case "pauses": Pauses(); break;
 		}
 		isOver = true;
-		exit(0);
+		Profiled.Exit();
 	}
 }

@@ -7,6 +7,8 @@
 #include "sampler/pipeline/state.h"
 
 #define LONGEST_INTERVAL (10 * MILLISECOND)
+// After a poll that is later than this, when things changed would be a guess.
+#define LONGEST_DELAY (100 * MILLISECOND)
 // Each of these adds to the interval, which keeps the collector's share of a core to a few percent.
 #define PAUSE_FOR_TASK (2 * MICROSECOND)
 #define PAUSE_FOR_CHANGE (50 * MICROSECOND)
@@ -30,6 +32,11 @@ struct lanes {
 	struct process *process;
 	ARRAY(struct lane) list;
 	size_t open_count;
+};
+
+// When the awaits that a poll finds to have ended, or to have begun, are taken to have done so.
+struct change_times {
+	uint64_t ended, began;
 };
 
 struct awaits {
@@ -95,7 +102,8 @@ static bool blocks_a_thread(const struct process *process, uint32_t position)
 }
 
 // For a task that awaits no other task of the list. One that runs counts only while something waits for it.
-static void take_innermost(struct awaits *awaits, struct lanes *lanes, uint32_t position, uint64_t time)
+static void take_innermost(struct awaits *awaits, struct lanes *lanes, uint32_t position,
+                           struct change_times times)
 {
 	struct process *process = lanes->process;
 	struct collector *collector = process->collector;
@@ -114,27 +122,27 @@ static void take_innermost(struct awaits *awaits, struct lanes *lanes, uint32_t 
 	uint64_t key = map_key_of_bytes(addresses, count * sizeof *addresses, task->turn).key | 1;
 	if (key == lane->key)
 		return;
-	close_await(collector, lanes, lane, time);
+	close_await(collector, lanes, lane, times.ended);
 	// The notice of its code may still be on its way.
 	if (!has_room(collector, lanes) || !space_find(&process->space, task->address))
 		return;
 	if (!lane->logged.id)
-		introduce(lanes, lane, time);
+		introduce(lanes, lane, times.began);
 	struct log_wait wait = {WAIT_AWAIT, .object = OBJECT_AWAITED, .name = task->awaited};
 	if (task->is_running)
 		wait = (struct log_wait){WAIT_AWAIT, .object = OBJECT_TASK, .name = "that is running",
 		                         .other = party_of_thread(RELATION_AWAITED, task->runner)};
 	lane->wait = (struct log_sample){NULL, intern_stack(awaits, process, addresses, count), STATE_BLOCKED,
-	                                 log_wait(collector->log, &wait), time};
+	                                 log_wait(collector->log, &wait), times.began};
 	lane->key = key;
 	lane->is_announced = false;
 	lanes->open_count++;
 	awaits->pause += PAUSE_FOR_CHANGE;
-	awaits->last_change = time;
+	awaits->last_change = times.began;
 }
 
 // Returns whether the process has async code.
-static bool poll_process(struct awaits *awaits, struct process *process, uint64_t time)
+static bool poll_process(struct awaits *awaits, struct process *process, struct change_times times)
 {
 	struct collector *collector = process->collector;
 	async_tasks_t *tasks = &awaits->tasks;
@@ -154,10 +162,10 @@ static bool poll_process(struct awaits *awaits, struct process *process, uint64_
 		has_callee[task->caller] = true;
 	for (uint32_t i = 0; i < tasks->count; i++)
 		if (tasks->items[i].address && !has_callee[i + 1])
-			take_innermost(awaits, lanes, i, time);
+			take_innermost(awaits, lanes, i, times);
 	array_each (lane, &lanes->list)
 		if (lane->claimed_at != awaits->polls)
-			close_await(collector, lanes, lane, time);
+			close_await(collector, lanes, lane, times.ended);
 	awaits->pause += tasks->count * PAUSE_FOR_TASK;
 	return true;
 }
@@ -175,12 +183,17 @@ static uint64_t poll_tasks(struct source *source, uint64_t now)
 	if (now < awaits->due)
 		return awaits->due;
 	// What has changed since the last poll did so halfway, on average.
-	uint64_t time = awaits->last_poll ? now - (now - awaits->last_poll) / 2 : now;
+	uint64_t halfway = awaits->last_poll ? now - (now - awaits->last_poll) / 2 : now;
+	bool is_late = awaits->last_poll && now > max_u64(awaits->due, awaits->last_poll) + LONGEST_DELAY;
+	struct change_times times = {is_late ? awaits->last_poll : halfway, is_late ? now : halfway};
 	bool has_tasks = false;
 	awaits->polls++;
 	awaits->pause = 0;
 	array_each (process, &source->collector->processes)
-		has_tasks |= poll_process(awaits, *process, time);
+		has_tasks |= poll_process(awaits, *process, times);
+	if (is_late && awaits->last_change == now)
+		log_note(source->collector->log,
+		         "the collector was held up for over 0.1 s, so the awaits of that time are missing");
 	awaits->last_poll = now;
 	awaits->usual_pause = (7 * awaits->usual_pause + awaits->pause) / 8;
 	uint64_t relaxed = min_u64((now - awaits->last_change) / POLLS_OF_UNCHANGED, LONGEST_INTERVAL);
