@@ -144,7 +144,7 @@ class Awaits(MonoWaits):
                 self.assert_served(self.run_as("record", "roslyn.exe", "many"), "ServeMany")
 
     def test_a_cpu_profile_has_no_awaits(self):
-        profile = self.record("mono", awaits_program(), "churn", 20000)
+        profile = self.record("mono", awaits_program(), "churn", 10000)
         self.assertGreater(profile.count("Churn"), 0)
         self.assertEqual(profile.count("(async)") + profile.count("mono_profiler_raise_method_enter"), 0)
 

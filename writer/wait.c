@@ -60,8 +60,9 @@ struct wait_text format_wait(const struct log_wait *wait)
 	case WAIT_PAGE_FAULT_OR_STOP: return (struct wait_text){MARKER_PAGE_FAULT_OR_STOP};
 	case WAIT_FOR_CPU: return (struct wait_text){MARKER_RUNNABLE};
 	case WAIT_AWAIT:
-		return wait->object == OBJECT_TASK ? (struct wait_text){MARKER_RUNNING_TASK}
-		                                   : (struct wait_text){MARKER_IN_CALL "await]"};
+		if (wait->object == OBJECT_TASK)
+			return (struct wait_text){MARKER_RUNNING_TASK};
+		return (struct wait_text){MARKER_IN_CALL "await]"};
 	case WAIT_SYSTEM_CALL: break;
 	default: return (struct wait_text){MARKER_BLOCKED_PREFIX "]"};
 	}

@@ -17,6 +17,8 @@ static inline mono_bool is_interpreting(void)
 }
 
 UNLISTED mono_bool mono_jit_aot_compiling(void);
+// Its header would declare the one above a second time.
+char *mono_get_runtime_build_info(void);
 UNLISTED int mono_parse_default_optimizations(const char *list);
 UNLISTED void mono_set_defaults(int verbosity, uint32_t optimizations);
 UNLISTED const char *mono_runtime_get_aotid(void);

@@ -82,9 +82,10 @@ static uint32_t task_at(const struct mono_copy *copy, uint64_t address)
 	                  ? hash_in_lock_word(lock_word)
 	                  : 0;
 	uint64_t slot = copy->address + offsetof(struct mono_state, tasks) + task_index(id) * sizeof task;
-	return id && mono_read(copy->process, slot, &task, sizeof task) && (union task_turn){task.turn}.id == id
-	           ? task_index(id) + 1
-	           : 0;
+	if (!id || !mono_read(copy->process, slot, &task, sizeof task))
+		return 0;
+	union task_turn turn = {task.turn};
+	return turn.id == id ? task_index(id) + 1 : 0;
 }
 
 // What a stack refers to does not move. The frames may also have stale references to other tasks, but only the

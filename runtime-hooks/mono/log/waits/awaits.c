@@ -54,10 +54,14 @@ static void on_domain_unloaded(UNUSED MonoProfiler *profiler, MonoDomain *domain
 
 static bool has_known_layouts(MonoObject *box)
 {
-	static _Atomic enum { UNCHECKED, KNOWN, UNKNOWN } layouts;
-	if (!LIKELY(layouts != UNCHECKED) && (layouts = tasks_prepare(box) ? KNOWN : UNKNOWN) == UNKNOWN)
+	static _Atomic bool is_checked, is_known;
+	if (LIKELY(is_checked))
+		return is_known;
+	is_known = tasks_prepare(box);
+	is_checked = true;
+	if (!is_known)
 		notifier->note("awaits are left out, since sonde does not know how this Mono lays out its tasks");
-	return layouts == KNOWN;
+	return is_known;
 }
 
 // A call has no box until one of its awaits has had to wait.

@@ -37,8 +37,8 @@ static MonoClass *class_of_field(MonoClassField *field)
 }
 
 // The offset of a reference with one of these names within a struct field, from the start of the object that
-// has that field. Only the structs of Mono's own library are looked into. NOLINTNEXTLINE(misc-no-recursion):
-// `depth` bounds it
+// has that field. Only the structs of Mono's own library are looked into.
+// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it
 static int32_t find_reference(MonoClassField *outer, const char *names, int depth)
 {
 	MonoClass *class = class_of_field(outer);
@@ -89,8 +89,8 @@ static void report_places(const struct machine *machine, const found_awaits_t *a
 	for (uint32_t i = 0; source && i < awaits->count; i++) {
 		MonoDebugSourceLocation *at =
 		    mono_debug_method_lookup_location(source, (int)awaits->items[i].il_offset);
-		bool is_known = at && at->source_file;
-		array_push(&lines, {i + 1, is_known ? at->row : 0, must_strdup(is_known ? at->source_file : "")});
+		const char *file = at && at->source_file ? at->source_file : "";
+		array_push(&lines, {i + 1, at && *file ? at->row : 0, must_strdup(file)});
 		if (at)
 			mono_debug_free_source_location(at);
 	}

@@ -1,5 +1,4 @@
 // Which thread has which of Mono's ids, which monitor it waits to enter, and which has stopped the world.
-#include <mono/jit/jit.h>
 #include <stdio.h>
 #include <unistd.h>
 
