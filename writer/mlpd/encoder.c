@@ -120,8 +120,7 @@ static void put_thread(struct log *log, const struct log_thread *thread)
 			known->unwritten[i] = (int64_t)log->period / 2;
 		map_put_pointer(&state->threads, thread->id, 0, known);
 		put_thread_event(log, EVENT_THREAD_BEGAN, known->id, NULL);
-		// Waits know the other side by its tid. The threads of further processes would seem to be the first
-		// one's.
+		// Waits know the other side by its tid. Another process's would seem to be one of the first's.
 		if (state->has_waits && (thread->process == 1 || is_task_tid(thread->tid)))
 			log_put_definition(log, &(struct runtime_event){EVENT_NATIVE_SYMBOL,
 			                                                .id = known->id | MLPD_THREAD_SYMBOL_BIT,

@@ -98,8 +98,7 @@ static void on_leave(UNUSED MonoProfiler *profiler, MonoMethod *method, UNUSED M
 
 void awaits_install(void)
 {
-	// Each handle's callbacks get every instrumented method, so the log would have calls that were not asked
-	// for.
+	// Each handle's callbacks get every instrumented method, so the log would have unwanted calls.
 	if (tracer && tracer->settings->logs_calls && tracer->settings->callspec) {
 		notifier->note("awaits are left out, since a callspec was given");
 		return;

@@ -1,5 +1,4 @@
-// The table of async calls that have begun and not ended. It takes no lock, and keeps no object alive or
-// pinned.
+// The async calls that have begun and not ended. This takes no lock, and keeps no object alive or pinned.
 //
 // Objects move, so a call's Task carries the id of its slot, as its hash code. That is set before the Task is
 // returned to the program, and never changes. An async void method has no Task, and its box carries the id.
