@@ -101,7 +101,8 @@ class Order(Events):
 
         collection, thrown = {"GC", "GCResize"}, {"Throw", "ExceptionClause"}
         for options, expected in {
-            "nodefaults": set(), "debug": thrown, "noexception,monitor": {"Monitor"}, "nodefaults,jit,gcmove": {"JitHelper", "GCMove"},
+            "nodefaults": set(), "debug": thrown, "noexception,monitor": {"Monitor", "UnmanagedSymbol"},
+            "nodefaults,jit,gcmove": {"JitHelper", "GCMove"},
             "nodefaults,alloc": collection | {"Allocation", "GCMove"}, "alloc,nogc,nogcalloc": thrown | {"GCMove", "HeapRoots"},
             "nodefaults,gcroot,gchandle": {"GCHandleCreation", "GCHandleDeletion"},
             "nodefaults,finalization": {"GCFinalizeBegin", "GCFinalizeEnd", "GCFinalizeObjectBegin", "GCFinalizeObjectEnd"},

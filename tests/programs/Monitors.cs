@@ -39,21 +39,19 @@ class Monitors {
 	}
 
 	// The waiter comes only while the lock is held, and the holder takes it again only after the waiter.
-	static Thread Contend(object monitor, string holder, Action<Barrier> hold, bool collects) {
+	static Thread Contend(object monitor, string holder, Action<Barrier> hold, int rounds) {
 		var barrier = new Barrier(2);
 		Start(holder, () => {
-			for (int i = 0; i < Rounds; i++) {
+			for (int i = 0; i < rounds; i++) {
 				lock (monitor)
 					hold(barrier);
 				barrier.SignalAndWait();
 			}
 		});
 		return Start("waiter", () => {
-			for (int i = 0; i < Rounds; i++) {
+			for (int i = 0; i < rounds; i++) {
 				barrier.SignalAndWait();
 				Enter(monitor, 50);
-				if (collects)
-					GC.Collect();
 				barrier.SignalAndWait();
 			}
 		});
@@ -62,10 +60,19 @@ class Monitors {
 	static void Locks() {
 		Task.Delay(1).Wait();
 		Start("bystander", Bystander);
-		Thread[] waiters = {Contend(new Bank.Account(), "auditor", Audit, false),
-		                    Contend(new Bank.Account(), "archivist", Archive, false)};
+		Thread[] waiters = {Contend(new Bank.Account(), "auditor", Audit, Rounds),
+		                    Contend(new Bank.Account(), "archivist", Archive, Rounds)};
 		foreach (var waiter in waiters)
 			waiter.Join();
+	}
+
+	// A stack would pin the object, so only threads that have ended by the collection touch it.
+	static void Moving() {
+		Start("maker", () => kept = new object[] {new Bank.Ledger()}).Join();
+		for (int i = 0; i < Rounds; i++) {
+			Start("round", () => Contend(kept[0], "archivist", Archive, 1).Join()).Join();
+			GC.Collect();
+		}
 	}
 
 	[MethodImpl(Kept)] static void TakeBoth(object first, object second, Barrier barrier) {
@@ -118,7 +125,7 @@ class Monitors {
 		Profiled.Begin();
 		switch (arguments[0]) {
 		case "locks": Locks(); break;
-		case "moving": Contend(new Bank.Ledger(), "archivist", Archive, true).Join(); break;
+		case "moving": Moving(); break;
 		case "deadlock": Deadlock(); break;
 		case "kinds": Kinds(); break;
 		case "pauses": Pauses(); break;
