@@ -212,8 +212,8 @@ class LockEvents(MonoWaits):
                 # Collections move the object, which stays one lock.
                 profile = self.record_mono("monitor", monitors_program(), "moving", suffix=suffix)
                 (lock,) = [lock for lock in self.json(profile)["runtime"]["monitor"] if lock["class"] == "Bank.Ledger"]
-                self.assertEqual({holder["thread"] for holder in lock["holders"]}, {"archivist"})
-                self.assertRegex(self.sonde("report", profile.log, "--sections", "monitor").stdout, r"Bank\.Ledger 0x\w+\n +[\d.]+% held by archivist")
+                self.assertEqual([holder["thread"] for holder in lock["holders"]], ["archivist"])
+                self.assertRegex(self.sonde("report", profile.log, "--sections", "monitor").stdout, r"Bank\.Ledger 0x\w+\n +100\.0% held by archivist")
                 self.assertRegex(self.sonde("report", profile.log, "--event", "lock").stdout, r"Bank\.Ledger 0x")
                 waiters = Profile(self, profile.log, "--event", "lock")
                 self.assertEqual(waiters.whole_share(), 1)

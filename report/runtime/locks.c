@@ -71,11 +71,29 @@ static int by_lock_and_time(const void *left, const void *right)
 	const struct lock_holder *a = left, *b = right;
 	return a->lock != b->lock   ? compare_u64(a->lock, b->lock)
 	       : a->time != b->time ? compare_u64(b->time, a->time)
-	                            : compare_u64(a->thread, b->thread);
+	                            : strcmp(a->name, b->name);
+}
+
+// The threads of a pool have one name, and count as one holder.
+static void merge_holders(struct runtime *runtime)
+{
+	__typeof__(runtime->lock_holders) merged = {0};
+	struct map index = {0};
+	array_each (holder, &runtime->lock_holders) {
+		const char *name = runtime->threads.items[holder->thread].name;
+		name = name && *name ? name : "(no name)";
+		struct text_key key = map_key_of_text(name, holder->lock);
+		array_intern(&merged, &index, key.key, key.subkey, {0, holder->lock, holder->thread, name})->time +=
+		    holder->time;
+	}
+	array_free(&runtime->lock_holders);
+	runtime->lock_holders = merged;
+	map_free(&index);
 }
 
 void locks_finish(struct runtime *runtime)
 {
+	merge_holders(runtime);
 	array_sort(&runtime->lock_holders, by_lock_and_time);
 	array_each (holder, &runtime->lock_holders) {
 		struct lock *lock = &runtime->locks.items[holder->lock];
@@ -87,10 +105,4 @@ void locks_finish(struct runtime *runtime)
 const char *lock_class_name(const struct runtime *runtime, const struct lock *lock)
 {
 	return lock->class ? runtime->lock_classes.items[lock->class - 1].name : NULL;
-}
-
-const char *lock_holder_name(const struct runtime *runtime, const struct lock_holder *holder)
-{
-	const char *name = runtime->threads.items[holder->thread].name;
-	return name && *name ? name : "(no name)";
 }

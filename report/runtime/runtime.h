@@ -52,6 +52,7 @@ struct lock {
 struct lock_holder {
 	uint64_t time;
 	uint32_t lock, thread;
+	const char *name; // the thread's, in the end
 };
 
 struct named {
@@ -210,7 +211,6 @@ bool runtime_has_data(const struct runtime *runtime);
 
 // NULL if the log does not tell.
 const char *lock_class_name(const struct runtime *runtime, const struct lock *lock);
-const char *lock_holder_name(const struct runtime *runtime, const struct lock_holder *holder);
 
 // A number for any counter but a string. Times are in ns.
 double counter_number(const struct counter *counter, uint64_t bits);

@@ -60,7 +60,7 @@ static void print_holders(const struct view *view, const struct runtime *runtime
 	enum { MOST_HOLDERS = 3 };
 	for (size_t i = 0; i < lock->holder_count && (i < MOST_HOLDERS || view->most_rows == SIZE_MAX); i++) {
 		const struct lock_holder *holder = &runtime->lock_holders.items[lock->first_holder + i];
-		print_fitted(view->out, &view->terminal, lock_holder_name(runtime, holder),
+		print_fitted(view->out, &view->terminal, holder->name,
 		             fprintf(view->out, "%*s%6s held by ", indent, "",
 		                     format_share(holder->time, lock->wait_time).text));
 	}

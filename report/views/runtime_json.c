@@ -40,8 +40,8 @@ static json_t *locks(const struct runtime *runtime)
 		json_t *holders = json_array();
 		for (size_t i = 0; i < lock->holder_count; i++) {
 			const struct lock_holder *holder = &runtime->lock_holders.items[lock->first_holder + i];
-			json_array_append_new(holders, json_pack("{s:s, s:o}", "thread", lock_holder_name(runtime, holder),
-			                                         "total", json_count(holder->time)));
+			json_array_append_new(
+			    holders, json_pack("{s:s, s:o}", "thread", holder->name, "total", json_count(holder->time)));
 		}
 		json_array_append_new(list, json_pack("{s:o, s:s?, s:o, s:o, s:o, s:o}", "object",
 		                                      json_count(lock->object), "class", lock_class_name(runtime, lock),
