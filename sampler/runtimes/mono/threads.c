@@ -3,16 +3,18 @@
 #include <stddef.h>
 #include <stdio.h>
 
+#include "base/text.h"
 #include "sampler/runtimes/mono/reader.h"
 
 enum { FRAMES_SEARCHED = 20, CONDITION_SIZE = 48 };
 
-// The innermost frame with that text in its name. A precompiled method's may have '_' for all punctuation.
+// The innermost managed frame with that text in its name. A precompiled method's may have '_' for all
+// punctuation.
 static const struct frame *find_frame(const struct blocked_thread *blocked, const char *text)
 {
 	for (size_t i = 0; i < min_u64(blocked->walk->count, FRAMES_SEARCHED); i++) {
 		const char *name = process_symbol_of_frame(blocked->thread->process, &blocked->walk->frames[i]);
-		if (strstr(name, text))
+		if (strstr(name, text) && !text_starts_with(name, "ves_icall_"))
 			return &blocked->walk->frames[i];
 		// Whatever Mono calls back, such as a class's constructor, makes waits of its own.
 		if (strstr(name, "runtime_invoke"))
