@@ -7,6 +7,7 @@
 
 #define MARKER_IN_CALL MARKER_BLOCKED_PREFIX " in "
 #define MARKER_PAGE_FAULT_OR_STOP MARKER_IN_CALL "a page fault, or stopped]"
+#define MARKER_RUNNING_TASK MARKER_BLOCKED_PREFIX " on this task, which is running]"
 
 static const char *const object_names[] = {"socket", "pipe",  "file",   "device", "lock",
                                            "timer",  "child", "signal", "event",  "thread"};
@@ -33,6 +34,8 @@ const struct wait_object_traits wait_objects[OBJECT_COUNT] = {
     [OBJECT_LISTENER] = {"listening socket", "listening sockets", "listening_socket"},
     [OBJECT_EVENT] = {"descriptor", "descriptors", "event"},
     [OBJECT_DESCRIPTORS] = {"any of", "sets of descriptors", "descriptors", false, true},
+    [OBJECT_TASK] = {"a task", "tasks", "task", false, true},
+    [OBJECT_AWAITED] = {"", "awaited things", "awaited"},
 };
 
 struct text_key wait_key(const struct log_wait *wait)
@@ -56,6 +59,10 @@ struct wait_text format_wait(const struct log_wait *wait)
 	case WAIT_UNDEFINED: return (struct wait_text){MARKER_DAMAGED};
 	case WAIT_PAGE_FAULT_OR_STOP: return (struct wait_text){MARKER_PAGE_FAULT_OR_STOP};
 	case WAIT_FOR_CPU: return (struct wait_text){MARKER_RUNNABLE};
+	case WAIT_AWAIT:
+		if (wait->object == OBJECT_TASK)
+			return (struct wait_text){MARKER_RUNNING_TASK};
+		return (struct wait_text){MARKER_IN_CALL "await]"};
 	case WAIT_SYSTEM_CALL: break;
 	default: return (struct wait_text){MARKER_BLOCKED_PREFIX "]"};
 	}

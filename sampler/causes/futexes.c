@@ -233,6 +233,7 @@ void describe_futex(struct causes *causes, const struct blocked_thread *blocked,
 	for (size_t i = 0; readers[i]; i++)
 		if (readers[i]->explain_wait && readers[i]->explain_wait(&process->of_runtime[i], blocked, cause))
 			break;
-	if (!is_join)
+	// A runtime may have found that the wait is for an end, or for a time.
+	if (!is_join && cause->wait.other.relation != RELATION_AWAITED && cause->wait.objects != WAIT_ON_TIMER)
 		wakers_watch(causes, cause, process->pid, waker_key_of_futex(arguments[0]));
 }

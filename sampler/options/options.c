@@ -19,7 +19,7 @@ const char options_usage[] =
     "                    branchmiss, or another generic event of 'sonde events'\n"
     "  sample-real[=HZ]  sample by wall-clock time, waits included\n"
     "  maxframes=N       keep the innermost N frames of a stack (default 2048 for\n"
-    "                    samples, and 32 for other events)\n"
+    "                    samples and locks, and 32 for other events)\n"
     "  maxsamples=N      drop samples while N are waiting to be written\n"
     "                    (default 1000 for each CPU; 0 for no limit)\n"
     "\n"
@@ -91,6 +91,7 @@ static void parse_item(void *context, const struct option_item *item)
 	struct options *options = context;
 	if (option_is(item, "maxframes") && option_number(item, &options->max_frames)) {
 		options->trace.frames = (int)min_u64(options->max_frames, MOST_EVENT_FRAMES);
+		options->trace.has_frame_limit = true;
 		options->max_frames = max_u64(options->max_frames, 1);
 	}
 	if (trace_settings_take(&options->trace, item) || option_is(item, "maxframes") ||
