@@ -56,6 +56,8 @@ void process_end(struct process *process, bool is_gone, uint64_t time, struct pr
 	for (size_t i = 0; collector->runtime_readers[i]; i++)
 		if (process->of_runtime[i])
 			collector->runtime_readers[i]->release(process->of_runtime[i]);
+	if (process->sampled_until)
+		map_put(&collector->unsampled.sampled_until, (uint64_t)process->pid, 0, process->sampled_until);
 	array_free(&process->regions);
 	free(process->command);
 	array_remove(&collector->processes, process->index);
@@ -181,6 +183,9 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		process->agent_end = snapshot.agent_end;
 	}
 	struct process *before = collector_find_process(collector, start->pid);
+	// The ring may have seen the whole life of a brief process before its agent's hello is read.
+	process->sampled_until =
+	    before ? before->sampled_until : map_get(&collector->unsampled.sampled_until, (uint64_t)start->pid, 0);
 	sources_call(collector, on.process_began, process, before);
 	if (before && start->channel && !before->is_adopted && before->began > start->time) {
 		add_ended_process(process, before);
@@ -192,7 +197,6 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		process->cpu_seen = before->cpu_seen;
 		process->sampled_since_seen = before->sampled_since_seen;
 		process->parent = before->parent;
-		process->sampled_until = before->sampled_until;
 		before->cpu_clock = 0; // it is its successor's now
 		before->sampled_since_seen = 0;
 		process_end(before, true, start->time, process);

@@ -213,6 +213,16 @@ static bool settle(struct collector *collector, struct expected_process *process
 	return true;
 }
 
+static void forget_times_before(struct map *times, uint64_t limit)
+{
+	struct map recent = {0};
+	map_each (entry, times)
+		if (entry->value > limit)
+			map_put(&recent, entry->key, 0, entry->value);
+	map_free(times);
+	*times = recent;
+}
+
 void unsampled_review(struct collector *collector, uint64_t now, bool is_last)
 {
 	size_t kept = 0;
@@ -224,10 +234,8 @@ void unsampled_review(struct collector *collector, uint64_t now, bool is_last)
 	}
 	collector->unsampled.expected.count = kept;
 
-	struct map recent = {0};
-	map_each (entry, &collector->unsampled.last_began)
-		if (!is_last && entry->value + BEGINNING_KEPT_FOR > now)
-			map_put(&recent, entry->key, 0, entry->value);
-	map_free(&collector->unsampled.last_began);
-	collector->unsampled.last_began = recent;
+	forget_times_before(&collector->unsampled.last_began,
+	                    is_last ? UINT64_MAX : saturating_sub(now, BEGINNING_KEPT_FOR));
+	forget_times_before(&collector->unsampled.sampled_until,
+	                    is_last ? UINT64_MAX : saturating_sub(now, BEGINNING_KEPT_FOR));
 }

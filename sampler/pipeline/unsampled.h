@@ -21,9 +21,10 @@ struct expected_process {
 
 struct unsampled {
 	ARRAY(struct expected_process) expected;
-	struct map last_began; // by pid
-	struct map outside;    // the pids that have left the cgroup
-	struct map notes;      // of programs that the ring engine took, by their text
+	struct map last_began;    // by pid
+	struct map sampled_until; // by pid, for the processes that have ended; see struct process
+	struct map outside;       // the pids that have left the cgroup
+	struct map notes;         // of programs that the ring engine took, by their text
 	uint64_t last_search, count;
 };
 
