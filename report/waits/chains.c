@@ -323,7 +323,7 @@ static void trace(struct tracer *tracer, uint32_t link, const struct sample *wai
 {
 	const struct profile *profile = tracer->profile;
 	struct party_threads threads = choose_thread(tracer, wait);
-	if (span.to == span.from || depth == LONGEST_CHAIN || !may_follow(tracer, link, threads)) {
+	if (!threads.end || span.to == span.from || depth == LONGEST_CHAIN || !may_follow(tracer, link, threads)) {
 		end_chain(tracer, link, weight);
 		return;
 	}

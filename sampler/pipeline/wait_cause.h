@@ -55,15 +55,15 @@ struct wait_cause {
 
 	// The rest is for sampler/causes alone.
 	struct system_call call;
-	bool is_incomplete; // each poll describes it again
 	uint64_t began;
-	bool is_released; // at the last poll, so the thread may only have been waiting for a CPU
 	struct wake_watch watches[MOST_WATCHES];
 	size_t watch_count;
 	struct wait_party waker; // the latest, which counts only if the wait then ends
 	uint64_t waker_seen;
-	struct openers openers; // of a locked file
-	bool is_for_any_child;
+	struct openers openers;   // of a locked file
 	ARRAY(int) children;      // whose end would end the wait
 	uint32_t last_process_id; // of the collector, when those were listed
+	bool is_for_any_child;
+	bool is_incomplete; // each poll describes it again
+	bool is_released;   // at the last poll, so the thread may only have been waiting for a CPU
 };
