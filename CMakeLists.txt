@@ -101,7 +101,7 @@ else()
   message(STATUS "libdeflate was not found, so compressed debug information is read more slowly (Debian: libdeflate-dev)")
 endif()
 # These two are all that runs in the signal handler. A test checks which symbols they leave undefined.
-sonde_part(raw_events SOURCES pmu/event_group.c pmu/task_clock.c)
+sonde_part(raw_events SOURCES pmu/event_group.c pmu/task_clock.c sampler/protocol/script_capture.c)
 sonde_part(handler USES sonde_raw_events SOURCES runtime-hooks/agent/handler)
 sonde_part(pmu USES sonde_base sonde_raw_events ${CMAKE_DL_LIBS} SOURCES pmu)
 sonde_loadable(sonde_preload sonde-agent runtime-hooks/agent/preload)

@@ -172,7 +172,7 @@ static void check_runtimes(void)
 		const char *program, *finding;
 	} others[] = {
 	    {"node", "JavaScript functions get names"},
-	    {"python3", "Python functions get names from 3.12 on"},
+	    {"python3", "Python functions get names and lines from 3.9 on"},
 	    {"dotnet", "managed frames get names"},
 	};
 	char path[PATH_MAX];

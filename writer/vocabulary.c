@@ -33,4 +33,7 @@ const char *const log_total_names[TOTAL_COUNT] = {
     [TOTAL_TIME_PAUSED] = "sonde: time paused (ns)",
     [TOTAL_CPU_PAUSED] = "sonde: CPU time while paused (ns)",
     [TOTAL_CPU_ON_TICK] = "sonde: CPU time sampled on the tick (ns)",
+    [TOTAL_SCRIPT_STACKS] = "sonde: stacks that run scripts",
+    [TOTAL_SCRIPT_STACKS_REJECTED] = "sonde: script stacks rejected",
+    [TOTAL_SCRIPT_CALLS_DROPPED] = "sonde: script stacks without native calls",
 };

@@ -50,13 +50,16 @@ enum log_total {
 	TOTAL_THREADS_UNSAMPLED,
 	TOTAL_THREAD_TIME, // ns that threads were alive, in wall-clock mode
 	TOTAL_THROTTLES,
-	TOTAL_EVENTS_COUNTED, // of the first event, sampled or not; 0 if unknown
-	TOTAL_PMU_WANTED,     // ns for which the events asked for the PMU's counters
-	TOTAL_PMU_GRANTED,    // ns for which they had them
-	TOTAL_JIT_SKIPPED,    // lines and records of JIT files that were skipped
-	TOTAL_TIME_PAUSED,    // ns
-	TOTAL_CPU_PAUSED,     // ns by the samples that were left out, which TOTAL_CPU_USED does not have
-	TOTAL_CPU_ON_TICK,    // ns by the samples of threads that had only a CPU timer
+	TOTAL_EVENTS_COUNTED,         // of the first event, sampled or not; 0 if unknown
+	TOTAL_PMU_WANTED,             // ns for which the events asked for the PMU's counters
+	TOTAL_PMU_GRANTED,            // ns for which they had them
+	TOTAL_JIT_SKIPPED,            // lines and records of JIT files that were skipped
+	TOTAL_TIME_PAUSED,            // ns
+	TOTAL_CPU_PAUSED,             // ns by the samples that were left out, which TOTAL_CPU_USED does not have
+	TOTAL_CPU_ON_TICK,            // ns by the samples of threads that had only a CPU timer
+	TOTAL_SCRIPT_STACKS,          // that run script frames
+	TOTAL_SCRIPT_STACKS_REJECTED, // of those, the ones whose script frames could not be read
+	TOTAL_SCRIPT_CALLS_DROPPED,   // and the ones that lack their innermost native calls
 	TOTAL_COUNT
 };
 

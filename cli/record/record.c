@@ -46,7 +46,7 @@ static const char usage[] =
     "      --counters        also log CPU use, memory, threads and network traffic\n"
     "      --wait-all        go on until the command's daemons have ended too\n"
     "      --no-runtime-hooks\n"
-    "                        do not make Mono, Node, the JVM, Python or .NET name their code\n"
+    "                        do not make Mono, Node, the JVM or .NET name their code\n"
     "      --max-frames N    keep the innermost N frames of a stack (default 2048)\n"
     "      --max-samples N   drop samples while N of one process wait to be written\n"
     "                        (default 1000 for each CPU; 0 for no limit)\n"

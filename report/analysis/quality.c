@@ -209,6 +209,17 @@ static void describe_nameless(struct summary *summary, uint64_t sampled)
 			           ? "install its debug package (-dbgsym) or set DEBUGINFOD_URLS"
 			           : "do not strip it, or keep its debug file beside it");
 	}
+	uint64_t scripts = profile->totals[TOTAL_SCRIPT_STACKS],
+	         rejected = profile->totals[TOTAL_SCRIPT_STACKS_REJECTED],
+	         dropped = profile->totals[TOTAL_SCRIPT_CALLS_DROPPED];
+	if (scripts)
+		add_line(summary, "Scripts", "%s of %s stacks have their script frames; %s rejected",
+		         format_share(saturating_sub(scripts, rejected), scripts).text, format_count(scripts).text,
+		         rejected ? format_count(rejected).text : "none");
+	if (scripts && dropped)
+		append(summary,
+		       "; they were read a moment after the sample, so in %s a brief native call counts as its caller",
+		       format_share(dropped, scripts).text);
 	if (profile->totals[TOTAL_JIT_SKIPPED])
 		add_line(summary, "Names", "skipped %s junk line%s or record%s in perf maps and jitdumps",
 		         format_count(profile->totals[TOTAL_JIT_SKIPPED]).text,

@@ -20,6 +20,7 @@ struct thread_slot {
 	struct stack_bounds stack; // zero if unknown
 	const void *function;      // that it was started with, or NULL
 	uint64_t random;
+	uint64_t script_depth; // at the last sample
 
 	void *event_page; // keeps the perf event alive without a descriptor; the address outlasts the event
 	struct thread_events *events; // in place of the clocks, when events are sampled
@@ -130,6 +131,13 @@ void events_disarm(struct thread_slot *slot);
 bool events_read(struct thread_slot *slot, struct event_reading *reading);
 // Keeps the writing of a message from causing page faults that would be counted as the program's.
 void events_prepare_ring(size_t message_size);
+
+// scripts.c
+// For how many script frames a sample should have room; 0 without an interpreter.
+size_t scripts_room(const struct thread_slot *slot);
+// Returns false if the room was too small. There is more the next time.
+bool scripts_capture(struct thread_slot *slot, const ucontext_t *context, struct sample_message *sample,
+                     struct captured_frame *frames);
 
 // restart.c
 void restart_as_program_would(ucontext_t *context);

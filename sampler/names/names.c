@@ -125,6 +125,17 @@ static void log_places(struct names *names, const struct question *question, enu
 	array_free(&logged);
 }
 
+void names_give(struct names *names, uint32_t frame, uint32_t module, const struct source_place *place)
+{
+	uint32_t function = log_function(names->log, module, FUNCTION_MANAGED, place->function, 0);
+	log_name_frame(names->log, frame, function);
+	if (place->line)
+		log_place_frame(
+		    names->log, frame,
+		    &(struct log_place){function, *place->file ? log_source_file(names, place->file) : 0, place->line},
+		    1);
+}
+
 static void drop(struct question *question)
 {
 	debug_answer_free(&question->answer);

@@ -18,6 +18,8 @@ void names_free(struct names *names);
 
 // `code` is NULL for the kernel, and `offset` then an address.
 void names_ask(struct names *names, uint32_t frame, uint32_t module, struct code *code, uint64_t offset);
+// For a script frame, whose name is known.
+void names_give(struct names *names, uint32_t frame, uint32_t module, const struct source_place *place);
 // Works until the deadline. Returns whether there is more that it could do at once.
 bool names_work(struct names *names, uint64_t deadline);
 // Does all that it can, and waits for the rest until the deadline. Returns the path of the file being read, or

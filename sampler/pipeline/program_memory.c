@@ -39,6 +39,20 @@ const struct code_range *process_find_module(const struct process *process, cons
 	return search.found;
 }
 
+static void match_program(const struct code_range *range, void *context)
+{
+	struct module_search *search = context;
+	if (!search->found && range->code->image && image_is_program(range->code->image))
+		search->found = range;
+}
+
+const struct code_range *process_find_program(const struct process *process)
+{
+	struct module_search search = {0};
+	space_each_module(&process->space, match_program, &search);
+	return search.found;
+}
+
 // A module's data follows its code, and the modules come in order of address.
 static void match_last_before(const struct code_range *range, void *context)
 {

@@ -3,11 +3,10 @@
 #pragma once
 
 #include "sampler/pipeline/async_task.h"
+#include "sampler/pipeline/interpreter.h"
 #include "sampler/pipeline/wait_cause.h"
 
-struct process;
-
-enum { MOST_RUNTIME_READERS = 8 };
+enum { MOST_RUNTIME_READERS = 12 };
 
 struct observation;
 struct process;
@@ -29,4 +28,5 @@ struct runtime_reader {
 	bool (*explain_signal_wait)(void **state, const struct blocked_thread *blocked, struct wait_cause *cause);
 	// Fills an empty list. Called for every process at each poll, so it too has to dismiss others quickly.
 	void (*list_tasks)(void **state, struct process *process, async_tasks_t *tasks);
+	const struct interpreter *interpreter;
 };

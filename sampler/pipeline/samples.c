@@ -29,10 +29,12 @@ struct walk samples_walk(struct thread *thread, const struct observation *observ
 	                                                                : stacks_walk(process, observation);
 }
 
-static void log_walk(struct thread *thread, const struct observation *observation, struct walk *walk)
+static void log_walk(struct thread *thread, const struct observation *observation,
+                     const struct script_stack *script, struct walk *walk)
 {
 	struct collector *collector = thread->process->collector;
 	stacks_correct_skid(thread->process, walk, observation->exact_pc);
+	scripts_splice(thread, observation, script, walk);
 	stacks_add_kernel(collector, walk, observation->kernel_frames, observation->kernel_frame_count);
 	struct log_sample logged = {.thread = &thread->logged,
 	                            .stack = stacks_intern(thread, walk),
@@ -102,13 +104,15 @@ void samples_take(struct thread *thread, const struct observation *observation)
 		samples_retry(process, 0);
 		walk = samples_walk(thread, observation);
 	}
+	const struct script_stack *script = scripts_of_sample(thread, observation);
+	bool has_script = script && script->frames.count;
 	// A collector in the program holds no samples: hooks report code to it at once, and SIGKILL would lose
 	// them.
-	if (unknown_address(&walk) && !collector->setup.in_process &&
+	if (unknown_address(&walk) && !has_script && !collector->setup.in_process &&
 	    observation->time > process->jit.complete_until)
 		hold(thread, observation, unknown_address(&walk));
 	else
-		log_walk(thread, observation, &walk);
+		log_walk(thread, observation, script, &walk);
 }
 
 // Returns whether it is in the log now.
@@ -124,7 +128,7 @@ static bool retry(struct held_sample *held, bool is_last)
 	held->unknown = unknown_address(&walk);
 	if (held->unknown && !is_last)
 		return false;
-	log_walk(held->thread, &held->observation, &walk);
+	log_walk(held->thread, &held->observation, NULL, &walk);
 	return true;
 }
 

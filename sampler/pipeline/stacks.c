@@ -130,6 +130,20 @@ static uint32_t add_kernel_frame(struct collector *collector, const struct frame
 	return id;
 }
 
+static uint32_t add_script_frame(struct collector *collector, uint64_t place)
+{
+	uint32_t function = (uint32_t)((place ^ SCRIPT_PLACE_TAG) >> SCRIPT_LINE_BITS),
+	         line = place & ((1 << SCRIPT_LINE_BITS) - 1);
+	uint32_t module = function ? log_module(collector->log, GENERATED_CODE_MODULE, "") : 0;
+	uint32_t id = log_add_frame(collector->log, place, module, line);
+	const struct script_name *name = function ? &collector->scripts.functions.items[function - 1] : NULL;
+	if (name)
+		names_give(collector->names, id, module, &(struct source_place){name->name, name->file, line});
+	else
+		log_name_frame(collector->log, id, log_marker(collector->log, MARKER_UNKNOWN));
+	return id;
+}
+
 static uint32_t add_frame(struct process *process, const struct frame *frame)
 {
 	static const char *const markers[] = {MARKER_UNKNOWN, MARKER_TRUNCATED, MARKER_INCOMPLETE,
@@ -138,6 +152,8 @@ static uint32_t add_frame(struct process *process, const struct frame *frame)
 	struct log *log = collector->log;
 	if ((int64_t)frame->place < 0)
 		return add_kernel_frame(collector, frame);
+	if (frame->place & SCRIPT_PLACE_TAG)
+		return add_script_frame(collector, frame->place);
 	const struct code_range *region =
 	    frame->place < COUNT_OF(markers) ? NULL : space_find(&process->space, frame->address);
 	if (!region) {

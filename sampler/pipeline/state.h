@@ -7,6 +7,7 @@
 #include "sampler/pipeline/jit.h"
 #include "sampler/pipeline/processes.h"
 #include "sampler/pipeline/runtime_reader.h"
+#include "sampler/pipeline/scripts.h"
 #include "sampler/pipeline/setup.h"
 #include "sampler/pipeline/source.h"
 #include "sampler/pipeline/unsampled.h"
@@ -34,6 +35,7 @@ struct thread {
 	uint64_t last_active, name_checked;
 	ARRAY(struct path_step) path; // its latest stack, most of which the next one will share
 	struct deep_stack deep;
+	struct script_thread script;
 	size_t held_count;
 	const struct wait_cause *wait; // the one that it was last seen in, unless it has been seen to run since
 	struct wakeup wakeup;          // the first since that began, if its time says so
@@ -78,6 +80,7 @@ struct process {
 	struct rule_cache rules;
 	struct fallback *fallback; // NULL in a recording
 	struct jit jit;
+	struct script_process script;
 	ARRAY(struct held_sample *) held;
 	struct map threads; // by tid
 	struct map handle_uses;
@@ -107,6 +110,7 @@ struct observation {
 	const uint64_t *kernel_frames; // innermost first
 	size_t kernel_frame_count;
 	struct frame_chain chain;
+	struct script_sample script;
 	const uint8_t *listed_frames; // in place of registers: addresses, innermost first, and not aligned
 	size_t listed_frame_count;
 	uint32_t region; // its index in the channel
@@ -146,6 +150,7 @@ struct collector {
 
 	struct files files;
 	struct names *names;
+	struct scripts scripts;
 	size_t held_size;
 	ARRAY(struct frame) frames;
 };
@@ -226,6 +231,8 @@ bool thread_read_memory(const struct thread *thread, uint64_t address, void *byt
 const char *process_symbol_of_frame(const struct process *process, const struct frame *frame);
 // Of a library or program whose file name starts so. NULL if none is loaded.
 const struct code_range *process_find_module(const struct process *process, const char *start_of_name);
+// The dynamic program's own module, or NULL.
+const struct code_range *process_find_program(const struct process *process);
 // The module that has the address among its data, or NULL.
 const struct code_range *process_module_of_data(const struct process *process, uint64_t address);
 

@@ -11,6 +11,7 @@
 
 #include "pmu/event_group.h"
 #include "sampler/protocol/pause_clock.h"
+#include "sampler/protocol/script_capture.h"
 #include "sampler/protocol/wakers.h"
 #include "unwind/arch/machine.h"
 #include "unwind/elf/file_identity.h"
@@ -56,12 +57,15 @@ struct channel {
 	_Atomic uint64_t pause_asked_at; // when the program last paused or resumed
 	_Atomic bool is_welcome;         // the collector has set the pause clock
 	_Atomic bool wants_wakers;
+	_Atomic bool has_script_recipe;
 	_Atomic bool has_refused_regions;
 	_Atomic uint32_t last_region;
+	struct script_recipe script_recipe;
 	_Alignas(64) struct shared_region regions[MOST_REGIONS];
 	struct {
 		_Alignas(64) _Atomic uint32_t region;
-	} threads[MOST_THREADS]; // by the agent's slots
+		_Atomic uint64_t script_state; // the interpreter's state of the thread, as last found by either side
+	} threads[MOST_THREADS];           // by the agent's slots
 	struct wakers wakers;
 
 	_Alignas(4096) uint8_t buffer[CHANNEL_SIZE];
@@ -130,7 +134,9 @@ struct sample_message {
 	struct {
 		uint64_t address, size;
 	} parts[2];
-	uint8_t data[]; // the event_reading if events are sampled, then one part after the other
+	uint32_t script_room, script_count; // in captured frames
+	uint64_t script_end;                // an enum capture_end
+	uint8_t data[]; // the event_reading if events are sampled, the room for script frames, and then the parts
 };
 
 enum jit_format { JIT_MAP, JIT_DUMP, JIT_FORMAT_COUNT };

@@ -125,3 +125,19 @@ int target_open_root(int pid)
 	           ? -1
 	           : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
+
+bool target_read_pieces(int tid, const uint64_t *addresses, size_t count, size_t size, void *bytes)
+{
+	struct iovec pieces[64] = {0};
+	size_t done = 0;
+	for (size_t i = 0; i < min_u64(count, COUNT_OF(pieces)); i++)
+		pieces[i] = (struct iovec){(void *)addresses[i], size};
+	if (count <= COUNT_OF(pieces) && !target_is_core(tid) &&
+	    process_vm_readv(tid, &(struct iovec){bytes, count * size}, 1, pieces, count, 0) ==
+	        (ssize_t)(count * size))
+		return true;
+	while (done < count &&
+	       target_read_memory(tid, addresses[done], (uint8_t *)bytes + done * size, size) == size)
+		done++;
+	return done == count;
+}

@@ -41,3 +41,5 @@ int target_open_mapped(int pid, const struct mapping *mapping);
 int target_open_root(int pid);
 // `tid` is any living thread of the process. Returns how many bytes could be read.
 size_t target_read_memory(int tid, uint64_t address, void *bytes, size_t size);
+// So many pieces of one size, one after the other, as quickly as can be. Fails unless all could be read.
+bool target_read_pieces(int tid, const uint64_t *addresses, size_t count, size_t size, void *bytes);

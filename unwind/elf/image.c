@@ -169,3 +169,22 @@ Elf_Scn *image_section(struct image *image, const char *name, GElf_Shdr *header)
 	}
 	return NULL;
 }
+
+// glibc's own libraries can be run too.
+bool image_is_program(struct image *image)
+{
+	if (!image->opened && !image_elf(image))
+		return false;
+	array_each (segment, &image->segments)
+		if (segment->p_type == PT_INTERP)
+			return !strstr(image->path, "/libc.so") && !strstr(image->path, "/libpthread") &&
+			       !strstr(image->path, "/libc-");
+	return false;
+}
+
+bool image_may_export(struct image *image, const char *name)
+{
+	GElf_Shdr header;
+	Elf_Data *names = elf_getdata(image_section(image, ".dynstr", &header), NULL);
+	return names && names->d_buf && memmem(names->d_buf, names->d_size, name, strlen(name) + 1);
+}

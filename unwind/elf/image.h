@@ -57,3 +57,7 @@ size_t image_read(struct image *image, uint64_t address, void *bytes, size_t siz
 // The address of a file offset that was mapped as code.
 bool image_address_of_offset(struct image *image, uint64_t offset, uint64_t *address);
 Elf_Scn *image_section(struct image *image, const char *name, GElf_Shdr *header);
+// Whether it is a program, and not a library.
+bool image_is_program(struct image *image);
+// Whether its dynamic symbols have that name, defined or not. This is much quicker than loading them.
+bool image_may_export(struct image *image, const char *name);

@@ -115,7 +115,28 @@ static void count_drop(_Atomic uint64_t *drops)
 		agent->stopped = true;
 }
 
-static void take_sample(const struct thread_slot *slot, const ucontext_t *context, uint64_t weight,
+// With the script frames, which tell only as they are copied how much room they need.
+static struct sample_message *begin_sample(struct thread_slot *slot, const ucontext_t *context,
+                                           size_t reading_size, struct stack_part parts[2])
+{
+	for (bool is_first = true;; is_first = false) {
+		size_t room = scripts_room(slot);
+		struct sample_message *sample =
+		    reserve_sample(sizeof *sample + reading_size + room * sizeof(struct captured_frame), parts);
+		if (!sample)
+			return NULL;
+		sample->script_room = (uint32_t)room;
+		sample->script_end = CAPTURE_NONE;
+		if (!room ||
+		    scripts_capture(slot, context, sample, (struct captured_frame *)(sample->data + reading_size)) ||
+		    !is_first)
+			return sample;
+		sample->header.type = MESSAGE_PADDING;
+		channel_commit(&sample->header);
+	}
+}
+
+static void take_sample(struct thread_slot *slot, const ucontext_t *context, uint64_t weight,
                         const struct event_reading *reading)
 {
 	struct channel *channel = agent->channel;
@@ -131,7 +152,7 @@ static void take_sample(const struct thread_slot *slot, const ucontext_t *contex
 	struct stack_part parts[2];
 	choose_parts(slot, context, parts);
 	size_t reading_size = reading ? sizeof *reading : 0;
-	struct sample_message *sample = reserve_sample(sizeof *sample + reading_size, parts);
+	struct sample_message *sample = begin_sample(slot, context, reading_size, parts);
 	if (!sample) {
 		count_drop(&channel->dropped_when_full);
 		return;
@@ -144,7 +165,7 @@ static void take_sample(const struct thread_slot *slot, const ucontext_t *contex
 	context_copy_registers(context, sample->registers);
 	if (reading)
 		raw_copy(sample->data, reading, reading_size);
-	uint8_t *to = sample->data + reading_size;
+	uint8_t *to = sample->data + reading_size + sample->script_room * sizeof(struct captured_frame);
 	for (int i = 0; i < 2; i++) {
 		sample->parts[i].address = parts[i].start;
 		to += sample->parts[i].size = copy_part(slot, to, &parts[i]);

@@ -66,7 +66,6 @@
 	X(void, longjmp, void *, int) \
 	X(void, _longjmp, void *, int) \
 	X(void, siglongjmp, void *, int) \
-	X(FILE *, fdopen, int, const char *) \
 	X(int, dlclose, void *) \
 	X(void, __cxa_finalize, void *) \
 	X(int, unshare, int) \
@@ -179,13 +178,6 @@ bool has_option(char **arguments, const char *start, const char *with_value);
 // runtimes/node.c
 bool node_is_present(void);
 void node_start(char **arguments);
-
-// runtimes/python.c. The address is one in the interpreter. Says whether its trampoline can be turned on from
-// the start.
-bool python_prepare(const void *address);
-// The interpreter is about to turn its JIT on or leave it off.
-void python_settles_jit(void);
-void python_after_fork(void);
 
 // signals/actions.c
 void actions_take_over(int signal);

@@ -100,7 +100,6 @@ static void before_fork(void)
 static void in_forked_child(void)
 {
 	forking = reporting = 0;
-	python_after_fork();
 	if (preload.is_sandboxed)
 		return;
 	preload.pid = (int)raw_syscall(SYS_getpid);

@@ -1,6 +1,6 @@
 // CPython's global interpreter lock, from 3.7 on: a flag beside a condition variable, inside _PyRuntime.
 #include "base/text.h"
-#include "sampler/pipeline/state.h"
+#include "sampler/runtimes/python/python.h"
 
 // What struct _gil_runtime_state has in front of its condition variable.
 struct gil {
@@ -38,7 +38,7 @@ static struct wait_party find_holder(struct thread *waiter, const struct wait_ca
 }
 
 // _PyRuntime has no condition variable but the GIL's two.
-static bool explain_wait(UNUSED void **state, const struct blocked_thread *blocked, struct wait_cause *cause)
+bool python_explain_wait(UNUSED void **state, const struct blocked_thread *blocked, struct wait_cause *cause)
 {
 	if (cause->wait.object != OBJECT_CONDITION || !text_starts_with(cause->name, "_PyRuntime+"))
 		return false;
@@ -51,5 +51,3 @@ static bool explain_wait(UNUSED void **state, const struct blocked_thread *block
 	}
 	return true;
 }
-
-const struct runtime_reader python_reader = {explain_wait};

@@ -61,6 +61,11 @@ static void take_sample(struct channel_reader *reader, const struct sample_messa
 	                          .registers.known = ALL_REGISTERS,
 	                          .exact_pc = reading.exact_pc,
 	                          .region = (uint32_t)sample->region};
+	struct cursor script =
+	    cursor_take(&data, min_u64(sample->script_room * sizeof(struct captured_frame), data.left));
+	raw.script = (struct script_sample){
+	    script.at, min_u64(sample->script_count, script.left / sizeof(struct captured_frame)),
+	    sample->script_end <= CAPTURE_BROKEN ? (enum capture_end)sample->script_end : CAPTURE_NONE};
 	for (int i = 0; i < 2; i++) {
 		struct cursor part = cursor_take(&data, min_u64(sample->parts[i].size, data.left));
 		raw.memory.parts[i] = (struct stack_copy){sample->parts[i].address, part.left, part.at};

@@ -231,6 +231,7 @@ static bool walk_blocked(struct poller *poller, struct thread_waits *waits, cons
 	if (RUNS_I386 && call->is_i386)
 		i386_call_registers(call, &seen.registers);
 	target_read_saved_thread(waits->files.tid, &(struct system_call){0}, &seen.registers);
+	const struct script_stack *script = scripts_of_blocked(waits->thread);
 	size_t size = FIRST_COPY_OF_UNKNOWN_STACK;
 	// A core is often that of a stack overflow.
 	size_t largest = (size_t)LARGEST_STACK_COPY * (target_is_core(waits->files.tid) ? 16 : 1);
@@ -252,6 +253,7 @@ static bool walk_blocked(struct poller *poller, struct thread_waits *waits, cons
 			return false;
 		*walk = samples_walk(waits->thread, &seen);
 	}
+	scripts_splice(waits->thread, &seen, script, walk);
 	// It may be in code whose notice is still in the channel. One more poll settles that.
 	waits->is_retrying = walk->end == WALK_NO_RULE && !waits->is_retrying;
 	return !waits->is_retrying;

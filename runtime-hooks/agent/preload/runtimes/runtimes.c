@@ -1,4 +1,4 @@
-// Makes Node, the JVM, CPython and .NET tell of the code that they generate.
+// Makes Node, the JVM and .NET tell of the code that they generate.
 //
 // Each is told just as it starts, and but for .NET by a way that the program cannot see. So no other program is
 // affected, and a setting of the user's own always wins. A version or mode that is not known to be safe is left
@@ -14,9 +14,6 @@
 // These are not null in a program that is that runtime, or links it.
 extern void mono_profiler_create(void) __attribute__((weak));
 extern const char dotnet_runtime_info __asm__("DotNetRuntimeInfo") __attribute__((weak));
-
-// Noted at the start, since the program may overwrite its arguments before CPython asks.
-static bool has_python_perf_option;
 
 static bool hooks_runtimes(void)
 {
@@ -146,8 +143,6 @@ static void start_dotnet(const void *address)
 
 void runtimes_start(char **arguments)
 {
-	has_python_perf_option =
-	    has_option(arguments, "-Xperf", " -X -W ") || has_option(arguments, "perf", " -X -W ");
 	if (mono_profiler_create && hooks_runtimes())
 		start_mono();
 	if (node_is_present() && hooks_runtimes())
@@ -197,12 +192,5 @@ WRAPPER(char *, getenv, const char *name)
 	if (*name == 'J' && strcmp(name, "JAVA_TOOL_OPTIONS") == 0 && hooks_runtimes() &&
 	    is_in_jvm(__builtin_return_address(0)))
 		return jvm_options(value);
-	if (*name != 'P' || !hooks_runtimes())
-		return value;
-	if (strcmp(name, "PYTHON_JIT") == 0)
-		python_settles_jit();
-	if (value || strcmp(name, "PYTHONPERFSUPPORT") != 0 || find_variable("PYTHON_PERF_JIT_SUPPORT") ||
-	    has_python_perf_option)
-		return value;
-	return python_prepare(__builtin_return_address(0)) ? (char *)"1" : NULL;
+	return value;
 }

@@ -1,0 +1,49 @@
+// An interpreter whose frames sonde splices into native stacks. A runtime reader offers one.
+#pragma once
+
+#include "sampler/protocol/script_capture.h"
+#include "unwind/walk.h"
+
+struct collector;
+struct process;
+struct thread;
+
+// As an agent has copied them. They are untrusted, and may change as they are read.
+struct script_sample {
+	const uint8_t *frames; // struct captured_frame, innermost first
+	size_t count;
+	enum capture_end end;
+};
+
+struct script_frame {
+	uint64_t place;       // from script_place, or 0 for a frame that is not shown
+	uint64_t instruction; // an address that the evaluator holds while the frame is at this place, or 0
+	uint64_t anchor;      // for an entry, an address within that native frame, or 0
+	bool is_entry;        // it is the outermost of those that one native frame runs
+};
+
+typedef ARRAY(struct script_frame) script_frames_t;
+
+// `state` is the runtime reader's.
+struct interpreter {
+	// Called for each module of a process. If that is the interpreter in a known version, it sets the state and
+	// fills in the recipe. It has to dismiss other modules quickly.
+	bool (*detect)(void **state, struct process *process, const struct code_range *module,
+	               struct script_recipe *recipe);
+	// Adds the frames, innermost first. Fails if they make no sense.
+	bool (*name_frames)(void *state, struct thread *thread, const struct captured_frame *captured, size_t count,
+	                    script_frames_t *frames);
+	// Whether a native frame runs script frames, which then take its place. `size` is that of its frame, or 0.
+	bool (*is_evaluator)(void *state, const struct process *process, const struct frame *frame, uint64_t size);
+};
+
+// The id of a function, which processes share. The texts are copied. An id of 0 is shown as unknown.
+uint32_t script_function(struct collector *collector, const char *name, const char *file);
+
+#define SCRIPT_PLACE_TAG (UINT64_C(1) << 62)
+enum { SCRIPT_LINE_BITS = 24 };
+
+static inline uint64_t script_place(uint32_t function, uint32_t line)
+{
+	return SCRIPT_PLACE_TAG | (uint64_t)function << SCRIPT_LINE_BITS | (line >> SCRIPT_LINE_BITS ? 0 : line);
+}

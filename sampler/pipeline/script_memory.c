@@ -1,0 +1,164 @@
+// Captures script frames from outside.
+//
+// A running thread changes its frames faster than they can be followed. So one call copies their pages twice,
+// and only frames that are the same in both copies count.
+#include "sampler/pipeline/state.h"
+#include "sampler/target/target.h"
+
+#define LONGEST_SEARCH_INTERVAL (200 * MILLISECOND)
+// The pages of the outer frames are left out, since those change slowly.
+enum { MOST_PAGES = 6, MOST_TRIES = 12, MOST_THREAD_STATES = 1 << 15 };
+
+struct outside_memory {
+	struct script_memory memory;
+	int tid;
+	uint64_t addresses[MOST_PAGES]; // of the first pages that were asked for
+	size_t count;
+	const uint8_t *copies; // of those, or NULL
+	size_t copied;
+	bool has_missed; // one of the first was not among the copies
+	uint8_t page[SCRIPT_PAGE];
+};
+
+static const uint8_t *read_outside_page(struct script_memory *memory, uint64_t address)
+{
+	struct outside_memory *outside = (struct outside_memory *)memory;
+	size_t at = 0;
+	while (at < outside->count && outside->addresses[at] != address)
+		at++;
+	if (at < outside->copied)
+		return outside->copies + at * SCRIPT_PAGE;
+	if (at == outside->count && at < MOST_PAGES) {
+		outside->addresses[outside->count++] = address;
+		outside->has_missed = true;
+	}
+	return target_read_memory(outside->tid, address, outside->page, SCRIPT_PAGE) == SCRIPT_PAGE ? outside->page
+	                                                                                            : NULL;
+}
+
+static void begin(struct outside_memory *outside, const struct thread *thread)
+{
+	outside->memory = (struct script_memory){read_outside_page};
+	outside->tid = thread->task;
+	outside->count = outside->copied = 0;
+}
+
+static bool is_state_of(struct thread *thread, uint64_t state)
+{
+	uint64_t handle;
+	return thread_read_memory(thread, state + (uint64_t)thread->process->script.recipe.thread_handle, &handle,
+	                          sizeof handle) &&
+	       handle && thread_has_handle(thread, handle);
+}
+
+static uint64_t search_states(struct thread *thread)
+{
+	const struct script_recipe *recipe = &thread->process->script.recipe;
+	struct outside_memory outside;
+	begin(&outside, thread);
+	uint64_t state = script_follow(&outside.memory, recipe->root, &recipe->to_first_thread), handle;
+	if (!recipe->thread_handle)
+		return thread->task == thread->process->pid ? state : 0;
+	for (size_t i = 0; state && i < MOST_THREAD_STATES; i++) {
+		if (script_read_word(&outside.memory, state + (uint64_t)recipe->thread_handle, &handle) && handle &&
+		    thread_has_handle(thread, handle))
+			return state;
+		if (!script_read_word(&outside.memory, state + (uint64_t)recipe->next_thread, &state))
+			break;
+	}
+	return 0;
+}
+
+// Many a thread has none, so those are looked for ever more rarely.
+uint64_t scripts_find_state(struct thread *thread)
+{
+	struct script_thread *script = &thread->script;
+	struct process *process = thread->process;
+	uint64_t now = clock_now();
+	if (script->state && (!process->script.recipe.thread_handle || is_state_of(thread, script->state)))
+		return script->state;
+	uint64_t age = saturating_sub(script->searched_at, max_u64(thread->logged.begin, process->script.began));
+	if (!script->state && process->threads.count > 8 &&
+	    now - script->searched_at < min_u64(age / 4, LONGEST_SEARCH_INTERVAL))
+		return 0;
+	script->searched_at = now;
+	script->state = search_states(thread);
+	if (script->state && process->channel && thread->slot)
+		process->channel->threads[(thread->slot - 1) % MOST_THREADS].script_state = script->state;
+	return script->state;
+}
+
+static enum capture_end capture(struct thread *thread, struct outside_memory *outside, uint64_t state,
+                                size_t which)
+{
+	const struct script_recipe *recipe = &thread->process->script.recipe;
+	__auto_type frames = &thread->process->collector->scripts.captured[which];
+	array_reserve(frames, frames->count = recipe->most_frames);
+	outside->memory.bytes = NULL;
+	return script_capture(recipe, &outside->memory, state, frames->items, &frames->count);
+}
+
+enum capture_end scripts_capture_still(struct thread *thread, uint64_t state)
+{
+	struct outside_memory outside;
+	begin(&outside, thread);
+	return capture(thread, &outside, state, 0);
+}
+
+// How many of the outermost frames are the same. The innermost of those may have gone on to another
+// instruction.
+static size_t count_common(const struct scripts *scripts)
+{
+	const __auto_type first = &scripts->captured[0];
+	const __auto_type second = &scripts->captured[1];
+	size_t common = 0;
+	while (common < min_u64(first->count, second->count)) {
+		const struct captured_frame *a = &first->items[first->count - 1 - common],
+		                            *b = &second->items[second->count - 1 - common];
+		if (a->address != b->address || a->words[0] != b->words[0])
+			break;
+		common++;
+		if (a->words[1] != b->words[1])
+			break;
+	}
+	return common;
+}
+
+enum capture_end scripts_capture_running(struct thread *thread, uint64_t state)
+{
+	struct scripts *scripts = &thread->process->collector->scripts;
+	struct outside_memory outside;
+	uint64_t addresses[2 * MOST_PAGES];
+	if (!scripts->pages)
+		scripts->pages = must_calloc(2 * MOST_PAGES, SCRIPT_PAGE);
+	begin(&outside, thread);
+	capture(thread, &outside, state, 0);
+	for (int tries = 1; tries <= MOST_TRIES; tries++) {
+		size_t count = outside.count;
+		for (size_t i = 0; i < 2 * count; i++)
+			addresses[i] = outside.addresses[i % count];
+		if (!target_read_pieces(thread->task, addresses, 2 * count, SCRIPT_PAGE, scripts->pages)) {
+			begin(&outside, thread);
+			capture(thread, &outside, state, 0);
+			continue;
+		}
+		outside.copied = count;
+		outside.has_missed = false;
+		outside.copies = scripts->pages;
+		enum capture_end end = capture(thread, &outside, state, 0);
+		outside.copies += count * SCRIPT_PAGE;
+		if (end == CAPTURE_BROKEN || capture(thread, &outside, state, 1) != end || outside.has_missed)
+			continue;
+		__auto_type frames = &scripts->captured[0];
+		size_t common = count_common(scripts);
+		if (common == frames->count && common == scripts->captured[1].count)
+			return end;
+		// Calls that never last are left to their callers.
+		if (tries == MOST_TRIES && common) {
+			memmove(frames->items, frames->items + frames->count - common, common * sizeof *frames->items);
+			frames->count = common;
+			return end;
+		}
+	}
+	return CAPTURE_BROKEN;
+}

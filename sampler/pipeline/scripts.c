@@ -1,0 +1,141 @@
+#include "base/system/proc.h"
+#include "sampler/pipeline/state.h"
+
+#define LATEST_KEPT_FOR SECOND
+enum { MOST_FUNCTIONS = 1 << 20 };
+
+uint32_t script_function(struct collector *collector, const char *name, const char *file)
+{
+	struct scripts *scripts = &collector->scripts;
+	struct text_key key = map_key_of_text(name, map_key_of_text(file, 0).key);
+	if (scripts->functions.count >= MOST_FUNCTIONS)
+		return (uint32_t)map_get(&scripts->function_ids, key.key, key.subkey);
+	return 1 + array_intern_index(&scripts->functions, &scripts->function_ids, key.key, key.subkey,
+	                              {must_strdup(name), must_strdup(file)});
+}
+
+static void try_module(const struct code_range *module, void *context)
+{
+	struct process *process = context;
+	struct script_process *script = &process->script;
+	const struct runtime_reader *const *readers = process->collector->runtime_readers;
+	for (size_t i = 0; readers[i] && !script->interpreter && module->code->image; i++) {
+		script->recipe = (struct script_recipe){
+		    .most_frames = (uint32_t)min_u64(process->collector->options.max_frames, UINT16_MAX)};
+		if (readers[i]->interpreter &&
+		    readers[i]->interpreter->detect(&process->of_runtime[i], process, module, &script->recipe)) {
+			script->interpreter = readers[i]->interpreter;
+			script->state = &process->of_runtime[i];
+		}
+	}
+}
+
+void scripts_detect(struct process *process)
+{
+	struct script_process *script = &process->script;
+	if (script->interpreter || script->space_version == process->space.version ||
+	    process->space.has_i386_code ||
+	    clock_now() - script->searched_at < saturating_sub(script->searched_at, process->began) / 16)
+		return;
+	script->space_version = process->space.version;
+	script->searched_at = script->began = clock_now();
+	space_each_module(&process->space, try_module, process);
+	if (script->interpreter && process->channel) {
+		process->channel->script_recipe = script->recipe;
+		process->channel->has_script_recipe = true;
+	}
+}
+
+static bool name_captured(struct thread *thread, enum capture_end end, struct script_stack *stack)
+{
+	const struct script_process *script = &thread->process->script;
+	const __auto_type captured = &thread->process->collector->scripts.captured[0];
+	stack->frames.count = 0;
+	stack->end = end;
+	stack->is_late = false;
+	if (end == CAPTURE_BROKEN || !script->interpreter->name_frames(*script->state, thread, captured->items,
+	                                                               captured->count, &stack->frames))
+		stack->end = CAPTURE_BROKEN;
+	stack->outermost = 0;
+	for (size_t i = stack->frames.count; i > 0 && !stack->outermost && end == CAPTURE_WHOLE; i--)
+		stack->outermost = stack->frames.items[i - 1].place >> SCRIPT_LINE_BITS;
+	return stack->end != CAPTURE_BROKEN;
+}
+
+void scripts_read_running(struct thread *thread)
+{
+	struct script_thread *script = &thread->script;
+	struct script_stack *scratch = &thread->process->collector->scripts.stack;
+	struct task_status status;
+	uint64_t state = scripts_find_state(thread);
+	enum capture_end end = state ? scripts_capture_running(thread, state) : CAPTURE_BROKEN;
+	// Where it waits is no sample of its CPU time.
+	if (end == CAPTURE_BROKEN || !read_task_status(thread->process->pid, thread->task, &status) ||
+	    status.state != 'R' || !name_captured(thread, end, scratch))
+		return;
+	struct script_stack old = script->latest;
+	script->latest = *scratch;
+	*scratch = old;
+	script->latest.is_late = true;
+	script->latest_at = clock_now();
+	script->is_latest_used = false;
+}
+
+const struct script_stack *scripts_of_sample(struct thread *thread, const struct observation *seen)
+{
+	static const struct script_stack unread = {.end = CAPTURE_BROKEN};
+	struct scripts *scripts = &thread->process->collector->scripts;
+	struct script_thread *script = &thread->script;
+	scripts_detect(thread->process);
+	if (!thread->process->script.interpreter || !seen->registers.known)
+		return NULL;
+	if (seen->script.end) {
+		scripts->captured[0].count = seen->script.count;
+		array_reserve(&scripts->captured[0], seen->script.count);
+		memcpy(scripts->captured[0].items, seen->script.frames,
+		       seen->script.count * sizeof(struct captured_frame));
+		name_captured(thread, seen->script.end, &scripts->stack);
+		return &scripts->stack;
+	}
+	script->sampled_at = seen->time;
+	// Samples that have piled up are all older than a new reading would be.
+	if (script->latest_at < seen->time && (script->is_latest_used || !script->latest_at))
+		scripts_read_running(thread);
+	script->is_latest_used = true;
+	return script->latest_at && saturating_sub(seen->time, script->latest_at) < LATEST_KEPT_FOR
+	           ? &script->latest
+	           : &unread;
+}
+
+const struct script_stack *scripts_of_blocked(struct thread *thread)
+{
+	struct scripts *scripts = &thread->process->collector->scripts;
+	scripts_detect(thread->process);
+	uint64_t state = thread->process->script.interpreter ? scripts_find_state(thread) : 0;
+	if (!state)
+		return NULL;
+	name_captured(thread, scripts_capture_still(thread, state), &scripts->stack);
+	return &scripts->stack;
+}
+
+void script_thread_free(struct script_thread *thread)
+{
+	array_free(&thread->latest.frames);
+	array_free(&thread->root);
+}
+
+void scripts_free(struct scripts *scripts)
+{
+	array_each (function, &scripts->functions) {
+		free(function->name);
+		free(function->file);
+	}
+	array_free(&scripts->functions);
+	map_free(&scripts->function_ids);
+	array_free(&scripts->captured[0]);
+	array_free(&scripts->captured[1]);
+	array_free(&scripts->stack.frames);
+	array_free(&scripts->spliced);
+	array_free(&scripts->evaluators);
+	free(scripts->pages);
+}

@@ -1,0 +1,100 @@
+// From CPython's frames to script frames.
+//
+// Up to 3.10, each has a native frame of its own. From 3.11, calls between Python functions share one: in 3.11
+// the outermost is marked, and from 3.12 a frame without code lies below it, on the native stack.
+#include "base/text.h"
+#include "sampler/runtimes/python/python.h"
+
+static uint32_t line_at(const struct python_code *code, uint64_t offset)
+{
+	size_t count = array_count_up_to(&code->lines, offset);
+	// What the compiler has added, such as a loop's jump, goes with the line before.
+	while (count && !code->lines.items[count - 1].line)
+		count--;
+	return count ? code->lines.items[count - 1].line : 0;
+}
+
+// Fails if its instruction is not one of its code.
+static bool place_frame(const struct python *python, const struct thread *thread,
+                        const struct captured_frame *captured, struct python_code *code,
+                        struct script_frame *frame)
+{
+	const struct python_layout *layout = &python->layout;
+	uint64_t instruction = captured->words[1];
+	if (layout->minor < 11) {
+		int32_t index = (int32_t)(instruction >> layout->instruction % 8 * 8);
+		instruction = code->bytecode + (uint64_t)(index < 0 ? 0 : index) * (layout->minor == 10 ? 2 : 1);
+	}
+	// Up to 3.12, a frame that has not begun points before its first instruction.
+	if (instruction + 2 == code->bytecode)
+		return true;
+	uint64_t offset = python_find_instruction(python, thread, script_function_of(captured), code, instruction);
+	// The interpreter's own glue never gets that far, and a function's set-up is its caller's.
+	if (offset >= code->first_traceable)
+		frame->place = script_place(code->function, line_at(code, offset));
+	frame->instruction = instruction;
+	return offset < code->size;
+}
+
+static bool name_frames(void *state, struct thread *thread, const struct captured_frame *captured, size_t count,
+                        script_frames_t *frames)
+{
+	struct python *python = state;
+	const struct python_layout *layout = &python->layout;
+	uint64_t identity = 0;
+	size_t unknown = 0, named = 0;
+	python->now = clock_now();
+	for (const struct captured_frame *each = captured; each < captured + count; each++) {
+		bool is_marked = layout->minor < 11 ||
+		                 (uint8_t)(each->words[2] >> layout->entry_mark % 8 * 8) >= layout->least_entry_mark;
+		if (layout->minor >= 12 && is_marked) {
+			// From 3.15 one more lies at the bottom, inside the thread's state.
+			if (layout->minor < 15 || each + 1 < captured + count)
+				array_push(frames, {.anchor = each->address, .is_entry = true});
+			continue;
+		}
+		identity = each > captured && each->words[0] == each[-1].words[0] ? identity : each->identity;
+		struct python_code *code = python_code_at(python, thread, script_function_of(each), identity);
+		struct script_frame frame = {code ? 0 : script_place(0, 0), .is_entry = is_marked};
+		// The innermost may be in the making.
+		if (code && !place_frame(python, thread, each, code, &frame) && each > captured)
+			return false;
+		*(code ? &named : &unknown) += 1;
+		array_push(frames, frame);
+	}
+	return !unknown || named;
+}
+
+// In a stripped file, the evaluator's cold part has no name, but it has the same frame.
+static bool is_evaluator(void *state, const struct process *process, const struct frame *frame, uint64_t size)
+{
+	enum { OTHER = 1, EVALUATOR, UNNAMED, LEAST_TELLING_SIZE = 128 };
+	struct python *python = state;
+	if (frame->place >> 32 != python->serial)
+		return false;
+	uint64_t kind = map_get(&python->frame_kinds, frame->place, 0);
+	if (!kind) {
+		const char *name = process_symbol_of_frame(process, frame);
+		kind = text_starts_with(name, "_PyEval_EvalFrameDefault") || text_starts_with(name, "_TAIL_CALL_")
+		           ? EVALUATOR
+		       : *name ? OTHER
+		               : UNNAMED;
+		map_put(&python->frame_kinds, frame->place, 0, kind);
+	}
+	if (kind == EVALUATOR && size >= LEAST_TELLING_SIZE)
+		python->evaluator_size = size;
+	return kind == EVALUATOR ||
+	       (kind == UNNAMED && size && size == python->evaluator_size && python->layout.minor < 12);
+}
+
+static void release(void *state)
+{
+	struct python *python = state;
+	python_free_codes(python);
+	map_free(&python->frame_kinds);
+	free(python);
+}
+
+static const struct interpreter interpreter = {python_detect, name_frames, is_evaluator};
+
+const struct runtime_reader python_reader = {python_explain_wait, release, .interpreter = &interpreter};
