@@ -15,16 +15,6 @@ from support import BUILD, IS_X86, PREFIX, TESTS, Profile, Test, build, main, ne
 PROGRAMS = TESTS / "programs"
 
 
-def find_python():
-    candidates = [shutil.which(f"python3.{minor}") for minor in range(12, 20)]
-    candidates += sorted(glob.glob(os.path.expanduser("~/.pyenv/versions/3.1[2-9]*/bin/python")))
-    check = "import sysconfig, sys; sys.exit(not sysconfig.get_config_var('PY_HAVE_PERF_TRAMPOLINE') or 't' in sys.abiflags)"
-    return next((path for path in candidates if path and not subprocess.run([path, "-c", check], capture_output=True).returncode), None)
-
-
-PYTHON = find_python()
-
-
 def litter():
     return {*glob.glob("/tmp/perf*-*.map"), *glob.glob("/tmp/jit-*.dump")}
 
@@ -145,37 +135,32 @@ class Java(Runtime, Test):
         self.assertRegex(self.sonde("report", "--lines", profile.log).stdout, r"Line\n.*HotPath.java:6  HotPath.leaf")
 
 
-@unittest.skipUnless(PYTHON, "CPython 3.12 or later is not installed")
 class Python(Runtime, Test):
     path, wait = ("_start", "Py_RunMain", "py::outer", "py::middle", "py::leaf"), "py::wait_a_while"
 
     def command(self, seconds, *words):
-        return [PYTHON, PROGRAMS / "hot_path.py", seconds, *words]
+        return [sys.executable, PROGRAMS / "hot_path.py", seconds, *words]
 
-    def test_recursion_goes_as_deep_as_without_sonde(self):
-        code = "import sys; sys.setrecursionlimit(10**6); f = lambda n: n and 1 + f(n - 1); print(sum(f(100000) for _ in range(20)))"
-        self.assertEqual(self.run_recorded([PYTHON, "-c", code]).stdout, "2000000\n")
-
-    def test_map_does_not_end_up_in_a_reused_descriptor(self):
-        code = "import os; os.closerange(3, 99); fd = os.open('own', os.O_RDWR | os.O_CREAT); os.unlink('own'); (lambda: 0)(); print(fd, os.fstat(fd).st_size)"
-        self.assertEqual(self.run_recorded([PYTHON, "-c", code]).stdout, "3 0\n")
+    def test_can_be_turned_off(self):
+        """There is no hook to turn off."""
+        self.assertGreater(self.run_recorded(self.command(0.3), options=["--no-runtime-hooks"]).count(*self.path), 50)
 
     def test_forked_child(self):
         profile = self.run_recorded(self.command(1, "fork"))
-        self.assertGreater(profile.count(*self.path), 0.97 * profile.count("builtin_sum"))
+        self.assertGreater(profile.count(*self.path), 0.97 * profile.count("py::leaf"))
         self.assertEqual(len({frames[0] for frames, _ in Profile(self, profile.log, "--threads").stacks if "py::middle" in str(frames)}), 2)
 
 
 class OtherInterpreters(Test):
     def test_each_cpython_in_the_path_runs_as_without_sonde(self):
         found = {os.path.realpath(path) for folder in os.get_exec_path() for path in glob.glob(f"{folder}/python3") if "shims" not in path}
-        for python in sorted(found | {sys.executable} | {PYTHON} - {None}):
+        for python in sorted(found | {sys.executable}):
             for jit in ("", "1"):
                 with self.subTest(python, jit=jit):
                     command, options = [python, "-W", "error", PROGRAMS / "forks.py"], {"env": {"PYTHON_JIT": jit}, "timeout": 20}
                     profile = self.record(*command, **options)
                     self.assertEqual(profile.stdout, self.execute(*command, **options).stdout)
-                    self.assertTrue(profile.count("py::work") or "Python script frames are absent" in profile.report, profile.report)
+                    self.assertTrue(profile.count("py::work") or "before 3.9" in profile.report, profile.report)
 
     def test_summary_says_that_script_frames_are_absent(self):
         for language, command in (("Ruby", ["ruby", "-e", "5_000_000.times {}"]), ("PHP", ["php", "-r", "for ($i = 0; $i < 5e7; $i++);"]),

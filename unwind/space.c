@@ -39,6 +39,7 @@ void space_add(struct space *space, const struct code_range *range)
 	enum layer layer = range->code->image ? LAYER_MODULES : LAYER_GENERATED;
 	struct code_range *copy = must_memdup(range, sizeof *range);
 	code_retain(copy->code);
+	space->modules_added += layer == LAYER_MODULES;
 	space->has_i386_code |= layer == LAYER_MODULES && range->code->image->is_i386;
 	for (enum layer replaced = LAYER_GENERATED; replaced <= layer; replaced++)
 		space_remove(space, replaced, range->start, range->end);

@@ -17,6 +17,7 @@ struct code_range {
 struct space {
 	void *trees[LAYER_COUNT];
 	uint64_t version; // changes whenever an address may have changed its meaning
+	uint64_t modules_added;
 	bool has_i386_code;
 };
 

@@ -30,9 +30,10 @@ struct interpreter {
 	// fills in the recipe. It has to dismiss other modules quickly.
 	bool (*detect)(void **state, struct process *process, const struct code_range *module,
 	               struct script_recipe *recipe);
-	// Adds the frames, innermost first. Fails if they make no sense.
+	// Adds the frames, innermost first. Fails if they make no sense. `registers` are the thread's at the moment
+	// of the capture, or NULL.
 	bool (*name_frames)(void *state, struct thread *thread, const struct captured_frame *captured, size_t count,
-	                    script_frames_t *frames);
+	                    const struct registers *registers, script_frames_t *frames);
 	// Whether a native frame runs script frames, which then take its place. `size` is that of its frame, or 0.
 	bool (*is_evaluator)(void *state, const struct process *process, const struct frame *frame, uint64_t size);
 };

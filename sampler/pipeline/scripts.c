@@ -1,7 +1,11 @@
 #include "base/system/proc.h"
 #include "sampler/pipeline/state.h"
 
+// A thread that runs in bursts is seldom caught running, so a reading stands for its next samples. One that was
+// made long after a sample is of a collector that has fallen behind.
 #define LATEST_KEPT_FOR SECOND
+#define MOST_DELAY (100 * MILLISECOND)
+#define MOST_DELAY_WITH_AGENT (10 * MILLISECOND)
 enum { MOST_FUNCTIONS = 1 << 20 };
 
 uint32_t script_function(struct collector *collector, const char *name, const char *file)
@@ -33,11 +37,11 @@ static void try_module(const struct code_range *module, void *context)
 void scripts_detect(struct process *process)
 {
 	struct script_process *script = &process->script;
-	if (script->interpreter || script->space_version == process->space.version ||
+	if (script->interpreter || script->modules_searched == process->space.modules_added ||
 	    process->space.has_i386_code ||
 	    clock_now() - script->searched_at < saturating_sub(script->searched_at, process->began) / 16)
 		return;
-	script->space_version = process->space.version;
+	script->modules_searched = process->space.modules_added;
 	script->searched_at = script->began = clock_now();
 	space_each_module(&process->space, try_module, process);
 	if (script->interpreter && process->channel) {
@@ -46,7 +50,8 @@ void scripts_detect(struct process *process)
 	}
 }
 
-static bool name_captured(struct thread *thread, enum capture_end end, struct script_stack *stack)
+static bool name_captured(struct thread *thread, enum capture_end end, const struct registers *registers,
+                          struct script_stack *stack)
 {
 	const struct script_process *script = &thread->process->script;
 	const __auto_type captured = &thread->process->collector->scripts.captured[0];
@@ -54,7 +59,7 @@ static bool name_captured(struct thread *thread, enum capture_end end, struct sc
 	stack->end = end;
 	stack->is_late = false;
 	if (end == CAPTURE_BROKEN || !script->interpreter->name_frames(*script->state, thread, captured->items,
-	                                                               captured->count, &stack->frames))
+	                                                               captured->count, registers, &stack->frames))
 		stack->end = CAPTURE_BROKEN;
 	stack->outermost = 0;
 	for (size_t i = stack->frames.count; i > 0 && !stack->outermost && end == CAPTURE_WHOLE; i--)
@@ -71,7 +76,7 @@ void scripts_read_running(struct thread *thread)
 	enum capture_end end = state ? scripts_capture_running(thread, state) : CAPTURE_BROKEN;
 	// Where it waits is no sample of its CPU time.
 	if (end == CAPTURE_BROKEN || !read_task_status(thread->process->pid, thread->task, &status) ||
-	    status.state != 'R' || !name_captured(thread, end, scratch))
+	    status.state != 'R' || !name_captured(thread, end, NULL, scratch))
 		return;
 	struct script_stack old = script->latest;
 	script->latest = *scratch;
@@ -94,7 +99,7 @@ const struct script_stack *scripts_of_sample(struct thread *thread, const struct
 		array_reserve(&scripts->captured[0], seen->script.count);
 		memcpy(scripts->captured[0].items, seen->script.frames,
 		       seen->script.count * sizeof(struct captured_frame));
-		name_captured(thread, seen->script.end, &scripts->stack);
+		name_captured(thread, seen->script.end, &seen->registers, &scripts->stack);
 		return &scripts->stack;
 	}
 	script->sampled_at = seen->time;
@@ -102,9 +107,10 @@ const struct script_stack *scripts_of_sample(struct thread *thread, const struct
 	if (script->latest_at < seen->time && (script->is_latest_used || !script->latest_at))
 		scripts_read_running(thread);
 	script->is_latest_used = true;
-	return script->latest_at && saturating_sub(seen->time, script->latest_at) < LATEST_KEPT_FOR
-	           ? &script->latest
-	           : &unread;
+	bool is_near = saturating_sub(seen->time, script->latest_at) < LATEST_KEPT_FOR &&
+	               saturating_sub(script->latest_at, seen->time) <
+	                   (thread->process->channel ? MOST_DELAY_WITH_AGENT : MOST_DELAY);
+	return script->latest_at && is_near ? &script->latest : &unread;
 }
 
 const struct script_stack *scripts_of_blocked(struct thread *thread)
@@ -114,7 +120,7 @@ const struct script_stack *scripts_of_blocked(struct thread *thread)
 	uint64_t state = thread->process->script.interpreter ? scripts_find_state(thread) : 0;
 	if (!state)
 		return NULL;
-	name_captured(thread, scripts_capture_still(thread, state), &scripts->stack);
+	name_captured(thread, scripts_capture_still(thread, state), NULL, &scripts->stack);
 	return &scripts->stack;
 }
 

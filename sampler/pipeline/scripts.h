@@ -16,7 +16,7 @@ struct script_process {
 	const struct interpreter *interpreter; // NULL for none
 	void **state;
 	struct script_recipe recipe;
-	uint64_t space_version, searched_at, began;
+	uint64_t modules_searched, searched_at, began;
 };
 
 struct script_thread {

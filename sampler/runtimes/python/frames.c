@@ -37,7 +37,7 @@ static bool place_frame(const struct python *python, const struct thread *thread
 }
 
 static bool name_frames(void *state, struct thread *thread, const struct captured_frame *captured, size_t count,
-                        script_frames_t *frames)
+                        UNUSED const struct registers *registers, script_frames_t *frames)
 {
 	struct python *python = state;
 	const struct python_layout *layout = &python->layout;

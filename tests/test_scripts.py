@@ -1,0 +1,151 @@
+"""Script frames, against programs whose call chains and shares are known."""
+
+import collections
+import glob
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+from support import IS_MATRIX, TESTS, Profile, Test, main, variants
+
+PROGRAMS = TESTS / "programs"
+OPTIONS = {"default": [], "ring": ["--engine", "ring"], "wall": ["--wall"]}
+
+
+def installed(name, *patterns):
+    """Those of Debian and of the PATH, with others in the matrix. SONDE_INTERPRETERS lists more, with colons between."""
+    paths = [f"/usr/bin/{name}", shutil.which(name)]
+    paths += [path for pattern in patterns if IS_MATRIX for path in sorted(glob.glob(os.path.expanduser(pattern)))]
+    paths += [path for path in os.environ.get("SONDE_INTERPRETERS", "").split(":") if os.path.basename(path).startswith(name)]
+    return list(dict.fromkeys(os.path.realpath(path) for path in paths if path and os.path.exists(path) and "shims" not in path))
+
+
+class Language:
+    """`callers` has each function of the changing chains with those that may call it, and `natives` the only caller of a native one."""
+
+    def profile(self, way, *command, seconds=1):
+        if way not in ("default", "wall"):
+            self.need_perf_as()
+        if way != "attach":
+            return self.record(*command, seconds, options=OPTIONS[way])
+        target, log = self.start(*command, 60), self.fresh_log()
+        self.assertEqual(target.stdout.readline(), "ready\n")
+        self.sonde("record", "-o", log, "-p", target.pid, "-d", seconds)
+        self.kill(target)
+        return Profile(self, log)
+
+    def check_each(self, check, scenario, usual=("default", "attach"), further=("ring", "wall"), **options):
+        if not self.interpreters:
+            self.skipTest("it is not installed")
+        for interpreter in self.interpreters:
+            for way in variants(usual, further):
+                with self.subTest(interpreter=interpreter, way=way):
+                    check(self.profile(way, *interpreter, self.program, scenario, **options))
+
+    def name_of(self, frame):
+        found = re.fullmatch(rf"{self.prefix}::(.*):{re.escape(str(self.program))}", frame)
+        return found and found[1]
+
+    def is_possible(self, frames):
+        caller = None
+        for frame in frames:
+            name = self.name_of(frame)
+            if name in self.callers and caller not in self.callers[name] or caller and self.natives.get(frame, caller) != caller:
+                return False
+            caller = name or caller
+        return True
+
+    def test_no_stack_that_never_was(self):
+        def check(profile):
+            impossible = [stack for stack in profile.stacks if not self.is_possible(stack[0])]
+            self.assertLessEqual(sum(count for _, count in impossible), profile.total // 1000, impossible)
+            self.assertGreater(profile.share(f"{self.prefix}::changing"), 0.75, profile.report)
+            self.assertGreater(profile.number("Scripts  #%"), 96, profile.report)
+            self.assertGreater(profile.whole_share(), 0.96, profile.report)
+            for function in ("left_inner", "right_inner", "key", "checksum"):
+                self.assertGreater(profile.count(f"{self.prefix}::{function}"), 0, function)
+
+        self.check_each(check, "changing")
+
+    def test_native_calls_are_in_their_place(self):
+        def check(profile):
+            self.assertGreater(profile.count(*self.mixed), 0.9 * profile.count(self.mixed[-1]), profile.stacks)
+            self.assertGreater(profile.count(*self.mixed), 5)
+
+        self.check_each(check, "changing", usual=["default"], further=["wall"], seconds=0.5)
+
+    def test_shares_of_functions_and_self_time(self):
+        def check(profile):
+            work = profile.count(f"{self.prefix}::shares")
+            self.assertGreater(work, 0.7 * profile.total, profile.report)
+            self.assert_near(profile.count(f"{self.prefix}::light") / work, 0.25, 0.07, profile.report)
+            own = collections.Counter()
+            for frames, count in profile.stacks:
+                own[self.name_of(frames[-1])] += count
+            self.assertGreater(own["spin"], 0.1 * work, profile.report)
+            lines = self.sonde("report", "--lines", profile.log).stdout
+            self.assertRegex(lines, rf"{re.escape(self.program.name)}:({self.spin_lines})  {self.prefix}::spin")
+
+        self.check_each(check, "shares", usual=["default"], further=["attach", "ring"])
+
+    def test_blocked(self):
+        for interpreter in self.interpreters:
+            with self.subTest(interpreter=interpreter):
+                target = self.start(*interpreter, self.program, "waits", 60)
+                self.assertEqual(target.stdout.readline(), "ready\n")
+                self.sonde("record", "--wall", "-o", log := self.fresh_log(), "-p", target.pid, "-d", 0.2)
+                self.assertGreater(Profile(self, log).count(f"{self.prefix}::main", f"{self.prefix}::waits", "blocked"), 100)
+                self.assertRegex(self.sonde("stack", "-p", target.pid).stdout, rf"(?s){self.prefix}::waits.*{self.prefix}::main")
+                self.kill(target)
+
+
+def minor_of(python):
+    return int(subprocess.check_output([python, "-c", "import sys; print(sys.version_info[1])"]))
+
+
+PYTHONS = {path: minor_of(path) for path in {*installed("python3", "~/.pyenv/versions/3.*/bin/python3"), os.path.realpath(sys.executable)}}
+
+
+class Python(Language, Test):
+    interpreters = [[path] for path, minor in sorted(PYTHONS.items()) if minor >= 9]
+    interpreters += [["env", "PYTHON_JIT=1", path] for path, minor in PYTHONS.items() if minor >= 14]
+    program, prefix, spin_lines = PROGRAMS / "chains.py", "py", "16|17"
+    callers = {"main": ["<module>"], "changing": ["main"], "left": ["changing"], "right": ["changing"], "left_inner": ["left"],
+               "checksum": ["left"], "right_inner": ["right"], "key": ["right_inner"], "items": ["right_inner"],
+               "spin": ["left_inner", "key", "items"]}
+    natives = {"crc32_z": "checksum"}
+    mixed = ("_start", "Py_RunMain", "py::main", "py::changing", "py::left", "py::checksum", "crc32_z")
+
+    def test_function_in_the_place_of_a_freed_one(self):
+        def check(profile):
+            right = profile.count("py::run_even", "py::even") + profile.count("py::run_odd", "py::odd")
+            self.assertGreater(right, 0.6 * profile.total, profile.report)
+            self.assertLessEqual(profile.count("py::run_even", "py::odd") + profile.count("py::run_odd", "py::even"), 0.01 * right)
+
+        self.check_each(check, "replaced", usual=["default"], further=["attach"], seconds=0.6)
+
+    def test_deep_recursion_is_cut_at_the_limit(self):
+        code = "import sys; sys.setrecursionlimit(10**6); f = lambda n: n and 1 + f(n - 1); print(sum(f(100000) for _ in range(20)))"
+        if sys.version_info < (3, 11):
+            self.skipTest("this Python would run out of stack")
+        profile = self.record(sys.executable, "-c", code)
+        self.assertEqual(profile.stdout, "2000000\n")
+        self.assertGreater(profile.share("[truncated]", "py::<lambda>", "py::<lambda>"), 0.5, profile.report)
+
+    def test_unknown_version_gets_native_frames_and_a_message(self):
+        old = [path for path, minor in PYTHONS.items() if minor < 9]
+        if not old:
+            self.skipTest("no CPython before 3.9 is installed")
+        profile = self.record(old[0], self.program, "changing", 0.2)
+        self.assertEqual(profile.count("py::main"), 0)
+        self.assertIn("does not know the layout of CPython before 3.9", profile.report)
+
+    def test_names_of_any_alphabet(self):
+        code = "def größe(): 函数()\ndef 函数(): 𠀀()\ndef 𠀀():\n for _ in range(5000000): pass\ngröße()"
+        self.assertGreater(self.record(sys.executable, "-c", code).count("py::größe", "py::函数", "py::𠀀"), 10)
+
+
+if __name__ == "__main__":
+    main()
