@@ -214,6 +214,8 @@ struct touching {
 static const struct sample *next_touching(struct tracer *tracer, struct touching *cursor)
 {
 	const struct sample *samples = tracer->profile->samples.items;
+	if (!samples)
+		return NULL;
 	for (tracer->steps++; cursor->at == cursor->end || samples[cursor->at].time >= cursor->span.to;
 	     tracer->steps++) {
 		if (cursor->threads.first == cursor->threads.end)
@@ -387,7 +389,6 @@ bool chains_trace(struct profile *profile, piece_visitor *visit, void *context, 
 	struct tracer tracer = {profile, party_index_of(profile), .visit = visit, .context = context};
 	join_broken_waits(profile);
 	index_samples(&tracer);
-	array_reserve(&profile->samples, 1);
 	array_push(&profile->links, {0});
 	array_each (sample, &profile->samples) {
 		struct row *row = &profile->rows.items[sample->row];
