@@ -25,6 +25,8 @@ def installed(name, *patterns):
 class Language:
     """`callers` has each function of the changing chains with those that may call it, and `natives` the only caller of a native one."""
 
+    key = "key"
+
     def profile(self, way, *command, seconds=1):
         if way not in ("default", "wall"):
             self.need_perf_as()
@@ -64,7 +66,7 @@ class Language:
             self.assertGreater(profile.share(f"{self.prefix}::changing"), 0.75, profile.report)
             self.assertGreater(profile.number("Scripts  #%"), 96, profile.report)
             self.assertGreater(profile.whole_share(), 0.96, profile.report)
-            for function in ("left_inner", "right_inner", "key", "checksum"):
+            for function in ("left_inner", "right_inner", self.key, "checksum"):
                 self.assertGreater(profile.count(f"{self.prefix}::{function}"), 0, function)
 
         self.check_each(check, "changing")
@@ -86,7 +88,8 @@ class Language:
                 own[self.name_of(frames[-1])] += count
             self.assertGreater(own["spin"], 0.1 * work, profile.report)
             lines = self.sonde("report", "--lines", profile.log).stdout
-            self.assertRegex(lines, rf"{re.escape(self.program.name)}:({self.spin_lines})  {self.prefix}::spin")
+            shown = re.findall(rf"{re.escape(self.program.name)}:(\d+)  {self.prefix}::spin", lines)
+            self.assertTrue(set(shown) & self.spin_lines if self.spin_lines else len(shown) < 3, lines)
 
         self.check_each(check, "shares", usual=["default"], further=["attach", "ring"])
 
@@ -111,7 +114,7 @@ PYTHONS = {path: minor_of(path) for path in {*installed("python3", "~/.pyenv/ver
 class Python(Language, Test):
     interpreters = [[path] for path, minor in sorted(PYTHONS.items()) if minor >= 9]
     interpreters += [["env", "PYTHON_JIT=1", path] for path, minor in PYTHONS.items() if minor >= 14]
-    program, prefix, spin_lines = PROGRAMS / "chains.py", "py", "16|17"
+    program, prefix, spin_lines = PROGRAMS / "chains.py", "py", {"16", "17"}
     callers = {"main": ["<module>"], "changing": ["main"], "left": ["changing"], "right": ["changing"], "left_inner": ["left"],
                "checksum": ["left"], "right_inner": ["right"], "key": ["right_inner"], "items": ["right_inner"],
                "spin": ["left_inner", "key", "items"]}
@@ -145,6 +148,30 @@ class Python(Language, Test):
     def test_names_of_any_alphabet(self):
         code = "def größe(): 函数()\ndef 函数(): 𠀀()\ndef 𠀀():\n for _ in range(5000000): pass\ngröße()"
         self.assertGreater(self.record(sys.executable, "-c", code).count("py::größe", "py::函数", "py::𠀀"), 10)
+
+
+PHPS = installed("php")
+JIT = ["-dopcache.enable_cli=1", "-dopcache.jit_buffer_size=16M"]
+
+
+class Php(Language, Test):
+    interpreters = [[path] for path in PHPS]
+    program, prefix, spin_lines, key = PROGRAMS / "chains.php", "php", {"6", "7"}, "key_of"
+    callers = {**Python.callers, "main": ["{main}"], "key_of": ["right_inner"], "spin": ["left_inner", "key_of", "items"]}
+    natives = {"deflate": "checksum"}
+    mixed = ("_start", "php_execute_script", "php::main", "php::changing", "php::left", "php::checksum", "php::gzdeflate", "deflate")
+
+    def test_closures(self):
+        def check(profile):
+            for method in ("even", "odd"):
+                self.assertGreater(profile.share(f"php::Closures::{method}", "closure", "php::spin"), 0.3, profile.stacks)
+
+        self.check_each(check, "closures", usual=["default"], further=["attach"], seconds=0.4)
+
+
+class PhpWithJit(Language, Test):
+    interpreters = [[path, *JIT, f"-dopcache.jit={mode}"] for path in PHPS for mode in variants(["tracing"], ["function"])]
+    program, prefix, spin_lines, key, callers, natives, mixed = Php.program, "php", None, Php.key, Php.callers, Php.natives, Php.mixed
 
 
 if __name__ == "__main__":

@@ -18,6 +18,11 @@ static bool is_in_pythons_library(const char *name)
 	return strstr(name, ":<frozen ") || (library && !strstr(library, "-packages/"));
 }
 
+static bool is_built_into_php(const struct function *function)
+{
+	return text_starts_with(function->name, "php::") && !strchr(function->name, '/');
+}
+
 static enum code_rank rank_of(const struct function *function)
 {
 	const char *name = function->name, *module = text_file_name(function->module);
@@ -26,7 +31,8 @@ static enum code_rank rank_of(const struct function *function)
 			return RANK_SYSTEM;
 		bool is_library = starts_with_any(name, "System.", "Mono.", "Microsoft.", "Interop", "java.", "javax.",
 		                                  "jdk.", "sun.", "com.sun.") ||
-		                  strstr(name, "[System.") || strstr(name, " node:") || is_in_pythons_library(name);
+		                  strstr(name, "[System.") || strstr(name, " node:") || is_built_into_php(function) ||
+		                  is_in_pythons_library(name);
 		return is_library ? RANK_MANAGED_LIBRARY : RANK_MANAGED;
 	}
 	if (function->kind != FUNCTION_NATIVE || strcmp(name, "_start") == 0 ||

@@ -1,0 +1,19 @@
+"""Requests to a Flask app that renders a template, without a network between."""
+
+import time
+
+import flask
+
+app = flask.Flask(__name__)
+page = app.jinja_env.from_string("<ul>{% for item in items %}<li>{{ item }}</li>{% endfor %}</ul>")
+
+
+@app.route("/items/<int:count>")
+def items(count: int) -> str:
+    return flask.render_template(page, items=range(count))
+
+
+client, start = app.test_client(), time.monotonic()
+for i in range(2500):
+    client.get(f"/items/{i % 50}")
+print("seconds", time.monotonic() - start)

@@ -1,0 +1,10 @@
+# Calls, allocation and a hash table, as in work.py.
+
+def fibonacci(n)
+  n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2)
+end
+
+table = {}
+start = Time.now
+150_000.times { |i| table["key#{i % 5000}"] = fibonacci(8 + i % 3) }
+puts "seconds #{Time.now - start}"
