@@ -182,6 +182,13 @@ class Test(unittest.TestCase):
     def setUp(self):
         self.folder = pathlib.Path(tempfile.mkdtemp(dir=SCRATCH))
         self.folder.chmod(0o777)
+        self.addCleanup(self.report_duration, time.monotonic())
+
+    @staticmethod
+    def report_duration(start):
+        """CI has a time limit, so the slow ones stand out in its log."""
+        if (seconds := time.monotonic() - start) > 2:
+            print(f"({seconds:.0f} s)", end=" ", file=sys.stderr)
 
     def start(self, *command, env=None, ordinary=False, **options):
         """Starts a process group that is killed when the test ends."""

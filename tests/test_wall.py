@@ -116,8 +116,7 @@ class Reports(Test):
             self.assertGreater(float(re.search(r"([\d.]+)%[^%]+keep_busy", workers)[1]), 70)
             self.assertRegex(sleepers, r" 200  \[blocked in futex: lock\]\n +in wait_forever")
             self.assertGreater(profile.share("wait_forever"), 0.99)
-            waits = self.sonde("report", profile.log, "--waits").stdout.partition("slept throughout")
-            self.assertIn("on mutex never, by 200 threads" if suffix == ".sonde" else "wait_forever", waits[0 if suffix == ".sonde" else 2])
+            self.assertIn("on mutex never, by 200 threads", self.sonde("report", profile.log, "--waits").stdout.partition("slept throughout")[0])
         self.assertIn("wait_forever  (sleepers)", self.sonde("report", profile.log, "--sleepers").stdout)
 
     def test_thread_that_switches_very_often_is_still_accounted_for(self):
