@@ -36,6 +36,7 @@ struct interpreter {
 	                    const struct registers *registers, script_frames_t *frames);
 	// Whether a native frame runs script frames, which then take its place. `size` is that of its frame, or 0.
 	bool (*is_evaluator)(void *state, const struct process *process, const struct frame *frame, uint64_t size);
+	const char *evaluator; // the symbol of that function, if the code of a JIT runs on or just above its frame
 };
 
 // The id of a function, which processes share. The texts are copied. An id of 0 is shown as unknown.

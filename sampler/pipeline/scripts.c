@@ -1,5 +1,6 @@
 #include "base/system/proc.h"
 #include "sampler/pipeline/state.h"
+#include "unwind/symbols/symbols.h"
 
 // A thread that runs in bursts is seldom caught running, so a reading stands for its next samples. One that was
 // made long after a sample is of a collector that has fallen behind.
@@ -18,6 +19,14 @@ uint32_t script_function(struct collector *collector, const char *name, const ch
 	                              {must_strdup(name), must_strdup(file)});
 }
 
+static uint64_t middle_of_function(const struct code_range *module, const char *name)
+{
+	array_each (symbol, symbols_of_image(module->code->image))
+		if (name && !symbol->is_plt && strcmp(symbol->name, name) == 0)
+			return module->bias + symbol->start + symbol->size / 2;
+	return 0;
+}
+
 static void try_module(const struct code_range *module, void *context)
 {
 	struct process *process = context;
@@ -30,6 +39,7 @@ static void try_module(const struct code_range *module, void *context)
 		    readers[i]->interpreter->detect(&process->of_runtime[i], process, module, &script->recipe)) {
 			script->interpreter = readers[i]->interpreter;
 			script->state = &process->of_runtime[i];
+			script->in_evaluator = middle_of_function(module, script->interpreter->evaluator);
 		}
 	}
 }

@@ -16,6 +16,7 @@ struct script_process {
 	const struct interpreter *interpreter; // NULL for none
 	void **state;
 	struct script_recipe recipe;
+	uint64_t in_evaluator; // an address, or 0
 	uint64_t modules_searched, searched_at, began;
 };
 
@@ -25,7 +26,7 @@ struct script_thread {
 	uint64_t latest_at, sampled_at; // the second is of a sample that needed it
 	bool is_latest_used;
 	ARRAY(struct frame) root; // the native frames below the outermost script frame, as last seen whole
-	uint64_t root_of;
+	uint64_t root_of, root_searched_at;
 };
 
 struct script_name {

@@ -6,6 +6,7 @@
 #include "sampler/pipeline/state.h"
 
 #define NO_FRAME SIZE_MAX
+#define ROOT_SEARCH_INTERVAL (20 * MILLISECOND)
 
 struct splicer {
 	struct scripts *scripts;
@@ -112,25 +113,64 @@ static void interleave(const struct splicer *splicer, size_t idle, size_t first_
 }
 
 // The native frames below the outermost script frame stay the same for as long as that runs.
-static enum walk_end add_root(const struct splicer *splicer, struct script_thread *thread, bool has_root)
+static void keep_root(struct script_thread *thread, const struct script_stack *stack, const struct walk *walk,
+                      size_t first)
+{
+	thread->root_of = stack->outermost;
+	thread->root.count = walk->count - first;
+	memcpy(array_reserve(&thread->root, thread->root.count), walk->frames + first,
+	       thread->root.count * sizeof *walk->frames);
+}
+
+// A JIT's code has no unwind rules, but the evaluator's frame lies just below it. The nearest place for that
+// frame from which a walk ends well gives the root.
+static void search_root(struct thread *thread, const struct observation *seen, const struct script_stack *stack,
+                        uint64_t sp)
+{
+	enum { FARTHEST = 1024, MOST_FRAMES = 256, LEAST_ROOT = 4 };
+	struct process *process = thread->process;
+	const struct script_process *script = &process->script;
+	struct registers registers = seen->registers;
+	struct frame frames[MOST_FRAMES];
+	if (!script->in_evaluator || !sp || seen->time - thread->script.root_searched_at < ROOT_SEARCH_INTERVAL)
+		return;
+	thread->script.root_searched_at = seen->time;
+	registers.value[REGISTER_PC] = script->in_evaluator;
+	for (uint64_t offset = 0; offset < FARTHEST; offset += sizeof sp) {
+		struct walk walk = {frames, MOST_FRAMES};
+		registers.value[REGISTER_SP] = sp + offset;
+		walk_stack(&walk, &process->space, &process->rules, &registers, &seen->memory);
+		size_t first = walk.count;
+		if (walk.end != WALK_WHOLE || walk.count < LEAST_ROOT)
+			continue;
+		while (first > 1 && !script->interpreter->is_evaluator(*script->state, process, &frames[first - 1], 0))
+			first--;
+		keep_root(&thread->script, stack, &walk, first);
+		return;
+	}
+}
+
+static enum walk_end add_root(const struct splicer *splicer, struct thread *thread,
+                              const struct observation *seen, bool has_root)
 {
 	const struct walk *walk = splicer->walk;
+	const struct script_stack *stack = splicer->stack;
 	const __auto_type evaluators = &splicer->scripts->evaluators;
-	if (splicer->stack->end == CAPTURE_FULL)
+	if (stack->end == CAPTURE_FULL)
 		return WALK_FRAME_LIMIT;
 	if (walk->end == WALK_WHOLE && evaluators->count) {
 		size_t first = evaluators->items[evaluators->count - 1] + 1;
 		if (!has_root)
 			add_native(splicer, first, walk->count);
-		thread->root_of = splicer->stack->outermost;
-		thread->root.count = walk->count - first;
-		memcpy(array_reserve(&thread->root, thread->root.count), walk->frames + first,
-		       thread->root.count * sizeof *walk->frames);
+		keep_root(&thread->script, stack, walk, first);
 		return WALK_WHOLE;
 	}
-	if (walk->end == WALK_FRAME_LIMIT || !thread->root_of || thread->root_of != splicer->stack->outermost)
+	const struct frame *last = &walk->frames[walk->count - 1];
+	if (thread->script.root_of != stack->outermost && !last->place)
+		search_root(thread, seen, stack, last->sp);
+	if (walk->end == WALK_FRAME_LIMIT || !stack->outermost || thread->script.root_of != stack->outermost)
 		return walk->end == WALK_WHOLE ? WALK_NO_RULE : walk->end;
-	array_each (frame, &thread->root)
+	array_each (frame, &thread->script.root)
 		array_push(&splicer->scripts->spliced, *frame);
 	return WALK_WHOLE;
 }
@@ -172,7 +212,7 @@ void scripts_splice(struct thread *thread, const struct observation *seen, const
 	}
 	if (!scripts->spliced.count)
 		return;
-	walk->end = add_root(&splicer, &thread->script, idle != NO_FRAME);
+	walk->end = add_root(&splicer, thread, seen, idle != NO_FRAME);
 	walk->count = min_u64(scripts->spliced.count, collector->options.max_frames);
 	walk->end = walk->count < scripts->spliced.count ? WALK_FRAME_LIMIT : walk->end;
 	walk->frames = array_reserve(&collector->frames, walk->count);

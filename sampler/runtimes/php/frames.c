@@ -36,17 +36,16 @@ static bool name_frames(void *state, struct thread *thread, const struct capture
 	size_t unknown = 0, named = 0;
 	php->now = clock_now();
 	for (const struct captured_frame *each = captured; each < captured + count; each++) {
-		uint64_t address = script_function_of(each);
 		// The engine puts frames without a function between others.
-		if (!address)
+		if (!script_function_of(each))
 			continue;
 		bool is_innermost = each == captured;
 		identity = !is_innermost && each->words[0] == each[-1].words[0] ? identity : each->identity;
 		uint64_t instruction =
 		    is_innermost ? innermost_instruction(php, thread->process, each, registers) : each->words[1];
-		const struct php_function *function = php_function_of(php, thread, address, identity, false);
+		const struct php_function *function = php_function_of(php, thread, each, identity, false);
 		if (function && !function->is_internal && !identity && !line_at(php, function, instruction))
-			function = php_function_of(php, thread, address, identity, true);
+			function = php_function_of(php, thread, each, identity, true);
 		bool is_internal = function && function->is_internal;
 		*(function ? &named : &unknown) += 1;
 		array_push(frames, {function ? script_place(function->id, line_at(php, function, instruction))
@@ -79,6 +78,6 @@ static void release(void *state)
 	free(php);
 }
 
-static const struct interpreter interpreter = {php_detect, name_frames, is_evaluator};
+static const struct interpreter interpreter = {php_detect, name_frames, is_evaluator, "execute_ex"};
 
 const struct runtime_reader php_reader = {.release = release, .interpreter = &interpreter};

@@ -84,18 +84,21 @@ static void read_again(struct php *php, struct thread *thread, uint64_t address,
 	read_lines(layout, thread, min_u64(int_at(header, layout->instruction_count), MOST_INSTRUCTIONS), function);
 }
 
-const struct php_function *php_function_of(struct php *php, struct thread *thread, uint64_t address,
-                                           uint64_t identity, bool is_doubted)
+const struct php_function *php_function_of(struct php *php, struct thread *thread,
+                                           const struct captured_frame *frame, uint64_t identity,
+                                           bool is_doubted)
 {
+	// Only the address tells apart functions that share their lines, but each closure has another.
+	uint64_t address = script_function_of(frame),
+	         key = identity && frame->words[2] & php->layout->closure_call_flag ? 1 : address;
 	if (php->functions.count >= MOST_FUNCTIONS)
 		php_free_functions(php);
 	php->internal = (struct php_function){(uint32_t)map_get(&php->internals, address, 0), true};
 	if (php->internal.id)
 		return &php->internal;
-	struct php_function *function = map_get_pointer(&php->functions, identity ? identity : address, !identity);
+	struct php_function *function = map_get_pointer(&php->functions, key, identity);
 	if (!function)
-		map_put_pointer(&php->functions, identity ? identity : address, !identity,
-		                function = must_new(struct php_function));
+		map_put_pointer(&php->functions, key, identity, function = must_new(struct php_function));
 	uint64_t trust =
 	    max_u64((function->checked_at - function->first_seen) / CHECKS_IN_LIFETIME, SHORTEST_TRUST);
 	if (!function->id || is_doubted || php->now > function->checked_at + trust)

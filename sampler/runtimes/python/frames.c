@@ -95,6 +95,7 @@ static void release(void *state)
 	free(python);
 }
 
-static const struct interpreter interpreter = {python_detect, name_frames, is_evaluator};
+static const struct interpreter interpreter = {python_detect, name_frames, is_evaluator,
+                                               "_PyEval_EvalFrameDefault"};
 
 const struct runtime_reader python_reader = {python_explain_wait, release, .interpreter = &interpreter};
