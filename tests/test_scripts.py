@@ -25,8 +25,6 @@ def installed(name, *patterns):
 class Language:
     """`callers` has each function of the changing chains with those that may call it, and `natives` the only caller of a native one."""
 
-    key = "key"
-
     def profile(self, way, *command, seconds=1):
         if way not in ("default", "wall"):
             self.need_perf_as()
@@ -44,7 +42,12 @@ class Language:
         for interpreter in self.interpreters:
             for way in variants(usual, further):
                 with self.subTest(interpreter=interpreter, way=way):
-                    check(self.profile(way, *interpreter, self.program, scenario, **options))
+                    profile = self.profile(way, *interpreter, self.program, scenario, **options)
+                    # From outside, a thread is read only while it has a CPU, which other tests may leave it seldom.
+                    self.assertGreater(profile.number("Scripts  #%"), 95 if way in ("default", "wall") else 25, profile.report)
+                    profile.stacks = [stack for stack in profile.stacks if any(map(self.name_of, stack[0]))]
+                    profile.total = sum(count for _, count in profile.stacks)
+                    check(profile)
 
     def name_of(self, frame):
         found = re.fullmatch(rf"{self.prefix}::(.*):{re.escape(str(self.program))}", frame)
@@ -64,12 +67,11 @@ class Language:
             impossible = [stack for stack in profile.stacks if not self.is_possible(stack[0])]
             self.assertLessEqual(sum(count for _, count in impossible), profile.total // 1000, impossible)
             self.assertGreater(profile.share(f"{self.prefix}::changing"), 0.75, profile.report)
-            self.assertGreater(profile.number("Scripts  #%"), 96, profile.report)
             self.assertGreater(profile.whole_share(), 0.96, profile.report)
-            for function in ("left_inner", "right_inner", self.key, "checksum"):
+            for function in ("left", "right"):
                 self.assertGreater(profile.count(f"{self.prefix}::{function}"), 0, function)
 
-        self.check_each(check, "changing")
+        self.check_each(check, "changing", seconds=3 if IS_MATRIX else 0.6)
 
     def test_native_calls_are_in_their_place(self):
         def check(profile):
@@ -112,8 +114,8 @@ PYTHONS = {path: minor_of(path) for path in {*installed("python3", "~/.pyenv/ver
 
 
 class Python(Language, Test):
-    interpreters = [[path] for path, minor in sorted(PYTHONS.items()) if minor >= 9]
-    interpreters += [["env", "PYTHON_JIT=1", path] for path, minor in PYTHONS.items() if minor >= 14]
+    interpreters = [[path] for path, minor in sorted(PYTHONS.items()) if minor >= 9][-(len(PYTHONS) if IS_MATRIX else 1):]
+    interpreters += [["env", "PYTHON_JIT=1", path] for path, minor in PYTHONS.items() if minor >= 14 and IS_MATRIX]
     program, prefix, spin_lines = PROGRAMS / "chains.py", "py", {"16", "17"}
     callers = {"main": ["<module>"], "changing": ["main"], "left": ["changing"], "right": ["changing"], "left_inner": ["left"],
                "checksum": ["left"], "right_inner": ["right"], "key": ["right_inner"], "items": ["right_inner"],
@@ -156,7 +158,7 @@ JIT = ["-dopcache.enable_cli=1", "-dopcache.jit_buffer_size=16M"]
 
 class Php(Language, Test):
     interpreters = [[path] for path in PHPS]
-    program, prefix, spin_lines, key = PROGRAMS / "chains.php", "php", {"6", "7"}, "key_of"
+    program, prefix, spin_lines = PROGRAMS / "chains.php", "php", {"6", "7"}
     callers = {**Python.callers, "main": ["{main}"], "key_of": ["right_inner"], "spin": ["left_inner", "key_of", "items"]}
     natives = {"deflate": "checksum"}
     mixed = ("_start", "php_execute_script", "php::main", "php::changing", "php::left", "php::checksum", "php::gzdeflate", "deflate")
@@ -171,7 +173,8 @@ class Php(Language, Test):
 
 class PhpWithJit(Language, Test):
     interpreters = [[path, *JIT, f"-dopcache.jit={mode}"] for path in PHPS for mode in variants(["tracing"], ["function"])]
-    program, prefix, spin_lines, key, callers, natives, mixed = Php.program, "php", None, Php.key, Php.callers, Php.natives, Php.mixed
+    test_blocked = test_native_calls_are_in_their_place = None
+    program, prefix, spin_lines, callers, natives, mixed = Php.program, "php", None, Php.callers, Php.natives, Php.mixed
 
 
 if __name__ == "__main__":

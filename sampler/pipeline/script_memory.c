@@ -153,8 +153,8 @@ enum capture_end scripts_capture_running(struct thread *thread, uint64_t state)
 		size_t common = count_common(scripts);
 		if (common == frames->count && common == scripts->captured[1].count)
 			return end;
-		// Calls that never last are left to their callers.
-		if (tries == MOST_TRIES && common) {
+		// To try until the copies agree would favour the calls that last, so the others count as their callers.
+		if (common) {
 			memmove(frames->items, frames->items + frames->count - common, common * sizeof *frames->items);
 			frames->count = common;
 			return end;

@@ -7,7 +7,7 @@
 #define LATEST_KEPT_FOR SECOND
 #define MOST_DELAY (100 * MILLISECOND)
 #define MOST_DELAY_WITH_AGENT (10 * MILLISECOND)
-enum { MOST_FUNCTIONS = 1 << 20 };
+enum { MOST_FUNCTIONS = 1 << 20, MOST_USES = 32 };
 
 uint32_t script_function(struct collector *collector, const char *name, const char *file)
 {
@@ -77,23 +77,50 @@ static bool name_captured(struct thread *thread, enum capture_end end, const str
 	return stack->end != CAPTURE_BROKEN;
 }
 
-void scripts_read_running(struct thread *thread)
+// A thread that waits for a CPU is not at a random place: it lost its CPU at a system call more often than not.
+// So a reading counts only if the thread was on a CPU, or if the collector's timer has just taken that from it.
+//
+// A thread on a CPU has arrived there once more than it has left. The kernel misses an arrival now and then, so
+// the difference is learnt.
+static bool was_running(struct thread *thread, const struct schedule *now, bool is_on_time)
+{
+	struct script_thread *script = &thread->script;
+	const struct schedule *before = &script->schedule;
+	struct task_status status;
+	int64_t lead = (int64_t)(now->slices - count_context_switches(thread->process->pid, thread->task));
+	bool has_run_on = now->slices == before->slices && now->running > before->running && lead == script->lead;
+	script->lead = lead;
+	if (lead < script->lead_off_cpu)
+		script->lead_off_cpu = lead;
+	if (lead > script->lead_off_cpu + 1 || has_run_on)
+		script->lead_off_cpu = lead - 1;
+	return lead > script->lead_off_cpu ||
+	       (is_on_time && now->running - before->running > (clock_now() - script->scheduled_at) / 4 * 3 &&
+	        read_task_status(thread->process->pid, thread->task, &status) && status.state == 'R');
+}
+
+void scripts_read_running(struct thread *thread, bool is_on_time)
 {
 	struct script_thread *script = &thread->script;
 	struct script_stack *scratch = &thread->process->collector->scripts.stack;
-	struct task_status status;
+	struct task_files files = {thread->process->pid, thread->task, -1, -1};
+	struct schedule schedule;
 	uint64_t state = scripts_find_state(thread);
-	enum capture_end end = state ? scripts_capture_running(thread, state) : CAPTURE_BROKEN;
-	// Where it waits is no sample of its CPU time.
-	if (end == CAPTURE_BROKEN || !read_task_status(thread->process->pid, thread->task, &status) ||
-	    status.state != 'R' || !name_captured(thread, end, NULL, scratch))
+	if (!state || !task_read_schedule(&files, &(int){0}, &schedule) ||
+	    (script->lead == script->lead_off_cpu && !memcmp(&schedule, &script->schedule, sizeof schedule)))
+		return;
+	enum capture_end end = scripts_capture_running(thread, state);
+	bool counts = was_running(thread, &schedule, is_on_time);
+	script->schedule = schedule;
+	script->scheduled_at = clock_now();
+	if (!counts || end == CAPTURE_BROKEN || !name_captured(thread, end, NULL, scratch))
 		return;
 	struct script_stack old = script->latest;
 	script->latest = *scratch;
 	*scratch = old;
 	script->latest.is_late = true;
 	script->latest_at = clock_now();
-	script->is_latest_used = false;
+	script->latest_uses = 0;
 }
 
 const struct script_stack *scripts_of_sample(struct thread *thread, const struct observation *seen)
@@ -114,13 +141,12 @@ const struct script_stack *scripts_of_sample(struct thread *thread, const struct
 	}
 	script->sampled_at = seen->time;
 	// Samples that have piled up are all older than a new reading would be.
-	if (script->latest_at < seen->time && (script->is_latest_used || !script->latest_at))
-		scripts_read_running(thread);
-	script->is_latest_used = true;
+	if (script->latest_at < seen->time && (script->latest_uses || !script->latest_at))
+		scripts_read_running(thread, false);
 	bool is_near = saturating_sub(seen->time, script->latest_at) < LATEST_KEPT_FOR &&
 	               saturating_sub(script->latest_at, seen->time) <
 	                   (thread->process->channel ? MOST_DELAY_WITH_AGENT : MOST_DELAY);
-	return script->latest_at && is_near ? &script->latest : &unread;
+	return script->latest_at && script->latest_uses++ < MOST_USES && is_near ? &script->latest : &unread;
 }
 
 const struct script_stack *scripts_of_blocked(struct thread *thread)

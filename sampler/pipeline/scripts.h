@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sampler/pipeline/interpreter.h"
+#include "sampler/target/task_state.h"
 
 struct observation;
 
@@ -24,8 +25,11 @@ struct script_thread {
 	uint64_t state, searched_at;
 	struct script_stack latest;     // read from outside while it ran
 	uint64_t latest_at, sampled_at; // the second is of a sample that needed it
-	bool is_latest_used;
-	ARRAY(struct frame) root; // the native frames below the outermost script frame, as last seen whole
+	uint64_t latest_uses;
+	struct schedule schedule;
+	uint64_t scheduled_at;
+	int64_t lead, lead_off_cpu; // of its arrivals on a CPU over its departures
+	ARRAY(struct frame) root;   // the native frames below the outermost script frame, as last seen whole
 	uint64_t root_of, root_searched_at;
 };
 
@@ -49,8 +53,9 @@ void scripts_detect(struct process *process);
 // These give NULL if there are no script frames. The result lasts until the next call.
 const struct script_stack *scripts_of_sample(struct thread *thread, const struct observation *seen);
 const struct script_stack *scripts_of_blocked(struct thread *thread);
-// Reads a thread that has no agent, for the samples to come, if it is running.
-void scripts_read_running(struct thread *thread);
+// Reads a thread that has no agent, for the samples to come, if it is running. `is_on_time` says that a
+// timer has only just woken the collector.
+void scripts_read_running(struct thread *thread, bool is_on_time);
 void script_thread_free(struct script_thread *thread);
 void scripts_free(struct scripts *scripts);
 

@@ -196,9 +196,12 @@ void scripts_splice(struct thread *thread, const struct observation *seen, const
 	                                             : walk->count - !walk->frames[walk->count - 1].place;
 	bool drops_calls = stack->is_late && innermost &&
 	                   !(scripts->evaluators.count && shows_instruction(&splicer, seen, innermost));
-	// Some frame of the walk must be an evaluator that was not recognised.
-	if (!runs_script) {
-		collector->totals[TOTAL_SCRIPT_STACKS]++;
+	// A generator is briefly on top without its callers.
+	bool is_cut_off = !stack->is_late && stack->end == CAPTURE_WHOLE &&
+	                  scripts->evaluators.count > splicer.entries && stack->outermost != thread->script.root_of;
+	// Without an evaluator, some frame of the walk must be one that was not recognised.
+	if (!runs_script || is_cut_off) {
+		collector->totals[TOTAL_SCRIPT_STACKS] += !runs_script;
 		collector->totals[TOTAL_SCRIPT_STACKS_REJECTED]++;
 		return;
 	}

@@ -7,6 +7,7 @@
 #define YOUNG_FOR SECOND
 #define INTERVAL_WHILE_YOUNG (2 * MILLISECOND)
 #define ACTIVE_FOR (100 * MILLISECOND)
+#define LATEST_ON_TIME (200 * MICROSECOND)
 enum { PART_OF_CPU = 4 };
 
 struct script_poller {
@@ -14,13 +15,13 @@ struct script_poller {
 	uint64_t random, due;
 };
 
-static uint64_t read_threads(struct process *process, uint64_t now)
+static uint64_t read_threads(struct process *process, uint64_t now, bool is_on_time)
 {
 	uint64_t count = 0;
 	map_each (entry, &process->threads) {
 		struct thread *thread = (struct thread *)entry->value;
 		if (saturating_sub(now, thread->script.sampled_at) < ACTIVE_FOR && ++count)
-			scripts_read_running(thread);
+			scripts_read_running(thread, is_on_time);
 	}
 	return count;
 }
@@ -41,7 +42,7 @@ static uint64_t poll_scripts(struct source *source, uint64_t now)
 		if (saturating_sub(now, process->began) < YOUNG_FOR)
 			next = now + INTERVAL_WHILE_YOUNG;
 		if (!process->channel && now >= self->due && !collector->pauses.is_paused)
-			count += read_threads(process, now);
+			count += read_threads(process, now, now - self->due < LATEST_ON_TIME);
 	}
 	// An uneven pace cannot fall into step with periodic work.
 	if (count)
