@@ -5,10 +5,13 @@ import glob
 import os
 import re
 import shutil
+import socket
+import struct
 import subprocess
 import sys
+import unittest
 
-from support import IS_MATRIX, TESTS, Profile, Test, main, variants
+from support import IS_MATRIX, SONDE, TESTS, Profile, Test, main, variants, wait_until
 
 PROGRAMS = TESTS / "programs"
 OPTIONS = {"default": [], "ring": ["--engine", "ring"], "wall": ["--wall"]}
@@ -169,6 +172,41 @@ class Php(Language, Test):
                 self.assertGreater(profile.share(f"php::Closures::{method}", "closure", "php::spin"), 0.3, profile.stacks)
 
         self.check_each(check, "closures", usual=["default"], further=["attach"], seconds=0.4)
+
+
+FPM = next(iter(sorted(glob.glob("/usr/sbin/php-fpm*"))), None)
+
+
+@unittest.skipUnless(FPM, "php-fpm is not installed")
+class PhpFpm(Test):
+    def request(self, script):
+        def record(kind, body):
+            return struct.pack(">BBHHxx", 1, kind, 1, len(body)) + body
+
+        begin, parameters, input_stream = 1, 4, 5
+        pairs = [(b"SCRIPT_FILENAME", bytes(script)), (b"REQUEST_METHOD", b"GET")]
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self.folder / "socket"))
+            connection.sendall(record(begin, struct.pack(">H6x", 1))
+                               + record(parameters, b"".join(bytes([len(key), len(value)]) + key + value for key, value in pairs))
+                               + record(parameters, b"") + record(input_stream, b""))
+            return connection.makefile("rb").read()
+
+    def test_scripts_that_take_turns_in_a_worker(self):
+        """Without OPcache, each request's functions take the addresses of the last one's."""
+        (self.folder / "config").write_text(f"[global]\nerror_log=/dev/null\n[pool]\nlisten={self.folder}/socket\npm=static\npm.max_children=1\n")
+        for name, rounds in (("light", 10**7), ("heavy", 3 * 10**7)):
+            (self.folder / f"{name}.php").write_text(f"<?php function {name}() {{ for ($i = 0; $i < {rounds}; $i++); echo 'done'; }} {name}();")
+        recorder = self.start(SONDE, "record", "-o", log := self.fresh_log(), "--", FPM, "-n", "-F", "-y", self.folder / "config", ordinary=True)
+        wait_until((self.folder / "socket").exists)
+        for name in ["light", "heavy"] * 6:
+            self.assertIn(b"done", self.request(self.folder / f"{name}.php"))
+        recorder.terminate()
+        self.finish(recorder, status=None)
+        profile = Profile(self, log)
+        light, heavy = (profile.count(f"{name}.php", f"php::{name}") for name in ("light", "heavy"))
+        self.assertGreater(light + heavy, 0.7 * profile.total, profile.report)
+        self.assert_near(light / (light + heavy), 0.25, 0.12, profile.report)
 
 
 class PhpWithJit(Language, Test):

@@ -94,4 +94,4 @@ function main($work, $seconds)
     }
 }
 
-main($argv[1] ?? $_GET["work"], $argv[2] ?? $_GET["seconds"]);
+main($argv[1], $argv[2]);
