@@ -104,7 +104,7 @@ void scripts_read_running(struct thread *thread, bool is_on_time)
 	struct script_thread *script = &thread->script;
 	struct script_stack *scratch = &thread->process->collector->scripts.stack;
 	struct task_files files = {thread->process->pid, thread->task, -1, -1};
-	struct schedule schedule;
+	struct schedule schedule = {0};
 	uint64_t state = scripts_find_state(thread);
 	if (!state || !task_read_schedule(&files, &(int){0}, &schedule) ||
 	    (script->lead == script->lead_off_cpu && !memcmp(&schedule, &script->schedule, sizeof schedule)))

@@ -47,7 +47,8 @@ static size_t count_idle_evaluators(const struct splicer *splicer)
 	const __auto_type evaluators = &splicer->scripts->evaluators;
 	bool are_whole = splicer->walk->end == WALK_WHOLE && splicer->stack->end == CAPTURE_WHOLE;
 	size_t idle = are_whole ? evaluators->count - splicer->entries : 0, at = idle;
-	if (idle > !splicer->stack->is_late || !evaluators->count || (splicer->stack->is_late && !are_whole))
+	if (idle > (splicer->stack->is_late ? 0 : 1) || !evaluators->count ||
+	    (splicer->stack->is_late && !are_whole))
 		return NO_FRAME;
 	array_each (frame, &splicer->stack->frames) {
 		if (!frame->is_entry || at >= evaluators->count)

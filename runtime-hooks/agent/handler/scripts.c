@@ -41,7 +41,8 @@ static uint64_t find_state(const struct script_recipe *recipe, struct own_memory
 		if (i == THREADS_SEARCHED ||
 		    !script_read_word(&own->memory, state + (uint64_t)recipe->next_thread, &state))
 			return 0;
-	return *known = state;
+	*known = state;
+	return state;
 }
 
 // The function may be freed before the collector reads it.

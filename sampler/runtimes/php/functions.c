@@ -79,8 +79,8 @@ static void read_again(struct php *php, struct thread *thread, uint64_t address,
 	uint32_t id = wanted && wanted != identity ? 0 : read_name(layout, thread, header, false);
 	if (!id || (id == function->id && identity == function->identity && instructions == function->instructions))
 		return;
-	array_free(&function->lines);
-	*function = (struct php_function){id, false, instructions, identity, now, now};
+	function->lines.count = 0;
+	*function = (struct php_function){id, false, instructions, identity, now, now, function->lines};
 	read_lines(layout, thread, min_u64(int_at(header, layout->instruction_count), MOST_INSTRUCTIONS), function);
 }
 
