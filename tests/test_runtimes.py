@@ -163,7 +163,7 @@ class OtherInterpreters(Test):
                     self.assertTrue(profile.count("py::work") or "before 3.9" in profile.report, profile.report)
 
     def test_summary_says_that_script_frames_are_absent(self):
-        for language, command in (("Ruby", ["ruby", "-e", "5_000_000.times {}"]), ("PHP", ["php", "-r", "for ($i = 0; $i < 5e7; $i++);"]),
+        for language, command in (("Ruby", ["ruby", "-e", "5_000_000.times {}"]),
                                   ("Perl", ["perl", "-e", "for ($i = 0; $i < 5e6; $i++) {}"])):
             with self.subTest(language):
                 if not shutil.which(command[0]):

@@ -57,6 +57,7 @@ static inline uint64_t script_identity(const uint64_t *words, size_t size)
 {
 	uint64_t hash = 0;
 	for (size_t i = 0; i < size / sizeof *words; i++)
+		// NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): a system call fills them
 		hash = hash_bits(hash ^ hash >> 29 ^ words[i], 64);
 	return hash | 1;
 }

@@ -64,7 +64,7 @@ static void add_identities(const struct script_recipe *recipe, int tid, struct c
 			continue;
 		struct iovec to = {words, batch * size};
 		long got = raw_syscall(SYS_process_vm_readv, tid, &to, 1, from, batch, 0);
-		for (size_t j = 0; got > 0 && j < (size_t)got / size; j++)
+		for (size_t j = 0; j < batch && got >= (long)((j + 1) * size); j++)
 			asked[j]->identity = script_identity(words + j * size / sizeof *words, size);
 		batch = 0;
 	}
