@@ -7,7 +7,8 @@
 #include "sampler/pipeline/state.h"
 
 extern const struct source_operations runtime_events_source, agent_source, io_workers_source, perf_ring_source,
-    wakeups_source, wait_poller_source, awaits_source, counters_source, titles_source, scripts_source;
+    wakeups_source, wait_poller_source, awaits_source, counters_source, titles_source, scripts_source,
+    gil_source;
 
 // Each operation is called on them in this order.
 static const struct source_operations *const all_sources[] = {
@@ -15,7 +16,7 @@ static const struct source_operations *const all_sources[] = {
     &agent_source,
     &io_workers_source, // reads a worker's time before the perf ring reports its end
     &perf_ring_source,      &wakeups_source, &wait_poller_source, &awaits_source,
-    &counters_source,       &titles_source,  &scripts_source,
+    &counters_source,       &titles_source,  &scripts_source,     &gil_source,
 };
 _Static_assert(COUNT_OF(all_sources) <= MOST_SOURCES, "each source has a slot");
 

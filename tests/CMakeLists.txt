@@ -29,7 +29,7 @@ if(cmocka_FOUND)
 endif()
 
 foreach(name 32_bit agent_reach api cases causes command_line cpu diff events exports hostile jit_files jvm_waits libraries mono mono_aot
-             mono_coverage mono_events mono_waits mprof_report oracle pmu reach report ring runtimes scripts services stack_command stacks stat
+             mono_coverage mono_events mono_waits mprof_report oracle pmu python reach report ring runtimes scripts services stack_command stacks stat
              supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)

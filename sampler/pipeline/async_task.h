@@ -13,6 +13,10 @@ struct async_task {
 	bool is_running;
 	struct thread *runner; // NULL if unknown
 	const char *awaited;   // what it waits for, unless it is running; valid until the next listing
+	// For a task of an interpreter: the script places of its calls, innermost first, and as long valid. They
+	// stand in for the address, which only has to be other than 0.
+	const uint64_t *places;
+	size_t place_count;
 };
 
 typedef ARRAY(struct async_task) async_tasks_t;

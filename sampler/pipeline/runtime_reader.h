@@ -29,4 +29,6 @@ struct runtime_reader {
 	// Fills an empty list. Called for every process at each poll, so it too has to dismiss others quickly.
 	void (*list_tasks)(void **state, struct process *process, async_tasks_t *tasks);
 	const struct interpreter *interpreter;
+	// For a state that is not NULL. Gives NULL while the interpreter's lock is free.
+	struct thread *(*find_gil_holder)(void *state, struct process *process);
 };

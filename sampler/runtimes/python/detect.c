@@ -53,7 +53,8 @@ static void load_file(struct image *image, void *table)
 
 static const struct image_table_type file_type = {sizeof(struct python_file), load_file};
 
-// The interpreter's state may move in a patch release. Anything else that has moved is an unknown layout.
+// In a patch release, the interpreter's state may move and a thread's may grow. Anything else that has moved is
+// an unknown layout.
 static bool take_listed_offsets(struct python_layout *layout, struct image *image, uint64_t runtime)
 {
 	uint64_t words[256] = {0};
@@ -61,6 +62,9 @@ static bool take_listed_offsets(struct python_layout *layout, struct image *imag
 #define LISTED(field) words[layout->listed.field / sizeof *words % COUNT_OF(words)]
 	layout->interpreters = (uint16_t)LISTED(interpreters);
 	layout->threads = (uint16_t)LISTED(threads);
+	layout->modules = (uint16_t)LISTED(modules);
+	layout->gil.place = (uint16_t)LISTED(gil);
+	layout->thread_size = (uint16_t)LISTED(thread_size);
 	return memcmp(words, "xdebugpy", sizeof *words) == 0 && LISTED(interpreters) <= UINT16_MAX &&
 	       LISTED(threads) <= UINT16_MAX && LISTED(thread_handle) == layout->thread_handle &&
 	       LISTED(top_frame) == layout->top_frame && LISTED(instruction) == layout->instruction &&

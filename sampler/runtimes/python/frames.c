@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "sampler/runtimes/python/python.h"
 
+#define YOUNG_THREAD (250 * MILLISECOND)
+
 static uint32_t line_at(const struct python_code *code, uint64_t offset)
 {
 	size_t count = array_count_up_to(&code->lines, offset);
@@ -36,6 +38,14 @@ static bool place_frame(const struct python *python, const struct thread *thread
 	return offset < code->size;
 }
 
+uint64_t python_place_of(struct python *python, struct thread *thread, uint64_t code, uint64_t instruction)
+{
+	struct python_code *known = python_code_at(python, thread, code, 0);
+	struct script_frame frame = {known ? script_place(known->function, 0) : 0};
+	struct captured_frame captured = {.words = {code, instruction}};
+	return known && (!instruction || place_frame(python, thread, &captured, known, &frame)) ? frame.place : 0;
+}
+
 static bool name_frames(void *state, struct thread *thread, const struct captured_frame *captured, size_t count,
                         UNUSED const struct registers *registers, script_frames_t *frames)
 {
@@ -44,6 +54,9 @@ static bool name_frames(void *state, struct thread *thread, const struct capture
 	uint64_t identity = 0;
 	size_t unknown = 0, named = 0;
 	python->now = clock_now();
+	// A brief thread would be gone before names are next refreshed.
+	if (!thread->named_by_runtime && python->now - thread->logged.begin < YOUNG_THREAD)
+		python_name_thread(&state, thread);
 	for (const struct captured_frame *each = captured; each < captured + count; each++) {
 		bool is_marked = layout->minor < 11 ||
 		                 (uint8_t)(each->words[2] >> layout->entry_mark % 8 * 8) >= layout->least_entry_mark;
@@ -92,9 +105,18 @@ static void release(void *state)
 	struct python *python = state;
 	python_free_codes(python);
 	map_free(&python->frame_kinds);
+	map_free(&python->object_kinds);
+	map_free(&python->key_positions);
+	python_view_free(&python->view);
+	python_free_tasks(python->tasks);
 	free(python);
 }
 
 static const struct interpreter interpreter = {python_detect, name_frames, is_evaluator};
 
-const struct runtime_reader python_reader = {python_explain_wait, release, .interpreter = &interpreter};
+const struct runtime_reader python_reader = {python_explain_wait,
+                                             release,
+                                             .name_thread = python_name_thread,
+                                             .list_tasks = python_list_tasks,
+                                             .interpreter = &interpreter,
+                                             .find_gil_holder = python_find_gil_holder};

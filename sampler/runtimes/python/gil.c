@@ -1,51 +1,57 @@
-// CPython's global interpreter lock, from 3.7 on: a flag beside a condition variable, inside _PyRuntime.
+// CPython's global interpreter lock: a flag and its last holder, beside a condition variable.
 #include "base/text.h"
 #include "sampler/runtimes/python/python.h"
 
-// What struct _gil_runtime_state has in front of its condition variable.
-struct gil {
-	uint64_t interval, last_holder;
-	int32_t is_locked, padding;
-	uint64_t switches;
-};
-
-// The holder's thread state has its pthread_t, at an offset that moves with the version.
-static struct thread *thread_of_state(struct thread *waiter, uint64_t state)
+// Up to 3.11 it is part of _PyRuntime. From 3.12 the interpreter's state points to it.
+static uint64_t find_gil(struct python *python, struct thread *thread)
 {
-	enum { HANDLE_ALIGNMENT = 64 };
-	uint64_t words[26];
-	if (!thread_read_memory(waiter, state, words, sizeof words))
+	struct python_view *view = python_fresh_view(python, thread);
+	if (!python->gil)
+		python->gil = python->layout.minor < 12
+		                  ? python->runtime + python->layout.gil.place
+		                  : python_word(view, python_main_interpreter(view) + python->layout.gil.place);
+	return python->gil;
+}
+
+static struct thread *holder_of(struct python *python, struct thread *reader)
+{
+	const struct python_layout *layout = &python->layout;
+	uint64_t gil = find_gil(python, reader);
+	struct python_view *view = python_fresh_view(python, reader);
+	if (python_number(view, gil + layout->gil.is_locked, sizeof(int32_t)) != 1)
 		return NULL;
-	for (size_t i = 0; i < COUNT_OF(words); i++)
-		if (words[i] && words[i] % HANDLE_ALIGNMENT == 0)
-			map_each (entry, &waiter->process->threads)
-				if (thread_has_handle((struct thread *)entry->value, words[i]))
-					return (struct thread *)entry->value;
+	uint64_t handle = python_word(view, python_word(view, gil + layout->gil.holder) + layout->thread_handle);
+	map_each (entry, &reader->process->threads)
+		if (handle && thread_has_handle((struct thread *)entry->value, handle))
+			return (struct thread *)entry->value;
 	return NULL;
 }
 
-// The futex words lie 32 or 40 bytes into a condition variable, by glibc's version.
-static struct wait_party find_holder(struct thread *waiter, const struct wait_cause *cause)
+struct thread *python_find_gil_holder(void *state, struct process *process)
 {
-	struct gil gil;
-	struct thread *holder = NULL;
-	for (uint64_t offset = 32; offset <= 40 && !holder; offset += 8)
-		if (thread_read_memory(waiter, waker_key_of_futex(cause->address) - offset - sizeof gil, &gil,
-		                       sizeof gil) &&
-		    gil.is_locked == 1 && !gil.padding)
-			holder = thread_of_state(waiter, gil.last_holder);
+	struct thread *reader = python_any_thread(process);
+	return reader ? holder_of(state, reader) : NULL;
+}
+
+static struct wait_party find_holder(struct thread *waiter, UNUSED const struct wait_cause *cause)
+{
+	struct thread *holder = holder_of(*waiter->process->script.state, waiter);
 	return party_of_thread(RELATION_HOLDER, holder == waiter ? NULL : holder);
 }
 
-// _PyRuntime has no condition variable but the GIL's two.
-bool python_explain_wait(UNUSED void **state, const struct blocked_thread *blocked, struct wait_cause *cause)
+// Without a layout the holder stays unknown, but _PyRuntime has no condition variable other than the GIL's two.
+bool python_explain_wait(void **state, const struct blocked_thread *blocked, struct wait_cause *cause)
 {
-	if (cause->wait.object != OBJECT_CONDITION || !text_starts_with(cause->name, "_PyRuntime+"))
+	struct python *python = *state;
+	if (cause->wait.object != OBJECT_CONDITION)
+		return false;
+	bool is_known = python && cause->address - find_gil(python, blocked->thread) < python->layout.gil.size;
+	if (!is_known && !text_starts_with(cause->name, "_PyRuntime+"))
 		return false;
 	cause->wait.object = OBJECT_GIL;
 	*cause->name = 0;
 	// Only a thread that wants the lock waits with a timeout, after which it asks the holder to let go.
-	if (cause->wait.has_timeout && !blocked->call->is_i386) {
+	if (is_known && cause->wait.has_timeout) {
 		cause->find_holder = find_holder;
 		cause->needs_other = true;
 	}

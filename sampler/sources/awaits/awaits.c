@@ -15,6 +15,7 @@
 
 enum {
 	DEEPEST_CHAIN = 256,
+	PAUSES_FOR_LISTING = 20, // each as long as the listing took
 	POLLS_OF_UNCHANGED = 64, // in as long again as nothing has changed
 	// An .mlpd log has a hit for each lane in each period.
 	MOST_AWAITS_IN_MLPD = 64,
@@ -61,10 +62,12 @@ static void close_await(struct collector *collector, struct lanes *lanes, struct
 }
 
 static uint32_t intern_stack(struct awaits *awaits, struct process *process, const uint64_t *addresses,
-                             size_t count)
+                             size_t count, bool are_script_places)
 {
 	struct walk walk = stacks_walk(process, &(struct observation){.listed_frames = (const uint8_t *)addresses,
 	                                                              .listed_frame_count = count});
+	for (size_t i = 0; are_script_places && i < walk.count; i++)
+		walk.frames[i] = (struct frame){0, addresses[i]};
 	walk.end = count == DEEPEST_CHAIN ? WALK_FRAME_LIMIT : walk.end;
 	awaits->no_thread.process = process;
 	awaits->no_thread.path.count = 0;
@@ -113,8 +116,13 @@ static void take_innermost(struct awaits *awaits, struct lanes *lanes, uint32_t 
 	uint64_t addresses[DEEPEST_CHAIN];
 	size_t count = 0;
 	uint32_t outermost = position;
-	for (uint32_t at = position + 1; at && count < DEEPEST_CHAIN; at = tasks[at - 1].caller)
-		addresses[count++] = tasks[outermost = at - 1].address;
+	for (uint32_t at = position + 1; at && count < DEEPEST_CHAIN; at = tasks[at - 1].caller) {
+		const struct async_task *each = &tasks[outermost = at - 1];
+		if (!each->place_count)
+			addresses[count++] = each->address;
+		for (size_t i = 0; i < each->place_count && count < DEEPEST_CHAIN; i++)
+			addresses[count++] = each->places[i];
+	}
 	struct lane *lane = &lanes->list.items[outermost];
 	lane = lane->claimed_at == awaits->polls ? &lanes->list.items[position] : lane;
 	lane->claimed_at = awaits->polls;
@@ -124,7 +132,7 @@ static void take_innermost(struct awaits *awaits, struct lanes *lanes, uint32_t 
 		return;
 	close_await(collector, lanes, lane, times.ended);
 	// The notice of its code may still be on its way.
-	if (!has_room(collector, lanes) || !space_find(&process->space, task->address))
+	if (!has_room(collector, lanes) || (!task->place_count && !space_find(&process->space, task->address)))
 		return;
 	if (!lane->logged.id)
 		introduce(lanes, lane, times.began);
@@ -132,8 +140,8 @@ static void take_innermost(struct awaits *awaits, struct lanes *lanes, uint32_t 
 	if (task->is_running)
 		wait = (struct log_wait){WAIT_AWAIT, .object = OBJECT_TASK, .name = "that is running",
 		                         .other = party_of_thread(RELATION_AWAITED, task->runner)};
-	lane->wait = (struct log_sample){NULL, intern_stack(awaits, process, addresses, count), STATE_BLOCKED,
-	                                 log_wait(collector->log, &wait), times.began};
+	lane->wait = (struct log_sample){NULL, intern_stack(awaits, process, addresses, count, task->place_count),
+	                                 STATE_BLOCKED, log_wait(collector->log, &wait), times.began};
 	lane->key = key;
 	lane->is_announced = false;
 	lanes->open_count++;
@@ -146,11 +154,14 @@ static bool poll_process(struct awaits *awaits, struct process *process, struct 
 {
 	struct collector *collector = process->collector;
 	async_tasks_t *tasks = &awaits->tasks;
+	struct lanes *lanes = process->of_source[awaits->source.slot];
+	uint64_t cpu_before = lanes ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
 	tasks->count = 0;
 	for (size_t i = 0; collector->runtime_readers[i] && !tasks->count; i++)
 		if (collector->runtime_readers[i]->list_tasks)
 			collector->runtime_readers[i]->list_tasks(&process->of_runtime[i], process, tasks);
-	struct lanes *lanes = process->of_source[awaits->source.slot];
+	if (lanes)
+		awaits->pause += (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_before) * PAUSES_FOR_LISTING;
 	if (!lanes && !tasks->count)
 		return false;
 	if (!lanes)
