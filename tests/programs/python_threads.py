@@ -13,7 +13,8 @@ def spin(seconds):
 
 
 def work():
-    while time.monotonic() < end:
+    stop = time.monotonic() + float(sys.argv[2])
+    while time.monotonic() < stop:
         spin(0.002)
         time.sleep(0.002)
 

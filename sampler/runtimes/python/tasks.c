@@ -4,12 +4,18 @@
 // listing that runs out of time leaves the other tasks as they were, and the next one begins with those.
 #include "sampler/runtimes/python/python.h"
 
-#define LONGEST_READING (20 * MILLISECOND)
-enum { MOST_TASKS = 1 << 14, MOST_THREAD_STATES = 1 << 12, MOST_READINGS = 4, PAGES_OF_LISTING = 512 };
+enum {
+	TASKS_IN_LISTING = 2048,
+	MOST_TASKS = 1 << 14,
+	MOST_THREAD_STATES = 1 << 12,
+	MOST_READINGS = 4,
+	PAGES_OF_LISTING = 512
+};
 
 struct task {
 	uint64_t address;   // 0 if the position is unused
 	uint64_t listed_in; // the number of the listing
+	uint64_t shown_at;  // the value of `next` by which the task that awaits it has been read too
 	uint64_t chain_key, outermost_code;
 	bool is_running, has_future;
 	ARRAY(uint64_t) places;
@@ -26,7 +32,7 @@ struct python_tasks {
 	python_objects_t found, awaited;
 	struct python_view view; // of one listing
 	uint64_t listings;
-	size_t next;
+	uint64_t next; // counts the positions that have been read
 };
 
 // Up to 3.13, they are in a WeakSet.
@@ -175,13 +181,15 @@ static void refresh(struct python *python, struct thread *thread, uint64_t globa
 	else
 		find_in_set(view, globals, &tasks->found);
 	update_positions(tasks);
+	array_each (task, &tasks->list)
+		if (task->address && !task->shown_at)
+			task->shown_at = tasks->next + tasks->list.count;
 	python->now = clock_now();
-	for (size_t i = 0; i < tasks->list.count && clock_now() - python->now < LONGEST_READING; i++) {
+	for (size_t i = 0; i < min_u64(tasks->list.count, TASKS_IN_LISTING); i++) {
 		struct task *task = &tasks->list.items[tasks->next++ % tasks->list.count];
 		if (task->address)
 			read_task(python, thread, task);
 	}
-	tasks->next %= max_u64(tasks->list.count, 1);
 }
 
 void python_list_tasks(void **state, struct process *process, async_tasks_t *list)
@@ -200,7 +208,7 @@ void python_list_tasks(void **state, struct process *process, async_tasks_t *lis
 		python->tasks_due = python->now + DRAIN_INTERVAL;
 	array_each (task, &tasks->list) {
 		struct async_task listed = {0};
-		if (task->places.count)
+		if (task->places.count && tasks->next >= task->shown_at)
 			listed = (struct async_task){task->address,
 			                             task->address + task->is_running + (task->has_future ? 2 : 0),
 			                             caller_of(tasks, task),
