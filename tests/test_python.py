@@ -56,10 +56,12 @@ class Threads(PythonTest):
             by_hog = [cause for wait in waits for cause in wait["causes"] if cause.get("thread") == "hog"]
             self.assertGreater(total, 0.03e9, profile.report)
             self.assertGreater(sum(cause["time"] for cause in by_hog), 0.7 * total, by_hog)
-            self.assertGreater(Profile(self, profile.log, "--blame").count("py::victim", "[waiting for]", "py::hog"), 0, by_hog)
+            # Without an agent, a running thread's frames can be read only while the collector has another CPU.
+            if self.way == "launch":
+                self.assertGreater(Profile(self, profile.log, "--blame").count("py::victim", "[waiting for]", "py::hog"), 0, by_hog)
 
-        # With an agent, the waker would tell the holder too.
-        self.check_each(check, THREADS, "contended", usual=["attach"], further=["launch"], interpreters=list(filter(has_gil, INTERPRETERS)))
+        # With an agent, the waker tells the holder too. Without one, only memory does.
+        self.check_each(check, THREADS, "contended", usual=["launch", "attach"], further=[], interpreters=list(filter(has_gil, INTERPRETERS)))
 
     def test_time_holding_the_gil(self):
         def check(profile):

@@ -1,7 +1,7 @@
 // asyncio's tasks, for sampler/sources/awaits.
 //
 // The event loop runs on while they are read, so a chain of awaits counts only once two readings agree. A
-// listing that runs out of time leaves the other tasks as they were, and the next one begins with those.
+// listing reads only so many, in turn, and leaves the others as they were.
 #include "sampler/runtimes/python/python.h"
 
 enum {
