@@ -62,7 +62,9 @@ struct wait_text format_wait(const struct log_wait *wait)
 	case WAIT_AWAIT:
 		if (wait->object == OBJECT_TASK)
 			return (struct wait_text){MARKER_RUNNING_TASK};
-		return (struct wait_text){MARKER_IN_CALL "await]"};
+		if (!*wait->call)
+			return (struct wait_text){MARKER_IN_CALL "await]"};
+		break;
 	case WAIT_SYSTEM_CALL: break;
 	default: return (struct wait_text){MARKER_BLOCKED_PREFIX "]"};
 	}

@@ -94,7 +94,7 @@ enum wait_cycle {
 struct log_wait {
 	enum wait_kind kind;
 	uint32_t objects; // WAIT_ON_ bits
-	char call[32];    // such as "read", or "system call 999" if it has no name
+	char call[32];    // such as "read", or "system call 999" if it has no name; of an await, its reason or ""
 	enum wait_object object;
 	const char *name; // of the object; NULL or "" if it has none
 	struct wait_party other;

@@ -65,6 +65,10 @@ static json_t *json_of_thread(const struct listing *listing, const struct listed
 	array_each (frame, &frames)
 		json_array_append_new(list, json_of_frame(listing->profile, *frame));
 	array_free(&frames);
+	if (is_task_tid(thread->tid))
+		return json_pack("{s:s, s:s, s:b, s:s, s:o}", "name", thread->name, "reason",
+		                 *thread->wait->call ? thread->wait->call : "await", "idle", thread->is_idle, "stack",
+		                 ends[end], "frames", list);
 	return json_pack(
 	    "{s:o, s:s?, s:s, s:o, s:b, s:s, s:s?, s:o}", "tid", json_count(thread->tid), "name",
 	    or_null(thread->name), "state", thread->is_stopped ? "stopped" : state_names[thread->state], "wait",
@@ -87,9 +91,9 @@ static json_t *json_of_crash(const struct listing *listing)
 void print_listing_as_json(const struct listing *listing, FILE *out)
 {
 	const struct profile *profile = listing->profile;
-	json_t *threads = json_array(), *deadlocks = json_array(), *notes = json_array();
+	json_t *threads = json_array(), *tasks = json_array(), *deadlocks = json_array(), *notes = json_array();
 	array_each (thread, &listing->threads)
-		json_array_append_new(threads, json_of_thread(listing, thread));
+		json_array_append_new(is_task_tid(thread->tid) ? tasks : threads, json_of_thread(listing, thread));
 	array_each (stuck, &profile->deadlocked) {
 		if (stuck->deadlock > json_array_size(deadlocks))
 			json_array_append_new(deadlocks, json_array());
@@ -99,8 +103,8 @@ void print_listing_as_json(const struct listing *listing, FILE *out)
 	array_each (note, &profile->notes)
 		json_array_append_new(notes, json_string(*note));
 	print_json(out,
-	           json_pack("{s:o, s:s, s:s, s:s?, s:o, s:o, s:o, s:o}", "pid", json_count(listing->pid), "name",
+	           json_pack("{s:o, s:s, s:s, s:s?, s:o, s:o, s:o, s:o, s:o}", "pid", json_count(listing->pid), "name",
 	                     listing->name, "command", profile->command, "core", listing->core_path, "crash",
-	                     json_of_crash(listing), "deadlocks", deadlocks, "notes", notes, "threads", threads),
+	                     json_of_crash(listing), "deadlocks", deadlocks, "notes", notes, "threads", threads, "tasks", tasks),
 	           JSON_INDENT(1));
 }

@@ -1,6 +1,7 @@
 #include "cli/stack/listing.h"
 
 #include "report/waits/chains.h"
+#include "report/waits/own_code.h"
 
 static struct listed_thread *find_thread(const struct listing *listing, uint32_t tid)
 {
@@ -26,6 +27,8 @@ static void add_threads(struct listing *listing)
 		              .wait = row->state == STATE_BLOCKED ? &profile->waits.items[row->wait] : NULL,
 		              .stack = part->stack});
 	}
+	array_each (thread, &listing->threads)
+		listing->task_count += is_task_tid(thread->tid);
 }
 
 static void mark_holders(struct listing *listing)
@@ -107,11 +110,24 @@ static void find_groups(struct listing *listing)
 	map_free(&index);
 }
 
+static void mark_runtimes_tasks(struct listing *listing)
+{
+	const struct profile *profile = listing->profile;
+	struct own_code code = own_code_of(profile);
+	array_each (row, &profile->rows) {
+		struct listed_thread *thread = find_thread(listing, (uint32_t)profile->threads.items[row->thread].tid);
+		if (thread)
+			thread->is_idle = is_runtimes_task(&code, row);
+	}
+	own_code_free(&code);
+}
+
 // What is most likely to explain a hang comes first, and a pool of idle threads last.
 static uint64_t rank_of(const struct listed_thread *thread)
 {
-	enum { CRASHED, DEADLOCKED, HOLDER, WANTS_LOCK, RUNNING, OTHER };
-	uint64_t rank = thread->has_crashed                          ? CRASHED
+	enum { CRASHED, DEADLOCKED, HOLDER, WANTS_LOCK, RUNNING, OTHER, TASK, IDLE_TASK };
+	uint64_t rank = is_task_tid(thread->tid) ? (thread->is_idle ? IDLE_TASK : TASK)
+ : thread->has_crashed ? CRASHED
 	                : thread->deadlock                           ? DEADLOCKED
 	                : thread->lock_waiters                       ? HOLDER
 	                : !thread->wait                              ? RUNNING
@@ -161,6 +177,7 @@ void listing_fill(struct listing *listing, const struct snapshot *snapshot)
 	explain_incomplete_stacks(listing);
 	mark_holders(listing);
 	mark_deadlocks(listing);
+	mark_runtimes_tasks(listing);
 	find_groups(listing);
 	array_sort(&listing->threads, by_rank);
 	array_each (thread, &listing->threads)

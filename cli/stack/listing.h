@@ -11,6 +11,7 @@ struct listed_thread {
 	const char *name; // "" if unknown
 	enum thread_state state;
 	bool is_stopped, has_run_since, has_crashed;
+	bool is_idle; // a task of the runtime's own
 	const struct log_wait *wait; // NULL unless it is blocked
 	uint32_t stack;
 	const char *why_no_stack; // or NULL
@@ -30,6 +31,7 @@ struct listing {
 	const char *core_path;            // NULL for a living process
 	const struct core_signal *signal; // NULL unless the process died of one
 	ARRAY(struct listed_thread) threads;
+	size_t task_count;    // the last of those are no threads, but tasks such as goroutines
 	struct map positions; // by tid, from 1
 };
 

@@ -31,6 +31,8 @@ static void print_paragraph(const struct printer *printer, enum text_style which
 
 static const char *name_thread(const struct printer *printer, const struct listed_thread *thread)
 {
+	if (is_task_tid(thread->tid))
+		return thread->name;
 	return *thread->name ? profile_format(printer->profile, "%s (tid %u)", thread->name, thread->tid)
 	                     : profile_format(printer->profile, "thread %u", thread->tid);
 }
@@ -58,6 +60,9 @@ static const char *name_object(const struct printer *printer, const struct log_w
 static const char *describe_wait(const struct printer *printer, const struct log_wait *wait)
 {
 	struct profile *profile = printer->profile;
+	if (wait->kind == WAIT_AWAIT)
+		return profile_format(profile, "blocked in %s%s%s", *wait->call ? wait->call : "await",
+		                      *wait->name ? " on " : "", *wait->name ? name_object(printer, wait) : "");
 	if (wait->kind != WAIT_SYSTEM_CALL)
 		return wait->kind == WAIT_PAGE_FAULT_OR_STOP ? "blocked in a page fault" : "blocked";
 	const char *call = profile_format(profile, "blocked in %s", wait->call),
@@ -106,8 +111,8 @@ static const char *name_group(const struct printer *printer, const struct listed
 			break;
 		names[count++] = thread->name;
 	}
-	return profile_format(printer->profile, count ? "%s threads (%s)" : "%s threads%s",
-	                      format_count(first->alike).text, list);
+	return profile_format(printer->profile, count ? "%s %s (%s)" : "%s %s%s", format_count(first->alike).text,
+	                      is_task_tid(first->tid) ? "tasks" : "threads", list);
 }
 
 // As in "tids 7, 10-19".
@@ -202,7 +207,7 @@ static void print_group(const struct printer *printer, const struct listed_threa
 	                profile_format(printer->profile, "%s: %s",
 	                               first->alike > 1 ? name_group(printer, first) : name_thread(printer, first),
 	                               describe_state(printer, first)));
-	if (first->alike > 1)
+	if (first->alike > 1 && !is_task_tid(first->tid))
 		print_tids(printer, first, first->alike);
 	if (first->lock_waiters)
 		print_paragraph(printer, STYLE_WARM, 2,
@@ -238,10 +243,11 @@ void print_listing(const struct listing *listing, FILE *out)
 	struct profile *profile = listing->profile;
 	const struct printer printer = {listing, profile, out, terminal_of(STDOUT_FILENO)};
 	const struct listed_thread *first = listing->threads.items, *end = first + listing->threads.count;
+	size_t thread_count = listing->threads.count - listing->task_count;
 	print_fitted(out, &printer.terminal,
 	             profile_format(profile, "%s %u, %s thread%s: %s",
 	                            listing->core_path ? "Core of process" : "Process", listing->pid,
-	                            format_count(listing->threads.count).text, plural(listing->threads.count),
+	                            format_count(thread_count).text, plural(thread_count),
 	                            *profile->command ? profile->command : listing->name),
 	             0);
 	array_each (note, &profile->notes)
@@ -258,6 +264,11 @@ void print_listing(const struct listing *listing, FILE *out)
 		bool is_alone = thread->deadlock && listing_find(listing, &thread->wait->other) == thread;
 		if (thread->deadlock && thread->deadlock != announced && (!thread->has_crashed || is_alone))
 			announce_deadlock(&printer, announced = thread->deadlock);
+		else if (thread == first + thread_count)
+			fprintf(out, "\nOn no thread: %s task%s\n", format_count(listing->task_count).text,
+			        plural(listing->task_count));
+		else if (thread->is_idle && before && !before->is_idle)
+			fputs("\nIdle: the runtime's own\n", out);
 		else if (!thread->deadlock && before && (before->deadlock || before->has_crashed))
 			fputs("\nThe other threads\n", out);
 		print_group(&printer, thread);

@@ -50,10 +50,12 @@ static void describe_time(struct summary *summary, const uint64_t time[STATE_COU
 		       format_share(time[STATE_RUNNING], all).text, format_share(time[STATE_RUNNABLE], all).text,
 		       format_share(time[STATE_BLOCKED], all).text);
 	}
+	const char *task_name = "async task";
+	array_each (thread, &profile->threads)
+		task_name = is_task_tid(thread->tid) ? thread->name : task_name;
 	if (profile->awaited)
-		add_line(summary, "Awaits",
-		         "%s pending besides, on no thread; shown as blocked threads named async task",
-		         format_time(profile->awaited).text);
+		add_line(summary, "Awaits", "%s pending besides, on no thread; shown as blocked threads named %s",
+		         format_time(profile->awaited).text, task_name);
 	add_line(summary, "CPU time", "%s sampled, of %s used (%s)",
 	         time[STATE_RUNNING] ? format_time(time[STATE_RUNNING]).text : "none",
 	         used ? format_time(used).text : "none", format_share(time[STATE_RUNNING], used).text);

@@ -79,6 +79,19 @@ enum code_rank own_code_rank(const struct own_code *code, uint32_t node)
 	return rank_of_frame(code, code->nearest[node]);
 }
 
+bool is_runtimes_task(const struct own_code *code, const struct row *row)
+{
+	const struct log_wait *wait = &code->profile->waits.items[row->wait];
+	if (wait->kind != WAIT_AWAIT || own_code_rank(code, row->node) != RANK_NATIVE_LIBRARY)
+		return false;
+	// The program may start a goroutine in any other package of the library.
+	const struct node *nodes = code->profile->nodes.items;
+	uint32_t node = row->node;
+	while (node && text_starts_with(code->profile->functions.items[nodes[node].function].name, "runtime."))
+		node = nodes[node].caller;
+	return !node;
+}
+
 struct callers own_code_callers(const struct own_code *code, uint32_t node)
 {
 	struct callers callers = {{0}};

@@ -24,3 +24,5 @@ struct callers {
 };
 
 struct callers own_code_callers(const struct own_code *code, uint32_t node);
+// Whether the row is a wait of a goroutine that Go's runtime keeps for itself.
+bool is_runtimes_task(const struct own_code *code, const struct row *row);

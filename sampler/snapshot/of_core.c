@@ -1,5 +1,6 @@
 // To the pipeline, a core is a process in another pid namespace, none of whose threads ever runs.
 #include "sampler/snapshot/steps.h"
+#include "sampler/sources/awaits/single_listing.h"
 #include "sampler/sources/wait_poller/single_poll.h"
 #include "sampler/target/target.h"
 
@@ -72,6 +73,7 @@ void snapshot_of_core(struct snapshot *snapshot, struct core *core)
 	single_polls_compare(process);
 	map_each (entry, &process->threads)
 		log_saved_thread((struct thread *)entry->value, core);
+	awaits_log_once(process);
 	log_process(collector->log, &(struct log_process){process->id, core->pid, core->name, ""});
 	if (*core->damage.text)
 		log_note(collector->log, core->damage.text);

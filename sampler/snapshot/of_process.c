@@ -10,6 +10,7 @@
 #include "base/system/proc.h"
 #include "pmu/events/event.h"
 #include "sampler/snapshot/steps.h"
+#include "sampler/sources/awaits/single_listing.h"
 #include "sampler/sources/perf_ring/perf_ring.h"
 #include "sampler/sources/perf_ring/single_sample.h"
 #include "sampler/sources/wait_poller/single_poll.h"
@@ -211,6 +212,7 @@ void snapshot_of_process(struct snapshot *snapshot, int pid)
 	map_each (entry, &process->threads)
 		if (((struct thread *)entry->value)->wait)
 			log_blocked(snapshot, (struct thread *)entry->value);
+	awaits_log_once(process);
 	snapshot_note_missing_files(process, explain_missing_file, NULL);
 	snapshot_end(snapshot, process);
 }

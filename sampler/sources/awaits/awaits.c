@@ -3,8 +3,12 @@
 // An await is on no thread, so the log gets a made-up thread for each position in a process's list: a lane. An
 // await goes into the lane of its outermost task, which is where a thread that blocks on that task points. If
 // that lane is taken, as when a task awaits several at once, it goes into its own.
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "base/random.h"
 #include "sampler/pipeline/state.h"
+#include "sampler/sources/awaits/single_listing.h"
 
 #define LONGEST_INTERVAL (10 * MILLISECOND)
 // After a poll that is later than this, when things changed would be a guess.
@@ -15,6 +19,7 @@
 
 enum {
 	DEEPEST_CHAIN = 256,
+	PAUSE_PER_CPU_TIME = 40, // of a poll, where that gives a longer pause than those above
 	POLLS_OF_UNCHANGED = 64, // in as long again as nothing has changed
 	// An .mlpd log has a hit for each lane in each period.
 	MOST_AWAITS_IN_MLPD = 64,
@@ -26,6 +31,7 @@ struct lane {
 	uint64_t claimed_at;      // the number of the poll
 	struct log_sample wait;
 	bool is_announced;
+	char *name; // if it has its task's id
 };
 
 struct lanes {
@@ -46,6 +52,7 @@ struct awaits {
 	struct thread no_thread; // for the pipeline, which interns stacks by thread
 	uint64_t polls, last_poll, last_change, due, random;
 	uint64_t pause, usual_pause; // that this poll has called for, and that polls do on average
+	bool is_snapshot;
 };
 
 static void close_await(struct collector *collector, struct lanes *lanes, struct lane *lane, uint64_t time)
@@ -60,25 +67,54 @@ static void close_await(struct collector *collector, struct lanes *lanes, struct
 	lanes->open_count--;
 }
 
-static uint32_t intern_stack(struct awaits *awaits, struct process *process, const uint64_t *addresses,
-                             size_t count)
+// The logical stack of an await, innermost first.
+struct chain {
+	uint64_t addresses[DEEPEST_CHAIN];
+	size_t count;
+	uint32_t outermost; // a position
+	enum walk_end end;
+};
+
+static void follow_callers(struct chain *chain, const struct async_task *tasks, uint32_t position)
 {
-	struct walk walk = stacks_walk(process, &(struct observation){.listed_frames = (const uint8_t *)addresses,
-	                                                              .listed_frame_count = count});
-	walk.end = count == DEEPEST_CHAIN ? WALK_FRAME_LIMIT : walk.end;
+	chain->count = 0;
+	chain->outermost = position;
+	chain->end = WALK_WHOLE;
+	for (uint32_t at = position + 1; at && chain->end == WALK_WHOLE; at = tasks[at - 1].caller) {
+		const struct async_task *task = &tasks[chain->outermost = at - 1];
+		chain->addresses[chain->count++] = task->address;
+		for (size_t i = 0; i < task->outer_frame_count && chain->count < DEEPEST_CHAIN; i++)
+			chain->addresses[chain->count++] = task->outer_frames[i];
+		chain->end = task->is_cut || chain->count == DEEPEST_CHAIN ? WALK_FRAME_LIMIT
+		             : task->is_incomplete                         ? WALK_NO_RULE
+		                                                           : WALK_WHOLE;
+	}
+}
+
+static uint32_t intern_stack(struct awaits *awaits, struct process *process, const struct chain *chain)
+{
+	struct walk walk =
+	    stacks_walk(process, &(struct observation){.listed_frames = (const uint8_t *)chain->addresses,
+	                                               .listed_frame_count = chain->count});
+	walk.end = walk.end == WALK_WHOLE ? chain->end : walk.end;
 	awaits->no_thread.process = process;
 	awaits->no_thread.path.count = 0;
 	return stacks_intern(&awaits->no_thread, &walk);
 }
 
-static void introduce(const struct lanes *lanes, struct lane *lane, uint64_t time)
+// In a recording, one task follows another in a lane, so only a snapshot names the task itself.
+static void introduce(const struct awaits *awaits, const struct lanes *lanes, struct lane *lane, uint64_t time)
 {
 	struct process *process = lanes->process;
+	const struct async_task *task = &awaits->tasks.items[lane - lanes->list.items];
+	const char *kind = task->kind ? task->kind : "async task";
+	if (awaits->is_snapshot && task->id && !lane->name)
+		lane->name = must_format("%s %" PRIu64, kind, task->id);
 	lane->logged = (struct log_thread){.id = ++process->collector->last_thread_id,
 	                                   .process = process->id,
 	                                   .tid = party_of_task(process, (uint32_t)(lane - lanes->list.items)).tid,
 	                                   .begin = time,
-	                                   .name = "async task"};
+	                                   .name = lane->name ? lane->name : (char *)kind};
 	log_thread(process->collector->log, &lane->logged);
 }
 
@@ -110,16 +146,13 @@ static void take_innermost(struct awaits *awaits, struct lanes *lanes, uint32_t 
 	const struct async_task *tasks = awaits->tasks.items, *task = &tasks[position];
 	if (task->is_running && !task->caller && !blocks_a_thread(process, position))
 		return;
-	uint64_t addresses[DEEPEST_CHAIN];
-	size_t count = 0;
-	uint32_t outermost = position;
-	for (uint32_t at = position + 1; at && count < DEEPEST_CHAIN; at = tasks[at - 1].caller)
-		addresses[count++] = tasks[outermost = at - 1].address;
-	struct lane *lane = &lanes->list.items[outermost];
+	struct chain chain;
+	follow_callers(&chain, tasks, position);
+	struct lane *lane = &lanes->list.items[chain.outermost];
 	lane = lane->claimed_at == awaits->polls ? &lanes->list.items[position] : lane;
 	lane->claimed_at = awaits->polls;
-	awaits->pause += count * PAUSE_FOR_TASK / 8;
-	uint64_t key = map_key_of_bytes(addresses, count * sizeof *addresses, task->turn).key | 1;
+	awaits->pause += chain.count * PAUSE_FOR_TASK / 8;
+	uint64_t key = map_key_of_bytes(chain.addresses, chain.count * sizeof *chain.addresses, task->turn).key | 1;
 	if (key == lane->key)
 		return;
 	close_await(collector, lanes, lane, times.ended);
@@ -127,12 +160,13 @@ static void take_innermost(struct awaits *awaits, struct lanes *lanes, uint32_t 
 	if (!has_room(collector, lanes) || !space_find(&process->space, task->address))
 		return;
 	if (!lane->logged.id)
-		introduce(lanes, lane, times.began);
-	struct log_wait wait = {WAIT_AWAIT, .object = OBJECT_AWAITED, .name = task->awaited};
+		introduce(awaits, lanes, lane, times.began);
+	struct log_wait wait = {WAIT_AWAIT, .object = task->object ? task->object : OBJECT_AWAITED, .name = task->awaited};
+	snprintf(wait.call, sizeof wait.call, "%s", task->reason ? task->reason : "");
 	if (task->is_running)
 		wait = (struct log_wait){WAIT_AWAIT, .object = OBJECT_TASK, .name = "that is running",
 		                         .other = party_of_thread(RELATION_AWAITED, task->runner)};
-	lane->wait = (struct log_sample){NULL, intern_stack(awaits, process, addresses, count), STATE_BLOCKED,
+	lane->wait = (struct log_sample){NULL, intern_stack(awaits, process, &chain), STATE_BLOCKED,
 	                                 log_wait(collector->log, &wait), times.began};
 	lane->key = key;
 	lane->is_announced = false;
@@ -189,8 +223,13 @@ static uint64_t poll_tasks(struct source *source, uint64_t now)
 	bool has_tasks = false;
 	awaits->polls++;
 	awaits->pause = 0;
+	// Reading this clock is a system call, which a program without tasks is spared.
+	uint64_t cpu_time = awaits->due ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
 	array_each (process, &source->collector->processes)
 		has_tasks |= poll_process(awaits, *process, times);
+	if (cpu_time)
+		awaits->pause =
+		    max_u64(awaits->pause, (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_time) * PAUSE_PER_CPU_TIME);
 	if (is_late && awaits->last_change == now)
 		log_note(source->collector->log,
 		         "the collector was held up for over 0.1 s, so the awaits of that time are missing");
@@ -252,6 +291,7 @@ static void process_ended(struct source *source, struct process *process)
 		close_await(source->collector, lanes, lane, time);
 		if (lane->logged.id)
 			log_thread_end(source->collector->log, &lane->logged, time);
+		free(lane->name);
 	}
 	array_free(&lanes->list);
 	free(lanes);
@@ -278,3 +318,18 @@ const struct source_operations awaits_source = {sizeof(struct awaits), start, .p
                                                        .sampling_changed = close_all,
                                                        .before_flush = before_flush,
                                                        .log_began = log_began}};
+
+void awaits_log_once(struct process *process)
+{
+	uint64_t time = process->collector->start;
+	array_each (source, &process->collector->sources) {
+		if ((*source)->operations != &awaits_source)
+			continue;
+		struct awaits *awaits = (struct awaits *)*source;
+		awaits->is_snapshot = true;
+		awaits->polls++;
+		poll_process(awaits, process, (struct change_times){time, time});
+		close_all(*source, time + MILLISECOND);
+		awaits->last_poll = time + MILLISECOND;
+	}
+}
