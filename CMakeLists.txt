@@ -92,7 +92,7 @@ sonde_part(base USES ${CMAKE_DL_LIBS} Threads::Threads SOURCES base)
 sonde_part(output USES sonde_base PkgConfig::zlib SOURCES writer/output)
 sonde_part(writer USES sonde_output PkgConfig::zstd SOURCES writer)
 # The runtimes' hooks need this much of unwind/, and none of its libraries.
-sonde_part(source_map USES sonde_base SOURCES unwind/jit/source_map.c)
+sonde_part(source_map USES sonde_base SOURCES unwind/jit/source_map.c unwind/runtimes/jvm/method_names.c)
 sonde_part(unwind USES sonde_source_map PkgConfig::elfutils PkgConfig::zlib ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY} SOURCES unwind)
 if(DEFLATE_LIBRARY)
   target_link_libraries(sonde_unwind PUBLIC ${DEFLATE_LIBRARY})

@@ -7,6 +7,8 @@
 int command_record(int count, char **values);
 // The same without its summary, and with the first -o final.
 int command_record_for_top(int count, char **values);
+// The index of the first word that is no option of a recording's, known or not.
+int record_end_of_options(int count, char **values);
 int command_top(int count, char **values);
 int command_report(int count, char **values);
 int command_export(int count, char **values);

@@ -16,7 +16,8 @@ enum {
 	OPTION_RELATIVE,
 	OPTION_JSON,
 	OPTION_FORMAT,
-	OPTION_ALL
+	OPTION_ALL,
+	OPTION_MANAGED
 };
 
 static const char usage[] =
@@ -35,6 +36,7 @@ static const char usage[] =
     "                        svg is a flame graph; without this, the ending of OUT tells\n"
     "      --json            the same as --format json\n"
     "  -o, --output OUT      write there instead of stdout\n"
+    "      --managed         count native time for the managed function that called it\n"
     "      --all             show every row\n" FILTER_HELP;
 
 static const struct format {
@@ -70,6 +72,7 @@ static bool take_option(int option, struct request *request)
 		return true;
 	case OPTION_JSON: request->format = "json"; return true;
 	case OPTION_FORMAT: request->format = optarg; return true;
+	case OPTION_MANAGED: return request->log.selection.folds_native = true;
 	case OPTION_ALL: return request->wants_all = true;
 	default: return reading_take_filter(option, &request->log);
 	}
@@ -159,6 +162,7 @@ int command_diff(int count, char **values)
 	    {"format", required_argument, NULL, OPTION_FORMAT},
 	    {"output", required_argument, NULL, 'o'},
 	    {"all", no_argument, NULL, OPTION_ALL},
+	    {"managed", no_argument, NULL, OPTION_MANAGED},
 	    {"help", no_argument, NULL, 'h'},
 	    FILTER_OPTIONS,
 	    {0},

@@ -5,11 +5,12 @@
 #include "cli/common/output.h"
 #include "cli/common/reading.h"
 #include "report/export/exports.h"
+#include "report/model/managed.h"
 #include "report/runtime/runtime.h"
 
 #define FORMAT_NAMES "html, svg, folded, pprof, speedscope, gecko or mlpd"
 
-enum { OPTION_FORMAT = 256, OPTION_THREADS, OPTION_BY, OPTION_BLAME };
+enum { OPTION_FORMAT = 256, OPTION_THREADS, OPTION_BY, OPTION_BLAME, OPTION_MANAGED };
 
 static const char usage[] =
     "Usage: sonde export [FILE]... [--format FORMAT] [-o OUT] [OPTIONS]\n"
@@ -28,6 +29,7 @@ static const char usage[] =
     "  -o, --output OUT      write there instead of stdout\n"
     "      --threads         begin each folded stack with its thread\n"
     "      --blame           each wait's stack goes on with the stack that caused it\n"
+    "      --managed         fold native frames into the managed functions that call them\n"
     "      --by module       each module stands in for its functions\n"
     "      --by region       begin each stack with its regions\n" FILTER_HELP;
 
@@ -58,6 +60,7 @@ static bool take_option(int option, struct request *request)
 	case OPTION_FORMAT: request->format = optarg; return true;
 	case OPTION_THREADS: return request->wants_threads = true;
 	case OPTION_BLAME: request->log.causes = CAUSES_BLAMED; return true;
+	case OPTION_MANAGED: return request->log.selection.folds_native = true;
 	case OPTION_BY:
 		if (strcmp(optarg, "module") == 0)
 			return request->log.selection.by_module = true;
@@ -101,7 +104,13 @@ static int write_export(struct profile *profile, const struct format *format, co
 		return EXIT_ERROR;
 	if (!format->has_states)
 		profile_add_state_frames(profile);
-	int failure = format->write(&(struct export){profile, out, request->wants_threads});
+	struct export export = {profile, out, request->wants_threads};
+	// The page has both views, unless one was asked for.
+	if (format->write == export_html && !request->log.selection.folds_native && !request->log.selection.by_module)
+		export.managed_nodes =
+		    profile_add_managed_nodes(profile, (struct kept_native){.pattern = request->log.selection.match});
+	int failure = format->write(&export);
+	free(export.managed_nodes);
 	if (failure)
 		say("cannot write to %s: %s; free some space or write elsewhere", name, strerror(failure));
 	return result_close(out, name) || failure ? EXIT_ERROR : 0;
@@ -115,6 +124,7 @@ int command_export(int count, char **values)
 	    {"threads", no_argument, NULL, OPTION_THREADS},
 	    {"by", required_argument, NULL, OPTION_BY},
 	    {"blame", no_argument, NULL, OPTION_BLAME},
+	    {"managed", no_argument, NULL, OPTION_MANAGED},
 	    {"help", no_argument, NULL, 'h'},
 	    FILTER_OPTIONS,
 	    {0},

@@ -4,6 +4,7 @@
 #include "cli/commands.h"
 #include "cli/common/output.h"
 #include "cli/common/reading.h"
+#include "report/model/managed.h"
 #include "report/runtime/runtime.h"
 #include "report/views/views.h"
 
@@ -20,7 +21,9 @@ enum {
 	OPTION_ALL,
 	OPTION_SECTIONS,
 	OPTION_WAITS,
-	OPTION_BLAME
+	OPTION_BLAME,
+	OPTION_NATIVE,
+	OPTION_MANAGED
 };
 
 static const char usage[] =
@@ -37,6 +40,9 @@ static const char usage[] =
     "      --threads         time by thread\n"
     "      --waits           waits by the time lost: on what, and for whom\n"
     "      --blame           charge each wait to the stack that caused it\n"
+    "      --native          show native frames in a profile that is mostly managed code\n"
+    "      --managed         fold those into their managed callers, whatever the profile,\n"
+    "                        and in JSON too\n"
     "      --by module|process|region\n"
     "      --sections LIST   only these of Mono's events and the counters: alloc, call,\n"
     "                        monitor, exception, gc, heapshot, metadata, counters, or all\n"
@@ -50,7 +56,7 @@ struct request {
 	enum view_kind kind;
 	const char *sort, *callee;
 	unsigned sections; // those that were asked for
-	bool wants_json, wants_sleepers, wants_all;
+	bool wants_json, wants_sleepers, wants_all, wants_native, wants_managed;
 };
 
 static bool set_kind(struct request *request, enum view_kind kind)
@@ -116,6 +122,8 @@ static bool take_option(int option, struct request *request)
 	case OPTION_THREADS: return set_kind(request, VIEW_THREADS);
 	case OPTION_WAITS: return set_kind(request, VIEW_WAITS);
 	case OPTION_BLAME: request->log.causes = CAUSES_BLAMED; return true;
+	case OPTION_NATIVE: return request->wants_native = true;
+	case OPTION_MANAGED: return request->wants_managed = true;
 	case OPTION_BY: return take_grouping(request);
 	case OPTION_JSON: return request->wants_json = true;
 	case OPTION_SLEEPERS: return request->wants_sleepers = true;
@@ -154,8 +162,24 @@ static bool find_callee(struct view *view, const char *typed)
 	return best > 0;
 }
 
-static void show_samples(const struct view *view, enum view_kind kind)
+// A program that reads JSON gets the same frames from every profile, and modules are mostly native.
+static bool folds_native(const struct profile *profile, const struct request *request)
 {
+	if (request->kind > VIEW_LINES || request->sections || request->wants_native)
+		return false;
+	return request->wants_managed ||
+	       (!request->wants_json && !request->log.selection.by_module && profile_is_mostly_managed(profile));
+}
+
+static void fold_native(struct profile *profile, const struct view *view, const struct request *request)
+{
+	if (view->folds_native && !request->log.selection.folds_native)
+		profile_fold_native(profile, (struct kept_native){view->function, request->log.selection.match});
+}
+
+static void show_samples(struct profile *profile, const struct view *view, const struct request *request)
+{
+	enum view_kind kind = request->kind;
 	struct view brief = *view;
 	brief.most_rows = view->most_rows == SIZE_MAX ? SIZE_MAX : ROWS_IN_OVERVIEW;
 	struct wait_entry waits =
@@ -168,6 +192,8 @@ static void show_samples(const struct view *view, enum view_kind kind)
 	}
 	if (kind == VIEW_FUNCTIONS && view->profile->regions.count > 1)
 		view_regions(&brief);
+	// Only now, since the summary and the waits are worked out from whole stacks.
+	fold_native(profile, view, request);
 	switch (kind) {
 	case VIEW_REGIONS: view_regions(view); break;
 	case VIEW_FUNCTIONS: view_functions(view); break;
@@ -181,7 +207,7 @@ static void show_samples(const struct view *view, enum view_kind kind)
 	wait_entry_free(&waits);
 }
 
-static int show(const struct profile *profile, const struct request *request)
+static int show(struct profile *profile, const struct request *request)
 {
 	const struct selection *selection = &request->log.selection;
 	bool sorts_by_total = request->sort ? strcmp(request->sort, "total") == 0 : profile->mode == MODE_WALL;
@@ -197,6 +223,7 @@ static int show(const struct profile *profile, const struct request *request)
 	                                                         : ROWS_ELSEWHERE,
 	                    .order = sorts_by_total ? BY_TOTAL : BY_SELF,
 	                    .by_module = selection->by_module,
+	                    .folds_native = folds_native(profile, request),
 	                    .has_other_filters = selection->thread || selection->process ||
 	                                         request->log.reading.from || request->log.reading.to,
 	                    .is_overview = !request->sections,
@@ -206,12 +233,13 @@ static int show(const struct profile *profile, const struct request *request)
 		return EXIT_ERROR;
 	unsigned sections = runtime_has_data(profile->runtime) || request->sections ? sections_to_show(request) : 0;
 	if (request->wants_json) {
+		fold_native(profile, &view, request);
 		view_json(&view, request->kind, sections);
 	} else {
 		view_deadlocks(&view);
 		view_quality(&view);
 		if (!request->sections && (profile->rows.count || !sections))
-			show_samples(&view, request->kind);
+			show_samples(profile, &view, request);
 		view_runtime(&view, sections);
 	}
 	return result_close(stdout, NULL);
@@ -232,6 +260,8 @@ int command_report(int count, char **values)
 	    {"sections", required_argument, NULL, OPTION_SECTIONS},
 	    {"waits", no_argument, NULL, OPTION_WAITS},
 	    {"blame", no_argument, NULL, OPTION_BLAME},
+	    {"native", no_argument, NULL, OPTION_NATIVE},
+	    {"managed", no_argument, NULL, OPTION_MANAGED},
 	    {"help", no_argument, NULL, 'h'},
 	    FILTER_OPTIONS,
 	    {0},
@@ -245,6 +275,12 @@ int command_report(int count, char **values)
 		say("--sections is a view of its own, and of the filters it takes only --time");
 		return EXIT_ERROR;
 	}
+	if (request.wants_native && request.wants_managed) {
+		say("--native shows the frames that --managed folds; give only one");
+		return EXIT_ERROR;
+	}
+	// Modules take the place of functions as the log is read, which would be too soon.
+	request.log.selection.folds_native = request.wants_managed && request.log.selection.by_module;
 	// That view has the causes anyway.
 	if (request.kind == VIEW_WAITS)
 		request.log.causes = CAUSES_TRACED;

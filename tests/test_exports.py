@@ -125,6 +125,15 @@ class Page(KnownLog):
         self.browser.click("#inverted")
         self.assertEqual([self.frame_at(0.35, depth)[0] for depth in (1, 2)], ["lib_draw", "App.Walk"])
 
+    def test_switch_to_managed_frames(self):
+        self.browser.click("#managed")
+        self.assertEqual([self.totals()[name] for name in ("lib_draw", "App.Walk")], ["2.00 s", "1.00 s"])
+        self.sonde("export", "-o", "worker.html", "--thread", "worker")
+        self.browser.open((self.folder / "worker.html").as_uri())
+        self.assertNotIn("lib_draw", self.totals())
+        self.browser.click("#native")
+        self.assertEqual(self.totals()["lib_draw"], "1.00 s")
+
     def test_each_class_has_its_colour_in_both_themes(self):
         places = {"native": (0.1, 3), "kernel": (0.02, 4), "managed": (0.7, 1), "inlined": (0.6, 3), "blocked": (0.4, 3)}
         if self.frame_at(0.6, 3)[0] != "lex":

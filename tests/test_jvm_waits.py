@@ -104,7 +104,7 @@ class Monitors(Java):
         self.assertEqual({(thread["thread"], thread["name"], thread["waits_for"].split()[0]) for thread in threads},
                          {("forth", "JavaWaits$Mailbox#1", "back"), ("back", "JavaWaits$Ledger#1", "forth")})
         for thread in threads:
-            self.assertRegex(";".join(thread["stack"]), "start_thread;.*;call_stub;java.lang.Thread.run;.*;JavaWaits.transfer;JavaWaits.enter;")
+            self.assertRegex(";".join(thread["stack"]), r"start_thread;.*;call_stub;java.lang.Thread.run\(\);.*;JavaWaits.transfer\([^;]*;JavaWaits.enter\(")
 
     @needs_frames
     def test_deadlock_when_attached(self):
@@ -146,7 +146,7 @@ class Frames(Java):
                 whole = 0
                 for frames, count in profile.stacks:
                     if "JavaMain" in frames:
-                        own = [frame.split(".")[1] for frame in frames if frame.startswith("JavaCalls") and "." in frame]
+                        own = [re.split(r"[.(]", frame)[1] for frame in frames if frame.startswith("JavaCalls") and "." in frame]
                         self.assertEqual(own, path[:max(len(own), 2)], frames)
                         whole += count
                 self.assertGreater(whole, least_whole * (whole + profile.count("[incomplete]")))
@@ -159,8 +159,8 @@ class Frames(Java):
             with self.subTest(flags):
                 profile = self.profile("replaced", 0.8, "-XX:+UseSerialGC", *flags)
                 for kind in (1, 2, 3):
-                    called = {frame.split("_")[0] for frames, _ in profile.stacks if f"JavaCalls.use{kind}" in frames
-                              for frame in frames if frame.endswith(".applyAsLong")}
+                    called = {frame.split("_")[0] for frames, _ in profile.stacks if f"JavaCalls.use{kind}(" in ";".join(frames)
+                              for frame in frames if ".applyAsLong(" in frame}
                     self.assertEqual(called, {f"JavaCalls$Kind{kind}"})
 
 

@@ -5,7 +5,7 @@ import pathlib
 import re
 import signal
 
-from support import SONDE, Test, build, main, needs, needs_perf, wait_until
+from support import SONDE, Test, build, main, needs, needs_mono, needs_perf, wait_until
 
 
 @needs("tmux")
@@ -53,6 +53,20 @@ class Top(Test):
         self.press("q")
         self.see("^started\nstatus 0")
         self.assert_restored()
+
+    @needs_mono
+    def test_managed_program_opens_on_its_own_frames(self):
+        program = build("Overloads.cs", "-debug")
+        self.start_top(f"-- mono {program} 60")
+        self.see(r"--native shows them\n.*\n.* (Overloads:|System\.|\(wrapper)")
+        self.press("n", "s")
+        self.see(r" mono_main$")
+        self.press("q")
+        self.see("status 0")
+        self.start_top(f"-F 500 --native mono {program} 60")
+        self.see(r"\*Self")
+        self.press("s")
+        self.see(r" mono_main$")
 
     @needs_perf
     def test_attached_process_shows_its_waits_and_runs_on(self):

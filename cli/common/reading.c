@@ -6,6 +6,7 @@
 #include "base/system/clock.h"
 #include "base/text.h"
 #include "report/model/merge.h"
+#include "report/model/overloads.h"
 #include "report/text/format.h"
 #include "report/waits/chains.h"
 #include "writer/output/output_name.h"
@@ -147,6 +148,8 @@ struct profile *reading_open(struct logs logs, const struct log_request *request
 	struct reading reading = request->reading;
 	reading.keeps_samples |= request->causes != CAUSES_NONE;
 	struct profile *profile = read_all(logs, &reading, &error);
+	if (profile)
+		number_overloads(profile->functions.items, profile->functions.count);
 	bool works = profile && find_causes(profile, request, &error) &&
 	             profile_select(profile, &request->selection, &error);
 	if (works && request->reading.from > profile->duration)

@@ -181,36 +181,46 @@ static int run(struct recording *recording)
 	return failure ? failure : supervise(recording);
 }
 
+static const char letters[] = "+:hao:F:d:e:c:p:r:";
+static const struct option long_options[] = {
+    {"output", required_argument, NULL, 'o'},
+    {"frequency", required_argument, NULL, 'F'},
+    {"duration", required_argument, NULL, 'd'},
+    {"events", required_argument, NULL, 'e'},
+    {"period", required_argument, NULL, 'c'},
+    {"pid", required_argument, NULL, 'p'},
+    {"cgroup", required_argument, NULL, OPTION_CGROUP},
+    {"all", no_argument, NULL, 'a'},
+    {"wall", no_argument, NULL, OPTION_WALL},
+    {"counters", no_argument, NULL, OPTION_COUNTERS},
+    {"wait-all", no_argument, NULL, OPTION_WAIT_ALL},
+    {"no-runtime-hooks", no_argument, NULL, OPTION_NO_RUNTIME_HOOKS},
+    {"max-frames", required_argument, NULL, OPTION_MAX_FRAMES},
+    {"max-samples", required_argument, NULL, OPTION_MAX_SAMPLES},
+    {"engine", required_argument, NULL, OPTION_ENGINE},
+    {"runs", required_argument, NULL, 'r'},
+    {"paused", no_argument, NULL, OPTION_PAUSED},
+    {"control", required_argument, NULL, OPTION_CONTROL},
+    {"rotate", required_argument, NULL, OPTION_ROTATE},
+    {"keep", required_argument, NULL, OPTION_KEEP},
+    {"push", required_argument, NULL, OPTION_PUSH},
+    {"push-commands", no_argument, NULL, OPTION_PUSH_COMMANDS},
+    {"label", required_argument, NULL, OPTION_LABEL},
+    {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+int record_end_of_options(int count, char **values)
+{
+	opterr = 0;
+	while (getopt_long(count, values, letters, long_options, NULL) != ARGUMENTS_END)
+		;
+	return optind;
+}
+
 static int parse_and_run(int count, char **values, bool is_for_top)
 {
-	static const struct option options[] = {
-	    {"output", required_argument, NULL, 'o'},
-	    {"frequency", required_argument, NULL, 'F'},
-	    {"duration", required_argument, NULL, 'd'},
-	    {"events", required_argument, NULL, 'e'},
-	    {"period", required_argument, NULL, 'c'},
-	    {"pid", required_argument, NULL, 'p'},
-	    {"cgroup", required_argument, NULL, OPTION_CGROUP},
-	    {"all", no_argument, NULL, 'a'},
-	    {"wall", no_argument, NULL, OPTION_WALL},
-	    {"counters", no_argument, NULL, OPTION_COUNTERS},
-	    {"wait-all", no_argument, NULL, OPTION_WAIT_ALL},
-	    {"no-runtime-hooks", no_argument, NULL, OPTION_NO_RUNTIME_HOOKS},
-	    {"max-frames", required_argument, NULL, OPTION_MAX_FRAMES},
-	    {"max-samples", required_argument, NULL, OPTION_MAX_SAMPLES},
-	    {"engine", required_argument, NULL, OPTION_ENGINE},
-	    {"runs", required_argument, NULL, 'r'},
-	    {"paused", no_argument, NULL, OPTION_PAUSED},
-	    {"control", required_argument, NULL, OPTION_CONTROL},
-	    {"rotate", required_argument, NULL, OPTION_ROTATE},
-	    {"keep", required_argument, NULL, OPTION_KEEP},
-	    {"push", required_argument, NULL, OPTION_PUSH},
-	    {"push-commands", no_argument, NULL, OPTION_PUSH_COMMANDS},
-	    {"label", required_argument, NULL, OPTION_LABEL},
-	    {"help", no_argument, NULL, 'h'},
-	    {0},
-	};
-	struct arguments arguments = {count, values, "+:hao:F:d:e:c:p:r:", options, usage};
+	struct arguments arguments = {count, values, letters, long_options, usage};
 	struct recording recording = {
 	    .options = options_default(), .runs = 1, .is_for_top = is_for_top, .control.fifo = -1};
 	int option;

@@ -5,10 +5,45 @@
 #include <string.h>
 
 #include "report/analysis/tree.h"
+#include "report/model/managed.h"
+#include "report/model/overloads.h"
 #include "report/text/format.h"
 #include "report/text/terminal.h"
 
 enum { FIRST_ROW = 4, ESCAPE = 27 };
+
+static void apply_choice_of_frames(struct screen *screen)
+{
+	struct profile *profile = screen->profile;
+	for (size_t i = 0; profile && screen->whole_nodes && i < profile->rows.count; i++)
+		profile->rows.items[i].node = screen->whole_nodes[i];
+	free(screen->whole_nodes);
+	screen->whole_nodes = NULL;
+	if (!profile || screen->frames != FRAMES_MANAGED)
+		return;
+	uint32_t *managed_nodes = profile_add_managed_nodes(profile, (struct kept_native){0});
+	screen->whole_nodes = must_calloc(profile->rows.count + 1, sizeof *screen->whole_nodes);
+	for (size_t i = 0; i < profile->rows.count; i++) {
+		screen->whole_nodes[i] = profile->rows.items[i].node;
+		profile->rows.items[i].node = managed_nodes[screen->whole_nodes[i]];
+	}
+	free(managed_nodes);
+}
+
+void screen_set_profile(struct screen *screen, struct profile *profile)
+{
+	if (screen->profile)
+		profile_free(screen->profile);
+	free(screen->whole_nodes);
+	screen->whole_nodes = NULL;
+	screen->profile = profile;
+	if (!profile)
+		return;
+	number_overloads(profile->functions.items, profile->functions.count);
+	if (screen->frames == FRAMES_UNDECIDED && profile_is_mostly_managed(profile))
+		screen->frames = FRAMES_MANAGED;
+	apply_choice_of_frames(screen);
+}
 
 static struct filter filter_of(const struct screen *screen)
 {
@@ -23,11 +58,11 @@ static struct table table_of_page(const struct screen *screen)
 	                                    : table_of_functions(screen->profile, &filter, screen->order);
 }
 
-// Takes over both texts. The name gets what room is left.
-static void draw_row(int row, attr_t attributes, char *numbers, char *name)
+// Takes over the numbers. The name gets what room is left.
+static void draw_function(int row, attr_t attributes, char *numbers, const struct function *function)
 {
 	int room = COLS - text_columns(numbers);
-	char *fitted = shorten_name(name, room > 1 ? room - 1 : 1);
+	char *fitted = shorten_function(function, room > 1 ? room - 1 : 1);
 	attrset((int)attributes);
 	mvhline(row, 0, ' ' | attributes, COLS);
 	mvaddnstr(row, 0, numbers, room > 0 ? -1 : COLS - 1);
@@ -36,6 +71,12 @@ static void draw_row(int row, attr_t attributes, char *numbers, char *name)
 	attrset(A_NORMAL);
 	free(fitted);
 	free(numbers);
+}
+
+// Takes over both texts.
+static void draw_row(int row, attr_t attributes, char *numbers, char *name)
+{
+	draw_function(row, attributes, numbers, &(struct function){name});
 	free(name);
 }
 
@@ -69,6 +110,8 @@ static void draw_header(const struct screen *screen)
 	        : must_strdup(format_count(threads.all.all).text);
 	draw_row(1, A_NORMAL,
 	         must_format("%s of the last %.1f s: %s, in ", what, (double)screen->span / SECOND, busy), thread);
+	if (screen->frames == FRAMES_MANAGED)
+		draw_text(2, A_DIM, "native frames are folded into their managed callers; n or --native shows them");
 	free(busy);
 	table_free(&threads);
 }
@@ -104,10 +147,13 @@ static void draw_table(struct screen *screen)
 	size_t first = saturating_sub(screen->row + 1, room);
 	for (size_t i = first; i < min_u64(table.entries.count, first + room); i++) {
 		const struct entry *entry = &table.entries.items[i];
-		draw_row(FIRST_ROW + (int)(i - first), i == screen->row ? A_REVERSE : A_NORMAL,
-		         numbers_of(screen, &table, entry),
-		         has_threads ? name_of_thread(screen->profile, entry->index)
-		                     : must_strdup(screen->profile->functions.items[entry->index].name));
+		int row = FIRST_ROW + (int)(i - first);
+		attr_t attributes = i == screen->row ? A_REVERSE : A_NORMAL;
+		char *numbers = numbers_of(screen, &table, entry);
+		if (has_threads)
+			draw_row(row, attributes, numbers, name_of_thread(screen->profile, entry->index));
+		else
+			draw_function(row, attributes, numbers, &screen->profile->functions.items[entry->index]);
 	}
 	table_free(&table);
 }
@@ -133,10 +179,10 @@ static void draw_callers(const struct screen *screen)
 		bool has_room =
 		    tree.branches.count < (size_t)(LINES - FIRST_ROW) || chain.items[branch->depth] <= LONGEST_CHAIN;
 		if (has_room && row < LINES - 1)
-			draw_row(row++, A_NORMAL,
+			draw_function(row++, A_NORMAL,
 			         must_format("%7s  %*s", format_share(branch->total, tree.all).text,
 			                     (int)min_u64(branch->depth, (uint64_t)COLS / 3), ""),
-			         must_strdup(profile->functions.items[branch->function].name));
+			         &profile->functions.items[branch->function]);
 	}
 	array_free(&chain);
 	tree_free(&tree);
@@ -145,7 +191,7 @@ static void draw_callers(const struct screen *screen)
 void screen_draw(struct screen *screen)
 {
 	static const char *const keys[] = {
-	    [PAGE_FUNCTIONS] = "s sort  p pause  t threads  Enter callers  Up/Down move  q quit",
+	    [PAGE_FUNCTIONS] = "s sort  p pause  t threads  n native  Enter callers  Up/Down move  q quit",
 	    [PAGE_THREADS] = "Enter pick  a all threads  Esc back  p pause  q quit",
 	    [PAGE_CALLERS] = "Esc back  p pause  q quit",
 	};
@@ -183,6 +229,10 @@ bool screen_press(struct screen *screen, int key)
 	switch (key) {
 	case 'q': return false;
 	case 's': screen->order = screen->order == BY_SELF ? BY_TOTAL : BY_SELF; break;
+	case 'n':
+		screen->frames = screen->frames == FRAMES_MANAGED ? FRAMES_ALL : FRAMES_MANAGED;
+		apply_choice_of_frames(screen);
+		break;
 	case ' ':
 	case 'p': screen->is_paused = !screen->is_paused; break;
 	case 'k':

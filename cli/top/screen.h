@@ -13,8 +13,13 @@ struct screen {
 	// By name, since functions get new numbers with each profile.
 	char *function;
 	size_t row; // that is selected
+	// The first profile that is mostly managed code settles it, unless the user has.
+	enum { FRAMES_UNDECIDED, FRAMES_MANAGED, FRAMES_ALL } frames;
+	uint32_t *whole_nodes; // by row, while the profile's rows have those without native frames
 };
 
+// Takes over the profile, which may be NULL, and frees the one before.
+void screen_set_profile(struct screen *screen, struct profile *profile);
 void screen_draw(struct screen *screen);
 // Returns false for the key that quits.
 bool screen_press(struct screen *screen, int key);

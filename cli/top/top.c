@@ -21,7 +21,9 @@ static const char usage[] = "Usage: sonde top [OPTIONS] -- COMMAND [ARGUMENT]...
                             "of 'sonde record', such as --wall, -F and -e, except -o.\n"
                             "\n"
                             "A command gets no input, and its output is shown at the end. Quitting ends it.\n"
-                            "A process that was attached to runs on.\n";
+                            "A process that was attached to runs on.\n"
+                            "\n"
+                            "      --native   show native frames in a program that is mostly managed code\n";
 
 static volatile sig_atomic_t is_interrupted;
 
@@ -45,15 +47,13 @@ static void update_profile(struct feed *feed, struct screen *screen)
 		profile_free(profile);
 		return;
 	}
-	if (screen->profile)
-		profile_free(screen->profile);
-	screen->profile = profile;
+	screen_set_profile(screen, profile);
 	screen->span = now - from;
 }
 
-static void show(struct feed *feed)
+static void show(struct feed *feed, bool wants_native)
 {
-	struct screen screen = {0};
+	struct screen screen = {.frames = wants_native ? FRAMES_ALL : FRAMES_UNDECIDED};
 	cbreak();
 	noecho();
 	keypad(stdscr, true);
@@ -71,9 +71,18 @@ static void show(struct feed *feed)
 		for (int key; goes_on && (key = getch()) != ERR;)
 			goes_on = screen_press(&screen, key);
 	}
-	if (screen.profile)
-		profile_free(screen.profile);
+	screen_set_profile(&screen, NULL);
 	free(screen.function);
+}
+
+// Takes the flag out, since the other words are the recording's.
+static bool take_native(int count, char **values)
+{
+	int end = record_end_of_options(count, values), kept = 1;
+	for (int i = 1; i <= count; i++)
+		if (i >= end || strcmp(values[i], "--native") != 0)
+			values[kept++] = values[i];
+	return kept <= count;
 }
 
 int command_top(int count, char **values)
@@ -85,6 +94,7 @@ int command_top(int count, char **values)
 		return EXIT_ERROR;
 	}
 	struct feed feed;
+	bool wants_native = take_native(count, values);
 	bool works = feed_start(&feed, values + 1);
 	feed.builder.reading.keeps_samples = true;
 	catch_signals();
@@ -95,7 +105,7 @@ int command_top(int count, char **values)
 	if (knows_terminal) {
 		terminal_guard_post();
 		initscr();
-		show(&feed);
+		show(&feed, wants_native);
 		endwin();
 		terminal_guard_dismiss();
 	}

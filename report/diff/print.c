@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "report/analysis/quality.h"
 #include "report/diff/diff.h"
+#include "report/model/overloads.h"
 #include "report/export/exports.h"
 #include "report/text/format.h"
 #include "report/text/json.h"
@@ -134,6 +135,11 @@ void diff_as_text(const struct diff_view *view)
 	quality_free(&lines);
 	fprintf(out, "\n%s%*s %*s %8s  %-19s %-7s  Own time in a run%s\n", terminal_style(terminal, STYLE_HEADING),
 	        width, "Before", width, "After", "Change", "Interval", "", plain);
+	// A comparison has only names, so any may be an overload.
+	struct function *functions = must_calloc(rows_to_show(view) + 1, sizeof *functions);
+	for (size_t i = 0; i < rows_to_show(view); i++)
+		functions[i] = (struct function){view->diff->items.items[i].name, "", FUNCTION_MANAGED};
+	number_overloads(functions, rows_to_show(view));
 	for (size_t i = 0; i < rows_to_show(view); i++) {
 		const struct compared *item = &view->diff->items.items[i];
 		enum text_style style = item->change.verdict == VERDICT_SLOWER   ? STYLE_HOT
@@ -144,8 +150,9 @@ void diff_as_text(const struct diff_view *view)
 		                   format_interval(&item->change).text);
 		fprintf(out, "%s%-7s%s  ", terminal_style(terminal, style), verdict_of(item), plain);
 		used += 9 + fprintf(out, "%s", item->is_region ? "region " : "");
-		print_function(out, terminal, &(struct function){item->name, ""}, false, used);
+		print_function(out, terminal, &(struct function){item->name, "", .overload = functions[i].overload}, false, used);
 	}
+	free(functions);
 	if (rows_to_show(view) < view->diff->items.count)
 		fprintf(out, "  ... and %s more; --all shows them\n",
 		        format_count(view->diff->items.count - rows_to_show(view)).text);

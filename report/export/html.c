@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "report/analysis/quality.h"
 #include "report/export/exports.h"
+#include "report/model/managed.h"
 #include "report/runtime/ranking.h"
 #include "report/text/format.h"
 #include "report/text/json.h"
@@ -70,6 +71,7 @@ static void put_functions(const struct profile *profile, struct json_stream *jso
 		stream_text(json, function->name);
 		stream_text(json, text_file_name(function->module));
 		stream_count(json, class_of(function, false));
+		stream_count(json, function->overload);
 		stream_close(json, ']');
 	}
 	stream_close(json, ']');
@@ -108,7 +110,7 @@ static void put_counters(const struct runtime *runtime, struct json_stream *json
 	array_free(&series);
 }
 
-static void put_numbers(const struct profile *profile, FILE *out)
+static void put_numbers(const struct profile *profile, const uint32_t *managed_nodes, FILE *out)
 {
 	for (size_t i = 0; i < profile->nodes.count; i++) {
 		put_packed(out, i - profile->nodes.items[i].caller);
@@ -116,6 +118,8 @@ static void put_numbers(const struct profile *profile, FILE *out)
 	}
 	array_each (row, &profile->rows) {
 		put_packed(out, row->node);
+		// 0 stands for the same.
+		put_packed(out, managed_nodes && managed_nodes[row->node] != row->node ? managed_nodes[row->node] : 0);
 		put_packed(out, (uint64_t)row->thread << 2 | row->state);
 	}
 	// Times are in microseconds since the thread's sample before. A weight of 0 repeats the one before.
@@ -138,10 +142,11 @@ int export_html(const struct export *export)
 	stream_members(&json, json_of_summary(export->profile));
 	if (export->profile->mode == MODE_WALL)
 		stream_members(&json, json_of_causes(export->profile));
+	stream_members(&json, json_pack("{s:b}", "isMostlyManaged", profile_is_mostly_managed(export->profile)));
 	put_functions(export->profile, &json);
 	put_counters(export->profile->runtime, &json);
 	stream_open(&json, "numbers", '"');
-	put_numbers(export->profile, export->out);
+	put_numbers(export->profile, export->managed_nodes, export->out);
 	stream_close(&json, '"');
 	stream_close(&json, '}');
 	fputs(place + strlen(PLACE_OF_PROFILE), export->out);

@@ -41,7 +41,7 @@ static void put_frame(const struct export *export, const struct painting *painti
 	        painting->paint ? 0 : (unsigned)(map_key_of_text(function->name, 0).key % 24));
 	int columns = (int)((width - 6) / CHARACTER_WIDTH);
 	if (columns >= 3) {
-		char *name = shorten_name(function->name, columns);
+		char *name = shorten_function(function, columns);
 		fprintf(out, "<text x=\"%.1f\" y=\"%u\">", x + 3, y + 12);
 		put_xml_text(out, name);
 		fputs("</text>", out);

@@ -18,6 +18,7 @@ struct function {
 	const char *name;
 	const char *module; // a path, or ""
 	enum function_kind kind;
+	uint32_t overload; // its number among those that differ only in parameters, or 0; see overloads.h
 };
 
 // Node 0 is the root of all stacks, and is no function. A node comes after its caller.

@@ -4,27 +4,7 @@
 
 #include "base/containers/map.h"
 #include "base/text.h"
-
-// Not fnmatch: brackets and backslashes are common in names.
-bool name_matches(const char *name, const char *pattern)
-{
-	const char *after_star = pattern, *from = name;
-	while (*pattern) {
-		if (*pattern == '*') {
-			after_star = ++pattern;
-			from = name;
-		} else if (*name && (*pattern == '?' || *pattern == *name)) {
-			pattern++;
-			name++;
-		} else if (*from) {
-			pattern = after_star;
-			name = ++from;
-		} else {
-			return false;
-		}
-	}
-	return true;
-}
+#include "report/model/managed.h"
 
 // `id` is UINT64_MAX for what has none.
 static bool is_listed(const char *list, uint64_t id, const char *name)
@@ -229,6 +209,8 @@ bool profile_select(struct profile *profile, const struct selection *selection, 
 	             (!selection->event || choose_event(profile, selection->event, error));
 	if (works)
 		keep_rows(profile, threads, nodes, selection->states);
+	if (works && selection->folds_native)
+		profile_fold_native(profile, (struct kept_native){.pattern = selection->match});
 	if (works && selection->by_module)
 		group_by_module(profile);
 	if (works && selection->by_region)

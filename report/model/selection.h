@@ -1,10 +1,8 @@
 // Narrows a profile down once, so that every view and export shows the same part of it.
 #pragma once
 
+#include "report/model/patterns.h"
 #include "report/model/profile.h"
-
-// A pattern is a part of a name, in which * and ? are wildcards.
-bool name_matches(const char *name, const char *pattern);
 
 // NULL accepts all. The time range is in struct reading.
 struct selection {
@@ -14,6 +12,7 @@ struct selection {
 	const char *event;   // the one whose counts become the weights
 	const char *match;   // some function of the stack must match it
 	const char *region;  // patterns, with commas between, of which the path must match one
+	bool folds_native;   // see managed.h
 	bool by_region;      // each stack begins with its regions
 	bool by_module;      // each module stands in for its functions
 };

@@ -133,25 +133,27 @@ class Flame {
         context.globalAlpha = 1;
         context.fillStyle = colours["on-frame"];
         const label = box.parent ? profile.label(index) : `all (${profile.format(box.total)})`;
-        context.fillText(this.fit(context, label, width - 9), x + 4, y + FRAME_HEIGHT / 2);
+        context.fillText(this.fit(context, label, width - 9, profile.functions[index].overload), x + 4, y + FRAME_HEIGHT / 2);
       }
     });
   }
 
   /**
-   * Gives up outer namespaces before it cuts the end.
+   * Gives up outer namespaces before it cuts the end. An overload that is cut gets its number.
    * @param {CanvasRenderingContext2D} context
    * @param {string} label
    * @param {number} room
+   * @param {number} overload
    */
-  fit(context, label, room) {
+  fit(context, label, room, overload) {
     const fits = (text) => context.measureText(text).width <= room;
     if (fits(label)) return label;
     let text = label.replace(/^(?:(?:[\w<…>]+::)+(?=[\w<…>]+::)|(?:[a-z]\w*\.)+(?=[A-Z][\w$]*\.))/, "");
     if (fits(text)) return text;
     text = text.slice(0, Math.ceil(room / 4));
-    while (text && !fits(`${text}…`)) text = text.slice(0, Math.floor(text.length * 0.92));
-    return `${text}…`;
+    const end = overload ? `… #${overload}` : "…";
+    while (text && !fits(text + end)) text = text.slice(0, Math.floor(text.length * 0.92));
+    return fits(text + end) ? text + end : "…";
   }
 
   /** @param {MouseEvent} event */

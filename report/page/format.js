@@ -57,10 +57,12 @@ function formatShare(part, whole) {
 }
 
 /**
- * Without template arguments, parameters and folders.
+ * Without template arguments, parameters and folders, unless it would then be like another's.
  * @param {string} name
+ * @param {boolean} [isOverload]
  */
-function shortName(name) {
+function shortName(name, isOverload) {
+  if (isOverload) return name;
   let short = name.replace(/([ :])\/\S*\//, "$1");
   for (let before = ""; short !== before && short.length < 2000; ) {
     before = short;

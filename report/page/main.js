@@ -56,6 +56,21 @@ function invert(isInverted) {
   flame.scrollPastTrunk();
 }
 
+function showChoiceOfFrames() {
+  byId("frames").hidden = !profile.canFold;
+  byId("managed").ariaPressed = profile.rowNode === profile.managedNode;
+  byId("native").ariaPressed = profile.rowNode === profile.wholeNode;
+}
+
+/** @param {Uint32Array} nodes by row */
+function chooseFrames(nodes) {
+  profile.rowNode = nodes;
+  showChoiceOfFrames();
+  flame.path = [];
+  update();
+  flame.scrollPastTrunk();
+}
+
 /** @param {boolean} isDark */
 function setTheme(isDark) {
   document.documentElement.dataset.theme = isDark ? "dark" : "light";
@@ -95,6 +110,8 @@ function listen() {
   byId("search").addEventListener("input", search);
   byId("top-down").addEventListener("click", () => invert(false));
   byId("inverted").addEventListener("click", () => invert(true));
+  byId("managed").addEventListener("click", () => chooseFrames(profile.managedNode));
+  byId("native").addEventListener("click", () => chooseFrames(profile.wholeNode));
   byId("unzoom").addEventListener("click", () => flame.unzoom());
   byId("reset").addEventListener("click", () => {
     Object.assign(filter, { from: 0, to: Infinity });
@@ -118,6 +135,7 @@ function listen() {
 }
 
 showSummary();
+showChoiceOfFrames();
 showWaits(profile.data);
 timeline.layOut();
 update();

@@ -28,18 +28,22 @@ class Profile {
   constructor(data) {
     const next = unpacker(data.numbers);
     this.data = data;
-    this.functions = data.functions.map(([name, module, kind]) => ({ name, module, kind }));
+    this.functions = data.functions.map(([name, module, kind, overload]) => ({ name, module, kind, overload }));
     this.threads = data.threads.map(([name, slept]) => ({ name, slept, first: 0, end: 0, running: 0 }));
     this.readNodes(next, data.nodeCount);
-    this.rowNode = new Uint32Array(data.rowCount);
+    this.wholeNode = new Uint32Array(data.rowCount);
+    this.managedNode = new Uint32Array(data.rowCount); // without the native frames
     this.rowThread = new Uint32Array(data.rowCount);
     this.rowState = new Uint8Array(data.rowCount);
     for (let row = 0; row < data.rowCount; row++) {
-      this.rowNode[row] = next();
+      this.wholeNode[row] = next();
+      this.managedNode[row] = next() || this.wholeNode[row];
       const packed = next();
       this.rowThread[row] = packed >>> 2;
       this.rowState[row] = packed & 3;
     }
+    this.canFold = this.managedNode.some((node, row) => node !== this.wholeNode[row]);
+    this.rowNode = data.isMostlyManaged ? this.managedNode : this.wholeNode;
     this.readSamples(next, data.sampleCount);
   }
 
@@ -97,7 +101,7 @@ class Profile {
   /** @param {number} index of a function */
   label(index) {
     const entry = this.functions[index];
-    return (entry.short ??= shortName(entry.name));
+    return (entry.short ??= shortName(entry.name, entry.overload > 0));
   }
 
   /** @param {number} node */

@@ -6,6 +6,7 @@
 
 #include "base/containers/bytes.h"
 #include "base/text.h"
+#include "report/model/overloads.h"
 
 #define ELLIPSIS "\xe2\x80\xa6"
 
@@ -135,6 +136,32 @@ char *shorten_name(const char *name, int columns)
 	return cut;
 }
 
+// The name up to its parameters, which must not be cut short. NULL if that does not fit.
+static char *shorten_method(const char *name, const char *parameters, int columns)
+{
+	char *whole = must_strndup(name, (size_t)(parameters - name));
+	char *method = shorten_name(whole, columns > 1 ? columns : 1);
+	free(whole);
+	if (columns > 1 && !text_ends_with(method, ELLIPSIS))
+		return method;
+	free(method);
+	return NULL;
+}
+
+char *shorten_function(const struct function *function, int columns)
+{
+	const char *name = function->name, *parameters = function->overload ? parameters_of(name) : NULL;
+	char number[16];
+	int width = snprintf(number, sizeof number, " #%u", function->overload);
+	if (!parameters || text_columns(name) <= columns || columns <= width)
+		return shorten_name(name, columns);
+	char *method = shorten_method(name, parameters, columns - text_columns(parameters));
+	char *start = method ? method : shorten_name(name, columns - width);
+	char *text = must_format("%s%s", start, method ? parameters : number);
+	free(start);
+	return text;
+}
+
 static int room_of(const struct terminal *terminal, int used)
 {
 	return !terminal->width ? INT_MAX : terminal->width - used > NARROWEST ? terminal->width - used : NARROWEST;
@@ -149,7 +176,7 @@ void print_function(FILE *out, const struct terminal *terminal, const struct fun
 	char *remark = is_inlined || !says_module ? must_strdup(is_inlined ? "  (inlined)" : "")
 	                                          : must_format(*module == '[' ? "  %s" : "  (%s)", module);
 	int room = room_of(terminal, used);
-	char *name = shorten_name(function->name, room);
+	char *name = shorten_function(function, room);
 	enum text_style style = function->kind == FUNCTION_MANAGED  ? STYLE_MANAGED
 	                        : function->kind == FUNCTION_KERNEL ? STYLE_KERNEL
 	                                                            : STYLE_PLAIN;

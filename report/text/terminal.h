@@ -23,6 +23,8 @@ int text_columns(const char *text);
 // Gives up template arguments first, then parameters, folders and namespaces, and only then the end. The caller
 // frees the result.
 char *shorten_name(const char *name, int columns);
+// The same, but an overload keeps its parameters, or else ends in its number, as in "List.add(…) #2".
+char *shorten_function(const struct function *function, int columns);
 
 // Prints the name, and its module if there is room, on a line of which `used` columns are taken. Ends the line.
 void print_function(FILE *out, const struct terminal *terminal, const struct function *function,

@@ -74,8 +74,8 @@ void view_lines(const struct view *view)
 		int used = print_weight(view, entry->self[0], table.all.all, width);
 		used += path ? fprintf(view->out, "  %s:%u  ", text_file_name(path), entry->line.number)
 		             : fprintf(view->out, "  (no line)  ");
-		struct function bare = {profile->functions.items[entry->index].name, "",
-		                        profile->functions.items[entry->index].kind};
+		struct function bare = profile->functions.items[entry->index];
+		bare.module = "";
 		print_function(view->out, &view->terminal, &bare, false, used);
 		if (path)
 			print_source(view, entry->line, width + 12);

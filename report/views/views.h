@@ -43,6 +43,7 @@ struct view {
 	size_t most_rows; // of each table; SIZE_MAX also lists every branch of a tree
 	enum table_order order;
 	bool by_module;
+	bool folds_native;
 	bool has_other_filters; // than by region
 	bool is_overview;       // then the runtime's sections are brief
 	uint32_t function;      // whose callers are shown

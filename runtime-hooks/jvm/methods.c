@@ -1,5 +1,7 @@
 #include "runtime-hooks/jvm/methods.h"
 
+#include "unwind/runtimes/jvm/method_names.h"
+
 struct method {
 	char *name, *file;
 	jint line_count;
@@ -26,9 +28,10 @@ char *class_name(jvmtiEnv *jvmti, jclass class)
 
 char *method_name(jvmtiEnv *jvmti, const char *class_name, jmethodID method)
 {
-	char *own = NULL;
-	(*jvmti)->GetMethodName(jvmti, method, &own, NULL, NULL);
-	char *name = must_format("%s.%s", class_name, own ? own : "?");
+	char *own = NULL, *descriptor = NULL;
+	(*jvmti)->GetMethodName(jvmti, method, &own, &descriptor, NULL);
+	char *name = java_method_name(class_name, own ? own : "?", descriptor ? descriptor : "");
+	release(jvmti, descriptor);
 	release(jvmti, own);
 	return name;
 }

@@ -5,7 +5,7 @@
 
 #include "unwind/jit/source_map.h"
 
-// As in "java.lang.String.hashCode". The caller frees the result of either.
+// As in "java.lang.String.hashCode()". The caller frees the result of either.
 char *method_name(jvmtiEnv *jvmti, const char *class_name, jmethodID method);
 char *class_name(jvmtiEnv *jvmti, jclass class);
 

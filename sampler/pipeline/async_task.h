@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/containers/array.h"
-#include "writer/wait.h"
 
 struct thread;
 
@@ -21,7 +20,6 @@ struct async_task {
 	uint32_t outer_frame_count;
 	bool is_cut, is_incomplete; // those frames end at a limit, or short of the task's root for another reason
 	const char *reason;         // the runtime's word for the wait, in place of "await"
-	enum wait_object object;    // in place of OBJECT_AWAITED
 	const char *kind;           // a constant that names its made-up thread, in place of "async task"
 	uint64_t id;                // by which the program knows it
 };

@@ -161,7 +161,7 @@ static void take_innermost(struct awaits *awaits, struct lanes *lanes, uint32_t 
 		return;
 	if (!lane->logged.id)
 		introduce(awaits, lanes, lane, times.began);
-	struct log_wait wait = {WAIT_AWAIT, .object = task->object ? task->object : OBJECT_AWAITED, .name = task->awaited};
+	struct log_wait wait = {WAIT_AWAIT, .object = OBJECT_AWAITED, .name = task->awaited};
 	snprintf(wait.call, sizeof wait.call, "%s", task->reason ? task->reason : "");
 	if (task->is_running)
 		wait = (struct log_wait){WAIT_AWAIT, .object = OBJECT_TASK, .name = "that is running",

@@ -106,6 +106,17 @@ struct go_function go_function_at(struct image *image, uint64_t address)
 	return (struct go_function){table->text + start, end - start, cursor_string(&name), record};
 }
 
+struct go_function go_function_named(struct image *image, const char *name)
+{
+	const struct go_table *table = image_table(image, &table_type);
+	for (uint64_t i = 0; i < table->function_count; i++) {
+		struct go_function function = go_function_at(image, table->text + word_at(table->functions, i * ENTRY_SIZE));
+		if (strcmp(function.name, name) == 0)
+			return function;
+	}
+	return (struct go_function){.name = ""};
+}
+
 static bool is_in_table(struct image *image, uint64_t address)
 {
 	return *go_function_at(image, address).name;

@@ -10,6 +10,8 @@ struct go_function {
 };
 
 struct go_function go_function_at(struct image *image, uint64_t address);
+// It tries each function in turn.
+struct go_function go_function_named(struct image *image, const char *name);
 // The function that a closure is named after, or one with the name "".
 struct go_function go_parent_of_closure(struct image *image, struct go_function closure);
 // How far SP is below the return address, unless the function has switched stacks. -1 if that is not known.

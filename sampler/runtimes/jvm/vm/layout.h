@@ -84,6 +84,7 @@
 	X(constant_words, "ConstMethod::_constMethod_size") \
 	X(constant_pool, "ConstMethod::_constants") \
 	X(constant_name_index, "ConstMethod::_name_index") \
+	X(constant_descriptor_index, "ConstMethod::_signature_index") \
 	X(constant_code_size, "ConstMethod::_code_size") \
 	X(constant_flags, "ConstMethod::_flags._flags", "ConstMethod::_flags") \
 	X(has_lines_flag, "ConstMethodFlags::_misc_has_linenumber_table", "ConstMethod::_has_linenumber_table") \

@@ -1,5 +1,6 @@
 // The names, files and lines of methods, spelt as runtime-hooks/jvm does.
 #include "sampler/runtimes/jvm/vm/jvm.h"
+#include "unwind/runtimes/jvm/method_names.h"
 
 struct line {
 	uint32_t start, number;
@@ -26,7 +27,9 @@ static char *read_name(const struct jvm *jvm, uint64_t method, struct parts *par
 	parts->owner = jvm_class_name(jvm, parts->class);
 	struct java_name own = jvm_pool_text(
 	    jvm, parts->pool, jvm_record_field(&parts->constant, layout->constant_name_index, sizeof(uint16_t)));
-	return *parts->owner.text && *own.text ? must_format("%s.%s", parts->owner.text, own.text) : NULL;
+	struct java_name descriptor = jvm_pool_text(
+	    jvm, parts->pool, jvm_record_field(&parts->constant, layout->constant_descriptor_index, sizeof(uint16_t)));
+	return *parts->owner.text && *own.text ? java_method_name(parts->owner.text, own.text, descriptor.text) : NULL;
 }
 
 char *jvm_method_name(const struct jvm *jvm, uint64_t method)

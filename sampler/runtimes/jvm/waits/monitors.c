@@ -1,5 +1,6 @@
 // Waits to enter a monitor, and in Object.wait. A cause's address is the ObjectMonitor, and its detail the
 // waiter's JavaThread.
+#include "base/text.h"
 #include "sampler/runtimes/jvm/waits/waits.h"
 
 static uint64_t object_of_monitor(const struct jvm *jvm, uint64_t monitor)
@@ -81,7 +82,7 @@ static bool has_changed(struct thread *waiter, const struct wait_cause *cause)
 	        *jvm_class_name(jvm, jvm_class_of(jvm, object_of_monitor(jvm, cause->address))).text);
 }
 
-// Whether one of the innermost frames is that method, or has it inlined.
+// Whether one of the innermost frames is a method whose name starts so, or has one inlined.
 static bool is_in_method(const struct blocked_thread *blocked, const char *name)
 {
 	enum { FRAMES_SEARCHED = 16 };
@@ -92,12 +93,12 @@ static bool is_in_method(const struct blocked_thread *blocked, const char *name)
 		const struct code_range *range = space_find(&blocked->thread->process->space, address);
 		if (!range || range->code->image)
 			continue;
-		is_found = strcmp(range->code->name, name) == 0;
+		is_found = text_starts_with(range->code->name, name);
 		source_map_find(cursor_over(range->code->source_map, range->code->source_map_size),
 		                address - range->bias, &places);
 	}
 	array_each (place, &places)
-		is_found |= strcmp(place->function, name) == 0;
+		is_found |= text_starts_with(place->function, name);
 	array_free(&places);
 	return is_found;
 }
@@ -107,7 +108,7 @@ static bool explain_join(struct jvm *jvm, const struct blocked_thread *blocked, 
                          struct wait_cause *cause)
 {
 	struct thread *joined = jvm_thread_of_object(jvm, object);
-	if (!joined || !is_in_method(blocked, "java.lang.Thread.join"))
+	if (!joined || !is_in_method(blocked, "java.lang.Thread.join("))
 		return false;
 	cause->wait.objects = WAIT_ON_THREAD;
 	cause->wait.object = OBJECT_THREAD;
