@@ -106,7 +106,8 @@ static int write_export(struct profile *profile, const struct format *format, co
 		profile_add_state_frames(profile);
 	struct export export = {profile, out, request->wants_threads};
 	// The page has both views, unless one was asked for.
-	if (format->write == export_html && !request->log.selection.folds_native && !request->log.selection.by_module)
+	if (format->write == export_html && !request->log.selection.folds_native &&
+	    !request->log.selection.by_module)
 		export.managed_nodes =
 		    profile_add_managed_nodes(profile, (struct kept_native){.pattern = request->log.selection.match});
 	int failure = format->write(&export);

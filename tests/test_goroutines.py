@@ -35,7 +35,7 @@ class Goroutines(Test):
             names = [frame["function"] for frame in task["frames"]]
             own = next((name for name in names if name.startswith("main.")), None)
             self.assertEqual(task["idle"], own is None, names)
-            self.assertEqual(task["stack"], "truncated" if "main.descend" in names else "whole", names)
+            self.assertEqual(task["stack"], "whole", names)
             self.assertRegex(task["reason"], PARKED.get(own, "."))
             counts[own] += 1
         self.assertGreater(counts.pop(None), 2)
@@ -81,8 +81,9 @@ class Goroutines(Test):
         short, long = (profile.count("main.main", f"main.{name}Nap", "blocked in sleep") for name in ("short", "long"))
         self.assert_near(short / (short + long), truth["short"] / (truth["short"] + truth["long"]), 0.08)
         self.assert_near(profile.count("main.receive", "blocked in chan receive") / profile.count("main.send", "blocked in chan send"), 21, 2)
-        waits = json.loads(self.sonde("report", "--waits", "--json", "--all", "--time", "0.5-", profile.log).stdout)["waits"]
-        self.assertIn("main.longNap", next(wait for wait in waits if "main.longNap" in wait["callers"] and not wait["idle"])["stack"])
+        waits = json.loads(self.sonde("report", "--waits", "--json", "--all", profile.log).stdout)["waits"]
+        self.assertFalse(next(wait for wait in waits if "main.longNap" in wait["callers"])["idle"])
+        self.assertTrue(next(wait for wait in waits if "runtime.findRunnable" in wait["stack"] or "runtime.findrunnable" in wait["stack"])["idle"])
 
     def test_no_stack_is_torn(self):
         log = self.fresh_log()

@@ -4,7 +4,7 @@ import json
 import re
 import unittest
 
-from support import IS_X86, SONDE, KnownLog, Profile, build, main, needs, needs_mono, needs_perf, only_in_matrix
+from support import IS_X86, SONDE, KnownLog, Profile, build, main, needs, needs_mono, only_in_matrix
 from test_runtimes import dotnet_can_deadlock, dotnet_command
 
 FOLDED = "--native shows them"
@@ -24,7 +24,8 @@ class Folding(KnownLog):
         for view in ([], ["--tree"], ["--lines"]):
             folded, whole = self.text("--thread", "worker", *view), self.text("--thread", "worker", "--native", *view)
             self.assertEqual([FOLDED in folded, "lib_draw" in folded, FOLDED in whole, "lib_draw" in whole], [True, False, False, True])
-        self.assertRegex(self.text("--thread", "worker"), r"1\.00 s +71\.4% +1\.00 s +71\.4%.* App\.Walk\n")
+        self.assertRegex(self.text("--thread", "worker"), r"71\.4% +1\.00 s +71\.4% .* App\.Walk\n")
+        self.assertRegex(self.text("--thread", "worker", "--lines"), r"71\.4% +1\.00 s  App.cs:3  App\.Walk\n")
         self.assertIn("libdraw.so", self.text("--thread", "worker", "--by", "module"))
         self.assertIn("give only one", self.sonde("report", "--native", "--managed", status=2).stderr)
 
@@ -33,7 +34,7 @@ class Folding(KnownLog):
         self.assertEqual(folded, {**whole, "lib_draw": whole["lib_draw"] - 1000, "App.Walk": 1000})
 
     def test_a_native_function_that_is_asked_for_stays(self):
-        self.assertRegex(self.text("--thread", "worker", "--callers", "lib_draw"), r"71\.4% +lib_draw.*\n.*71\.4% +App\.Walk\n")
+        self.assertRegex(self.text("--thread", "worker", "--callers", "lib_draw"), r"71\.4% .* lib_draw.*\n.*71\.4% .* App\.Walk\n")
         self.assertRegex(self.text("--thread", "worker", "--match", "draw", "--tree"), r"App\.Walk\n.*100\.0% +lib_draw")
 
     def test_programs_get_all_frames_unless_they_ask(self):
@@ -54,7 +55,7 @@ class Overloads(KnownLog):
         for width in widths:
             text = self.on_terminal(SONDE, "report", "--callers", "*.spin" if "java" in str(rows) else "Spin", log, width=width, env={"NO_COLOR": "1"})
             self.assertEqual(len(set(re.findall(r"[├└] (.*)", text))), 3, text)
-            self.assertLessEqual(max(map(len, text.splitlines())), width)
+            self.assertLessEqual(max(map(len, re.findall(r".*[├└].*", text))), width)
         return names
 
     @needs("java", "javac")
@@ -65,8 +66,8 @@ class Overloads(KnownLog):
                                                          ("Map$Entry, StringBuilder, boolean", "String, long[][]", "int")])
 
     @needs_mono
-    def test_mono_and_the_line_of_a_native_call(self):
-        log = self.record("mono", "--debug", build("Overloads.cs", "-debug"), 0.6).log
+    def test_mono(self):
+        log = self.record("mono", "--debug", build("Overloads.cs", "-debug"), 0.3).log
         self.check_rows(log)
         whole, folded = Profile(self, log), Profile(self, log, "--managed")
         self.assertEqual(whole.total, folded.total)

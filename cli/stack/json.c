@@ -103,8 +103,9 @@ void print_listing_as_json(const struct listing *listing, FILE *out)
 	array_each (note, &profile->notes)
 		json_array_append_new(notes, json_string(*note));
 	print_json(out,
-	           json_pack("{s:o, s:s, s:s, s:s?, s:o, s:o, s:o, s:o, s:o}", "pid", json_count(listing->pid), "name",
-	                     listing->name, "command", profile->command, "core", listing->core_path, "crash",
-	                     json_of_crash(listing), "deadlocks", deadlocks, "notes", notes, "threads", threads, "tasks", tasks),
+	           json_pack("{s:o, s:s, s:s, s:s?, s:o, s:o, s:o, s:o, s:o}", "pid", json_count(listing->pid),
+	                     "name", listing->name, "command", profile->command, "core", listing->core_path,
+	                     "crash", json_of_crash(listing), "deadlocks", deadlocks, "notes", notes, "threads",
+	                     threads, "tasks", tasks),
 	           JSON_INDENT(1));
 }

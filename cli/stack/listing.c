@@ -117,7 +117,7 @@ static void mark_runtimes_tasks(struct listing *listing)
 	array_each (row, &profile->rows) {
 		struct listed_thread *thread = find_thread(listing, (uint32_t)profile->threads.items[row->thread].tid);
 		if (thread)
-			thread->is_idle = is_runtimes_task(&code, row);
+			thread->is_idle = is_task_tid(thread->tid) && own_code_is_only_go_runtime(&code, row->node);
 	}
 	own_code_free(&code);
 }
@@ -126,8 +126,8 @@ static void mark_runtimes_tasks(struct listing *listing)
 static uint64_t rank_of(const struct listed_thread *thread)
 {
 	enum { CRASHED, DEADLOCKED, HOLDER, WANTS_LOCK, RUNNING, OTHER, TASK, IDLE_TASK };
-	uint64_t rank = is_task_tid(thread->tid) ? (thread->is_idle ? IDLE_TASK : TASK)
- : thread->has_crashed ? CRASHED
+	uint64_t rank = is_task_tid(thread->tid)                     ? (thread->is_idle ? IDLE_TASK : TASK)
+	                : thread->has_crashed                        ? CRASHED
 	                : thread->deadlock                           ? DEADLOCKED
 	                : thread->lock_waiters                       ? HOLDER
 	                : !thread->wait                              ? RUNNING

@@ -11,7 +11,7 @@ struct listed_thread {
 	const char *name; // "" if unknown
 	enum thread_state state;
 	bool is_stopped, has_run_since, has_crashed;
-	bool is_idle; // a task of the runtime's own
+	bool is_idle;                // a task of the runtime's own
 	const struct log_wait *wait; // NULL unless it is blocked
 	uint32_t stack;
 	const char *why_no_stack; // or NULL

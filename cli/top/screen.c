@@ -180,9 +180,9 @@ static void draw_callers(const struct screen *screen)
 		    tree.branches.count < (size_t)(LINES - FIRST_ROW) || chain.items[branch->depth] <= LONGEST_CHAIN;
 		if (has_room && row < LINES - 1)
 			draw_function(row++, A_NORMAL,
-			         must_format("%7s  %*s", format_share(branch->total, tree.all).text,
-			                     (int)min_u64(branch->depth, (uint64_t)COLS / 3), ""),
-			         &profile->functions.items[branch->function]);
+			              must_format("%7s  %*s", format_share(branch->total, tree.all).text,
+			                          (int)min_u64(branch->depth, (uint64_t)COLS / 3), ""),
+			              &profile->functions.items[branch->function]);
 	}
 	array_free(&chain);
 	tree_free(&tree);

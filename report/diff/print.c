@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "report/analysis/quality.h"
 #include "report/diff/diff.h"
-#include "report/model/overloads.h"
 #include "report/export/exports.h"
+#include "report/model/overloads.h"
 #include "report/text/format.h"
 #include "report/text/json.h"
 
@@ -150,7 +150,8 @@ void diff_as_text(const struct diff_view *view)
 		                   format_interval(&item->change).text);
 		fprintf(out, "%s%-7s%s  ", terminal_style(terminal, style), verdict_of(item), plain);
 		used += 9 + fprintf(out, "%s", item->is_region ? "region " : "");
-		print_function(out, terminal, &(struct function){item->name, "", .overload = functions[i].overload}, false, used);
+		print_function(out, terminal, &(struct function){item->name, "", .overload = functions[i].overload},
+		               false, used);
 	}
 	free(functions);
 	if (rows_to_show(view) < view->diff->items.count)

@@ -10,7 +10,7 @@ struct export
 {
 	const struct profile *profile;
 	FILE *out;
-	bool with_threads; // folded stacks begin with their thread
+	bool with_threads;       // folded stacks begin with their thread
 	uint32_t *managed_nodes; // for the page, those of profile_add_managed_nodes; or NULL
 };
 

@@ -135,7 +135,8 @@ static void give_calling_lines(struct profile *profile, const uint8_t *roles, co
 		struct row *row = &profile->rows.items[part->row];
 		const struct profile_frame *frame = &profile->frames.items[calling[part->stack]];
 		bool is_last = !--stacks_left[part->row];
-		if (!has_lost_leaf[part->row] || row->link || frame->function != profile->nodes.items[row->node].function)
+		if (!has_lost_leaf[part->row] || row->link ||
+		    frame->function != profile->nodes.items[row->node].function)
 			continue;
 		// Scaling rounds a row and its stacks each for itself, so the last stack gets what is left.
 		if (is_last) {

@@ -17,7 +17,7 @@ static char *describe_callers(const struct view *view, const struct callers *cal
 	bytes_t text = {0};
 	for (size_t i = 0; i < CALLERS_SHOWN && callers->functions[i]; i++) {
 		char *name = shorten_function(&view->profile->functions.items[callers->functions[i]],
-		                          view->terminal.width ? WIDEST_NAME : WIDEST_NAME_IN_FILE);
+		                              view->terminal.width ? WIDEST_NAME : WIDEST_NAME_IN_FILE);
 		bytes_append(&text, " < ", i ? 3 : 0);
 		bytes_append(&text, name, strlen(name));
 		free(name);

@@ -68,7 +68,7 @@ static bool is_idle(const struct own_code *code, const struct facts *facts, cons
 	const struct profile *profile = code->profile;
 	const struct log_wait *wait = &profile->waits.items[row->wait];
 	const struct profile_thread *thread = &profile->threads.items[row->thread];
-	if (is_runtimes_task(code, row))
+	if (own_code_is_only_go_runtime(code, row->node))
 		return true;
 	if (wait->kind != WAIT_SYSTEM_CALL || wait_objects[wait->object].is_lock || wait->cycle ||
 	    (wait->objects & WAIT_ON_FILE))

@@ -18,6 +18,12 @@ static bool is_in_pythons_library(const char *name)
 	return strstr(name, ":<frozen ") || (library && !strstr(library, "-packages/"));
 }
 
+// Parts of it have moved to packages of their own, and it runs the clean-ups of the package unique.
+static bool is_of_go_runtime(const char *name)
+{
+	return starts_with_any(name, "runtime.", "runtime/internal/", "internal/runtime/", "unique.");
+}
+
 static enum code_rank rank_of(const struct function *function)
 {
 	const char *name = function->name, *module = text_file_name(function->module);
@@ -38,7 +44,8 @@ static enum code_rank rank_of(const struct function *function)
 	name += text_starts_with(name, "dyn ") ? strlen("dyn ") : 0;
 	bool is_library =
 	    starts_with_any(name, "std::", "core::", "alloc::", "boost::", "absl::", "parking_lot", "crossbeam",
-	                    "__", "runtime.", "sync.", "syscall.", "internal/", "pthread_", "_IO_") ||
+	                    "__", "runtime.", "runtime/internal/", "unique.", "sync.", "syscall.", "internal/",
+	                    "pthread_", "_IO_") ||
 	    text_is_in_list(name,
 	                    "start_thread,clone,clone3,syscall,futex_wait,read,write,poll,select,nanosleep,clock_"
 	                    "nanosleep,usleep,sleep",
@@ -79,15 +86,13 @@ enum code_rank own_code_rank(const struct own_code *code, uint32_t node)
 	return rank_of_frame(code, code->nearest[node]);
 }
 
-bool is_runtimes_task(const struct own_code *code, const struct row *row)
+bool own_code_is_only_go_runtime(const struct own_code *code, uint32_t node)
 {
-	const struct log_wait *wait = &code->profile->waits.items[row->wait];
-	if (wait->kind != WAIT_AWAIT || own_code_rank(code, row->node) != RANK_NATIVE_LIBRARY)
+	if (own_code_rank(code, node) != RANK_NATIVE_LIBRARY)
 		return false;
 	// The program may start a goroutine in any other package of the library.
 	const struct node *nodes = code->profile->nodes.items;
-	uint32_t node = row->node;
-	while (node && text_starts_with(code->profile->functions.items[nodes[node].function].name, "runtime."))
+	while (node && is_of_go_runtime(code->profile->functions.items[nodes[node].function].name))
 		node = nodes[node].caller;
 	return !node;
 }

@@ -24,5 +24,5 @@ struct callers {
 };
 
 struct callers own_code_callers(const struct own_code *code, uint32_t node);
-// Whether the row is a wait of a goroutine that Go's runtime keeps for itself.
-bool is_runtimes_task(const struct own_code *code, const struct row *row);
+// As in a goroutine that the runtime keeps for itself, or a thread that has no goroutine to run.
+bool own_code_is_only_go_runtime(const struct own_code *code, uint32_t node);

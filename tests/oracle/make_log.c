@@ -36,6 +36,8 @@ static uint32_t call(uint32_t caller, const char *name)
 			log_place_frame(out, frame,
 			                (struct log_place[]){{id}, {function("lex"), log_module(out, "/src/lex.c", ""), 7}},
 			                2);
+		if (strcmp(name, "App.Walk") == 0)
+			log_place_frame(out, frame, &(struct log_place){id, log_module(out, "/src/App.cs", ""), 3}, 1);
 	}
 	return log_stack(out, caller, frame);
 }

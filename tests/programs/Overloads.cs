@@ -1,4 +1,4 @@
-// Overloads SECONDS: three methods of one name, which take 1, 2 and 3 parts of the time, mostly in native code.
+// Overloads SECONDS, roughly: three methods of one name, which take 1, 2 and 3 parts of the time, mostly in native code.
 using System.Collections.Generic;
 using System.Diagnostics;
 using System.Globalization;
@@ -9,7 +9,8 @@ class Overloads
 	[MethodImpl(MethodImplOptions.NoInlining)]
 	static int Spin(int milliseconds)
 	{
-		for (long end = Stopwatch.GetTimestamp() + Stopwatch.Frequency * milliseconds / 1000; Stopwatch.GetTimestamp() < end;) { }
+		for (int left = milliseconds * 30000; left > 0; left--)
+			Stopwatch.GetTimestamp();
 		return 0;
 	}
 

@@ -11,7 +11,8 @@
 
 enum {
 	MOST_GOROUTINES = 200000,
-	MOST_FRAMES = 256,
+	MOST_FRAMES = 16 << 20, // of all together; past that, each keeps only its innermost
+	FEWEST_FRAMES = 16,
 	LARGEST_STACK_COPY = 256 << 10,
 	LARGEST_RECORD = 512,
 	LARGEST_PIECE = 64 << 10,
@@ -29,7 +30,7 @@ struct record {
 struct goroutine {
 	uint64_t address;
 	struct record record;
-	bool is_settled; // its record has stayed the same since the poll before its stack was read
+	bool is_settled;  // its record has stayed the same since the poll before its stack was read
 	uint64_t *frames; // NULL unless it is parked
 	uint32_t frame_count;
 	enum walk_end end;
@@ -46,7 +47,7 @@ struct go {
 	ARRAY(struct goroutine) goroutines;
 	ARRAY(struct place) by_address;
 	bytes_t piece, stack;
-	uint64_t polls;
+	uint64_t polls, frame_count;
 };
 
 // Every process gets one of these.
@@ -72,9 +73,14 @@ static struct record parse_record(const struct go_layout *layout, const uint8_t 
 {
 	bool is_parked = (field(bytes, layout->status, sizeof(uint32_t)) & ~layout->scanned) == layout->waiting &&
 	                 !field(bytes, layout->thread, WORD) && field(bytes, layout->self, WORD) == address;
-	return (struct record){field(bytes, layout->stack_low, WORD), field(bytes, layout->stack_high, WORD),
-	                       field(bytes, layout->saved_sp, WORD), field(bytes, layout->saved_pc, WORD),
-	                       field(bytes, layout->id, WORD), bytes[layout->reason], bytes[layout->turn], is_parked};
+	return (struct record){field(bytes, layout->stack_low, WORD),
+	                       field(bytes, layout->stack_high, WORD),
+	                       field(bytes, layout->saved_sp, WORD),
+	                       field(bytes, layout->saved_pc, WORD),
+	                       field(bytes, layout->id, WORD),
+	                       bytes[layout->reason],
+	                       bytes[layout->turn],
+	                       is_parked};
 }
 
 static struct record read_record(const struct go *go, uint64_t address)
@@ -100,8 +106,13 @@ static void keep_walk(struct go *go, struct goroutine *goroutine, size_t size)
 	struct walk walk = stacks_walk(go->process, &seen);
 	if (!walk.count)
 		return;
-	goroutine->frame_count = (uint32_t)min_u64(walk.count, MOST_FRAMES);
-	goroutine->end = walk.count > MOST_FRAMES ? WALK_FRAME_LIMIT : walk.end;
+	size_t limit = go->process->collector->options.max_frames,
+	       room = max_u64(saturating_sub(MOST_FRAMES, go->frame_count), FEWEST_FRAMES);
+	goroutine->frame_count = (uint32_t)min_u64(walk.count, min_u64(limit, room));
+	goroutine->end = goroutine->frame_count == walk.count ? walk.end
+	                 : limit <= room                      ? WALK_FRAME_LIMIT
+	                                                      : WALK_PAST_COPY;
+	go->frame_count += goroutine->frame_count;
 	goroutine->frames = must_calloc(goroutine->frame_count, sizeof *goroutine->frames);
 	for (size_t i = 0; i < goroutine->frame_count; i++)
 		goroutine->frames[i] = walk.frames[i].address;
@@ -113,6 +124,8 @@ static void read_anew(struct go *go, struct goroutine *goroutine)
 	const struct record *record = &goroutine->record;
 	free(goroutine->frames);
 	goroutine->frames = NULL;
+	go->frame_count -= goroutine->frame_count;
+	goroutine->frame_count = 0;
 	goroutine->record = read_record(go, goroutine->address);
 	if (!record->is_parked || record->sp < record->stack_low || record->sp >= record->stack_high)
 		return;
@@ -127,7 +140,8 @@ static void update(struct go *go, uint32_t position, const struct record *now)
 {
 	struct goroutine *goroutine = &go->goroutines.items[position];
 	bool is_same = are_same(&goroutine->record, now);
-	bool is_due = !goroutine->is_settled || !goroutine->frames || (position + go->polls) % POLLS_BETWEEN_CHECKS == 0;
+	bool is_due =
+	    !goroutine->is_settled || !goroutine->frames || (position + go->polls) % POLLS_BETWEEN_CHECKS == 0;
 	if (!is_same || (now->is_parked && is_due))
 		read_anew(go, goroutine);
 	goroutine->is_settled = is_same;
@@ -146,8 +160,9 @@ static void read_records(struct go *go)
 		size_t got = target_read_memory(go->process->pid, start, piece, places[end - 1].address - start + size);
 		for (const struct place *place = places + first; place < places + end; place++) {
 			uint64_t offset = place->address - start;
-			struct record now = offset + size <= got ? parse_record(go->program.layout, piece + offset, place->address)
-			                                         : (struct record){0};
+			struct record now = offset + size <= got
+			                        ? parse_record(go->program.layout, piece + offset, place->address)
+			                        : (struct record){0};
 			update(go, place->position, &now);
 		}
 	}
@@ -162,7 +177,8 @@ static void find_new_goroutines(struct go *go)
 	} list, after;
 	int pid = go->process->pid;
 	size_t known = go->goroutines.count;
-	if (target_read_memory(pid, go->program.goroutines, &list, sizeof list) != sizeof list || list.count <= known)
+	if (target_read_memory(pid, go->program.goroutines, &list, sizeof list) != sizeof list ||
+	    list.count <= known)
 		return;
 	if (list.count > MOST_GOROUTINES)
 		log_note(go->process->collector->log, "only the first 200,000 goroutines of a process are shown");

@@ -9,7 +9,7 @@ struct go_layout {
 	uint16_t thread;                   // m, while it is on one
 	uint16_t saved_sp, saved_pc, self; // in sched
 	uint16_t status, id, reason;
-	uint16_t turn; // trackingSeq, a byte that counts the times that it has stopped running
+	uint16_t turn;             // trackingSeq, a byte that counts the times that it has stopped running
 	uint32_t waiting, scanned; // a status, and a bit of it
 };
 

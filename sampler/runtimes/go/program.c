@@ -41,7 +41,8 @@ static addresses_t addresses_used_by(struct image *image, const char *name)
 	addresses_t addresses = {0};
 	struct go_function function = go_function_named(image, name);
 	uint8_t code[4096];
-	size_t size = HAS_LINK_REGISTER ? 0 : image_read(image, function.start, code, min_u64(function.size, sizeof code));
+	size_t size =
+	    HAS_LINK_REGISTER ? 0 : image_read(image, function.start, code, min_u64(function.size, sizeof code));
 	for (size_t at = 0; at + LENGTH <= size; at++) {
 		int32_t displacement;
 		memcpy(&displacement, code + at + DISPLACEMENT_AT, sizeof displacement);
@@ -166,7 +167,8 @@ enum go_search go_program_find(struct go_program *program, struct process *proce
 	uint64_t list = file->goroutines + range->bias;
 	// The first is the main goroutine. It has its id by the time that there is a second.
 	uint64_t first = word_at(pid, list + WORD) > 1 ? word_at(pid, word_at(pid, list)) : 0;
-	uint64_t self = first ? word_at(pid, first + layout->self) : 0, id = first ? word_at(pid, first + layout->id) : 0;
+	uint64_t self = first ? word_at(pid, first + layout->self) : 0,
+	         id = first ? word_at(pid, first + layout->id) : 0;
 	// Nothing at all can be read of a process that has just ended.
 	if (!first || !word_at(pid, list))
 		return GO_NOT_YET;

@@ -45,10 +45,18 @@ struct change_times {
 	uint64_t ended, began;
 };
 
+// The logical stack of an await, innermost first.
+struct chain {
+	ARRAY(uint64_t) addresses;
+	uint32_t outermost; // a position
+	enum walk_end end;
+};
+
 struct awaits {
 	struct source source;
 	async_tasks_t tasks;
 	ARRAY(bool) has_callee;
+	struct chain chain;
 	struct thread no_thread; // for the pipeline, which interns stacks by thread
 	uint64_t polls, last_poll, last_change, due, random;
 	uint64_t pause, usual_pause; // that this poll has called for, and that polls do on average
@@ -67,35 +75,28 @@ static void close_await(struct collector *collector, struct lanes *lanes, struct
 	lanes->open_count--;
 }
 
-// The logical stack of an await, innermost first.
-struct chain {
-	uint64_t addresses[DEEPEST_CHAIN];
-	size_t count;
-	uint32_t outermost; // a position
-	enum walk_end end;
-};
-
 static void follow_callers(struct chain *chain, const struct async_task *tasks, uint32_t position)
 {
-	chain->count = 0;
+	size_t depth = 0;
+	chain->addresses.count = 0;
 	chain->outermost = position;
 	chain->end = WALK_WHOLE;
 	for (uint32_t at = position + 1; at && chain->end == WALK_WHOLE; at = tasks[at - 1].caller) {
 		const struct async_task *task = &tasks[chain->outermost = at - 1];
-		chain->addresses[chain->count++] = task->address;
-		for (size_t i = 0; i < task->outer_frame_count && chain->count < DEEPEST_CHAIN; i++)
-			chain->addresses[chain->count++] = task->outer_frames[i];
-		chain->end = task->is_cut || chain->count == DEEPEST_CHAIN ? WALK_FRAME_LIMIT
-		             : task->is_incomplete                         ? WALK_NO_RULE
-		                                                           : WALK_WHOLE;
+		array_push(&chain->addresses, task->address);
+		for (size_t i = 0; i < task->outer_frame_count; i++)
+			array_push(&chain->addresses, task->outer_frames[i]);
+		chain->end = task->is_cut || ++depth == DEEPEST_CHAIN ? WALK_FRAME_LIMIT
+		             : task->is_incomplete                    ? WALK_NO_RULE
+		                                                      : WALK_WHOLE;
 	}
 }
 
 static uint32_t intern_stack(struct awaits *awaits, struct process *process, const struct chain *chain)
 {
 	struct walk walk =
-	    stacks_walk(process, &(struct observation){.listed_frames = (const uint8_t *)chain->addresses,
-	                                               .listed_frame_count = chain->count});
+	    stacks_walk(process, &(struct observation){.listed_frames = (const uint8_t *)chain->addresses.items,
+	                                               .listed_frame_count = chain->addresses.count});
 	walk.end = walk.end == WALK_WHOLE ? chain->end : walk.end;
 	awaits->no_thread.process = process;
 	awaits->no_thread.path.count = 0;
@@ -146,13 +147,14 @@ static void take_innermost(struct awaits *awaits, struct lanes *lanes, uint32_t 
 	const struct async_task *tasks = awaits->tasks.items, *task = &tasks[position];
 	if (task->is_running && !task->caller && !blocks_a_thread(process, position))
 		return;
-	struct chain chain;
-	follow_callers(&chain, tasks, position);
-	struct lane *lane = &lanes->list.items[chain.outermost];
+	struct chain *chain = &awaits->chain;
+	follow_callers(chain, tasks, position);
+	struct lane *lane = &lanes->list.items[chain->outermost];
 	lane = lane->claimed_at == awaits->polls ? &lanes->list.items[position] : lane;
 	lane->claimed_at = awaits->polls;
-	awaits->pause += chain.count * PAUSE_FOR_TASK / 8;
-	uint64_t key = map_key_of_bytes(chain.addresses, chain.count * sizeof *chain.addresses, task->turn).key | 1;
+	awaits->pause += chain->addresses.count * PAUSE_FOR_TASK / 8;
+	uint64_t key =
+	    map_key_of_bytes(chain->addresses.items, chain->addresses.count * sizeof(uint64_t), task->turn).key | 1;
 	if (key == lane->key)
 		return;
 	close_await(collector, lanes, lane, times.ended);
@@ -166,7 +168,7 @@ static void take_innermost(struct awaits *awaits, struct lanes *lanes, uint32_t 
 	if (task->is_running)
 		wait = (struct log_wait){WAIT_AWAIT, .object = OBJECT_TASK, .name = "that is running",
 		                         .other = party_of_thread(RELATION_AWAITED, task->runner)};
-	lane->wait = (struct log_sample){NULL, intern_stack(awaits, process, &chain), STATE_BLOCKED,
+	lane->wait = (struct log_sample){NULL, intern_stack(awaits, process, chain), STATE_BLOCKED,
 	                                 log_wait(collector->log, &wait), times.began};
 	lane->key = key;
 	lane->is_announced = false;
@@ -309,6 +311,7 @@ static void finish(struct source *source, UNUSED uint64_t now)
 	struct awaits *awaits = (struct awaits *)source;
 	array_free(&awaits->tasks);
 	array_free(&awaits->has_callee);
+	array_free(&awaits->chain.addresses);
 	array_free(&awaits->no_thread.path);
 }
 

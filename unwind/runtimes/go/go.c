@@ -110,7 +110,8 @@ struct go_function go_function_named(struct image *image, const char *name)
 {
 	const struct go_table *table = image_table(image, &table_type);
 	for (uint64_t i = 0; i < table->function_count; i++) {
-		struct go_function function = go_function_at(image, table->text + word_at(table->functions, i * ENTRY_SIZE));
+		struct go_function function =
+		    go_function_at(image, table->text + word_at(table->functions, i * ENTRY_SIZE));
 		if (strcmp(function.name, name) == 0)
 			return function;
 	}

@@ -14,7 +14,8 @@ static void append(bytes_t *name, const char *text)
 static const char *append_type(bytes_t *name, const char *at, const char *end)
 {
 	static const char letters[] = "BCDFIJSZ";
-	static const char *const primitives[] = {"byte", "char", "double", "float", "int", "long", "short", "boolean"};
+	static const char *const primitives[] = {"byte", "char", "double", "float",
+	                                         "int",  "long", "short",  "boolean"};
 	size_t dimensions = strspn(at, "[");
 	at += dimensions;
 	if (at >= end)

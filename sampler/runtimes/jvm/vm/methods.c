@@ -27,9 +27,11 @@ static char *read_name(const struct jvm *jvm, uint64_t method, struct parts *par
 	parts->owner = jvm_class_name(jvm, parts->class);
 	struct java_name own = jvm_pool_text(
 	    jvm, parts->pool, jvm_record_field(&parts->constant, layout->constant_name_index, sizeof(uint16_t)));
-	struct java_name descriptor = jvm_pool_text(
-	    jvm, parts->pool, jvm_record_field(&parts->constant, layout->constant_descriptor_index, sizeof(uint16_t)));
-	return *parts->owner.text && *own.text ? java_method_name(parts->owner.text, own.text, descriptor.text) : NULL;
+	struct java_name descriptor =
+	    jvm_pool_text(jvm, parts->pool,
+	                  jvm_record_field(&parts->constant, layout->constant_descriptor_index, sizeof(uint16_t)));
+	return *parts->owner.text && *own.text ? java_method_name(parts->owner.text, own.text, descriptor.text)
+	                                       : NULL;
 }
 
 char *jvm_method_name(const struct jvm *jvm, uint64_t method)
