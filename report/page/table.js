@@ -56,8 +56,10 @@ class FunctionTable {
    * @param {number[]} weights
    */
   rowFor(index, weights) {
-    const { name, kind } = this.profile.functions[index];
-    const cell = element("td", "name", swatch(CLASSES[kind]), this.profile.label(index));
+    const { name, kind, overload } = this.profile.functions[index];
+    // The cell may cut off the parameters.
+    const number = overload ? element("span", "hint", `#${overload} `) : "";
+    const cell = element("td", "name", swatch(CLASSES[kind]), number, this.profile.label(index));
     const row = element("tr", "", ...weights.flatMap((weight) => this.weightCells(weight)), cell);
     cell.title = name;
     row.addEventListener("click", () => this.choose(index));

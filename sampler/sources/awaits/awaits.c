@@ -11,7 +11,7 @@
 #include "sampler/sources/awaits/single_listing.h"
 
 #define LONGEST_INTERVAL (10 * MILLISECOND)
-// After a poll that is later than this, when things changed would be a guess.
+// After a poll that is later than this and than its interval, when things changed would be a guess.
 #define LONGEST_DELAY (100 * MILLISECOND)
 // Each of these adds to the interval, which keeps the collector's share of a core to a few percent.
 #define PAUSE_FOR_TASK (2 * MICROSECOND)
@@ -220,7 +220,8 @@ static uint64_t poll_tasks(struct source *source, uint64_t now)
 		return awaits->due;
 	// What has changed since the last poll did so halfway, on average.
 	uint64_t halfway = awaits->last_poll ? now - (now - awaits->last_poll) / 2 : now;
-	bool is_late = awaits->last_poll && now > max_u64(awaits->due, awaits->last_poll) + LONGEST_DELAY;
+	uint64_t delay = max_u64(LONGEST_DELAY, saturating_sub(awaits->due, awaits->last_poll));
+	bool is_late = awaits->last_poll && now > max_u64(awaits->due, awaits->last_poll) + delay;
 	struct change_times times = {is_late ? awaits->last_poll : halfway, is_late ? now : halfway};
 	bool has_tasks = false;
 	awaits->polls++;
@@ -229,14 +230,13 @@ static uint64_t poll_tasks(struct source *source, uint64_t now)
 	uint64_t cpu_time = awaits->due ? clock_read(CLOCK_THREAD_CPUTIME_ID) : 0;
 	array_each (process, &source->collector->processes)
 		has_tasks |= poll_process(awaits, *process, times);
-	if (cpu_time)
-		awaits->pause =
-		    max_u64(awaits->pause, (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_time) * PAUSE_PER_CPU_TIME);
+	uint64_t earned = cpu_time ? (clock_read(CLOCK_THREAD_CPUTIME_ID) - cpu_time) * PAUSE_PER_CPU_TIME : 0;
 	if (is_late && awaits->last_change == now)
 		log_note(source->collector->log,
 		         "the collector was held up for over 0.1 s, so the awaits of that time are missing");
 	awaits->last_poll = now;
-	awaits->usual_pause = (7 * awaits->usual_pause + awaits->pause) / 8;
+	// The average alone would take many costly polls to catch up.
+	awaits->usual_pause = max_u64((7 * awaits->usual_pause + max_u64(awaits->pause, earned)) / 8, earned / 2);
 	uint64_t relaxed = min_u64((now - awaits->last_change) / POLLS_OF_UNCHANGED, LONGEST_INTERVAL);
 	uint64_t interval =
 	    max_u64(max_u64(options_period(&source->collector->options), relaxed), awaits->usual_pause);
@@ -288,7 +288,10 @@ static void process_ended(struct source *source, struct process *process)
 	struct lanes *lanes = process->of_source[source->slot];
 	if (!lanes)
 		return;
-	uint64_t time = ((struct awaits *)source)->last_poll;
+	const struct awaits *awaits = (struct awaits *)source;
+	// Where polls are rare, the last one also stands for the time since.
+	uint64_t time =
+	    max_u64(awaits->last_poll, saturating_sub(min_u64(clock_now(), awaits->due), 2 * LONGEST_INTERVAL));
 	array_each (lane, &lanes->list) {
 		close_await(source->collector, lanes, lane, time);
 		if (lane->logged.id)
