@@ -235,8 +235,9 @@ static uint64_t poll_tasks(struct source *source, uint64_t now)
 		log_note(source->collector->log,
 		         "the collector was held up for over 0.1 s, so the awaits of that time are missing");
 	awaits->last_poll = now;
-	// The average alone would take many costly polls to catch up.
-	awaits->usual_pause = max_u64((7 * awaits->usual_pause + max_u64(awaits->pause, earned)) / 8, earned / 2);
+	awaits->usual_pause = (7 * awaits->usual_pause + max_u64(awaits->pause, earned)) / 8;
+	// After a very costly poll, the average would take too many more to catch up.
+	awaits->usual_pause = max_u64(awaits->usual_pause, saturating_sub(earned / 2, LONGEST_INTERVAL));
 	uint64_t relaxed = min_u64((now - awaits->last_change) / POLLS_OF_UNCHANGED, LONGEST_INTERVAL);
 	uint64_t interval =
 	    max_u64(max_u64(options_period(&source->collector->options), relaxed), awaits->usual_pause);
