@@ -65,6 +65,7 @@ class Overloads(KnownLog):
             self.assertCountEqual(self.check_rows(log), [f"Overloads.workOnTheArguments({parameters})" for parameters in
                                                          ("Map$Entry, StringBuilder, boolean", "String, long[][]", "int")])
 
+    @only_in_matrix
     @needs_mono
     def test_mono(self):
         log = self.record("mono", "--debug", build("Overloads.cs", "-debug"), 0.3).log

@@ -30,7 +30,6 @@ struct record {
 struct goroutine {
 	uint64_t address;
 	struct record record;
-	bool is_settled;  // its record has stayed the same since the poll before its stack was read
 	uint64_t *frames; // NULL unless it is parked
 	uint32_t frame_count;
 	enum walk_end end;
@@ -140,11 +139,9 @@ static void update(struct go *go, uint32_t position, const struct record *now)
 {
 	struct goroutine *goroutine = &go->goroutines.items[position];
 	bool is_same = are_same(&goroutine->record, now);
-	bool is_due =
-	    !goroutine->is_settled || !goroutine->frames || (position + go->polls) % POLLS_BETWEEN_CHECKS == 0;
+	bool is_due = !goroutine->frames || (position + go->polls) % POLLS_BETWEEN_CHECKS == 0;
 	if (!is_same || (now->is_parked && is_due))
 		read_anew(go, goroutine);
-	goroutine->is_settled = is_same;
 }
 
 static void read_records(struct go *go)
