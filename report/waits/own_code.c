@@ -23,6 +23,12 @@ static bool is_built_into_php(const struct function *function)
 	return text_starts_with(function->name, "php::") && !strchr(function->name, '/');
 }
 
+// Parts of it have moved to packages of their own, and it runs the clean-ups of the package unique.
+static bool is_of_go_runtime(const char *name)
+{
+	return starts_with_any(name, "runtime.", "runtime/internal/", "internal/runtime/", "unique.");
+}
+
 static enum code_rank rank_of(const struct function *function)
 {
 	const char *name = function->name, *module = text_file_name(function->module);
@@ -44,7 +50,8 @@ static enum code_rank rank_of(const struct function *function)
 	name += text_starts_with(name, "dyn ") ? strlen("dyn ") : 0;
 	bool is_library =
 	    starts_with_any(name, "std::", "core::", "alloc::", "boost::", "absl::", "parking_lot", "crossbeam",
-	                    "__", "runtime.", "sync.", "syscall.", "internal/", "pthread_", "_IO_") ||
+	                    "__", "runtime.", "runtime/internal/", "unique.", "sync.", "syscall.", "internal/",
+	                    "pthread_", "_IO_") ||
 	    text_is_in_list(name,
 	                    "start_thread,clone,clone3,syscall,futex_wait,read,write,poll,select,nanosleep,clock_"
 	                    "nanosleep,usleep,sleep",
@@ -83,6 +90,17 @@ void own_code_free(struct own_code *code)
 enum code_rank own_code_rank(const struct own_code *code, uint32_t node)
 {
 	return rank_of_frame(code, code->nearest[node]);
+}
+
+bool own_code_is_only_go_runtime(const struct own_code *code, uint32_t node)
+{
+	if (own_code_rank(code, node) != RANK_NATIVE_LIBRARY)
+		return false;
+	// The program may start a goroutine in any other package of the library.
+	const struct node *nodes = code->profile->nodes.items;
+	while (node && is_of_go_runtime(code->profile->functions.items[nodes[node].function].name))
+		node = nodes[node].caller;
+	return !node;
 }
 
 struct callers own_code_callers(const struct own_code *code, uint32_t node)

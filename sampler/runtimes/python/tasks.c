@@ -209,14 +209,15 @@ void python_list_tasks(void **state, struct process *process, async_tasks_t *lis
 	array_each (task, &tasks->list) {
 		struct async_task listed = {0};
 		if (task->places.count && tasks->next >= task->shown_at)
-			listed = (struct async_task){task->address,
+			listed = (struct async_task){task->places.items[0],
 			                             task->address + task->is_running + (task->has_future ? 2 : 0),
 			                             caller_of(tasks, task),
 			                             task->is_running,
 			                             NULL,
 			                             task->has_future ? "a future" : "its turn in the event loop",
-			                             task->places.items,
-			                             task->places.count};
+			                             task->places.items + 1,
+			                             (uint32_t)task->places.count - 1,
+			                             .has_script_places = true};
 		array_push(list, listed);
 	}
 }
