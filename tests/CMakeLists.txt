@@ -28,7 +28,7 @@ if(cmocka_FOUND)
   target_link_options(test_other_cpus PRIVATE LINKER:--wrap=core_kinds_in,--wrap=cpus_listed_in,--wrap=event_group_open,--wrap=ioctl)
 endif()
 
-foreach(name 32_bit agent_reach api cases causes command_line cpu diff events exports hostile jit_files jvm_waits libraries mono mono_aot
+foreach(name 32_bit agent_reach api attach_runtimes cases causes command_line cpu diff events exports hostile jit_files jvm_waits libraries mono mono_aot
              mono_coverage mono_events mono_waits mprof_report oracle pmu reach report ring runtimes services stack_command stacks stat
              supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
@@ -40,8 +40,8 @@ endforeach()
 
 # These judge by the wall clock, the rate of samples or the kernel's tick, and need the machine to themselves.
 set_tests_properties(causes cpu pmu stat supervision top wall PROPERTIES RUN_SERIAL ON)
-# One writes perf maps to /tmp, and the other checks that none appear there.
-set_tests_properties(jit_files runtimes PROPERTIES RESOURCE_LOCK perf_maps)
+# Two write perf maps to /tmp, and the last checks that none appear there.
+set_tests_properties(attach_runtimes jit_files runtimes PROPERTIES RESOURCE_LOCK perf_maps)
 # The longest of the others start first.
 set_tests_properties(api cases mono_events reach ring runtimes tree undisturbed PROPERTIES COST 60)
 # For scripts/test --quick, with the unit tests.

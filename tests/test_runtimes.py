@@ -70,6 +70,10 @@ class Node(Runtime, Test):
     def command(self, seconds, *flags):
         return ["node", *flags, PROGRAMS / "hot_path.js", seconds]
 
+    def test_can_be_turned_off(self):
+        profile = self.run_recorded(self.command(0.3), options=["--no-runtime-hooks"])
+        self.assertEqual(profile.count(*self.path) > 0, IS_X86, "only there are its frames read from outside")
+
     def test_tiers_are_merged_and_own_options_kept(self):
         for flag in ("--max-old-space-size=500", "--no-opt", "--always-sparkplug"):
             profile = self.run_recorded(self.command(1, flag), env={"NODE_OPTIONS": "--no-warnings"})
@@ -231,6 +235,10 @@ class Mono(Runtime, Test):
 
     def command(self, seconds, *flags):
         return ["mono", *flags, build("HotPath.cs", "-debug"), seconds]
+
+    def test_can_be_turned_off(self):
+        profile = self.run_recorded(self.command(0.3), options=["--no-runtime-hooks"])
+        self.assertEqual(profile.count(*self.path) > 0, IS_X86, "only there are its frames read from outside")
 
     def test_lines_under_debug(self):
         profile = self.record(*self.command(0.5, "--debug"))

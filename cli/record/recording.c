@@ -85,6 +85,7 @@ struct collector *recording_collector(struct recording *recording, const struct 
 	                              .ring = engine->ring,
 	                              .why_no_ring = engine->why_no_ring,
 	                              .scope = recording->scope,
+	                              .leaves_runtimes = recording->leaves_runtimes,
 	                              .keeps_waiting = keeps_waiting,
 	                              .is_watched = recording->is_for_top});
 	collector_set_paused(collector, recording->starts_paused);

@@ -14,7 +14,7 @@
 #include "cli/stack/listing.h"
 #include "pmu/privileges.h"
 
-enum { OPTION_JSON = 256 };
+enum { OPTION_JSON = 256, OPTION_NO_RUNTIME_HOOKS };
 
 static const char usage[] = "Usage: sonde stack -p PID [OPTIONS]\n"
                             "       sonde stack CORE [OPTIONS]\n"
@@ -23,13 +23,14 @@ static const char usage[] = "Usage: sonde stack -p PID [OPTIONS]\n"
                             "process, which is neither stopped nor signalled, or from a core file. A crash or\n"
                             "a deadlock comes first. Threads with the same stack and wait are shown once.\n"
                             "\n"
-                            "  -p, --pid PID   the running process\n"
-                            "      --json      print each thread as JSON\n";
+                            "  -p, --pid PID           the running process\n"
+                            "      --json              print each thread as JSON\n"
+                            "      --no-runtime-hooks  do not ask .NET to name its code\n";
 
 struct request {
 	int pid;
 	const char *core_path;
-	bool wants_json;
+	bool wants_json, leaves_runtimes;
 };
 
 static bool parse(int count, char **values, struct request *request)
@@ -37,6 +38,7 @@ static bool parse(int count, char **values, struct request *request)
 	static const struct option options[] = {
 	    {"pid", required_argument, NULL, 'p'},
 	    {"json", no_argument, NULL, OPTION_JSON},
+	    {"no-runtime-hooks", no_argument, NULL, OPTION_NO_RUNTIME_HOOKS},
 	    {"help", no_argument, NULL, 'h'},
 	    {0},
 	};
@@ -45,6 +47,7 @@ static bool parse(int count, char **values, struct request *request)
 		if (option == ARGUMENT_WRONG || (option == 'p' && !arguments_pid(&request->pid)))
 			return false;
 		request->wants_json |= option == OPTION_JSON;
+		request->leaves_runtimes |= option == OPTION_NO_RUNTIME_HOOKS;
 	}
 	const char *path = request->core_path = optind < count ? values[optind] : NULL;
 	if (!path && !request->pid)
@@ -95,8 +98,9 @@ static bool keeps_waiting(const char *path, uint64_t waited)
 	return !is_impatient;
 }
 
-static struct profile *take(struct snapshot *snapshot, int pid, struct core *core)
+static struct profile *take(struct snapshot *snapshot, const struct request *request, struct core *core)
 {
+	int pid = request->pid;
 	struct error error;
 	char path[48];
 	int log = memfd_create("snapshot", MFD_CLOEXEC);
@@ -110,7 +114,8 @@ static struct profile *take(struct snapshot *snapshot, int pid, struct core *cor
 	mallopt(M_ARENA_MAX, 1);
 	signal(SIGXFSZ, SIG_IGN);
 	raise_descriptor_limit();
-	*snapshot = (struct snapshot){output_to_descriptor(log, &error), keeps_waiting};
+	*snapshot = (struct snapshot){output_to_descriptor(log, &error), keeps_waiting,
+	                              .leaves_runtimes = request->leaves_runtimes};
 	if (snapshot->output && core)
 		snapshot_of_core(snapshot, core);
 	else if (snapshot->output)
@@ -158,7 +163,7 @@ int command_stack(int count, char **values)
 		say("cannot read '%s': %s", request.core_path, error.text);
 		return EXIT_ERROR;
 	}
-	struct profile *profile = take(&snapshot, request.pid, core);
+	struct profile *profile = take(&snapshot, &request, core);
 	int status = profile ? show(&request, core, &snapshot, profile) : EXIT_ERROR;
 	if (profile)
 		profile_free(profile);

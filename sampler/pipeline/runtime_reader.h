@@ -7,7 +7,7 @@
 
 struct process;
 
-enum { MOST_RUNTIME_READERS = 8 };
+enum { MOST_RUNTIME_READERS = 12 };
 
 struct observation;
 struct process;

@@ -14,9 +14,10 @@ struct thread_remark {
 };
 
 struct snapshot {
-	// The caller sets these two. The output is closed afterwards. See collector_setup for `keeps_waiting`.
+	// The caller sets these three. The output is closed afterwards. See collector_setup for `keeps_waiting`.
 	struct output *output;
 	bool (*keeps_waiting)(const char *path, uint64_t waited);
+	bool leaves_runtimes;
 
 	ARRAY(struct thread_remark) remarks;
 	bool has_changed_program; // by an exec, so the names cannot be trusted

@@ -21,6 +21,7 @@ struct collector *snapshot_begin(const struct snapshot *snapshot, const char *co
 	                                                  .command = command,
 	                                                  .engine = "snapshot",
 	                                                  .option_text = "",
+	                                                  .leaves_runtimes = snapshot->leaves_runtimes,
 	                                                  .keeps_waiting = snapshot->keeps_waiting});
 }
 

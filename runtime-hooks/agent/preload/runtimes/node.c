@@ -82,9 +82,9 @@ void node_start(char **arguments)
 		return;
 	}
 	if (names_snapshot(arguments) || dl_iterate_phdr(has_compiled_script, NULL)) {
-		agent_notify_note(
-		    "JavaScript functions have no names: Node's snapshots and code caches work only with the "
-		    "flags they were built with");
+		agent_notify_note("JavaScript functions are named from V8's memory: Node's snapshots and code caches "
+		                  "work only with the "
+		                  "flags they were built with");
 		return;
 	}
 	if (!was_given(arguments, "--jitless"))
