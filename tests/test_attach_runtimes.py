@@ -88,8 +88,8 @@ class Managed:
         before = self.holdings(process)
         profile = self.attach(process, 0.4, "--wall")
         hot = [f"Attached{self.colon}{name}" for name in ("Main", "Outer", "Leaf")]
-        self.assertGreater(profile.count("_start", *hot), 0.95 * max(profile.count(hot[-1]), 200), profile.report[:3000])
-        self.assertGreater(profile.count("StartCallback" if self.colon == "::" else "ThreadStart", "WaitHere", "Sleep"), 200, profile.report[:3000])
+        self.assertGreater(profile.count(self.launcher, *hot), 0.95 * max(profile.count(hot[-1]), 200), profile.report[:3000])
+        self.assertGreater(profile.count("WaitHere", self.precompiled), 200, profile.report[:3000])
         self.assertGreater(profile.whole_share(), 0.95, profile.report[:3000])
         self.assertLessEqual(self.spellings, self.names(profile, "Attached"))
         self.assertRegex(self.stack(process), r"(?s)(?=.*WaitHere)(?=.*Attached:+Outer)")
@@ -97,7 +97,7 @@ class Managed:
 
     @staticmethod
     def holdings(process):
-        """The files about its code that it has open, has mapped or has left in /tmp, and its sockets."""
+        """The files about its code that it has open, has mapped or has left in /tmp."""
         links = [os.path.realpath(link) for link in glob.glob(f"/proc/{process.pid}/fd/*")]
         text = " ".join([*links, pathlib.Path(f"/proc/{process.pid}/maps").read_text(), *glob.glob(f"/tmp/*-{process.pid}.*")])
         return sorted(re.findall(r"perf\w*-\d+\.map|jit-\d+\.dump", text))
@@ -108,6 +108,7 @@ class Managed:
 @needs_x86
 @unittest.skipIf(dotnet_can_deadlock(), "this .NET can deadlock if it names its code")
 class DotNet(Managed, Attached):
+    launcher, precompiled = "hostfxr_main_startupinfo", "System.Threading.Thread::Sleep(int32)"
     colon, spellings = "::", {"int64 [Attached] Attached::Leaf(int64&,int32[])"}
 
     @staticmethod
@@ -166,6 +167,7 @@ class UnsafeDotNet(Attached):
 @needs_perf
 @needs_x86
 class Mono(Managed, Attached):
+    launcher, precompiled = "mono_main", "SleepInternal"
     colon, spellings = ":", {"Attached:Leaf (long&,int[])", "Attached/Waiter`1<long>:WaitHere (System.Collections.Generic.List`1<long>)"}
 
     @staticmethod

@@ -63,6 +63,22 @@ static bool ends_in_unknown_code(const struct walk *walk)
 	return walk->count && !walk->frames[walk->count - 1].place;
 }
 
+static void find(struct search *search, struct process *process)
+{
+	search->process = process;
+	if (!search->v8)
+		space_each_module(&process->space, ask_module, search);
+	search->next_try = clock_now() + SEARCH_INTERVAL;
+}
+
+// This has no names for threads. But it is asked as sonde attaches, when loading symbols delays no sample yet.
+static bool name_thread(void **state, struct thread *thread)
+{
+	if (!*state && !thread->process->channel)
+		find(*state = must_new(struct search), thread->process);
+	return false;
+}
+
 static bool review_walk(void **state, struct process *process, const struct observation *seen,
                         struct walk *walk)
 {
@@ -71,11 +87,8 @@ static bool review_walk(void **state, struct process *process, const struct obse
 		return false;
 	bool is_news = !search->has_met_unknown_code && ends_in_unknown_code(walk);
 	search->has_met_unknown_code |= is_news;
-	if (!search->v8 && (is_news || clock_now() >= search->next_try)) {
-		search->process = process;
-		space_each_module(&process->space, ask_module, search);
-		search->next_try = clock_now() + SEARCH_INTERVAL;
-	}
+	if (is_news || clock_now() >= search->next_try)
+		find(search, process);
 	if (!search->v8)
 		return false;
 	// A file that the user has asked for tells more, and V8 creates it before it generates any code.
@@ -98,4 +111,4 @@ static void release(void *state)
 	free(search);
 }
 
-const struct runtime_reader v8_reader = {.release = release, .review_walk = review_walk};
+const struct runtime_reader v8_reader = {.release = release, .review_walk = review_walk, .name_thread = name_thread};

@@ -35,6 +35,14 @@ const struct v8_layout v8_versions[] = {
 	 .stream_start = 32, .stream_type = 192, .stream_code = 8, .code_stream = 32, .code_size = 56,
 	 .code_flags = 52, .regexp_kind = 3, .baseline_kind = 10, .code_data = 8, .deopt_function = 72,
 	 .wrapper_function = 8},
+	// Node 25.8.2
+	{.major = 14, .minor = 1, .function_data = 8, .function_script = 40, .script_id = 64, .script_name = 16,
+	 .script_source = 8, .script_first_line = 24, .script_first_column = 32, .list_items = 16,
+	 .script_functions = 88, .list_length = 12, .function_scope = 24, .scope_flags = 8, .scope_of_function = 4,
+	 .scope_variable_count = 24, .scope_variables = 48, .scope_table_from = 75, .scope_start = 32,
+	 .stream_start = 32, .stream_type = 191, .stream_code = 8, .code_stream = 32, .code_size = 56,
+	 .code_flags = 52, .regexp_kind = 3, .baseline_kind = 10, .code_data = 8, .deopt_function = 72,
+	 .wrapper_function = 8},
 	// Node 26.10.0
 	{.major = 14, .minor = 6, .function_data = 8, .function_script = 40, .script_id = 64, .script_name = 16,
 	 .script_source = 8, .script_first_line = 24, .script_first_column = 32, .list_items = 16,
