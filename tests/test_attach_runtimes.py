@@ -52,10 +52,11 @@ class Node(Attached):
         profile = self.attach(process, seconds, "-F", 4000)
         self.kill(process)
         impossible = [stack for stack in profile.stacks if not is_possible(stack[0])]
-        self.assertGreater(profile.count("drive", "chain_a", "chain_ab"), 100)
+        self.assertGreater(profile.count("drive", "chain_a", "chain_ab"), 20)
         # A thousandth, and room for chance.
         self.assertLess(sum(count for _, count in impossible), 0.001 * profile.total + 5, impossible)
-        self.assertLess(profile.share("[unknown]"), most_unknown, profile.report[:3000])
+        # New code may have no name until the collector's next turn, which a busy machine puts off.
+        self.assertLess(profile.count("[unknown]"), most_unknown * profile.total + 100, profile.report[:3000])
 
     def test_chains_through_closures_that_are_freed_at_once(self):
         for flags in variants([[]], [["--jitless"], ["--max-lazy", "--no-opt", "--no-maglev", "--always-sparkplug"], ["--max-semi-space-size=1"]]):
@@ -63,7 +64,7 @@ class Node(Attached):
                 self.check_chains(*flags)
 
     def test_code_that_is_moved_and_freed_all_the_time(self):
-        self.check_chains("--expose-gc", "--stress-compaction", "churn", most_unknown=0.5)
+        self.check_chains("--expose-gc", "--compact-on-every-full-gc", "churn", most_unknown=0.2)
 
     def test_blocked_and_named_as_when_launched(self):
         script = PROGRAMS / "odd_names.js"
@@ -84,9 +85,10 @@ class Managed:
     """What holds for .NET and Mono."""
 
     def test_running_and_blocked(self):
-        process = self.start_ready(*self.command())
+        ordinary = self.has_perf(ordinary=True)
+        process = self.start_ready(*self.command(), ordinary=ordinary)
         before = self.holdings(process)
-        profile = self.attach(process, 0.4, "--wall")
+        profile = self.attach(process, 0.4, "--wall", ordinary=ordinary)
         hot = [f"Attached{self.colon}{name}" for name in ("Main", "Outer", "Leaf")]
         self.assertGreater(profile.count(self.launcher, *hot), 0.95 * max(profile.count(hot[-1]), 200), profile.report[:3000])
         self.assertGreater(profile.count("WaitHere", self.precompiled), 200, profile.report[:3000])

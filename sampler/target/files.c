@@ -202,7 +202,8 @@ void files_map(struct files *files, struct space *space, int pid, const struct m
 		return;
 	space_remove(space, LAYER_MODULES, mapping->start, mapping->end);
 	i386_vdso_map(&files->i386_vdso, space, pid, mapping);
-	if (!is_vdso && !mapping->inode)
+	// .NET's generated code is in a file that often cannot be opened. As a module, it would replace that code.
+	if (!is_vdso && (!mapping->inode || text_starts_with(mapping->path, "/memfd:doublemapper")))
 		return;
 	struct code *code = is_vdso ? vdso(files) : add_mapped_file(files, pid, mapping);
 	uint64_t in_file = is_vdso ? 0 : mapping->offset;

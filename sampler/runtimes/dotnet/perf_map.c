@@ -1,4 +1,4 @@
-// The jitdump would list precompiled methods too, but .NET never closes or unmaps that again.
+// The jitdump would list precompiled methods too, but .NET 8 never closes or unmaps that again.
 #include "sampler/runtimes/dotnet/perf_map.h"
 
 #include <dirent.h>

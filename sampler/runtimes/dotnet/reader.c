@@ -31,6 +31,27 @@ static uint64_t unknown_address(const struct walk *walk)
 	return 0;
 }
 
+// The map lacks the stubs from before it was on. They only jump on, and leave the stack as it is.
+static bool load_stub(struct process *process, uint64_t address)
+{
+	enum { LONGEST_STUB = 32 };
+	static const struct unwind_row at_entry = {.cfa_offset = WORD, .return_offset = -WORD};
+	uint8_t bytes[LONGEST_STUB];
+	// A method is listed before it first runs.
+	jit_read(process);
+	if (space_find(&process->space, address))
+		return true;
+	struct frame_shape shape =
+	    shape_from_code_ahead(bytes, target_read_memory(process->pid, address, bytes, sizeof bytes), 0);
+	if (shape.sp_to_cfa != WORD)
+		return false;
+	struct code *code = code_from_generated(
+	    &(struct generated_code){address, 1, "stub", true, .rows = &at_entry, .row_count = 1});
+	space_add(&process->space, &(struct code_range){address, address + 1, address, code});
+	code_release(code);
+	return true;
+}
+
 static bool review_walk(void **state, struct process *process, UNUSED const struct observation *seen,
                         struct walk *walk)
 {
@@ -45,8 +66,10 @@ static bool review_walk(void **state, struct process *process, UNUSED const stru
 		if (dotnet->is_present && may_ask(process) && perf_map_advance(&dotnet->map, process, runtime))
 			return true;
 	}
-	return dotnet->is_present && !HAS_LINK_REGISTER && !process->jit.files[JIT_DUMP].is_open &&
-	       precompiled_load_code(&dotnet->precompiled, process, address);
+	if (!dotnet->is_present || HAS_LINK_REGISTER || process->jit.files[JIT_DUMP].is_open)
+		return false;
+	return precompiled_load_code(&dotnet->precompiled, process, address) ||
+	       (dotnet->map.stage == MAP_ON && address == walk->frames[0].address && load_stub(process, address));
 }
 
 static void release(void *state)

@@ -11,18 +11,10 @@ struct search {
 	struct process *process;
 	struct v8 *v8;
 	struct map asked; // by the serial of a module
+	char *refusal;    // why a V8 cannot be read
 	uint64_t next_try;
 	bool has_met_unknown_code;
 };
-
-static void refuse(const struct process *process, const struct v8_layout *layout, const char *reason)
-{
-	char *note = must_format("JavaScript functions have no names: this build of V8 %ld.%ld %s; start Node with "
-	                         "--perf-basic-prof --interpreted-frames-native-stack",
-	                         layout->major, layout->minor, reason);
-	log_note(process->collector->log, note);
-	free(note);
-}
 
 static const struct symbol *find_interpreter(struct image *image)
 {
@@ -52,9 +44,12 @@ static void ask_module(const struct code_range *range, void *context)
 		v8.interpreter_place = place_in(range, interpreter->start + range->bias);
 		v8.interpreter_size = interpreter->size;
 		search->v8 = must_memdup(&v8, sizeof v8);
-	} else if (match != NOT_V8 && !has_jit_file(search->process)) {
-		refuse(search->process, &v8.layout,
-		       match == V8_KNOWN && !HAS_LINK_REGISTER ? "is stripped of its builtins' names" : "is not known");
+	} else if (match != NOT_V8 && !search->refusal) {
+		search->refusal =
+		    must_format("JavaScript functions have no names: this build of V8 %ld.%ld is %s; start Node with "
+		                "--perf-basic-prof --interpreted-frames-native-stack",
+		                v8.layout.major, v8.layout.minor,
+		                match == V8_KNOWN && !HAS_LINK_REGISTER ? "stripped" : "not known");
 	}
 }
 
@@ -89,13 +84,18 @@ static bool review_walk(void **state, struct process *process, const struct obse
 	search->has_met_unknown_code |= is_news;
 	if (is_news || clock_now() >= search->next_try)
 		find(search, process);
-	if (!search->v8)
+	if (!search->v8 && !search->refusal)
 		return false;
 	// A file that the user has asked for tells more, and V8 creates it before it generates any code.
 	if (is_news && !has_jit_file(process)) {
 		jit_read_last(process, true);
 		if (has_jit_file(process))
 			return true;
+	}
+	if (!search->v8) {
+		if (ends_in_unknown_code(walk) && !has_jit_file(process))
+			log_note(process->collector->log, search->refusal);
+		return false;
 	}
 	search->v8->finds_code = !has_jit_file(process);
 	return v8_review_walk(search->v8, seen, walk);
@@ -107,8 +107,10 @@ static void release(void *state)
 	if (search->v8)
 		v8_forget(search->v8);
 	free(search->v8);
+	free(search->refusal);
 	map_free(&search->asked);
 	free(search);
 }
 
-const struct runtime_reader v8_reader = {.release = release, .review_walk = review_walk, .name_thread = name_thread};
+const struct runtime_reader v8_reader = {
+    .release = release, .review_walk = review_walk, .name_thread = name_thread};

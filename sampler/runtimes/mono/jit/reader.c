@@ -220,13 +220,19 @@ static bool review_frames(struct mono_jit *jit, struct process *process, uint64_
 	return false;
 }
 
+static bool has_unknown_code(const struct walk *walk)
+{
+	size_t count = max_u64(walk->count, walk->count_with_guess);
+	return count && !walk->frames[count - 1].place;
+}
+
 static bool review_walk(void **state, struct process *process, const struct observation *seen,
                         struct walk *walk)
 {
-	if (process->reports_code || process->is_executing || (!*state && walk->end == WALK_WHOLE))
+	if (process->reports_code || process->is_executing || (!*state && !has_unknown_code(walk)))
 		return false;
 	struct mono_jit *jit = *state = *state ? *state : must_new(struct mono_jit);
-	if (!jit->is_settled && walk->end != WALK_WHOLE && clock_now() >= jit->next_search)
+	if (!jit->is_settled && has_unknown_code(walk) && clock_now() >= jit->next_search)
 		recognise(jit, process);
 	return jit->mono.layout && review_frames(jit, process, seen->time, walk);
 }
