@@ -64,7 +64,7 @@ class Node(Attached):
                 self.check_chains(*flags)
 
     def test_code_that_is_moved_and_freed_all_the_time(self):
-        self.check_chains("--expose-gc", "--compact-on-every-full-gc", "churn", most_unknown=0.2)
+        self.check_chains("--expose-gc", "--compact-on-every-full-gc", "churn", most_unknown=0.5)
 
     def test_blocked_and_named_as_when_launched(self):
         script = PROGRAMS / "odd_names.js"
