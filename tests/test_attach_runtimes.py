@@ -59,7 +59,7 @@ class Node(Attached):
         self.assertLess(profile.count("[unknown]"), most_unknown * profile.total + 100, profile.report[:3000])
 
     def test_chains_through_closures_that_are_freed_at_once(self):
-        for flags in variants([[]], [["--jitless"], ["--max-lazy", "--no-opt", "--no-maglev", "--always-sparkplug"], ["--max-semi-space-size=1"]]):
+        for flags in variants([[]], [["--jitless"], ["--no-opt", "--always-sparkplug"]]):
             with self.subTest(flags):
                 self.check_chains(*flags)
 

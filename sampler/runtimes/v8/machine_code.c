@@ -66,8 +66,8 @@ bool v8_load_code(struct v8 *v8, uint64_t address)
 	uint64_t stream = header_before(v8, address);
 	if (!stream || !read_code(v8, stream, &found) || address - found.start >= found.size)
 		return false;
-	// Baseline code has a builtin set up its frame, and a regular expression does so at its far end.
-	bool has_prologue = found.kind != CODE_BASELINE && found.kind != CODE_REGEXP;
+	// A regular expression sets up its frame at its far end.
+	bool has_prologue = found.kind != CODE_REGEXP;
 	struct code *code = code_from_generated(&(struct generated_code){
 	    found.start, found.size, found.kind == CODE_REGEXP ? "RegExp" : MARKER_UNKNOWN,
 	    .style = has_prologue ? FRAMES_OF_RUNTIME : FRAMES_FP_ALWAYS, .runtime = &v8_unwinder});

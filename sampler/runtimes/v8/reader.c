@@ -69,7 +69,7 @@ static void find(struct search *search, struct process *process)
 // This has no names for threads. But it is asked as sonde attaches, when loading symbols delays no sample yet.
 static bool name_thread(void **state, struct thread *thread)
 {
-	if (!*state && !thread->process->channel)
+	if (!*state && scope_attaches(&thread->process->collector->setup.scope))
 		find(*state = must_new(struct search), thread->process);
 	return false;
 }
@@ -82,7 +82,10 @@ static bool review_walk(void **state, struct process *process, const struct obse
 		return false;
 	bool is_news = !search->has_met_unknown_code && ends_in_unknown_code(walk);
 	search->has_met_unknown_code |= is_news;
-	if (is_news || clock_now() >= search->next_try)
+	// A Node that has just started may yet get an agent, and then needs none of this.
+	bool is_young =
+	    !process->is_adopted && (seen->time ? seen->time : clock_now()) < process->began + SEARCH_INTERVAL;
+	if (is_news || (!is_young && clock_now() >= search->next_try))
 		find(search, process);
 	if (!search->v8 && !search->refusal)
 		return false;
