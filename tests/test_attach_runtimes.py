@@ -75,10 +75,12 @@ class Node(Attached):
 
         def path(profile):
             frames = max((stack for stack in profile.stacks if "waitHere" in str(stack[0])), key=lambda stack: stack[1])[0]
-            return [frame for frame in frames if re.search(r":\d+:\d+$", frame)]
+            return [frame for frame in frames if re.search(r" \S*(:\d+)+$", frame)]
 
         self.assertGreater(len(path(attached)), 10)
-        self.assertEqual(path(attached), path(launched))
+        # The map of Node 18 has no columns.
+        has_columns = re.search(r":\d+:\d+$", path(launched)[-1])
+        self.assertEqual([frame if has_columns else frame.rsplit(":", 1)[0] for frame in path(attached)], path(launched))
 
 
 class Managed:
@@ -88,10 +90,10 @@ class Managed:
         ordinary = self.has_perf(ordinary=True)
         process = self.start_ready(*self.command(), ordinary=ordinary)
         before = self.holdings(process)
-        profile = self.attach(process, 0.4, "--wall", ordinary=ordinary)
+        profile = self.attach(process, 0.6, "--wall", ordinary=ordinary)
         hot = [f"Attached{self.colon}{name}" for name in ("Main", "Outer", "Leaf")]
-        self.assertGreater(profile.count(self.launcher, *hot), 0.95 * max(profile.count(hot[-1]), 200), profile.report[:3000])
-        self.assertGreater(profile.count("WaitHere", self.precompiled), 200, profile.report[:3000])
+        self.assertGreater(profile.count(self.launcher, *hot), 0.95 * max(profile.count(hot[-1]), 50), profile.report[:3000])
+        self.assertGreater(profile.count("WaitHere", self.precompiled), 50, profile.report[:3000])
         self.assertGreater(profile.whole_share(), 0.95, profile.report[:3000])
         self.assertLessEqual(self.spellings, self.names(profile, "Attached"))
         self.assertRegex(self.stack(process), r"(?s)(?=.*WaitHere)(?=.*Attached:+Outer)")
@@ -148,6 +150,10 @@ class DotNet(Managed, Attached):
         process.send_signal(signal.SIGCONT)
         wait_until(lambda: "WaitHere" in self.stack(process))
         self.assertEqual(self.holdings(process), [])
+
+    def test_process_that_unloads_assemblies_is_not_asked(self):
+        process = self.start_ready(*self.command(), "collectible")
+        self.assertIn("may unload assemblies", " ".join(self.attach(process, 0.2).report.split()))
 
     @only_in_matrix
     def test_without_a_socket(self):

@@ -1,6 +1,8 @@
 // One thread runs in Outer > Leaf, and another sleeps in WaitHere, until it is killed. For Mono and .NET.
 using System;
 using System.Collections.Generic;
+using System.Reflection;
+using System.Reflection.Emit;
 using System.Runtime.CompilerServices;
 using System.Threading;
 
@@ -28,8 +30,10 @@ static class Attached
 	[MethodImpl(MethodImplOptions.NoInlining)]
 	static void Outer() { sink = Leaf(ref sink, null) + 1; }
 
-	static void Main()
+	static void Main(string[] arguments)
 	{
+		if (arguments.Length > 0)
+			AssemblyBuilder.DefineDynamicAssembly(new AssemblyName("Made"), AssemblyBuilderAccess.RunAndCollect);
 		new Thread(() => Waiter<long>.WaitHere(null)).Start();
 		for (;;) Outer();
 	}

@@ -31,6 +31,8 @@ uint32_t metadata_number(struct cursor *bytes);
 // As .NET's perf map spells it, but without the arguments of a generic type. A `row` of 0 gives a name for any
 // method of the assembly. The caller frees it.
 char *metadata_method_name(const struct metadata *metadata, uint32_t row);
+// The row of the method of that name, if it is its type's first. Otherwise 0.
+uint32_t metadata_find_first_method(const struct metadata *metadata, const char *name);
 // Passes the signature of a precompiled generic method, and gives its row. That is 0 if the method is another
 // assembly's. Fails at anything unknown.
 bool metadata_read_instance(const struct metadata *metadata, struct cursor *signature, uint32_t *row);

@@ -110,6 +110,25 @@ static const char *obstacle_in_files(const struct perf_map *map)
 	return is_taken ? "its perf map would replace a file in /tmp; remove the perf*.map files of its pid" : NULL;
 }
 
+// .NET 8 to 10 can crash as they list the methods of an assembly that is being unloaded. Each assembly that can
+// be unloaded gets a LoaderAllocator, whose precompiled constructor therefore tells whether there has ever been
+// one.
+static const char *obstacle_in_unloading(const struct perf_map *map, const struct process *process)
+{
+	static const char *const settings[] = {"DOTNET_ReadyToRun", "COMPlus_ReadyToRun", "DOTNET_ZapDisable",
+	                                       "COMPlus_ZapDisable", "CORECLR_ENABLE_PROFILING=1"};
+	bool is_safe = !HAS_LINK_REGISTER &&
+	               precompiled_has_never_run(
+	                   map->precompiled, process,
+	                   "instance void [System.Private.CoreLib] System.Reflection.LoaderAllocator::.ctor()");
+	// These can keep the precompiled code from being used.
+	for (size_t i = 0; i < COUNT_OF(settings); i++)
+		is_safe = is_safe && !has_variable(map->pid, settings[i]);
+	return is_safe ? NULL
+	               : "asking for them can crash a process that may unload assemblies; start it with "
+	                 "DOTNET_PerfMapEnabled=1";
+}
+
 // The request crashes a runtime that is still starting (dotnet/runtime#122472). That is over once it has loaded
 // an assembly besides its core library.
 static void find_assembly(const struct mapping *mapping, void *is_found)
@@ -180,6 +199,7 @@ static void ask(struct perf_map *map, struct process *process, uint64_t patience
 		return;
 	}
 	const char *obstacle = obstacle_in_files(map);
+	obstacle = obstacle ? obstacle : obstacle_in_unloading(map, process);
 	if (!obstacle && (answer == ANSWER_NO ||
 	                  (map->connection = diagnostics_send(map->socket_path, map->pid, ENABLE_PERF_MAP)) < 0))
 		obstacle = "it has refused sonde on its diagnostics socket; start it with DOTNET_PerfMapEnabled=1";

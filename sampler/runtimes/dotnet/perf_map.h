@@ -1,7 +1,7 @@
 // Has a running .NET write its perf map for as long as sonde is attached.
 #pragma once
 
-#include "sampler/pipeline/state.h"
+#include "sampler/runtimes/dotnet/precompiled.h"
 
 enum map_stage {
 	MAP_UNASKED,
@@ -17,6 +17,7 @@ struct perf_map {
 	int pid, own_pid, connection;
 	char *socket_path;
 	uint64_t next_try;
+	struct precompiled *precompiled; // the caller sets it
 };
 
 // Takes the next steps. Only the first call that reaches the process waits for it, and briefly. Returns true if

@@ -18,7 +18,7 @@ struct function {
 struct assembly {
 	int pid;
 	uint64_t base, code_start, code_end;
-	bool is_read, has_all_entries;
+	bool is_core, is_read, has_all_entries;
 	bytes_t metadata_bytes, functions;
 	struct metadata metadata;
 	uint32_t *rows; // for each function: its method's row if it is the first, FOREIGN, or 0
@@ -187,7 +187,8 @@ static void note_mapping(const struct mapping *mapping, void *context)
 		search->inode = mapping->access[3] == 's' ? 0 : mapping->inode;
 	}
 	if (mapping->access[2] == 'x' && !assembly_around(search->all, mapping->start)) {
-		struct assembly assembly = {search->pid, search->base, mapping->start, mapping->end};
+		struct assembly assembly = {search->pid, search->base, mapping->start, mapping->end,
+		                            .is_core = strstr(mapping->path, "/System.Private.CoreLib.dll")};
 		array_push(&search->all->assemblies, must_memdup(&assembly, sizeof assembly));
 	}
 }
@@ -233,6 +234,40 @@ bool precompiled_load_code(struct precompiled *all, struct process *process, uin
 	code_release(code);
 	free(name);
 	return true;
+}
+
+// A call goes through a cell, which leads to a thunk in the assembly until the call is first made.
+static bool has_never_made_first_call(const struct assembly *assembly, struct function function)
+{
+	enum { CALL_SIZE = 6 };
+	bytes_t code = bytes_at(assembly, function.start, function.end - function.start);
+	const uint8_t *call =
+	    code.count >= CALL_SIZE ? memmem(code.items, code.count - sizeof(int32_t), "\xff\x15", 2) : NULL;
+	uint64_t target = 0;
+	if (call) {
+		int32_t distance;
+		memcpy(&distance, call + 2, sizeof distance);
+		uint64_t cell = assembly->base + function.start + (uint64_t)(call + CALL_SIZE - code.items + distance);
+		target_read_memory(assembly->pid, cell, &target, sizeof target);
+	}
+	array_free(&code);
+	return target >= assembly->code_start && target < assembly->code_end;
+}
+
+bool precompiled_has_never_run(struct precompiled *all, const struct process *process, const char *method)
+{
+	target_each_mapping(process->pid, note_mapping, &(struct search){all, process->pid});
+	array_each (item, &all->assemblies) {
+		struct assembly *assembly = *item;
+		if (assembly->is_core && !assembly->is_read)
+			read_assembly(assembly);
+		uint32_t row = assembly->is_core ? metadata_find_first_method(&assembly->metadata, method) : 0;
+		for (size_t i = 0; row && i < function_count(assembly); i++)
+			if (assembly->rows[i] == row)
+				return has_never_made_first_call(assembly,
+				                                 ((const struct function *)assembly->functions.items)[i]);
+	}
+	return false;
 }
 
 void precompiled_free(struct precompiled *all)

@@ -11,4 +11,7 @@ struct precompiled {
 
 // Adds the function around an address to the space.
 bool precompiled_load_code(struct precompiled *all, struct process *process, uint64_t address);
+// For the first method of a type of the core library, if it begins with a call which no other makes. False if
+// that cannot be told.
+bool precompiled_has_never_run(struct precompiled *all, const struct process *process, const char *method);
 void precompiled_free(struct precompiled *all);

@@ -61,6 +61,7 @@ static bool review_walk(void **state, struct process *process, UNUSED const stru
 	struct dotnet *dotnet = *state = *state ? *state : must_new(struct dotnet);
 	if (dotnet->map.stage < MAP_ON && clock_now() >= dotnet->next_search) {
 		const struct code_range *runtime = process_find_module(process, "libcoreclr.so");
+		dotnet->map.precompiled = &dotnet->precompiled;
 		dotnet->next_search = clock_now() + SEARCH_INTERVAL;
 		dotnet->is_present = runtime && image_elf(runtime->code->image) && !runtime->code->image->is_i386;
 		if (dotnet->is_present && may_ask(process) && perf_map_advance(&dotnet->map, process, runtime))

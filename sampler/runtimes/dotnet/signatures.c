@@ -256,6 +256,18 @@ char *metadata_method_name(const struct metadata *metadata, uint32_t row)
 	return (char *)speller.text.items;
 }
 
+uint32_t metadata_find_first_method(const struct metadata *metadata, const char *name)
+{
+	uint32_t found = 0;
+	for (uint32_t type = metadata->row_counts[TABLE_TYPE]; type && !found; type--) {
+		uint32_t row = metadata_cell(metadata, TABLE_TYPE, type, TYPE_METHODS);
+		char *spelt = metadata_method_name(metadata, row);
+		found = strcmp(spelt, name) == 0 ? row : 0;
+		free(spelt);
+	}
+	return found;
+}
+
 // The row of the type that a signature starts with, or 0 unless that is one of this assembly's.
 static uint32_t own_type(struct cursor signature)
 {
