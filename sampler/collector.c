@@ -20,10 +20,10 @@ static const struct source_operations *const all_sources[] = {
 };
 _Static_assert(COUNT_OF(all_sources) <= MOST_SOURCES, "each source has a slot");
 
-extern const struct runtime_reader python_reader, php_reader, jvm_reader, mono_reader, go_reader;
+extern const struct runtime_reader python_reader, ruby_reader, php_reader, jvm_reader, mono_reader, go_reader;
 
-static const struct runtime_reader *const all_runtime_readers[] = {&python_reader, &php_reader, &jvm_reader,
-                                                                   &mono_reader,   &go_reader,  NULL};
+static const struct runtime_reader *const all_runtime_readers[] = {
+    &python_reader, &ruby_reader, &php_reader, &jvm_reader, &mono_reader, &go_reader, NULL};
 _Static_assert(COUNT_OF(all_runtime_readers) <= MOST_RUNTIME_READERS, "each reader has a slot");
 
 // For how long naming may hold up the sources.

@@ -29,7 +29,7 @@ if(cmocka_FOUND)
 endif()
 
 foreach(name 32_bit agent_reach api cases causes command_line cpu diff events exports goroutines hostile jit_files jvm_waits libraries
-             managed_view mono mono_aot mono_coverage mono_events mono_waits mprof_report oracle pmu python reach report ring runtimes scripts
+             managed_view mono mono_aot mono_coverage mono_events mono_waits mprof_report oracle pmu python reach report ring ruby runtimes scripts
              services stack_command stacks stat
              supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)

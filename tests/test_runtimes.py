@@ -163,14 +163,11 @@ class OtherInterpreters(Test):
                     self.assertTrue(profile.count("py::work") or "before 3.9" in profile.report, profile.report)
 
     def test_summary_says_that_script_frames_are_absent(self):
-        for language, command in (("Ruby", ["ruby", "-e", "5_000_000.times {}"]),
-                                  ("Perl", ["perl", "-e", "for ($i = 0; $i < 5e6; $i++) {}"])):
-            with self.subTest(language):
-                if not shutil.which(command[0]):
-                    self.skipTest(f"{command[0]} is not installed")
-                report = self.record(*command).report
-                self.assertIn("whole in native frames only", report)
-                self.assertIn(f"{language} script frames are absent", report)
+        if not shutil.which("perl"):
+            self.skipTest("perl is not installed")
+        report = self.record("perl", "-e", "for ($i = 0; $i < 5e6; $i++) {}").report
+        self.assertIn("whole in native frames only", report)
+        self.assertIn("Perl script frames are absent", report)
 
 
 def dotnet_command(name, *arguments):

@@ -147,6 +147,11 @@ bool walker_step_by_fp(struct walker *walker)
 	return true;
 }
 
+static struct fallback *fallback_of(const struct walk *walk)
+{
+	return walk->jit_fallback && !walk->frames[walk->count - 1].place ? walk->jit_fallback : walk->fallback;
+}
+
 // On WALK_LACKS_REGISTER, the walker is left at the last frame.
 static void walk_on(struct walker *walker)
 {
@@ -164,8 +169,8 @@ static void walk_on(struct walker *walker)
 			if (walker->sp_is_lower_bound || !undo_signal(walker->memory, &walker->registers))
 				return;
 			walker->is_return_address = false;
-		} else if (rule.kind == RULE_NONE && walk->fallback) {
-			if (!walk->fallback->step(walk->fallback, walker))
+		} else if (rule.kind == RULE_NONE && fallback_of(walk)) {
+			if (!fallback_of(walk)->step(fallback_of(walk), walker))
 				return;
 		} else if (rule.kind == RULE_NONE || rule.kind == RULE_ROOT) {
 			walk->end = rule.kind == RULE_ROOT ? WALK_WHOLE : WALK_NO_RULE;

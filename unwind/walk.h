@@ -49,7 +49,8 @@ struct walk {
 	struct code_source live_memory;
 	// Not 0 if the walk has ended at such callers. It would go on with this much of the stack from `last_sp`.
 	size_t other_stack_size;
-	struct fallback *fallback; // the caller may set it
+	struct fallback *fallback;     // the caller may set it
+	struct fallback *jit_fallback; // the same, and it wins for an address in no code
 	// How far a guess at FP had led when it was dropped, or 0. Those frames are still there, beyond `count`.
 	size_t count_with_guess;
 };

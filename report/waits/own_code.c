@@ -11,6 +11,13 @@ static bool starts_with_one_of(const char *text, const char *const *starts)
 	return *starts;
 }
 
+// sonde spells those as rb::NAME:FILE.
+static bool is_in_rubys_library(const char *name)
+{
+	const char *library = strstr(name, "/lib/ruby/");
+	return strstr(name, ":<internal:") || (library && !strstr(library, "/gems/"));
+}
+
 // sonde spells those as py::NAME:FILE.
 static bool is_in_pythons_library(const char *name)
 {
@@ -38,7 +45,7 @@ static enum code_rank rank_of(const struct function *function)
 		bool is_library = starts_with_any(name, "System.", "Mono.", "Microsoft.", "Interop", "java.", "javax.",
 		                                  "jdk.", "sun.", "com.sun.") ||
 		                  strstr(name, "[System.") || strstr(name, " node:") || is_built_into_php(function) ||
-		                  is_in_pythons_library(name);
+		                  is_in_pythons_library(name) || is_in_rubys_library(name);
 		return is_library ? RANK_MANAGED_LIBRARY : RANK_MANAGED;
 	}
 	if (function->kind != FUNCTION_NATIVE || strcmp(name, "_start") == 0 ||

@@ -5,6 +5,7 @@
 #include "unwind/walk.h"
 
 struct collector;
+struct observation;
 struct process;
 struct thread;
 
@@ -37,6 +38,13 @@ struct interpreter {
 	// Whether a native frame runs script frames, which then take its place. `size` is that of its frame, or 0.
 	bool (*is_evaluator)(void *state, const struct process *process, const struct frame *frame, uint64_t size);
 	const char *evaluator; // the symbol of that function, if the code of a JIT runs on or just above its frame
+	struct fallback *jit_fallback; // see struct walk; may be NULL
+	// May be NULL. Before a splice, it removes the native frames that are not to be shown with these.
+	void (*trim_walk)(void *state, const struct process *process, const script_frames_t *frames,
+	                  struct walk *walk);
+	// May be NULL. Whether the innermost evaluator of a sample was at that instruction, in place of a search.
+	bool (*is_at_instruction)(void *state, const struct process *process, const struct observation *seen,
+	                          uint64_t instruction);
 };
 
 // The id of a function, which processes share. The texts are copied. An id of 0 is shown as unknown.

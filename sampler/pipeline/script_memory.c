@@ -43,28 +43,22 @@ static void begin(struct outside_memory *outside, const struct thread *thread)
 	outside->count = outside->copied = 0;
 }
 
-static bool is_state_of(struct thread *thread, uint64_t state)
+static bool is_state_of(struct thread *thread, struct outside_memory *outside, uint64_t state)
 {
-	uint64_t handle;
-	return thread_read_memory(thread, state + (uint64_t)thread->process->script.recipe.thread_handle, &handle,
-	                          sizeof handle) &&
-	       handle && thread_has_handle(thread, handle);
+	uint64_t handle = script_thread_handle(&thread->process->script.recipe, &outside->memory, state);
+	return handle && thread_has_handle(thread, handle);
 }
 
-static uint64_t search_states(struct thread *thread)
+static uint64_t search_states(struct thread *thread, struct outside_memory *outside)
 {
 	const struct script_recipe *recipe = &thread->process->script.recipe;
-	struct outside_memory outside;
-	begin(&outside, thread);
-	uint64_t state = script_follow(&outside.memory, recipe->root, &recipe->to_first_thread), handle;
+	uint64_t first = script_follow(&outside->memory, recipe->root, &recipe->to_first_thread), state = first;
 	if (!recipe->thread_handle)
 		return thread->task == thread->process->pid ? state : 0;
 	for (size_t i = 0; state && i < MOST_THREAD_STATES; i++) {
-		if (script_read_word(&outside.memory, state + (uint64_t)recipe->thread_handle, &handle) && handle &&
-		    thread_has_handle(thread, handle))
+		if (is_state_of(thread, outside, state))
 			return state;
-		if (!script_read_word(&outside.memory, state + (uint64_t)recipe->next_thread, &state))
-			break;
+		state = script_next_thread(recipe, &outside->memory, state, first);
 	}
 	return 0;
 }
@@ -75,14 +69,17 @@ uint64_t scripts_find_state(struct thread *thread)
 	struct script_thread *script = &thread->script;
 	struct process *process = thread->process;
 	uint64_t now = clock_now();
-	if (script->state && (!process->script.recipe.thread_handle || is_state_of(thread, script->state)))
+	struct outside_memory outside;
+	begin(&outside, thread);
+	if (script->state &&
+	    (!process->script.recipe.thread_handle || is_state_of(thread, &outside, script->state)))
 		return script->state;
 	uint64_t age = saturating_sub(script->searched_at, max_u64(thread->logged.begin, process->script.began));
 	if (!script->state && process->threads.count > 8 &&
 	    now - script->searched_at < min_u64(age / 4, LONGEST_SEARCH_INTERVAL))
 		return 0;
 	script->searched_at = now;
-	script->state = search_states(thread);
+	script->state = search_states(thread, &outside);
 	if (script->state && process->channel && thread->slot)
 		process->channel->threads[(thread->slot - 1) % MOST_THREADS].script_state = script->state;
 	return script->state;

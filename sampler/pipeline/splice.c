@@ -12,6 +12,7 @@ struct splicer {
 	struct scripts *scripts;
 	const struct script_stack *stack;
 	const struct walk *walk;
+	const struct process *process;
 	size_t entries;
 };
 
@@ -69,6 +70,10 @@ static bool shows_instruction(const struct splicer *splicer, const struct observ
 	uint64_t word, end = splicer->walk->frames[evaluator].sp + frame_size(splicer->walk, evaluator);
 	if (!splicer->stack->frames.count || !frame->instruction)
 		return false;
+	const struct script_process *script = &splicer->process->script;
+	if (script->interpreter->is_at_instruction)
+		return script->interpreter->is_at_instruction(*script->state, splicer->process, seen,
+		                                              frame->instruction);
 	for (size_t i = 0; i < REGISTER_COUNT; i++)
 		if (seen->registers.value[i] - frame->instruction <= LONGEST_INSTRUCTION)
 			return true;
@@ -181,9 +186,12 @@ void scripts_splice(struct thread *thread, const struct observation *seen, const
 {
 	struct collector *collector = thread->process->collector;
 	struct scripts *scripts = &collector->scripts;
-	struct splicer splicer = {scripts, stack, walk};
+	struct splicer splicer = {scripts, stack, walk, thread->process};
 	if (!stack || !walk->count)
 		return;
+	const struct script_process *script = &thread->process->script;
+	if (script->interpreter->trim_walk && stack->end != CAPTURE_BROKEN && stack->frames.count)
+		script->interpreter->trim_walk(*script->state, thread->process, &stack->frames, walk);
 	find_evaluators(&splicer, thread->process);
 	bool runs_script = scripts->evaluators.count || (walk->end != WALK_WHOLE && stack->frames.count);
 	collector->totals[TOTAL_SCRIPT_STACKS] += runs_script;

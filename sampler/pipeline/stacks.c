@@ -32,6 +32,7 @@ static struct walk walk_copy(struct process *process, const struct observation *
 	size_t most = min_u64(limit, (seen->memory.parts[0].size + seen->memory.parts[1].size) / word + 2);
 	struct walk walk = {array_reserve(&collector->frames, most), most, .starts_at_call = seen->starts_at_call};
 	walk.fallback = process->fallback;
+	walk.jit_fallback = process->script.interpreter ? process->script.interpreter->jit_fallback : NULL;
 	walk.chain = seen->chain;
 	walk.live_memory = (struct code_source){target_read_memory, process->pid};
 	for (size_t walks = 1;; walks++) {

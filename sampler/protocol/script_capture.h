@@ -5,12 +5,22 @@
 
 #include "base/common.h"
 
-enum { SCRIPT_WORDS = 3, SCRIPT_PAGE = 4096, LONGEST_SCRIPT_IDENTITY = 32 };
+enum { SCRIPT_WORDS = 3, SCRIPT_PAGE = 4096, LONGEST_SCRIPT_IDENTITY = 32, MOST_GATHERED = 32 };
 
 // Each offset is added to the pointer so far, and the pointer there is loaded.
 struct pointer_path {
 	uint32_t count;
 	int32_t offsets[3];
+};
+
+// For frames that lie side by side at the end of a stack, the innermost first, in place of `to_top_frame` and
+// `previous`. The last of a frame's words is then a pointer, and the word that it points to is captured.
+// The context follows the outermost frame, as a frame with only the last word: that at `native_address`.
+struct frame_array {
+	uint32_t frame_size;                             // 0 if the frames are a list
+	int32_t context;                                 // in a thread state; it changes with the fiber
+	int32_t owner, top_frame, stack, words_in_stack; // in a context; the owner is the thread state
+	int32_t native_address; // in a context; it points into the native stack that runs it, or is NULL
 };
 
 // Offsets of words are multiples of 8.
@@ -24,6 +34,8 @@ struct script_recipe {
 	int32_t identity_offset;             // of bytes in a function that tell it from a later one at its address
 	uint32_t identity_size;
 	uint32_t most_frames;
+	int32_t handle_holder; // if not 0, `thread_handle` is in what this word of a thread state points to
+	struct frame_array array;
 };
 
 struct captured_frame {
@@ -38,11 +50,19 @@ struct script_memory {
 	const uint8_t *(*read_page)(struct script_memory *memory, uint64_t address);
 	uint64_t address;     // of the last page
 	const uint8_t *bytes; // or NULL
+	// May be NULL. Replaces each of these pointers by the word that it points to, for less than a page each.
+	bool (*gather)(struct script_memory *memory, uint64_t *const *pointers, size_t count);
 };
 
 bool script_read_word(struct script_memory *memory, uint64_t address, uint64_t *word);
 // Gives 0 if a step fails.
 uint64_t script_follow(struct script_memory *memory, uint64_t start, const struct pointer_path *path);
+// The pthread_t that runs a thread state, or 0.
+uint64_t script_thread_handle(const struct script_recipe *recipe, struct script_memory *memory,
+                              uint64_t thread_state);
+// Gives 0 at the end of the list, which may be a ring.
+uint64_t script_next_thread(const struct script_recipe *recipe, struct script_memory *memory,
+                            uint64_t thread_state, uint64_t first);
 // Innermost first. `count` has the room at first.
 enum capture_end script_capture(const struct script_recipe *recipe, struct script_memory *memory,
                                 uint64_t thread_state, struct captured_frame *frames, size_t *count);

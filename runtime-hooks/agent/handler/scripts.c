@@ -1,8 +1,9 @@
 // Copies the interrupted thread's script frames, by the collector's recipe. Runs in the signal handler.
 #include "runtime-hooks/agent/state.h"
 
-// A new thread's state is at the head of the list. The collector finds the others.
-enum { THREADS_SEARCHED = 4, LEAST_ROOM = 48, IDENTITIES_AT_ONCE = 32 };
+// A new thread's state is at the head of the list. The collector finds the others. Ruby adds a state as a
+// thread is created, so many may be newer by the time that it runs.
+enum { THREADS_SEARCHED = 4, THREADS_SEARCHED_IN_RUBY = 16, LEAST_ROOM = 48, IDENTITIES_AT_ONCE = 32 };
 
 struct own_memory {
 	struct script_memory memory;
@@ -23,11 +24,21 @@ static const uint8_t *read_own_page(struct script_memory *memory, uint64_t addre
 	           : NULL;
 }
 
+static bool gather_own(struct script_memory *memory, uint64_t *const *pointers, size_t count)
+{
+	struct iovec from[MOST_GATHERED], to[MOST_GATHERED];
+	for (size_t i = 0; i < count; i++) {
+		from[i] = (struct iovec){(void *)*pointers[i], sizeof(uint64_t)};
+		to[i] = (struct iovec){pointers[i], sizeof(uint64_t)};
+	}
+	return raw_syscall(SYS_process_vm_readv, ((struct own_memory *)memory)->slot->tid, to, count, from, count,
+	                   0) == (long)(count * sizeof(uint64_t));
+}
+
 static bool is_own_state(const struct script_recipe *recipe, struct own_memory *own, uint64_t state)
 {
-	uint64_t handle;
-	return script_read_word(&own->memory, state + (uint64_t)recipe->thread_handle, &handle) &&
-	       handle == own->slot->handle;
+	uint64_t handle = script_thread_handle(recipe, &own->memory, state);
+	return handle && handle == own->slot->handle;
 }
 
 static uint64_t find_state(const struct script_recipe *recipe, struct own_memory *own)
@@ -36,11 +47,12 @@ static uint64_t find_state(const struct script_recipe *recipe, struct own_memory
 	uint64_t state = *known;
 	if (state && recipe->thread_handle && is_own_state(recipe, own, state))
 		return state;
-	state = script_follow(&own->memory, recipe->root, &recipe->to_first_thread);
-	for (int i = 0; state && recipe->thread_handle && !is_own_state(recipe, own, state); i++)
-		if (i == THREADS_SEARCHED ||
-		    !script_read_word(&own->memory, state + (uint64_t)recipe->next_thread, &state))
+	uint64_t first = state = script_follow(&own->memory, recipe->root, &recipe->to_first_thread);
+	for (int i = 0; state && recipe->thread_handle && !is_own_state(recipe, own, state); i++) {
+		if (i == (recipe->array.frame_size ? THREADS_SEARCHED_IN_RUBY : THREADS_SEARCHED))
 			return 0;
+		state = script_next_thread(recipe, &own->memory, state, first);
+	}
 	*known = state;
 	return state;
 }
@@ -83,7 +95,7 @@ bool scripts_capture(struct thread_slot *slot, const ucontext_t *context, struct
 {
 	const struct script_recipe *recipe = &agent->channel->script_recipe;
 	struct own_memory own;
-	own.memory = (struct script_memory){read_own_page};
+	own.memory = (struct script_memory){read_own_page, .gather = gather_own};
 	own.slot = slot;
 	own.sp = context_sp(context);
 	uint64_t state = find_state(recipe, &own);
