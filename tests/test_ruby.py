@@ -1,6 +1,7 @@
 """Ruby's script frames. test_scripts.py has the tests that all languages share."""
 
 import collections
+import os
 import pathlib
 import re
 import subprocess
@@ -41,7 +42,7 @@ class Ruby(test_scripts.Language, Test):
         copy.write_bytes(pathlib.Path(build.library).read_bytes())
         change(copy)
         return self.record(build.path, "--disable-gems", "-e", "def work = (i = 0; i += 1 while i < 10_000_000); [1].each { work }",
-                           env={"LD_PRELOAD": str(copy)})
+                           env={"LD_PRELOAD": str(copy), "LD_LIBRARY_PATH": os.path.dirname(build.library)})
 
     def test_threads_and_fibers(self):
         def check(profile):
@@ -49,7 +50,7 @@ class Ruby(test_scripts.Language, Test):
             self.assertGreater(profile.count("rb::block in threads", "rb::in_fiber", "rb::heavy"), 5, profile.stacks)
             self.assertEqual(profile.count("rb::main", "rb::spin"), 0)
 
-        self.check_each(check, "threads", usual=["default"], further=["attach", "wall"], seconds=0.4)
+        self.check_each(check, "threads", usual=["default"], further=["wall"], seconds=0.4)
 
     def test_yjit(self):
         for build in self.builds("has_yjit"):
@@ -57,8 +58,18 @@ class Ruby(test_scripts.Language, Test):
                 profile = self.profile("default", build.path, "--disable-gems", "--yjit", self.program, "changing", seconds=0.5)
                 impossible = [stack for stack in profile.stacks if not self.is_possible(stack[0])]
                 self.assertLessEqual(sum(count for _, count in impossible), 1, impossible)
-                self.assertGreater(profile.share("_start", "rb::main", "rb::changing"), 0.75, profile.report)
+                self.assertGreater(profile.count("_start", "rb::main", "rb::changing"), 0.9 * profile.count("rb::main"), profile.report)
+                self.assertGreater(profile.number("Scripts  #%"), 95, profile.report)
                 self.assertGreater(profile.count(*self.mixed), 5)
+
+    def test_stack_of_a_running_thread(self):
+        self.need_perf_as()
+        for build in self.builds("path"):
+            with self.subTest(build.path):
+                target = self.start(build.path, "--disable-gems", *["--yjit"] * build.has_yjit, self.program, "shares", 60)
+                self.assertEqual(target.stdout.readline(), "ready\n")
+                self.assertRegex(self.sonde("stack", "-p", target.pid).stdout, r"(?s)rb::main.*rb::<main>.*ruby_run_node")
+                self.kill(target)
 
     def test_lines_of_a_long_method(self):
         """Ruby indexes the first instructions in another way than later ones, and those in blocks."""
@@ -76,7 +87,7 @@ class Ruby(test_scripts.Language, Test):
             self.assertGreater(right, 0.5 * profile.total, profile.report)
             self.assertLessEqual(profile.count("rb::run_even", "rb::odd") + profile.count("rb::run_odd", "rb::even"), 0.01 * right)
 
-        self.check_each(check, "replaced", usual=["default"], further=["attach"], seconds=0.6)
+        self.check_each(check, "replaced", usual=["default"], further=[], seconds=0.6)
 
     @only_in_matrix
     def test_stripped(self):

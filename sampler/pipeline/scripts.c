@@ -160,6 +160,18 @@ const struct script_stack *scripts_of_blocked(struct thread *thread)
 	return &scripts->stack;
 }
 
+const struct script_stack *scripts_of_running(struct thread *thread)
+{
+	struct scripts *scripts = &thread->process->collector->scripts;
+	scripts_detect(thread->process);
+	uint64_t state = thread->process->script.interpreter ? scripts_find_state(thread) : 0;
+	if (!state)
+		return NULL;
+	name_captured(thread, scripts_capture_running(thread, state), NULL, &scripts->stack);
+	scripts->stack.is_late = true;
+	return &scripts->stack;
+}
+
 void script_thread_free(struct script_thread *thread)
 {
 	array_free(&thread->latest.frames);

@@ -53,6 +53,7 @@ void scripts_detect(struct process *process);
 // These give NULL if there are no script frames. The result lasts until the next call.
 const struct script_stack *scripts_of_sample(struct thread *thread, const struct observation *seen);
 const struct script_stack *scripts_of_blocked(struct thread *thread);
+const struct script_stack *scripts_of_running(struct thread *thread);
 // Reads a thread that has no agent, for the samples to come, if it is running. `is_on_time` says that a
 // timer has only just woken the collector.
 void scripts_read_running(struct thread *thread, bool is_on_time);

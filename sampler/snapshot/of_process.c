@@ -67,6 +67,7 @@ static bool log_record(struct running_thread *running, const struct ring_record 
 	              saturating_sub(record->sample.user_frames, 1)},
 	};
 	read_jit_files(thread->process);
+	const struct script_stack *script = scripts_of_running(thread);
 	struct walk walk = samples_walk(thread, &seen);
 	if (walk.end == WALK_PAST_COPY && !record->sample.stack_goes_on && !running->has_mapped_gaps) {
 		deep_stack_map_gaps(thread, &seen);
@@ -76,6 +77,7 @@ static bool log_record(struct running_thread *running, const struct ring_record 
 	if (walk.end == WALK_PAST_COPY && record->sample.stack_goes_on)
 		log_note(thread->process->collector->log,
 		         "the kernel copies only the innermost 64 KB of a running thread's stack");
+	scripts_splice(thread, &seen, script, &walk);
 	snapshot_log(thread, STATE_RUNNING, stacks_intern(thread, &walk), NULL);
 	return true;
 }
