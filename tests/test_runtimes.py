@@ -182,21 +182,22 @@ def dotnet_command(name, *arguments):
     return ["dotnet", program, *arguments]
 
 
-def dotnet_can_deadlock():
+def dotnet_is_unsafe():
     runtimes = subprocess.run(["dotnet", "--list-runtimes"], capture_output=True, text=True).stdout if shutil.which("dotnet") else ""
-    return (10, 0, 0) <= max([(0,), *(tuple(map(int, version)) for version in re.findall(r"NETCore.App (\d+)\.(\d+)\.(\d+)", runtimes))]) < (10, 0, 11)
+    return max([(0,), *(tuple(map(int, version)) for version in re.findall(r"NETCore.App (\d+)\.(\d+)\.(\d+)", runtimes))]) < (10, 0, 11)
 
 
 @needs("dotnet", "mcs")
 class AnyDotNet(Test):
     def test_stubs_made_during_collections(self):
-        profile = self.record(*dotnet_command("StubStorm.cs"))
-        self.assertEqual(profile.stdout, "ok\n")
-        self.assertEqual(profile.count("StubStorm::Main") == 0, dotnet_can_deadlock())
+        for assemblies in ("collected", "kept"):
+            profile = self.record(*dotnet_command("StubStorm.cs", assemblies))
+            self.assertEqual(profile.stdout, "ok\n")
+            self.assertEqual(profile.count("StubStorm::Main") == 0, dotnet_is_unsafe())
 
 
 @needs("dotnet", "mcs")
-@unittest.skipIf(dotnet_can_deadlock(), "this .NET can deadlock if it names its code")
+@unittest.skipIf(dotnet_is_unsafe(), "this .NET can crash or deadlock if it names its code")
 class DotNet(Runtime, Test):
     path, wait = ("coreclr_execute_assembly", "HotPath::Main", "HotPath::Outer", "HotPath::Middle", "HotPath::Leaf"), "WaitAWhile"
 

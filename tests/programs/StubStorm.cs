@@ -9,6 +9,7 @@ public class StubStorm {
 	const int Methods = 20;
 	const MethodAttributes Virtual = MethodAttributes.Public | MethodAttributes.Virtual;
 	static volatile bool isOver;
+	static AssemblyBuilderAccess access;
 
 	static object Implement(ModuleBuilder module, Type contract, string name) {
 		var type = module.DefineType(name, TypeAttributes.Public, typeof(object), new[] { contract });
@@ -30,7 +31,7 @@ public class StubStorm {
 
 	static void MakeStubs() {
 		while (!isOver) {
-			var module = AssemblyBuilder.DefineDynamicAssembly(new AssemblyName("Made"), AssemblyBuilderAccess.RunAndCollect).DefineDynamicModule("Made");
+			var module = AssemblyBuilder.DefineDynamicAssembly(new AssemblyName("Made"), access).DefineDynamicModule("Made");
 			var builder = module.DefineType("Contract", TypeAttributes.Public | TypeAttributes.Interface | TypeAttributes.Abstract);
 			for (int i = 0; i < Methods; i++)
 				builder.DefineMethod("M" + i, Virtual | MethodAttributes.Abstract, typeof(void), Type.EmptyTypes);
@@ -42,7 +43,8 @@ public class StubStorm {
 		}
 	}
 
-	static void Main() {
+	static void Main(string[] arguments) {
+		access = arguments[0] == "kept" ? AssemblyBuilderAccess.Run : AssemblyBuilderAccess.RunAndCollect;
 		for (int i = 0; i < 8; i++)
 			new Thread(MakeStubs).Start();
 		for (var watch = Stopwatch.StartNew(); watch.ElapsedMilliseconds < 6000; Thread.Sleep(0))

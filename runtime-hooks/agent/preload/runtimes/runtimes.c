@@ -101,17 +101,17 @@ static void start_mono(void)
 	}
 }
 
-// .NET 10 logs its stubs under a lock at which it can deadlock with its garbage collector
-// (dotnet/runtime#128401), until the fix of July 2026. The third number of a file's version is the patch level
-// and two digits of the year.
+// With a jitdump, .NET 8 and 9 can crash while threads emit types. .NET 10 logs its stubs under a lock at which
+// it can deadlock with its garbage collector (dotnet/runtime#128401), until the fix of July 2026. The third
+// number of a file's version is the patch level and two digits of the year.
 static bool dotnet_can_log_safely(const void *address)
 {
 	enum { FIRST_KNOWN_FIXED = 11 };
 	static const char label[] = "@(#)Version ";
 	char *at = (char *)find_text_in_module(address, label);
 	unsigned long major = at ? parse_number(at + strlen(label), &at, 10) : 0;
-	return major && (major != 10 ||
-	                 (strncmp(at, ".0.", 3) == 0 && parse_number(at + 3, NULL, 10) / 100 >= FIRST_KNOWN_FIXED));
+	return major >= 10 && (major != 10 || (strncmp(at, ".0.", 3) == 0 &&
+	                                       parse_number(at + 3, NULL, 10) / 100 >= FIRST_KNOWN_FIXED));
 }
 
 // .NET copies the environment as it starts, and shows that copy to the program and its children. The spelling
@@ -129,8 +129,9 @@ static void start_dotnet(const void *address)
 		// It may have inherited the setting from a newer one.
 		if (setting)
 			unsetenv(DOTNET_DUMP);
-		agent_notify_note(
-		    ".NET methods have no names: naming them can deadlock .NET 10 before 10.0.11; update it");
+		agent_notify_note(".NET methods have no names: naming them can crash or deadlock .NET before 10.0.11; "
+		                  "update it, or take that "
+		                  "risk with DOTNET_PerfMapEnabled=2");
 		return;
 	}
 	putenv((char *)DOTNET_DUMP "=" DOTNET_DUMP_BY_SONDE);
