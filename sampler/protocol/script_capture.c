@@ -99,7 +99,8 @@ static enum capture_end capture_array(const struct script_recipe *recipe, struct
 		return CAPTURE_BROKEN;
 	if (*count == room)
 		return CAPTURE_FULL;
-	frames[(*count)++] = (struct captured_frame){context, {[SCRIPT_WORDS - 1] = native_address}};
+	frames[*count] = (struct captured_frame){context};
+	frames[(*count)++].words[SCRIPT_WORDS - 1] = native_address;
 	return CAPTURE_WHOLE;
 }
 
