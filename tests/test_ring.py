@@ -48,7 +48,9 @@ class Attach(Attaching):
             self.assertGreater(profile.count("main", "early_thread"), 300, profile.report)
             self.assertGreater(profile.count("late_thread"), 100, profile.report)
             self.assertGreater(profile.whole_share(), 0.99)
-            self.assert_near(profile.number("used (#%)"), 100, 10, profile.report)
+            # Starting and ending the threads is time in the kernel, which an ordinary user cannot sample.
+            least = 80 if "user time only" in profile.report else 90
+            self.assertTrue(least <= profile.number("used (#%)") <= 110, profile.report)
 
     def test_wall_clock(self):
         profile = self.profile_of("threads", options=["--wall"])
