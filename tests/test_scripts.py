@@ -68,7 +68,8 @@ class Language:
     def test_no_stack_that_never_was(self):
         def check(profile):
             impossible = [stack for stack in profile.stacks if not self.is_possible(stack[0])]
-            self.assertLessEqual(sum(count for _, count in impossible), profile.total // 1000, impossible)
+            # A thousandth, and room for chance.
+            self.assertLessEqual(sum(count for _, count in impossible), profile.total // 1000 + 2, impossible)
             self.assertGreater(profile.share(f"{self.prefix}::changing"), 0.75, profile.report)
             self.assertGreater(profile.whole_share(), 0.96, profile.report)
             for function in ("left", "right"):

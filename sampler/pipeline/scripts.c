@@ -119,6 +119,8 @@ void scripts_read_running(struct thread *thread, bool is_on_time)
 	script->latest = *scratch;
 	*scratch = old;
 	script->latest.is_late = true;
+	script->latest.is_steady = old.frames.count && script->latest.frames.count &&
+	                           old.frames.items->place == script->latest.frames.items->place;
 	script->latest_at = clock_now();
 	script->latest_uses = 0;
 }

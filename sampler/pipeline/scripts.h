@@ -11,6 +11,7 @@ struct script_stack {
 	enum capture_end end;
 	uint64_t outermost; // tells one outermost frame from another
 	bool is_late;       // it is from another moment than the native stack
+	bool is_steady;     // the late reading before it was at the same line
 };
 
 struct script_process {

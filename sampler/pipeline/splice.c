@@ -2,7 +2,7 @@
 //
 // Where the two stacks do not fit each other, the script frames stay together, and the native frames between
 // them are left out. A stack that was read late keeps the native calls of its innermost frame only if the
-// native stack shows that very instruction.
+// native stack shows that very instruction, and the reading before it was there too: a stack has stale words.
 #include "sampler/pipeline/state.h"
 
 #define NO_FRAME SIZE_MAX
@@ -203,8 +203,9 @@ void scripts_splice(struct thread *thread, const struct observation *seen, const
 	size_t idle = count_idle_evaluators(&splicer);
 	size_t innermost = scripts->evaluators.count ? scripts->evaluators.items[0]
 	                                             : walk->count - !walk->frames[walk->count - 1].place;
-	bool drops_calls = stack->is_late && innermost &&
-	                   !(scripts->evaluators.count && shows_instruction(&splicer, seen, innermost));
+	bool drops_calls =
+	    stack->is_late && innermost &&
+	    !(stack->is_steady && scripts->evaluators.count && shows_instruction(&splicer, seen, innermost));
 	// A generator is briefly on top without its callers.
 	bool is_cut_off = !stack->is_late && stack->end == CAPTURE_WHOLE &&
 	                  scripts->evaluators.count > splicer.entries && stack->outermost != thread->script.root_of;

@@ -7,10 +7,11 @@
 
 enum { OLD_HOLES = 256, BRIEF_THREADS = 10000 };
 
-static _Atomic int is_done;
+static _Atomic int is_done, started;
 
 static void *idle(void *stays)
 {
+	started++;
 	while (stays)
 		pause();
 	return NULL;
@@ -40,8 +41,12 @@ static void *map_pages(void *unused)
 
 int main(int count, char **arguments)
 {
-	for (long i = count > 1 ? strtol(arguments[1], NULL, 10) : 0; i > 0; i--)
+	long staying = count > 1 ? strtol(arguments[1], NULL, 10) : 0;
+	for (long i = 0; i < staying; i++)
 		start(idle, &is_done);
+	// A brief thread that got in before one of those would leave a page free for all the others.
+	while (started < staying)
+		usleep(1000);
 	pthread_join(start(idle, NULL), NULL);
 	for (int i = 0; i < OLD_HOLES; i++)
 		CHECK(mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED);
