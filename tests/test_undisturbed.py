@@ -5,7 +5,7 @@ import pathlib
 import shutil
 import unittest
 
-from support import IS_X86, PREFIX, SONDE, Profile, Test, build, main, needs, needs_root, printed_numbers
+from support import IS_X86, PREFIX, SONDE, Profile, Test, build, main, needs, needs_root, printed_numbers, variants
 
 JEMALLOC = next(pathlib.Path("/usr/lib").glob("*/libjemalloc.so.2"), None)
 
@@ -14,12 +14,14 @@ class Scenarios(Test):
     def check_scenarios(self, program, also_by_sigtrap=False):
         names = self.execute(program).stdout.split()
         self.assertGreater(len(names), 6)
-        for name in names:
+        for index, name in enumerate(names):
             with self.subTest(name, profiler=None):
                 alone = self.execute(program, name)
             # Insisting on a clock keeps a thread that switches often from being spared.
             settings = [(label, {**setting, "env": {"SONDE_CLOCK": "perf-sigio"}}) for label, setting in self.each_setting()]
-            for label, setting in settings + [("by SIGTRAP", {"env": {"SONDE_CLOCK": "perf"}})] * also_by_sigtrap:
+            # SIGTRAP is not a default, so it takes turns.
+            by_sigtrap = [("by SIGTRAP", {"env": {"SONDE_CLOCK": "perf"}})] * also_by_sigtrap
+            for label, setting in settings + (variants([], by_sigtrap) if index % 3 else by_sigtrap):
                 with self.subTest(name, profiler=label):
                     profile = self.record(program, name, options=["-F", 4000], **setting)
                     self.assertEqual(profile.stdout, alone.stdout)

@@ -27,6 +27,8 @@ static const uint8_t *read_own_page(struct script_memory *memory, uint64_t addre
 static bool gather_own(struct script_memory *memory, uint64_t *const *pointers, size_t count)
 {
 	struct iovec from[MOST_GATHERED], to[MOST_GATHERED];
+	if (!count)
+		return true;
 	for (size_t i = 0; i < count; i++) {
 		from[i] = (struct iovec){(void *)*pointers[i], sizeof(uint64_t)};
 		to[i] = (struct iovec){pointers[i], sizeof(uint64_t)};
