@@ -88,3 +88,22 @@ static inline size_t raw_read_own(long tid, void *to, uintptr_t from, size_t siz
 	}
 	return copied < 0 ? 0 : (size_t)copied;
 }
+
+// The same for pieces, which come to lie side by side. It stops at the first that cannot be read.
+static inline size_t raw_gather_own(long tid, void *to, const struct iovec *pieces, size_t count)
+{
+	struct iovec whole = {to, 0};
+	for (size_t i = 0; i < count; i++)
+		whole.iov_len += pieces[i].iov_len;
+	// The kernel pins each page of the remote side, which is slow, so that side is the one buffer.
+	long copied = count ? raw_syscall(SYS_process_vm_writev, tid, pieces, count, &whole, 1, 0) : 0;
+	if (copied != -EPERM && copied != -ENOSYS)
+		return copied < 0 ? 0 : (size_t)copied;
+	size_t size = 0;
+	for (const struct iovec *piece = pieces;
+	     piece < pieces + count &&
+	     raw_read_own(tid, (uint8_t *)to + size, (uintptr_t)piece->iov_base, piece->iov_len) == piece->iov_len;
+	     piece++)
+		size += piece->iov_len;
+	return size;
+}

@@ -1,4 +1,4 @@
-// Calls, allocation and a hash table, as in the other three.
+// Calls, allocation and a hash table, as in work.py.
 using System.Collections.Generic;
 
 static class Work
@@ -8,7 +8,11 @@ static class Work
 	static void Main()
 	{
 		var table = new Dictionary<string, int>();
-		for (int i = 0; i < 4000000; i++)
-			table["key" + i % 5000] = Fibonacci(8 + i % 3);
+		while (System.Console.ReadLine() != null) {
+			var watch = System.Diagnostics.Stopwatch.StartNew();
+			for (int i = 0; i < 80000; i++)
+				table["key" + i % 5000] = Fibonacci(8 + i % 3);
+			System.Console.WriteLine("seconds " + watch.Elapsed.TotalSeconds);
+		}
 	}
 }

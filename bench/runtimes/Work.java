@@ -1,4 +1,4 @@
-// Calls, allocation and a hash table, as in the other three.
+// Calls, allocation and a hash table, as in work.py.
 import java.util.HashMap;
 
 public class Work {
@@ -6,8 +6,16 @@ public class Work {
 		return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);
 	}
 
-	public static void main(String[] arguments) {
+	static void work(HashMap<String, Integer> table) {
+		for (int i = 0; i < 180000; i++) table.put("key" + i % 5000, fibonacci(8 + i % 3));
+	}
+
+	public static void main(String[] arguments) throws java.io.IOException {
 		HashMap<String, Integer> table = new HashMap<>();
-		for (int i = 0; i < 6000000; i++) table.put("key" + i % 5000, fibonacci(8 + i % 3));
+		while (System.in.read() == '\n') {
+			long start = System.nanoTime();
+			work(table);
+			System.out.println("seconds " + (System.nanoTime() - start) / 1e9);
+		}
 	}
 }

@@ -1,5 +1,6 @@
 """Requests to a Flask app that renders a template, without a network between."""
 
+import sys
 import time
 
 import flask
@@ -13,7 +14,9 @@ def items(count: int) -> str:
     return flask.render_template(page, items=range(count))
 
 
-client, start = app.test_client(), time.monotonic()
-for i in range(2500):
-    client.get(f"/items/{i % 50}")
-print("seconds", time.monotonic() - start)
+client = app.test_client()
+for _ in sys.stdin:
+    start = time.monotonic()
+    for i in range(100):
+        client.get(f"/items/{i % 50}")
+    print("seconds", time.monotonic() - start, flush=True)

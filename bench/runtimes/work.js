@@ -1,7 +1,11 @@
-// Calls, allocation and a hash table, as in the other three.
+// Calls, allocation and a hash table, as in work.py.
 function fibonacci(n) {
   return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);
 }
 
 const table = new Map();
-for (let i = 0; i < 2000000; i++) table.set("key" + (i % 5000), fibonacci(8 + (i % 3)));
+require("readline").createInterface(process.stdin).on("line", () => {
+  const start = performance.now();
+  for (let i = 0; i < 70000; i++) table.set("key" + (i % 5000), fibonacci(8 + (i % 3)));
+  console.log("seconds", (performance.now() - start) / 1000);
+});

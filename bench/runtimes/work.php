@@ -7,8 +7,10 @@ function fibonacci(int $n): int
 }
 
 $table = [];
-$start = microtime(true);
-for ($i = 0; $i < 300000; $i++) {
-    $table["key" . $i % 5000] = fibonacci(8 + $i % 3);
+while (fgets(STDIN)) {
+    $start = microtime(true);
+    for ($i = 0; $i < 12000; $i++) {
+        $table["key" . $i % 5000] = fibonacci(8 + $i % 3);
+    }
+    echo "seconds ", microtime(true) - $start, "\n";
 }
-echo "seconds ", microtime(true) - $start, "\n";

@@ -1,5 +1,6 @@
-"""Calls, allocation and a hash table, as in the others."""
+"""Calls, allocation and a hash table. For each line of input, it does a fixed amount of that and prints the time."""
 
+import sys
 import time
 
 
@@ -7,7 +8,9 @@ def fibonacci(n: int) -> int:
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
 
 
-table, start = {}, time.monotonic()
-for i in range(150000):
-    table[f"key{i % 5000}"] = fibonacci(8 + i % 3)
-print("seconds", time.monotonic() - start)
+table = {}
+for _ in sys.stdin:
+    start = time.monotonic()
+    for i in range(6000):
+        table[f"key{i % 5000}"] = fibonacci(8 + i % 3)
+    print("seconds", time.monotonic() - start, flush=True)

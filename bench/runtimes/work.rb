@@ -5,6 +5,9 @@ def fibonacci(n)
 end
 
 table = {}
-start = Time.now
-150_000.times { |i| table["key#{i % 5000}"] = fibonacci(8 + i % 3) }
-puts "seconds #{Time.now - start}"
+$stdout.sync = true
+$stdin.each_line do
+  start = Time.now
+  6000.times { |i| table["key#{i % 5000}"] = fibonacci(8 + i % 3) }
+  puts "seconds #{Time.now - start}"
+end

@@ -4,7 +4,14 @@
 #include "base/cpu/raw_syscall.h"
 #include "runtime-hooks/agent/agent.h"
 
-enum { NO_TIMER = -1, TICK_ACCOUNT_BITS = 6 };
+enum { NO_TIMER = -1, TICK_ACCOUNT_BITS = 6, MOST_SCRIPT_FIELDS = 12 };
+
+// What the last capture of script frames read. The next asks for all of that in one system call.
+struct script_reads {
+	uint64_t depth, first_page; // of the frames
+	uint64_t fields[MOST_SCRIPT_FIELDS];
+	size_t field_count;
+};
 
 struct ticked_time {
 	uint64_t user, kernel;
@@ -20,7 +27,7 @@ struct thread_slot {
 	struct stack_bounds stack; // zero if unknown
 	const void *function;      // that it was started with, or NULL
 	uint64_t random;
-	uint64_t script_depth; // at the last sample
+	struct script_reads script_reads;
 
 	void *event_page; // keeps the perf event alive without a descriptor; the address outlasts the event
 	struct thread_events *events; // in place of the clocks, when events are sampled

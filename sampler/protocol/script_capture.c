@@ -15,18 +15,17 @@ bool script_read_word(struct script_memory *memory, uint64_t address, uint64_t *
 	return memory->bytes;
 }
 
-uint64_t script_follow(struct script_memory *memory, uint64_t start, const struct pointer_path *path)
-{
-	for (size_t i = 0; i < min_u64(path->count, COUNT_OF(path->offsets)) && start; i++)
-		if (!script_read_word(memory, start + (uint64_t)path->offsets[i], &start))
-			return 0;
-	return start;
-}
-
 static uint64_t word_at(struct script_memory *memory, uint64_t base, int32_t offset)
 {
 	uint64_t word;
-	return base && script_read_word(memory, base + (uint64_t)offset, &word) ? word : 0;
+	return base && (memory->read_field ?: script_read_word)(memory, base + (uint64_t)offset, &word) ? word : 0;
+}
+
+uint64_t script_follow(struct script_memory *memory, uint64_t start, const struct pointer_path *path)
+{
+	for (size_t i = 0; i < min_u64(path->count, COUNT_OF(path->offsets)); i++)
+		start = word_at(memory, start, path->offsets[i]);
+	return start;
 }
 
 uint64_t script_thread_handle(const struct script_recipe *recipe, struct script_memory *memory,
@@ -61,22 +60,14 @@ static bool copy_frame(const struct script_recipe *recipe, struct script_memory 
 	return true;
 }
 
-// Most point into the stack, in order. The others are scattered over the heap.
-static bool load_last_words(struct script_memory *memory, uint64_t stack, uint64_t end,
-                            struct captured_frame *frames, size_t count)
+static bool load_last_words(struct script_memory *memory, struct captured_frame *frames, size_t count)
 {
-	uint64_t *scattered[MOST_GATHERED];
-	for (size_t i = 0, waiting = 0; i < count; i++) {
+	for (size_t i = 0; i < count; i += memory->load_last_words ? MOST_GATHERED : 1) {
 		uint64_t *last = &frames[i].words[SCRIPT_WORDS - 1];
-		if (memory->gather && *last - stack >= end - stack)
-			scattered[waiting++] = last;
-		else if (!script_read_word(memory, *last, last))
+		if (memory->load_last_words
+		        ? !memory->load_last_words(memory, frames + i, min_u64(count - i, MOST_GATHERED))
+		        : !script_read_word(memory, *last, last))
 			return false;
-		if (!waiting || (waiting < MOST_GATHERED && i + 1 < count))
-			continue;
-		if (!memory->gather(memory, scattered, waiting))
-			return false;
-		waiting = 0;
 	}
 	return true;
 }
@@ -95,7 +86,7 @@ static enum capture_end capture_array(const struct script_recipe *recipe, struct
 	for (; top < end && *count < room; top += array->frame_size, ++*count)
 		if (!copy_frame(recipe, memory, top, &frames[*count]))
 			return CAPTURE_BROKEN;
-	if (!load_last_words(memory, stack, end, frames, *count))
+	if (!load_last_words(memory, frames, *count))
 		return CAPTURE_BROKEN;
 	if (*count == room)
 		return CAPTURE_FULL;

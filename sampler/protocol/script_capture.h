@@ -50,8 +50,10 @@ struct script_memory {
 	const uint8_t *(*read_page)(struct script_memory *memory, uint64_t address);
 	uint64_t address;     // of the last page
 	const uint8_t *bytes; // or NULL
-	// May be NULL. Replaces each of these pointers by the word that it points to, for less than a page each.
-	bool (*gather)(struct script_memory *memory, uint64_t *const *pointers, size_t count);
+	// These may be NULL. The first reads a word on the way to the frames, whose address seldom changes. The
+	// second replaces the last word of up to MOST_GATHERED frames by the word that it points to.
+	bool (*read_field)(struct script_memory *memory, uint64_t address, uint64_t *word);
+	bool (*load_last_words)(struct script_memory *memory, struct captured_frame *frames, size_t count);
 };
 
 bool script_read_word(struct script_memory *memory, uint64_t address, uint64_t *word);

@@ -23,7 +23,7 @@ static const int other_calls[] = {
     SYS_connect,      SYS_getsockopt,    SYS_sendmsg,        SYS_openat,
     SYS_read,         SYS_pread64,       SYS_fstat,          SYS_newfstatat,
     SYS_faccessat,    SYS_readlinkat,    SYS_getcwd,         SYS_close,
-    SYS_futex,
+    SYS_futex, SYS_process_vm_writev,
 };
 
 // One way through the filter. Only the call's number and the CPU are known, so a test of anything else goes
