@@ -28,6 +28,7 @@ KERNEL = [int(part) for part in re.findall(r"\d+", os.uname().release)[:2]]
 NOBODY = 65534
 SKIPPED = 77
 IS_MATRIX = "SONDE_TEST_MATRIX" in os.environ
+OPTIONS_OF_WAY = {"default": [], "ring": ["--engine", "ring"], "wall": ["--wall"], "ring and wall": ["--engine", "ring", "--wall"]}
 
 # Only a server that a test starts may be asked for symbols.
 os.environ.pop("DEBUGINFOD_URLS", None)
@@ -235,6 +236,18 @@ class Test(unittest.TestCase):
         profile.stolen = stolen_seconds() - stolen
         profile.stdout, profile.stderr = result.stdout, result.stderr
         return profile
+
+    def record_by(self, way, *command, seconds, attached_seconds=None, options=()):
+        """The program's last argument is its seconds of work, and it prints a line as it begins them."""
+        if way not in ("default", "wall"):
+            self.need_perf_as()
+        if way != "attach":
+            return self.record(*command, seconds, options=[*OPTIONS_OF_WAY[way], *options])
+        target, log = self.start(*command, 60), self.fresh_log()
+        self.assertEqual(target.stdout.readline(), "ready\n")
+        self.sonde("record", *options, "-o", log, "-p", target.pid, "-d", attached_seconds or seconds)
+        self.kill(target)
+        return Profile(self, log)
 
     def mono(self, options, *command, env=None, module="sonde", **run_options):
         environment = {**MONO_ENVIRONMENT, **(env or {})}

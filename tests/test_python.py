@@ -19,23 +19,13 @@ def has_gil(python):
 
 
 class PythonTest(Test):
-    def profile(self, way, *command, seconds, options):
-        if way == "launch":
-            return self.record(*command, seconds, options=options)
-        self.need_perf_as()
-        target, log = self.start(*command, 60), self.fresh_log()
-        self.assertEqual(target.stdout.readline(), "ready\n")
-        self.sonde("record", *options, "-o", log, "-p", target.pid, "-d", seconds)
-        self.kill(target)
-        return Profile(self, log)
-
-    def check_each(self, check, *command, usual=("launch",), further=("attach",), seconds=0.5, options=("--wall",), interpreters=INTERPRETERS):
+    def check_each(self, check, *command, usual=("default",), further=("attach",), seconds=0.5, options=("--wall",), interpreters=INTERPRETERS):
         if not interpreters:
             self.skipTest("no such Python is installed")
         for self.python in interpreters:
             for self.way in variants(usual, further):
                 with self.subTest(python=self.python, way=self.way):
-                    check(self.profile(self.way, self.python, *command, seconds=seconds, options=options))
+                    check(self.record_by(self.way, self.python, *command, seconds=seconds, options=options))
 
     def json(self, profile, *options):
         return json.loads(self.sonde("report", profile.log, "--json", "--all", *options).stdout)
@@ -57,17 +47,17 @@ class Threads(PythonTest):
             self.assertGreater(total, 0.03e9, profile.report)
             self.assertGreater(sum(cause["time"] for cause in by_hog), 0.7 * total, by_hog)
             # Without an agent, a running thread's frames can be read only while the collector has another CPU.
-            if self.way == "launch":
+            if self.way == "default":
                 self.assertGreater(Profile(self, profile.log, "--blame").count("py::victim", "[waiting for]", "py::hog"), 0, by_hog)
 
         # With an agent, the waker tells the holder too. Without one, only memory does.
-        self.check_each(check, THREADS, "contended", usual=["launch", "attach"], further=[], interpreters=list(filter(has_gil, INTERPRETERS)))
+        self.check_each(check, THREADS, "contended", usual=["default", "attach"], further=[], interpreters=list(filter(has_gil, INTERPRETERS)))
 
     def test_time_holding_the_gil(self):
         def check(profile):
             counters = self.json(profile, "--sections", "counters")["runtime"]["counters"]
             held = {counter["name"]: counter["last"] for counter in counters if counter["section"] == "Seconds holding the GIL"}
-            expected = printed_numbers(profile.stdout)["held"] if self.way == "launch" else 0.5
+            expected = printed_numbers(profile.stdout)["held"] if self.way == "default" else 0.5
             self.assert_near(held["holder"], expected, 0.3 * expected, held)
             self.assertLess(held.get("hasher", 0), 0.4 * expected, held)
 
@@ -93,13 +83,13 @@ class Tasks(PythonTest):
             self.assert_near(whole, 800, 250, chains)
             for chain in resting:
                 self.assert_near(chains.get(f"main tree {chain}", 0), whole, 0.15 * whole, chains)
-            expected = printed_numbers(profile.stdout)["lengthy"] if self.way == "launch" else 0.75
+            expected = printed_numbers(profile.stdout)["lengthy"] if self.way == "default" else 0.75
             brief, lengthy = chains["main tree alternate brief"], chains["main tree alternate lengthy"]
             self.assert_near(lengthy / (brief + lengthy), expected, 0.12, chains)
             line = 1 + next(i for i, text in enumerate(TASKS.read_text().splitlines()) if "the lengthy await" in text)
             self.assertRegex(self.sonde("report", profile.log, "--lines").stdout, rf"{TASKS.name}:{line}  py::lengthy")
 
-        self.check_each(check, TASKS, "tree", usual=["launch", "attach"], further=[], seconds=0.8)
+        self.check_each(check, TASKS, "tree", usual=["default", "attach"], further=[], seconds=0.8)
 
     def test_no_chain_that_never_was(self):
         def check(profile):
@@ -130,7 +120,7 @@ class Gevent(PythonTest):
             light, heavy = profile.count("py::light", "py::light_inner", "py::spin"), profile.count("py::heavy", "py::heavy_inner", "py::spin")
             self.assertGreater(light + heavy, 0.95 * profile.count("py::spin"), profile.stacks)
             self.assertGreater(light + heavy, 0.3 * profile.total, profile.report)
-            self.assert_near(light / (light + heavy), 0.25, 0.1 if self.way == "launch" else 0.24, profile.report)
+            self.assert_near(light / (light + heavy), 0.25, 0.1 if self.way == "default" else 0.24, profile.report)
             self.assertGreater(profile.whole_share(), 0.95, profile.report)
             for frames, _ in profile.stacks:
                 self.assertLessEqual(len(set(re.findall(r"py::(light|heavy|<module>|Hub\.run)", ";".join(frames)))), 1, frames)

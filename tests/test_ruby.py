@@ -23,7 +23,7 @@ BUILDS = [build for build in map(build_of, test_scripts.installed("ruby", "~/.rb
 
 class Ruby(test_scripts.Language, Test):
     interpreters = [[build.path, "--disable-gems"] for build in BUILDS]
-    program, prefix, spin_lines = test_scripts.PROGRAMS / "chains.rb", "rb", {"13", "14"}
+    program, prefix, spin_lines = test_scripts.PROGRAMS / "chains.rb", "rb", {"14", "15"}
     callers = {"main": ["<main>"], "changing": ["main"], "left": ["changing"], "right": ["changing"], "left_inner": ["left"],
                "checksum": ["left"], "right_inner": ["right"], "block in right_inner": ["right_inner"], "key": ["block in right_inner"],
                "spin": ["left_inner", "key"]}
@@ -55,7 +55,7 @@ class Ruby(test_scripts.Language, Test):
     def test_yjit(self):
         for build in self.builds("has_yjit"):
             with self.subTest(build.path):
-                profile = self.profile("default", build.path, "--disable-gems", "--yjit", self.program, "changing", seconds=0.5)
+                profile = self.record_by("default", build.path, "--disable-gems", "--yjit", self.program, "changing", seconds=0.5)
                 impossible = [stack for stack in profile.stacks if not self.is_possible(stack[0])]
                 self.assertLessEqual(sum(count for _, count in impossible), 1, impossible)
                 self.assertGreater(profile.count("_start", "rb::main", "rb::changing"), 0.9 * profile.count("rb::main"), profile.report)

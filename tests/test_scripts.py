@@ -11,10 +11,9 @@ import subprocess
 import sys
 import unittest
 
-from support import IS_MATRIX, SONDE, TESTS, Profile, Test, main, variants, wait_until
+from support import IS_MATRIX, SONDE, TESTS, Profile, Test, build, main, variants, wait_until
 
 PROGRAMS = TESTS / "programs"
-OPTIONS = {"default": [], "ring": ["--engine", "ring"], "wall": ["--wall"]}
 
 
 def installed(name, *patterns):
@@ -28,24 +27,15 @@ def installed(name, *patterns):
 class Language:
     """`callers` has each function of the changing chains with those that may call it, and `natives` the only caller of a native one."""
 
-    def profile(self, way, *command, seconds=1):
-        if way not in ("default", "wall"):
-            self.need_perf_as()
-        if way != "attach":
-            return self.record(*command, seconds, options=OPTIONS[way])
-        target, log = self.start(*command, 60), self.fresh_log()
-        self.assertEqual(target.stdout.readline(), "ready\n")
-        self.sonde("record", "-o", log, "-p", target.pid, "-d", seconds)
-        self.kill(target)
-        return Profile(self, log)
-
-    def check_each(self, check, scenario, usual=("default", "attach"), further=("ring", "wall"), **options):
+    def check_each(self, check, scenario, usual=("default", "attach"), further=("ring", "wall"), seconds=1):
         if not self.interpreters:
             self.skipTest("it is not installed")
+        if not variants(usual, further):
+            self.skipTest("only scripts/test-matrix runs it")
         for interpreter in self.interpreters:
             for way in variants(usual, further):
                 with self.subTest(interpreter=interpreter, way=way):
-                    profile = self.profile(way, *interpreter, self.program, scenario, **options)
+                    profile = self.record_by(way, *interpreter, self.program, scenario, seconds=seconds)
                     # From outside, a thread is read only while it has a CPU, which other tests may leave it seldom.
                     self.assertGreater(profile.number("Scripts  #%"), 95 if way in ("default", "wall") else 25, profile.report)
                     profile.stacks = [stack for stack in profile.stacks if any(map(self.name_of, stack[0]))]
@@ -99,6 +89,39 @@ class Language:
 
         self.check_each(check, "shares", usual=["default"], further=["attach", "ring"])
 
+    def check_shares(self, scenario, shares_of, truth, usual):
+        """To within 2 points in the matrix. A CI run is too brief for that."""
+        def check(profile):
+            found = shares_of(profile)
+            print(f"({scenario}: {max(abs(share - true) for share, true in zip(found, truth)) * 100:.1f} points)", end=" ", file=sys.stderr)
+            for share, true in zip(found, truth):
+                self.assert_near(share, true, 0.02 if IS_MATRIX else 0.1, profile.report)
+
+        self.check_each(check, scenario, usual=usual, further={"default", "attach"} - {*usual}, seconds=12 if IS_MATRIX else 0.8)
+
+    def test_shares_of_lines(self):
+        numbers = [number for number, line in enumerate(self.program.read_text().splitlines(), 1) if line.endswith(" of 6")]
+
+        def shares_of(profile):
+            report = self.sonde("report", "--lines", profile.log).stdout
+            shown = {int(line): float(share) for share, line in re.findall(rf"([\d.]+)%.*:(\d+)  {self.prefix}::lines", report)}
+            return [shown.get(number, 0) / sum(shown.values()) for number in numbers]
+
+        self.check_shares("lines", shares_of, [1 / 6, 2 / 6, 3 / 6], usual=["attach"] if self.prefix == "php" else [])
+
+    def test_shares_of_brief_calls(self):
+        def shares_of(profile):
+            once, thrice = (profile.count(f"{self.prefix}::{name}") for name in ("once", "thrice"))
+            self.assertGreater(once + thrice, 0.85 * profile.count(f"{self.prefix}::brief"), profile.report)
+            return [once / (once + thrice)]
+
+        self.check_shares("brief", shares_of, [1 / 4], usual=[])
+
+    def test_with_process_vm_readv_refused(self):
+        for interpreter in self.interpreters[:1]:
+            profile = self.record(build("deny.c"), "errno", "process_vm_readv", *interpreter, self.program, "shares", 0.25)
+            self.assertGreater(profile.count(f"{self.prefix}::heavy", f"{self.prefix}::spin"), 20, profile.report)
+
     def test_blocked(self):
         for interpreter in self.interpreters:
             with self.subTest(interpreter=interpreter):
@@ -120,7 +143,7 @@ PYTHONS = {path: minor_of(path) for path in {*installed("python3", "~/.pyenv/ver
 class Python(Language, Test):
     interpreters = [[path] for path, minor in sorted(PYTHONS.items()) if minor >= 9][-(len(PYTHONS) if IS_MATRIX else 1):]
     interpreters += [["env", "PYTHON_JIT=1", path] for path, minor in PYTHONS.items() if minor >= 14 and IS_MATRIX]
-    program, prefix, spin_lines = PROGRAMS / "chains.py", "py", {"16", "17"}
+    program, prefix, spin_lines = PROGRAMS / "chains.py", "py", {"19", "20"}
     callers = {"main": ["<module>"], "changing": ["main"], "left": ["changing"], "right": ["changing"], "left_inner": ["left"],
                "checksum": ["left"], "right_inner": ["right"], "key": ["right_inner"], "items": ["right_inner"],
                "spin": ["left_inner", "key", "items"]}
@@ -212,7 +235,8 @@ class PhpFpm(Test):
 
 class PhpWithJit(Language, Test):
     interpreters = [[path, *JIT, f"-dopcache.jit={mode}"] for path in PHPS for mode in variants(["tracing"], ["function"])]
-    test_blocked = test_native_calls_are_in_their_place = None
+    test_blocked = test_native_calls_are_in_their_place = test_with_process_vm_readv_refused = None
+    test_shares_of_lines = test_shares_of_brief_calls = None
     program, prefix, spin_lines, callers, natives, mixed = Php.program, "php", None, Php.callers, Php.natives, Php.mixed
 
 

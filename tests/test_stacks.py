@@ -12,22 +12,12 @@ from support import (BUILD, IS_X86, SONDE, TESTS, Profile, Test, build, main, ne
                      variants)
 
 x86_only = unittest.skipUnless(IS_X86, "it is for x86-64 only")
-OPTIONS = {"default": [], "ring": ["--engine", "ring"], "wall": ["--wall"], "ring and wall": ["--engine", "ring", "--wall"]}
 INLINED = ("hidden_worker", "shapes::Grid::step", "shapes::Grid::scramble")
 
 
 class Stacks(Test):
     def profile(self, way, *command, seconds=0.25):
-        """The program's last argument is its seconds of work, and it prints a line as it begins them."""
-        if way not in ("default", "wall"):
-            self.need_perf_as()
-        if way != "attach":
-            return self.record(*command, seconds, options=OPTIONS[way])
-        target, log = self.start(*command, 60), self.fresh_log()
-        self.assertEqual(target.stdout.readline(), "ready\n")
-        self.sonde("record", "-o", log, "-p", target.pid, "-d", 2 * seconds)
-        self.kill(target)
-        return Profile(self, log)
+        return self.record_by(way, *command, seconds=seconds, attached_seconds=2 * seconds)
 
     def check_each_way(self, check, *command, usual=("default", "attach"), further=("ring", "wall"), **options):
         for way in variants(usual, further):

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/system/files.h"
@@ -173,4 +174,13 @@ uint64_t count_context_switches(int pid, int tid)
 	for (const char *line = status; (line = strstr(line, key)); line++)
 		switches += strtoull(line + strlen(key), NULL, 10);
 	return switches;
+}
+
+// The folder has a link for each thread, and two of its own.
+size_t count_threads(int pid)
+{
+	char path[32];
+	struct stat status;
+	snprintf(path, sizeof path, "/proc/%d/task", pid);
+	return stat(path, &status) == 0 ? saturating_sub(status.st_nlink, 2) : 0;
 }

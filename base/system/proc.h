@@ -45,3 +45,5 @@ struct task_status {
 
 bool read_task_status(int pid, int tid, struct task_status *status);
 uint64_t count_context_switches(int pid, int tid);
+// Gives 0 if the process is gone.
+size_t count_threads(int pid);

@@ -45,10 +45,22 @@ struct interpreter {
 	// May be NULL. Whether the innermost evaluator of a sample was at that instruction, in place of a search.
 	bool (*is_at_instruction)(void *state, const struct process *process, const struct observation *seen,
 	                          uint64_t instruction);
+	// May be NULL. Gives the innermost frame of a late reading its line, where only samples can show that.
+	void (*find_line)(void *state, struct thread *thread, const struct captured_frame *captured,
+	                  const struct observation *seen, struct script_frame *frame);
 };
 
-// The id of a function, which processes share. The texts are copied. An id of 0 is shown as unknown.
-uint32_t script_function(struct collector *collector, const char *name, const char *file);
+// The id of PREFIX::NAME:FILE, which processes share. A built-in function's file is "". A text that is NULL
+// gives 0, which is shown as unknown.
+uint32_t script_function(struct collector *collector, const char *prefix, const char *name, const char *file);
+
+// Whether to read a function again, since another may have taken its address: the more often, the younger it
+// is.
+static inline bool script_is_due_for_check(uint64_t now, uint64_t checked_at, uint64_t first_seen)
+{
+	enum { CHECKS_IN_LIFETIME = 32 };
+	return now > checked_at + max_u64((checked_at - first_seen) / CHECKS_IN_LIFETIME, MILLISECOND);
+}
 
 #define SCRIPT_PLACE_TAG (UINT64_C(1) << 62)
 enum { SCRIPT_LINE_BITS = 24 };

@@ -1,5 +1,4 @@
 // From the ids and handles in a program's memory to the threads of the recording.
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -55,23 +54,13 @@ struct wait_party party_of_task(const struct process *process, uint32_t position
 	return (struct wait_party){RELATION_AWAITED, (uint32_t)process->pid, FIRST_TASK_TID + position};
 }
 
-// The collector may not have heard of all its threads yet.
-static bool has_one_thread(int pid)
-{
-	enum { LINKS_OF_EMPTY_FOLDER = 2 };
-	char path[32];
-	struct stat status;
-	snprintf(path, sizeof path, "/proc/%d/task", pid);
-	return stat(path, &status) != 0 || status.st_nlink <= LINKS_OF_EMPTY_FOLDER + 1;
-}
-
 struct wait_party party_of_process(enum wait_relation relation, const struct collector *collector, int pid)
 {
 	struct wait_party party = {relation, (uint32_t)pid};
 	const struct process *process = collector_find_process(collector, pid);
 	if (!process)
 		read_small_file(party.name, sizeof party.name, "/proc/%d/comm", pid);
-	else if (process->threads.count == 1 && has_one_thread(pid))
+	else if (process->threads.count == 1 && count_threads(pid) <= 1) // the collector may not know all yet
 		map_each (entry, &process->threads)
 			party.tid = (uint32_t)entry->key;
 	return party;

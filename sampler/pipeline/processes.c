@@ -50,6 +50,7 @@ void process_end(struct process *process, bool is_gone, uint64_t time, struct pr
 	array_free(&process->held);
 	space_clear(&process->space);
 	rule_cache_free(&process->rules);
+	map_free(&process->script.chains);
 	if (process->channel && !collector->setup.in_process)
 		munmap(process->channel, sizeof *process->channel);
 	sources_call(collector, on.process_ended, process);

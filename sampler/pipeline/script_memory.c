@@ -1,13 +1,21 @@
 // Captures script frames from outside.
 //
 // A running thread changes its frames faster than they can be followed. So one call copies their pages twice,
-// and only frames that are the same in both copies count.
+// and frames that are the same in both copies were there together. A brief call seldom lasts that long, so the
+// first copy counts on its own too, as far as it has a chain of calls that was once seen while the thread
+// stood still, as during an interrupt.
 #include "sampler/pipeline/state.h"
 #include "sampler/target/target.h"
 
 #define LONGEST_SEARCH_INTERVAL (200 * MILLISECOND)
 // The pages of the outer frames are left out, since those change slowly.
-enum { MOST_PAGES = 6, MOST_TRIES = 12, MOST_THREAD_STATES = 1 << 15 };
+enum {
+	MOST_PAGES = 6,
+	MOST_TRIES = 12,
+	TRIES_FOR_ALL_FRAMES = 3,
+	MOST_THREAD_STATES = 1 << 15,
+	MOST_CHAINS = 1 << 16
+};
 
 struct outside_memory {
 	struct script_memory memory;
@@ -121,6 +129,27 @@ static size_t count_common(const struct scripts *scripts)
 	return common;
 }
 
+// The length of the longest known chain from the outermost frame. The instruction of a chain's innermost frame
+// is no part of it.
+static size_t count_known(struct script_process *script, const struct captured_frame *frames, size_t count,
+                          bool stood_still)
+{
+	size_t known = 0;
+	uint64_t chain = 0;
+	if (script->chains.count >= MOST_CHAINS)
+		map_free(&script->chains);
+	for (size_t length = 1; length <= count; length++) {
+		const struct captured_frame *frame = &frames[count - length];
+		const uint64_t words[] = {chain, length > 1 ? frame[1].words[1] : 0, frame->address, frame->words[0],
+		                          frame->words[2]};
+		chain = script_identity(words, sizeof words);
+		if (stood_still && length == count)
+			map_put(&script->chains, chain, 0, 1);
+		known = map_get(&script->chains, chain, 0) ? length : known;
+	}
+	return known;
+}
+
 enum capture_end scripts_capture_running(struct thread *thread, uint64_t state)
 {
 	struct scripts *scripts = &thread->process->collector->scripts;
@@ -147,13 +176,20 @@ enum capture_end scripts_capture_running(struct thread *thread, uint64_t state)
 		if (end == CAPTURE_BROKEN || capture(thread, &outside, state, 1) != end || outside.has_missed)
 			continue;
 		__auto_type frames = &scripts->captured[0];
-		size_t common = count_common(scripts);
-		if (common == frames->count && common == scripts->captured[1].count)
-			return end;
-		// To try until the copies agree would favour the calls that last, so the others count as their callers.
-		if (common) {
-			memmove(frames->items, frames->items + frames->count - common, common * sizeof *frames->items);
-			frames->count = common;
+		bool stood_still = !memcmp(scripts->pages, outside.copies, count * SCRIPT_PAGE);
+		size_t known = count_common(scripts);
+		if (known)
+			known = max_u64(known,
+			                count_known(&thread->process->script, frames->items, frames->count, stood_still));
+		// A generator is briefly on top without its callers, so a new outermost frame has to be seen twice.
+		uint64_t outermost = known ? frames->items[frames->count - 1].address : 0;
+		bool is_new = outermost && outermost != thread->script.outermost_frame;
+		thread->script.outermost_frame = outermost ?: thread->script.outermost_frame;
+		// To go on trying would favour the calls that last, so the others then count as their callers.
+		if (!is_new && (known == frames->count ? known || !scripts->captured[1].count
+		                                       : known && tries >= TRIES_FOR_ALL_FRAMES)) {
+			memmove(frames->items, frames->items + frames->count - known, known * sizeof *frames->items);
+			frames->count = known;
 			return end;
 		}
 	}

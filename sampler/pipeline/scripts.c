@@ -9,14 +9,23 @@
 #define MOST_DELAY_WITH_AGENT (10 * MILLISECOND)
 enum { MOST_FUNCTIONS = 1 << 20, MOST_USES = 32 };
 
-uint32_t script_function(struct collector *collector, const char *name, const char *file)
+static uint32_t intern_function(struct scripts *scripts, const char *name, const char *file)
 {
-	struct scripts *scripts = &collector->scripts;
 	struct text_key key = map_key_of_text(name, map_key_of_text(file, 0).key);
 	if (scripts->functions.count >= MOST_FUNCTIONS)
 		return (uint32_t)map_get(&scripts->function_ids, key.key, key.subkey);
 	return 1 + array_intern_index(&scripts->functions, &scripts->function_ids, key.key, key.subkey,
 	                              {must_strdup(name), must_strdup(file)});
+}
+
+uint32_t script_function(struct collector *collector, const char *prefix, const char *name, const char *file)
+{
+	if (!name || !file)
+		return 0;
+	char *whole = must_format("%s::%s%s%s", prefix, name, *file ? ":" : "", file);
+	uint32_t id = intern_function(&collector->scripts, whole, file);
+	free(whole);
+	return id;
 }
 
 static uint64_t middle_of_function(const struct code_range *module, const char *name)
@@ -121,6 +130,7 @@ void scripts_read_running(struct thread *thread, bool is_on_time)
 	script->latest.is_late = true;
 	script->latest.is_steady = old.frames.count && script->latest.frames.count &&
 	                           old.frames.items->place == script->latest.frames.items->place;
+	script->innermost = *thread->process->collector->scripts.captured[0].items;
 	script->latest_at = clock_now();
 	script->latest_uses = 0;
 }
@@ -148,29 +158,25 @@ const struct script_stack *scripts_of_sample(struct thread *thread, const struct
 	bool is_near = saturating_sub(seen->time, script->latest_at) < LATEST_KEPT_FOR &&
 	               saturating_sub(script->latest_at, seen->time) <
 	                   (thread->process->channel ? MOST_DELAY_WITH_AGENT : MOST_DELAY);
-	return script->latest_at && script->latest_uses++ < MOST_USES && is_near ? &script->latest : &unread;
+	if (!script->latest_at || script->latest_uses++ >= MOST_USES || !is_near)
+		return &unread;
+	const struct script_process *process = &thread->process->script;
+	if (process->interpreter->find_line && script->latest.frames.count)
+		process->interpreter->find_line(*process->state, thread, &script->innermost, seen,
+		                                script->latest.frames.items);
+	return &script->latest;
 }
 
-const struct script_stack *scripts_of_blocked(struct thread *thread)
+const struct script_stack *scripts_of_thread(struct thread *thread, bool is_running)
 {
 	struct scripts *scripts = &thread->process->collector->scripts;
 	scripts_detect(thread->process);
 	uint64_t state = thread->process->script.interpreter ? scripts_find_state(thread) : 0;
 	if (!state)
 		return NULL;
-	name_captured(thread, scripts_capture_still(thread, state), NULL, &scripts->stack);
-	return &scripts->stack;
-}
-
-const struct script_stack *scripts_of_running(struct thread *thread)
-{
-	struct scripts *scripts = &thread->process->collector->scripts;
-	scripts_detect(thread->process);
-	uint64_t state = thread->process->script.interpreter ? scripts_find_state(thread) : 0;
-	if (!state)
-		return NULL;
-	name_captured(thread, scripts_capture_running(thread, state), NULL, &scripts->stack);
-	scripts->stack.is_late = true;
+	name_captured(thread, (is_running ? scripts_capture_running : scripts_capture_still)(thread, state), NULL,
+	              &scripts->stack);
+	scripts->stack.is_late = is_running;
 	return &scripts->stack;
 }
 

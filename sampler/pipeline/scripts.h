@@ -20,13 +20,15 @@ struct script_process {
 	struct script_recipe recipe;
 	uint64_t in_evaluator; // an address, or 0
 	uint64_t modules_searched, searched_at, began;
+	struct map chains; // hashes of the call chains that running threads are known to have had
 };
 
 struct script_thread {
 	uint64_t state, searched_at;
 	struct script_stack latest;     // read from outside while it ran
 	uint64_t latest_at, sampled_at; // the second is of a sample that needed it
-	uint64_t latest_uses;
+	uint64_t latest_uses, outermost_frame;
+	struct captured_frame innermost; // of `latest`
 	struct schedule schedule;
 	uint64_t scheduled_at;
 	int64_t lead, lead_off_cpu; // of its arrivals on a CPU over its departures
@@ -53,8 +55,7 @@ struct scripts {
 void scripts_detect(struct process *process);
 // These give NULL if there are no script frames. The result lasts until the next call.
 const struct script_stack *scripts_of_sample(struct thread *thread, const struct observation *seen);
-const struct script_stack *scripts_of_blocked(struct thread *thread);
-const struct script_stack *scripts_of_running(struct thread *thread);
+const struct script_stack *scripts_of_thread(struct thread *thread, bool is_running);
 // Reads a thread that has no agent, for the samples to come, if it is running. `is_on_time` says that a
 // timer has only just woken the collector.
 void scripts_read_running(struct thread *thread, bool is_on_time);

@@ -174,11 +174,7 @@ void threads_refresh(struct process *process, uint64_t now)
 		if (thread->last_active > thread->name_checked && now > thread->name_checked + interval)
 			read_name(thread, now);
 	}
-	char path[64];
-	struct stat status;
-	snprintf(path, sizeof path, "/proc/%d/task", process->pid);
-	// The directory has a link for each thread, and two of its own.
-	if (!process->has_other_pids && stat(path, &status) == 0 &&
-	    status.st_nlink != process->threads.count + 2 + process->collector->setup.in_process)
+	size_t count = process->has_other_pids ? 0 : count_threads(process->pid);
+	if (count && count != process->threads.count + process->collector->setup.in_process)
 		compare_with_kernel(process, now);
 }

@@ -67,7 +67,7 @@ static bool log_record(struct running_thread *running, const struct ring_record 
 	              saturating_sub(record->sample.user_frames, 1)},
 	};
 	read_jit_files(thread->process);
-	const struct script_stack *script = scripts_of_running(thread);
+	const struct script_stack *script = scripts_of_thread(thread, true);
 	struct walk walk = samples_walk(thread, &seen);
 	if (walk.end == WALK_PAST_COPY && !record->sample.stack_goes_on && !running->has_mapped_gaps) {
 		deep_stack_map_gaps(thread, &seen);

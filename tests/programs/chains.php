@@ -62,6 +62,27 @@ function shares()
     heavy();
 }
 
+function lines()
+{
+    for ($i = 0; $i < 100000; $i++); // 1 of 6
+    for ($i = 0; $i < 200000; $i++); // 2 of 6
+    for ($i = 0; $i < 300000; $i++); // 3 of 6
+}
+
+function once() { spin(300); }
+
+function thrice() { spin(300); }
+
+function brief()
+{
+    for ($i = 0; $i < 300; $i++) {
+        once();
+        thrice();
+        thrice();
+        thrice();
+    }
+}
+
 function waits() { sleep(60); }
 
 class Closures

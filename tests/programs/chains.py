@@ -2,12 +2,15 @@
 
 changing  runs few chains, each for some microseconds.
 shares    spends a quarter in light and the rest in heavy, whose first line takes a third of that.
+lines     has three lines with the shares that they state.
+brief     spends a quarter in once and the rest in thrice, in calls of about a microsecond.
 waits     sleeps.
 replaced  frees each function before it makes the next, at much the same address."""
 
 import sys
 import time
 import zlib
+from itertools import repeat
 
 DATA = bytes(8000)
 
@@ -67,6 +70,28 @@ def heavy():
 def shares():
     light()
     heavy()
+
+
+def lines():
+    for _ in repeat(None, 10000): pass  # 1 of 6
+    for _ in repeat(None, 20000): pass  # 2 of 6
+    for _ in repeat(None, 30000): pass  # 3 of 6
+
+
+def once():
+    spin(60)
+
+
+def thrice():
+    spin(60)
+
+
+def brief():
+    for _ in range(300):
+        once()
+        thrice()
+        thrice()
+        thrice()
 
 
 def waits():

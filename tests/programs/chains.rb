@@ -2,6 +2,7 @@
 #
 # changing  runs few chains, each for some microseconds.
 # shares    spends a quarter in light and the rest in heavy, whose first line takes a third of that.
+# lines and brief are as in chains.py.
 # waits     sleeps.
 # threads   runs light and heavy, each in short threads and in a fiber of its own.
 # replaced  frees each method before it makes the next, at much the same address.
@@ -53,6 +54,25 @@ end
 def shares
   light
   heavy
+end
+
+def lines(i = 0)
+  i += 1 while i < 10_000 # 1 of 6
+  i += 1 while i < 30_000 # 2 of 6
+  i += 1 while i < 60_000 # 3 of 6
+end
+
+def once = spin(60)
+
+def thrice = spin(60)
+
+def brief(count = 300)
+  while (count -= 1) >= 0
+    once
+    thrice
+    thrice
+    thrice
+  end
 end
 
 def waits = sleep(60)

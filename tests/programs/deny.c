@@ -12,6 +12,9 @@ int main(int count, char **arguments)
 	     : strcmp(arguments[2], "clock_getres") == 0     ? SYS_clock_getres
 	                                                     : SYS_timer_create,
 	     strcmp(arguments[1], "kill") == 0);
+	// Container policies refuse the two together.
+	if (strcmp(arguments[2], "process_vm_readv") == 0)
+		deny(SYS_process_vm_writev, strcmp(arguments[1], "kill") == 0);
 	execvp(arguments[3], arguments + 3);
 	return 127;
 }

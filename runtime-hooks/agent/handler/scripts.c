@@ -68,8 +68,9 @@ static void read_ahead(struct own_memory *own)
 		own->copied.fields[i] = 0;
 	}
 	pieces[MOST_SCRIPT_FIELDS] = (struct iovec){(void *)last->first_page, SCRIPT_PAGE};
-	size_t size = unused * sizeof(uint64_t) + raw_gather_own(own->slot->tid, own->copied.fields + unused,
-	                                                         pieces + unused, last->field_count + !!last->first_page);
+	size_t size =
+	    unused * sizeof(uint64_t) + raw_gather_own(own->slot->tid, own->copied.fields + unused, pieces + unused,
+	                                               last->field_count + !!last->first_page);
 	ahead->field_count = min_u64(size / sizeof(uint64_t), MOST_SCRIPT_FIELDS);
 	ahead->first_page = size == sizeof own->copied ? last->first_page : 0;
 	last->field_count = 0;

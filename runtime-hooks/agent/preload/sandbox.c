@@ -13,17 +13,20 @@ enum { MOST_STEPS = 20000, MOST_BRANCHES = 64 };
 
 static const int calls_for_perf[] = {SYS_perf_event_open, SYS_ioctl, SYS_getrusage};
 static const int other_calls[] = {
-    SYS_rt_sigreturn, SYS_rt_sigaction,  SYS_rt_sigprocmask, SYS_rt_sigpending,
-    SYS_sigaltstack,  SYS_ppoll,         SYS_clock_gettime,  SYS_clock_getres,
-    SYS_timer_create, SYS_timer_settime, SYS_timer_delete,   SYS_process_vm_readv,
-    SYS_getpid,       SYS_gettid,        SYS_getuid,         SYS_getgid,
-    SYS_kill,         SYS_prctl,         SYS_prlimit64,      SYS_nanosleep,
-    SYS_mmap,         SYS_munmap,        SYS_mprotect,       SYS_madvise,
-    SYS_memfd_create, SYS_ftruncate,     SYS_fcntl,          SYS_socket,
-    SYS_connect,      SYS_getsockopt,    SYS_sendmsg,        SYS_openat,
-    SYS_read,         SYS_pread64,       SYS_fstat,          SYS_newfstatat,
-    SYS_faccessat,    SYS_readlinkat,    SYS_getcwd,         SYS_close,
-    SYS_futex, SYS_process_vm_writev,
+    SYS_rt_sigreturn,  SYS_rt_sigaction, SYS_rt_sigprocmask,
+    SYS_rt_sigpending, SYS_sigaltstack,  SYS_ppoll,
+    SYS_clock_gettime, SYS_clock_getres, SYS_timer_create,
+    SYS_timer_settime, SYS_timer_delete, SYS_process_vm_readv,
+    SYS_getpid,        SYS_gettid,       SYS_getuid,
+    SYS_getgid,        SYS_kill,         SYS_prctl,
+    SYS_prlimit64,     SYS_nanosleep,    SYS_mmap,
+    SYS_munmap,        SYS_mprotect,     SYS_madvise,
+    SYS_memfd_create,  SYS_ftruncate,    SYS_fcntl,
+    SYS_socket,        SYS_connect,      SYS_getsockopt,
+    SYS_sendmsg,       SYS_openat,       SYS_read,
+    SYS_pread64,       SYS_fstat,        SYS_newfstatat,
+    SYS_faccessat,     SYS_readlinkat,   SYS_getcwd,
+    SYS_close,         SYS_futex,        SYS_process_vm_writev,
 };
 
 // One way through the filter. Only the call's number and the CPU are known, so a test of anything else goes

@@ -17,15 +17,53 @@ static uint32_t line_at(const struct php *php, const struct php_function *functi
 	return index < function->lines.count ? function->lines.items[index] : 0;
 }
 
+static void watch_for_jit(struct php *php, const struct process *process, const struct captured_frame *frame,
+                          const struct registers *registers)
+{
+	const struct code_range *range = space_find(&process->space, registers->value[REGISTER_PC]);
+	php->has_jit |= registers->value[FRAME_REGISTER] == frame->address && !(range && range->code->image);
+}
+
 static uint64_t innermost_instruction(struct php *php, const struct process *process,
                                       const struct captured_frame *frame, const struct registers *registers)
 {
 	if (!registers)
 		return 0;
-	const struct code_range *range = space_find(&process->space, registers->value[REGISTER_PC]);
+	watch_for_jit(php, process, frame, registers);
 	bool has_frame = registers->value[FRAME_REGISTER] == frame->address;
-	php->has_jit |= has_frame && !(range && range->code->image);
 	return php->has_jit ? 0 : has_frame ? registers->value[INSTRUCTION_REGISTER] : frame->words[1];
+}
+
+// A callee that needs the two registers saves them side by side. Copies further down the stack are stale.
+static uint32_t saved_line(const struct php *php, const struct php_function *function, uint64_t frame,
+                           const struct observation *seen)
+{
+	enum { FARTHEST = 4096 };
+	uint64_t sp = seen->registers.value[REGISTER_SP], word, below = 0;
+	uint32_t line = 0;
+	for (uint64_t at = sp; at - sp < FARTHEST && stack_read(&seen->memory, at, &word); at += sizeof word) {
+		line = (below == frame ? line_at(php, function, word) : 0) ?: line;
+		below = word;
+	}
+	return line;
+}
+
+// The samples that find a function running are a fair draw of its lines, so each stands until the next.
+static void find_line(void *state, struct thread *thread, const struct captured_frame *captured,
+                      const struct observation *seen, struct script_frame *frame)
+{
+	struct php *php = state;
+	const struct php_function *function =
+	    script_function_of(captured) ? php_function_of(php, thread, captured, 0, false) : NULL;
+	watch_for_jit(php, thread->process, captured, &seen->registers);
+	if (!function || (frame->place ^ script_place(function->id, 0)) >> SCRIPT_LINE_BITS)
+		return;
+	uint32_t line = line_at(php, function, seen->registers.value[INSTRUCTION_REGISTER])
+	                    ?: saved_line(php, function, captured->address, seen);
+	if (line)
+		map_put(&php->sampled_lines, function->id, 0, line);
+	frame->place =
+	    script_place(function->id, php->has_jit ? 0 : (uint32_t)map_get(&php->sampled_lines, function->id, 0));
 }
 
 static bool name_frames(void *state, struct thread *thread, const struct captured_frame *captured, size_t count,
@@ -75,9 +113,11 @@ static void release(void *state)
 	struct php *php = state;
 	php_free_functions(php);
 	map_free(&php->frame_kinds);
+	map_free(&php->sampled_lines);
 	free(php);
 }
 
-static const struct interpreter interpreter = {php_detect, name_frames, is_evaluator, "execute_ex"};
+static const struct interpreter interpreter = {php_detect, name_frames, is_evaluator, "execute_ex",
+                                               .find_line = find_line};
 
 const struct runtime_reader php_reader = {.release = release, .interpreter = &interpreter};

@@ -5,8 +5,7 @@
 #include "sampler/runtimes/php/php.h"
 
 enum { LARGEST_HEADER = 256, LONGEST_TEXT = 1024, MOST_INSTRUCTIONS = 1 << 17, MOST_FUNCTIONS = 1 << 17 };
-enum { CHECKS_IN_LIFETIME = 32, TYPE_BITS = 15, LAST_FUNCTION_TYPE = 4 };
-#define SHORTEST_TRUST MILLISECOND
+enum { TYPE_BITS = 15, LAST_FUNCTION_TYPE = 4 };
 
 static uint32_t int_at(const uint64_t *words, unsigned offset)
 {
@@ -36,8 +35,8 @@ static uint32_t read_name(const struct php_layout *layout, struct thread *thread
 	                read_text(layout, thread, class_name, scope))) ||
 	    (!is_internal && !read_text(layout, thread, header[layout->file / 8], file)))
 		return 0;
-	char *whole = must_format("php::%s%s%s%s%s", scope, class ? "::" : "", name, is_internal ? "" : ":", file);
-	uint32_t id = script_function(thread->process->collector, whole, file);
+	char *whole = must_format("%s%s%s", scope, class ? "::" : "", name);
+	uint32_t id = script_function(thread->process->collector, "php", whole, file);
 	free(whole);
 	return id;
 }
@@ -99,9 +98,8 @@ const struct php_function *php_function_of(struct php *php, struct thread *threa
 	struct php_function *function = map_get_pointer(&php->functions, key, identity);
 	if (!function)
 		map_put_pointer(&php->functions, key, identity, function = must_new(struct php_function));
-	uint64_t trust =
-	    max_u64((function->checked_at - function->first_seen) / CHECKS_IN_LIFETIME, SHORTEST_TRUST);
-	if (!function->id || is_doubted || php->now > function->checked_at + trust)
+	if (!function->id || is_doubted ||
+	    script_is_due_for_check(php->now, function->checked_at, function->first_seen))
 		read_again(php, thread, address, identity, function);
 	return function->id ? function : NULL;
 }

@@ -29,6 +29,7 @@ struct php {
 	struct php_function internal; // the latest
 	uint64_t now;                 // as of the frames being named
 	struct map frame_kinds;       // by place
+	struct map sampled_lines;     // the latest of each function, by its id
 };
 
 // detect.c

@@ -5,8 +5,7 @@
 // from time to time, and the more often the younger it is.
 #include "sampler/runtimes/python/python.h"
 
-enum { LARGEST_HEADER = 256, MOST_CODES = 1 << 17, CHECKS_IN_LIFETIME = 32, MOST_COPIES = 256 };
-#define SHORTEST_TRUST MILLISECOND
+enum { LARGEST_HEADER = 256, MOST_CODES = 1 << 17, MOST_COPIES = 256 };
 
 static uint32_t int_at(const uint64_t *header, unsigned offset)
 {
@@ -23,9 +22,7 @@ static uint32_t read_function(const struct python *python, struct thread *thread
 {
 	char *name = python_read_text(python, thread, header[python->layout.name / 8]),
 	     *file = python_read_text(python, thread, header[python->layout.file / 8]);
-	char *whole = name && file ? must_format("py::%s:%s", name, file) : NULL;
-	uint32_t function = whole ? script_function(thread->process->collector, whole, file) : 0;
-	free(whole);
+	uint32_t function = script_function(thread->process->collector, "py", name, file);
 	free(name);
 	free(file);
 	return function;
@@ -82,8 +79,8 @@ struct python_code *python_code_at(struct python *python, struct thread *thread,
 			python_free_codes(python);
 		map_put_pointer(&python->codes, address, 0, code = must_new(struct python_code));
 	}
-	uint64_t trust = max_u64((code->checked_at - code->first_seen) / CHECKS_IN_LIFETIME, SHORTEST_TRUST);
-	if (!code->function || (identity && identity != code->identity) || python->now > code->checked_at + trust)
+	if (!code->function || (identity && identity != code->identity) ||
+	    script_is_due_for_check(python->now, code->checked_at, code->first_seen))
 		read_again(python, thread, address, code);
 	return code->function && (!identity || identity == code->identity) ? code : NULL;
 }

@@ -5,16 +5,13 @@
 // is.
 #include "sampler/runtimes/ruby/ruby.h"
 
-enum { LARGEST_HEAD = 256, MOST_ISEQS = 1 << 17, CHECKS_IN_LIFETIME = 32 };
-#define SHORTEST_TRUST MILLISECOND
+enum { LARGEST_HEAD = 256, MOST_ISEQS = 1 << 17 };
 
 static uint32_t read_function(const struct ruby_layout *layout, struct thread *thread, const uint64_t *body)
 {
 	char *name = ruby_read_string(layout, thread, body[layout->label / 8]),
 	     *file = ruby_read_path(layout, thread, body[layout->path / 8]);
-	char *whole = name && file ? must_format("rb::%s:%s", name, file) : NULL;
-	uint32_t function = whole ? script_function(thread->process->collector, whole, file) : 0;
-	free(whole);
+	uint32_t function = script_function(thread->process->collector, "rb", name, file);
 	free(name);
 	free(file);
 	return function;
@@ -57,9 +54,9 @@ const struct ruby_iseq *ruby_iseq_at(struct ruby *ruby, struct thread *thread, u
 			ruby_free_iseqs(ruby);
 		map_put_pointer(&ruby->iseqs, address, 0, iseq = must_new(struct ruby_iseq));
 	}
-	uint64_t age = ruby_iseq_has(iseq, pc) ? iseq->checked_at - iseq->first_seen : 0;
 	if (!iseq->function || (identity && identity != iseq->identity) ||
-	    ruby->now > iseq->checked_at + max_u64(age / CHECKS_IN_LIFETIME, SHORTEST_TRUST))
+	    script_is_due_for_check(ruby->now, iseq->checked_at,
+	                            ruby_iseq_has(iseq, pc) ? iseq->first_seen : iseq->checked_at))
 		read_again(ruby, thread, address, iseq);
 	return iseq->function && (!identity || identity == iseq->identity) ? iseq : NULL;
 }

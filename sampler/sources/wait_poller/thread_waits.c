@@ -231,7 +231,7 @@ static bool walk_blocked(struct poller *poller, struct thread_waits *waits, cons
 	if (RUNS_I386 && call->is_i386)
 		i386_call_registers(call, &seen.registers);
 	target_read_saved_thread(waits->files.tid, &(struct system_call){0}, &seen.registers);
-	const struct script_stack *script = scripts_of_blocked(waits->thread);
+	const struct script_stack *script = scripts_of_thread(waits->thread, false);
 	size_t size = FIRST_COPY_OF_UNKNOWN_STACK;
 	// A core is often that of a stack overflow.
 	size_t largest = (size_t)LARGEST_STACK_COPY * (target_is_core(waits->files.tid) ? 16 : 1);
