@@ -138,6 +138,8 @@ int command_export(int count, char **values)
 	const struct format *format = choose_format(&request);
 	struct logs logs = reading_logs(&arguments);
 	request.log.reading.keeps_samples = format && format->needs_samples;
+	request.log.reading.has_all_heap_types =
+	    format && format->write == export_pprof && request.log.reading.runtime.weight;
 	request.log.reading.runtime.keeps_series = format && format->write == export_html;
 	if (format && format->write == export_html && !request.log.causes)
 		request.log.causes = CAUSES_IF_POSSIBLE;

@@ -192,6 +192,8 @@ static void show_samples(struct profile *profile, const struct view *view, const
 	}
 	if (kind == VIEW_FUNCTIONS && view->profile->regions.count > 1)
 		view_regions(&brief);
+	if (kind == VIEW_FUNCTIONS)
+		view_growth(view);
 	// Only now, since the summary and the waits are worked out from whole stacks.
 	fold_native(profile, view, request);
 	switch (kind) {

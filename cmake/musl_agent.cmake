@@ -1,12 +1,12 @@
 # The agent once more, for programs that are built for musl. CMake has one C compiler, so this has rules of its own.
-set(agent_parts sonde_preload sonde_agent sonde_handler sonde_raw_events sonde_program_kind)
+set(agent_parts sonde_wrappers sonde_agent sonde_handler sonde_raw_events sonde_program_kind)
 
 # The agent for glibc must load under musl too, which has no fortified functions, nor what libgcc's atomics need.
 set(plain_calls -U_FORTIFY_SOURCE)
 if(cpu STREQUAL aarch64)
   list(APPEND plain_calls -mno-outline-atomics)
 endif()
-foreach(target IN LISTS agent_parts)
+foreach(target sonde_heap ${agent_parts})
   target_compile_options(${target} PRIVATE ${plain_calls})
 endforeach()
 
@@ -44,12 +44,15 @@ endforeach()
 
 # It names no libc, since glibc's loader would end a program whose preloaded library needs musl's.
 set(musl_agent ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sonde-for-musl.so)
+# Under --heap, a musl program is sampled as ever, and passes the heap hooks on to a glibc program.
+set(musl_agent_for_heap ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/heap-sonde-for-musl.so)
 set(exports ${PROJECT_SOURCE_DIR}/runtime-hooks/agent/preload/musl.map)
 add_custom_command(OUTPUT ${musl_agent} DEPENDS ${musl_objects} ${exports} VERBATIM
                    COMMAND ${CMAKE_COMMAND} -E make_directory ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
                    COMMAND ${SONDE_MUSL_GCC} -shared -nodefaultlibs -Wl,--gc-sections,-z,now,--version-script=${exports}
                            ${musl_objects} -o ${musl_agent}
+                   COMMAND ${CMAKE_COMMAND} -E create_symlink sonde-for-musl.so ${musl_agent_for_heap}
                    COMMENT "Linking the agent for musl")
 add_custom_target(sonde_musl_agent ALL DEPENDS ${musl_agent})
 add_dependencies(sonde sonde_musl_agent)
-install(FILES ${musl_agent} DESTINATION lib)
+install(FILES ${musl_agent} ${musl_agent_for_heap} DESTINATION lib)

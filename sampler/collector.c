@@ -8,15 +8,15 @@
 
 extern const struct source_operations runtime_events_source, agent_source, io_workers_source, perf_ring_source,
     wakeups_source, wait_poller_source, awaits_source, counters_source, titles_source, scripts_source,
-    gil_source;
+    gil_source, heap_source;
 
 // Each operation is called on them in this order.
 static const struct source_operations *const all_sources[] = {
     &runtime_events_source, // notes the quick table's invalidations before the agent's notices are read
     &agent_source,
     &io_workers_source, // reads a worker's time before the perf ring reports its end
-    &perf_ring_source,      &wakeups_source, &wait_poller_source, &awaits_source,
-    &counters_source,       &titles_source,  &scripts_source,     &gil_source,
+    &perf_ring_source,      &wakeups_source, &wait_poller_source, &awaits_source, &counters_source,
+    &titles_source,         &scripts_source, &gil_source,         &heap_source,
 };
 _Static_assert(COUNT_OF(all_sources) <= MOST_SOURCES, "each source has a slot");
 
@@ -72,7 +72,8 @@ struct collector *collector_create(const struct collector_setup *setup)
 	                        .options = setup->option_text,
 	                        .event_count = options->events.group.count,
 	                        .port = setup->port,
-	                        .clock_cost = measure_clock_cost()};
+	                        .clock_cost = measure_clock_cost(),
+	                        .heap_interval = options->heap_interval};
 	_Static_assert((int)LOG_MOST_EVENTS == MOST_GROUPED_EVENTS, "a log holds any group");
 	for (size_t i = 0; i < info.event_count; i++)
 		info.events[i] = options->events.list[i].plain_name;

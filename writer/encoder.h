@@ -68,9 +68,12 @@ struct encoder {
 	void (*frame_named)(struct log *, uint32_t frame);
 	void (*sample)(struct log *, const struct log_sample *);
 	void (*open_wait)(struct log *, const struct log_sample *);
-	void (*method)(struct log *, struct runtime_event *definition); // may be NULL
-	void (*events)(struct log *, struct event_buffer *);            // takes its payload
-	void (*sync)(struct log *, enum sync_kind, uint64_t time);      // may be NULL
+	void (*heap_site)(struct log *, uint32_t id, uint32_t thread, uint32_t stack,
+	                  uint32_t region);                                               // may be NULL
+	void (*heap)(struct log *, const struct log_heap *, const struct log_heap_use *); // may be NULL
+	void (*method)(struct log *, struct runtime_event *definition);                   // may be NULL
+	void (*events)(struct log *, struct event_buffer *);                              // takes its payload
+	void (*sync)(struct log *, enum sync_kind, uint64_t time);                        // may be NULL
 	void (*flush)(struct log *, uint64_t now, const uint64_t totals[TOTAL_COUNT], bool last);
 	void (*release)(struct log *);
 };
@@ -86,6 +89,7 @@ struct log {
 	TABLE(struct frame_entry) frames;
 	TABLE(struct stack_entry) stacks;
 	TABLE(struct wait_entry) waits;
+	uint32_t last_heap_site;
 	struct map notes;
 	struct event_buffer definitions, events;
 	uint64_t synced_until; // no later event is dated before this

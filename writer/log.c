@@ -215,6 +215,28 @@ void log_open_wait(struct log *log, const struct log_sample *wait)
 	log->encoder->open_wait(log, wait);
 }
 
+uint32_t log_heap_site(struct log *log, uint32_t thread, uint32_t stack, uint32_t region)
+{
+	if (log->encoder->heap_site)
+		log->encoder->heap_site(log, ++log->last_heap_site, thread, stack, region);
+	return log->last_heap_site;
+}
+
+void log_heap(struct log *log, const struct log_heap *heap, const struct log_heap_use *uses)
+{
+	enum { MOST_IN_RECORD = 10000 };
+	struct log_heap part = *heap;
+	part.status = HEAP_HAS_MORE_USES;
+	part.use_count = MOST_IN_RECORD;
+	size_t left = heap->use_count;
+	for (; left > MOST_IN_RECORD && log->encoder->heap; left -= MOST_IN_RECORD, uses += MOST_IN_RECORD)
+		log->encoder->heap(log, &part, uses);
+	part.status = heap->status;
+	part.use_count = left;
+	if (log->encoder->heap)
+		log->encoder->heap(log, &part, uses);
+}
+
 void log_put_definition(struct log *log, const struct runtime_event *event)
 {
 	struct runtime_event dated = *event;

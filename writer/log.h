@@ -58,6 +58,10 @@ void log_sample(struct log *log, const struct log_sample *sample);
 // blocked sample is that same wait, with its final length.
 void log_open_wait(struct log *log, const struct log_sample *wait);
 
+// Only a .sonde log can hold these. A site's id outlasts log_forget.
+uint32_t log_heap_site(struct log *log, uint32_t thread, uint32_t stack, uint32_t region);
+void log_heap(struct log *log, const struct log_heap *heap, const struct log_heap_use *uses);
+
 // For the types up to LAST_DEFINITION. Its time is that of the last flush or sync point.
 void log_define(struct log *log, const struct runtime_event *event);
 // For the others. Each thread's must come in order of time.

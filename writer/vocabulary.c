@@ -36,4 +36,5 @@ const char *const log_total_names[TOTAL_COUNT] = {
     [TOTAL_SCRIPT_STACKS] = "sonde: stacks that run scripts",
     [TOTAL_SCRIPT_STACKS_REJECTED] = "sonde: script stacks rejected",
     [TOTAL_SCRIPT_CALLS_DROPPED] = "sonde: script stacks without native calls",
+    [TOTAL_HEAP_SAMPLES] = "sonde: heap samples",
 };

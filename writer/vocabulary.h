@@ -60,6 +60,7 @@ enum log_total {
 	TOTAL_SCRIPT_STACKS,          // that run script frames
 	TOTAL_SCRIPT_STACKS_REJECTED, // of those, the ones whose script frames could not be read
 	TOTAL_SCRIPT_CALLS_DROPPED,   // and the ones that lack their innermost native calls
+	TOTAL_HEAP_SAMPLES,
 	TOTAL_COUNT
 };
 
@@ -84,8 +85,9 @@ struct log_info {
 	const char *options; // the Mono option string, or an equivalent
 	size_t event_count;
 	const char *events[LOG_MOST_EVENTS];
-	uint32_t port;       // of the command server, or 0
-	uint32_t clock_cost; // ns for one reading
+	uint32_t port;          // of the command server, or 0
+	uint32_t clock_cost;    // ns for one reading
+	uint64_t heap_interval; // the mean of the bytes between heap samples, or 0 if the heap was not recorded
 };
 
 struct log_process {
@@ -134,4 +136,37 @@ struct log_sample {
 	const uint64_t *other_counts; // of the events after the first, if there are any
 	uint32_t region;
 	uint32_t unsure[2]; // microseconds at the start and the end of a wait that are only an estimate
+};
+
+// Begins a note that says what a heap profile lacks.
+#define HEAP_NOTE_PREFIX "heap: "
+
+// An estimate, so objects are counted in parts.
+enum { PARTS_OF_OBJECT = 256 };
+
+struct heap_amount {
+	uint64_t bytes, objects;
+};
+
+// A site is one stack of one thread.
+struct log_heap_use {
+	uint64_t site;
+	struct heap_amount allocated; // since the site's last use
+	struct heap_amount live;
+};
+
+enum heap_status {
+	HEAP_IN_USE,
+	HEAP_HAS_MORE_USES, // of the same moment, in the next record
+	HEAP_ENDED,         // with its process, or with its recording
+	HEAP_EXECUTED,
+	HEAP_STATUS_COUNT
+};
+
+// What has changed in one process's heap.
+struct log_heap {
+	uint64_t process, time;
+	enum heap_status status;
+	uint64_t resident, anonymous; // bytes of RSS, and the part that is no file's and not shared; 0 if not read
+	size_t use_count;
 };

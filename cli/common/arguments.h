@@ -18,6 +18,8 @@ struct arguments {
 // The next option's `val`, with its value in optarg. At 'h' it prints the usage and exits.
 int arguments_next(const struct arguments *arguments);
 bool arguments_number(const char *option, uint64_t least, uint64_t most, uint64_t *number);
+// From 1, with K, M or G for powers of 1024.
+bool arguments_bytes(const char *option, uint64_t most, uint64_t *bytes);
 bool arguments_duration(const char *option, uint64_t *duration);
 bool arguments_events(events_t *events);
 bool arguments_percent(const char *option, double most, double *percent);

@@ -147,6 +147,11 @@ struct profile *reading_open(struct logs logs, const struct log_request *request
 	char loss[256];
 	struct reading reading = request->reading;
 	reading.keeps_samples |= request->causes != CAUSES_NONE;
+	reading.peaks_by_process = request->selection.process;
+	if (logs.count > 1 && weight_is_moment(reading.runtime.weight)) {
+		say("--event %s is of one moment; give only the log that has it", weight_names[reading.runtime.weight]);
+		return NULL;
+	}
 	struct profile *profile = read_all(logs, &reading, &error);
 	if (profile)
 		number_overloads(profile->functions.items, profile->functions.count);

@@ -33,8 +33,9 @@ enum {
 	"      --time FROM-TO    in seconds from the start; either may be left out\n" \
 	"      --state STATES    running, runnable (waiting for a CPU), blocked, on-cpu\n" \
 	"                        or off-cpu, with commas between\n" \
-	"      --event NAME      weigh by this one of the events that were recorded,\n" \
-	"                        or by Mono's: alloc (bytes), objects, lock or exception\n" \
+	"      --event NAME      weigh by this one of the events that were recorded;\n" \
+	"                        by the heap: alloc (bytes), objects, live or peak;\n" \
+	"                        or by Mono's: alloc, objects, lock or exception\n" \
 	"      --match PATTERN   the stacks that have such a function\n"
 
 struct log_request {

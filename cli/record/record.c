@@ -21,7 +21,9 @@ enum {
 	OPTION_PUSH,
 	OPTION_LABEL,
 	OPTION_PUSH_COMMANDS,
-	OPTION_CGROUP
+	OPTION_CGROUP,
+	OPTION_HEAP,
+	OPTION_HEAP_INTERVAL
 };
 
 static const char usage[] =
@@ -34,6 +36,9 @@ static const char usage[] =
     "                        FILE.old; a name ending in .mlpd selects Mono's format\n"
     "  -F, --frequency HZ    samples a second for each thread (default 1000)\n"
     "      --wall            sample by wall-clock time, to see waits too\n"
+    "      --heap            also sample allocations, to see what is live and what leaks\n"
+    "      --heap-interval BYTES\n"
+    "                        a sample for about this many (default 512K; 1 for all)\n"
     "  -e, --events EVENTS   sample by the first of these instead, and read the others\n"
     "                        at each sample; 'sonde events' lists them\n"
     "  -c, --period COUNT    a sample for about this many of the first event\n"
@@ -105,6 +110,9 @@ static bool take_option(int option, struct recording *recording)
 	case OPTION_LABEL: return push_target_take_label(&recording->push, optarg);
 	case OPTION_PUSH_COMMANDS: return recording->push.sends_commands = true;
 	case OPTION_WALL: options->mode = MODE_WALL; return true;
+	case OPTION_HEAP: options->heap_interval = options->heap_interval ?: DEFAULT_HEAP_INTERVAL; return true;
+	case OPTION_HEAP_INTERVAL:
+		return arguments_bytes("--heap-interval", LARGEST_HEAP_INTERVAL, &options->heap_interval);
 	case OPTION_NO_RUNTIME_HOOKS: return recording->leaves_runtimes = true;
 	case OPTION_COUNTERS: options->trace.switches = TRACE_COUNTER; return true;
 	case OPTION_WAIT_ALL: return recording->waits_for_all = true;
@@ -142,6 +150,19 @@ static const char *inconsistency_of_series(const struct recording *recording)
 	           : NULL;
 }
 
+static const char *inconsistency_of_heap(const struct recording *recording)
+{
+	if (recording->is_for_top)
+		return "'sonde top' shows no heap; use 'sonde record --heap'";
+	if (scope_attaches(&recording->scope))
+		return "--heap needs its hooks in the program from the start; use 'sonde record --heap -- COMMAND'";
+	if (recording->engine == ENGINE_RING)
+		return "--heap needs the agent; leave out --engine";
+	return log_dialect_of(recording->log_name, DIALECT_SONDE) == DIALECT_MLPD
+	           ? "--heap needs a .sonde log; name one with -o"
+	           : NULL;
+}
+
 static const char *inconsistency_of(const struct recording *recording)
 {
 	const struct scope *scope = &recording->scope;
@@ -166,6 +187,8 @@ static const char *inconsistency_of(const struct recording *recording)
 static int run(struct recording *recording)
 {
 	const char *inconsistency = inconsistency_of(recording);
+	if (!inconsistency && recording->options.heap_interval)
+		inconsistency = inconsistency_of_heap(recording);
 	if (inconsistency) {
 		say("%s", inconsistency);
 		return EXIT_OWN_FAILURE;
@@ -192,6 +215,8 @@ static const struct option long_options[] = {
     {"cgroup", required_argument, NULL, OPTION_CGROUP},
     {"all", no_argument, NULL, 'a'},
     {"wall", no_argument, NULL, OPTION_WALL},
+    {"heap", no_argument, NULL, OPTION_HEAP},
+    {"heap-interval", required_argument, NULL, OPTION_HEAP_INTERVAL},
     {"counters", no_argument, NULL, OPTION_COUNTERS},
     {"wait-all", no_argument, NULL, OPTION_WAIT_ALL},
     {"no-runtime-hooks", no_argument, NULL, OPTION_NO_RUNTIME_HOOKS},

@@ -86,7 +86,8 @@ struct collector *recording_collector(struct recording *recording, const struct 
 	                              .why_no_ring = engine->why_no_ring,
 	                              .scope = recording->scope,
 	                              .keeps_waiting = keeps_waiting,
-	                              .is_watched = recording->is_for_top});
+	                              .is_watched = recording->is_for_top,
+	                              .rotates = recording->rotation.interval});
 	collector_set_paused(collector, recording->starts_paused);
 	return collector;
 }

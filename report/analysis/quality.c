@@ -7,6 +7,7 @@
 #include "base/containers/map.h"
 #include "base/text.h"
 #include "report/analysis/absent_scripts.h"
+#include "report/analysis/heap_summary.h"
 #include "report/analysis/tables.h"
 #include "report/text/format.h"
 
@@ -277,17 +278,17 @@ static void describe_notes(struct summary *summary)
 	if (profile->totals[TOTAL_NOTICES_LOST])
 		add_line(summary, "Note",
 		         "the collector stalled and missed news of threads or code, so some code has no name");
-	array_each (note, &profile->notes)
-		add_line(summary, "Note", "%s", *note);
+	array_each (note, &profile->notes) {
+		const char *of_heap = text_after(*note, HEAP_NOTE_PREFIX);
+		add_line(summary, of_heap ? "Missing" : "Note", "%s", of_heap ? of_heap : *note);
+	}
 	if (profile_describe_loss(profile, loss, sizeof loss))
 		add_line(summary, "Warning", "%s", loss);
 }
 
-// Nothing is sampled, so only the stacks can fall short.
-static void describe_runtime_events(struct summary *summary)
+static void describe_event_stacks(struct summary *summary, const char *whole, const char *limit,
+                                  const char *incomplete)
 {
-	static const char *const nouns[WEIGHT_COUNT] = {"", "allocated", "objects allocated",
-	                                                "of waiting for locks", "exceptions thrown"};
 	const struct profile *profile = summary->profile;
 	uint64_t all = 0, truncated = 0, lacking = 0;
 	uint32_t *roots = must_calloc(profile->nodes.count, sizeof *roots);
@@ -301,6 +302,19 @@ static void describe_runtime_events(struct summary *summary)
 			*(strcmp(root->name, MARKER_TRUNCATED) == 0 ? &truncated : &lacking) += row->weight;
 	}
 	free(roots);
+	add_line(summary, "Stacks", "%s whole%s", format_share(all - truncated - lacking, all).text, whole);
+	if (truncated)
+		append(summary, "; %s truncated (raise %s)", format_share(truncated, all).text, limit);
+	if (lacking)
+		append(summary, "; %s incomplete%s", format_share(lacking, all).text, incomplete);
+}
+
+// Nothing is sampled, so only the stacks can fall short.
+static void describe_runtime_events(struct summary *summary)
+{
+	static const char *const nouns[WEIGHT_COUNT] = {"", "allocated", "objects allocated",
+	                                                "of waiting for locks", "exceptions thrown"};
+	const struct profile *profile = summary->profile;
 	add_line(summary, "Events", "%s %s", format_weight(profile, 0, profile->sampled[STATE_RUNNING]).text,
 	         nouns[profile->weight]);
 	if (!profile->engine) {
@@ -308,12 +322,7 @@ static void describe_runtime_events(struct summary *summary)
 		         "Mono's own profiler keeps at most 32 frames, and does not say which stacks it cut");
 		return;
 	}
-	add_line(summary, "Stacks", "%s whole, of managed frames",
-	         format_share(all - truncated - lacking, all).text);
-	if (truncated)
-		append(summary, "; %s truncated (raise maxframes=)", format_share(truncated, all).text);
-	if (lacking)
-		append(summary, "; %s incomplete or in the runtime itself", format_share(lacking, all).text);
+	describe_event_stacks(summary, ", of managed frames", "maxframes=", " or in the runtime itself");
 }
 
 static bool lacks_sampling(const struct profile *profile)
@@ -323,7 +332,8 @@ static bool lacks_sampling(const struct profile *profile)
 
 char *profile_title(const struct profile *profile)
 {
-	static const char *const weighed[WEIGHT_COUNT] = {"", "Allocation", "Allocation", "Lock", "Exception"};
+	static const char *const weighed[WEIGHT_COUNT] = {"",          "Allocation", "Allocation", "Lock",
+	                                                  "Exception", "Live heap",  "Peak heap"};
 	uint64_t parts = profile->log_count ? profile->log_count : profile_run_count(profile);
 	char of_parts[48] = "";
 	if (parts > 1)
@@ -344,7 +354,12 @@ static void describe_all(struct summary *summary)
 {
 	const struct profile *profile = summary->profile;
 	const uint64_t *time = profile->sampled;
-	if (profile->weight) {
+	if (profile_weighs_heap(profile)) {
+		heap_add_summary(&summary->lines, profile);
+		if (profile->rows.count)
+			describe_event_stacks(summary, "", "--max-frames", "");
+		describe_unsampled(summary);
+	} else if (profile->weight) {
 		describe_runtime_events(summary);
 	} else if (lacks_sampling(profile) && !profile->totals[TOTAL_INTERRUPTS]) {
 		add_line(summary, "Samples", "none were asked for; add the option `sample` or `sample-real`");
@@ -367,6 +382,8 @@ static void describe_all(struct summary *summary)
 		         "Mono's own profiler also samples waiting threads, keeps 32 managed frames, and does not say "
 		         "what it lost");
 	}
+	if (profile->heap.interval && !profile->weight)
+		heap_add_summary(&summary->lines, profile);
 	uint64_t shown = 0, running = 0,
 	         all = time[STATE_RUNNING] + time[STATE_RUNNABLE] + time[STATE_BLOCKED] + profile->awaited;
 	array_each (row, &profile->rows) {

@@ -37,10 +37,18 @@ static struct short_text format_mean(const struct diff_view *view, const struct 
 	return format_weight(view->profile, 0, (uint64_t)item->mean[side]);
 }
 
-static const char *verdict_of(const struct compared *item)
+static const char *measure_of(const struct diff_view *view)
 {
-	static const char *const words[] = {"too few", "", "faster", "slower"};
-	return item->fails ? "FAILS" : words[item->change.verdict];
+	return weight_is_bytes(view->profile->weight)    ? "bytes"
+	       : view->profile->weight == WEIGHT_OBJECTS ? "objects"
+	                                                 : "time";
+}
+
+static const char *verdict_of(const struct diff_view *view, const struct compared *item)
+{
+	static const char *const words[] = {"too few", "", "faster", "slower"}, *const of_heap[] = {"too few", "",
+	                                                                                            "less", "more"};
+	return item->fails ? "FAILS" : (profile_weighs_heap(view->profile) ? of_heap : words)[item->change.verdict];
 }
 
 const char *diff_why_unknown(const struct diff *diff)
@@ -51,7 +59,8 @@ const char *diff_why_unknown(const struct diff *diff)
 	if (diff->is_total_in_doubt)
 		return "the total grew by more than the threshold, and the cause may be the machine or the program; "
 		       "run the two sides in turns and add --absolute, or add --relative to leave the total out";
-	bool has_telling_one = diff->total.fails;
+	// Where no run has anything, as when nothing leaks, nothing has grown.
+	bool has_telling_one = diff->total.fails || diff->total.mean[AFTER] <= 0;
 	array_each (item, &diff->items)
 		has_telling_one |= item->change.verdict >= VERDICT_FASTER ||
 		                   (item->change.verdict && item->change.interval.high < 2 * item->change.ratio);
@@ -84,20 +93,27 @@ static quality_t summary_of(const struct diff_view *view)
 {
 	const struct diff *diff = view->diff;
 	quality_t lines = {0};
-	for (int side = 0; side < SIDES; side++)
+	for (int side = 0; side < SIDES; side++) {
+		// The heap's count of samples is only a measure of its noise.
+		char *samples =
+		    profile_weighs_heap(view->profile)
+		        ? must_strdup("")
+		        : must_format(", %s samples in all", format_count((uint64_t)diff->total.samples[side]).text);
 		array_push(&lines,
-		           {side_names[side],
-		            must_format("%s: %zu run%s of %s, %s samples in all", diff->labels[side], diff->runs[side],
-		                        plural(diff->runs[side]), format_mean(view, &diff->total, side).text,
-		                        format_count((uint64_t)diff->total.samples[side]).text)});
+		           {side_names[side], must_format("%s: %zu run%s of %s%s", diff->labels[side], diff->runs[side],
+		                                          plural(diff->runs[side]),
+		                                          format_mean(view, &diff->total, side).text, samples)});
+		free(samples);
+	}
 	array_push(&lines, {"Total", describe_change(&diff->total.change)});
 	char *drift = describe_change(&diff->drift);
-	array_push(&lines, {"Drift", diff->drift_functions
-	                                 ? must_format("%s, by %zu functions; it %s the changes below", drift,
-	                                               diff->drift_functions,
-	                                               diff->is_absolute ? "counts in" : "is taken out of")
-	                                 : must_strdup("unknown, since no two functions with enough samples "
-	                                               "changed alike; it counts in the changes below")});
+	if (!profile_weighs_heap(view->profile) || !diff->is_absolute)
+		array_push(&lines, {"Drift", diff->drift_functions
+		                                 ? must_format("%s, by %zu functions; it %s the changes below", drift,
+		                                               diff->drift_functions,
+		                                               diff->is_absolute ? "counts in" : "is taken out of")
+		                                 : must_strdup("unknown, since no two functions with enough samples "
+		                                               "changed alike; it counts in the changes below")});
 	free(drift);
 	if (diff->drift_functions && !diff->is_absolute && !diff->total.fails &&
 	    (diff->drift.interval.low > 1.25 || (diff->drift.verdict && diff->drift.interval.high < 0.75)))
@@ -133,8 +149,8 @@ void diff_as_text(const struct diff_view *view)
 		print_wrapped(out, terminal, line->text, 8);
 	}
 	quality_free(&lines);
-	fprintf(out, "\n%s%*s %*s %8s  %-19s %-7s  Own time in a run%s\n", terminal_style(terminal, STYLE_HEADING),
-	        width, "Before", width, "After", "Change", "Interval", "", plain);
+	fprintf(out, "\n%s%*s %*s %8s  %-19s %-7s  Own %s in a run%s\n", terminal_style(terminal, STYLE_HEADING),
+	        width, "Before", width, "After", "Change", "Interval", "", measure_of(view), plain);
 	// A comparison has only names, so any may be an overload.
 	struct function *functions = must_calloc(rows_to_show(view) + 1, sizeof *functions);
 	for (size_t i = 0; i < rows_to_show(view); i++)
@@ -148,7 +164,7 @@ void diff_as_text(const struct diff_view *view)
 		int used = fprintf(out, "%*s %*s %8s  %-19s ", width, format_mean(view, item, BEFORE).text, width,
 		                   format_mean(view, item, AFTER).text, format_change(item->change.ratio).text,
 		                   format_interval(&item->change).text);
-		fprintf(out, "%s%-7s%s  ", terminal_style(terminal, style), verdict_of(item), plain);
+		fprintf(out, "%s%-7s%s  ", terminal_style(terminal, style), verdict_of(view, item), plain);
 		used += 9 + fprintf(out, "%s", item->is_region ? "region " : "");
 		print_function(out, terminal, &(struct function){item->name, "", .overload = functions[i].overload},
 		               false, used);
@@ -180,7 +196,8 @@ void diff_as_markdown(const struct diff_view *view)
 		putc('\n', out);
 	}
 	quality_free(&lines);
-	fputs("\n| Own time in a run | Before | After | Change | Interval | |\n|---|--:|--:|--:|---|---|\n", out);
+	fprintf(out, "\n| Own %s in a run | Before | After | Change | Interval | |\n|---|--:|--:|--:|---|---|\n",
+	        measure_of(view));
 	for (size_t i = 0; i < rows_to_show(view); i++) {
 		const struct compared *item = &view->diff->items.items[i];
 		const char *bold = item->change.verdict >= VERDICT_FASTER ? "**" : "";
@@ -188,7 +205,7 @@ void diff_as_markdown(const struct diff_view *view)
 		put_markdown_text(out, item->name);
 		fprintf(out, "</code> | %s | %s | %s | %s | %s%s%s |\n", format_mean(view, item, BEFORE).text,
 		        format_mean(view, item, AFTER).text, format_change(item->change.ratio).text,
-		        format_interval(&item->change).text, bold, verdict_of(item), bold);
+		        format_interval(&item->change).text, bold, verdict_of(view, item), bold);
 	}
 }
 
@@ -249,8 +266,8 @@ static struct swatch paint(const void *context, uint32_t function, char **remark
 	if (!item)
 		return swatch;
 	char *change = describe_change(&item->change);
-	*remark = must_format("; own time %s before, %s after: %s", format_mean(view, item, BEFORE).text,
-	                      format_mean(view, item, AFTER).text, change);
+	*remark = must_format("; own %s %s before, %s after: %s", measure_of(view),
+	                      format_mean(view, item, BEFORE).text, format_mean(view, item, AFTER).text, change);
 	free(change);
 	double depth =
 	    item->change.verdict >= VERDICT_FASTER ? fmin(0.45 + 1.5 * fabs(log(item->change.ratio)), 1) : 0;

@@ -83,6 +83,13 @@ void diff_add(struct diff *diff, enum side side, const struct profile *profile)
 	const struct filter filter = {.leaves_out_sleepers = profile_has_worker(profile)};
 	uint32_t *of_function = must_calloc(profile->functions.count, sizeof *of_function);
 	struct map runs = {0};
+	// No machine's drift changes bytes, and a run without any is a result too.
+	if (profile_weighs_heap(profile)) {
+		diff->is_absolute = !diff->is_relative;
+		array_each (process, &profile->processes)
+			if (process->pid && !map_get(&runs, process->run, 0))
+				map_put(&runs, process->run, 0, ++diff->runs[side]);
+	}
 	array_each (row, &profile->rows) {
 		if (!filter_accepts(&filter, profile, row))
 			continue;

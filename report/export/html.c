@@ -77,12 +77,41 @@ static void put_functions(const struct profile *profile, struct json_stream *jso
 	stream_close(json, ']');
 }
 
-static void put_counters(const struct runtime *runtime, struct json_stream *json)
+// Of the levels in each short stretch, only the highest and the last.
+static void put_heap_lane(const struct profile *profile, bool is_resident, struct json_stream *json)
 {
+	enum { STRETCHES = 2000 };
+	const struct heap_level *end = profile->heap.levels.items + profile->heap.levels.count;
+	uint64_t stretch = profile->duration / STRETCHES + 1, highest = 0;
+	stream_open(json, NULL, '{');
+	stream_members(json, json_pack("{s:s, s:s, s:s, s:i}", "section", "Heap", "name",
+	                               is_resident ? "RSS" : "Live bytes", "unit", "bytes", "isShown", true));
+	stream_open(json, "values", '[');
+	array_each (level, &profile->heap.levels) {
+		uint64_t value = is_resident ? level->resident : level->live;
+		highest = max_u64(highest, value);
+		if (level + 1 < end && level[1].time / stretch == level->time / stretch)
+			continue;
+		if (highest > value)
+			stream_row(json, (int64_t[]){(int64_t)(level->time / stretch * stretch), (int64_t)highest}, 2);
+		stream_row(json, (int64_t[]){(int64_t)level->time, (int64_t)value}, 2);
+		highest = 0;
+	}
+	stream_close(json, ']');
+	stream_close(json, '}');
+}
+
+static void put_counters(const struct profile *profile, struct json_stream *json)
+{
+	const struct runtime *runtime = profile->runtime;
 	enum { SHOWN_AT_FIRST = 2 };
 	ranking_t series = counter_series_by_counter(runtime);
 	size_t shown = 0;
 	stream_open(json, "counters", '[');
+	if (profile->heap.levels.count) {
+		put_heap_lane(profile, false, json);
+		put_heap_lane(profile, true, json);
+	}
 	for (size_t first = 0, end; first < series.count; first = end) {
 		const struct counter *counter = &runtime->counters.items[series.items[first].weight];
 		end = array_count_up_to(&series, series.items[first].weight);
@@ -144,7 +173,7 @@ int export_html(const struct export *export)
 		stream_members(&json, json_of_causes(export->profile));
 	stream_members(&json, json_pack("{s:b}", "isMostlyManaged", profile_is_mostly_managed(export->profile)));
 	put_functions(export->profile, &json);
-	put_counters(export->profile->runtime, &json);
+	put_counters(export->profile, &json);
 	stream_open(&json, "numbers", '"');
 	put_numbers(export->profile, export->managed_nodes, export->out);
 	stream_close(&json, '"');

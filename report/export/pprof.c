@@ -101,6 +101,8 @@ static void put_sample(struct encoder *encoder, const struct row *row, uint64_t 
 	for (size_t i = profile->events.count; i > 1; i--)
 		values[value_count++] = row->other_counts[i - 2];
 	values[value_count++] = row->weight;
+	if (profile_weighs_heap(profile))
+		memcpy(values, row->other_counts, (value_count = HEAP_TYPE_COUNT) * sizeof *values);
 
 	char *thread = !encoder->is_for_server ? thread_label(profile, row->thread) : NULL;
 	struct wait_text wait = format_wait(&profile->waits.items[row->wait]);
@@ -142,22 +144,41 @@ static void put_sample_type(struct encoder *encoder, const char *name, const cha
 }
 
 // pprof shows the last type by default.
-static void put_header(struct encoder *encoder)
+static void put_sample_types(struct encoder *encoder)
 {
 	const struct profile *profile = encoder->profile;
-	string(encoder, "");
 	put_sample_type(encoder, "samples", "count", false);
 	for (size_t event = max_u64(profile->events.count, 1); event--;)
 		put_sample_type(encoder,
 		                profile->mode == MODE_EVENT  ? profile->events.items[event]
 		                : profile->mode == MODE_WALL ? "wall"
 		                                             : "cpu",
-		                weighs_time(profile, event)       ? "nanoseconds"
-		                : profile->weight == WEIGHT_BYTES ? "bytes"
-		                                                  : "count",
+		                weighs_time(profile, event)        ? "nanoseconds"
+		                : weight_is_bytes(profile->weight) ? "bytes"
+		                                                   : "count",
 		                !event);
-	put_fields(encoder, .period = profile->period, .start_ns = profile->start_date,
-	           .duration_ns = profile->duration);
+}
+
+static void put_heap_types(struct encoder *encoder)
+{
+	enum weight weight = encoder->profile->weight;
+	enum heap_type shown = weight == WEIGHT_OBJECTS ? HEAP_ALLOCATED_OBJECTS
+	                       : weight == WEIGHT_BYTES ? HEAP_ALLOCATED_BYTES
+	                                                : HEAP_LIVE_BYTES;
+	for (enum heap_type type = 0; type < HEAP_TYPE_COUNT; type++)
+		put_sample_type(encoder, heap_type_names[type],
+		                type == HEAP_ALLOCATED_BYTES || type == HEAP_LIVE_BYTES ? "bytes" : "count",
+		                type == HEAP_LIVE_BYTES);
+	put_fields(encoder, .default_sample_type = string(encoder, heap_type_names[shown]));
+}
+
+static void put_header(struct encoder *encoder)
+{
+	const struct profile *profile = encoder->profile;
+	string(encoder, "");
+	(profile_weighs_heap(profile) ? put_heap_types : put_sample_types)(encoder);
+	put_fields(encoder, .period = profile_weighs_heap(profile) ? profile->heap.interval : profile->period,
+	           .start_ns = profile->start_date, .duration_ns = profile->duration);
 	quality_t lines = quality_of(profile);
 	quality_add_regions(&lines, profile);
 	array_each (line, &lines) {

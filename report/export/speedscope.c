@@ -34,9 +34,9 @@ static void put_thread(struct json_stream *json, const struct profile *profile, 
 	array_each (weight, &weights)
 		stream_count(json, *weight);
 	stream_close(json, ']');
-	const char *unit = weighs_time(profile, 0)           ? "nanoseconds"
-	                   : profile->weight == WEIGHT_BYTES ? "bytes"
-	                                                     : "none";
+	const char *unit = weighs_time(profile, 0)            ? "nanoseconds"
+	                   : weight_is_bytes(profile->weight) ? "bytes"
+	                                                      : "none";
 	stream_members(json,
 	               json_pack("{s:s, s:i, s:o}", "unit", unit, "startValue", 0, "endValue", json_count(all)));
 	stream_close(json, '}');

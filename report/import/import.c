@@ -50,9 +50,11 @@ static void define_event_stacks(const struct runtime *runtime, struct builder *b
 // What the log says of its samples does not hold for the events.
 static void weigh_by_event(struct profile *profile, enum weight weight)
 {
-	profile->events.count = 0;
-	array_push(&profile->events, weight_names[weight]);
 	profile->weight = weight;
+	if (!profile_weighs_heap(profile)) {
+		profile->events.count = 0;
+		array_push(&profile->events, weight_names[weight]);
+	}
 	profile->mode = MODE_EVENT;
 	profile->period = 1;
 	profile->max_frames = profile->totals[TOTAL_PMU_GRANTED] = 0;
@@ -74,10 +76,10 @@ struct profile *profile_read(const char *path, const struct reading *reading, st
 		    "it would take over 4 GB of memory; read a part of it with --time, or record with --max-frames");
 	input_close(&input);
 	runtime_finish(builder.profile->runtime);
-	if (reading->runtime.weight) {
+	if (reading->runtime.weight && !profile_weighs_heap(builder.profile))
 		define_event_stacks(builder.profile->runtime, &builder);
+	if (reading->runtime.weight)
 		weigh_by_event(builder.profile, reading->runtime.weight);
-	}
 	if (reading->most_frames)
 		builder.profile->max_frames = min_u64(builder.profile->max_frames - 1, reading->most_frames - 1) + 1;
 	if (!is_read)

@@ -1,5 +1,6 @@
 // Builds a profile from the records of a .sonde log.
 #include "base/text.h"
+#include "report/import/heap.h"
 #include "report/import/import.h"
 #include "report/runtime/runtime.h"
 #include "writer/mlpd/format.h"
@@ -17,6 +18,7 @@ struct sonde_importer {
 	struct builder *builder;
 	struct sonde_decoder records;
 	struct decoder events;
+	struct heap_importer *heap;         // NULL unless the log has a heap
 	ARRAY(struct open_wait) open_waits; // by thread
 	struct {
 		size_t count;
@@ -34,8 +36,23 @@ static struct open_wait *open_wait_of(struct sonde_importer *importer, uint32_t 
 	return &importer->open_waits.items[thread];
 }
 
-static void take_info(struct builder *builder, const struct log_info *info, const char *architecture)
+static void weigh_by_heap(struct builder *builder)
 {
+	struct profile *profile = builder->profile;
+	enum weight weight = profile->weight = builder->reading.runtime.weight;
+	if (!profile_weighs_heap(profile))
+		return;
+	profile->events.count = 0;
+	builder_add_event(builder, weight_names[weight]);
+	for (size_t i = 0; i < HEAP_TYPE_COUNT && builder->reading.has_all_heap_types; i++)
+		builder_add_event(builder, heap_type_names[i]);
+	if (weight != WEIGHT_OBJECTS && !builder->reading.has_all_heap_types)
+		builder_add_event(builder, weight_names[WEIGHT_OBJECTS]);
+}
+
+static void take_info(struct sonde_importer *importer, const struct log_info *info, const char *architecture)
+{
+	struct builder *builder = importer->builder;
 	struct profile *profile = builder->profile;
 	builder_set_sampling(builder, info->mode, info->period);
 	profile->max_frames = info->max_frames;
@@ -45,6 +62,11 @@ static void take_info(struct builder *builder, const struct log_info *info, cons
 	// The record comes more than once.
 	for (size_t i = 0, count = profile->events.count ? 0 : info->event_count; i < count; i++)
 		builder_add_event(builder, info->events[i]);
+	if (info->heap_interval && !profile->heap.interval && profile->runtime) {
+		profile->heap.interval = info->heap_interval;
+		importer->heap = heap_importer_create(builder);
+		weigh_by_heap(builder);
+	}
 	if (!info->options || !profile->runtime)
 		return;
 	struct mlpd_header *header = &profile->runtime->header;
@@ -208,15 +230,16 @@ static void take_sample(struct sonde_importer *importer, const struct sonde_reco
 		add_batch(importer);
 }
 
-static void take_record(struct sonde_importer *importer, const struct sonde_record *record)
+static void take_record(struct sonde_importer *importer, struct sonde_record *record)
 {
 	struct builder *builder = importer->builder;
 	// The stacks of runtime events take the place of the samples'.
-	if (builder->reading.runtime.weight && record->type >= RECORD_MODULE && record->type <= RECORD_OPEN_WAIT)
+	if (builder->reading.runtime.weight && record->type <= RECORD_OPEN_WAIT &&
+	    record->type >= (profile_weighs_heap(builder->profile) ? RECORD_SAMPLE : RECORD_MODULE))
 		return;
 	switch (record->type) {
 	case RECORD_EVENTS: take_runtime_events(importer, record); break;
-	case RECORD_INFO: take_info(builder, &record->info.log, record->info.architecture); break;
+	case RECORD_INFO: take_info(importer, &record->info.log, record->info.architecture); break;
 	case RECORD_PROCESS: take_process(builder, record); break;
 	case RECORD_TITLE:
 		titles_add(builder->profile, builder_process(builder, record->id), record->name, record->title_weight);
@@ -235,6 +258,11 @@ static void take_record(struct sonde_importer *importer, const struct sonde_reco
 	case RECORD_STACK: take_stack(builder, record); break;
 	case RECORD_SAMPLE:
 	case RECORD_OPEN_WAIT: take_sample(importer, record); break;
+	case RECORD_HEAP_SITE:
+	case RECORD_HEAP:
+		if (importer->heap)
+			heap_importer_take(importer->heap, record);
+		break;
 	case RECORD_TOTALS:
 		builder->profile->duration = record->totals.time;
 		memcpy(builder->profile->totals, record->totals.values, record->totals.count * sizeof(uint64_t));
@@ -279,6 +307,8 @@ void sonde_importer_read(struct sonde_importer *importer, struct input *input)
 
 void sonde_importer_free(struct sonde_importer *importer)
 {
+	if (importer->heap)
+		heap_importer_finish(importer->heap);
 	array_free(&importer->open_waits);
 	sonde_decoder_free(&importer->records);
 	decoder_free(&importer->events);

@@ -143,6 +143,10 @@ static void add_summary(struct profile *all, const struct profile *one)
 	for (int state = 0; state < STATE_COUNT; state++)
 		add_weight(&all->sampled[state], one->sampled[state]);
 	add_weight(&all->awaited, one->awaited);
+	all->heap.interval = max_u64(all->heap.interval, one->heap.interval);
+	all->heap.is_of_several_logs = true;
+	add_weight(&all->heap.allocated.bytes, one->heap.allocated.bytes);
+	add_weight(&all->heap.allocated.objects, one->heap.allocated.objects);
 	for (int i = 0; i < TOTAL_COUNT; i++) {
 		bool counts_threads = i == TOTAL_THREADS_ON_TICK || i == TOTAL_THREADS_UNSAMPLED;
 		all->totals[i] =

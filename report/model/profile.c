@@ -7,6 +7,9 @@
 #include "base/text.h"
 #include "report/runtime/runtime.h"
 
+const char *const heap_type_names[HEAP_TYPE_COUNT] = {"alloc_objects", "alloc_space", "inuse_objects",
+                                                      "inuse_space"};
+
 const char *profile_text(struct profile *profile, const char *text)
 {
 	if (!text)
@@ -216,6 +219,10 @@ void profile_free(struct profile *profile)
 	array_free(&profile->links);
 	array_free(&profile->deadlocked);
 	array_free(&profile->samples);
+	array_each (history, &profile->heap.histories)
+		free(history->points);
+	array_free(&profile->heap.histories);
+	array_free(&profile->heap.levels);
 	if (profile->runtime)
 		runtime_free(profile->runtime);
 	free(profile);

@@ -4,6 +4,7 @@
 
 #include "base/containers/map.h"
 #include "base/error.h"
+#include "report/model/heap.h"
 #include "report/runtime/request.h"
 #include "writer/input.h"
 #include "writer/vocabulary.h"
@@ -25,11 +26,6 @@ struct function {
 struct node {
 	uint32_t caller, function;
 	bool is_inlined; // in at least one sample
-};
-
-struct source_line {
-	uint32_t file;   // among the modules
-	uint32_t number; // 0 if unknown
 };
 
 // One address in one function. Inlining gives an address a chain of frames. Frame 0 is none.
@@ -153,6 +149,7 @@ struct profile {
 
 	enum weight weight;      // if it is an event's, the mode is MODE_EVENT, and every such event is in the rows
 	struct runtime *runtime; // NULL for a log that is read live
+	struct heap_summary heap;
 	struct map texts, title_index;
 	uint64_t text_size;
 };
@@ -161,6 +158,8 @@ struct reading {
 	uint64_t from, to;    // only what lies between these times is read; `to` is 0 for the end
 	uint64_t most_frames; // a lower limit than the log's, or 0
 	bool keeps_samples;
+	bool has_all_heap_types; // as its other counts; the weights then only say that a row has some
+	bool peaks_by_process;   // each has its own peak, and not each run
 	struct runtime_request runtime;
 };
 
@@ -174,6 +173,12 @@ PRINTF_LIKE(2) const char *profile_format(struct profile *profile, const char *f
 
 // One line on what is missing from the log, or false if nothing is.
 bool profile_describe_loss(const struct profile *profile, char *text, size_t size);
+
+// Whether its weights are of the heap's samples.
+static inline bool profile_weighs_heap(const struct profile *profile)
+{
+	return profile->heap.interval && (weight_is_bytes(profile->weight) || profile->weight == WEIGHT_OBJECTS);
+}
 
 // Whether its name is only MODULE+0xOFFSET.
 bool function_lacks_symbol(const struct function *function);

@@ -202,6 +202,11 @@ static void resolve_rows(struct builder *builder, struct profile *profile)
 		row->wait = row->wait ? waits_add(profile, &resolver.waits, &builder->waits.items[row->wait]) : 0;
 		new_rows[row - raw.items] = row->node ? rows_add(profile, &index, row) : NO_ROW;
 	}
+	array_each (history, &profile->heap.histories) {
+		const struct raw_stack *stack = resolve_stack(&resolver, history->node);
+		history->line = profile->frames.items[profile->stacks.items[stack->resolved].frame].line;
+		history->node = stack->node;
+	}
 	profile_renumber_samples(profile, new_rows);
 	free(new_rows);
 	map_free(&index);

@@ -143,6 +143,8 @@ static void group_by_module(struct profile *profile)
 		row->node = renumbered[row->node];
 		row->line = (struct source_line){0};
 	}
+	array_each (history, &profile->heap.histories)
+		history->node = renumbered[history->node];
 	array_each (link, &profile->links)
 		link->node = renumbered[link->node];
 	array_each (thread, &profile->deadlocked)
@@ -190,16 +192,24 @@ static void keep_rows(struct profile *profile, const bool *threads, const bool *
 			profile->rows.items[kept++] = *row;
 	}
 	profile->rows.count = kept;
+	array_each (history, &profile->heap.histories)
+		history->count = threads[history->thread] && nodes[history->node] ? history->count : 0;
 	profile_renumber_samples(profile, renumbered);
 	free(renumbered);
 }
 
 bool profile_select(struct profile *profile, const struct selection *selection, struct error *error)
 {
-	static const char *const options[WEIGHT_COUNT] = {"", "alloc", "alloc", "monitor", "exception"};
-	if (profile->weight && !profile->sampled[STATE_RUNNING])
-		return fail(error, "the log has no '%s' events to show; they are logged by mono --profile=sonde:%s",
-		            weight_names[profile->weight], options[profile->weight]);
+	static const char *const remedies[WEIGHT_COUNT] = {
+	    [WEIGHT_BYTES] = "record with --heap, or with mono --profile=sonde:alloc",
+	    [WEIGHT_OBJECTS] = "record with --heap, or with mono --profile=sonde:alloc",
+	    [WEIGHT_LOCK_WAITS] = "they are logged by mono --profile=sonde:monitor",
+	    [WEIGHT_THROWS] = "they are logged by mono --profile=sonde:exception",
+	    [WEIGHT_LIVE] = "record with --heap",
+	    [WEIGHT_PEAK] = "record with --heap"};
+	if (profile->weight && !profile->sampled[STATE_RUNNING] && !profile_weighs_heap(profile))
+		return fail(error, "the log has no '%s' events to show; %s", weight_names[profile->weight],
+		            remedies[profile->weight]);
 	if (profile->mode != MODE_WALL && !(selection->states & 1 << STATE_RUNNING))
 		return fail(error,
 		            "the log has only time on the CPU; record with --wall, or sample-real, to see the rest");

@@ -94,7 +94,7 @@ class Profile {
 
   /** @param {number} weight */
   format(weight) {
-    if (this.data.event === "alloc") return formatBytes(weight);
+    if (["alloc", "live", "peak"].includes(this.data.event)) return formatBytes(weight);
     return this.data.event ? Math.round(weight).toLocaleString("en") : formatTime(weight);
   }
 

@@ -11,7 +11,26 @@
 enum { BYTES_PER_ENTRY = 160 };
 
 // What the profile's rows add up.
-enum weight { WEIGHT_SAMPLES, WEIGHT_BYTES, WEIGHT_OBJECTS, WEIGHT_LOCK_WAITS, WEIGHT_THROWS, WEIGHT_COUNT };
+enum weight {
+	WEIGHT_SAMPLES,
+	WEIGHT_BYTES,
+	WEIGHT_OBJECTS,
+	WEIGHT_LOCK_WAITS,
+	WEIGHT_THROWS,
+	WEIGHT_LIVE,
+	WEIGHT_PEAK,
+	WEIGHT_COUNT
+};
+
+static inline bool weight_is_moment(enum weight weight)
+{
+	return weight == WEIGHT_LIVE || weight == WEIGHT_PEAK;
+}
+
+static inline bool weight_is_bytes(enum weight weight)
+{
+	return weight == WEIGHT_BYTES || weight_is_moment(weight);
+}
 
 extern const char *const weight_names[WEIGHT_COUNT];
 // WEIGHT_SAMPLES for a name that is no runtime event's.

@@ -4,12 +4,12 @@
 #include "base/text.h"
 #include "report/runtime/gathering.h"
 
-const char *const weight_names[WEIGHT_COUNT] = {"", "alloc", "objects", "lock", "exception"};
+const char *const weight_names[WEIGHT_COUNT] = {"", "alloc", "objects", "lock", "exception", "live", "peak"};
 
 enum weight weight_named(const char *name)
 {
-	static const char *const other_names[WEIGHT_COUNT] = {"", "gcalloc", "allocations", "monitor",
-	                                                      "exceptions"};
+	static const char *const other_names[WEIGHT_COUNT] = {"",           "gcalloc", "allocations", "monitor",
+	                                                      "exceptions", "inuse",   "peak"};
 	for (enum weight weight = WEIGHT_BYTES; weight < WEIGHT_COUNT; weight++)
 		if (strcmp(name, weight_names[weight]) == 0 || strcmp(name, other_names[weight]) == 0)
 			return weight;

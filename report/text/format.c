@@ -59,7 +59,7 @@ bool weighs_time(const struct profile *profile, size_t event)
 
 struct short_text format_weight(const struct profile *profile, size_t event, uint64_t weight)
 {
-	if (profile->weight == WEIGHT_BYTES)
+	if (weight_is_bytes(profile->weight) && !event)
 		return format_bytes(weight);
 	return weighs_time(profile, event) || !weight ? format_time(weight) : format_count(weight);
 }
@@ -80,7 +80,7 @@ struct short_text format_share(uint64_t part, uint64_t whole)
 
 const char *weight_unit(const struct profile *profile)
 {
-	return weighs_time(profile, 0)           ? "ns"
-	       : profile->weight == WEIGHT_BYTES ? "bytes"
-	                                         : profile->events.items[0];
+	return weighs_time(profile, 0)            ? "ns"
+	       : weight_is_bytes(profile->weight) ? "bytes"
+	                                          : profile->events.items[0];
 }

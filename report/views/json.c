@@ -161,6 +161,8 @@ void view_json(const struct view *view, enum view_kind kind, unsigned sections)
 	}
 	if (profile->mode == MODE_WALL)
 		json_object_set_new(all, "deadlocks", json_of_deadlocks(profile));
+	if (profile->heap.interval)
+		json_object_set_new(all, "heap", json_of_heap(profile));
 	if (sections)
 		json_object_set_new(all, "runtime", json_of_runtime(profile->runtime, sections));
 	print_json(view->out, all, JSON_INDENT(1) | JSON_REAL_PRECISION(6));

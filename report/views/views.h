@@ -63,11 +63,14 @@ struct tree tree_of_view(const struct view *view, enum view_kind kind);
 void view_tree(const struct view *view, enum view_kind kind);
 // One class of those that rank_waits gave.
 void view_waits(const struct view *view, const struct wait_entry *all, enum wait_class class);
+// Nothing unless the heap was recorded.
+void view_growth(const struct view *view);
 void view_deadlocks(const struct view *view);
 // Those that have something in them.
 void view_runtime(const struct view *view, unsigned sections);
 // The summary, one of the tables, and these sections.
 void view_json(const struct view *view, enum view_kind kind, unsigned sections);
+json_t *json_of_heap(const struct profile *profile);
 json_t *json_of_runtime(const struct runtime *runtime, unsigned sections);
 
 // parts.c. Those that return a number give the columns that they took.

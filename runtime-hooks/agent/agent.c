@@ -77,6 +77,7 @@ void agent_stop(void)
 	if (!agent || !agent->channel)
 		return;
 	agent->stopped = true;
+	atomic_compare_exchange_strong(&agent->channel->heap_hooks, &(uint32_t){HEAP_HOOKS_ON}, HEAP_HOOKS_STOPPED);
 	disarm_all();
 }
 

@@ -98,6 +98,18 @@ static inline bool map_event(void *address, size_t size, int event)
 	return raw_syscall(SYS_mmap, address, size, PROT_READ, MAP_SHARED | MAP_FIXED, event, 0) >= 0;
 }
 
+// handler.c
+struct stack_part {
+	uintptr_t start;
+	size_t size;
+	bool may_fault;
+};
+
+// What to copy of the stack that has this stack pointer.
+struct stack_part part_above(const struct thread_slot *slot, uintptr_t sp);
+// Returns how much could be read.
+size_t copy_part(const struct thread_slot *slot, uint8_t *to, const struct stack_part *part);
+
 // clocks.c: when to interrupt a thread, and what an interrupt stands for.
 enum thread_clock clocks_arm(struct thread_slot *slot);
 void clocks_disarm(struct thread_slot *slot);
@@ -143,7 +155,7 @@ void events_prepare_ring(size_t message_size);
 // For how many script frames a sample should have room; 0 without an interpreter.
 size_t scripts_room(const struct thread_slot *slot);
 // Returns false if the room was too small. There is more the next time.
-bool scripts_capture(struct thread_slot *slot, const ucontext_t *context, struct sample_message *sample,
+bool scripts_capture(struct thread_slot *slot, uintptr_t sp, struct sample_message *sample,
                      struct captured_frame *frames);
 
 // restart.c

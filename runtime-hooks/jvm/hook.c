@@ -3,6 +3,7 @@
 #include <jvmti.h>
 #include <jvmticmlr.h>
 
+#include "runtime-hooks/jvm/allocations.h"
 #include "runtime-hooks/jvm/methods.h"
 #include "sampler/protocol/notifier.h"
 
@@ -137,6 +138,7 @@ JNIEXPORT jint JNICALL Agent_OnLoad(JavaVM *vm, UNUSED char *options, UNUSED voi
 	                                 .CompiledMethodUnload = on_method_unloaded,
 	                                 .DynamicCodeGenerated = on_stub};
 	(*jvmti)->AddCapabilities(jvmti, &capabilities);
+	allocations_start(jvmti, notifier, &callbacks);
 	(*jvmti)->SetEventCallbacks(jvmti, &callbacks, sizeof callbacks);
 	for (size_t i = 0; i < COUNT_OF(events); i++)
 		(*jvmti)->SetEventNotificationMode(jvmti, JVMTI_ENABLE, events[i], NULL);

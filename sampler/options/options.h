@@ -6,7 +6,12 @@
 #include "sampler/options/trace_settings.h"
 #include "writer/vocabulary.h"
 
-enum { DEFAULT_MAX_FRAMES = 2048, HIGHEST_FREQUENCY = 20000 };
+enum {
+	DEFAULT_MAX_FRAMES = 2048,
+	HIGHEST_FREQUENCY = 20000,
+	DEFAULT_HEAP_INTERVAL = 512 << 10,
+	LARGEST_HEAP_INTERVAL = 1 << 30
+};
 
 struct options {
 	bool sample;
@@ -14,6 +19,7 @@ struct options {
 	uint64_t frequency;
 	uint64_t max_frames;
 	uint64_t max_samples;         // waiting for the collector; 0 for no limit
+	uint64_t heap_interval;       // the mean of the bytes between heap samples, or 0 for none
 	struct sampled_events events; // in MODE_EVENT
 	struct trace_settings trace;
 	bool zip, report, help, has_port, has_frequency;

@@ -35,6 +35,10 @@ static void log_walk(struct thread *thread, const struct observation *observatio
 	struct collector *collector = thread->process->collector;
 	stacks_correct_skid(thread->process, walk, observation->exact_pc);
 	scripts_splice(thread, observation, script, walk);
+	if (observation->heap_site) {
+		sources_call(collector, on.allocation_walked, thread, observation, walk);
+		return;
+	}
 	stacks_add_kernel(collector, walk, observation->kernel_frames, observation->kernel_frame_count);
 	struct log_sample logged = {.thread = &thread->logged,
 	                            .stack = stacks_intern(thread, walk),
@@ -80,6 +84,27 @@ static uint64_t unknown_address(const struct walk *walk)
 	           : 0;
 }
 
+static void walk_or_hold(struct thread *thread, const struct observation *observation)
+{
+	struct process *process = thread->process;
+	struct walk walk = samples_walk(thread, observation);
+	if (observation->copy_is_short && walk.end == WALK_PAST_COPY && !walk.other_stack_size)
+		deep_stack_map_gaps(thread, observation);
+	if (unknown_address(&walk) && jit_find_files(process)) {
+		samples_retry(process, 0);
+		walk = samples_walk(thread, observation);
+	}
+	const struct script_stack *script = scripts_of_sample(thread, observation);
+	bool has_script = script && script->frames.count;
+	// A collector in the program holds no samples: hooks report code to it at once, and SIGKILL would lose
+	// them.
+	if (unknown_address(&walk) && !has_script && !process->collector->setup.in_process &&
+	    observation->time > process->jit.complete_until)
+		hold(thread, observation, unknown_address(&walk));
+	else
+		log_walk(thread, observation, script, &walk);
+}
+
 void samples_take(struct thread *thread, const struct observation *observation)
 {
 	struct process *process = thread->process;
@@ -97,22 +122,13 @@ void samples_take(struct thread *thread, const struct observation *observation)
 		return;
 	}
 	collector->totals[TOTAL_INTERRUPTS]++;
-	struct walk walk = samples_walk(thread, observation);
-	if (observation->copy_is_short && walk.end == WALK_PAST_COPY && !walk.other_stack_size)
-		deep_stack_map_gaps(thread, observation);
-	if (unknown_address(&walk) && jit_find_files(process)) {
-		samples_retry(process, 0);
-		walk = samples_walk(thread, observation);
-	}
-	const struct script_stack *script = scripts_of_sample(thread, observation);
-	bool has_script = script && script->frames.count;
-	// A collector in the program holds no samples: hooks report code to it at once, and SIGKILL would lose
-	// them.
-	if (unknown_address(&walk) && !has_script && !collector->setup.in_process &&
-	    observation->time > process->jit.complete_until)
-		hold(thread, observation, unknown_address(&walk));
-	else
-		log_walk(thread, observation, script, &walk);
+	walk_or_hold(thread, observation);
+}
+
+void samples_take_allocation(struct thread *thread, const struct observation *observation)
+{
+	thread->process->collector->totals[TOTAL_HEAP_SAMPLES]++;
+	walk_or_hold(thread, observation);
 }
 
 // Returns whether it is in the log now.

@@ -22,7 +22,8 @@ uint32_t script_function(struct collector *collector, const char *prefix, const 
 {
 	if (!name || !file)
 		return 0;
-	char *whole = must_format("%s::%s%s%s", prefix, name, *file ? ":" : "", file);
+	char *whole =
+	    must_format("%s%s%s%s%s", prefix ? prefix : "", prefix ? "::" : "", name, *file ? ":" : "", file);
 	uint32_t id = intern_function(&collector->scripts, whole, file);
 	free(whole);
 	return id;
@@ -151,6 +152,9 @@ const struct script_stack *scripts_of_sample(struct thread *thread, const struct
 		name_captured(thread, seen->script.end, &seen->registers, &scripts->stack);
 		return &scripts->stack;
 	}
+	// An allocation is over long before any reading.
+	if (seen->heap_site)
+		return NULL;
 	script->sampled_at = seen->time;
 	// Samples that have piled up are all older than a new reading would be.
 	if (script->latest_at < seen->time && (script->latest_uses || !script->latest_at))

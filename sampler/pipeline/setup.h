@@ -23,9 +23,10 @@ struct collector_setup {
 	enum log_dialect dialect;
 	int pid;
 	const char *command, *engine, *option_text; // these must outlive the collector
-	bool in_process;   // then the calling thread's own CPU time is left out, and the log is flushed more often
-	bool starts_late;  // the CPU time that the process has used so far is not the profile's
-	bool is_watched;   // the log is read live, so it is flushed even with no news
+	bool in_process;  // then the calling thread's own CPU time is left out, and the log is flushed more often
+	bool starts_late; // the CPU time that the process has used so far is not the profile's
+	bool is_watched;  // the log is read live, so it is flushed even with no news
+	bool rotates;
 	struct ring *ring; // for the programs that can have no agent, or NULL; the caller frees it afterwards
 	const char *why_no_ring;
 	// Called now and then while the end of the log waits for a file's debug information, if it is not NULL.

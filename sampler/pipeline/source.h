@@ -8,8 +8,10 @@
 
 enum { MOST_SOURCES = 12 };
 
+struct observation;
 struct process;
 struct thread;
+struct walk;
 
 // The first member of a source's own state.
 struct source {
@@ -48,6 +50,12 @@ struct source_hooks {
 	// For a method with code, `logged_id` is not NULL and gets the log's id.
 	void (*define)(struct source *source, const struct runtime_event *definition, uint64_t *logged_id);
 	void (*take_counter)(struct source *source, int pid, const struct counter_reading *reading);
+	// `thread` and `seen` are NULL unless the event is a sample.
+	void (*take_heap_event)(struct source *source, struct process *process, uint64_t time,
+	                        const struct heap_sample *told, struct thread *thread, struct observation *seen);
+	// For an observation that has a heap site, once its code is known. The walk is the latest.
+	void (*allocation_walked)(struct source *source, struct thread *thread, const struct observation *seen,
+	                          struct walk *walk);
 
 	// What happens to the log. With `forgets_ids`, the ids of stacks are void after the flush.
 	void (*before_flush)(struct source *source, uint64_t now, bool forgets_ids);

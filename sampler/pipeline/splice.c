@@ -187,6 +187,7 @@ void scripts_splice(struct thread *thread, const struct observation *seen, const
 	struct collector *collector = thread->process->collector;
 	struct scripts *scripts = &collector->scripts;
 	struct splicer splicer = {scripts, stack, walk, thread->process};
+	uint64_t uncounted[TOTAL_COUNT] = {0}, *totals = seen->heap_site ? uncounted : collector->totals;
 	if (!stack || !walk->count)
 		return;
 	const struct script_process *script = &thread->process->script;
@@ -194,8 +195,8 @@ void scripts_splice(struct thread *thread, const struct observation *seen, const
 		script->interpreter->trim_walk(*script->state, thread->process, &stack->frames, walk);
 	find_evaluators(&splicer, thread->process);
 	bool runs_script = scripts->evaluators.count || (walk->end != WALK_WHOLE && stack->frames.count);
-	collector->totals[TOTAL_SCRIPT_STACKS] += runs_script;
-	collector->totals[TOTAL_SCRIPT_STACKS_REJECTED] += runs_script && stack->end == CAPTURE_BROKEN;
+	totals[TOTAL_SCRIPT_STACKS] += runs_script;
+	totals[TOTAL_SCRIPT_STACKS_REJECTED] += runs_script && stack->end == CAPTURE_BROKEN;
 	if (stack->end == CAPTURE_BROKEN || !stack->frames.count || (!runs_script && stack->is_late))
 		return;
 	array_each (frame, &stack->frames)
@@ -211,11 +212,11 @@ void scripts_splice(struct thread *thread, const struct observation *seen, const
 	                  scripts->evaluators.count > splicer.entries && stack->outermost != thread->script.root_of;
 	// Without an evaluator, some frame of the walk must be one that was not recognised.
 	if (!runs_script || is_cut_off) {
-		collector->totals[TOTAL_SCRIPT_STACKS] += !runs_script;
-		collector->totals[TOTAL_SCRIPT_STACKS_REJECTED]++;
+		totals[TOTAL_SCRIPT_STACKS] += !runs_script;
+		totals[TOTAL_SCRIPT_STACKS_REJECTED]++;
 		return;
 	}
-	collector->totals[TOTAL_SCRIPT_CALLS_DROPPED] += drops_calls;
+	totals[TOTAL_SCRIPT_CALLS_DROPPED] += drops_calls;
 	scripts->spliced.count = 0;
 	if (idle != NO_FRAME) {
 		interleave(&splicer, idle, drops_calls ? innermost : 0);

@@ -157,7 +157,7 @@ static uint32_t add_frame(struct process *process, const struct frame *frame)
 		return add_script_frame(collector, frame->place);
 	const struct code_range *region =
 	    frame->place < COUNT_OF(markers) ? NULL : space_find(&process->space, frame->address);
-	if (!region) {
+	if (!region || place_in(region, frame->address) != frame->place) {
 		uint32_t id = log_add_frame(log, frame->place, 0, 0);
 		log_name_frame(
 		    log, id, log_marker(log, markers[frame->place < COUNT_OF(markers) ? frame->place : PLACE_UNKNOWN]));
@@ -196,6 +196,11 @@ uint32_t stacks_intern(struct thread *thread, const struct walk *walk)
 	    [WALK_LACKS_REGISTER] = TOTAL_STACKS_NO_FRAME_POINTER,
 	};
 	thread->process->collector->totals[total_of[walk->end]] += walk->count > 0;
+	return stacks_intern_frames(thread, walk);
+}
+
+uint32_t stacks_intern_frames(struct thread *thread, const struct walk *walk)
+{
 	size_t depth = 0;
 	uint32_t stack = 0;
 	if (walk->end != WALK_WHOLE)

@@ -113,7 +113,8 @@ struct observation {
 	struct script_sample script;
 	const uint8_t *listed_frames; // in place of registers: addresses, innermost first, and not aligned
 	size_t listed_frame_count;
-	uint32_t region; // its index in the channel
+	uint32_t region;             // its index in the channel
+	struct heap_site *heap_site; // for an allocation, which has no weight
 };
 
 // A parent's address space, kept until its child says hello.
@@ -239,6 +240,8 @@ const struct code_range *process_module_of_data(const struct process *process, u
 // samples.c
 // Logs an observation of a running thread.
 void samples_take(struct thread *thread, const struct observation *observation);
+// The same for an allocation, which goes to `allocation_walked` in place of the log.
+void samples_take_allocation(struct thread *thread, const struct observation *observation);
 // For a source that learns a sample's weight only later: samples_walk, then stacks_intern, then samples_log. A
 // walk lasts until the next.
 struct walk samples_walk(struct thread *thread, const struct observation *observation);
@@ -255,5 +258,7 @@ void stacks_correct_skid(struct process *process, struct walk *walk, uint64_t ex
 void stacks_add_kernel(struct collector *collector, struct walk *walk, const uint64_t *addresses, size_t count);
 // Interns the latest walk, and counts how it ended.
 uint32_t stacks_intern(struct thread *thread, const struct walk *walk);
+// The same without counting, and for frames of any time: those whose code has gone since are unknown.
+uint32_t stacks_intern_frames(struct thread *thread, const struct walk *walk);
 // Drops the ids of stacks and frames, when the log has.
 void stacks_forget_ids(struct collector *collector);

@@ -10,6 +10,7 @@
 #include <stdatomic.h>
 
 #include "pmu/event_group.h"
+#include "sampler/protocol/heap_event.h"
 #include "sampler/protocol/pause_clock.h"
 #include "sampler/protocol/script_capture.h"
 #include "sampler/protocol/wakers.h"
@@ -21,6 +22,7 @@ enum {
 	CHANNEL_SIZE = 16 << 20,
 	// Samples leave the rest to notices, which must not be dropped.
 	CHANNEL_SHARE_OF_SAMPLES = CHANNEL_SIZE / 4 * 3,
+	CHANNEL_SHARE_OF_HEAP = CHANNEL_SIZE / 2,
 	CHANNEL_CELL = 256,
 	MESSAGE_READY = 1,
 	THREAD_NAME_SIZE = 16,
@@ -52,6 +54,7 @@ struct channel {
 	_Atomic uint64_t drained_at;                // by the collector, lately
 	_Atomic uint32_t last_request, last_answer; // see NOTICE_RING_WANTED; the second is a futex
 	_Atomic uint64_t mono_state;                // the address of the program's struct mono_state, or 0
+	_Atomic uint32_t heap_hooks;                // an enum heap_hooks_state
 
 	_Alignas(64) pause_clock_t pause_clock;
 	_Atomic uint64_t pause_asked_at; // when the program last paused or resumed
@@ -108,6 +111,8 @@ enum message_type {
 	NOTICE_COUNTER,     // text: its name; then its section's, and its value if that is a text
 	NOTICE_COMMAND,     // text: none; then its words, each with its NUL
 	NOTICE_RING_WANTED, // for the sender and what it starts; it waits until its number is the last answer
+	NOTICE_HEAP_EVENT,
+	MESSAGE_HEAP_SAMPLE, // a sample_message with a heap_sample in place of an event_reading
 };
 
 struct message {
@@ -174,6 +179,7 @@ union notice {
 		uint32_t section, type, traits;
 	} counter;
 	struct runtime_event definition;
+	struct heap_event heap;
 	enum jit_format jit_format;
 	uint64_t command_size;
 	struct {

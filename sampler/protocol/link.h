@@ -13,6 +13,8 @@
 #define LINK_AGENT_FILE "libsonde-agent.so"
 #define LINK_MUSL_AGENT_FILE "sonde-for-musl.so"
 _Static_assert(sizeof LINK_AGENT_FILE == sizeof LINK_MUSL_AGENT_FILE, "LD_PRELOAD is edited in place");
+// Before the name of either, for the agent that has the heap hooks too.
+#define LINK_HEAP_PREFIX "heap-"
 #define MONO_MODULE_FILE "libmono-profiler-sonde.so"
 #define JVM_HOOK_FILE "libsonde-jvm.so"
 #define DOTNET_DUMP "DOTNET_PerfMapEnabled"
@@ -34,6 +36,7 @@ enum link_field {
 	LINK_MAX_SAMPLES,
 	LINK_LEAVES_RUNTIMES,
 	LINK_IS_WALL_CLOCK,
+	LINK_HEAP_INTERVAL,
 	LINK_COLLECTOR_PID,
 	LINK_COLLECTOR_UID,
 	LINK_SOCKET,
@@ -53,6 +56,7 @@ struct agent_settings {
 	bool leaves_runtimes;      // it makes none of them name its code
 	bool has_ring;             // the collector can sample what no agent reaches
 	bool is_wall_clock;
+	uint64_t heap_interval; // the mean of the bytes between heap samples, or 0 for none
 };
 
 enum { LINK_MOST_DESCRIPTORS = 16 };

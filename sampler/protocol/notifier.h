@@ -51,6 +51,16 @@ struct open_region {
 	uint64_t began;
 };
 
+// For a runtime that samples the objects in a heap of its own.
+struct object_sampler {
+	// Gives the mean of the bytes between samples, or 0. The mappings that the module with this address makes
+	// hold those objects, and are then left out.
+	uint64_t (*begin)(const void *in_runtime);
+	// On the allocating thread. Returns an id for `freed`.
+	uint64_t (*allocated)(uint64_t size, const char *class_name);
+	void (*freed)(uint64_t id);
+};
+
 struct notifier {
 	bool (*is_running)(void);
 	void (*set_paused)(bool is_paused);
@@ -83,6 +93,7 @@ struct notifier {
 	// tracer.
 	bool (*finish)(struct error *error);
 	const struct tracer *tracer;
+	const struct object_sampler *objects; // NULL unless the heap is recorded
 };
 
 struct start_request {

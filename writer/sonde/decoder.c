@@ -36,6 +36,7 @@ static void decode_info(struct sonde_decoder *decoder, struct cursor *fields, st
 	info->port = (uint32_t)cursor_uleb(fields);
 	info->clock_cost = (uint32_t)cursor_uleb(fields);
 	record->info.architecture = cursor_string(fields);
+	info->heap_interval = optional_uleb(fields);
 }
 
 static void decode_frame(struct sonde_decoder *decoder, struct cursor *fields, struct sonde_record *record)
@@ -105,6 +106,30 @@ static void decode_wait(struct cursor *fields, struct log_wait *wait)
 	wait->has_timeout = cursor_uleb(fields);
 }
 
+static void decode_heap(struct cursor *fields, struct sonde_record *record)
+{
+	struct log_heap *heap = &record->heap.log;
+	heap->process = cursor_uleb(fields);
+	heap->time = cursor_uleb(fields) * MICROSECOND;
+	heap->status = decode_choice(fields, HEAP_STATUS_COUNT, HEAP_IN_USE);
+	heap->resident = cursor_uleb(fields);
+	heap->anonymous = cursor_uleb(fields);
+	heap->use_count = cursor_uleb(fields);
+	record->heap.uses = *fields;
+}
+
+bool sonde_decode_heap_use(struct sonde_record *record, struct log_heap_use *use)
+{
+	if (!record->heap.log.use_count)
+		return false;
+	record->heap.log.use_count--;
+	uint64_t *const fields[] = {&use->site, &use->allocated.bytes, &use->allocated.objects, &use->live.bytes,
+	                            &use->live.objects};
+	for (size_t i = 0; i < COUNT_OF(fields); i++)
+		*fields[i] = cursor_uleb(&record->heap.uses);
+	return !record->heap.uses.overrun;
+}
+
 // For the records that begin with a plain id.
 static void decode_after_id(struct cursor *fields, struct sonde_record *record)
 {
@@ -137,6 +162,10 @@ static void decode_after_id(struct cursor *fields, struct sonde_record *record)
 		record->name = cursor_string(fields);
 	} else if (record->type == RECORD_WAIT) {
 		decode_wait(fields, &record->wait);
+	} else if (record->type == RECORD_HEAP_SITE) {
+		record->site.thread = cursor_uleb(fields);
+		record->site.stack = cursor_uleb(fields);
+		record->site.region = cursor_uleb(fields);
 	} else if (record->type == RECORD_EVENTS) {
 		record->events.time = cursor_uleb(fields);
 		record->events.bytes = cursor_take(fields, cursor_uleb(fields));
@@ -161,6 +190,7 @@ __attribute__((noinline)) static bool decode_other(struct sonde_decoder *decoder
 	case RECORD_NOTE: record->name = cursor_string(&fields); break;
 	case RECORD_FRAME: decode_frame(decoder, &fields, record); break;
 	case RECORD_STACK: decode_stack(decoder, &fields, record); break;
+	case RECORD_HEAP: decode_heap(&fields, record); break;
 	case RECORD_TOTALS:
 		record->totals.time = cursor_uleb(&fields) * MICROSECOND;
 		for (record->totals.count = 0; record->totals.count < TOTAL_COUNT && fields.left;)

@@ -50,6 +50,13 @@ struct sonde_record {
 		} stack;
 		struct log_wait wait;
 		struct {
+			uint64_t thread, stack, region;
+		} site;
+		struct {
+			struct log_heap log;
+			struct cursor uses; // for sonde_decode_heap_use
+		} heap;
+		struct {
 			uint64_t time, stack, weight, state, wait, region, unsure[2], other_counts[LOG_MOST_EVENTS - 1];
 		} sample;
 		struct {
@@ -80,4 +87,6 @@ bool sonde_decode_header(struct input *input, struct log_loss *loss, struct erro
 bool sonde_decode_chunk(struct sonde_decoder *decoder, struct input *input);
 // Gives false at the end of the chunk, or at a damaged record.
 bool sonde_decode_record(struct sonde_decoder *decoder, struct sonde_record *record);
+// Gives false after the last.
+bool sonde_decode_heap_use(struct sonde_record *record, struct log_heap_use *use);
 void sonde_decoder_free(struct sonde_decoder *decoder);

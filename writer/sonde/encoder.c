@@ -227,6 +227,7 @@ static void put_info(struct log *log, const struct log_info *info)
 	bytes_string(&state->fields, info->options);
 	put_numbers(state, info->pid, info->port, info->clock_cost);
 	bytes_string(&state->fields, SONDE_MONO_ARCHITECTURE);
+	put_numbers(state, info->heap_interval);
 	end_fact(log, RECORD_INFO);
 }
 
@@ -336,6 +337,26 @@ static void put_open_wait(struct log *log, const struct log_sample *wait)
 	put_event(log, wait, RECORD_OPEN_WAIT);
 }
 
+static void put_heap_site(struct log *log, uint32_t id, uint32_t thread, uint32_t stack, uint32_t region)
+{
+	struct state *state = log->state;
+	define_stack(log, stack);
+	put_numbers(state, id, thread, stack, region);
+	end_fact(log, RECORD_HEAP_SITE);
+}
+
+static void put_heap(struct log *log, const struct log_heap *heap, const struct log_heap_use *uses)
+{
+	struct state *state = log->state;
+	put_numbers(state, heap->process, log_time(log, heap->time), heap->status, heap->resident, heap->anonymous,
+	            heap->use_count);
+	for (size_t i = 0; i < heap->use_count; i++)
+		put_numbers(state, uses[i].site, uses[i].allocated.bytes, uses[i].allocated.objects, uses[i].live.bytes,
+		            uses[i].live.objects);
+	end_record(state, SECTION_EVENTS, RECORD_HEAP);
+	write_chunk_if_full(log);
+}
+
 static void put_runtime_events(struct log *log, struct event_buffer *buffer)
 {
 	struct state *state = log->state;
@@ -386,6 +407,8 @@ const struct encoder sonde_encoder = {
     .frame_named = frame_named,
     .sample = put_sample,
     .open_wait = put_open_wait,
+    .heap_site = put_heap_site,
+    .heap = put_heap,
     .events = put_runtime_events,
     .flush = flush,
     .release = release,

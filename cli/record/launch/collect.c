@@ -171,7 +171,8 @@ static char *link_variable(const struct recording *recording, const struct engin
 	                                  .events = options->events.group,
 	                                  .leaves_runtimes = recording->leaves_runtimes,
 	                                  .has_ring = engine->ring != NULL,
-	                                  .is_wall_clock = options->mode == MODE_WALL};
+	                                  .is_wall_clock = options->mode == MODE_WALL,
+	                                  .heap_interval = options->heap_interval};
 	return engine->offers_agent ? listener_variable(listener, &settings) : NULL;
 }
 

@@ -15,9 +15,9 @@ struct preparation {
 	bool has_ring;
 };
 
-static char *find_agent(void)
+static char *find_agent(const struct options *options)
 {
-	char *path = installed_library(LINK_AGENT_FILE);
+	char *path = installed_library(options->heap_interval ? LINK_HEAP_PREFIX LINK_AGENT_FILE : LINK_AGENT_FILE);
 	if (access(path, R_OK))
 		say("cannot read '%s': %s; install sonde's bin and lib folders together, and mount /proc", path,
 		    strerror(errno));
@@ -35,7 +35,7 @@ int launch_prepare(struct recording *recording)
 	if (!program_find(recording->command[0], recording->program, sizeof recording->program))
 		snprintf(recording->program, sizeof recording->program, "%s", recording->command[0]);
 	recording->inherited_environment = environ;
-	recording->agent = find_agent();
+	recording->agent = find_agent(&recording->options);
 	return recording->agent ? 0 : EXIT_OWN_FAILURE;
 }
 
@@ -53,11 +53,23 @@ static char *agent_for(const struct preparation *preparation, enum program_kind 
 	const char *usual = preparation->recording->agent;
 	if (kind != PROGRAM_MUSL || preparation->has_ring)
 		return program_refuses_agent(kind) ? NULL : must_strdup(usual);
-	char *path = must_format("%.*s" LINK_MUSL_AGENT_FILE, (int)(text_file_name(usual) - usual), usual);
+	char *path =
+	    must_format("%.*s" LINK_MUSL_AGENT_FILE, (int)(strlen(usual) - strlen(LINK_AGENT_FILE)), usual);
 	if (access(path, R_OK) == 0)
 		return path;
 	free(path);
 	return NULL;
+}
+
+// Two builds of the agent would both start, as when `sonde record --heap` runs under `sonde record`.
+static void remove_outer_agent(void)
+{
+	char *rest = getenv("LD_PRELOAD");
+	for (size_t length; rest && *rest; rest += length + (rest[length] != 0)) {
+		length = strcspn(rest, ": ");
+		if (memmem(rest, length, LINK_AGENT_FILE, strlen(LINK_AGENT_FILE)))
+			memset(rest, ' ', length);
+	}
 }
 
 static void set_environment(const struct preparation *preparation)
@@ -74,6 +86,7 @@ static void set_environment(const struct preparation *preparation)
 		prepend("LD_LIBRARY_PATH", folder);
 		free(folder);
 	}
+	remove_outer_agent();
 	prepend("LD_PRELOAD", strchr(agent, ' ') ? text_file_name(agent) : agent);
 	setenv(LINK_VARIABLE, preparation->link_variable, true);
 	free(agent);

@@ -10,12 +10,6 @@ enum {
 	DROPS_BETWEEN_CHECKS = 256,
 };
 
-struct stack_part {
-	uintptr_t start;
-	size_t size;
-	bool may_fault;
-};
-
 uint64_t agent_now(void)
 {
 	struct timespec time;
@@ -31,7 +25,7 @@ static struct stack_part part_within(uintptr_t sp, uintptr_t low, uintptr_t top)
 	return (struct stack_part){start, min_u64(top - start, agent->largest_copy), false};
 }
 
-static struct stack_part part_above(const struct thread_slot *slot, uintptr_t sp)
+struct stack_part part_above(const struct thread_slot *slot, uintptr_t sp)
 {
 	if (sp >= slot->stack.low && sp < slot->stack.top) {
 		struct stack_part part = part_within(sp, slot->stack.low, slot->stack.top);
@@ -79,8 +73,7 @@ static void choose_parts(const struct thread_slot *slot, const ucontext_t *conte
 	}
 }
 
-// Returns how much could be read.
-static size_t copy_part(const struct thread_slot *slot, uint8_t *to, const struct stack_part *part)
+size_t copy_part(const struct thread_slot *slot, uint8_t *to, const struct stack_part *part)
 {
 	if (!part->size)
 		return 0;
@@ -128,7 +121,8 @@ static struct sample_message *begin_sample(struct thread_slot *slot, const ucont
 		sample->script_room = (uint32_t)room;
 		sample->script_end = CAPTURE_NONE;
 		if (!room ||
-		    scripts_capture(slot, context, sample, (struct captured_frame *)(sample->data + reading_size)) ||
+		    scripts_capture(slot, context_sp(context), sample,
+		                    (struct captured_frame *)(sample->data + reading_size)) ||
 		    !is_first)
 			return sample;
 		sample->header.type = MESSAGE_PADDING;

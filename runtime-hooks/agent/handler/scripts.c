@@ -144,14 +144,14 @@ size_t scripts_room(const struct thread_slot *slot)
 	           : 0;
 }
 
-bool scripts_capture(struct thread_slot *slot, const ucontext_t *context, struct sample_message *sample,
+bool scripts_capture(struct thread_slot *slot, uintptr_t sp, struct sample_message *sample,
                      struct captured_frame *frames)
 {
 	const struct script_recipe *recipe = &agent->channel->script_recipe;
 	struct own_memory own;
 	own.memory = (struct script_memory){read_own_page, 0, NULL, read_own_field, load_own_last_words};
 	own.slot = slot;
-	own.sp = context_sp(context);
+	own.sp = sp;
 	read_ahead(&own);
 	uint64_t state = find_state(recipe, &own);
 	size_t count = state ? sample->script_room : 0;

@@ -23,6 +23,14 @@ static lookup *libc_dlsym(void)
 	return found;
 }
 
+void *next_named(const char *name)
+{
+	void *found = libc_dlsym()(RTLD_NEXT, name);
+	// As a tail call, it would search from the caller's module.
+	__asm__ volatile("" : : : "memory");
+	return found;
+}
+
 // Before glibc 2.36, RTLD_NEXT gives a function's first version, not its default one.
 static void *look_up_for_conditions(lookup *look_up, const char *name)
 {
@@ -77,7 +85,7 @@ __attribute__((noinline)) static void *look_up_in(void *library, const char *nam
 	if (found && preload.signal) {
 		NEXT_FUNCTIONS(PREFER_WRAPPER)
 	}
-	return found;
+	return &heap_hooks && found ? heap_hooks.prefer_hook(name, found) : found;
 }
 
 // What these two handles find depends on the caller, which the tail call leaves as it is.

@@ -133,6 +133,19 @@ void preload_report_modules(void);
 // False after vfork, when the memory is the parent's, and after a clone that libc knows nothing of.
 bool preload_owns_process(void);
 
+// next.c. Looks up the function behind a wrapper, which may allocate if there is none.
+void *next_named(const char *name);
+
+// runtime-hooks/heap defines this, in the build of the agent that `sonde record --heap` preloads.
+extern const struct heap_hooks {
+	void (*begin_process)(void); // after exec and after fork
+	void (*redirect_library)(void *code);
+	// The hook for a function that dlsym has found, or else that function.
+	void *(*prefer_hook)(const char *name, void *found);
+	int (*protect)(void *start, size_t size, int protection, const void *caller);
+	struct object_sampler objects;
+} heap_hooks __attribute__((weak, visibility("hidden")));
+
 // deep_binding.c
 void deep_binding_start(void);
 // For a library that is about to run its constructors, given by an address in its code.

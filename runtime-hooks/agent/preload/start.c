@@ -39,7 +39,8 @@ static bool start_agent(struct channel *channel)
 	                                  .collector_pid =
 	                                      raw_syscall(SYS_kill, collector, 0) == -ESRCH ? 0 : collector,
 	                                  .events = preload.events.group,
-	                                  .is_wall_clock = preload.link[LINK_IS_WALL_CLOCK]};
+	                                  .is_wall_clock = preload.link[LINK_IS_WALL_CLOCK],
+	                                  .heap_interval = preload.link[LINK_HEAP_INTERVAL]};
 	if (!channel || !agent_start(channel, &settings))
 		return false;
 	if (preload.link[LINK_AVOIDS_PERF])
@@ -71,12 +72,21 @@ static void follow_modules(void *starting)
 	agent_report_modules(&(struct module_observer){link_send_files, runtimes_note_library});
 	if (starting)
 		deep_binding_redirect(starting);
+	if (starting && &heap_hooks)
+		heap_hooks.redirect_library(starting);
 	reporting--;
 }
 
 void preload_report_modules(void)
 {
 	follow_modules(NULL);
+}
+
+static void begin_first_thread(struct stack_bounds stack)
+{
+	agent_begin_thread(stack, NULL);
+	if (&heap_hooks)
+		heap_hooks.begin_process();
 }
 
 static void in_forking_parent(void)
@@ -105,7 +115,7 @@ static void in_forked_child(void)
 	preload.pid = (int)raw_syscall(SYS_getpid);
 	agent_forget_parent();
 	if (fork_token && start_agent(link_open_channel(fork_token, NULL)))
-		agent_begin_thread(agent_thread_stack(), NULL);
+		begin_first_thread(agent_thread_stack());
 }
 
 // A debugger would stop at every sample, and strace would print them all.
@@ -158,7 +168,7 @@ static void start(void)
 	alternate_stack_install(alternate_stack_create());
 	deep_binding_start();
 	preload_report_modules();
-	agent_begin_thread(agent_main_stack(), NULL);
+	begin_first_thread(agent_main_stack());
 }
 
 void preload_start(void)
@@ -202,13 +212,14 @@ static void keep_out_of_handler(UNUSED int signal)
 
 EXPORT const struct notifier *sonde_private_join(const char *version)
 {
-	static const struct notifier notifier = {
+	static struct notifier notifier = {
 	    AGENT_NOTIFIER_ENTRIES,
 	    .modules_changed = preload_report_modules,
 	    .keep_out_of_handler = keep_out_of_handler,
 	    .code_moved = agent_notify_code_moved,
 	    .code_unloaded = agent_notify_code_unloaded,
 	};
+	notifier.objects = &heap_hooks ? &heap_hooks.objects : NULL;
 	return preload.signal && strcmp(version, SONDE_VERSION) == 0 ? &notifier : NULL;
 }
 

@@ -96,5 +96,6 @@ WRAPPER(int, mprotect, void *start, size_t size, int protection)
 {
 	if (!(protection & PROT_READ))
 		agent_note_unreadable((uintptr_t)start, size);
-	return next()->mprotect(start, size, protection);
+	return &heap_hooks ? heap_hooks.protect(start, size, protection, __builtin_return_address(0))
+	                   : next()->mprotect(start, size, protection);
 }

@@ -84,6 +84,7 @@ char *listener_variable(const struct listener *listener, const struct agent_sett
 	    [LINK_MAX_SAMPLES] = settings->max_samples,
 	    [LINK_LEAVES_RUNTIMES] = settings->leaves_runtimes,
 	    [LINK_IS_WALL_CLOCK] = settings->is_wall_clock,
+	    [LINK_HEAP_INTERVAL] = settings->heap_interval,
 	    [LINK_COLLECTOR_PID] = (uint64_t)settings->collector_pid,
 	    [LINK_COLLECTOR_UID] = geteuid(),
 	    [LINK_SOCKET] = listener->random[0],

@@ -40,6 +40,25 @@ static uint64_t bound_weight(struct channel_reader *reader, uint64_t weight)
 }
 
 // `sample` is a private copy of the fixed part, and `data` is still in the channel.
+static struct observation observation_of(const struct sample_message *sample, struct cursor data)
+{
+	struct observation raw = {.time = sample->header.time,
+	                          .registers.known = ALL_REGISTERS,
+
+	                          .region = (uint32_t)sample->region};
+	struct cursor script =
+	    cursor_take(&data, min_u64(sample->script_room * sizeof(struct captured_frame), data.left));
+	raw.script = (struct script_sample){
+	    script.at, min_u64(sample->script_count, script.left / sizeof(struct captured_frame)),
+	    sample->script_end <= CAPTURE_BROKEN ? (enum capture_end)sample->script_end : CAPTURE_NONE};
+	for (int i = 0; i < 2; i++) {
+		struct cursor part = cursor_take(&data, min_u64(sample->parts[i].size, data.left));
+		raw.memory.parts[i] = (struct stack_copy){sample->parts[i].address, part.left, part.at};
+	}
+	memcpy(raw.registers.value, sample->registers, sizeof raw.registers.value);
+	return raw;
+}
+
 static void take_sample(struct channel_reader *reader, const struct sample_message *sample, struct cursor data)
 {
 	struct process *process = reader->process;
@@ -57,23 +76,24 @@ static void take_sample(struct channel_reader *reader, const struct sample_messa
 		collector->totals[TOTAL_THROTTLES] += reading.throttles;
 		collector_count_pmu_time(collector, reading.enabled, reading.running);
 	}
-	struct observation raw = {.time = sample->header.time,
-	                          .registers.known = ALL_REGISTERS,
-	                          .exact_pc = reading.exact_pc,
-	                          .region = (uint32_t)sample->region};
-	struct cursor script =
-	    cursor_take(&data, min_u64(sample->script_room * sizeof(struct captured_frame), data.left));
-	raw.script = (struct script_sample){
-	    script.at, min_u64(sample->script_count, script.left / sizeof(struct captured_frame)),
-	    sample->script_end <= CAPTURE_BROKEN ? (enum capture_end)sample->script_end : CAPTURE_NONE};
-	for (int i = 0; i < 2; i++) {
-		struct cursor part = cursor_take(&data, min_u64(sample->parts[i].size, data.left));
-		raw.memory.parts[i] = (struct stack_copy){sample->parts[i].address, part.left, part.at};
-	}
-	memcpy(raw.registers.value, sample->registers, sizeof raw.registers.value);
+	struct observation raw = observation_of(sample, data);
+	raw.exact_pc = reading.exact_pc;
 	memcpy(raw.counts, reading.counts, sizeof raw.counts);
 	raw.counts[0] = bound_weight(reader, raw.counts[0]);
 	samples_take(named_thread(process, &sample->header, ""), &raw);
+}
+
+static void take_heap_sample(struct process *process, const struct sample_message *sample, struct cursor data)
+{
+	struct heap_sample told;
+	struct cursor bytes = cursor_take(&data, sizeof told);
+	if (data.overrun)
+		return;
+	memcpy(&told, bytes.at, sizeof told);
+	told.class_name[sizeof told.class_name - 1] = 0;
+	struct observation raw = observation_of(sample, data);
+	struct thread *thread = named_thread(process, &sample->header, "");
+	sources_call(process->collector, on.take_heap_event, process, raw.time, &told, thread, &raw);
 }
 
 static void take_own_sample(struct channel_reader *reader, const struct notice_message *message, size_t size)
@@ -336,6 +356,10 @@ static void take_notice(struct channel_reader *reader, const struct notice_messa
 	case NOTICE_NOTE: take_note(reader, message->text); break;
 	case NOTICE_CODE_MOVED: move_code(process, notice->move.from, notice->move.to); break;
 	case NOTICE_OWN_SAMPLE: take_own_sample(reader, message, size); break;
+	case NOTICE_HEAP_EVENT:
+		sources_call(collector, on.take_heap_event, process, message->header.time,
+		             &(struct heap_sample){notice->heap}, NULL, NULL);
+		break;
 	case NOTICE_COUNTER: take_counter(process, message, size); break;
 	default: break;
 	}
@@ -361,13 +385,18 @@ void take_message(void *context, const struct message *message, size_t size)
 {
 	struct channel_reader *reader = context;
 	uint32_t type = message->type;
-	if (type == MESSAGE_SAMPLE && size >= sizeof(struct sample_message)) {
+	bool is_sample = type == MESSAGE_SAMPLE || type == MESSAGE_HEAP_SAMPLE;
+	if (is_sample && size >= sizeof(struct sample_message)) {
 		struct sample_message sample;
 		memcpy(&sample, message, sizeof sample);
-		if (check_header(reader, &sample.header))
-			take_sample(reader, &sample,
-			            cursor_over((const uint8_t *)message + sizeof sample, size - sizeof sample));
-	} else if (type != MESSAGE_SAMPLE && type != MESSAGE_PADDING) {
+		struct cursor data = cursor_over((const uint8_t *)message + sizeof sample, size - sizeof sample);
+		if (!check_header(reader, &sample.header))
+			return;
+		if (type == MESSAGE_SAMPLE)
+			take_sample(reader, &sample, data);
+		else
+			take_heap_sample(reader->process, &sample, data);
+	} else if (!is_sample && type != MESSAGE_PADDING) {
 		bytes_t *copy = reader->notice;
 		copy->count = 0;
 		bytes_append(copy, message, size);
