@@ -111,6 +111,11 @@ TEST(each_runtime_knows_its_own_names)
 		enum rule_kind rule;
 	} cases[] = {
 	    {"void [app] A::B()[OptimizedTier1]", "void [app] A::B()", false, RULE_FROM_FP},
+	    {"void [app] A`1+C[D`1[E[]]]::B(int32[])[QuickJitted]", "void [app] A`1+C::B(int32[])", false,
+	     RULE_FROM_FP},
+	    {"void [app] A[,]::Set(int32)[Optimized]", "void [app] A[,]::Set(int32)", false, RULE_FROM_FP},
+	    {"int32[] [an app] dynamicClass::f(1)(C /* MT: 0x1 */)[Optimized]", "[an app] dynamicClass::f(1)",
+	     false, RULE_FROM_FP},
 	    {"void [app] A::B()[OptimizedTier1OSR]", "void [app] A::B()", false, RULE_RUNTIME},
 	    {"stub<1> Precode", "stub<1> Precode", true, RULE_FROM_FP},
 	    {"(null)", "(null)", true, RULE_FROM_FP},
