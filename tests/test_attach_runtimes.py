@@ -113,11 +113,58 @@ class Mono(Attached):
 @needs_perf
 @needs_x86
 class DotNet(Attached):
-    def test_precompiled_methods_have_names_and_it_is_left_alone(self):
+    SPELLINGS = {"int64 [Attached] Attached::Leaf(int64&,int32[])",
+                 "void [Attached] Attached+Waiter`1::WaitHere(class [mscorlib]System.Collections.Generic.List`1<!0>)"}
+
+    def start_dotnet(self, *words, **settings):
         # A runtime that is killed leaves its sockets behind.
-        process = self.start_ready(*dotnet_command("Attached.cs"), env={"TMPDIR": str(self.folder)})
-        self.assertGreater(self.attach(process, 0.3, "--wall").count("System.Threading.Thread::Sleep(int32)"), 50)
+        return self.start_ready(*dotnet_command(*words), env={"TMPDIR": str(self.folder), **settings})
+
+    def test_running_and_blocked(self):
+        process = self.start_dotnet("Attached.cs")
+        profile = self.attach(process, 0.6, "--wall")
+        hot = [f"Attached::{name}" for name in ("Main", "Outer", "Leaf")]
+        self.assertGreater(profile.count("coreclr_execute_assembly", *hot), 0.95 * max(profile.count(hot[-1]), 50), profile.report[:3000])
+        self.assertEqual(profile.count(hot[0], hot[0]), 0, "an OSR method and its original are one frame")
+        self.assertGreater(profile.count("WaitHere", "System.Threading.Thread::Sleep(int32)"), 50, profile.report[:3000])
+        self.assertGreater(profile.whole_share(), 0.95, profile.report[:3000])
+        self.assertLessEqual(self.SPELLINGS, self.names(profile, "Attached"))
+        self.assertRegex(self.stack(process), r"(?s)(?=.*WaitHere)(?=.*Attached::Outer)")
         self.assertEqual(Mono.holdings(process), [])
+
+    def test_named_as_in_a_jitdump(self):
+        dumps = {"DOTNET_PerfMapEnabled": "2", "DOTNET_PerfMapStubGranularity": "2", "DOTNET_PerfMapJitDumpPath": str(self.folder)}
+        process = self.start_dotnet("Attached.cs", **dumps)
+        self.assertNotEqual(Mono.holdings(process), [])
+        self.assertLessEqual(self.SPELLINGS, self.names(self.attach(process, 0.3, "--wall"), "Attached"))
+        self.kill(process)
+        profile = self.attach(self.start_dotnet("ManyKinds.cs", 60, "churn", **dumps), 1)
+        self.assertIn("int32 [A] Made::Run()", self.names(profile, "Made"), "only a jitdump has this name")
+        self.assertNotEqual(self.names(profile, r"^\[ManyKinds\] dynamicClass::A \d+$"), set())
+
+    def test_stubs_handlers_and_generic_methods(self):
+        command = dotnet_command("ManyKinds.cs", 1)
+        ways = {"attached": lambda: self.attach(self.start_dotnet("ManyKinds.cs", 3), 1),
+                "agent": lambda: self.record(*command, options=["--no-runtime-hooks"]),
+                "ring": lambda: self.record(*command, options=["--engine", "ring"])}
+        for way, record in ways.items():
+            with self.subTest(way):
+                profile = record()
+                for path in (("ThroughStubs", "(stub)"), ("ThroughBarrier", "(stub)"), ("InHandler", "InHandler", "Spin"), ("Generic", "Spin")):
+                    self.assertGreater(profile.count("coreclr_execute_assembly", "ManyKinds::Main", *path), 10, profile.report[:3000])
+                self.assertGreater(profile.whole_share(), 0.97, profile.report[:3000])
+
+    def test_stubs_that_a_jitdump_leaves_out(self):
+        profile = self.record(*dotnet_command("ManyKinds.cs", 1))
+        self.assertGreater(profile.count("ManyKinds::Main", "ThroughStubs", "(stub)"), 10, profile.report[:3000])
+        self.assertGreater(profile.whole_share(), 0.97, profile.report[:3000])
+
+    def test_code_that_is_freed_never_lends_its_name(self):
+        profile = self.attach(self.start_dotnet("ManyKinds.cs", 60, "churn"), 3, "-F", 4000)
+        for caller, own, other in (("CallsA", "A", "B"), ("CallsB", "B", "A")):
+            for name in ("[ManyKinds] dynamicClass::{}", "[{}] (emitted code)", "ManyKinds::Plugin{}"):
+                self.assertGreater(profile.count(caller, name.format(own), "Spin"), 10, profile.report[:3000])
+                self.assertEqual(profile.count(caller, name.format(other)), 0)
 
 
 if __name__ == "__main__":

@@ -2,10 +2,9 @@
 
 import json
 import re
-import unittest
 
 from support import IS_X86, SONDE, KnownLog, Profile, build, main, needs, needs_mono, only_in_matrix
-from test_runtimes import dotnet_is_unsafe, dotnet_command
+from test_runtimes import dotnet_command, needs_dotnet_names
 
 FOLDED = "--native shows them"
 
@@ -77,7 +76,7 @@ class Overloads(KnownLog):
 
     @only_in_matrix
     @needs("dotnet", "mcs")
-    @unittest.skipIf(dotnet_is_unsafe(), "this .NET can crash or deadlock if it names its code")
+    @needs_dotnet_names
     def test_dotnet(self):
         self.check_rows(self.record(*dotnet_command("Overloads.cs", 0.6)).log)
 

@@ -182,9 +182,12 @@ def dotnet_command(name, *arguments):
     return ["dotnet", program, *arguments]
 
 
-def dotnet_is_unsafe():
+def dotnet_gets_jitdump():
     runtimes = subprocess.run(["dotnet", "--list-runtimes"], capture_output=True, text=True).stdout if shutil.which("dotnet") else ""
-    return max([(0,), *(tuple(map(int, version)) for version in re.findall(r"NETCore.App (\d+)\.(\d+)\.(\d+)", runtimes))]) < (10, 0, 11)
+    return max([(0,), *(tuple(map(int, version)) for version in re.findall(r"NETCore.App (\d+)\.(\d+)\.(\d+)", runtimes))]) >= (10, 0, 11)
+
+
+needs_dotnet_names = unittest.skipUnless(IS_X86 or dotnet_gets_jitdump(), "this .NET gets no jitdump, and only on x86-64 is it read from outside")
 
 
 @needs("dotnet", "mcs")
@@ -193,16 +196,20 @@ class AnyDotNet(Test):
         for assemblies in ("collected", "kept"):
             profile = self.record(*dotnet_command("StubStorm.cs", assemblies))
             self.assertEqual(profile.stdout, "ok\n")
-            self.assertEqual(profile.count("StubStorm::Main") == 0, dotnet_is_unsafe())
+            self.assertEqual(profile.count("StubStorm::Main") > 0, IS_X86 or dotnet_gets_jitdump())
 
 
 @needs("dotnet", "mcs")
-@unittest.skipIf(dotnet_is_unsafe(), "this .NET can crash or deadlock if it names its code")
+@needs_dotnet_names
 class DotNet(Runtime, Test):
     path, wait = ("coreclr_execute_assembly", "HotPath::Main", "HotPath::Outer", "HotPath::Middle", "HotPath::Leaf"), "WaitAWhile"
 
     def command(self, seconds):
         return dotnet_command("HotPath.cs", seconds)
+
+    def test_can_be_turned_off(self):
+        profile = self.run_recorded(self.command(0.3), options=["--no-runtime-hooks"])
+        self.assertEqual(profile.count(*self.path) > 0, IS_X86, "only there are its frames read from outside")
 
     def test_null_references(self):
         self.assertEqual(self.run_recorded([*self.command(0), 5000], options=["-F", 4000]).stdout, "done\n")

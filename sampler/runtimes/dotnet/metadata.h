@@ -15,7 +15,7 @@ enum {
 };
 
 struct metadata {
-	struct cursor strings, blobs, tables[TABLE_COUNT];
+	struct cursor strings, blobs, guids, tables[TABLE_COUNT];
 	uint32_t row_counts[64];
 	uint8_t wide_heaps;
 };

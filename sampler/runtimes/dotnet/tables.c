@@ -130,6 +130,7 @@ bool metadata_open(struct metadata *metadata, struct cursor bytes)
 			case '~': tables = stream; break;
 			case 'S': metadata->strings = stream; break;
 			case 'B': metadata->blobs = stream; break;
+			case 'G': metadata->guids = stream; break;
 			default: break;
 			}
 	}

@@ -126,12 +126,9 @@ static void start_dotnet(const void *address)
 	    find_variable("COMPlus_PerfMapEnabled"))
 		return;
 	if (!dotnet_can_log_safely(address)) {
-		// It may have inherited the setting from a newer one.
+		// The collector reads its code heaps instead. It may have inherited the setting from a newer one.
 		if (setting)
 			unsetenv(DOTNET_DUMP);
-		agent_notify_note(".NET methods have no names: naming them can crash or deadlock .NET before 10.0.11; "
-		                  "update it, or take that "
-		                  "risk with DOTNET_PerfMapEnabled=2");
 		return;
 	}
 	putenv((char *)DOTNET_DUMP "=" DOTNET_DUMP_BY_SONDE);
