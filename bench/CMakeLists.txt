@@ -1,6 +1,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 pkg_check_modules(libunwind IMPORTED_TARGET libunwind)
 
+add_executable(allocations allocations.c)
 add_executable(api api.c)
 target_link_libraries(api PRIVATE sonde::sonde)
 add_executable(gaps gaps.c)

@@ -3,7 +3,7 @@
 import os
 import re
 
-from support import CASES, IS_MATRIX, IS_ROOT, TESTS, Test, build, build_case, main, needs_mono
+from support import CASES, IS_MATRIX, IS_ROOT, TESTS, Test, build, build_case, main, needs_mono, variants
 
 RUNS = int(os.environ.get("SONDE_CASE_RUNS", 1))
 
@@ -31,6 +31,9 @@ class Cases(CaseTest):
                     self.check(self.record(*command, options=options, ordinary=ordinary), source)
         with self.subTest("with perf_event refused"):
             self.check(self.record(*command, options=options, without_perf=True), source)
+        for interval in variants(["64K"] * (source.stem in ("loader_lock", "small_stacks")), ["512K", "1K"]):
+            with self.subTest("with --heap", interval=interval):
+                self.check(self.record(*command, options=[*options, "--heap-interval", interval], ordinary=True), source)
         if source.suffix == ".cs":
             with self.subTest("by the module"):
                 self.check(self.record_mono("sample=1000", command[-1], ordinary=True), source)

@@ -9,10 +9,9 @@ static class Work
 	{
 		var table = new Dictionary<string, int>();
 		while (System.Console.ReadLine() != null) {
-			var watch = System.Diagnostics.Stopwatch.StartNew();
 			for (int i = 0; i < 80000; i++)
 				table["key" + i % 5000] = Fibonacci(8 + i % 3);
-			System.Console.WriteLine("seconds " + watch.Elapsed.TotalSeconds);
+			System.Console.WriteLine("done");
 		}
 	}
 }

@@ -13,9 +13,8 @@ public class Work {
 	public static void main(String[] arguments) throws java.io.IOException {
 		HashMap<String, Integer> table = new HashMap<>();
 		while (System.in.read() == '\n') {
-			long start = System.nanoTime();
 			work(table);
-			System.out.println("seconds " + (System.nanoTime() - start) / 1e9);
+			System.out.println("done");
 		}
 	}
 }

@@ -1,7 +1,6 @@
 """Requests to a Flask app that renders a template, without a network between."""
 
 import sys
-import time
 
 import flask
 
@@ -16,7 +15,6 @@ def items(count: int) -> str:
 
 client = app.test_client()
 for _ in sys.stdin:
-    start = time.monotonic()
     for i in range(100):
         client.get(f"/items/{i % 50}")
-    print("seconds", time.monotonic() - start, flush=True)
+    print("done", flush=True)

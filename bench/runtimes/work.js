@@ -5,7 +5,6 @@ function fibonacci(n) {
 
 const table = new Map();
 require("readline").createInterface(process.stdin).on("line", () => {
-  const start = performance.now();
   for (let i = 0; i < 70000; i++) table.set("key" + (i % 5000), fibonacci(8 + (i % 3)));
-  console.log("seconds", (performance.now() - start) / 1000);
+  console.log("done");
 });

@@ -8,9 +8,8 @@ function fibonacci(int $n): int
 
 $table = [];
 while (fgets(STDIN)) {
-    $start = microtime(true);
     for ($i = 0; $i < 12000; $i++) {
         $table["key" . $i % 5000] = fibonacci(8 + $i % 3);
     }
-    echo "seconds ", microtime(true) - $start, "\n";
+    echo "done\n";
 }

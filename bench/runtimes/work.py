@@ -1,7 +1,6 @@
-"""Calls, allocation and a hash table. For each line of input, it does a fixed amount of that and prints the time."""
+"""Calls, allocation and a hash table. For each line of input, it does a fixed amount of that and says so."""
 
 import sys
-import time
 
 
 def fibonacci(n: int) -> int:
@@ -10,7 +9,6 @@ def fibonacci(n: int) -> int:
 
 table = {}
 for _ in sys.stdin:
-    start = time.monotonic()
     for i in range(6000):
         table[f"key{i % 5000}"] = fibonacci(8 + i % 3)
-    print("seconds", time.monotonic() - start, flush=True)
+    print("done", flush=True)

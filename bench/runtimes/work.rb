@@ -7,7 +7,6 @@ end
 table = {}
 $stdout.sync = true
 $stdin.each_line do
-  start = Time.now
   6000.times { |i| table["key#{i % 5000}"] = fibonacci(8 + i % 3) }
-  puts "seconds #{Time.now - start}"
+  puts "done"
 end

@@ -44,7 +44,7 @@ static char *describe_resident(const struct profile *profile)
 	        ? must_format("%s is live, so much of that is untouched or swapped out",
 	                      format_bytes(resident->live).text)
 	        : must_format(
-	              "%s is files and shared memory, and %s is stacks, static data and what allocators keep",
+	              "%s is files and shared memory, with sonde's buffer, and %s is stacks, static data and what allocators keep",
 	              format_bytes(resident->all - resident->anonymous).text,
 	              format_bytes(resident->anonymous - explained).text);
 	char *text = must_format("%s at its largest (%s, %s), of which the live heap explains %s; %s",

@@ -37,6 +37,15 @@ struct alignas(256) Aligned {
 };
 } // namespace
 
+#ifdef OWN_MALLOC
+extern "C" void *libc_malloc(size_t size) __asm__("__libc_malloc");
+
+extern "C" void *malloc(size_t size)
+{
+	return libc_malloc(size);
+}
+#endif
+
 #define CHURN(name, size, bytes) \
 	SITE void name() \
 	{ \
@@ -225,7 +234,7 @@ static void killed()
 	raise(SIGKILL);
 }
 
-static void *hand_over(void * /*unused*/)
+SITE void *hand_over(void * /*unused*/)
 {
 	static void *slots[64];
 	for (unsigned i = 0; i < 20000; i++)
