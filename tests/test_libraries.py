@@ -22,8 +22,9 @@ class Symbols(Test):
         self.assertEqual({name for name in outside if not name.startswith("__aarch64_")} - {"_GLOBAL_OFFSET_TABLE_"}, {"agent"})
 
     def test_agent_needs_only_libc_and_never_allocates(self):
-        self.assertEqual(self.needed(AGENT), {"libc.so.6"})
-        self.assertFalse(self.symbols("-D", "--undefined-only", AGENT) & {"malloc", "calloc", "realloc", "strdup", "fopen"})
+        for agent in (AGENT, AGENT.with_name(f"heap-{AGENT.name}")):
+            self.assertEqual(self.needed(agent), {"libc.so.6"})
+            self.assertFalse(self.symbols("-D", "--undefined-only", agent) & {"malloc", "calloc", "realloc", "strdup", "fopen"})
 
     def test_exports(self):
         libc = re.search(r"/\S*libc\.so\.6", self.execute("ldd", AGENT).stdout)[0]
@@ -56,7 +57,7 @@ class OldLogs(Test):
         self.assertGreaterEqual(len(logs), 2)
         for log in logs:
             with self.subTest(log.name):
-                folded = self.sonde("export", log, "--format", "folded", "--threads")
+                folded = self.sonde("export", log, "--format", "folded", "--threads", *["--event", "peak"] * ("heap" in log.name))
                 self.assertEqual(folded.stderr, "")
                 self.assertCountEqual(folded.stdout.splitlines(), log.with_name(log.name + ".folded").read_text().splitlines())
                 self.assertIn("% whole", Profile(self, log).report)

@@ -212,7 +212,7 @@ static void describe_nameless(struct summary *summary, uint64_t sampled)
 			           ? "install its debug package (-dbgsym) or set DEBUGINFOD_URLS"
 			           : "do not strip it, or keep its debug file beside it");
 	}
-	uint64_t scripts = profile->totals[TOTAL_SCRIPT_STACKS],
+	uint64_t scripts = profile->weight ? 0 : profile->totals[TOTAL_SCRIPT_STACKS],
 	         rejected = profile->totals[TOTAL_SCRIPT_STACKS_REJECTED],
 	         dropped = profile->totals[TOTAL_SCRIPT_CALLS_DROPPED];
 	if (scripts)

@@ -1,4 +1,4 @@
-// A collector whose one process has this input in its channel. The first byte chooses the mode and the dialect.
+// A collector whose one process has this input in its channel. The first byte chooses the mode, the dialect and the heap's interval.
 // Each message is a byte of type, a byte of size in cells, and as much of its content as the input has left.
 #include <sys/mman.h>
 #include <unistd.h>
@@ -35,6 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct options options = options_default();
 	uint8_t choice = cursor_byte(&input);
 	options.mode = choice & 1 ? MODE_WALL : MODE_CPU;
+	options.heap_interval = (choice & 6) == 4 ? 1 + (choice >> 4) * 1000u : 0;
 	struct collector *collector =
 	    collector_create(&(struct collector_setup){.options = &options,
 	                                               .output = output_to_file("/dev/null", &error),

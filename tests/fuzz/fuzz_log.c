@@ -26,7 +26,7 @@ static void read_and_show(const uint8_t *data, size_t size)
 	                                  .found_size = size % 17 ? 0 : 24,
 	                                  .remarks = nowhere};
 	struct profile *profile =
-	    read_bytes_as(data, size, &(struct reading){.keeps_samples = true, .runtime = request});
+	    read_bytes_as(data, size, &(struct reading){.keeps_samples = true, .has_all_heap_types = true, .runtime = request});
 	if (!profile)
 		return;
 	struct error error;
@@ -47,6 +47,7 @@ static void read_and_show(const uint8_t *data, size_t size)
 	                    .out = nowhere,
 	                    .terminal = {(int)(size % 90), true}};
 	view_quality(&view);
+	view_growth(&view);
 	view_functions(&view);
 	view_lines(&view);
 	view_threads(&view, size % 2);
