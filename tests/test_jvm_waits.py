@@ -5,7 +5,7 @@ import re
 import subprocess
 import unittest
 
-from support import IS_X86, SONDE, Profile, Test, build, main, needs
+from support import IS_X86, SONDE, Profile, Test, build, main, needs, variants
 
 needs_frames = unittest.skipUnless(IS_X86, "Java frames are read from outside only on x86-64")
 
@@ -151,6 +151,18 @@ class Frames(Java):
                         whole += count
                 self.assertGreater(whole, least_whole * (whole + profile.count("[incomplete]")))
                 self.assertGreater(profile.count(*(f"JavaCalls.{name}" for name in path[:-1])), 0.1 * whole)
+
+    def test_loops_of_inlined_methods(self):
+        quiet = ["-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,JavaLoops::round", "-XX:CompileCommand=inline,JavaLoops::in*"]
+        # The serial collector has no polls in counted loops.
+        for flags in variants([["-XX:-TieredCompilation", "-XX:+UseG1GC"], ["-XX:-TieredCompilation", "-XX:+UseSerialGC"]], [["-XX:TieredStopAtLevel=1"]]):
+            with self.subTest(flags):
+                profile = Profile(self, self.attach(self.java("JavaLoops", flags=quiet + flags), 0.5, options=()))
+                total = profile.count("JavaLoops.round")
+                self.assertGreater(total, 50)
+                shares = {"inLight": 0.2, "inHeavy": 0.4, "inSpin": 0.6, "inBrief": 0}
+                for name, share in shares.items():
+                    self.assert_near(profile.count("JavaLoops.round", f"JavaLoops.{name}") / total, share, 0.13, (name, profile.stacks))
 
     def test_replaced_code_does_not_keep_its_name(self):
         # JDK 17 would take its time to free compiled code.

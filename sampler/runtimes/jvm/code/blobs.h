@@ -33,7 +33,19 @@ bool jvm_blob_is_there(const struct jvm *jvm, const struct blob *blob);
 bool jvm_review_walk(struct jvm *jvm, const struct observation *seen, struct walk *walk);
 
 // scopes.c. The source map of a compiled method. It also lists the blob's `returns`.
-bytes_t jvm_read_scopes(const struct jvm *jvm, const struct jvm_record *compiled, struct blob *blob);
+bytes_t jvm_read_scopes(const struct jvm *jvm, const struct jvm_record *compiled, const bytes_t *code,
+                        struct blob *blob);
+
+// It lasts until the next one starts.
+struct loop_part {
+	uint64_t start;
+	uint32_t loop; // a number that the parts of one loop share, or 0 for code in none
+};
+
+typedef ARRAY(struct loop_part) loop_parts_t;
+
+// loops_x86_64.c. The innermost loops that poll for a safepoint at one of these offsets, which are in order.
+loop_parts_t jvm_find_loops(const bytes_t *code, const offsets_t *points);
 
 // frame_rows_x86_64.c. For code whose frame has a fixed size from the offset `complete` on.
 unwind_rows_t jvm_frame_rows(const bytes_t *code, uint64_t frame_size, uint64_t complete);

@@ -185,7 +185,7 @@ static struct blob *add_with_rows(struct jvm *jvm, const struct jvm_record *head
 	char *method =
 	    blob->is_method ? jvm_method_name(jvm, jvm_record_field(header, layout->compiled_method, WORD)) : NULL;
 	bytes_t code = blob->frame_size ? jvm_bytes(jvm, blob->start, blob->size) : (bytes_t){0};
-	bytes_t source = blob->deopt_handlers[0] ? jvm_read_scopes(jvm, header, blob) : (bytes_t){0};
+	bytes_t source = blob->deopt_handlers[0] ? jvm_read_scopes(jvm, header, &code, blob) : (bytes_t){0};
 	unwind_rows_t rows = {0};
 	if (!HAS_LINK_REGISTER)
 		rows = jvm_frame_rows(&code, blob->frame_size,
