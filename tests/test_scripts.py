@@ -188,7 +188,7 @@ class Php(Language, Test):
     program, prefix, spin_lines = PROGRAMS / "chains.php", "php", {"6", "7"}
     callers = {**Python.callers, "main": ["{main}"], "key_of": ["right_inner"], "spin": ["left_inner", "key_of", "items"]}
     natives = {"deflate": "checksum"}
-    mixed = ("_start", "php_execute_script", "php::main", "php::changing", "php::left", "php::checksum", "php::gzdeflate", "deflate")
+    mixed = ("_start", "zend_execute", "php::main", "php::changing", "php::left", "php::checksum", "php::gzdeflate", "deflate")
 
     def test_closures(self):
         def check(profile):
