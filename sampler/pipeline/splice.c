@@ -28,7 +28,7 @@ static void find_evaluators(const struct splicer *splicer, const struct process 
 	const struct script_process *script = &process->script;
 	const struct walk *walk = splicer->walk;
 	const struct script_frame *entry = splicer->stack->frames.items,
-	                          *end = entry + splicer->stack->frames.count;
+	                          *end = entry ? entry + splicer->stack->frames.count : NULL;
 	splicer->scripts->evaluators.count = 0;
 	for (size_t i = 0; i < walk->count; i++) {
 		uint64_t sp = walk->frames[i].sp, size = frame_size(walk, i);
