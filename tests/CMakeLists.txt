@@ -67,7 +67,7 @@ add_executable(compare_flow oracle/compare_flow.c)
 target_link_libraries(compare_flow PRIVATE sonde_unwind)
 
 # Without SONDE_FUZZ they are only compiled, which keeps them in step with the code.
-foreach(name channel core dotnet elf jit log options unwind)
+foreach(name channel core dotnet elf frames jit log options unwind)
   if(SONDE_FUZZ)
     add_executable(fuzz_${name} fuzz/fuzz_${name}.c)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

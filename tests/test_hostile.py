@@ -1,10 +1,14 @@
 """The profiled program and other users are not trusted. scripts/fuzz runs this with a collector under ASan too."""
 
 import os
+import unittest
 
 from support import NOBODY, PREFIX, TESTS, Test, build, main, needs, needs_perf, needs_root
+from test_scripts import installed
 
 IN_TREE = f"-I{TESTS.parent}"
+RING = ["--engine", "ring"]
+ROUNDS = int(os.environ.get("SONDE_DAMAGE_ROUNDS", "0"))
 
 
 class Program(Test):
@@ -53,6 +57,40 @@ class Program(Test):
         script = "env; cat /proc/$PPID/environ /proc/$(cut -d' ' -f4 /proc/$PPID/stat)/environ"
         output = self.sonde("record", "--", "sh", "-c", script, env=secrets).stdout
         self.assertEqual((output.count("hush"), output.count("KEPT=shown")), (0, 3))
+
+
+@unittest.skipUnless(ROUNDS, "scripts/fuzz runs it, under ASan")
+class Interpreters(Test):
+    """sonde reads real interpreters, through a mock that damages what it reads. More than one round takes each version."""
+
+    def survive(self, interpreter, frame, *scenes):
+        mock = build("mock_damage.c", IN_TREE, "-shared", "-fPIC")
+        paths = installed(interpreter)[-1:] if ROUNDS == 1 else installed(interpreter)
+        runs = [(path, *scene) for path in paths for scene in scenes if scene[0] != RING or self.has_perf()]
+        named = 0
+        for seed, (path, options, program, scenario) in enumerate(runs * ROUNDS):
+            with self.subTest(path=path, scenario=scenario, seed=seed):
+                profile = self.record(path, TESTS / "programs" / program, scenario, 0.2, options=["-F", 4000, *options],
+                                      env={"LD_PRELOAD": str(mock), "DAMAGE_SEED": str(seed)})
+                self.assertRegex(profile.stdout, r"\Aready\n(lengthy \S+\n)?\Z")
+                self.assertNotRegex(profile.stderr, "died|stalled|Sanitizer|runtime error")
+                named += profile.count(frame)
+        # On a busy machine, a single run of the ring engine may read no frames.
+        self.assertGreater(named, 0)
+        self.assertTrue((self.folder / "damaged").exists())
+
+    @needs("python3")
+    def test_python(self):
+        self.survive("python3", "py::<module>", (RING, "chains.py", "changing"), (["--wall"], "python_tasks.py", "tree"),
+                     (["--wall", "--counters"], "python_threads.py", "names"))
+
+    @needs("php")
+    def test_php(self):
+        self.survive("php", "php::main", (RING, "chains.php", "changing"), ([], "chains.php", "closures"))
+
+    @needs("ruby")
+    def test_ruby(self):
+        self.survive("ruby", "rb::main", (RING, "chains.rb", "changing"), (["--wall"], "chains.rb", "threads"))
 
 
 @needs_root
