@@ -14,6 +14,10 @@ enum { READS_IN_SPELL = 64, KEPT_POINTERS = 1024, MANY_WORDS = 100 };
 
 static _Thread_local uint64_t reads, damaged, pointers[KEPT_POINTERS];
 
+ssize_t damaging_read(pid_t pid, const struct iovec *local, unsigned long local_count,
+                      const struct iovec *remote, unsigned long remote_count,
+                      unsigned long flags) __asm__("process_vm_readv");
+
 static uint64_t mix(uint64_t value)
 {
 	value = hash_bits(value ^ value >> 31, 64);
@@ -39,7 +43,8 @@ static uint64_t damage(uint64_t word, uint64_t address, uint64_t choice)
 
 static void damage_words(uint8_t *bytes, size_t size, uint64_t address)
 {
-	uint64_t spell = mix(strtoull(getenv("DAMAGE_SEED"), NULL, 10) << 32 | reads++ / READS_IN_SPELL);
+	const char *seed = getenv("DAMAGE_SEED");
+	uint64_t spell = mix((seed ? strtoull(seed, NULL, 10) : 0) << 32 | reads++ / READS_IN_SPELL);
 	// Rare damage lets a reader get deep.
 	uint64_t one_in = 8ULL << spell % 10;
 	for (uint64_t at = 0, word; at + sizeof word <= size; at += sizeof word) {
@@ -56,8 +61,8 @@ static void damage_words(uint8_t *bytes, size_t size, uint64_t address)
 	}
 }
 
-ssize_t process_vm_readv(pid_t pid, const struct iovec *local, unsigned long local_count,
-                         const struct iovec *remote, unsigned long remote_count, unsigned long flags)
+ssize_t damaging_read(pid_t pid, const struct iovec *local, unsigned long local_count,
+                      const struct iovec *remote, unsigned long remote_count, unsigned long flags)
 {
 	ssize_t size = syscall(SYS_process_vm_readv, pid, local, local_count, remote, remote_count, flags);
 	if (size > 0 && local_count == 1)
