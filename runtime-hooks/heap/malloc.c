@@ -58,7 +58,8 @@ __attribute__((noinline)) static bool look_up(void)
 	MALLOC_FUNCTIONS(LOOK_UP)
 	errno = saved_errno;
 	is_looking = false;
-	return is_looked_up = true;
+	is_looked_up = true;
+	return true;
 }
 
 static ALWAYS_INLINE bool is_ready(void)
