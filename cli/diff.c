@@ -37,7 +37,7 @@ static const char usage[] =
     "      --json            the same as --format json\n"
     "  -o, --output OUT      write there instead of stdout\n"
     "      --managed         count native time for the managed function that called it\n"
-    "      --all             show every row\n" FILTER_HELP;
+    "      --all             show every row\n" SHAPING_HELP FILTER_HELP;
 
 static const struct format {
 	struct format_name names;
@@ -79,7 +79,7 @@ static bool take_option(int option, struct request *request)
 }
 
 // Adds each of its logs to the comparison, and merges them.
-static bool read_side(const struct request *request, struct diff *diff, enum side side, struct profile **merged)
+static bool read_side(struct request *request, struct diff *diff, enum side side, struct profile **merged)
 {
 	const char *const *paths = request->paths.items + (side == BEFORE ? 0 : request->before_count);
 	size_t count = side == BEFORE ? request->before_count : request->paths.count - request->before_count;
@@ -164,6 +164,7 @@ int command_diff(int count, char **values)
 	    {"all", no_argument, NULL, OPTION_ALL},
 	    {"managed", no_argument, NULL, OPTION_MANAGED},
 	    {"help", no_argument, NULL, 'h'},
+	    SHAPING_OPTIONS,
 	    FILTER_OPTIONS,
 	    {0},
 	};

@@ -1,6 +1,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/common/output.h"
 #include "cli/common/reading.h"
@@ -31,7 +32,7 @@ static const char usage[] =
     "      --blame           each wait's stack goes on with the stack that caused it\n"
     "      --managed         fold native frames into the managed functions that call them\n"
     "      --by module       each module stands in for its functions\n"
-    "      --by region       begin each stack with its regions\n" FILTER_HELP;
+    "      --by region       begin each stack with its regions\n" SHAPING_HELP FILTER_HELP;
 
 static const struct format {
 	struct format_name names;
@@ -82,6 +83,10 @@ static const struct format *choose_format(const struct request *request)
 		say("that is not for a terminal; add -o profile%s", format->names.endings[0]);
 	else if (request->format)
 		say("cannot export to '%s'; use --format " FORMAT_NAMES, request->format);
+	else if (request->output && strchr(text_file_name(request->output), '.'))
+		say("sonde does not write '%s' files; end the name in .html, .svg, .folded, .pb.gz, .speedscope.json, "
+		    ".json or .mlpd, or add --format",
+		    strrchr(request->output, '.'));
 	else
 		say("no format was given; add --format " FORMAT_NAMES);
 	return NULL;
@@ -109,7 +114,7 @@ static int write_export(struct profile *profile, const struct format *format, co
 	if (format->write == export_html && !request->log.selection.folds_native &&
 	    !request->log.selection.by_module)
 		export.managed_nodes =
-		    profile_add_managed_nodes(profile, (struct kept_native){.pattern = request->log.selection.match});
+		    profile_add_managed_nodes(profile, selection_kept_native(&request->log.selection));
 	int failure = format->write(&export);
 	free(export.managed_nodes);
 	if (failure)
@@ -127,6 +132,7 @@ int command_export(int count, char **values)
 	    {"blame", no_argument, NULL, OPTION_BLAME},
 	    {"managed", no_argument, NULL, OPTION_MANAGED},
 	    {"help", no_argument, NULL, 'h'},
+	    SHAPING_OPTIONS,
 	    FILTER_OPTIONS,
 	    {0},
 	};
@@ -140,6 +146,7 @@ int command_export(int count, char **values)
 	request.log.reading.keeps_samples = format && format->needs_samples;
 	request.log.reading.has_all_heap_types =
 	    format && format->write == export_pprof && request.log.reading.runtime.weight;
+	request.log.reading.separates_stacks = format && format->write == export_pprof;
 	request.log.reading.runtime.keeps_series = format && format->write == export_html;
 	if (format && format->write == export_html && !request.log.causes)
 		request.log.causes = CAUSES_IF_POSSIBLE;

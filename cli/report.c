@@ -35,8 +35,9 @@ static const char usage[] =
     "Several are merged.\n"
     "\n"
     "      --tree            the call tree instead\n"
-    "      --callers NAME    who calls this function\n"
-    "      --lines           self time by source line\n"
+    "      --callers NAME    who calls this function; --callees shows what it calls\n"
+    "      --lines           self time by source line; with --callers, --callees or\n"
+    "                        --sort total, the time of each call site\n"
     "      --threads         time by thread\n"
     "      --waits           waits by the time lost: on what, and for whom\n"
     "      --blame           charge each wait to the stack that caused it\n"
@@ -49,7 +50,7 @@ static const char usage[] =
     "      --json            any of these as JSON\n"
     "      --sort self|total (default self for CPU time, total for wall-clock time)\n"
     "      --sleepers        count the threads that slept throughout like any other\n"
-    "      --all             show every row\n" FILTER_HELP;
+    "      --all             show every row\n" SHAPING_HELP FILTER_HELP;
 
 struct request {
 	struct log_request log;
@@ -61,6 +62,9 @@ struct request {
 
 static bool set_kind(struct request *request, enum view_kind kind)
 {
+	if ((kind == VIEW_LINES && request->kind == VIEW_CALLERS) ||
+	    (kind == VIEW_CALLERS && request->kind == VIEW_LINES))
+		kind = request->kind = VIEW_LINES;
 	if (request->kind != VIEW_FUNCTIONS && request->kind != kind)
 		return complain(
 		    "--tree, --callers, --lines, --threads, --waits, --by process and --by region are different "
@@ -99,7 +103,7 @@ static bool take_sections(struct request *request)
 static bool has_filter_of_rows(const struct selection *selection)
 {
 	return selection->thread || selection->process || selection->match || selection->region ||
-	       selection->states != ALL_STATES;
+	       selection->shaping.root || selection->shaping.root_function || selection->states != ALL_STATES;
 }
 
 static unsigned sections_to_show(const struct request *request)
@@ -137,31 +141,6 @@ static bool take_option(int option, struct request *request)
 	}
 }
 
-// The whole name is best, then the name up to its parameters or file, and then any that matches. Among equals,
-// the heaviest.
-static bool find_callee(struct view *view, const char *typed)
-{
-	struct table table = table_of_functions(view->profile, &view->filter, BY_TOTAL);
-	int best = 0;
-	size_t equals = 0, length = strlen(typed);
-	array_each (entry, &table.entries) {
-		const char *name = view->profile->functions.items[entry->index].name;
-		bool begins = strncmp(name, typed, length) == 0;
-		int rank = begins && !name[length]                 ? 3
-		           : begins && strchr("( <", name[length]) ? 2
-		                                                   : name_matches(name, typed);
-		equals = rank > best ? 1 : equals + (rank == best);
-		view->function = rank > best ? entry->index : view->function;
-		best = rank > best ? rank : best;
-	}
-	table_free(&table);
-	if (!best)
-		say("no function matches '%s'; 'sonde report --all' lists them", typed);
-	else if (equals > 1)
-		say("%zu functions match '%s'; this is the heaviest", equals, typed);
-	return best > 0;
-}
-
 // A program that reads JSON gets the same frames from every profile, and modules are mostly native.
 static bool folds_native(const struct profile *profile, const struct request *request)
 {
@@ -171,10 +150,15 @@ static bool folds_native(const struct profile *profile, const struct request *re
 	       (!request->wants_json && !request->log.selection.by_module && profile_is_mostly_managed(profile));
 }
 
-static void fold_native(struct profile *profile, const struct view *view, const struct request *request)
+static void shape(struct profile *profile, const struct view *view, const struct request *request)
 {
-	if (view->folds_native && !request->log.selection.folds_native)
-		profile_fold_native(profile, (struct kept_native){view->function, request->log.selection.match});
+	const struct selection *selection = &request->log.selection;
+	struct kept_native kept = selection_kept_native(selection);
+	kept.function = view->function ? view->function : kept.function;
+	if (selection->shapes_later)
+		profile_shape(profile, &selection->shaping);
+	if (view->folds_native && !selection->folds_native)
+		profile_fold_native(profile, kept);
 }
 
 static void show_samples(struct profile *profile, const struct view *view, const struct request *request)
@@ -192,10 +176,10 @@ static void show_samples(struct profile *profile, const struct view *view, const
 	}
 	if (kind == VIEW_FUNCTIONS && view->profile->regions.count > 1)
 		view_regions(&brief);
+	// Only now, since the summary and the waits are worked out from whole stacks.
+	shape(profile, view, request);
 	if (kind == VIEW_FUNCTIONS)
 		view_growth(view);
-	// Only now, since the summary and the waits are worked out from whole stacks.
-	fold_native(profile, view, request);
 	switch (kind) {
 	case VIEW_REGIONS: view_regions(view); break;
 	case VIEW_FUNCTIONS: view_functions(view); break;
@@ -209,6 +193,16 @@ static void show_samples(struct profile *profile, const struct view *view, const
 	wait_entry_free(&waits);
 }
 
+static enum call_sites call_sites_of(const struct request *request)
+{
+	if (request->kind != VIEW_LINES)
+		return SITES_NONE;
+	return request->callee                                        ? SITES_CALLING_ONE
+	       : request->log.callees                                 ? SITES_IN_ROOT
+	       : request->sort && strcmp(request->sort, "total") == 0 ? SITES_OF_ALL
+	                                                              : SITES_NONE;
+}
+
 static int show(struct profile *profile, const struct request *request)
 {
 	const struct selection *selection = &request->log.selection;
@@ -216,8 +210,8 @@ static int show(struct profile *profile, const struct request *request)
 	// They are set apart only where nobody has asked for them, and no program is reading.
 	bool has_all_threads = request->wants_sleepers || request->wants_json || request->callee ||
 	                       selection->thread || selection->match || selection->region ||
-	                       request->kind == VIEW_REGIONS || request->kind == VIEW_THREADS ||
-	                       request->kind == VIEW_PROCESSES;
+	                       selection->shaping.root || request->log.callees || request->kind == VIEW_REGIONS ||
+	                       request->kind == VIEW_THREADS || request->kind == VIEW_PROCESSES;
 	struct view view = {.profile = profile,
 	                    .filter.leaves_out_sleepers = !has_all_threads && profile_has_worker(profile),
 	                    .most_rows = request->wants_all      ? SIZE_MAX
@@ -229,13 +223,15 @@ static int show(struct profile *profile, const struct request *request)
 	                    .has_other_filters = selection->thread || selection->process ||
 	                                         request->log.reading.from || request->log.reading.to,
 	                    .is_overview = !request->sections,
+	                    .call_sites = call_sites_of(request),
 	                    .out = stdout,
 	                    .terminal = terminal_of(STDOUT_FILENO)};
-	if (request->callee && !find_callee(&view, request->callee))
+	view.terminal.keeps_names = request->wants_all;
+	if (request->callee && !(view.function = reading_find_function(profile, request->callee)))
 		return EXIT_ERROR;
 	unsigned sections = runtime_has_data(profile->runtime) || request->sections ? sections_to_show(request) : 0;
 	if (request->wants_json) {
-		fold_native(profile, &view, request);
+		shape(profile, &view, request);
 		view_json(&view, request->kind, sections);
 	} else {
 		view_deadlocks(&view);
@@ -265,6 +261,7 @@ int command_report(int count, char **values)
 	    {"native", no_argument, NULL, OPTION_NATIVE},
 	    {"managed", no_argument, NULL, OPTION_MANAGED},
 	    {"help", no_argument, NULL, 'h'},
+	    SHAPING_OPTIONS,
 	    FILTER_OPTIONS,
 	    {0},
 	};
@@ -277,12 +274,19 @@ int command_report(int count, char **values)
 		say("--sections is a view of its own, and of the filters it takes only --time");
 		return EXIT_ERROR;
 	}
+	if (call_sites_of(&request) && request.log.causes == CAUSES_BLAMED) {
+		say("blamed stacks have no calling lines; leave out --blame");
+		return EXIT_ERROR;
+	}
 	if (request.wants_native && request.wants_managed) {
 		say("--native shows the frames that --managed folds; give only one");
 		return EXIT_ERROR;
 	}
 	// Modules take the place of functions as the log is read, which would be too soon.
 	request.log.selection.folds_native = request.wants_managed && request.log.selection.by_module;
+	request.log.selection.shapes_later = !request.log.selection.by_module;
+	if (request.log.callees && request.kind == VIEW_FUNCTIONS)
+		request.kind = VIEW_TREE;
 	// That view has the causes anyway.
 	if (request.kind == VIEW_WAITS)
 		request.log.causes = CAUSES_TRACED;

@@ -5,6 +5,7 @@
 
 #include "base/system/clock.h"
 #include "base/text.h"
+#include "report/analysis/tables.h"
 #include "report/model/merge.h"
 #include "report/model/overloads.h"
 #include "report/text/format.h"
@@ -59,9 +60,31 @@ static bool parse_range(char *text, struct reading *reading)
 	                text);
 }
 
+static bool take_root(struct log_request *request, const char **root)
+{
+	if (request->callees || request->selection.shaping.root)
+		return complain("a stack has one root; give --root or --callees once");
+	*root = optarg;
+	return true;
+}
+
+static bool take_hidden(struct shaping *shaping)
+{
+	if (shaping->hidden_count == MOST_HIDDEN)
+		return complain("--hide takes at most %d patterns; join some with *", MOST_HIDDEN);
+	shaping->hidden[shaping->hidden_count++] = optarg;
+	return *optarg || complain("--hide needs a pattern, such as 'std::*' or libc.so");
+}
+
 bool reading_take_filter(int option, struct log_request *request)
 {
+	struct shaping *shaping = &request->selection.shaping;
 	switch (option) {
+	case OPTION_NO_INLINE: return request->reading.separates_inlined = shaping->leaves_out_inlined = true;
+	case OPTION_ROOT: return take_root(request, &shaping->root);
+	case OPTION_CALLEES: return take_root(request, &request->callees);
+	case OPTION_HIDE: return take_hidden(shaping);
+	case OPTION_FOLD_RECURSION: return shaping->folds_recursion = true;
 	case OPTION_THREAD: request->selection.thread = optarg; return true;
 	case OPTION_PROCESS: request->selection.process = optarg; return true;
 	case OPTION_EVENT:
@@ -129,6 +152,32 @@ static struct profile *read_all(struct logs logs, const struct reading *reading,
 	return all;
 }
 
+// The whole name is best, then the name up to its parameters or file, and then any that matches. Among equals,
+// the heaviest.
+uint32_t reading_find_function(const struct profile *profile, const char *typed)
+{
+	struct table table = table_of_functions(profile, &(struct filter){0}, BY_TOTAL);
+	int best = 0;
+	uint32_t found = 0;
+	size_t equals = 0, length = strlen(typed);
+	array_each (entry, &table.entries) {
+		const char *name = profile->functions.items[entry->index].name;
+		bool begins = strncmp(name, typed, length) == 0;
+		int rank = begins && !name[length]                 ? 3
+		           : begins && strchr("( <", name[length]) ? 2
+		                                                   : name_matches(name, typed);
+		equals = rank > best ? 1 : equals + (rank == best);
+		found = rank > best ? entry->index : found;
+		best = rank > best ? rank : best;
+	}
+	table_free(&table);
+	if (!best)
+		say("no function matches '%s'; 'sonde report --all' lists them", typed);
+	else if (equals > 1)
+		say("%zu functions match '%s'; this is the heaviest", equals, typed);
+	return found;
+}
+
 static bool find_causes(struct profile *profile, const struct log_request *request, struct error *error)
 {
 	if (profile->mode != MODE_WALL)
@@ -141,7 +190,7 @@ static bool find_causes(struct profile *profile, const struct log_request *reque
 	       request->causes == CAUSES_IF_POSSIBLE;
 }
 
-struct profile *reading_open(struct logs logs, const struct log_request *request)
+struct profile *reading_open(struct logs logs, struct log_request *request)
 {
 	struct error error;
 	char loss[256];
@@ -155,6 +204,15 @@ struct profile *reading_open(struct logs logs, const struct log_request *request
 	struct profile *profile = read_all(logs, &reading, &error);
 	if (profile)
 		number_overloads(profile->functions.items, profile->functions.count);
+	struct shaping *shaping = &request->selection.shaping;
+	if (profile && request->callees &&
+	    !(shaping->root_function = reading_find_function(profile, request->callees))) {
+		profile_free(profile);
+		return NULL;
+	}
+	for (size_t i = 0; profile && i < shaping->hidden_count; i++)
+		if (!profile_can_hide(profile, shaping->hidden[i]))
+			say("warning: no function or module matches '%s', so that hides nothing", shaping->hidden[i]);
 	bool works = profile && find_causes(profile, request, &error) &&
 	             profile_select(profile, &request->selection, &error);
 	if (works && request->reading.from > profile->duration)

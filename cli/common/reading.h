@@ -11,7 +11,12 @@ enum {
 	OPTION_STATE,
 	OPTION_EVENT,
 	OPTION_MATCH,
-	OPTION_REGION
+	OPTION_REGION,
+	OPTION_NO_INLINE,
+	OPTION_HIDE,
+	OPTION_ROOT,
+	OPTION_CALLEES,
+	OPTION_FOLD_RECURSION
 };
 
 // clang-format off
@@ -23,6 +28,12 @@ enum {
 	{"event", required_argument, NULL, OPTION_EVENT}, \
 	{"region", required_argument, NULL, OPTION_REGION}, \
 	{"match", required_argument, NULL, OPTION_MATCH}
+#define SHAPING_OPTIONS \
+	{"no-inline", no_argument, NULL, OPTION_NO_INLINE}, \
+	{"hide", required_argument, NULL, OPTION_HIDE}, \
+	{"root", required_argument, NULL, OPTION_ROOT}, \
+	{"callees", required_argument, NULL, OPTION_CALLEES}, \
+	{"fold-recursion", no_argument, NULL, OPTION_FOLD_RECURSION}
 // clang-format on
 
 #define FILTER_HELP \
@@ -38,13 +49,22 @@ enum {
 	"                        or by Mono's: alloc, objects, lock or exception\n" \
 	"      --match PATTERN   the stacks that have such a function\n"
 
+#define SHAPING_HELP \
+	"\nShaping the stacks:\n" \
+	"      --no-inline       count inlined functions as the one that they are in\n" \
+	"      --root PATTERN    begin each at such a function, and leave out the others\n" \
+	"      --callees NAME    the same for one function\n" \
+	"      --hide PATTERN    count such functions or modules as their callers\n" \
+	"      --fold-recursion  show each cycle of calls once\n"
+
 struct log_request {
 	struct reading reading;
 	struct selection selection;
+	const char *callees; // a function as the user named it, which becomes the root
 	enum { CAUSES_NONE, CAUSES_IF_POSSIBLE, CAUSES_TRACED, CAUSES_BLAMED } causes; // of waits
 };
 
-// Takes one of FILTER_OPTIONS. Fails for any other.
+// Takes one of FILTER_OPTIONS or SHAPING_OPTIONS. Fails for any other.
 bool reading_take_filter(int option, struct log_request *request);
 
 struct logs {
@@ -54,5 +74,7 @@ struct logs {
 
 // Those named by the operands left after the options, or the default one.
 struct logs reading_logs(const struct arguments *arguments);
-// Merges several.
-struct profile *reading_open(struct logs logs, const struct log_request *request);
+// Merges several. It finds the root function of `callees`.
+struct profile *reading_open(struct logs logs, struct log_request *request);
+// The function that a user means by this text, or 0.
+uint32_t reading_find_function(const struct profile *profile, const char *typed);

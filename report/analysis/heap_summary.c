@@ -39,14 +39,13 @@ static char *describe_resident(const struct profile *profile)
 {
 	const __auto_type resident = &profile->heap.resident;
 	uint64_t explained = min_u64(resident->live, resident->anonymous);
-	char *rest =
-	    resident->live > resident->all + resident->all / 4
-	        ? must_format("%s is live, so much of that is untouched or swapped out",
-	                      format_bytes(resident->live).text)
-	        : must_format(
-	              "%s is files and shared memory, with sonde's buffer, and %s is stacks, static data and what allocators keep",
-	              format_bytes(resident->all - resident->anonymous).text,
-	              format_bytes(resident->anonymous - explained).text);
+	char *rest = resident->live > resident->all + resident->all / 4
+	                 ? must_format("%s is live, so much of that is untouched or swapped out",
+	                               format_bytes(resident->live).text)
+	                 : must_format("%s is files and shared memory, with sonde's buffer, and %s is stacks, "
+	                               "static data and what allocators keep",
+	                               format_bytes(resident->all - resident->anonymous).text,
+	                               format_bytes(resident->anonymous - explained).text);
 	char *text = must_format("%s at its largest (%s, %s), of which the live heap explains %s; %s",
 	                         format_bytes(resident->all).text, profile->processes.items[resident->process].name,
 	                         format_time(max_u64(resident->time, 1)).text,

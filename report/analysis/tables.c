@@ -71,6 +71,11 @@ static int busiest_first(const void *left, const void *right)
 	return order ? order : by_total(left, right);
 }
 
+void table_sort(struct table *table, enum table_order order)
+{
+	array_sort(&table->entries, order == BY_TOTAL ? by_total : by_self);
+}
+
 struct table table_of_functions(const struct profile *profile, const struct filter *filter,
                                 enum table_order order)
 {
@@ -92,7 +97,7 @@ struct table table_of_functions(const struct profile *profile, const struct filt
 		if (entries[i].total.all)
 			entries[table.entries.count++] = entries[i];
 	}
-	array_sort(&table.entries, order == BY_TOTAL ? by_total : by_self);
+	table_sort(&table, order);
 	return table;
 }
 

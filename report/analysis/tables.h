@@ -12,7 +12,8 @@ struct entry {
 	struct source_line line;
 	uint64_t self[LOG_MOST_EVENTS]; // by event
 	struct weights total;
-	uint64_t own; // of a region, without those inside it, which its `self` includes
+	uint64_t own;    // of a region, without those inside it, which its `self` includes
+	uint32_t callee; // of a call site, or 0
 };
 
 struct table {
@@ -22,6 +23,7 @@ struct table {
 
 enum table_order { BY_SELF, BY_TOTAL };
 
+void table_sort(struct table *table, enum table_order order);
 // A recursive function counts once for each sample.
 struct table table_of_functions(const struct profile *profile, const struct filter *filter,
                                 enum table_order order);

@@ -1,6 +1,7 @@
 #include "report/model/managed.h"
 
 #include "base/text.h"
+#include "report/model/located.h"
 #include "report/model/patterns.h"
 
 enum role {
@@ -94,85 +95,9 @@ uint32_t *profile_add_managed_nodes(struct profile *profile, struct kept_native 
 	return shown;
 }
 
-// For each stack, its innermost frame that is not folded, or 0. The caller frees it.
-static uint32_t *find_calling_frames(const struct profile *profile, const uint8_t *roles)
-{
-	uint32_t *of_frame = must_calloc(profile->frames.count, sizeof *of_frame),
-	         *of_stack = must_calloc(profile->stacks.count, sizeof *of_stack);
-	for (uint32_t i = 1; i < profile->frames.count; i++) {
-		const struct profile_frame *frame = &profile->frames.items[i];
-		of_frame[i] = roles[frame->function] == ROLE_FOLDED ? of_frame[frame->inlined_into] : i;
-	}
-	for (size_t i = 1; i < profile->stacks.count; i++) {
-		const struct stack *stack = &profile->stacks.items[i];
-		of_stack[i] = of_frame[stack->frame] ? of_frame[stack->frame] : of_stack[stack->caller];
-	}
-	free(of_frame);
-	return of_stack;
-}
-
-// Takes the weight out of a row, with its share of the other events.
-static struct row split_off(struct row *row, uint64_t weight)
-{
-	struct row part = *row;
-	part.weight = weight;
-	for (size_t i = 0; i < COUNT_OF(row->other_counts); i++) {
-		part.other_counts[i] = (uint64_t)((double)row->other_counts[i] * (double)weight / (double)row->weight);
-		row->other_counts[i] = saturating_sub(row->other_counts[i], part.other_counts[i]);
-	}
-	row->weight -= weight;
-	return part;
-}
-
-// A row has only its innermost line. One native function may be called from several lines, so its row is split.
-static void give_calling_lines(struct profile *profile, const uint8_t *roles, const bool *has_lost_leaf)
-{
-	uint32_t *calling = find_calling_frames(profile, roles);
-	uint32_t *stacks_left = must_calloc(profile->rows.count + 1, sizeof *stacks_left);
-	array_each (part, &profile->stack_weights)
-		stacks_left[part->row]++;
-	array_each (part, &profile->stack_weights) {
-		struct row *row = &profile->rows.items[part->row];
-		const struct profile_frame *frame = &profile->frames.items[calling[part->stack]];
-		bool is_last = !--stacks_left[part->row];
-		if (!has_lost_leaf[part->row] || row->link ||
-		    frame->function != profile->nodes.items[row->node].function)
-			continue;
-		// Scaling rounds a row and its stacks each for itself, so the last stack gets what is left.
-		if (is_last) {
-			row->line = frame->line;
-		} else if (part->weight && part->weight < row->weight) {
-			struct row own = split_off(row, part->weight);
-			own.line = frame->line;
-			part->row = (uint32_t)profile->rows.count;
-			array_push(&profile->rows, own);
-		}
-	}
-	free(stacks_left);
-	free(calling);
-}
-
 void profile_fold_native(struct profile *profile, struct kept_native kept)
 {
-	uint8_t *roles = roles_of(profile, kept);
-	uint32_t *shown = add_nodes(profile, roles);
-	bool *has_lost_leaf = must_calloc(profile->rows.count + 1, sizeof *has_lost_leaf);
-	for (size_t i = 0; i < profile->rows.count; i++) {
-		struct row *row = &profile->rows.items[i];
-		uint32_t leaf = profile->nodes.items[row->node].function;
-		row->node = shown[row->node];
-		has_lost_leaf[i] = profile->nodes.items[row->node].function != leaf;
-		if (has_lost_leaf[i])
-			row->line = (struct source_line){0};
-	}
-	array_each (link, &profile->links)
-		link->node = shown[link->node];
-	array_each (thread, &profile->deadlocked)
-		thread->node = shown[thread->node];
-	// A sample does not say which stack of its row it had. Blame moves weight between rows without its stacks.
-	if (!profile->samples.count && !profile->is_blamed)
-		give_calling_lines(profile, roles, has_lost_leaf);
-	free(has_lost_leaf);
+	uint32_t *shown = profile_add_managed_nodes(profile, kept);
+	profile_replace_nodes(profile, shown);
 	free(shown);
-	free(roles);
 }

@@ -192,6 +192,7 @@ static struct profile *empty_like(const struct profile *first)
 	struct profile *empty = builder_finish(&builder);
 	empty->mode = first->mode;
 	empty->weight = first->weight;
+	empty->separates_inlined = first->separates_inlined;
 	empty->period = first->period;
 	empty->start_date = first->start_date;
 	empty->is_finished = true;

@@ -44,7 +44,9 @@ uint32_t functions_add(struct profile *profile, struct map *index, const char *n
 uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, uint32_t function,
                    bool is_inlined)
 {
-	uint32_t node = array_intern_index(&profile->nodes, index, caller, function, {caller, function});
+	uint32_t node = array_intern_index(&profile->nodes, index, caller,
+	                                   (uint64_t)(is_inlined && profile->separates_inlined) << 32 | function,
+	                                   {caller, function});
 	profile->nodes.items[node].is_inlined |= is_inlined;
 	return node;
 }

@@ -25,7 +25,7 @@ struct function {
 // Node 0 is the root of all stacks, and is no function. A node comes after its caller.
 struct node {
 	uint32_t caller, function;
-	bool is_inlined; // in at least one sample
+	bool is_inlined; // in at least one sample, or with `separates_inlined` in all
 };
 
 // One address in one function. Inlining gives an address a chain of frames. Frame 0 is none.
@@ -144,6 +144,7 @@ struct profile {
 	ARRAY(struct stack_weight) stack_weights;
 	ARRAY(struct cause_link) links;
 	ARRAY(struct deadlocked_thread) deadlocked;
+	bool separates_inlined;       // a call that was inlined has another node than one that was not
 	bool is_blamed;               // each wait's stack goes on with those of its causes
 	ARRAY(struct sample) samples; // only if asked for; by thread, and then by time
 
@@ -157,7 +158,8 @@ struct profile {
 struct reading {
 	uint64_t from, to;    // only what lies between these times is read; `to` is 0 for the end
 	uint64_t most_frames; // a lower limit than the log's, or 0
-	bool keeps_samples;
+	bool keeps_samples, separates_inlined;
+	bool separates_stacks;   // no row has more than one
 	bool has_all_heap_types; // as its other counts; the weights then only say that a row has some
 	bool peaks_by_process;   // each has its own peak, and not each run
 	struct runtime_request runtime;

@@ -200,7 +200,12 @@ static void resolve_rows(struct builder *builder, struct profile *profile)
 		row->line = profile->frames.items[profile->stacks.items[stack->resolved].frame].line;
 		row->node = keep_to_frame_limit(&resolver, stack->node);
 		row->wait = row->wait ? waits_add(profile, &resolver.waits, &builder->waits.items[row->wait]) : 0;
-		new_rows[row - raw.items] = row->node ? rows_add(profile, &index, row) : NO_ROW;
+		if (row->node && builder->reading.separates_stacks) {
+			new_rows[row - raw.items] = (uint32_t)profile->rows.count;
+			array_push(&profile->rows, *row);
+		} else {
+			new_rows[row - raw.items] = row->node ? rows_add(profile, &index, row) : NO_ROW;
+		}
 	}
 	array_each (history, &profile->heap.histories) {
 		const struct raw_stack *stack = resolve_stack(&resolver, history->node);
@@ -245,6 +250,7 @@ static void find_sleepers(struct profile *profile, const struct reading *reading
 void resolve_profile(struct builder *builder, struct profile *profile)
 {
 	array_push(&profile->functions, {"", "", FUNCTION_MARKER});
+	profile->separates_inlined = builder->reading.separates_inlined;
 	array_push(&profile->nodes, {0});
 	array_push(&profile->frames, {0});
 	array_push(&profile->stacks, {0});

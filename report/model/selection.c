@@ -45,21 +45,45 @@ static bool *choose_threads(const struct profile *profile, const struct selectio
 	return NULL;
 }
 
-static bool *choose_nodes(const struct profile *profile, const char *pattern, struct error *error)
+// Those whose stack has a function that is marked. Frees the marks.
+static bool *nodes_below(const struct profile *profile, bool *is_marked, bool leaves_out_inlined, bool *has_any)
 {
-	bool *matches = must_calloc(profile->functions.count, sizeof *matches), has_any = !pattern;
-	bool *is_chosen = must_calloc(profile->nodes.count, sizeof *is_chosen);
-	for (size_t i = 1; i < profile->functions.count && pattern; i++)
-		matches[i] = name_matches(profile->functions.items[i].name, pattern);
-	is_chosen[0] = !pattern;
-	for (size_t i = 1; i < profile->nodes.count; i++)
-		has_any |= is_chosen[i] =
-		    is_chosen[profile->nodes.items[i].caller] || matches[profile->nodes.items[i].function];
-	free(matches);
-	if (has_any)
+	bool *is_below = must_calloc(profile->nodes.count, sizeof *is_below);
+	*has_any = false;
+	for (size_t i = 1; i < profile->nodes.count; i++) {
+		const struct node *node = &profile->nodes.items[i];
+		is_below[i] =
+		    is_below[node->caller] || (is_marked[node->function] && !(leaves_out_inlined && node->is_inlined));
+		*has_any |= is_below[i];
+	}
+	free(is_marked);
+	return is_below;
+}
+
+static bool *choose_nodes(const struct profile *profile, const struct selection *selection, struct error *error)
+{
+	const struct shaping *shaping = &selection->shaping;
+	bool has_root = shaping->root || shaping->root_function, has_match, has_any_root;
+	bool *matches = must_calloc(profile->functions.count, sizeof *matches),
+	     *is_root = must_calloc(profile->functions.count, sizeof *is_root);
+	for (uint32_t i = 1; i < profile->functions.count; i++) {
+		matches[i] = !selection->match || name_matches(profile->functions.items[i].name, selection->match);
+		is_root[i] = !has_root || shaping_is_root(shaping, profile, i);
+	}
+	bool *is_chosen = nodes_below(profile, matches, false, &has_match);
+	bool *is_rooted = nodes_below(profile, is_root, has_root && shaping->leaves_out_inlined, &has_any_root);
+	for (size_t i = 0; i < profile->nodes.count; i++)
+		is_chosen[i] = i ? is_chosen[i] && is_rooted[i] : !selection->match && !has_root;
+	free(is_rooted);
+	if (selection->match && !has_match)
+		fail(error, "no function matches '%s'; 'sonde report --all' lists them", selection->match);
+	else if (has_root && !has_any_root)
+		fail(error, "no function%s matches '%s'; 'sonde report --all' lists them",
+		     shaping->leaves_out_inlined ? " that is not inlined" : "",
+		     shaping->root ? shaping->root : profile->functions.items[shaping->root_function].name);
+	else
 		return is_chosen;
 	free(is_chosen);
-	fail(error, "no function matches '%s'; 'sonde report --all' lists them", pattern);
 	return NULL;
 }
 
@@ -198,6 +222,12 @@ static void keep_rows(struct profile *profile, const bool *threads, const bool *
 	free(renumbered);
 }
 
+struct kept_native selection_kept_native(const struct selection *selection)
+{
+	return (struct kept_native){selection->shaping.root_function,
+	                            selection->match ? selection->match : selection->shaping.root};
+}
+
 bool profile_select(struct profile *profile, const struct selection *selection, struct error *error)
 {
 	static const char *const remedies[WEIGHT_COUNT] = {
@@ -214,13 +244,15 @@ bool profile_select(struct profile *profile, const struct selection *selection, 
 		return fail(error,
 		            "the log has only time on the CPU; record with --wall, or sample-real, to see the rest");
 	bool *threads = choose_threads(profile, selection, error);
-	bool *nodes = threads ? choose_nodes(profile, selection->match, error) : NULL;
+	bool *nodes = threads ? choose_nodes(profile, selection, error) : NULL;
 	bool works = nodes && (!selection->region || choose_regions(profile, selection->region, error)) &&
 	             (!selection->event || choose_event(profile, selection->event, error));
 	if (works)
 		keep_rows(profile, threads, nodes, selection->states);
+	if (works && !selection->shapes_later)
+		profile_shape(profile, &selection->shaping);
 	if (works && selection->folds_native)
-		profile_fold_native(profile, (struct kept_native){.pattern = selection->match});
+		profile_fold_native(profile, selection_kept_native(selection));
 	if (works && selection->by_module)
 		group_by_module(profile);
 	if (works && selection->by_region)

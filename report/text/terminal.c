@@ -10,14 +10,18 @@
 
 #define ELLIPSIS "\xe2\x80\xa6"
 
-enum { NARROWEST = 12 };
+enum { NARROWEST = 12, LONGEST_WITH_ARGUMENTS = 120 };
 
 struct terminal terminal_of(int descriptor)
 {
 	struct winsize size = {0};
 	const char *no_colour = getenv("NO_COLOR"), *kind = getenv("TERM");
+	uint64_t columns = 0;
 	if (!isatty(descriptor))
-		return (struct terminal){0};
+		return (struct terminal){getenv("COLUMNS") && text_to_number(getenv("COLUMNS"), &columns) &&
+		                                 columns <= USHRT_MAX
+		                             ? (int)columns
+		                             : 0};
 	ioctl(descriptor, TIOCGWINSZ, &size);
 	return (struct terminal){size.ws_col ? size.ws_col : 80,
 	                         !(no_colour && *no_colour) && !(kind && strcmp(kind, "dumb") == 0)};
@@ -177,6 +181,11 @@ void print_function(FILE *out, const struct terminal *terminal, const struct fun
 	                                          : must_format(*module == '[' ? "  %s" : "  (%s)", module);
 	int room = room_of(terminal, used);
 	char *name = shorten_function(function, room);
+	// Where there is no width to keep to, only template arguments go, from the innermost.
+	for (int depth = 3;
+	     depth && !terminal->width && !terminal->keeps_names && text_columns(name) > LONGEST_WITH_ARGUMENTS;
+	     depth--)
+		empty_brackets(&name, "<>", depth);
 	enum text_style style = function->kind == FUNCTION_MANAGED  ? STYLE_MANAGED
 	                        : function->kind == FUNCTION_KERNEL ? STYLE_KERNEL
 	                                                            : STYLE_PLAIN;

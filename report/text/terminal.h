@@ -5,10 +5,11 @@
 
 #include "report/model/profile.h"
 
-// A zeroed one is for a file: no limit, no colour.
+// A zeroed one is for a file: no limit, no colour. COLUMNS gives that a width.
 struct terminal {
 	int width;
 	bool has_colour;
+	bool keeps_names; // whole, unless it has a width
 };
 
 struct terminal terminal_of(int descriptor);

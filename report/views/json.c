@@ -69,6 +69,8 @@ static json_t *json_of_entry(const struct profile *profile, const struct entry *
 		json_object_update_new(
 		    object, json_pack("{s:s?, s:o}", "file", profile->modules.items[entry->line.file].path, "line",
 		                      entry->line.number ? json_count(entry->line.number) : json_null()));
+	if (entry->callee)
+		json_object_set_new(object, "callee", json_string(profile->functions.items[entry->callee].name));
 	json_object_set_new(object, "total", json_count(entry->total.all));
 	for (int state = 0; state < STATE_COUNT && profile->mode == MODE_WALL; state++)
 		json_object_set_new(object, state_names[state], json_count(entry->total.by_state[state]));
@@ -82,7 +84,7 @@ static uint64_t add_table(const struct view *view, enum view_kind kind, json_t *
 	struct table table = kind == VIEW_FUNCTIONS ? table_of_functions(view->profile, &view->filter, view->order)
 	                     : kind == VIEW_REGIONS ? table_of_regions(view->profile, &view->filter)
 	                     : kind == VIEW_LINES
-	                         ? table_of_lines(view->profile, &view->filter)
+	                         ? table_of_view_lines(view)
 	                         : table_of_threads(view->profile, &view->filter, kind == VIEW_PROCESSES);
 	array_each (entry, &table.entries)
 		json_array_append_new(list, json_of_entry(view->profile, entry, kind));

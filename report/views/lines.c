@@ -1,4 +1,4 @@
-// Self time by source line, with the line's text if its file is at hand.
+// Time by source line, with the line's text if its file is at hand.
 #include <string.h>
 #include <unistd.h>
 
@@ -58,23 +58,32 @@ static void print_source(const struct view *view, struct source_line line, int i
 		fclose(file);
 }
 
+struct table table_of_view_lines(const struct view *view)
+{
+	return view->call_sites
+	           ? table_of_call_sites(view->profile, &view->filter, view->call_sites, view->function)
+	           : table_of_lines(view->profile, &view->filter);
+}
+
 void view_lines(const struct view *view)
 {
 	const struct profile *profile = view->profile;
-	struct table table = table_of_lines(profile, &view->filter);
+	static const char *const headings[] = {"Line", "Line", "Line, and what it calls", "Calling line"};
+	struct table table = table_of_view_lines(view);
 	int width = weight_width(profile);
 	if (table.entries.count)
-		print_heading(view, "Line", "%*s", width + 8, "Self");
+		print_heading(view, headings[view->call_sites], "%*s", width + 8, view->call_sites ? "Total" : "Self");
 	else
 		fputs("\nNo samples.\n", view->out);
 	size_t shown = min_u64(table.entries.count, view->most_rows);
 	for (size_t i = 0; i < shown; i++) {
 		const struct entry *entry = &table.entries.items[i];
 		const char *path = entry->line.number ? profile->modules.items[entry->line.file].path : NULL;
-		int used = print_weight(view, entry->self[0], table.all.all, width);
+		int used = print_weight(view, entry->total.all, table.all.all, width);
 		used += path ? fprintf(view->out, "  %s:%u  ", text_file_name(path), entry->line.number)
 		             : fprintf(view->out, "  (no line)  ");
-		struct function bare = profile->functions.items[entry->index];
+		used += entry->callee ? fprintf(view->out, "calls ") : 0;
+		struct function bare = profile->functions.items[entry->callee ? entry->callee : entry->index];
 		bare.module = "";
 		print_function(view->out, &view->terminal, &bare, false, used);
 		if (path)

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "report/analysis/tables.h"
+#include "report/analysis/call_sites.h"
 #include "report/analysis/tree.h"
 #include "report/model/profile.h"
 #include "report/text/format.h"
@@ -44,9 +44,10 @@ struct view {
 	enum table_order order;
 	bool by_module;
 	bool folds_native;
-	bool has_other_filters; // than by region
-	bool is_overview;       // then the runtime's sections are brief
-	uint32_t function;      // whose callers are shown
+	bool has_other_filters;     // than by region
+	bool is_overview;           // then the runtime's sections are brief
+	uint32_t function;          // whose callers are shown
+	enum call_sites call_sites; // that the lines are, with their total time
 	FILE *out;
 	struct terminal terminal;
 };
@@ -55,6 +56,7 @@ struct view {
 void view_quality(const struct view *view);
 // Self and total time by function. For wall-clock time, also by state.
 void view_functions(const struct view *view);
+struct table table_of_view_lines(const struct view *view);
 void view_lines(const struct view *view);
 void view_threads(const struct view *view, bool by_process);
 void view_regions(const struct view *view);

@@ -1,5 +1,6 @@
-// A collector whose one process has this input in its channel. The first byte chooses the mode, the dialect and the heap's interval.
-// Each message is a byte of type, a byte of size in cells, and as much of its content as the input has left.
+// A collector whose one process has this input in its channel. The first byte chooses the mode, the dialect and
+// the heap's interval. Each message is a byte of type, a byte of size in cells, and as much of its content as
+// the input has left.
 #include <sys/mman.h>
 #include <unistd.h>
 

@@ -25,8 +25,8 @@ static void read_and_show(const uint8_t *data, size_t size)
 	                                  6,
 	                                  .found_size = size % 17 ? 0 : 24,
 	                                  .remarks = nowhere};
-	struct profile *profile =
-	    read_bytes_as(data, size, &(struct reading){.keeps_samples = true, .has_all_heap_types = true, .runtime = request});
+	struct profile *profile = read_bytes_as(
+	    data, size, &(struct reading){.keeps_samples = true, .has_all_heap_types = true, .runtime = request});
 	if (!profile)
 		return;
 	struct error error;
