@@ -43,7 +43,7 @@ class Language:
                     check(profile)
 
     def name_of(self, frame):
-        found = re.fullmatch(rf"{self.prefix}::(.*):{re.escape(str(self.program))}", frame)
+        found = re.fullmatch(rf"{self.prefix}::(.*):{re.escape(str(self.program))}(:\d+)?", frame)
         return found and found[1]
 
     def is_possible(self, frames):

@@ -27,9 +27,9 @@ static size_t length_of_noise(const char *at)
 	// The address in the name of a class that the JVM has generated.
 	if (text_starts_with(at, "/0x") || text_starts_with(at, ".0x"))
 		return 3 + strspn(at + 3, HEX_DIGITS);
-	// A script's line and column.
+	// The line and column of a script's function, or of a lambda.
 	size_t digits = *at == ':' ? strspn(at + 1, "0123456789") : 0;
-	return digits && strchr(":)", at[1 + digits]) ? 1 + digits : 0;
+	return digits && strchr(":)}", at[1 + digits]) ? 1 + digits : 0;
 }
 
 static bool is_program(const struct profile *profile, const char *module)

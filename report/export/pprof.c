@@ -6,8 +6,11 @@
 
 #include "base/containers/bytes.h"
 #include "base/containers/map.h"
+#include "base/text.h"
 #include "report/analysis/quality.h"
+#include "report/analysis/tables.h"
 #include "report/export/exports.h"
+#include "report/model/located.h"
 #include "report/text/format.h"
 #include "report/waits/parties.h"
 #include "writer/output/output.h"
@@ -19,12 +22,16 @@
 #define put_item(encoder, list, ...) \
 	put_fields(encoder, .n_##list = 1, .list = (__typeof__(*((Pprof__Profile *)0)->list)[]){__VA_ARGS__})
 
+enum { MOST_IN_LOCATION = 64 };
+
 struct encoder {
 	const struct profile *profile;
 	bool is_for_server;
 	bytes_t out;
 	struct map string_ids, mapping_ids, function_ids, location_ids;
-	uint32_t *caller_locations; // by function; spares most frames a search of location_ids
+	uint32_t *frame_locations; // spares most frames a search of location_ids
+	uint32_t program;          // its module, or 0
+	located_t calls;
 	ARRAY(uint32_t) stack;
 };
 
@@ -54,12 +61,29 @@ static uint64_t string(struct encoder *encoder, const char *text)
 	return id - 1;
 }
 
-static uint64_t mapping(struct encoder *encoder, const char *module)
+// Each library gets a range of its own. The program keeps its file's addresses, which may be fixed.
+static uint64_t bias_of(const struct encoder *encoder, uint32_t module)
 {
-	uint64_t id, file = string(encoder, module);
+	enum { RANGE_BITS = 36 };
+	return module == encoder->program || !encoder->profile->modules.items[module].text_size
+	           ? 0
+	           : (uint64_t)module << RANGE_BITS;
+}
+
+// `index` is 0 where only the module's path is known.
+static uint64_t mapping(struct encoder *encoder, uint32_t index, const char *path)
+{
+	const struct module *module = &encoder->profile->modules.items[index];
+	uint64_t id, file = string(encoder, path),
+	             build_id = string(encoder, module->build_id ? module->build_id : "");
+	uint64_t start = bias_of(encoder, index) + module->text_start;
 	// The flags tell pprof not to symbolize it again.
-	if (is_new(&encoder->mapping_ids, file, 0, &id))
-		put_item(encoder, mappings, MESSAGE(Mapping, mapping, id, file, true, true, true, true));
+	if (is_new(&encoder->mapping_ids, file, index, &id))
+		put_item(encoder, mappings,
+		         MESSAGE(Mapping, mapping, .id = id, .start = start, .limit = start + module->text_size,
+		                 .file_offset = module->text_offset, .file = file, .build_id = build_id,
+		                 .has_functions = true, .has_files = true, .has_lines = true,
+		                 .has_inlined_frames = true));
 	return id;
 }
 
@@ -69,33 +93,76 @@ static uint64_t function(struct encoder *encoder, uint32_t index, uint32_t file)
 	uint64_t id;
 	if (!is_new(&encoder->function_ids, index, file, &id))
 		return id;
-	uint64_t name = string(encoder, encoder->profile->functions.items[index].name);
-	put_item(encoder, functions, MESSAGE(Function, function, id, name, string(encoder, path ? path : "")));
+	const struct function *own = &encoder->profile->functions.items[index];
+	uint64_t name = string(encoder, own->name);
+	put_item(encoder, functions,
+	         MESSAGE(Function, function, .id = id, .name = name, .system_name = name,
+	                 .file = string(encoder, path ? path : ""), .start_line = own->start_line));
 	return id;
 }
 
-static uint32_t location(struct encoder *encoder, uint32_t index, struct source_line source)
+// Of calls at one address, innermost first. `line` is for one without a frame.
+static uint32_t location(struct encoder *encoder, const struct located_call *calls, size_t count,
+                         struct source_line line)
 {
+	const struct profile *profile = encoder->profile;
+	const struct profile_frame *frame = &profile->frames.items[calls->frame];
+	struct text_key key = count > 1 ? map_key_of_bytes(calls, count * sizeof *calls, 0)
+	                                : (struct text_key){(uint64_t)calls->function << 32 | calls->frame,
+	                                                    (uint64_t)line.file << 32 | line.number};
 	uint64_t id;
-	if (is_new(&encoder->location_ids, index, (uint64_t)source.file << 32 | source.number, &id)) {
-		Pprof__Line *line = MESSAGE(Line, line, function(encoder, index, source.file), source.number);
-		uint64_t module = mapping(encoder, encoder->profile->functions.items[index].module);
-		put_item(encoder, locations, MESSAGE(Location, location, id, module, 1, &line));
+	if (!is_new(&encoder->location_ids, key.key, key.subkey, &id))
+		return (uint32_t)id;
+	Pprof__Line storage[MOST_IN_LOCATION], *lines[MOST_IN_LOCATION];
+	for (size_t i = 0; i < count; i++) {
+		struct source_line own = calls[i].frame ? profile->frames.items[calls[i].frame].line : line;
+		storage[i] = *MESSAGE(Line, line, function(encoder, calls[i].function, own.file), own.number);
+		lines[i] = &storage[i];
 	}
+	const struct module *module = &profile->modules.items[frame->module];
+	// The address in generated code is only an offset.
+	bool has_address = module->path && *module->path != '[';
+	uint64_t in = has_address ? mapping(encoder, frame->module, module->path)
+	                          : mapping(encoder, 0, profile->functions.items[calls->function].module);
+	put_item(encoder, locations,
+	         MESSAGE(Location, location, .id = id, .mapping = in,
+	                 .address = has_address ? bias_of(encoder, frame->module) + frame->address : 0,
+	                 .n_lines = count, .lines = lines));
 	return (uint32_t)id;
 }
 
-static void put_sample(struct encoder *encoder, const struct row *row, uint64_t periods)
+static bool is_inlined_into(const struct profile *profile, uint32_t frame, uint32_t outer)
+{
+	while (frame > outer)
+		frame = profile->frames.items[frame].inlined_into;
+	return outer && frame == outer;
+}
+
+// `stack` is 0 for only the innermost line.
+static void list_locations(struct encoder *encoder, const struct row *row, uint32_t stack)
+{
+	locate_calls(encoder->profile, row->node, stack, SIZE_MAX, &encoder->calls);
+	const struct located_call *calls = encoder->calls.items;
+	encoder->stack.count = 0;
+	for (size_t first = 0, end = 1; first < encoder->calls.count; first = end++) {
+		while (end < encoder->calls.count && end - first < MOST_IN_LOCATION &&
+		       calls[end].frame != calls[end - 1].frame &&
+		       is_inlined_into(encoder->profile, calls[end - 1].frame, calls[end].frame))
+			end++;
+		uint32_t uncached = 0, *id = end - first == 1 && calls[first].frame
+		                                 ? &encoder->frame_locations[calls[first].frame]
+		                                 : &uncached;
+		if (!*id)
+			*id = location(encoder, calls + first, end - first,
+			               first || calls->frame ? (struct source_line){0} : row->line);
+		array_push(&encoder->stack, *id);
+	}
+}
+
+static void put_sample(struct encoder *encoder, const struct row *row, uint32_t stack, uint64_t periods)
 {
 	const struct profile *profile = encoder->profile;
-	encoder->stack.count = 0;
-	const struct node *nodes = profile->nodes.items;
-	array_push(&encoder->stack, location(encoder, nodes[row->node].function, row->line));
-	for (uint32_t node = nodes[row->node].caller; node; node = nodes[node].caller) {
-		uint32_t *id = &encoder->caller_locations[nodes[node].function];
-		array_push(&encoder->stack,
-		           *id ? *id : (*id = location(encoder, nodes[node].function, (struct source_line){0})));
-	}
+	list_locations(encoder, row, stack);
 	uint64_t values[LOG_MOST_EVENTS + 1] = {periods};
 	size_t value_count = 1, label_count = 0;
 	for (size_t i = profile->events.count; i > 1; i--)
@@ -188,18 +255,54 @@ static void put_header(struct encoder *encoder)
 	}
 	quality_free(&lines);
 	// pprof takes mapping 1 for the program.
-	mapping(encoder, profile->processes.items[profile->processes.count > 1].name);
+	mapping(encoder, encoder->program,
+	        encoder->program ? profile->modules.items[encoder->program].path
+	                         : profile->processes.items[profile->processes.count > 1].name);
+}
+
+// That of the process with the most weight.
+static uint32_t find_program(const struct profile *profile)
+{
+	enum { LONGEST_PROCESS_NAME = 15 };
+	struct table table = table_of_threads(profile, &(struct filter){0}, true);
+	uint32_t found = 0;
+	for (uint32_t i = (uint32_t)profile->modules.count - 1; i && table.entries.count; i--) {
+		const struct module *module = &profile->modules.items[i];
+		if (module->text_size && module->path &&
+		    strncmp(text_file_name(module->path), profile->processes.items[table.entries.items->index].name,
+		            LONGEST_PROCESS_NAME) == 0)
+			found = i;
+	}
+	table_free(&table);
+	return found;
+}
+
+// The stack's share of its row. The last of a row's stacks gets what is left.
+static struct row take_share(struct row *left, uint64_t weight, bool is_last)
+{
+	return row_split_off(left, is_last ? left->weight : min_u64(weight, left->weight));
 }
 
 // With an output, the bytes go there as they are made, and only the rest is returned.
 static bytes_t encode(const struct profile *profile, bool is_for_server, struct output *output)
 {
 	struct encoder encoder = {profile, is_for_server,
-	                          .caller_locations = must_calloc(profile->functions.count, sizeof(uint32_t))};
+	                          .frame_locations = must_calloc(profile->frames.count, sizeof(uint32_t)),
+	                          .program = is_for_server ? 0 : find_program(profile)};
 	uint64_t carried = profile->period / 2;
+	// A server merges the profiles of many builds, so it gets no addresses.
+	bool has_stacks = profile_has_stacks(profile) && !is_for_server;
+	struct row *left = must_memdup(profile->rows.items, profile->rows.count * sizeof *left);
+	uint32_t *stacks_left = must_calloc(profile->rows.count + 1, sizeof *stacks_left);
+	array_each (part, &profile->stack_weights)
+		stacks_left[part->row]++;
 	put_header(&encoder);
-	array_each (row, &profile->rows) {
-		put_sample(&encoder, row, take_periods(&carried, row->weight, profile->period));
+	for (size_t i = 0; i < (has_stacks ? profile->stack_weights.count : profile->rows.count); i++) {
+		const struct stack_weight *part = has_stacks ? &profile->stack_weights.items[i] : NULL;
+		struct row row = part ? take_share(&left[part->row], part->weight, !--stacks_left[part->row]) : left[i];
+		if (row.weight)
+			put_sample(&encoder, &row, part ? part->stack : 0,
+			           take_periods(&carried, row.weight, profile->period));
 		if (output && encoder.out.count >= MIB) {
 			output_write(output, encoder.out.items, encoder.out.count);
 			encoder.out.count = 0;
@@ -209,7 +312,10 @@ static bytes_t encode(const struct profile *profile, bool is_for_server, struct 
 	map_free(&encoder.mapping_ids);
 	map_free(&encoder.function_ids);
 	map_free(&encoder.location_ids);
-	free(encoder.caller_locations);
+	free(encoder.frame_locations);
+	free(left);
+	free(stacks_left);
+	array_free(&encoder.calls);
 	array_free(&encoder.stack);
 	return encoder.out;
 }

@@ -29,13 +29,14 @@ void locate_calls(const struct profile *profile, uint32_t node, uint32_t stack, 
 	}
 }
 
-// Takes the weight out of a row, with its share of the other events.
-static struct row split_off(struct row *row, uint64_t weight)
+struct row row_split_off(struct row *row, uint64_t weight)
 {
 	struct row part = *row;
 	part.weight = weight;
 	for (size_t i = 0; i < COUNT_OF(row->other_counts); i++) {
-		part.other_counts[i] = (uint64_t)((double)row->other_counts[i] * (double)weight / (double)row->weight);
+		if (weight < row->weight)
+			part.other_counts[i] =
+			    (uint64_t)((double)row->other_counts[i] * (double)weight / (double)row->weight);
 		row->other_counts[i] = saturating_sub(row->other_counts[i], part.other_counts[i]);
 	}
 	row->weight -= weight;
@@ -60,7 +61,7 @@ static void give_calling_lines(struct profile *profile, const bool *has_lost_lea
 		if (is_last) {
 			row->line = line;
 		} else if (part->weight && part->weight < row->weight) {
-			struct row own = split_off(row, part->weight);
+			struct row own = row_split_off(row, part->weight);
 			own.line = line;
 			part->row = (uint32_t)profile->rows.count;
 			array_push(&profile->rows, own);

@@ -23,3 +23,5 @@ static inline bool profile_has_stacks(const struct profile *profile)
 // Gives every row, wait and history the node that `shown` has for its own. One that loses its innermost
 // function gets the line of the call.
 void profile_replace_nodes(struct profile *profile, const uint32_t *shown);
+// Takes the weight out of a row, with its share of the other events.
+struct row row_split_off(struct row *row, uint64_t weight);

@@ -67,7 +67,9 @@ static uint32_t *add_nodes(struct profile *profile, const uint8_t *roles)
 	bool *is_managed = must_calloc(count, sizeof *is_managed);
 	struct map index = {0};
 	for (uint32_t i = 1; i < count; i++)
-		map_put(&index, profile->nodes.items[i].caller, profile->nodes.items[i].function, i + 1);
+		map_put(&index, profile->nodes.items[i].caller,
+		        node_subkey(profile, profile->nodes.items[i].function, profile->nodes.items[i].is_inlined),
+		        i + 1);
 	for (uint32_t i = 1; i < count; i++) {
 		struct node node = profile->nodes.items[i];
 		enum role role = roles[node.function];

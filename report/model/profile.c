@@ -45,8 +45,7 @@ uint32_t nodes_add(struct profile *profile, struct map *index, uint32_t caller, 
                    bool is_inlined)
 {
 	uint32_t node = array_intern_index(&profile->nodes, index, caller,
-	                                   (uint64_t)(is_inlined && profile->separates_inlined) << 32 | function,
-	                                   {caller, function});
+	                                   node_subkey(profile, function, is_inlined), {caller, function});
 	profile->nodes.items[node].is_inlined |= is_inlined;
 	return node;
 }

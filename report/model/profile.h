@@ -13,13 +13,16 @@
 struct module {
 	const char *path, *build_id; // NULL if the log does not define the module; the build id may be ""
 	uint64_t source_stamp;       // of a source file during the recording, or 0
+	uint64_t text_start, text_offset, text_size; // of a binary's executable segment; the size is 0 if unknown
 };
 
 struct function {
 	const char *name;
 	const char *module; // a path, or ""
 	enum function_kind kind;
-	uint32_t overload; // its number among those that differ only in parameters, or 0; see overloads.h
+	uint32_t overload;   // its number among those that differ only in parameters, or 0; see overloads.h
+	uint32_t start_line; // 0 if unknown
+	uint32_t file;       // of that line, among the modules
 };
 
 // Node 0 is the root of all stacks, and is no function. A node comes after its caller.
@@ -235,6 +238,11 @@ static inline struct text_key row_key(const struct row *row)
 {
 	uint64_t rest = (uint64_t)row->wait << 32 | (uint64_t)(row->line.number & 0x3fffffff) << 2 | row->state;
 	return (struct text_key){(uint64_t)row->thread << 32 | row->node, rest ^ row->region * 0x9e3779b97f4a7c15};
+}
+
+static inline uint64_t node_subkey(const struct profile *profile, uint32_t function, bool is_inlined)
+{
+	return (uint64_t)(is_inlined && profile->separates_inlined) << 32 | function;
 }
 
 // These return the index of the equal entry, and add one if there is none. Only a wait's texts are copied.

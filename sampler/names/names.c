@@ -11,6 +11,7 @@
 #include "sampler/target/target.h"
 #include "sampler/target/task_state.h"
 #include "unwind/flow/flow.h"
+#include "unwind/symbols/demangle.h"
 #include "unwind/symbols/kernel_symbols.h"
 
 struct question {
@@ -170,7 +171,7 @@ static void name_by_symbol(struct names *names, struct question *question)
 		                          : name.is_stub  ? FUNCTION_STUB
 		                                          : FUNCTION_NATIVE;
 		question->function = log_function(names->log, question->module, kind, name.text, name.size);
-		question->wants_symbol = name.lacks_symbol;
+		question->wants_symbol = name.lacks_symbol || is_rust_closure(name.text);
 		free(name.text);
 	}
 	log_name_frame(names->log, question->frame, question->function);

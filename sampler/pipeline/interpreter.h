@@ -50,9 +50,11 @@ struct interpreter {
 	                  const struct observation *seen, struct script_frame *frame);
 };
 
-// The id of PREFIX::NAME:FILE, which processes share. A built-in function's file is "", and the prefix may be
-// NULL. A name or file that is NULL gives 0, which is shown as unknown.
-uint32_t script_function(struct collector *collector, const char *prefix, const char *name, const char *file);
+// The id of PREFIX::NAME:FILE, which processes share. An anonymous function has its line after that, and any
+// other 0 for it. A built-in function's file is "", and the prefix may be NULL. A name or file that is NULL
+// gives 0, which is shown as unknown.
+uint32_t script_function(struct collector *collector, const char *prefix, const char *name, const char *file,
+                         uint32_t line);
 
 // Whether to read a function again, since another may have taken its address: the more often, the younger it
 // is.

@@ -18,12 +18,13 @@ static uint32_t intern_function(struct scripts *scripts, const char *name, const
 	                              {must_strdup(name), must_strdup(file)});
 }
 
-uint32_t script_function(struct collector *collector, const char *prefix, const char *name, const char *file)
+uint32_t script_function(struct collector *collector, const char *prefix, const char *name, const char *file,
+                         uint32_t line)
 {
 	if (!name || !file)
 		return 0;
-	char *whole =
-	    must_format("%s%s%s%s%s", prefix ? prefix : "", prefix ? "::" : "", name, *file ? ":" : "", file);
+	char *whole = must_format("%s%s%s%s%s%s%.0u", prefix ? prefix : "", prefix ? "::" : "", name,
+	                          *file ? ":" : "", file, line ? ":" : "", line);
 	uint32_t id = intern_function(&collector->scripts, whole, file);
 	free(whole);
 	return id;

@@ -303,22 +303,41 @@ static Dwarf_Die declaration_of(Dwarf_Die die)
 	return die;
 }
 
+static uint32_t number_of(Dwarf_Die *die, unsigned name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word number;
+	return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) ? 0 : (uint32_t)number;
+}
+
+// By where it is written. GCC says that of a lambda's function, but not always of its type.
+static char *name_of_unnamed(Dwarf_Die *type, Dwarf_Die *member)
+{
+	Dwarf_Die *placed =
+	    dwarf_hasattr(member, DW_AT_decl_line) && !dwarf_hasattr(type, DW_AT_decl_line) ? member : type;
+	const char *member_name = dwarf_diename(member), *file = dwarf_decl_file(placed);
+	return must_format("{%s at %s:%u:%u}",
+	                   member_name && text_starts_with(member_name, "operator()") ? "lambda" : "unnamed",
+	                   file ? text_file_name(file) : "?", number_of(placed, DW_AT_decl_line),
+	                   number_of(placed, DW_AT_decl_column));
+}
+
 // GCC gives no linkage name to a lambda, or to what is in an anonymous namespace.
 static char *qualified_name(Dwarf_Die *declaration)
 {
 	Dwarf_Die *scopes = NULL;
 	char *name = must_strdup(dwarf_diename(declaration) ? dwarf_diename(declaration) : "(inlined)");
-	int count = dwarf_getscopes_die(declaration, &scopes), line = 0;
+	int count = dwarf_getscopes_die(declaration, &scopes);
 	for (int i = 1; i < count - 1 && i < DEEPEST_NESTING; i++) {
 		int tag = dwarf_tag(&scopes[i]);
 		const char *own = dwarf_diename(&scopes[i]);
 		if (tag == DW_TAG_lexical_block)
 			continue;
-		if (!own && dwarf_decl_line(&scopes[i], &line))
-			dwarf_decl_line(declaration, &line);
-		char *longer = own                       ? must_format("%s::%s", own, name)
-		               : tag == DW_TAG_namespace ? must_format("(anonymous namespace)::%s", name)
-		                                         : must_format("{unnamed at line %d}::%s", line, name);
+		char *scope = own                       ? must_strdup(own)
+		              : tag == DW_TAG_namespace ? must_strdup("(anonymous namespace)")
+		                                        : name_of_unnamed(&scopes[i], &scopes[i - 1]);
+		char *longer = must_format("%s::%s", scope, name);
+		free(scope);
 		free(name);
 		name = longer;
 	}
@@ -332,7 +351,8 @@ static char *name_of(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *die)
 	const char *linked = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
 	linked = linked ? linked : dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
 	// In C, a linkage name is an alias for internal use.
-	if (linked && (text_starts_with(linked, "_Z") || text_starts_with(linked, "_R")))
+	if (linked && (text_starts_with(linked, "_Z") || text_starts_with(linked, "_R")) &&
+	    !is_rust_closure(linked))
 		return demangle(linked);
 	Dwarf_Die declaration = declaration_of(*die);
 	// Finding the scopes takes a walk through the unit.
@@ -352,13 +372,6 @@ static char *path_of(Dwarf_Die *unit, const char *file)
 	const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
 	return file && *file != '/' && folder && *folder == '/' ? must_format("%s/%s", folder, file)
 	                                                        : must_strdup(file ? file : "");
-}
-
-static uint32_t number_of(Dwarf_Die *die, unsigned name)
-{
-	Dwarf_Attribute attribute;
-	Dwarf_Word number;
-	return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) ? 0 : (uint32_t)number;
 }
 
 static void find_places(struct debug_info *info, Dwarf_Die *unit, uint64_t address, source_places_t *places)
@@ -404,7 +417,10 @@ struct debug_answer debug_info_find(struct debug_info *info, uint64_t address, b
 		info->symbols = symbols_of_module(info->module);
 	info->has_symbols = true;
 	const struct symbol *symbol = symbols_around(&info->symbols, address);
-	answer.symbol = symbol ? demangle(symbol->name) : NULL;
+	struct scope *closure = unit && symbol && is_rust_closure(symbol->name)
+	                            ? scope_at(&functions_of(info, &unit->die)->scopes, address - info->bias)
+	                            : NULL;
+	answer.symbol = closure ? name_of(info, &unit->die, &closure->die) : symbol ? demangle(symbol->name) : NULL;
 	answer.sizeless_start = symbol && symbol->limit ? symbol->start : 0;
 	return answer;
 }

@@ -24,12 +24,17 @@ static void append(const char *piece, size_t length, void *context)
 	result->length += length;
 }
 
+bool is_rust_closure(const char *symbol)
+{
+	return strstr(symbol, "closure$u7d$$u7d$17h") || strstr(symbol, "{{closure}}::h");
+}
+
 static bool try_demanglers(const char *symbol, struct result *result)
 {
 	if (setjmp(result->too_long))
 		return false;
 	// Rust's older scheme is a subset of C++'s, so it goes first.
-	if (rust_demangle_callback(symbol, DMGL_NO_OPTS, append, result))
+	if (rust_demangle_callback(symbol, is_rust_closure(symbol) ? DMGL_VERBOSE : DMGL_NO_OPTS, append, result))
 		return true;
 	result->length = 0;
 	return cplus_demangle_v3_callback(symbol, DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP, append, result);

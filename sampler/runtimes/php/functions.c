@@ -2,6 +2,7 @@
 //
 // A closure has a copy of its function, which soon goes, and without OPcache all go at the end of a request. So
 // one is read again from time to time, and the more often the younger it is.
+#include "base/text.h"
 #include "sampler/runtimes/php/php.h"
 
 enum { LARGEST_HEADER = 256, LONGEST_TEXT = 1024, MOST_INSTRUCTIONS = 1 << 17, MOST_FUNCTIONS = 1 << 17 };
@@ -36,7 +37,9 @@ static uint32_t read_name(const struct php_layout *layout, struct thread *thread
 	    (!is_internal && !read_text(layout, thread, header[layout->file / 8], file)))
 		return 0;
 	char *whole = must_format("%s%s%s", scope, class ? "::" : "", name);
-	uint32_t id = script_function(thread->process->collector, "php", whole, file);
+	uint32_t id = script_function(
+	    thread->process->collector, "php", whole, file,
+	    !is_internal && text_ends_with(name, "{closure}") ? int_at(header, layout->file + sizeof *header) : 0);
 	free(whole);
 	return id;
 }

@@ -3,6 +3,7 @@
 // One can be freed, and another take its address. An agent sends the pointers to its file, name and lines,
 // which mostly tells. But the allocator can give those the same addresses too, so a code object is read again
 // from time to time, and the more often the younger it is.
+#include "base/text.h"
 #include "sampler/runtimes/python/python.h"
 
 enum { LARGEST_HEADER = 256, MOST_CODES = 1 << 17, MOST_COPIES = 256 };
@@ -22,7 +23,9 @@ static uint32_t read_function(const struct python *python, struct thread *thread
 {
 	char *name = python_read_text(python, thread, header[python->layout.name / 8]),
 	     *file = python_read_text(python, thread, header[python->layout.file / 8]);
-	uint32_t function = script_function(thread->process->collector, "py", name, file);
+	bool is_anonymous = name && text_ends_with(name, ">") && strcmp(name, "<module>") != 0;
+	uint32_t function = script_function(thread->process->collector, "py", name, file,
+	                                    is_anonymous ? int_at(header, python->layout.first_line) : 0);
 	free(name);
 	free(file);
 	return function;

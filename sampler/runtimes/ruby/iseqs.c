@@ -3,6 +3,7 @@
 // One can be freed, and another take its address. The address of its body and the frame's PC mostly tell. But
 // the allocator can repeat those too, so it is read again from time to time, and the more often the younger it
 // is.
+#include "base/text.h"
 #include "sampler/runtimes/ruby/ruby.h"
 
 enum { LARGEST_HEAD = 256, MOST_ISEQS = 1 << 17 };
@@ -11,7 +12,9 @@ static uint32_t read_function(const struct ruby_layout *layout, struct thread *t
 {
 	char *name = ruby_read_string(layout, thread, body[layout->label / 8]),
 	     *file = ruby_read_path(layout, thread, body[layout->path / 8]);
-	uint32_t function = script_function(thread->process->collector, "rb", name, file);
+	uint32_t function =
+	    script_function(thread->process->collector, "rb", name, file,
+	                    name && text_starts_with(name, "block ") ? ruby_int_at(body, layout->first_line) : 0);
 	free(name);
 	free(file);
 	return function;

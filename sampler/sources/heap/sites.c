@@ -135,7 +135,7 @@ struct heap_site *sites_find(struct heap *heap, struct thread *thread, struct ob
 	*site = (struct heap_site){
 	    .thread = thread->logged.id, .tid = thread->logged.tid, .region = seen->region, .references = 1};
 	if (*class_name)
-		site->class_function = script_function(heap->process->collector, NULL, class_name, "");
+		site->class_function = script_function(heap->process->collector, NULL, class_name, "", 0);
 	heap->found = NULL;
 	samples_take_allocation(thread, seen);
 	heap->being_walked = NULL;
