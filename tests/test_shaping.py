@@ -37,7 +37,7 @@ class Shaping(Recorded):
         self.assertIn("main;ping;pong;work;spin", self.stacks("--fold-recursion"))
         self.assertLessEqual({"main;work;spin", "main;outer;work;spin"}, self.stacks("--hide", "p?ng"))
         self.assertEqual(self.stacks("--callees", "work", "--no-inline"), {"work"})
-        self.assertEqual({stack.split(";")[0] for stack in self.stacks("--root", "p*ng")}, {"ping"})
+        self.assertEqual({stack.split(";")[0] for stack in self.stacks("--root", "p?ng")}, {"ping"})
         self.assertEqual(self.stacks("--root", "outer", "--hide", "call_sites"), {"[hidden]"})
 
     def test_views_agree(self):
