@@ -2,7 +2,8 @@
 set(page_folder ${PROJECT_SOURCE_DIR}/report/page)
 set(page_file ${PROJECT_BINARY_DIR}/generated/page.html)
 set(SCRIPTS "")
-foreach(name format model flame timeline lanes table waits main)
+foreach(name model/format model/patterns model/tree model/profile model/shaping model/figures model/boxes model/state model/scene
+             views/dom views/rows views/controls views/axis views/lanes views/threads views/flame views/table views/source views/waits main)
   file(READ ${page_folder}/${name}.js script)
   string(APPEND SCRIPTS "${script}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_folder}/${name}.js)

@@ -1,14 +1,5 @@
-/* exported CLASSES, STATES, byId, element, swatch, formatTime, formatBytes, formatShare, shortName, themeColour, fitCanvas, showTooltip */
-
-/** In the order of enum frame_class. Each is also a colour in page.css. */
-const CLASSES = ["native", "managed", "inlined", "kernel", "blocked", "other"];
-
-/** In the order of enum thread_state. */
-const STATES = [
-  { label: "Running", colour: "running" },
-  { label: "Waiting for a CPU", colour: "runnable" },
-  { label: "Blocked", colour: "waiting" },
-];
+/* global formatShare */
+/* exported byId, button, element, fitCanvas, hideTooltip, shareCell, showTooltip, swatch, themeColour */
 
 /** @param {string} id */
 function byId(id) {
@@ -28,6 +19,15 @@ function element(tag, className, ...children) {
   return made;
 }
 
+/**
+ * @param {string} text
+ * @param {?string} label for a screen reader, if the text does not tell what it does
+ * @param {(event: MouseEvent) => void} onclick
+ */
+function button(text, label, onclick) {
+  return Object.assign(element("button", "", text), { type: "button", ariaLabel: label, onclick });
+}
+
 /** @param {string} colour */
 function swatch(colour) {
   const made = element("i", "swatch");
@@ -35,40 +35,14 @@ function swatch(colour) {
   return made;
 }
 
-/** @param {number} ns */
-function formatTime(ns) {
-  if (ns >= 999.5e6) return `${(ns / 1e9).toFixed(ns >= 1e12 ? 0 : 2)} s`;
-  return ns ? `${(ns / 1e6).toFixed(ns < 1e7 ? 1 : 0)} ms` : "0";
-}
-
-/** @param {number} bytes */
-function formatBytes(bytes) {
-  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 4);
-  return `${Number((bytes / 1000 ** power).toPrecision(3))} ${["B", "KB", "MB", "GB", "TB"][power]}`;
-}
-
 /**
  * @param {number} part
  * @param {number} whole
  */
-function formatShare(part, whole) {
-  const percent = whole ? (100 * part) / whole : 0;
-  return `${(part < whole ? Math.min(percent, 99.9) : percent).toFixed(1)}%`;
-}
-
-/**
- * Without template arguments, parameters and folders, unless it would then be like another's.
- * @param {string} name
- * @param {boolean} [isOverload]
- */
-function shortName(name, isOverload) {
-  if (isOverload) return name;
-  let short = name.replace(/([ :])\/\S*\//, "$1");
-  for (let before = ""; short !== before && short.length < 2000; ) {
-    before = short;
-    short = short.replace(/(?<=[\w\]…])<[^<>]+>/g, "…");
-  }
-  return short.replace(/(?<=[\w…])…/g, "<…>").replace(/(?<=[\w>])\([^)].*\)/, "(…)");
+function shareCell(part, whole) {
+  const cell = element("td", "number share", part ? formatShare(part, whole) : "");
+  cell.style.setProperty("--share", formatShare(part, whole));
+  return cell;
 }
 
 /** @param {string} name */
@@ -107,4 +81,8 @@ function showTooltip(event, ...lines) {
   const below = event.clientY + 16;
   tooltip.style.left = `${Math.max(Math.min(event.clientX + 12, innerWidth - tooltip.offsetWidth - 24), 0)}px`;
   tooltip.style.top = `${below + tooltip.offsetHeight < innerHeight ? below : event.clientY - tooltip.offsetHeight - 8}px`;
+}
+
+function hideTooltip() {
+  byId("tooltip").hidden = true;
 }

@@ -5,7 +5,7 @@ const WAITS_AT_FIRST = 5;
 
 /** @param {string[]} callers innermost first */
 function describeCallers(callers) {
-  return callers.map(shortName).join(" < ");
+  return callers.map((name) => shortName(name)).join(" < ");
 }
 
 /** @param {string[]} stack root first */
@@ -55,6 +55,8 @@ function waitRow(wait, longest) {
   const time = element("div", "number share", formatTime(wait.time));
   time.style.setProperty("--share", formatShare(wait.time, longest));
   const line = withStack(wait.stack, element("strong", "", wait.object || wait.wait), ` in ${describeCallers(wait.callers)} `, element("span", "hint", `by ${wait.who}`));
+  // A screen reader that tabs to the line would miss the time beside it.
+  line.querySelector("summary")?.setAttribute("aria-description", `${formatTime(wait.time)} lost`);
   return element("div", "wait", time, element("div", "", line, causeList(wait, wait.time)));
 }
 
@@ -64,7 +66,9 @@ function deadlockBox(threads) {
   const parts = threads.map(({ who, object, is_lock: isLock, waits_for: other, stack }) =>
     element("div", "", element("strong", "", who), ` waits on ${object}, ${isLock ? "held by" : "for"} ${other}`, stackList(stack)),
   );
-  return element("section", "deadlock", element("div", "bar", element("h2", "", `Deadlock: ${title}`)), element("div", "threads", ...parts));
+  // It may scroll, and has nothing else that takes the focus.
+  const list = Object.assign(element("div", "threads", ...parts), { tabIndex: 0, role: "group", ariaLabel: "The deadlocked threads" });
+  return element("section", "deadlock", element("div", "bar", element("h2", "", `Deadlock: ${title}`)), list);
 }
 
 /**
