@@ -1,9 +1,9 @@
 const browser = ["document", "getComputedStyle", "devicePixelRatio", "innerWidth", "innerHeight", "matchMedia",
-  "addEventListener", "ResizeObserver"];
+  "addEventListener", "history", "location", "URLSearchParams", "TextEncoder", "setTimeout", "clearTimeout"];
 
 module.exports = [
   {
-    files: ["report/page/*.js"],
+    files: ["report/page/**/*.js"],
     languageOptions: { sourceType: "script", globals: Object.fromEntries(browser.map((name) => [name, "readonly"])) },
     rules: {
       ...require("@eslint/js").configs.recommended.rules,

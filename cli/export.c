@@ -40,7 +40,7 @@ static const struct format {
 	bool needs_samples, has_states;
 } formats[] = {
     {{"folded", {".folded", ".collapsed"}}, export_folded},
-    {{"html", {".html", ".htm"}}, export_html, .needs_samples = true},
+    {{"html", {".html", ".htm"}}, export_html, .needs_samples = true, .has_states = true},
     {{"svg", {".svg"}}, export_svg},
     {{"pprof", {".pb.gz", ".pprof"}}, export_pprof, .has_states = true},
     {{"speedscope", {".speedscope.json"}}, export_speedscope, .needs_samples = true},
@@ -113,10 +113,9 @@ static int write_export(struct profile *profile, const struct format *format, co
 	// The page has both views, unless one was asked for.
 	if (format->write == export_html && !request->log.selection.folds_native &&
 	    !request->log.selection.by_module)
-		export.managed_nodes =
-		    profile_add_managed_nodes(profile, selection_kept_native(&request->log.selection));
+		export.roles = profile_frame_roles(profile, selection_kept_native(&request->log.selection));
 	int failure = format->write(&export);
-	free(export.managed_nodes);
+	free(export.roles);
 	if (failure)
 		say("cannot write to %s: %s; free some space or write elsewhere", name, strerror(failure));
 	return result_close(out, name) || failure ? EXIT_ERROR : 0;
@@ -147,6 +146,7 @@ int command_export(int count, char **values)
 	request.log.reading.has_all_heap_types =
 	    format && format->write == export_pprof && request.log.reading.runtime.weight;
 	request.log.reading.separates_stacks = format && format->write == export_pprof;
+	request.log.reading.separates_inlined |= format && format->write == export_html;
 	request.log.reading.runtime.keeps_series = format && format->write == export_html;
 	if (format && format->write == export_html && !request.log.causes)
 		request.log.causes = CAUSES_IF_POSSIBLE;

@@ -10,8 +10,8 @@ struct export
 {
 	const struct profile *profile;
 	FILE *out;
-	bool with_threads;       // folded stacks begin with their thread
-	uint32_t *managed_nodes; // for the page, those of profile_add_managed_nodes; or NULL
+	bool with_threads; // folded stacks begin with their thread
+	uint8_t *roles;    // for the page, those of profile_frame_roles; or NULL
 };
 
 // Each returns 0, or the errno of a write that did not go through `out`'s own buffer.

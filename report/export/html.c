@@ -1,4 +1,4 @@
-// The page of report/page, with the profile in it. report/page/model.js reads what this writes.
+// The page of report/page, with the profile in it. report/page/model/profile.js reads what this writes.
 #include <math.h>
 
 #include "base/text.h"
@@ -63,7 +63,7 @@ static json_t *json_of_causes(const struct profile *profile)
 	return causes;
 }
 
-static void put_functions(const struct profile *profile, struct json_stream *json)
+static void put_functions(const struct profile *profile, const uint8_t *roles, struct json_stream *json)
 {
 	stream_open(json, "functions", '[');
 	array_each (function, &profile->functions) {
@@ -72,9 +72,33 @@ static void put_functions(const struct profile *profile, struct json_stream *jso
 		stream_text(json, text_file_name(function->module));
 		stream_count(json, class_of(function, false));
 		stream_count(json, function->overload);
+		stream_count(json, roles ? roles[function - profile->functions.items] : ROLE_KEPT);
 		stream_close(json, ']');
 	}
 	stream_close(json, ']');
+}
+
+// The frames that end a stack off the CPU. Returns each wait's, from 1; that of wait 0 is for the runnable
+// state. The caller frees the result.
+static uint32_t *put_state_frames(const struct profile *profile, struct json_stream *json)
+{
+	struct map known = {0};
+	uint32_t count = 0;
+	uint32_t *frames = must_calloc(profile->waits.count + 1, sizeof *frames);
+	stream_open(json, "stateFrames", '[');
+	for (size_t i = 0; i < profile->waits.count; i++) {
+		char *name = must_strdup(i ? format_wait(&profile->waits.items[i]).text : MARKER_RUNNABLE);
+		struct text_key key = map_key_of_text(name, 0);
+		frames[i] = (uint32_t)map_get(&known, key.key, key.subkey);
+		if (!frames[i]) {
+			map_put(&known, key.key, key.subkey, frames[i] = ++count);
+			stream_text(json, name);
+		}
+		free(name);
+	}
+	stream_close(json, ']');
+	map_free(&known);
+	return frames;
 }
 
 // Of the levels in each short stretch, only the highest and the last.
@@ -139,17 +163,19 @@ static void put_counters(const struct profile *profile, struct json_stream *json
 	array_free(&series);
 }
 
-static void put_numbers(const struct profile *profile, const uint32_t *managed_nodes, FILE *out)
+static void put_numbers(const struct profile *profile, const uint32_t *state_frames, FILE *out)
 {
-	for (size_t i = 0; i < profile->nodes.count; i++) {
+	for (size_t i = 1; i < profile->nodes.count; i++) {
 		put_packed(out, i - profile->nodes.items[i].caller);
 		put_packed(out, (uint64_t)profile->nodes.items[i].function << 1 | profile->nodes.items[i].is_inlined);
 	}
 	array_each (row, &profile->rows) {
 		put_packed(out, row->node);
-		// 0 stands for the same.
-		put_packed(out, managed_nodes && managed_nodes[row->node] != row->node ? managed_nodes[row->node] : 0);
 		put_packed(out, (uint64_t)row->thread << 2 | row->state);
+		if (row->state != STATE_RUNNING)
+			put_packed(out, row->state == STATE_RUNNABLE ? state_frames[0]
+			                : row->wait                  ? state_frames[row->wait]
+			                                             : 0);
 	}
 	// Times are in microseconds since the thread's sample before. A weight of 0 repeats the one before.
 	struct sample last = {0};
@@ -172,10 +198,13 @@ int export_html(const struct export *export)
 	if (export->profile->mode == MODE_WALL)
 		stream_members(&json, json_of_causes(export->profile));
 	stream_members(&json, json_pack("{s:b}", "isMostlyManaged", profile_is_mostly_managed(export->profile)));
-	put_functions(export->profile, &json);
+	put_functions(export->profile, export->roles, &json);
+	uint32_t *state_frames = put_state_frames(export->profile, &json);
+	stream_members(&json, json_pack("{s:[]}", "annotations"));
 	put_counters(export->profile, &json);
 	stream_open(&json, "numbers", '"');
-	put_numbers(export->profile, export->managed_nodes, export->out);
+	put_numbers(export->profile, state_frames, export->out);
+	free(state_frames);
 	stream_close(&json, '"');
 	stream_close(&json, '}');
 	fputs(place + strlen(PLACE_OF_PROFILE), export->out);

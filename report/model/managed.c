@@ -4,17 +4,10 @@
 #include "report/model/located.h"
 #include "report/model/patterns.h"
 
-enum role {
-	ROLE_FOLDED,
-	ROLE_KEPT,
-	ROLE_MANAGED,
-	ROLE_OTHER_STACK, // in a blamed wait, another thread's stack begins behind it
-};
-
 // These stand for a managed function that has no name, whose time is not its caller's.
 #define NAMELESS_FRAMES "Interpreter,Builtins_InterpreterEntryTrampoline,Builtin:InterpreterEntryTrampoline"
 
-static enum role role_of(const struct function *function, const char *kept_pattern)
+static enum frame_role role_of(const struct function *function, const char *kept_pattern)
 {
 	if (function->kind == FUNCTION_MARKER)
 		return strcmp(function->name, MARKER_WAITING_FOR) == 0 ? ROLE_OTHER_STACK : ROLE_KEPT;
@@ -25,12 +18,11 @@ static enum role role_of(const struct function *function, const char *kept_patte
 	                                                                    : ROLE_FOLDED;
 }
 
-// By function. The caller frees it.
-static uint8_t *roles_of(const struct profile *profile, struct kept_native kept)
+uint8_t *profile_frame_roles(const struct profile *profile, struct kept_native kept)
 {
 	uint8_t *roles = must_calloc(profile->functions.count, 1);
 	for (size_t i = 1; i < profile->functions.count; i++) {
-		enum role role = role_of(&profile->functions.items[i], kept.pattern);
+		enum frame_role role = role_of(&profile->functions.items[i], kept.pattern);
 		roles[i] = (uint8_t)(role == ROLE_FOLDED && i == kept.function ? ROLE_KEPT : role);
 	}
 	return roles;
@@ -39,7 +31,7 @@ static uint8_t *roles_of(const struct profile *profile, struct kept_native kept)
 bool profile_is_mostly_managed(const struct profile *profile)
 {
 	enum { MIXED = 1 << ROLE_MANAGED | 1 << ROLE_FOLDED };
-	uint8_t *roles = roles_of(profile, (struct kept_native){0}),
+	uint8_t *roles = profile_frame_roles(profile, (struct kept_native){0}),
 	        *in_stack = must_calloc(profile->nodes.count, 1); // a bit for each role
 	for (size_t i = 1; i < profile->nodes.count; i++)
 		in_stack[i] =
@@ -72,7 +64,7 @@ static uint32_t *add_nodes(struct profile *profile, const uint8_t *roles)
 		        i + 1);
 	for (uint32_t i = 1; i < count; i++) {
 		struct node node = profile->nodes.items[i];
-		enum role role = roles[node.function];
+		enum frame_role role = roles[node.function];
 		is_managed[i] = role == ROLE_MANAGED || (role != ROLE_OTHER_STACK && is_managed[node.caller]);
 		if (!is_managed[i])
 			shown[i] = nodes_add(profile, &index, shown[node.caller], node.function, node.is_inlined);
@@ -91,7 +83,7 @@ static uint32_t *add_nodes(struct profile *profile, const uint8_t *roles)
 
 uint32_t *profile_add_managed_nodes(struct profile *profile, struct kept_native kept)
 {
-	uint8_t *roles = roles_of(profile, kept);
+	uint8_t *roles = profile_frame_roles(profile, kept);
 	uint32_t *shown = add_nodes(profile, roles);
 	free(roles);
 	return shown;

@@ -10,8 +10,18 @@ struct kept_native {
 	const char *pattern; // or NULL
 };
 
+// The page folds by these too, in report/page/model/shaping.js.
+enum frame_role {
+	ROLE_FOLDED,
+	ROLE_KEPT,
+	ROLE_MANAGED,
+	ROLE_OTHER_STACK, // in a blamed wait, another thread's stack begins behind it
+};
+
 // Whether stacks with managed frames have most of the weight, and native frames to lose.
 bool profile_is_mostly_managed(const struct profile *profile);
+// By function, an enum frame_role. The caller frees it.
+uint8_t *profile_frame_roles(const struct profile *profile, struct kept_native kept);
 // For each node so far, the one that stands for it in this view. Those are added to the profile's. The caller
 // frees the result.
 uint32_t *profile_add_managed_nodes(struct profile *profile, struct kept_native kept);

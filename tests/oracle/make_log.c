@@ -1,5 +1,5 @@
-// make_log FILE [SAMPLES]: writes a wall-clock log with known contents, or a CPU log with that many random
-// samples.
+// make_log FILE [SAMPLES [STACKS]]: writes a wall-clock log with known contents, or a CPU log with that many
+// random samples. If the number of stacks is given, each of them has a sample.
 #include <stdio.h>
 #include <string.h>
 
@@ -93,11 +93,12 @@ static uint64_t write_known(void)
 	return 4 * SECOND;
 }
 
-// 8 threads and 20,000 stacks of about 40 frames, the first ones being the hottest.
-static uint64_t write_random(uint64_t count)
+// 8 threads and stacks of about 40 frames, the first ones being the hottest.
+static uint64_t write_random(uint64_t count, uint64_t sure_stacks)
 {
-	enum { THREADS = 8, STACKS = 20000, FUNCTIONS = 3000 };
-	static uint32_t stacks[STACKS];
+	enum { THREADS = 8, USUAL_STACKS = 20000, FUNCTIONS = 3000 };
+	uint64_t stack_count = sure_stacks ? sure_stacks : USUAL_STACKS;
+	uint32_t *stacks = must_calloc(stack_count, sizeof *stacks);
 	struct log_thread threads[THREADS];
 	uint64_t seed = 1;
 	log_process(out, &(struct log_process){1, 100, "server", ""});
@@ -105,7 +106,7 @@ static uint64_t write_random(uint64_t count)
 		threads[i] = (struct log_thread){i + 1, 1, 100 + i, 0, 0, START, "worker"};
 		log_thread(out, &threads[i]);
 	}
-	for (size_t i = 0; i < STACKS; i++) {
+	for (size_t i = 0; i < stack_count; i++) {
 		stacks[i] = i ? stacks[random_below(&seed, i)] : 0;
 		for (int depth = 0; depth < 4; depth++) {
 			char name[32];
@@ -114,22 +115,26 @@ static uint64_t write_random(uint64_t count)
 		}
 	}
 	for (uint64_t i = 0; i < count; i++)
-		log_sample(out, &(struct log_sample){&threads[i % THREADS],
-		                                     stacks[random_below(&seed, 1 + random_below(&seed, STACKS))],
-		                                     STATE_RUNNING, 0, START + i * MILLISECOND / THREADS, MILLISECOND});
+		log_sample(out,
+		           &(struct log_sample){
+		               &threads[i % THREADS],
+		               stacks[i < sure_stacks ? i : random_below(&seed, 1 + random_below(&seed, stack_count))],
+		               STATE_RUNNING, 0, START + i * MILLISECOND / THREADS, MILLISECOND});
+	free(stacks);
 	return count * MILLISECOND / THREADS;
 }
 
 int main(int count, char **arguments)
 {
 	struct error error;
-	uint64_t samples = 0;
+	uint64_t samples = 0, stacks = 0;
 	struct output *output = count > 1 ? output_to_file(arguments[1], &error) : NULL;
-	if (!output || (count > 2 && !text_to_number(arguments[2], &samples)))
+	if (!output || (count > 2 && !text_to_number(arguments[2], &samples)) ||
+	    (count > 3 && !text_to_number(arguments[3], &stacks)))
 		return 1;
 	out = log_open(output, DIALECT_SONDE,
 	               &(struct log_info){samples ? MODE_CPU : MODE_WALL, MILLISECOND, 2048, START, 0, 100,
 	                                  "server </title>", "made up", ""});
-	uint64_t duration = samples ? write_random(samples) : write_known();
+	uint64_t duration = samples ? write_random(samples, stacks) : write_known();
 	return log_close(out, START + duration, (uint64_t[TOTAL_COUNT]){0});
 }

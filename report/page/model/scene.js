@@ -11,6 +11,7 @@ const SHORTEST_AXIS = 10_000; // ns
  * @property {Range} axis
  * @property {Thread[]} chosenThreads
  * @property {boolean[]} hasThread whether each counts
+ * @property {boolean} hasSleepers
  * @property {boolean} canFoldNative
  * @property {boolean} isManaged
  * @property {Figures} figures
@@ -68,7 +69,9 @@ function sceneMaker(profile) {
   return (state) => {
     const range = parseRange(state.time);
     const chosenThreads = profile.threads.filter(({ name }) => state.thread.includes(name));
-    const hasThread = profile.threads.map((thread) => (chosenThreads.length ? chosenThreads.includes(thread) : !thread.slept || state.sleepers || !profile.sleeperCount));
+    // As in the report, a root asks for its stacks in any thread.
+    const hasSleepers = state.sleepers || Boolean(state.root || state.callees) || !profile.sleeperCount;
+    const hasThread = profile.threads.map((thread) => (chosenThreads.length ? chosenThreads.includes(thread) : hasSleepers || !thread.slept));
     const hasState = STATES.map(({ name }) => !profile.data.isWall || !state.without.includes(name));
     const isManaged = canFoldNative && (state.frames ? state.frames === "managed" : profile.data.isMostlyManaged);
     const tree = treeOf(state.noInline, state.root, state.callees, state.hide, state.foldRecursion, isManaged);
@@ -78,6 +81,6 @@ function sceneMaker(profile) {
     const named = profile.functionByKey.get(state.function);
     const chosen = figures.functions.some(({ index }) => index === named) ? named : (listed[0]?.index ?? 0);
     const boxes = boxesOf(figures, state.inverted);
-    return { state, range, axis: axisOf(state.axis), chosenThreads, hasThread, canFoldNative, isManaged, figures, boxes, isFound, listed, chosen };
+    return { state, range, axis: axisOf(state.axis), chosenThreads, hasThread, hasSleepers, canFoldNative, isManaged, figures, boxes, isFound, listed, chosen };
   };
 }

@@ -66,9 +66,9 @@ class Controls {
   }
 
   /** @param {Scene} scene */
-  draw({ state, range, chosenThreads, canFoldNative, isManaged, figures, isFound }) {
+  draw({ state, range, chosenThreads, hasSleepers, canFoldNative, isManaged, figures, isFound }) {
     const pressed = { "top-down": !state.inverted, inverted: state.inverted, managed: isManaged, native: !isManaged };
-    const checked = { sleepers: state.sleepers, "fold-trunk": !state.trunk, "no-inline": state.noInline, "fold-recursion": state.foldRecursion };
+    const checked = { sleepers: hasSleepers, "fold-trunk": !state.trunk, "no-inline": state.noInline, "fold-recursion": state.foldRecursion };
     const values = { search: state.search, root: state.root, hide: "" };
     for (const id in pressed) byId(id).ariaPressed = pressed[id];
     for (const id in checked) byId(id).checked = checked[id];
@@ -77,6 +77,7 @@ class Controls {
     this.stateBoxes.forEach((box, i) => Object.assign(box, { checked: !state.without.includes(STATES[i].name) }));
     this.listOnce(state.callees, state.hide);
     byId("frames").hidden = !canFoldNative;
+    byId("sleepers").disabled = Boolean(state.root || state.callees || chosenThreads.length);
     byId("fold-trunk").disabled = state.inverted;
     byId("reset").hidden = !range && !chosenThreads.length && !state.axis;
     byId("matched").textContent = isFound ? `${formatShare(this.weightOfMatches(figures, isFound), figures.all)} matches` : "";
@@ -91,7 +92,7 @@ class Controls {
    * @param {string[]} hide
    */
   listShaping(callees, hide) {
-    const chip = (text, fields) => button(`${text} ×`, `Remove: ${text}`, () => {
+    const chip = (text, fields) => button("chip", `${text} ×`, `Remove: ${text}`, () => {
       this.store.change({ ...fields, zoom: "" });
       byId("flame").focus({ preventScroll: true });
     });

@@ -20,12 +20,13 @@ function element(tag, className, ...children) {
 }
 
 /**
+ * @param {string} className
  * @param {string} text
  * @param {?string} label for a screen reader, if the text does not tell what it does
  * @param {(event: MouseEvent) => void} onclick
  */
-function button(text, label, onclick) {
-  return Object.assign(element("button", "", text), { type: "button", ariaLabel: label, onclick });
+function button(className, text, label, onclick) {
+  return Object.assign(element("button", className, text), { type: "button", ariaLabel: label, onclick });
 }
 
 /** @param {string} colour */

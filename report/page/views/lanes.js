@@ -58,7 +58,7 @@ class Lanes {
       event.preventDefault();
       this.moveCursor(lane, POINTS_OF_KEY[event.key]);
     });
-    return element("div", "track", element("div", "lane-label", name, lane.key ? button("×", `Remove ${lane.key}`, remove) : ""), plot);
+    return element("div", "track", element("div", "lane-label", name, lane.key ? button("remove", "×", `Remove ${lane.key}`, remove) : ""), plot);
   }
 
   /** @param {Scene} scene */

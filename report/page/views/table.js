@@ -24,7 +24,7 @@ class FunctionTable {
     this.headings = columns.map(([key, label, className]) => {
       const isText = key === "name" || key === "module";
       const [first, second] = isText ? [key, `-${key}`] : [`-${key}`, key];
-      const heading = element("th", isText ? className : `number ${className}`, button(label, null, () => store.change({ sort: store.state.sort === first ? second : first })));
+      const heading = element("th", isText ? className : `number ${className}`, button("sort", label, null, () => store.change({ sort: store.state.sort === first ? second : first })));
       return { key, heading: Object.assign(heading, { colSpan: className === "weight" ? 2 : 1, scope: "col" }) };
     });
     byId("functions").tHead.append(element("tr", "", ...this.headings.map(({ heading }) => heading)));
