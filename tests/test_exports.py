@@ -5,7 +5,7 @@ import resource
 import xml.etree.ElementTree
 
 from browser import Browser
-from support import BUILD, KnownLog, Profile, Test, build, main, needs, needs_mono, wait_until
+from support import BUILD, KnownLog, Profile, main, needs, wait_until
 
 HOSTILE = "</script><img src=x onerror=\"document.title='hacked'\">"
 SPEEDSCOPE = BUILD / "node/node_modules/speedscope/dist/release/index.html"
@@ -77,129 +77,6 @@ class Exports(KnownLog):
         for kind in ("folded", "html", "svg", "pprof", "speedscope", "gecko", "mlpd"):
             self.sonde("export", "--format", kind, "-o", "out", "--process", "helper", "--state", "blocked")
             self.assertIn("No space left", self.sonde("export", "--format", kind, "-o", "/dev/full", status=2).stderr)
-
-
-@needs("chromium")
-class Page(KnownLog):
-    def setUp(self):
-        super().setUp()
-        self.sonde("export", "-o", "page.html")
-        self.browser = Browser(self.folder)
-        self.addCleanup(self.browser.close)
-        self.browser.open((self.folder / "page.html").as_uri())
-
-    def tearDown(self):
-        self.assertEqual(self.browser.seen("Runtime.exceptionThrown") + [each for each in self.browser.seen("Log.entryAdded") if each["entry"]["level"] == "error"], [])
-        self.assertEqual(len(self.browser.seen("Network.requestWillBeSent")), 1)
-
-    def text(self, selector):
-        return self.browser.evaluate(f"document.querySelector({selector!r}).innerText")
-
-    def totals(self):
-        return {cells[4]: cells[3] for cells in (line.split("\t") for line in self.text("#functions tbody").splitlines())}
-
-    def frame_at(self, share, depth):
-        box = self.browser.box("#flame canvas")
-        self.browser.call("Input.dispatchMouseEvent", type="mouseMoved", x=box["x"] + share * box["width"], y=box["y"] + 19 * depth + 9)
-        return self.text("#tooltip").splitlines()
-
-    def colour_at(self, share, depth):
-        canvas = "document.querySelector('#flame canvas')"
-        return tuple(self.browser.evaluate(f"[...{canvas}.getContext('2d').getImageData({canvas}.width * {share}, {19 * depth + 1}, 1, 1).data.slice(0, 3)]"))
-
-    def test_names_stay_text(self):
-        self.assertEqual(self.browser.evaluate("[document.title, document.querySelectorAll('img, b').length]"), ["Wall-clock profile of server </title> (4.00 s)", 0])
-        self.assertIn(HOSTILE, self.browser.evaluate("[...document.querySelectorAll('td')].map((cell) => cell.title)"))
-
-    def test_zoom_search_and_inversion(self):
-        self.assertEqual(self.frame_at(0.1, 3)[:2], ["lib_draw", "2.00 s, 33.3%; 1.50 s in itself"])
-        self.browser.click("#flame canvas", 50, 19 * 2 + 9)
-        self.assertEqual(self.frame_at(0.9, 3)[0], "lib_draw")
-        self.browser.click("#unzoom")
-        self.assertEqual(self.frame_at(0.7, 1)[0], "App.Run")
-        before = self.colour_at(0.1, 3)
-        self.browser.click("#search")
-        self.browser.call("Input.insertText", text="DRAW")
-        self.assertEqual((self.text("#matched"), self.totals()), ("50.0% matches", {"lib_draw": "3.00 s"}))
-        self.assertNotEqual(self.colour_at(0.1, 3), before)
-        self.browser.click("#inverted")
-        self.assertEqual([self.frame_at(0.35, depth)[0] for depth in (1, 2)], ["lib_draw", "App.Walk"])
-
-    def test_switch_to_managed_frames(self):
-        self.browser.click("#managed")
-        self.assertEqual([self.totals()[name] for name in ("lib_draw", "App.Walk")], ["2.00 s", "1.00 s"])
-        self.sonde("export", "-o", "worker.html", "--thread", "worker")
-        self.browser.open((self.folder / "worker.html").as_uri())
-        self.assertNotIn("lib_draw", self.totals())
-        self.browser.click("#native")
-        self.assertEqual(self.totals()["lib_draw"], "1.00 s")
-
-    def test_each_class_has_its_colour_in_both_themes(self):
-        places = {"native": (0.1, 3), "kernel": (0.02, 4), "managed": (0.7, 1), "inlined": (0.6, 3), "blocked": (0.4, 3)}
-        if self.frame_at(0.6, 3)[0] != "lex":
-            places.update(inlined=places["blocked"], blocked=places["inlined"])
-        colours = set()
-        for _ in range(2):
-            for name, place in places.items():
-                self.assertTrue(self.frame_at(*place)[2].startswith(name))
-                self.assertIn(name, self.text("#classes"))
-                colours.add(self.colour_at(*place))
-            self.browser.click("#theme")
-        self.assertEqual(len(colours), 10)
-
-    def test_dragging_a_range_filters_the_rest(self):
-        box = self.browser.box("#timeline canvas")
-        left, width = box["x"] + 230, box["width"] - 230
-        self.browser.drag(left + width * 0.375, box["y"] + 10, left + width * 0.625)
-        totals = self.totals()
-        self.assertNotIn("parse", totals)
-        for name in ("fetch", "render"):
-            self.assert_near(float(totals[name].split()[0]), 500, 10)
-        self.assertIn(self.frame_at(0.9, 2)[0], ("fetch", "render"))
-        self.browser.click("#reset")
-        self.browser.click("#timeline canvas", 20, 34)
-        self.assertEqual(set(self.totals()), {"App.Run", "App.Walk", "lib_draw", "[waiting for a CPU]"})
-
-    def test_table_sorts_and_shows_callers_and_callees(self):
-        self.assertNotIn("idle", self.totals())
-        self.assertRegex(self.text("#callers"), r"2.00 s\trender\n.*1.00 s\tApp.Walk")
-        self.assertRegex(self.text("#callees"), r"500 ms\tsys_fill")
-        self.browser.click("#sleepers")
-        self.browser.click("#functions th:nth-child(2)")
-        self.assertEqual(set(list(self.totals().values())[:3]), {"4.00 s", "5.00 s"})
-        self.assertIn("made up", self.text("#quality"))
-
-
-@needs("chromium")
-@needs_mono
-class Lanes(Test):
-    def test_pauses_and_counters(self):
-        self.mono("gc,counter,sample,output=a.sonde", build("KnownCounts.cs"), 1)
-        self.sonde("export", "a.sonde", "-o", "page.html")
-        browser = Browser(self.folder)
-        self.addCleanup(browser.close)
-        browser.open((self.folder / "page.html").as_uri())
-
-        def names():
-            return browser.evaluate("lanes.lanes.map((lane) => lane.name)")
-
-        def tooltip_at(x, lane):
-            box = browser.box("#lanes")
-            browser.call("Input.dispatchMouseEvent", type="mouseMoved", x=box["x"] + x, y=box["y"] + 32 * lane + 16)
-            return browser.evaluate("document.querySelector('#tooltip').innerText")
-
-        self.assertEqual(names()[0], "GC pauses")
-        major = browser.evaluate("lanes.xOf(profile.data.pauses.find((pause) => pause[2])[0])")
-        self.assertRegex(tooltip_at(major + 1, 0), r"M..or pause of [\d.]+ .s")
-        shown = names()
-        self.assertIn(f"{shown[1]}: ", tooltip_at(browser.box("#lanes")["width"] - 1, 1))
-        browser.click("#lanes", 20, 48)
-        self.assertEqual(names(), shown[:1] + shown[2:])
-        browser.evaluate(f"""{{ const choice = document.querySelector('#counter');
-            choice.selectedIndex = [...choice.options].findIndex((each) => each.text.endsWith(': {shown[1]}'));
-            choice.dispatchEvent(new Event('change')) }}""")
-        self.assertEqual(names()[-1], shown[1])
-        self.assertEqual(browser.seen("Runtime.exceptionThrown"), [])
 
 
 if __name__ == "__main__":

@@ -187,8 +187,10 @@ class Outputs(Heap):
         self.sonde("export", self.record_heap("hold", 30).log, "--event", "peak", "-o", "page.html")
         with contextlib.closing(Browser(self.folder)) as browser:
             browser.open((self.folder / "page.html").as_uri())
-            self.assertEqual(round(browser.evaluate("Math.max(...lanes.lanes[0].values.map(([, bytes]) => bytes))") / MB), 30)
-            self.assertRegex(browser.evaluate("document.body.innerText"), r"30(\.\d)? MB")
+            self.assertRegex(browser.text("#lanes"), r"^Live bytes\nup to (29\.[5-9]|30(\.[0-4])?) MB\s+×\s+RSS\nup to \d")
+            label, plot = browser.box(".lane-name"), browser.box("#lanes canvas")
+            self.assertLessEqual(label["right"], plot["left"])
+            self.assertRegex(browser.text("#functions"), r"30(\.\d)? MB")
 
     def test_refusals(self):
         for options, message in ((["-p", os.getpid()], "from the start"), (["--engine", "ring", "true"], "needs the agent"),
