@@ -91,8 +91,9 @@ endfunction()
 sonde_part(base USES ${CMAKE_DL_LIBS} Threads::Threads SOURCES base)
 sonde_part(output USES sonde_base PkgConfig::zlib SOURCES writer/output)
 sonde_part(writer USES sonde_output PkgConfig::zstd SOURCES writer)
-# The runtimes' hooks need this much of unwind/, and none of its libraries.
-sonde_part(source_map USES sonde_base SOURCES unwind/jit/source_map.c unwind/runtimes/jvm/method_names.c)
+# The runtimes' hooks and the reports need this much of unwind/, and none of its libraries.
+sonde_part(source_map USES sonde_base SOURCES unwind/jit/source_map.c unwind/arch/branches.c
+           unwind/runtimes/jvm/method_names.c)
 sonde_part(unwind USES sonde_source_map PkgConfig::elfutils PkgConfig::zlib ${ZYDIS_LIBRARY} ${IBERTY_LIBRARY} SOURCES unwind)
 if(DEFLATE_LIBRARY)
   target_link_libraries(sonde_unwind PUBLIC ${DEFLATE_LIBRARY})
@@ -116,7 +117,7 @@ sonde_part(trace_settings USES sonde_base SOURCES sampler/options/trace_settings
 sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_program_kind sonde_trace_settings m SOURCES sampler)
 sonde_passes_events(sonde_sampler)
 target_include_directories(sonde_sampler SYSTEM PRIVATE ${UNWIND_INCLUDE_DIR})
-sonde_part(report USES sonde_writer sonde_pprof_messages PkgConfig::expat PkgConfig::jansson m SOURCES report)
+sonde_part(report USES sonde_writer sonde_source_map ${ZYDIS_LIBRARY} sonde_pprof_messages PkgConfig::expat PkgConfig::jansson m SOURCES report)
 
 sonde_sources(sources cli/mprof_report.c)
 add_executable(sonde-mprof-report ${sources})

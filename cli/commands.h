@@ -11,6 +11,7 @@ int command_record_for_top(int count, char **values);
 int record_end_of_options(int count, char **values);
 int command_top(int count, char **values);
 int command_report(int count, char **values);
+int command_annotate(int count, char **values);
 int command_export(int count, char **values);
 int command_diff(int count, char **values);
 int command_stat(int count, char **values);

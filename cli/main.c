@@ -12,6 +12,7 @@ static const struct {
 } commands[] = {
     {"record", "profile a command or a running process into " DEFAULT_LOG, command_record},
     {"report", "show where the time went", command_report},
+    {"annotate", "show one function's source lines and instructions", command_annotate},
     {"export", "write a page with a flame graph, or another tool's format", command_export},
     {"diff", "compare two sets of runs, and fail on a regression", command_diff},
     {"top", "show the hottest functions live", command_top},

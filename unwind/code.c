@@ -271,21 +271,23 @@ struct code_name code_name(struct code *code, uint64_t offset)
 	const struct symbol *symbol = symbols_find(code->image, offset);
 	char *thunk = !symbol && code->image->is_i386 ? i386_thunk_name(code->image, offset) : NULL;
 	if (thunk)
-		return (struct code_name){thunk};
+		return (struct code_name){thunk, .start = offset};
 	// A signal's frame returns to the very start of this function, so the byte before lies outside it.
 	uint8_t bytes[LONGEST_SIGNAL_RETURN];
 	if (!symbol && !HAS_LINK_REGISTER &&
 	    is_signal_return(bytes, image_read(code->image, offset + 1, bytes, sizeof bytes)))
-		return (struct code_name){must_strdup("__restore_rt")};
+		return (struct code_name){must_strdup("__restore_rt"), .start = offset};
 	if (!symbol) {
 		uint64_t start;
 		if (!code_function_start(code, offset, &start))
 			start = offset;
 		return (struct code_name){.text =
 		                              must_format("%s+0x%" PRIx64, text_file_name(code->image->path), start),
-		                          .lacks_symbol = true};
+		                          .lacks_symbol = true,
+		                          .start = start};
 	}
-	struct code_name name = {.text = demangle(symbol->name), .size = (uint32_t)symbol->size};
+	struct code_name name = {
+	    .text = demangle(symbol->name), .size = (uint32_t)symbol->size, .start = symbol->start};
 	if (symbol->is_plt) {
 		char *target = name.text;
 		name.text = must_format("%s@plt", target);

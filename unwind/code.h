@@ -62,6 +62,7 @@ struct code_name {
 	char *text; // the caller frees it
 	uint32_t size;
 	bool is_managed, is_stub, lacks_symbol;
+	uint64_t start; // of the function
 };
 
 // Code without a symbol is MODULE+0xOFFSET of its function's start.

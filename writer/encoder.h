@@ -15,6 +15,7 @@ struct written {
 struct module_entry {
 	struct written written;
 	char *path, *build_id;
+	struct log_text text;
 };
 
 // How .mlpd shows a function.
@@ -28,11 +29,12 @@ struct function_entry {
 	enum function_kind kind;
 	char *name;
 	struct lowered_method lowered;
+	uint32_t file, start_line;
 };
 
 struct frame_entry {
 	struct written written;
-	uint32_t module, function, place_count;
+	uint32_t module, function, place_count, code;
 	uint64_t address;
 	struct log_place *places;
 };
@@ -66,6 +68,11 @@ struct encoder {
 	void (*region)(struct log *, const struct log_region *); // may be NULL
 	void (*note)(struct log *, const char *text);
 	void (*frame_named)(struct log *, uint32_t frame);
+	// These three may be NULL.
+	void (*code)(struct log *, uint32_t id, const struct log_code *);
+	void (*code_target)(struct log *, uint32_t id, uint64_t address, const char *name);
+	void (*code_lines)(struct log *, uint32_t id, const uint8_t *map, size_t size, const uint32_t *files,
+	                   size_t file_count);
 	void (*sample)(struct log *, const struct log_sample *);
 	void (*open_wait)(struct log *, const struct log_sample *);
 	void (*heap_site)(struct log *, uint32_t id, uint32_t thread, uint32_t stack,

@@ -155,6 +155,22 @@ uint32_t log_function(struct log *log, uint32_t module, enum function_kind kind,
 	    {.module = module, .size = size, .kind = kind, .name = must_strndup(name, LONGEST_NAME)});
 }
 
+void log_module_text(struct log *log, uint32_t module, struct log_text text)
+{
+	table_entry(&log->modules, module)->text = text;
+}
+
+void log_function_start(struct log *log, uint32_t function, uint32_t file, uint32_t line)
+{
+	struct function_entry *entry = table_entry(&log->functions, function);
+	if (entry->start_line || !line || !log_holds_code(log))
+		return;
+	entry->file = file;
+	entry->start_line = line;
+	// It may have been written with only its name.
+	entry->written = (struct written){0};
+}
+
 uint32_t log_marker(struct log *log, const char *name)
 {
 	return log_function(log, 0, FUNCTION_MARKER, name, 0);
@@ -194,6 +210,37 @@ void log_place_frame(struct log *log, uint32_t frame, const struct log_place *pl
 	entry->places = must_memdup(places, count * sizeof *places);
 	entry->place_count = (uint32_t)count;
 	log_name_frame(log, frame, entry->function);
+}
+
+bool log_holds_code(const struct log *log)
+{
+	return log->encoder->code != NULL;
+}
+
+void log_set_code_of_frame(struct log *log, uint32_t frame, uint32_t code)
+{
+	table_entry(&log->frames, frame)->code = code;
+}
+
+uint32_t log_code_of_frame(const struct log *log, uint32_t frame)
+{
+	return table_entry(&log->frames, frame)->code;
+}
+
+void log_code(struct log *log, uint32_t id, const struct log_code *code)
+{
+	log->encoder->code(log, id, code);
+}
+
+void log_code_target(struct log *log, uint32_t id, uint64_t address, const char *name)
+{
+	log->encoder->code_target(log, id, address, name);
+}
+
+void log_code_lines(struct log *log, uint32_t id, const uint8_t *map, size_t size, const uint32_t *files,
+                    size_t file_count)
+{
+	log->encoder->code_lines(log, id, map, size, files, file_count);
 }
 
 uint32_t log_stack(struct log *log, uint32_t caller, uint32_t frame)

@@ -40,6 +40,10 @@ void log_note(struct log *log, const char *text);
 uint32_t log_module(struct log *log, const char *path, const char *build_id);
 uint32_t log_function(struct log *log, uint32_t module, enum function_kind kind, const char *name,
                       uint32_t size);
+// Call before a frame of the module is in a sample.
+void log_module_text(struct log *log, uint32_t module, struct log_text text);
+// Where its source begins. Call it before placing a frame that has the function. Only the first call counts.
+void log_function_start(struct log *log, uint32_t function, uint32_t file, uint32_t line);
 uint32_t log_marker(struct log *log, const char *name);
 uint32_t log_wait(struct log *log, const struct log_wait *wait);
 
@@ -49,6 +53,18 @@ uint32_t log_add_frame(struct log *log, uint64_t key, uint32_t module, uint64_t 
 void log_name_frame(struct log *log, uint32_t frame, uint32_t function);
 // The frame's own function comes first, and then those inlined into it. Call it once, after naming the frame.
 void log_place_frame(struct log *log, uint32_t frame, const struct log_place *places, size_t count);
+
+// Only a .sonde log holds machine code. The caller numbers each piece of it, and never uses a number twice.
+bool log_holds_code(const struct log *log);
+// Call before naming the frame.
+void log_set_code_of_frame(struct log *log, uint32_t frame, uint32_t code);
+uint32_t log_code_of_frame(const struct log *log, uint32_t frame);
+void log_code(struct log *log, uint32_t id, const struct log_code *code);
+// Names an address outside the code that it branches to.
+void log_code_target(struct log *log, uint32_t id, uint64_t address, const char *name);
+// The map is as unwind/jit/source_map.h has it. `files` are the modules of the paths in it.
+void log_code_lines(struct log *log, uint32_t id, const uint8_t *map, size_t size, const uint32_t *files,
+                    size_t file_count);
 
 // The stack made of `frame` called from the stack `caller`, which is 0 for a root.
 uint32_t log_stack(struct log *log, uint32_t caller, uint32_t frame);

@@ -126,6 +126,22 @@ struct log_place {
 	uint32_t function, file, line;
 };
 
+// Where an ELF file's executable segment lies. The size is 0 if unknown.
+struct log_text {
+	uint64_t start, offset, size;
+};
+
+enum { LARGEST_LOGGED_CODE = 256 * 1024, LARGEST_SOURCE_MAP = 2 * 1024 * 1024 };
+
+// The machine code of one function, or of one compilation by a JIT.
+struct log_code {
+	uint64_t machine; // as ELF numbers it
+	uint64_t start;   // in the terms of its frames' addresses
+	uint64_t address; // in the terms of its branches: the same, or for generated code where it ran
+	const uint8_t *bytes;
+	size_t size;
+};
+
 struct log_sample {
 	const struct log_thread *thread;
 	uint32_t stack;

@@ -19,3 +19,12 @@ static inline uint64_t source_stamp_of(const struct stat *status)
 	         timespec_to_ns(status->st_mtim));
 	return map_key_of_text(facts, 0).key | 1;
 }
+
+// No file has this stamp. It stands for a file that is known not to be what was run.
+enum { SOURCE_STAMP_OF_OTHER_VERSION = 2 };
+
+// For a path that has been seen twice. Either may be 0.
+static inline uint64_t source_stamp_of_both(uint64_t a, uint64_t b)
+{
+	return a && b && a != b ? SOURCE_STAMP_OF_OTHER_VERSION : max_u64(a, b);
+}

@@ -140,6 +140,9 @@ static void take_module(struct builder *builder, const struct sonde_record *reco
 	module->path = profile_text(builder->profile, record->name);
 	module->build_id = profile_text(builder->profile, record->module.build_id);
 	module->source_stamp = record->module.source_stamp;
+	module->text_start = record->module.text.start;
+	module->text_offset = record->module.text.offset;
+	module->text_size = record->module.text.size;
 }
 
 static uint32_t function_or_none(struct builder *builder, uint64_t id)
@@ -153,6 +156,8 @@ static void take_function(struct builder *builder, const struct sonde_record *re
 	struct raw_function *function = &builder->functions.items[index];
 	function->module = builder_module(builder, record->function.module);
 	function->kind = record->function.kind;
+	function->file = builder_module(builder, record->function.file);
+	function->start_line = record->function.start_line;
 	function->name = profile_text(builder->profile, record->name);
 	// In version 1, a sample names its wait by the id of a marker.
 	if (function->kind == FUNCTION_MARKER && text_starts_with(record->name, MARKER_BLOCKED_PREFIX))
@@ -169,6 +174,30 @@ static void take_frame(struct builder *builder, const struct sonde_record *recor
 	     place < record->frame.places + record->frame.place_count; place++)
 		array_push(&builder->places, {function_or_none(builder, place->function),
 		                              {builder_module(builder, place->file), (uint32_t)place->line}});
+}
+
+static void take_code(struct builder *builder, const struct sonde_record *record)
+{
+	// A log that is read live has no end, and its reader shows no code.
+	uint32_t index = builder->profile->runtime ? builder_code(builder, record->id) : 0;
+	if (!index)
+		return;
+	struct profile_code *code = &builder->profile->codes.items[index];
+	if (record->type == RECORD_CODE_OF_FRAME) {
+		uint32_t frame = builder_frame(builder, record->frame_of_code, 0);
+		builder->frames.items[frame].code = index;
+		return;
+	}
+	builder->code_size -= profile_code_size(code);
+	if (record->type == RECORD_CODE) {
+		profile_code_define(code, &record->code);
+	} else if (record->type == RECORD_CODE_TARGET) {
+		bytes_uleb(&code->targets, record->target_address);
+		bytes_string(&code->targets, record->name);
+	} else if (!code->source_map.count) {
+		bytes_append(&code->source_map, record->source_map.at, record->source_map.left);
+	}
+	builder->code_size += profile_code_size(code);
 }
 
 static void take_stack(struct builder *builder, const struct sonde_record *record)
@@ -255,6 +284,10 @@ static void take_record(struct sonde_importer *importer, struct sonde_record *re
 	case RECORD_FUNCTION: take_function(builder, record); break;
 	case RECORD_WAIT: builder_define_wait(builder, record->id, record->wait); break;
 	case RECORD_FRAME: take_frame(builder, record); break;
+	case RECORD_CODE_OF_FRAME:
+	case RECORD_CODE:
+	case RECORD_CODE_TARGET:
+	case RECORD_CODE_LINES: take_code(builder, record); break;
 	case RECORD_STACK: take_stack(builder, record); break;
 	case RECORD_SAMPLE:
 	case RECORD_OPEN_WAIT: take_sample(importer, record); break;

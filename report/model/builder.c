@@ -50,6 +50,7 @@ void builder_init(struct builder *builder)
 	*builder = (struct builder){.profile = profile};
 	profile->period = MILLISECOND;
 	array_push(&profile->modules, {0});
+	array_push(&profile->codes, {0});
 	array_push(&profile->processes, {.name = "", .not_sampled = ""});
 	array_push(&profile->threads, {.name = ""});
 	array_push(&builder->functions, {0});
@@ -62,7 +63,7 @@ void builder_init(struct builder *builder)
 bool builder_is_too_large(const struct builder *builder)
 {
 	return (builder->id_count + builder->stacks_by_frame.count + builder->rows.count) * BYTES_PER_ENTRY +
-	           builder->places.count * sizeof(struct raw_place) +
+	           builder->places.count * sizeof(struct raw_place) + builder->code_size +
 	           builder->profile->samples.count * sizeof(struct sample) + builder->profile->text_size +
 	           (builder->profile->runtime ? runtime_size(builder->profile->runtime) : 0) >
 	       MOST_MEMORY;
@@ -81,6 +82,11 @@ uint32_t builder_function(struct builder *builder, uint64_t id, uint32_t variant
 uint32_t builder_frame(struct builder *builder, uint64_t id, uint32_t variant)
 {
 	return index_in(builder, &builder->frames, IDS_OF_FRAMES, id, variant, {0});
+}
+
+uint32_t builder_code(struct builder *builder, uint64_t id)
+{
+	return id ? index_in(builder, &builder->profile->codes, IDS_OF_CODES, id, 0, {0}) : 0;
 }
 
 uint32_t builder_stack(struct builder *builder, uint64_t id)

@@ -10,6 +10,7 @@ struct raw_function {
 	uint32_t module;
 	enum function_kind kind;
 	uint32_t resolved;
+	uint32_t start_line, file;
 };
 
 struct raw_place {
@@ -23,6 +24,7 @@ struct raw_frame {
 	bool may_repeat_caller;            // it is left out if it turns out to be in its caller's function
 	uint32_t first_place, place_count; // its own function's, and then those of the inlined ones
 	uint32_t resolved; // the outermost of its frames in the profile; the inlined ones follow that
+	uint32_t code;
 };
 
 struct raw_stack {
@@ -40,6 +42,7 @@ enum id_table {
 	IDS_OF_MODULES,
 	IDS_OF_FUNCTIONS,
 	IDS_OF_FRAMES,
+	IDS_OF_CODES,
 	IDS_OF_STACKS,
 	IDS_OF_WAITS,
 	IDS_OF_REGIONS,
@@ -61,7 +64,7 @@ struct builder {
 	ARRAY(uint32_t) by_small_id[ID_TABLES];
 	struct map by_other_id, stacks_by_frame, rows;
 	struct map last_samples; // by row
-	uint64_t id_count;
+	uint64_t id_count, code_size;
 };
 
 void builder_init(struct builder *builder);
@@ -76,6 +79,7 @@ bool builder_is_too_large(const struct builder *builder);
 uint32_t builder_module(struct builder *builder, uint64_t id);
 uint32_t builder_function(struct builder *builder, uint64_t id, uint32_t variant);
 uint32_t builder_frame(struct builder *builder, uint64_t id, uint32_t variant);
+uint32_t builder_code(struct builder *builder, uint64_t id);
 uint32_t builder_stack(struct builder *builder, uint64_t id);
 uint32_t builder_wait(struct builder *builder, uint64_t id);
 uint32_t builder_region(struct builder *builder, uint64_t id);

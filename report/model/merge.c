@@ -2,12 +2,14 @@
 
 #include <string.h>
 
+#include "base/system/source_stamp.h"
 #include "report/model/builder.h"
 #include "report/runtime/runtime.h"
 
 // What each of a profile's indexes has become.
 struct renumbering {
-	uint32_t *modules, *functions, *nodes, *frames, *stacks, *waits, *processes, *threads, *regions, *rows;
+	uint32_t *modules, *functions, *nodes, *frames, *stacks, *waits, *processes, *threads, *regions, *rows,
+	    *codes;
 };
 
 bool profiles_are_alike(const struct profile *a, const struct profile *b, struct error *error)
@@ -32,17 +34,39 @@ static void add_functions(struct merger *merger, const struct profile *one, stru
 		    array_intern_index(&all->modules, &merger->modules, key.key, key.subkey,
 		                       {profile_text(all, module->path), profile_text(all, module->build_id)});
 		struct module *merged = &all->modules.items[to->modules[i]];
-		merged->source_stamp = module->source_stamp ? module->source_stamp : merged->source_stamp;
+		merged->source_stamp = source_stamp_of_both(merged->source_stamp, module->source_stamp);
+		if (module->text_size) {
+			merged->text_start = module->text_start;
+			merged->text_offset = module->text_offset;
+			merged->text_size = module->text_size;
+		}
 	}
 	size_t first_new = all->functions.count;
 	for (size_t i = 1; i < one->functions.count; i++) {
 		const struct function *function = &one->functions.items[i];
 		to->functions[i] =
 		    functions_add(all, &merger->functions, function->name, function->module, function->kind);
+		struct function *merged = &all->functions.items[to->functions[i]];
+		if (!merged->start_line) {
+			merged->start_line = function->start_line;
+			merged->file = to->modules[function->file];
+		}
 	}
 	for (size_t i = first_new; i < all->functions.count; i++) {
 		all->functions.items[i].name = profile_text(all, all->functions.items[i].name);
 		all->functions.items[i].module = profile_text(all, all->functions.items[i].module);
+	}
+}
+
+static void add_codes(struct merger *merger, const struct profile *one, struct renumbering *to)
+{
+	struct profile *all = merger->profile;
+	for (size_t i = 1; i < one->codes.count; i++) {
+		struct profile_code *code = &one->codes.items[i];
+		if (!code->bytes.count)
+			continue;
+		to->codes[i] = array_intern_index(&all->codes, &merger->codes, code->key.key, code->key.subkey, {0});
+		profile_code_complete(&all->codes.items[to->codes[i]], code);
 	}
 }
 
@@ -60,8 +84,10 @@ static void add_stacks(struct merger *merger, const struct profile *one, struct 
 		                              to->modules[old->module],
 		                              old->address,
 		                              {to->modules[old->line.file], old->line.number},
-		                              to->frames[old->inlined_into]};
+		                              to->frames[old->inlined_into],
+		                              to->codes[old->code]};
 		uint64_t place = frame.address ^ hash_bits((uint64_t)frame.module << 32 | frame.line.number, 64);
+		place ^= (uint64_t)frame.code << 32;
 		to->frames[i] = array_intern_index(&all->frames, &merger->frames, place,
 		                                   (uint64_t)frame.function << 32 | frame.inlined_into, frame);
 	}
@@ -165,14 +191,15 @@ static void add_summary(struct profile *all, const struct profile *one)
 static void add(struct merger *merger, struct profile *one, uint64_t start)
 {
 	struct renumbering to = {0};
-	uint32_t **tables[] = {&to.modules, &to.functions, &to.nodes,   &to.frames,  &to.stacks,
-	                       &to.waits,   &to.processes, &to.threads, &to.regions, &to.rows};
+	uint32_t **tables[] = {&to.modules,   &to.functions, &to.nodes,   &to.frames, &to.stacks, &to.waits,
+	                       &to.processes, &to.threads,   &to.regions, &to.rows,   &to.codes};
 	size_t counts[] = {one->modules.count, one->functions.count, one->nodes.count,     one->frames.count,
 	                   one->stacks.count,  one->waits.count,     one->processes.count, one->threads.count,
-	                   one->regions.count, one->rows.count};
+	                   one->regions.count, one->rows.count,      one->codes.count};
 	for (size_t i = 0; i < COUNT_OF(tables); i++)
 		*tables[i] = must_calloc(counts[i] + 1, sizeof(uint32_t));
 	add_functions(merger, one, &to);
+	add_codes(merger, one, &to);
 	add_stacks(merger, one, &to);
 	add_threads(merger, one, &to);
 	add_rows(merger, one, &to, start);
@@ -225,7 +252,7 @@ struct profile *merger_finish(struct merger *merger)
 {
 	struct map *maps[] = {&merger->modules, &merger->functions, &merger->nodes,         &merger->frames,
 	                      &merger->stacks,  &merger->waits,     &merger->stack_weights, &merger->processes,
-	                      &merger->threads, &merger->regions,   &merger->rows};
+	                      &merger->threads, &merger->regions,   &merger->rows,          &merger->codes};
 	for (size_t i = 0; i < COUNT_OF(maps); i++)
 		map_free(maps[i]);
 	if (merger->profile && merger->profile->log_count)

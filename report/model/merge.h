@@ -9,7 +9,7 @@ struct merger {
 	struct profile *profile;
 	uint64_t start_of_first;
 	struct map modules, functions, nodes, frames, stacks, waits, processes, threads, regions, rows,
-	    stack_weights;
+	    stack_weights, codes;
 };
 
 // Fails if they do not weigh the same thing.

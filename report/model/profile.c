@@ -208,6 +208,9 @@ void profile_free(struct profile *profile)
 	array_free(&profile->notes);
 	array_free(&profile->modules);
 	array_free(&profile->frames);
+	array_each (code, &profile->codes)
+		profile_code_free(code);
+	array_free(&profile->codes);
 	array_free(&profile->stacks);
 	array_free(&profile->stack_weights);
 	array_free(&profile->waits);

@@ -4,6 +4,7 @@
 
 #include "base/containers/map.h"
 #include "base/error.h"
+#include "report/model/code.h"
 #include "report/model/heap.h"
 #include "report/runtime/request.h"
 #include "writer/input.h"
@@ -13,13 +14,16 @@
 struct module {
 	const char *path, *build_id; // NULL if the log does not define the module; the build id may be ""
 	uint64_t source_stamp;       // of a source file during the recording, or 0
+	uint64_t text_start, text_offset, text_size; // of a binary's executable segment; the size is 0 if unknown
 };
 
 struct function {
 	const char *name;
 	const char *module; // a path, or ""
 	enum function_kind kind;
-	uint32_t overload; // its number among those that differ only in parameters, or 0; see overloads.h
+	uint32_t overload;   // its number among those that differ only in parameters, or 0; see overloads.h
+	uint32_t start_line; // 0 if unknown
+	uint32_t file;       // of that line, among the modules
 };
 
 // Node 0 is the root of all stacks, and is no function. A node comes after its caller.
@@ -34,6 +38,7 @@ struct profile_frame {
 	uint64_t address; // as the log has it, or 0; see docs/log-format.md
 	struct source_line line;
 	uint32_t inlined_into; // an earlier frame, or 0
+	uint32_t code;         // the piece of machine code that it lies in, or 0
 };
 
 // Nodes tell calls apart by function, and stacks by address. Stack 0 is empty. A stack comes after its caller.
@@ -134,6 +139,7 @@ struct profile {
 	ARRAY(struct function) functions;
 	ARRAY(struct node) nodes;
 	ARRAY(struct profile_frame) frames;
+	ARRAY(struct profile_code) codes; // code 0 is none
 	ARRAY(struct stack) stacks;
 	ARRAY(struct log_wait) waits; // wait 0 is none
 	ARRAY(struct profile_process) processes;

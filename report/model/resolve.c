@@ -11,7 +11,7 @@ enum { MOST_NODES = 1 << 25 };
 struct resolver {
 	struct builder *builder;
 	struct profile *profile;
-	struct map functions, nodes, waits, regions;
+	struct map functions, nodes, waits, regions, codes;
 	ARRAY(uint32_t) pending;
 	ARRAY(uint32_t) depths; // by node
 };
@@ -30,7 +30,26 @@ static uint32_t resolve_function(struct resolver *resolver, uint32_t index)
 		function->resolved = function->name
 		                         ? intern_function(resolver, function->name, function->module, function->kind)
 		                         : intern_function(resolver, MARKER_DAMAGED, 0, FUNCTION_MARKER);
+	struct function *resolved = &resolver->profile->functions.items[function->resolved];
+	if (!resolved->start_line) {
+		resolved->start_line = function->start_line;
+		resolved->file = function->file;
+	}
 	return function->resolved;
+}
+
+// A writer that has forgotten its tables gives the same code again.
+static uint32_t resolve_code(struct resolver *resolver, uint32_t index)
+{
+	struct profile_code *codes = resolver->profile->codes.items;
+	if (!index || !codes[index].bytes.count)
+		return 0;
+	struct text_key key = codes[index].key;
+	uint32_t first = (uint32_t)map_get(&resolver->codes, key.key, key.subkey);
+	if (!first)
+		map_put(&resolver->codes, key.key, key.subkey, first = index);
+	profile_code_complete(&codes[first], &codes[index]);
+	return first;
 }
 
 static uint32_t function_of_frame(struct resolver *resolver, const struct raw_frame *frame)
@@ -57,7 +76,8 @@ static uint32_t resolve_frame(struct resolver *resolver, struct raw_frame *raw)
 		    raw->place_count ? builder->places.items[raw->first_place + i] : (struct raw_place){0};
 		array_push(&profile->frames,
 		           {i ? resolve_function(resolver, place.function) : function_of_frame(resolver, raw), module,
-		            raw->address, place.line, i ? raw->resolved + i - 1 : 0});
+		            raw->address, place.line, i ? raw->resolved + i - 1 : 0,
+		            resolve_code(resolver, raw->code)});
 	}
 	return raw->resolved;
 }
@@ -219,6 +239,7 @@ static void resolve_rows(struct builder *builder, struct profile *profile)
 	map_free(&resolver.functions);
 	map_free(&resolver.nodes);
 	map_free(&resolver.waits);
+	map_free(&resolver.codes);
 	array_free(&resolver.pending);
 	array_free(&resolver.depths);
 }

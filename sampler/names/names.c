@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/system/clock.h"
-#include "base/system/source_stamp.h"
 #include "base/system/threads.h"
+#include "sampler/names/source_files.h"
 #include "sampler/target/target.h"
 #include "sampler/target/task_state.h"
 #include "unwind/flow/flow.h"
@@ -22,6 +22,7 @@ struct question {
 	uint64_t era;
 	struct debug_info *debug_info;
 	struct debug_answer answer;
+	struct kept_code kept; // if its id is not 0, the question is about that code in place of a frame
 };
 
 typedef ARRAY(struct question) questions_t;
@@ -31,8 +32,9 @@ struct names {
 	bool in_process;
 	struct kernel_symbols kernel;
 	questions_t unnamed;
-	struct map source_stamps; // by path
-	uint64_t era;             // counts the times that the log has forgotten
+	struct source_files sources;
+	struct hot_code hot;
+	uint64_t era; // counts the times that the log has forgotten
 	bool has_reader;
 	pthread_t reader;
 	_Atomic int reader_tid;
@@ -49,6 +51,8 @@ struct names *names_create(struct log *log, bool in_process)
 	struct names *names = must_new(struct names);
 	*names = (struct names){.log = log,
 	                        .in_process = in_process,
+	                        .sources.log = log,
+	                        .hot.log = log,
 	                        .lock = PTHREAD_MUTEX_INITIALIZER,
 	                        .changed = PTHREAD_COND_INITIALIZER};
 	return names;
@@ -57,11 +61,19 @@ struct names *names_create(struct log *log, bool in_process)
 void names_ask(struct names *names, uint32_t frame, uint32_t module, struct code *code, uint64_t offset)
 {
 	array_push(&names->unnamed, {frame, module, code ? code_retain(code) : NULL, offset, .era = names->era});
+	// Code from a file has to wait for its symbols, which say where its function begins.
+	if (code && !code->image && (code->bytes || code->source.read))
+		hot_code_add_frame(&names->hot, frame, code, 0, code->size);
 }
 
 static void answer(struct question *question)
 {
-	question->answer = debug_info_find(question->debug_info, question->offset, question->wants_symbol);
+	struct kept_code *kept = &question->kept;
+	question->answer = kept->id
+	                       ? debug_info_map(question->debug_info, kept->start, kept->size)
+	                       : debug_info_find(question->debug_info, question->offset, question->wants_symbol);
+	array_each (target, &kept->unnamed)
+		target->name = debug_info_label(question->debug_info, target->address);
 }
 
 static void *read_debug_info(void *context)
@@ -95,34 +107,62 @@ static bool has_reader(struct names *names)
 	return names->has_reader;
 }
 
-static uint32_t log_source_file(struct names *names, const char *path)
+static uint64_t build_time(const struct code *code)
 {
-	enum { NO_FILE = 2 };
-	struct stat status;
-	struct text_key key = map_key_of_text(path, 0);
-	uint64_t stamp = map_get(&names->source_stamps, key.key, key.subkey);
-	char text[32] = "";
-	if (!stamp)
-		map_put(&names->source_stamps, key.key, key.subkey,
-		        stamp = stat(path, &status) ? NO_FILE : source_stamp_of(&status));
-	if (stamp != NO_FILE)
-		snprintf(text, sizeof text, SOURCE_STAMP_PREFIX "%" PRIx64, stamp);
-	return log_module(names->log, path, text);
+	return code->image ? code->image->identity.modified : 0;
 }
 
 static void log_places(struct names *names, const struct question *question, enum function_kind kind,
                        const source_places_t *places)
 {
 	ARRAY(struct log_place) logged = {0};
+	uint64_t built = build_time(question->code);
 	for (size_t i = places->count; i > 0; i--) {
 		const struct source_place *place = &places->items[i - 1];
-		array_push(&logged,
-		           {i == places->count ? question->function
-		                               : log_function(names->log, question->module, kind, place->function, 0),
-		            *place->file ? log_source_file(names, place->file) : 0, place->line});
+		uint32_t function = i == places->count
+		                        ? question->function
+		                        : log_function(names->log, question->module, kind, place->function, 0);
+		uint32_t file = source_files_log(&names->sources, place->file, built, place->md5);
+		log_function_start(names->log, function,
+		                   place->start_file ? source_files_log(&names->sources, place->start_file, built, NULL)
+		                                     : file,
+		                   place->start_line);
+		array_push(&logged, {function, file, place->line});
 	}
 	log_place_frame(names->log, question->frame, logged.items, logged.count);
 	array_free(&logged);
+}
+
+// `files` may list a file more than once.
+static void log_lines(struct names *names, const struct question *question, const uint8_t *map, size_t size,
+                      const source_places_t *files)
+{
+	ARRAY(uint32_t) modules = {0};
+	if (!size || size > LARGEST_SOURCE_MAP)
+		return;
+	array_each (file, files)
+		array_push(&modules,
+		           source_files_log(&names->sources, file->file, build_time(question->code), file->md5));
+	log_code_lines(names->log, question->kept.id, map, size, modules.items, modules.count);
+	names->hot.logged_size += size;
+	array_free(&modules);
+}
+
+static void log_generated_lines(struct names *names, const struct question *question)
+{
+	const struct code *code = question->code;
+	struct source_map_reader reader = source_map_read(cursor_over(code->source_map, code->source_map_size));
+	source_places_t places = {0}, files = {0};
+	struct map seen = {0};
+	while (reader.next_offset != UINT64_MAX) {
+		source_map_next(&reader, &places);
+		array_each (place, &places)
+			array_intern(&files, &seen, (uintptr_t)place->file, 0, *place);
+	}
+	log_lines(names, question, code->source_map, code->source_map_size, &files);
+	map_free(&seen);
+	array_free(&places);
+	array_free(&files);
 }
 
 void names_give(struct names *names, uint32_t frame, uint32_t module, const struct source_place *place)
@@ -132,13 +172,14 @@ void names_give(struct names *names, uint32_t frame, uint32_t module, const stru
 	if (place->line)
 		log_place_frame(
 		    names->log, frame,
-		    &(struct log_place){function, *place->file ? log_source_file(names, place->file) : 0, place->line},
+		    &(struct log_place){function, source_files_log(&names->sources, place->file, 0, NULL), place->line},
 		    1);
 }
 
 static void drop(struct question *question)
 {
 	debug_answer_free(&question->answer);
+	kept_code_free(&question->kept);
 	code_release(question->code);
 }
 
@@ -152,8 +193,14 @@ static void log_answer(struct names *names, struct question *question)
 		question->function = log_function(names->log, question->module, FUNCTION_NATIVE, answer->symbol, 0);
 		log_name_frame(names->log, question->frame, question->function);
 	}
-	if (question->era == names->era && answer->places.count)
+	if (question->era == names->era && question->kept.id) {
+		log_lines(names, question, answer->source_map.items, answer->source_map.count, &answer->places);
+		array_each (target, &question->kept.unnamed)
+			if (target->name)
+				log_code_target(names->log, question->kept.id, target->address, target->name);
+	} else if (question->era == names->era && answer->places.count) {
 		log_places(names, question, FUNCTION_NATIVE, &answer->places);
+	}
 	drop(question);
 }
 
@@ -171,6 +218,8 @@ static void name_by_symbol(struct names *names, struct question *question)
 		                                          : FUNCTION_NATIVE;
 		question->function = log_function(names->log, question->module, kind, name.text, name.size);
 		question->wants_symbol = name.lacks_symbol;
+		if (code->image && hot_code_add_frame(&names->hot, question->frame, code, name.start, name.size))
+			names_keep_code(names, question->frame, &(struct code_site){code});
 		free(name.text);
 	}
 	log_name_frame(names->log, question->frame, question->function);
@@ -179,8 +228,11 @@ static void name_by_symbol(struct names *names, struct question *question)
 static void take_up(struct names *names, struct question question)
 {
 	struct code *code = question.code;
-	name_by_symbol(names, &question);
-	if (code && !code->image) {
+	if (!question.kept.id)
+		name_by_symbol(names, &question);
+	if (code && !code->image && question.kept.id) {
+		log_generated_lines(names, &question);
+	} else if (code && !code->image) {
 		source_places_t places = {0};
 		source_map_find(cursor_over(code->source_map, code->source_map_size), question.offset, &places);
 		if (places.count)
@@ -198,6 +250,18 @@ static void take_up(struct names *names, struct question question)
 		array_push(&names->asked, question);
 		pthread_mutex_unlock(&names->lock);
 	}
+}
+
+bool names_count_sample(struct names *names, uint32_t frame)
+{
+	return hot_code_count_sample(&names->hot, frame);
+}
+
+void names_keep_code(struct names *names, uint32_t frame, const struct code_site *site)
+{
+	struct kept_code kept = hot_code_keep(&names->hot, frame, site);
+	if (kept.id)
+		array_push(&names->unnamed, {.code = code_retain(site->code), .era = names->era, .kept = kept});
 }
 
 // libdw opens the paths that a file names, such as its split DWARF's, and at a FIFO it waits for a writer.
@@ -256,7 +320,8 @@ const char *names_wait(struct names *names, uint64_t deadline)
 void names_forget(struct names *names)
 {
 	names->era++;
-	map_free(&names->source_stamps);
+	source_files_forget(&names->sources);
+	hot_code_forget(&names->hot);
 }
 
 static void drop_all(questions_t *questions)
@@ -268,7 +333,8 @@ static void drop_all(questions_t *questions)
 
 void names_free(struct names *names)
 {
-	map_free(&names->source_stamps);
+	source_files_forget(&names->sources);
+	hot_code_forget(&names->hot);
 	pthread_mutex_lock(&names->lock);
 	bool is_stuck = names->reading != NULL;
 	names->is_over = true;

@@ -4,7 +4,7 @@
 // `sonde record` a thread of its own reads it, and the frame is logged again.
 #pragma once
 
-#include "unwind/code.h"
+#include "sampler/names/hot_code.h"
 #include "writer/log.h"
 
 #define KERNEL_MODULE "[kernel]"
@@ -20,6 +20,10 @@ void names_free(struct names *names);
 void names_ask(struct names *names, uint32_t frame, uint32_t module, struct code *code, uint64_t offset);
 // For a script frame, whose name is known.
 void names_give(struct names *names, uint32_t frame, uint32_t module, const struct source_place *place);
+// For the innermost frame of a sample in user code. Returns true if it is time for names_keep_code.
+bool names_count_sample(struct names *names, uint32_t frame);
+// Logs the machine code of the frame's function, and asks for its lines.
+void names_keep_code(struct names *names, uint32_t frame, const struct code_site *site);
 // Works until the deadline. Returns whether there is more that it could do at once.
 bool names_work(struct names *names, uint64_t deadline);
 // Does all that it can, and waits for the rest until the deadline. Returns the path of the file being read, or

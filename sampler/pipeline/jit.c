@@ -19,6 +19,7 @@ static void apply(struct process *process, const struct jit_change *change)
 		if (!old || old->code->image)
 			return;
 		code = code_retain(old->code);
+		code->source.address = change->start;
 		space_remove(&process->space, LAYER_GENERATED, old->start, old->end);
 	}
 	space_add(&process->space,

@@ -1,6 +1,7 @@
 // From an observation to the log. A runtime may name its code only after that has run, so a sample
 // that meets unknown code is held raw for a while.
 #include "sampler/pipeline/state.h"
+#include "unwind/i386/walk.h"
 
 #define LONGEST_HOLD (5 * SECOND)
 #define MOST_HELD (32 * MIB)
@@ -29,6 +30,19 @@ struct walk samples_walk(struct thread *thread, const struct observation *observ
 	                                                                : stacks_walk(process, observation);
 }
 
+static void count_in_code(struct process *process, const struct observation *observation,
+                          const struct frame *frame)
+{
+	struct collector *collector = process->collector;
+	uint32_t id = log_find_frame(collector->log, frame->place);
+	const struct code_range *range =
+	    id && names_count_sample(collector->names, id) ? space_find(&process->space, frame->address) : NULL;
+	if (range && place_in(range, frame->address) == frame->place)
+		names_keep_code(collector->names, id,
+		                &(struct code_site){range->code, &process->space, range->bias,
+		                                    runs_i386_code(&process->space, &observation->registers)});
+}
+
 static void log_walk(struct thread *thread, const struct observation *observation,
                      const struct script_stack *script, struct walk *walk)
 {
@@ -46,6 +60,8 @@ static void log_walk(struct thread *thread, const struct observation *observatio
 	                            .weight = observation->counts[0],
 	                            .other_counts = observation->counts + 1,
 	                            .region = regions_id(thread->process, observation->region)};
+	if (walk->count > observation->kernel_frame_count)
+		count_in_code(thread->process, observation, &walk->frames[observation->kernel_frame_count]);
 	sources_call(collector, on.thread_sampled, thread, &logged);
 	samples_log(collector, &logged);
 }

@@ -145,6 +145,17 @@ static uint32_t add_script_frame(struct collector *collector, uint64_t place)
 	return id;
 }
 
+static uint32_t log_image(struct log *log, struct image *image)
+{
+	uint32_t module = log_module(log, image->path, image_build_id(image));
+	struct log_text text = {0};
+	array_each (segment, &image->segments)
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) && segment->p_filesz > text.size)
+			text = (struct log_text){segment->p_vaddr, segment->p_offset, segment->p_filesz};
+	log_module_text(log, module, text);
+	return module;
+}
+
 static uint32_t add_frame(struct process *process, const struct frame *frame)
 {
 	static const char *const markers[] = {MARKER_UNKNOWN, MARKER_TRUNCATED, MARKER_INCOMPLETE,
@@ -164,8 +175,7 @@ static uint32_t add_frame(struct process *process, const struct frame *frame)
 		return id;
 	}
 	struct image *image = region->code->image;
-	uint32_t module = image ? log_module(log, image->path, image_build_id(image))
-	                        : log_module(log, GENERATED_CODE_MODULE, "");
+	uint32_t module = image ? log_image(log, image) : log_module(log, GENERATED_CODE_MODULE, "");
 	uint64_t offset = frame->address - region->bias;
 	uint32_t id = log_add_frame(log, frame->place, module, offset);
 	names_ask(collector->names, id, module, region->code, offset);

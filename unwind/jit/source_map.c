@@ -1,6 +1,6 @@
 #include "unwind/jit/source_map.h"
 
-enum { MOST_PLACES = 256 };
+enum { MOST_PLACES = 256, LONGEST_STRING = 64 * 1024 };
 
 static void put_string(struct source_map_builder *builder, const char *text)
 {
@@ -42,7 +42,19 @@ bytes_t source_map_finish(struct source_map_builder *builder)
 static const char *string_at(struct cursor strings, uint64_t offset)
 {
 	cursor_take(&strings, offset);
+	strings.left = min_u64(strings.left, LONGEST_STRING);
 	return cursor_string(&strings);
+}
+
+static void read_places(struct cursor strings, struct cursor *entry, source_places_t *places)
+{
+	for (uint64_t count = cursor_uleb(entry); count && entry->left; count--) {
+		struct source_place place = {.function = string_at(strings, cursor_uleb(entry))};
+		place.file = string_at(strings, cursor_uleb(entry));
+		place.line = (uint32_t)cursor_uleb(entry);
+		if (places->count < MOST_PLACES)
+			array_push(places, place);
+	}
 }
 
 void source_map_find(struct cursor map, uint64_t offset, source_places_t *places)
@@ -53,10 +65,25 @@ void source_map_find(struct cursor map, uint64_t offset, source_places_t *places
 		for (uint64_t numbers = 3 * cursor_uleb(&map); numbers && map.left; numbers--)
 			cursor_uleb(&map);
 	}
-	for (uint64_t count = min_u64(cursor_uleb(&found), MOST_PLACES); count && found.left; count--) {
-		struct source_place place = {.function = string_at(strings, cursor_uleb(&found))};
-		place.file = string_at(strings, cursor_uleb(&found));
-		place.line = (uint32_t)cursor_uleb(&found);
-		array_push(places, place);
-	}
+	read_places(strings, &found, places);
+}
+
+static void read_offset(struct source_map_reader *reader)
+{
+	reader->next_offset = reader->entries.left ? cursor_uleb(&reader->entries) : UINT64_MAX;
+}
+
+struct source_map_reader source_map_read(struct cursor map)
+{
+	struct source_map_reader reader = {cursor_take(&map, cursor_uleb(&map))};
+	reader.entries = map;
+	read_offset(&reader);
+	return reader;
+}
+
+void source_map_next(struct source_map_reader *reader, source_places_t *places)
+{
+	places->count = 0;
+	read_places(reader->strings, &reader->entries, places);
+	read_offset(reader);
 }

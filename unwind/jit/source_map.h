@@ -14,6 +14,10 @@ struct source_place {
 	const char *function; // "" for the one that was compiled
 	const char *file;     // "" if unknown
 	uint32_t line;        // 0 if unknown
+	// A map does not hold these.
+	uint32_t start_line;    // of the function, or 0
+	const char *start_file; // NULL if that is in `file`
+	const uint8_t *md5;     // of `file` as it was compiled, or NULL
 };
 
 typedef ARRAY(struct source_place) source_places_t;
@@ -31,3 +35,13 @@ bytes_t source_map_finish(struct source_map_builder *builder);
 
 // The map is not trusted. The places point into it.
 void source_map_find(struct cursor map, uint64_t offset, source_places_t *places);
+
+// Goes through a map's entries in order.
+struct source_map_reader {
+	struct cursor strings, entries;
+	uint64_t next_offset; // of the entry that comes next; UINT64_MAX after the last
+};
+
+struct source_map_reader source_map_read(struct cursor map);
+// Replaces the places with those of the next entry.
+void source_map_next(struct source_map_reader *reader, source_places_t *places);

@@ -338,7 +338,7 @@ static char *name_of(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *die)
 	// Finding the scopes takes a walk through the unit.
 	int language = dwarf_srclang(unit);
 	if ((language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
-	     language == DW_LANG_C11) &&
+	     language == DW_LANG_C11 || language == DW_LANG_Go) &&
 	    dwarf_diename(&declaration))
 		return must_strdup(dwarf_diename(&declaration));
 	if (!map_get(&info->names, (uintptr_t)declaration.addr, 0))
@@ -361,11 +361,32 @@ static uint32_t number_of(Dwarf_Die *die, unsigned name)
 	return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) ? 0 : (uint32_t)number;
 }
 
+static struct source_place place_in(Dwarf_Die *unit, Dwarf_Die *function, const char *name, const char *file,
+                                    int line)
+{
+	struct source_place place = {name, path_of(unit, file), (uint32_t)line};
+	Dwarf_Attribute attribute;
+	Dwarf_Word number;
+	Dwarf_Die declaring_unit;
+	Dwarf_Files *files;
+	if (!function || dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_line, &attribute), &number))
+		return place;
+	place.start_line = (uint32_t)number;
+	// Another unit's files would cost the reading of its whole line table.
+	if (dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_file, &attribute), &number) == 0 &&
+	    dwarf_cu_die(attribute.cu, &declaring_unit, NULL, NULL, NULL, NULL, NULL, NULL) &&
+	    declaring_unit.addr == unit->addr && dwarf_getsrcfiles(unit, &files, NULL) == 0) {
+		const char *declared = dwarf_filesrc(files, number, NULL, NULL);
+		place.start_file = declared && declared != file ? path_of(unit, declared) : NULL;
+	}
+	return place;
+}
+
 static void find_places(struct debug_info *info, Dwarf_Die *unit, uint64_t address, source_places_t *places)
 {
 	ARRAY(Dwarf_Die) calls = {0};
 	const struct unit_functions *functions = functions_of(info, unit);
-	const struct scope *function = scope_at(&functions->scopes, address);
+	struct scope *function = scope_at(&functions->scopes, address);
 	Dwarf_Die die = function ? function->die : *unit;
 	for (int depth = 0; function && depth < DEEPEST_NESTING && enter_scope(&die, address - functions->base);
 	     depth++)
@@ -379,34 +400,174 @@ static void find_places(struct debug_info *info, Dwarf_Die *unit, uint64_t addre
 	dwarf_getsrcfiles(unit, &files, NULL);
 	while (calls.count) {
 		Dwarf_Die *call = &calls.items[--calls.count];
-		array_push(places, {name_of(info, unit, call), path_of(unit, file), (uint32_t)line});
+		array_push(places, place_in(unit, call, name_of(info, unit, call), file, line));
 		file = dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
 		line = (int)number_of(call, DW_AT_call_line);
 	}
 	if (file || places->count)
-		array_push(places, {must_strdup(""), path_of(unit, file), (uint32_t)line});
+		array_push(places, place_in(unit, function ? &function->die : NULL, must_strdup(""), file, line));
 	array_free(&calls);
+}
+
+static bool is_readable(struct debug_info *info)
+{
+	if (!file_is_still(info->descriptor, &info->identity))
+		return false;
+	if (!info->is_loaded)
+		load(info);
+	return info->module != NULL;
+}
+
+static const struct symbol *symbol_at(struct debug_info *info, uint64_t address)
+{
+	if (!info->has_symbols)
+		info->symbols = symbols_of_module(info->module);
+	info->has_symbols = true;
+	return symbols_around(&info->symbols, address);
 }
 
 struct debug_answer debug_info_find(struct debug_info *info, uint64_t address, bool wants_symbol)
 {
 	struct debug_answer answer = {0};
-	if (!file_is_still(info->descriptor, &info->identity))
+	if (!is_readable(info))
 		return answer;
-	if (!info->is_loaded)
-		load(info);
 	struct scope *unit = scope_at(&info->units, address - info->bias);
 	if (unit)
 		find_places(info, &unit->die, address - info->bias, &answer.places);
-	if (!wants_symbol || !info->module)
-		return answer;
-	if (!info->has_symbols)
-		info->symbols = symbols_of_module(info->module);
-	info->has_symbols = true;
-	const struct symbol *symbol = symbols_around(&info->symbols, address);
+	const struct symbol *symbol = wants_symbol ? symbol_at(info, address) : NULL;
 	answer.symbol = symbol ? demangle(symbol->name) : NULL;
 	answer.sizeless_start = symbol && symbol->limit ? symbol->start : 0;
 	return answer;
+}
+
+char *debug_info_label(struct debug_info *info, uint64_t address)
+{
+	const struct symbol *symbol = is_readable(info) ? symbol_at(info, address) : NULL;
+	return symbol && !symbol->limit ? symbol_label(symbol, address) : NULL;
+}
+
+// Naming a lambda takes a walk through its unit. After this much CPU time in one map, names stay unqualified.
+#define MOST_TIME_FOR_NAMES (200 * MILLISECOND)
+
+struct inlined_call {
+	uint32_t caller; // 0 is the function itself
+	Dwarf_Die die;
+	char *name; // NULL until needed
+};
+
+// find_places for each address would search the function's DIEs each time, so a map goes through them once.
+struct mapper {
+	struct debug_info *info;
+	Dwarf_Die *unit;
+	uint64_t start, size; // in the terms of the function's DIEs
+	uint64_t deadline;
+	ARRAY(struct inlined_call) calls;
+	uint32_t *call_at; // by offset
+	struct map paths;  // by the address of libdw's name
+	struct debug_answer answer;
+};
+
+// NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_NESTING
+static void add_calls(struct mapper *mapper, Dwarf_Die *parent, uint32_t caller, int depth)
+{
+	Dwarf_Die die;
+	for (int status = dwarf_child(parent, &die); !status && depth < DEEPEST_NESTING;
+	     status = dwarf_siblingof(&die, &die)) {
+		int tag = dwarf_tag(&die);
+		uint32_t call = tag == DW_TAG_inlined_subroutine ? (uint32_t)mapper->calls.count : caller;
+		if (call != caller)
+			array_push(&mapper->calls, {caller, die});
+		Dwarf_Addr base, start, end;
+		ptrdiff_t next = 0;
+		for (int i = 0; call != caller && i < MOST_RANGES_OF_ONE &&
+		                (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;
+		     i++)
+			for (uint64_t at = saturating_sub(start, mapper->start);
+			     at < min_u64(saturating_sub(end, mapper->start), mapper->size); at++)
+				mapper->call_at[at] = mapper->call_at[at] == caller ? call : mapper->call_at[at];
+		if (tag != DW_TAG_subprogram)
+			add_calls(mapper, &die, call, depth + 1);
+	}
+}
+
+static const char *mapped_path(struct mapper *mapper, const char *file)
+{
+	source_places_t *files = &mapper->answer.places;
+	return array_intern(files, &mapper->paths, (uintptr_t)file, 0, place_in(mapper->unit, NULL, NULL, file, 0))
+	    ->file;
+}
+
+static const char *mapped_name(struct mapper *mapper, struct inlined_call *call)
+{
+	if (!call->name && clock_read(CLOCK_THREAD_CPUTIME_ID) < mapper->deadline)
+		call->name = name_of(mapper->info, mapper->unit, &call->die);
+	const char *name = call->name ? call->name : dwarf_diename(&call->die);
+	return name ? name : "(inlined)";
+}
+
+static void list_places(struct mapper *mapper, uint32_t index, const char *file, int line,
+                        source_places_t *places)
+{
+	Dwarf_Files *files = NULL;
+	dwarf_getsrcfiles(mapper->unit, &files, NULL);
+	for (places->count = 0; index; index = mapper->calls.items[index].caller) {
+		struct inlined_call *call = &mapper->calls.items[index];
+		array_push(places, {mapped_name(mapper, call), mapped_path(mapper, file), (uint32_t)line});
+		file = dwarf_filesrc(files, number_of(&call->die, DW_AT_call_file), NULL, NULL);
+		line = (int)number_of(&call->die, DW_AT_call_line);
+	}
+	array_push(places, {"", mapped_path(mapper, file), (uint32_t)line});
+}
+
+static bytes_t build_map(struct mapper *mapper, uint64_t start)
+{
+	enum { MOST_ENTRY_BYTES = 1 << 20 };
+	struct source_map_builder builder = {0};
+	source_places_t places = {0};
+	const char *last_file = NULL;
+	int last_line = 0;
+	for (uint64_t at = 0; at < mapper->size; at++) {
+		Dwarf_Line *row = dwarf_getsrc_die(mapper->unit, start + at);
+		const char *file = dwarf_linesrc(row, NULL, NULL);
+		int line = 0;
+		dwarf_lineno(row, &line);
+		if (file == last_file && line == last_line && (!at || mapper->call_at[at] == mapper->call_at[at - 1]))
+			continue;
+		bool is_full = builder.entries.count > MOST_ENTRY_BYTES;
+		list_places(mapper, mapper->call_at[at], last_file = file, last_line = line, &places);
+		source_map_add(&builder, at, places.items, is_full ? 0 : places.count);
+		if (is_full)
+			break;
+	}
+	array_free(&places);
+	return source_map_finish(&builder);
+}
+
+struct debug_answer debug_info_map(struct debug_info *info, uint64_t start, size_t size)
+{
+	struct scope *unit = is_readable(info) ? scope_at(&info->units, start - info->bias) : NULL;
+	if (!unit)
+		return (struct debug_answer){0};
+	start -= info->bias;
+	const struct unit_functions *functions = functions_of(info, &unit->die);
+	struct scope *function = scope_at(&functions->scopes, start);
+	struct mapper mapper = {info,
+	                        &unit->die,
+	                        start - functions->base,
+	                        size,
+	                        clock_read(CLOCK_THREAD_CPUTIME_ID) + MOST_TIME_FOR_NAMES,
+	                        .call_at = must_calloc(size, sizeof(uint32_t))};
+	array_push(&mapper.calls, {0});
+	if (function)
+		add_calls(&mapper, &function->die, 0, 0);
+	bytes_t map = build_map(&mapper, start);
+	mapper.answer.source_map = map;
+	array_each (call, &mapper.calls)
+		free(call->name);
+	array_free(&mapper.calls);
+	free(mapper.call_at);
+	map_free(&mapper.paths);
+	return mapper.answer;
 }
 
 void debug_answer_free(struct debug_answer *answer)
@@ -414,7 +575,9 @@ void debug_answer_free(struct debug_answer *answer)
 	array_each (place, &answer->places) {
 		free((char *)place->function);
 		free((char *)place->file);
+		free((char *)place->start_file);
 	}
 	array_free(&answer->places);
+	array_free(&answer->source_map);
 	free(answer->symbol);
 }

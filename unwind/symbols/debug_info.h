@@ -17,7 +17,13 @@ struct debug_answer {
 	char *symbol;            // demangled; NULL if there is none, or none was asked for
 	uint64_t sizeless_start; // not 0 if the symbol has no size, and so may end before the address
 	source_places_t places;  // they own their strings
+	bytes_t source_map;
 };
 
 struct debug_answer debug_info_find(struct debug_info *info, uint64_t address, bool wants_symbol);
+// The source map of one function's code, with offsets from `start`. The places then list its files.
+struct debug_answer debug_info_map(struct debug_info *info, uint64_t start, size_t size);
+// The symbol that covers an address, with the distance from its start, as in "main+0x1c". The caller frees it.
+// NULL if there is none.
+char *debug_info_label(struct debug_info *info, uint64_t address);
 void debug_answer_free(struct debug_answer *answer);

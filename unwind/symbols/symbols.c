@@ -1,11 +1,13 @@
 #include "unwind/symbols/symbols.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/containers/map.h"
 #include "unwind/arch/instructions.h"
 #include "unwind/cfi/cfi.h"
 #include "unwind/flow/flow.h"
+#include "unwind/symbols/demangle.h"
 #include "unwind/symbols/i386_stubs.h"
 
 enum { LARGEST_PLT = 16 << 20 };
@@ -195,4 +197,49 @@ const struct symbol *symbols_find(struct image *image, uint64_t address)
 		symbol->limit = 0;
 	}
 	return address == symbol->start ? symbol : symbols_around(symbols, address);
+}
+
+char *symbol_label(const struct symbol *symbol, uint64_t address)
+{
+	char *name = demangle(symbol->name);
+	char *label = address == symbol->start ? must_format("%s%s", name, symbol->is_plt ? "@plt" : "")
+	                                       : must_format("%s+0x%" PRIx64, name, address - symbol->start);
+	free(name);
+	return label;
+}
+
+struct slots {
+	struct map imports, addresses;
+};
+
+static void load_slots(struct image *image, void *table)
+{
+	struct slots *slots = table;
+	GElf_Shdr got, header;
+	GElf_Rela relocation;
+	Elf_Scn *section = image_section(image, ".rela.dyn", &header);
+	if (!section || !image_section(image, ".got", &got))
+		return;
+	add_imports(&slots->imports, image->elf, section, &header);
+	Elf_Data *relocations = elf_getdata(section, NULL);
+	for (int i = 0; gelf_getrela(relocations, i, &relocation); i++)
+		if (relocation.r_offset - got.sh_addr < got.sh_size && relocation.r_addend &&
+		    GELF_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE)
+			map_put(&slots->addresses, relocation.r_offset, 0, (uint64_t)relocation.r_addend);
+}
+
+static void clear_slots(void *table)
+{
+	map_free(&((struct slots *)table)->imports);
+	map_free(&((struct slots *)table)->addresses);
+}
+
+char *symbols_label_slot(struct image *image, uint64_t slot)
+{
+	static const struct image_table_type type = {sizeof(struct slots), load_slots, clear_slots};
+	const struct slots *slots = image_table(image, &type);
+	const char *import = map_get_pointer(&slots->imports, slot, 0);
+	uint64_t address = map_get(&slots->addresses, slot, 0);
+	const struct symbol *symbol = address ? symbols_find(image, address) : NULL;
+	return import ? demangle(import) : symbol ? symbol_label(symbol, address) : NULL;
 }

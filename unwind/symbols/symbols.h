@@ -23,3 +23,7 @@ const struct symbol *symbols_find(struct image *image, uint64_t address);
 // One that keeps its `limit` has been given all the room up to the next.
 symbols_t symbols_of_module(Dwfl_Module *module);
 const struct symbol *symbols_around(const symbols_t *symbols, uint64_t address);
+// Demangled, as in "main+0x1c" or "read@plt". The caller frees it.
+char *symbol_label(const struct symbol *symbol, uint64_t address);
+// The same for the function that a slot of the GOT leads to, or NULL.
+char *symbols_label_slot(struct image *image, uint64_t slot);

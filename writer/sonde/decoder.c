@@ -130,6 +130,32 @@ bool sonde_decode_heap_use(struct sonde_record *record, struct log_heap_use *use
 	return !record->heap.uses.overrun;
 }
 
+static struct cursor decode_bytes(struct cursor *fields, uint64_t most)
+{
+	uint64_t size = cursor_uleb(fields);
+	return cursor_take(fields, size <= most ? size : UINT64_MAX);
+}
+
+static void decode_code(const struct sonde_decoder *decoder, struct cursor *fields, struct sonde_record *record)
+{
+	record->id = cursor_uleb(fields);
+	if (record->type == RECORD_CODE_OF_FRAME) {
+		record->frame_of_code = decoder->frame;
+	} else if (record->type == RECORD_CODE_TARGET) {
+		record->target_address = cursor_uleb(fields);
+		record->name = cursor_string(fields);
+	} else if (record->type == RECORD_CODE_LINES) {
+		record->source_map = decode_bytes(fields, LARGEST_SOURCE_MAP);
+	} else {
+		record->code.machine = cursor_uleb(fields);
+		record->code.start = cursor_uleb(fields);
+		record->code.address = cursor_uleb(fields);
+		struct cursor bytes = decode_bytes(fields, LARGEST_LOGGED_CODE);
+		record->code.bytes = bytes.at;
+		record->code.size = bytes.left;
+	}
+}
+
 // For the records that begin with a plain id.
 static void decode_after_id(struct cursor *fields, struct sonde_record *record)
 {
@@ -155,11 +181,16 @@ static void decode_after_id(struct cursor *fields, struct sonde_record *record)
 		           *stamp = text_after(id, SOURCE_STAMP_PREFIX);
 		record->module.build_id = stamp ? "" : id;
 		record->module.source_stamp = stamp ? strtoull(stamp, NULL, 16) : 0;
+		record->module.text.start = optional_uleb(fields);
+		record->module.text.offset = optional_uleb(fields);
+		record->module.text.size = optional_uleb(fields);
 	} else if (record->type == RECORD_FUNCTION) {
 		record->function.module = cursor_uleb(fields);
 		uint64_t kind = cursor_uleb(fields);
 		record->function.kind = kind < FUNCTION_KIND_COUNT ? (enum function_kind)kind : FUNCTION_NATIVE;
 		record->name = cursor_string(fields);
+		record->function.file = optional_uleb(fields);
+		record->function.start_line = (uint32_t)optional_uleb(fields);
 	} else if (record->type == RECORD_WAIT) {
 		decode_wait(fields, &record->wait);
 	} else if (record->type == RECORD_HEAP_SITE) {
@@ -191,6 +222,10 @@ __attribute__((noinline)) static bool decode_other(struct sonde_decoder *decoder
 	case RECORD_FRAME: decode_frame(decoder, &fields, record); break;
 	case RECORD_STACK: decode_stack(decoder, &fields, record); break;
 	case RECORD_HEAP: decode_heap(&fields, record); break;
+	case RECORD_CODE_OF_FRAME:
+	case RECORD_CODE:
+	case RECORD_CODE_TARGET:
+	case RECORD_CODE_LINES: decode_code(decoder, &fields, record); break;
 	case RECORD_TOTALS:
 		record->totals.time = cursor_uleb(&fields) * MICROSECOND;
 		for (record->totals.count = 0; record->totals.count < TOTAL_COUNT && fields.left;)

@@ -33,11 +33,17 @@ struct sonde_record {
 		struct {
 			const char *build_id;
 			uint64_t source_stamp;
+			struct log_text text;
 		} module;
 		struct {
-			uint64_t module;
+			uint64_t module, file;
 			enum function_kind kind;
+			uint32_t start_line;
 		} function;
+		uint64_t frame_of_code; // the id is the code's
+		struct log_code code;
+		uint64_t target_address;
+		struct cursor source_map;
 		struct {
 			uint64_t module, address, function;
 			uint32_t place_count; // for the frame's own function, and then for those inlined into it

@@ -21,6 +21,7 @@ enum section {
 	SECTION_ECHO,
 	SECTION_FACTS,
 	SECTION_NAMES,
+	SECTION_CODE,
 	SECTION_FRAMES,
 	SECTION_STACKS,
 	SECTION_EVENTS,
@@ -94,6 +95,8 @@ static void define_module(struct log *log, uint32_t id)
 	put_numbers(state, id);
 	bytes_string(&state->fields, module->path);
 	bytes_string(&state->fields, module->build_id);
+	if (module->text.size)
+		put_numbers(state, module->text.start, module->text.offset, module->text.size);
 	end_record(state, SECTION_NAMES, RECORD_MODULE);
 }
 
@@ -104,8 +107,11 @@ static void define_function(struct log *log, uint32_t id)
 	if (!function || !claim_write(state, &function->written))
 		return;
 	define_module(log, function->module);
+	define_module(log, function->file);
 	put_numbers(state, id, function->module, function->kind);
 	bytes_string(&state->fields, function->name);
+	if (function->start_line)
+		put_numbers(state, function->file, function->start_line);
 	end_record(state, SECTION_NAMES, RECORD_FUNCTION);
 }
 
@@ -145,6 +151,10 @@ static void define_due_frames(struct log *log)
 			put_numbers(state, frame->places[i].file, frame->places[i].line);
 		}
 		end_record(state, SECTION_FRAMES, RECORD_FRAME);
+		if (frame->code) {
+			put_numbers(state, frame->code);
+			end_record(state, SECTION_FRAMES, RECORD_CODE_OF_FRAME);
+		}
 	}
 	state->due_frames.count = 0;
 }
@@ -309,6 +319,42 @@ static void frame_named(struct log *log, uint32_t id)
 	write_chunk_if_full(log);
 }
 
+static void end_record_with_bytes(struct log *log, enum sonde_record_type type, const void *bytes, size_t size)
+{
+	struct state *state = log->state;
+	put_numbers(state, size);
+	end_record_before(state, SECTION_CODE, type, size);
+	bytes_append(&state->sections[SECTION_CODE], bytes, size);
+	write_chunk_if_full(log);
+}
+
+static void put_code(struct log *log, uint32_t id, const struct log_code *code)
+{
+	struct state *state = log->state;
+	put_numbers(state, id, code->machine, code->start, code->address);
+	end_record_with_bytes(log, RECORD_CODE, code->bytes, code->size);
+}
+
+static void put_code_target(struct log *log, uint32_t id, uint64_t address, const char *name)
+{
+	struct state *state = log->state;
+	put_numbers(state, id, address);
+	bytes_append(&state->fields, name, strnlen(name, LONGEST_NAME));
+	bytes_byte(&state->fields, 0);
+	end_record(state, SECTION_CODE, RECORD_CODE_TARGET);
+	write_chunk_if_full(log);
+}
+
+static void put_code_lines(struct log *log, uint32_t id, const uint8_t *map, size_t size, const uint32_t *files,
+                           size_t file_count)
+{
+	struct state *state = log->state;
+	for (size_t i = 0; i < file_count; i++)
+		define_module(log, files[i]);
+	put_numbers(state, id);
+	end_record_with_bytes(log, RECORD_CODE_LINES, map, size);
+}
+
 static void put_event(struct log *log, const struct log_sample *sample, enum sonde_record_type type)
 {
 	struct state *state = log->state;
@@ -405,6 +451,9 @@ const struct encoder sonde_encoder = {
     .region = put_region,
     .note = put_note,
     .frame_named = frame_named,
+    .code = put_code,
+    .code_target = put_code_target,
+    .code_lines = put_code_lines,
     .sample = put_sample,
     .open_wait = put_open_wait,
     .heap_site = put_heap_site,

@@ -126,7 +126,7 @@ static bool is_in_table(struct image *image, uint64_t address)
 static struct code_name name_at(struct image *image, uint64_t address)
 {
 	struct go_function function = go_function_at(image, address);
-	return (struct code_name){must_strdup(function.name), (uint32_t)function.size};
+	return (struct code_name){must_strdup(function.name), (uint32_t)function.size, .start = function.start};
 }
 
 // Pairs of a change in the value, zigzag-encoded, and the length of code for which it then holds. -1 if none.
