@@ -32,6 +32,6 @@ set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
 # These are loaded only when they are needed, so dpkg-shlibdeps cannot tell.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libpfm4, libunwind8")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcurl4, libdebuginfod1")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS mono-runtime)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "mono-runtime, libllvm19 | libllvm15 | libllvm14")
 set(CPACK_VERBATIM_VARIABLES ON)
 include(CPack)

@@ -8,7 +8,7 @@ enum {
 	MOST_CODES = 64,
 	MOST_FILES = 16,
 	MOST_TEXT = 64 << 20,
-	// Where a function ends is not known, nor where a script's begins, so a few lines around it are shown.
+	// Without its code, a function's extent is not known, so a few lines around the sampled ones are shown.
 	LINES_AROUND = 2,
 	// Lines that are further apart, as with a macro's or a second function of the same name, are not joined up.
 	LONGEST_GAP = 200,
@@ -115,7 +115,7 @@ static void add_plain_lines(struct annotated_file *file, uint64_t first, uint64_
 }
 
 // Puts the lines in order, each once, and adds the text of those and of the ones between them.
-static void fill_in_file(struct annotated_file *file, uint32_t start_line)
+static void fill_in_file(struct annotated_file *file, uint32_t start_line, bool has_last_line)
 {
 	__typeof__(file->lines) known = file->lines;
 	file->lines = (__typeof__(known)){0};
@@ -135,7 +135,7 @@ static void fill_in_file(struct annotated_file *file, uint32_t start_line)
 		add_weight(&added->weight.total, line->weight.total);
 		last = line->number;
 	}
-	add_plain_lines(file, 0, last + LINES_AROUND);
+	add_plain_lines(file, 0, last + (has_last_line ? 0 : LINES_AROUND));
 	array_free(&known);
 }
 
@@ -153,12 +153,16 @@ static void add_files(struct annotation *annotation, const struct tally *tally)
 			add_weight(&annotation->without_line.total, spot->weight.total);
 		}
 	}
+	bool has_mapped_code = false;
+	array_each (code, &annotation->codes)
+		has_mapped_code |= code->host == annotation->function && function->start_line;
 	add_line(annotation, start, (struct own_weight){0});
 	array_each (origin, &annotation->origins)
 		add_line(annotation, (*origin)->own, (struct own_weight){0});
 	array_each (file, &annotation->files) {
 		file->source = source_file_read(file->path, source_stamp_of_path(profile, file->path));
-		fill_in_file(file, start.path && strcmp(start.path, file->path) == 0 ? start.number : 0);
+		fill_in_file(file, start.path && strcmp(start.path, file->path) == 0 ? start.number : 0,
+		             has_mapped_code);
 		if (file->source.state != SOURCE_SAME)
 			add_note(annotation, "%s %s, so its text is not shown", file->path, file->source.reason);
 	}

@@ -8,6 +8,7 @@
 #include <stdio.h>
 
 #include "base/containers/cursor.h"
+#include "base/text.h"
 
 enum { OLDEST_LLVM = 11, NEWEST_LLVM = 30, FIRST_LLVM_WITH_ALL = 15 };
 
@@ -124,6 +125,23 @@ static void make_formatter(ZydisFormatter *formatter)
 		ZydisFormatterSetProperty(formatter, settings[i].property, settings[i].value);
 }
 
+static void replace_bytes(struct decoded *decoded, size_t at, size_t count, const char *text)
+{
+	struct decoded old = *decoded;
+	snprintf(decoded->text + at, sizeof old.text - at, "%s%s", text, old.text + at + count);
+}
+
+// Zydis has other names for the conditions than binutils, whose names users know from perf and gdb.
+static void respell_condition(struct decoded *decoded, const char *stem)
+{
+	static const char *const names[][2] = {{"z ", "e "},   {"nz ", "ne "}, {"nb ", "ae "},
+	                                       {"nbe ", "a "}, {"nl ", "ge "}, {"nle ", "g "}};
+	const char *condition = text_after(decoded->text, stem);
+	for (size_t i = 0; condition && i < COUNT_OF(names); i++)
+		if (text_starts_with(condition, names[i][0]))
+			replace_bytes(decoded, (size_t)(condition - decoded->text), strlen(names[i][0]), names[i][1]);
+}
+
 static struct decoded of_x86(bool is_64_bit, const uint8_t *bytes, size_t size, uint64_t address)
 {
 	ZydisDecoder decoder;
@@ -134,18 +152,28 @@ static struct decoded of_x86(bool is_64_bit, const uint8_t *bytes, size_t size, 
 	ZydisDecoderInit(&decoder, is_64_bit ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
 	                 is_64_bit ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
 	make_formatter(&formatter);
-	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, bytes, size, &instruction, operands)) ||
-	    ZYAN_FAILED(ZydisFormatterFormatInstruction(&formatter, &instruction, operands,
+	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, bytes, size, &instruction, operands)))
+		return decoded;
+	// The operands of padding mean nothing.
+	if (instruction.mnemonic == ZYDIS_MNEMONIC_NOP)
+		return (struct decoded){instruction.length, "nop"};
+	if (ZYAN_FAILED(ZydisFormatterFormatInstruction(&formatter, &instruction, operands,
 	                                                instruction.operand_count_visible, decoded.text,
 	                                                sizeof decoded.text, address, NULL)))
 		return decoded;
 	decoded.size = instruction.length;
+	respell_condition(&decoded, "j");
+	respell_condition(&decoded, "set");
+	respell_condition(&decoded, "cmov");
 	bool is_call = instruction.meta.category == ZYDIS_CATEGORY_CALL;
 	if (!is_call && instruction.meta.category != ZYDIS_CATEGORY_COND_BR &&
 	    instruction.meta.category != ZYDIS_CATEGORY_UNCOND_BR)
 		return decoded;
 	bool is_direct = operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
 	decoded.is_indirect_call = is_call && !is_direct;
+	const char *space = strrchr(decoded.text, ' ');
+	if (!is_direct && space && space[1] != '*')
+		replace_bytes(&decoded, (size_t)(space - decoded.text), 1, " *");
 	if (instruction.operand_count_visible &&
 	    ZYAN_SUCCESS(ZydisCalcAbsoluteAddress(&instruction, operands, address, &decoded.branch.target)))
 		decoded.branch.kind = !is_direct ? BRANCH_THROUGH_SLOT : is_call ? BRANCH_CALL : BRANCH_JUMP;

@@ -243,6 +243,11 @@ static inline struct text_key row_key(const struct row *row)
 	return (struct text_key){(uint64_t)row->thread << 32 | row->node, rest ^ row->region * 0x9e3779b97f4a7c15};
 }
 
+static inline uint64_t node_subkey(const struct profile *profile, uint32_t function, bool is_inlined)
+{
+	return (uint64_t)(is_inlined && profile->separates_inlined) << 32 | function;
+}
+
 // These return the index of the equal entry, and add one if there is none. Only a wait's texts are copied.
 uint32_t functions_add(struct profile *profile, struct map *index, const char *name, const char *module,
                        enum function_kind kind);

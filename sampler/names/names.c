@@ -11,6 +11,7 @@
 #include "sampler/target/target.h"
 #include "sampler/target/task_state.h"
 #include "unwind/flow/flow.h"
+#include "unwind/symbols/demangle.h"
 #include "unwind/symbols/kernel_symbols.h"
 
 struct question {
@@ -124,8 +125,9 @@ static void log_places(struct names *names, const struct question *question, enu
 		                        : log_function(names->log, question->module, kind, place->function, 0);
 		uint32_t file = source_files_log(&names->sources, place->file, built, place->md5);
 		log_function_start(names->log, function,
-		                   place->start_file ? source_files_log(&names->sources, place->start_file, built, NULL)
-		                                     : file,
+		                   place->start_file
+		                       ? source_files_log(&names->sources, place->start_file, built, place->start_md5)
+		                       : file,
 		                   place->start_line);
 		array_push(&logged, {function, file, place->line});
 	}
@@ -217,7 +219,7 @@ static void name_by_symbol(struct names *names, struct question *question)
 		                          : name.is_stub  ? FUNCTION_STUB
 		                                          : FUNCTION_NATIVE;
 		question->function = log_function(names->log, question->module, kind, name.text, name.size);
-		question->wants_symbol = name.lacks_symbol;
+		question->wants_symbol = name.lacks_symbol || is_rust_closure(name.text);
 		if (code->image && hot_code_add_frame(&names->hot, question->frame, code, name.start, name.size))
 			names_keep_code(names, question->frame, &(struct code_site){code});
 		free(name.text);

@@ -1,5 +1,6 @@
 // Spends known shares of its time on known lines: of `work`, half in a loop of its own, a quarter in an inlined
-// one, and an eighth in each of two calls. Every loop waits on the same division. The tests find lines by their marks.
+// one, and an eighth in each of two calls. Every loop waits on the same division. The tests find lines by their
+// marks.
 #include <stdlib.h>
 
 #ifndef DIVISOR
@@ -9,9 +10,12 @@
 static volatile unsigned divisor = DIVISOR, result;
 static volatile int is_wanted;
 
-#define DIVIDE(value, rounds) for (unsigned i = 0, by = divisor; i < (rounds); i++) (value) = (value) / by + 0x7fffffff
+#define DIVIDE(value, rounds) \
+	for (unsigned i = 0, by = divisor; i < (rounds); i++) \
+	(value) = (value) / by + 0x7fffffff
 
-static inline __attribute__((always_inline)) unsigned only_inlined(unsigned value, unsigned rounds) // inlined starts
+static inline __attribute__((always_inline)) unsigned only_inlined(unsigned value,
+                                                                   unsigned rounds) // inlined starts
 {
 	DIVIDE(value, rounds); // inlined loop
 	return value;
@@ -32,11 +36,11 @@ static unsigned (*volatile pointer)(unsigned, unsigned) = callee;
 
 __attribute__((noinline)) unsigned work(unsigned value, unsigned rounds) // work starts
 {
-	DIVIDE(value, 4 * rounds); // own loop
+	DIVIDE(value, 4 * rounds);               // own loop
 	value = only_inlined(value, 2 * rounds); // inlined call
 	if (is_wanted)
-		never_run(); // cold inlined call
-	value = callee(value, rounds); // direct call
+		never_run();                // cold inlined call
+	value = callee(value, rounds);  // direct call
 	value = pointer(value, rounds); // indirect call
 	return value + 1;
 }

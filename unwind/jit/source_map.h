@@ -15,9 +15,9 @@ struct source_place {
 	const char *file;     // "" if unknown
 	uint32_t line;        // 0 if unknown
 	// A map does not hold these.
-	uint32_t start_line;    // of the function, or 0
-	const char *start_file; // NULL if that is in `file`
-	const uint8_t *md5;     // of `file` as it was compiled, or NULL
+	uint32_t start_line;            // of the function, or 0
+	const char *start_file;         // NULL if that is in `file`
+	const uint8_t *md5, *start_md5; // of those files as they were compiled, or NULL
 };
 
 typedef ARRAY(struct source_place) source_places_t;

@@ -11,11 +11,11 @@
 #include "base/text.h"
 #include "unwind/elf/debug_file.h"
 #include "unwind/elf/unpacked_copy.h"
+#include "unwind/lines/function_map.h"
+#include "unwind/lines/places.h"
 #include "unwind/symbols/demangle.h"
 #include "unwind/symbols/dwarf_package.h"
 #include "unwind/symbols/symbols.h"
-
-enum { DEEPEST_NESTING = 256, MOST_RANGES_OF_ONE = 1 << 16 };
 
 struct scope {
 	uint64_t start, end;
@@ -303,22 +303,34 @@ static Dwarf_Die declaration_of(Dwarf_Die die)
 	return die;
 }
 
+// By where it is written. GCC says that of a lambda's function, but not always of its type.
+static char *name_of_unnamed(Dwarf_Die *type, Dwarf_Die *member)
+{
+	Dwarf_Die *placed =
+	    dwarf_hasattr(member, DW_AT_decl_line) && !dwarf_hasattr(type, DW_AT_decl_line) ? member : type;
+	const char *member_name = dwarf_diename(member), *file = dwarf_decl_file(placed);
+	return must_format("{%s at %s:%u:%u}",
+	                   member_name && text_starts_with(member_name, "operator()") ? "lambda" : "unnamed",
+	                   file ? text_file_name(file) : "?", die_number(placed, DW_AT_decl_line),
+	                   die_number(placed, DW_AT_decl_column));
+}
+
 // GCC gives no linkage name to a lambda, or to what is in an anonymous namespace.
 static char *qualified_name(Dwarf_Die *declaration)
 {
 	Dwarf_Die *scopes = NULL;
 	char *name = must_strdup(dwarf_diename(declaration) ? dwarf_diename(declaration) : "(inlined)");
-	int count = dwarf_getscopes_die(declaration, &scopes), line = 0;
+	int count = dwarf_getscopes_die(declaration, &scopes);
 	for (int i = 1; i < count - 1 && i < DEEPEST_NESTING; i++) {
 		int tag = dwarf_tag(&scopes[i]);
 		const char *own = dwarf_diename(&scopes[i]);
 		if (tag == DW_TAG_lexical_block)
 			continue;
-		if (!own && dwarf_decl_line(&scopes[i], &line))
-			dwarf_decl_line(declaration, &line);
-		char *longer = own                       ? must_format("%s::%s", own, name)
-		               : tag == DW_TAG_namespace ? must_format("(anonymous namespace)::%s", name)
-		                                         : must_format("{unnamed at line %d}::%s", line, name);
+		char *scope = own                       ? must_strdup(own)
+		              : tag == DW_TAG_namespace ? must_strdup("(anonymous namespace)")
+		                                        : name_of_unnamed(&scopes[i], &scopes[i - 1]);
+		char *longer = must_format("%s::%s", scope, name);
+		free(scope);
 		free(name);
 		name = longer;
 	}
@@ -332,7 +344,8 @@ static char *name_of(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *die)
 	const char *linked = dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute));
 	linked = linked ? linked : dwarf_formstring(dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
 	// In C, a linkage name is an alias for internal use.
-	if (linked && (text_starts_with(linked, "_Z") || text_starts_with(linked, "_R")))
+	if (linked && (text_starts_with(linked, "_Z") || text_starts_with(linked, "_R")) &&
+	    !is_rust_closure(linked))
 		return demangle(linked);
 	Dwarf_Die declaration = declaration_of(*die);
 	// Finding the scopes takes a walk through the unit.
@@ -344,42 +357,6 @@ static char *name_of(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *die)
 	if (!map_get(&info->names, (uintptr_t)declaration.addr, 0))
 		map_put_pointer(&info->names, (uintptr_t)declaration.addr, 0, qualified_name(&declaration));
 	return must_strdup(map_get_pointer(&info->names, (uintptr_t)declaration.addr, 0));
-}
-
-static char *path_of(Dwarf_Die *unit, const char *file)
-{
-	Dwarf_Attribute attribute;
-	const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
-	return file && *file != '/' && folder && *folder == '/' ? must_format("%s/%s", folder, file)
-	                                                        : must_strdup(file ? file : "");
-}
-
-static uint32_t number_of(Dwarf_Die *die, unsigned name)
-{
-	Dwarf_Attribute attribute;
-	Dwarf_Word number;
-	return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) ? 0 : (uint32_t)number;
-}
-
-static struct source_place place_in(Dwarf_Die *unit, Dwarf_Die *function, const char *name, const char *file,
-                                    int line)
-{
-	struct source_place place = {name, path_of(unit, file), (uint32_t)line};
-	Dwarf_Attribute attribute;
-	Dwarf_Word number;
-	Dwarf_Die declaring_unit;
-	Dwarf_Files *files;
-	if (!function || dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_line, &attribute), &number))
-		return place;
-	place.start_line = (uint32_t)number;
-	// Another unit's files would cost the reading of its whole line table.
-	if (dwarf_formudata(dwarf_attr_integrate(function, DW_AT_decl_file, &attribute), &number) == 0 &&
-	    dwarf_cu_die(attribute.cu, &declaring_unit, NULL, NULL, NULL, NULL, NULL, NULL) &&
-	    declaring_unit.addr == unit->addr && dwarf_getsrcfiles(unit, &files, NULL) == 0) {
-		const char *declared = dwarf_filesrc(files, number, NULL, NULL);
-		place.start_file = declared && declared != file ? path_of(unit, declared) : NULL;
-	}
-	return place;
 }
 
 static void find_places(struct debug_info *info, Dwarf_Die *unit, uint64_t address, source_places_t *places)
@@ -400,12 +377,12 @@ static void find_places(struct debug_info *info, Dwarf_Die *unit, uint64_t addre
 	dwarf_getsrcfiles(unit, &files, NULL);
 	while (calls.count) {
 		Dwarf_Die *call = &calls.items[--calls.count];
-		array_push(places, place_in(unit, call, name_of(info, unit, call), file, line));
-		file = dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
-		line = (int)number_of(call, DW_AT_call_line);
+		array_push(places, place_in_unit(unit, call, name_of(info, unit, call), file, line));
+		file = dwarf_filesrc(files, die_number(call, DW_AT_call_file), NULL, NULL);
+		line = (int)die_number(call, DW_AT_call_line);
 	}
 	if (file || places->count)
-		array_push(places, place_in(unit, function ? &function->die : NULL, must_strdup(""), file, line));
+		array_push(places, place_in_unit(unit, function ? &function->die : NULL, must_strdup(""), file, line));
 	array_free(&calls);
 }
 
@@ -435,7 +412,10 @@ struct debug_answer debug_info_find(struct debug_info *info, uint64_t address, b
 	if (unit)
 		find_places(info, &unit->die, address - info->bias, &answer.places);
 	const struct symbol *symbol = wants_symbol ? symbol_at(info, address) : NULL;
-	answer.symbol = symbol ? demangle(symbol->name) : NULL;
+	struct scope *closure = unit && symbol && is_rust_closure(symbol->name)
+	                            ? scope_at(&functions_of(info, &unit->die)->scopes, address - info->bias)
+	                            : NULL;
+	answer.symbol = closure ? name_of(info, &unit->die, &closure->die) : symbol ? demangle(symbol->name) : NULL;
 	answer.sizeless_start = symbol && symbol->limit ? symbol->start : 0;
 	return answer;
 }
@@ -446,101 +426,9 @@ char *debug_info_label(struct debug_info *info, uint64_t address)
 	return symbol && !symbol->limit ? symbol_label(symbol, address) : NULL;
 }
 
-// Naming a lambda takes a walk through its unit. After this much CPU time in one map, names stay unqualified.
-#define MOST_TIME_FOR_NAMES (200 * MILLISECOND)
-
-struct inlined_call {
-	uint32_t caller; // 0 is the function itself
-	Dwarf_Die die;
-	char *name; // NULL until needed
-};
-
-// find_places for each address would search the function's DIEs each time, so a map goes through them once.
-struct mapper {
-	struct debug_info *info;
-	Dwarf_Die *unit;
-	uint64_t start, size; // in the terms of the function's DIEs
-	uint64_t deadline;
-	ARRAY(struct inlined_call) calls;
-	uint32_t *call_at; // by offset
-	struct map paths;  // by the address of libdw's name
-	struct debug_answer answer;
-};
-
-// NOLINTNEXTLINE(misc-no-recursion): bounded by DEEPEST_NESTING
-static void add_calls(struct mapper *mapper, Dwarf_Die *parent, uint32_t caller, int depth)
+static char *name_of_call(void *info, Dwarf_Die *unit, Dwarf_Die *call)
 {
-	Dwarf_Die die;
-	for (int status = dwarf_child(parent, &die); !status && depth < DEEPEST_NESTING;
-	     status = dwarf_siblingof(&die, &die)) {
-		int tag = dwarf_tag(&die);
-		uint32_t call = tag == DW_TAG_inlined_subroutine ? (uint32_t)mapper->calls.count : caller;
-		if (call != caller)
-			array_push(&mapper->calls, {caller, die});
-		Dwarf_Addr base, start, end;
-		ptrdiff_t next = 0;
-		for (int i = 0; call != caller && i < MOST_RANGES_OF_ONE &&
-		                (next = dwarf_ranges(&die, next, &base, &start, &end)) > 0;
-		     i++)
-			for (uint64_t at = saturating_sub(start, mapper->start);
-			     at < min_u64(saturating_sub(end, mapper->start), mapper->size); at++)
-				mapper->call_at[at] = mapper->call_at[at] == caller ? call : mapper->call_at[at];
-		if (tag != DW_TAG_subprogram)
-			add_calls(mapper, &die, call, depth + 1);
-	}
-}
-
-static const char *mapped_path(struct mapper *mapper, const char *file)
-{
-	source_places_t *files = &mapper->answer.places;
-	return array_intern(files, &mapper->paths, (uintptr_t)file, 0, place_in(mapper->unit, NULL, NULL, file, 0))
-	    ->file;
-}
-
-static const char *mapped_name(struct mapper *mapper, struct inlined_call *call)
-{
-	if (!call->name && clock_read(CLOCK_THREAD_CPUTIME_ID) < mapper->deadline)
-		call->name = name_of(mapper->info, mapper->unit, &call->die);
-	const char *name = call->name ? call->name : dwarf_diename(&call->die);
-	return name ? name : "(inlined)";
-}
-
-static void list_places(struct mapper *mapper, uint32_t index, const char *file, int line,
-                        source_places_t *places)
-{
-	Dwarf_Files *files = NULL;
-	dwarf_getsrcfiles(mapper->unit, &files, NULL);
-	for (places->count = 0; index; index = mapper->calls.items[index].caller) {
-		struct inlined_call *call = &mapper->calls.items[index];
-		array_push(places, {mapped_name(mapper, call), mapped_path(mapper, file), (uint32_t)line});
-		file = dwarf_filesrc(files, number_of(&call->die, DW_AT_call_file), NULL, NULL);
-		line = (int)number_of(&call->die, DW_AT_call_line);
-	}
-	array_push(places, {"", mapped_path(mapper, file), (uint32_t)line});
-}
-
-static bytes_t build_map(struct mapper *mapper, uint64_t start)
-{
-	enum { MOST_ENTRY_BYTES = 1 << 20 };
-	struct source_map_builder builder = {0};
-	source_places_t places = {0};
-	const char *last_file = NULL;
-	int last_line = 0;
-	for (uint64_t at = 0; at < mapper->size; at++) {
-		Dwarf_Line *row = dwarf_getsrc_die(mapper->unit, start + at);
-		const char *file = dwarf_linesrc(row, NULL, NULL);
-		int line = 0;
-		dwarf_lineno(row, &line);
-		if (file == last_file && line == last_line && (!at || mapper->call_at[at] == mapper->call_at[at - 1]))
-			continue;
-		bool is_full = builder.entries.count > MOST_ENTRY_BYTES;
-		list_places(mapper, mapper->call_at[at], last_file = file, last_line = line, &places);
-		source_map_add(&builder, at, places.items, is_full ? 0 : places.count);
-		if (is_full)
-			break;
-	}
-	array_free(&places);
-	return source_map_finish(&builder);
+	return name_of(info, unit, call);
 }
 
 struct debug_answer debug_info_map(struct debug_info *info, uint64_t start, size_t size)
@@ -551,23 +439,11 @@ struct debug_answer debug_info_map(struct debug_info *info, uint64_t start, size
 	start -= info->bias;
 	const struct unit_functions *functions = functions_of(info, &unit->die);
 	struct scope *function = scope_at(&functions->scopes, start);
-	struct mapper mapper = {info,
-	                        &unit->die,
-	                        start - functions->base,
-	                        size,
-	                        clock_read(CLOCK_THREAD_CPUTIME_ID) + MOST_TIME_FOR_NAMES,
-	                        .call_at = must_calloc(size, sizeof(uint32_t))};
-	array_push(&mapper.calls, {0});
-	if (function)
-		add_calls(&mapper, &function->die, 0, 0);
-	bytes_t map = build_map(&mapper, start);
-	mapper.answer.source_map = map;
-	array_each (call, &mapper.calls)
-		free(call->name);
-	array_free(&mapper.calls);
-	free(mapper.call_at);
-	map_free(&mapper.paths);
-	return mapper.answer;
+	struct mapped_function mapped = {
+	    &unit->die, function ? &function->die : NULL, start, size, functions->base, name_of_call, info};
+	struct debug_answer answer = {0};
+	answer.source_map = function_map_build(&mapped, &answer.places);
+	return answer;
 }
 
 void debug_answer_free(struct debug_answer *answer)
