@@ -28,7 +28,7 @@ if(cmocka_FOUND)
   target_link_options(test_other_cpus PRIVATE LINKER:--wrap=core_kinds_in,--wrap=cpus_listed_in,--wrap=event_group_open,--wrap=ioctl)
 endif()
 
-foreach(name 32_bit agent_reach api attach_runtimes cases causes command_line cpu diff events exports goroutines heap hostile jit_files
+foreach(name 32_bit agent_reach annotate api attach_runtimes cases causes command_line cpu diff events exports goroutines heap hostile jit_files
              jvm_waits libraries managed_view mono mono_aot mono_coverage mono_events mono_waits mprof_report oracle pmu python reach
              report ring ruby runtimes scripts services shaping stack_command stacks stat supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
@@ -58,7 +58,7 @@ if(cpu STREQUAL "x86_64")
   target_link_libraries(step_i386 PRIVATE sonde_sampler)
 endif()
 
-foreach(name list_frames make_deep_log make_log make_runs)
+foreach(name list_frames make_code_log make_deep_log make_log make_runs)
   add_executable(${name} oracle/${name}.c)
   target_link_libraries(${name} PRIVATE sonde_report)
 endforeach()

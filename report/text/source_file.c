@@ -51,7 +51,7 @@ static struct source_file read_if_same(FILE *stream, uint64_t stamp)
 	if (!stamp)
 		return (struct source_file){SOURCE_MISSING, "is not known to be the file that was recorded"};
 	if (stamp == SOURCE_STAMP_OF_OTHER_VERSION)
-		return (struct source_file){SOURCE_CHANGED, "has changed since the code that ran was built from it"};
+		return (struct source_file){SOURCE_CHANGED, "has changed since the code that ran was built or loaded"};
 	if (fstat(fileno(stream), &status) || source_stamp_of(&status) != stamp)
 		return (struct source_file){SOURCE_CHANGED, "has changed since the recording"};
 	return status.st_size < LARGEST_FILE ? read_lines(stream)

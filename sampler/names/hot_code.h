@@ -40,6 +40,7 @@ struct code_site {
 	const struct space *space;
 	uint64_t address; // of its start
 	bool is_i386;
+	uint64_t loaded_by; // see names_ask
 };
 
 // These two return true if it is time for hot_code_keep.

@@ -20,7 +20,7 @@ struct question {
 	uint64_t offset;
 	uint32_t function; // by the symbol table
 	bool wants_symbol;
-	uint64_t era;
+	uint64_t era, built; // source that is newer than that date is not the code's
 	struct debug_info *debug_info;
 	struct debug_answer answer;
 	struct kept_code kept; // if its id is not 0, the question is about that code in place of a frame
@@ -59,9 +59,16 @@ struct names *names_create(struct log *log, bool in_process)
 	return names;
 }
 
-void names_ask(struct names *names, uint32_t frame, uint32_t module, struct code *code, uint64_t offset)
+static uint64_t date_of_build(const struct code *code, uint64_t loaded_by)
 {
-	array_push(&names->unnamed, {frame, module, code ? code_retain(code) : NULL, offset, .era = names->era});
+	return code && code->image ? code->image->identity.modified : loaded_by;
+}
+
+void names_ask(struct names *names, uint32_t frame, uint32_t module, struct code *code, uint64_t offset,
+               uint64_t loaded_by)
+{
+	array_push(&names->unnamed, {frame, module, code ? code_retain(code) : NULL, offset, .era = names->era,
+	                             .built = date_of_build(code, loaded_by)});
 	// Code from a file has to wait for its symbols, which say where its function begins.
 	if (code && !code->image && (code->bytes || code->source.read))
 		hot_code_add_frame(&names->hot, frame, code, 0, code->size);
@@ -108,16 +115,11 @@ static bool has_reader(struct names *names)
 	return names->has_reader;
 }
 
-static uint64_t build_time(const struct code *code)
-{
-	return code->image ? code->image->identity.modified : 0;
-}
-
 static void log_places(struct names *names, const struct question *question, enum function_kind kind,
                        const source_places_t *places)
 {
 	ARRAY(struct log_place) logged = {0};
-	uint64_t built = build_time(question->code);
+	uint64_t built = question->built;
 	for (size_t i = places->count; i > 0; i--) {
 		const struct source_place *place = &places->items[i - 1];
 		uint32_t function = i == places->count
@@ -143,8 +145,7 @@ static void log_lines(struct names *names, const struct question *question, cons
 	if (!size || size > LARGEST_SOURCE_MAP)
 		return;
 	array_each (file, files)
-		array_push(&modules,
-		           source_files_log(&names->sources, file->file, build_time(question->code), file->md5));
+		array_push(&modules, source_files_log(&names->sources, file->file, question->built, file->md5));
 	log_code_lines(names->log, question->kept.id, map, size, modules.items, modules.count);
 	names->hot.logged_size += size;
 	array_free(&modules);
@@ -167,15 +168,17 @@ static void log_generated_lines(struct names *names, const struct question *ques
 	array_free(&files);
 }
 
-void names_give(struct names *names, uint32_t frame, uint32_t module, const struct source_place *place)
+void names_give(struct names *names, uint32_t frame, uint32_t module, const struct source_place *place,
+                uint64_t loaded_by)
 {
 	uint32_t function = log_function(names->log, module, FUNCTION_MANAGED, place->function, 0);
 	log_name_frame(names->log, frame, function);
 	if (place->line)
-		log_place_frame(
-		    names->log, frame,
-		    &(struct log_place){function, source_files_log(&names->sources, place->file, 0, NULL), place->line},
-		    1);
+		log_place_frame(names->log, frame,
+		                &(struct log_place){function,
+		                                    source_files_log(&names->sources, place->file, loaded_by, NULL),
+		                                    place->line},
+		                1);
 }
 
 static void drop(struct question *question)
@@ -263,7 +266,10 @@ void names_keep_code(struct names *names, uint32_t frame, const struct code_site
 {
 	struct kept_code kept = hot_code_keep(&names->hot, frame, site);
 	if (kept.id)
-		array_push(&names->unnamed, {.code = code_retain(site->code), .era = names->era, .kept = kept});
+		array_push(&names->unnamed, {.code = code_retain(site->code),
+		                             .era = names->era,
+		                             .built = date_of_build(site->code, site->loaded_by),
+		                             .kept = kept});
 }
 
 // libdw opens the paths that a file names, such as its split DWARF's, and at a FIFO it waits for a writer.

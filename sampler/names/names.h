@@ -16,10 +16,13 @@ struct names *names_create(struct log *log, bool in_process);
 // Gives up on what is still being read.
 void names_free(struct names *names);
 
-// `code` is NULL for the kernel, and `offset` then an address.
-void names_ask(struct names *names, uint32_t frame, uint32_t module, struct code *code, uint64_t offset);
+// `code` is NULL for the kernel, and `offset` then an address. The source of generated code or of a script
+// counts as changed if it is newer than the date `loaded_by`, unless that is 0.
+void names_ask(struct names *names, uint32_t frame, uint32_t module, struct code *code, uint64_t offset,
+               uint64_t loaded_by);
 // For a script frame, whose name is known.
-void names_give(struct names *names, uint32_t frame, uint32_t module, const struct source_place *place);
+void names_give(struct names *names, uint32_t frame, uint32_t module, const struct source_place *place,
+                uint64_t loaded_by);
 // For the innermost frame of a sample in user code. Returns true if it is time for names_keep_code.
 bool names_count_sample(struct names *names, uint32_t frame);
 // Logs the machine code of the frame's function, and asks for its lines.

@@ -208,6 +208,15 @@ void collector_add_process(struct collector *collector, const struct process_sta
 	list_process(process);
 }
 
+// The kernel rounds the start down. Gives 0 if the process is gone.
+static uint64_t date_after_start(int pid)
+{
+	struct task_status status;
+	return read_task_status(pid, 0, &status)
+	           ? clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME) + status.start_since_boot + SECOND
+	           : 0;
+}
+
 void collector_adopt_process(struct collector *collector, int pid)
 {
 	char name[THREAD_NAME_SIZE + 1];
@@ -229,6 +238,7 @@ void collector_adopt_process(struct collector *collector, int pid)
 	map_free(&threads);
 	process->began = process->cpu_counted_from = clock_now();
 	process->is_adopted = true;
+	process->loaded_by = date_after_start(process->pid);
 	uint64_t used = clock_read(process->cpu_clock);
 	// If sonde saw it start, then what it has used since is part of the profile, though it gave no samples.
 	if (process->cpu_seen || process->cpu_before_exec)

@@ -40,7 +40,8 @@ static void count_in_code(struct process *process, const struct observation *obs
 	if (range && place_in(range, frame->address) == frame->place)
 		names_keep_code(collector->names, id,
 		                &(struct code_site){range->code, &process->space, range->bias,
-		                                    runs_i386_code(&process->space, &observation->registers)});
+		                                    runs_i386_code(&process->space, &observation->registers),
+		                                    process->loaded_by});
 }
 
 static void log_walk(struct thread *thread, const struct observation *observation,

@@ -127,19 +127,21 @@ static uint32_t add_kernel_frame(struct collector *collector, const struct frame
 {
 	uint32_t module = log_module(collector->log, KERNEL_MODULE, "");
 	uint32_t id = log_add_frame(collector->log, frame->place, module, 0);
-	names_ask(collector->names, id, module, NULL, frame->address);
+	names_ask(collector->names, id, module, NULL, frame->address, 0);
 	return id;
 }
 
-static uint32_t add_script_frame(struct collector *collector, uint64_t place)
+static uint32_t add_script_frame(const struct process *process, uint64_t place)
 {
+	struct collector *collector = process->collector;
 	uint32_t function = (uint32_t)((place ^ SCRIPT_PLACE_TAG) >> SCRIPT_LINE_BITS),
 	         line = place & ((1 << SCRIPT_LINE_BITS) - 1);
 	uint32_t module = function ? log_module(collector->log, GENERATED_CODE_MODULE, "") : 0;
 	uint32_t id = log_add_frame(collector->log, place, module, line);
 	const struct script_name *name = function ? &collector->scripts.functions.items[function - 1] : NULL;
 	if (name)
-		names_give(collector->names, id, module, &(struct source_place){name->name, name->file, line});
+		names_give(collector->names, id, module, &(struct source_place){name->name, name->file, line},
+		           process->loaded_by);
 	else
 		log_name_frame(collector->log, id, log_marker(collector->log, MARKER_UNKNOWN));
 	return id;
@@ -165,7 +167,7 @@ static uint32_t add_frame(struct process *process, const struct frame *frame)
 	if ((int64_t)frame->place < 0)
 		return add_kernel_frame(collector, frame);
 	if (frame->place & SCRIPT_PLACE_TAG)
-		return add_script_frame(collector, frame->place);
+		return add_script_frame(process, frame->place);
 	const struct code_range *region =
 	    frame->place < COUNT_OF(markers) ? NULL : space_find(&process->space, frame->address);
 	if (!region || place_in(region, frame->address) != frame->place) {
@@ -178,7 +180,7 @@ static uint32_t add_frame(struct process *process, const struct frame *frame)
 	uint32_t module = image ? log_image(log, image) : log_module(log, GENERATED_CODE_MODULE, "");
 	uint64_t offset = frame->address - region->bias;
 	uint32_t id = log_add_frame(log, frame->place, module, offset);
-	names_ask(collector->names, id, module, region->code, offset);
+	names_ask(collector->names, id, module, region->code, offset, process->loaded_by);
 	return id;
 }
 

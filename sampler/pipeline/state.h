@@ -69,8 +69,9 @@ struct process {
 	char *command; // NULL until it is known
 	uint64_t began;
 	uint64_t
-	    sampled_until; // without an agent; one that the collector heard of late has samples of that time too
-	bool is_adopted;   // it was running before it `began`
+	    sampled_until;  // without an agent; one that the collector heard of late has samples of that time too
+	bool is_adopted;    // it was running before it `began`
+	uint64_t loaded_by; // if it is adopted, the date after which a change to a script may not have reached it
 	bool has_other_pids, is_kernel_thread;
 	bool reports_code;       // through its agent
 	bool has_unread_notices; // its channel could not be read to the end

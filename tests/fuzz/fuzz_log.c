@@ -2,6 +2,7 @@
 #include <zstd.h>
 
 #include "base/containers/bytes.h"
+#include "report/annotate/annotation.h"
 #include "report/export/exports.h"
 #include "report/model/selection.h"
 #include "report/mprof/mprof.h"
@@ -10,6 +11,17 @@
 #include "tests/fuzz/fuzz.h"
 #include "tests/read_bytes.h"
 #include "writer/sonde/format.h"
+
+static void annotate_some(const struct view *view, bool shows_all)
+{
+	enum { MOST_FUNCTIONS = 6 };
+	for (uint32_t i = 1; i < view->profile->functions.count && i <= MOST_FUNCTIONS; i++) {
+		struct annotation annotation = annotate(view->profile, &view->filter, i);
+		print_annotation(view->out, &view->terminal, &annotation, shows_all);
+		annotation_free(&annotation);
+		print_json(view->out, json_of_annotation(view->profile, i, &view->filter), 0);
+	}
+}
 
 static void read_and_show(const uint8_t *data, size_t size)
 {
@@ -50,6 +62,7 @@ static void read_and_show(const uint8_t *data, size_t size)
 	view_growth(&view);
 	view_functions(&view);
 	view_lines(&view);
+	annotate_some(&view, size % 2);
 	view_threads(&view, size % 2);
 	view_tree(&view, VIEW_TREE);
 	view_tree(&view, VIEW_CALLERS);

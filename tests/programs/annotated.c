@@ -3,25 +3,22 @@
 // marks.
 #include <stdlib.h>
 
-#ifndef DIVISOR
-#define DIVISOR 7
-#endif
+#define INLINED static inline __attribute__((always_inline))
 
-static volatile unsigned divisor = DIVISOR, result;
+static volatile unsigned divisor = 7, result;
 static volatile int is_wanted;
 
 #define DIVIDE(value, rounds) \
 	for (unsigned i = 0, by = divisor; i < (rounds); i++) \
 	(value) = (value) / by + 0x7fffffff
 
-static inline __attribute__((always_inline)) unsigned only_inlined(unsigned value,
-                                                                   unsigned rounds) // inlined starts
+INLINED unsigned only_inlined(unsigned value, unsigned rounds) // inlined starts
 {
 	DIVIDE(value, rounds); // inlined loop
 	return value;
 }
 
-static inline __attribute__((always_inline)) void never_run(void)
+INLINED void never_run(void)
 {
 	srand(result); // cold call
 }
