@@ -5,7 +5,7 @@ import re
 import urllib.parse
 
 from browser import Browser, Firefox
-from support import BUILD, SCRATCH, TESTS, KnownLog, build, main, needs, needs_mono, only_in_matrix, variants, wait_until
+from support import BUILD, SCRATCH, KnownLog, build, main, needs, needs_mono, only_in_matrix, variants, wait_until
 
 HOSTILE = "</script><img src=x onerror=\"document.title='hacked'\">"
 FRAME_HEIGHT = 19
@@ -239,6 +239,39 @@ class Page:
         self.show("real.sonde", address="#function=outer")
         browser.click("#only-callees")
         self.assert_as_in_report("real.sonde", "--root", "outer")
+        self.assert_annotated("outer", "// the rest")
+        self.tab_to("#callees tr")
+        browser.press("Enter")
+        instructions = self.assert_annotated("work", "spin(rounds);")["code"][0]["instructions"]
+        self.assertEqual([cells[2] for cells in self.cells("#instructions")[1:]], ["▸ " * each["is_jump_target"] + each["address"] for each in instructions])
+        self.tab_to("#lines tr")
+        browser.press("Enter")
+        self.assertIn("inlined spin", self.text("#instructions [aria-selected=true]"))
+        browser.click("#instructions .jump")
+        self.assertIn(next(each["jump_target"] for each in instructions if each["jump_target"]), self.text("#instructions :focus"))
+
+    def assert_annotated(self, function, hottest):
+        annotation = json.loads(self.sonde("annotate", "real.sonde", function, "--json").stdout)
+        share, text = max((float(total[:-1] or 0), text) for _, total, _, text in self.cells("#lines")[1:])
+        self.assertIn(hottest, text)
+        self.assert_near(share, 100 * max(each["total"] for each in annotation["files"][0]["lines"]) / annotation["total"], 0.11)
+        return annotation
+
+    @only_in_matrix
+    def test_long_function_is_cut_and_changed_source_is_not_shown(self):
+        source = self.folder / "long.c"
+        cold = "\tsink++;\n" * 3000
+        source.write_text(f"volatile long sink;\nint main(void)\n{{\n{cold}\tfor (long i = 0; i < 200000000; i++) sink += i; // hot\n{cold}}}\n")
+        self.execute("gcc", "-O1", "-g", source, "-o", "long")
+        self.sonde("record", "-o", "real.sonde", "--", "./long")
+        self.show("real.sonde", address="#function=main")
+        self.assert_annotated("main", "// hot")
+        self.assertIn("only its hottest parts", self.text("#notes"))
+        self.assertLess(len(self.cells("#instructions")), 1000)
+        source.write_text("// edited\n" + source.read_text())
+        self.show("real.sonde", address="#function=main")
+        self.assertIn("has changed since", self.text("#lines"))
+        self.assertNotIn("sink", self.text("#lines"))
 
     def test_deep_graph_is_never_blank(self):
         self.execute(BUILD / "tests/make_deep_log", "deep", 300)

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "report/analysis/quality.h"
 #include "report/export/exports.h"
+#include "report/export/html_annotations.h"
 #include "report/model/managed.h"
 #include "report/runtime/ranking.h"
 #include "report/text/format.h"
@@ -200,7 +201,8 @@ int export_html(const struct export *export)
 	stream_members(&json, json_pack("{s:b}", "isMostlyManaged", profile_is_mostly_managed(export->profile)));
 	put_functions(export->profile, export->roles, &json);
 	uint32_t *state_frames = put_state_frames(export->profile, &json);
-	stream_members(&json, json_pack("{s:[]}", "annotations"));
+	stream_members(
+	    &json, json_pack("{s:o}", "annotations", json_of_hottest_annotations(export->profile, export->roles)));
 	put_counters(export->profile, &json);
 	stream_open(&json, "numbers", '"');
 	put_numbers(export->profile, state_frames, export->out);

@@ -1,5 +1,7 @@
 /* exported formatTime, formatInstant, formatBytes, formatShare, formatRange, parseRange, shortName */
 
+const DEEPEST_TEMPLATE = 32;
+
 /** @typedef {{from: number, to: number}} Range In ns since the start. `to` may be Infinity. */
 
 /** @param {number} ns */
@@ -62,9 +64,9 @@ function formatShare(part, whole) {
 function shortName(name, isOverload) {
   if (isOverload) return name;
   let short = name.replace(/([ :])\/\S*\//, "$1");
-  for (let before = ""; short !== before && short.length < 2000; ) {
+  for (let before = "", depth = 0; short !== before && depth < DEEPEST_TEMPLATE; depth++) {
     before = short;
     short = short.replace(/(?<=[\w\]…])<[^<>]+>/g, "…");
   }
-  return short.replace(/(?<=[\w…])…/g, "<…>").replace(/(?<=[\w>])\([^)].*\)/, "(…)");
+  return short.replace(/(?<=[\w…])…/g, "<…>").replace(/(?<=[\w>]|operator\W{1,3})\([^)].*\)/, "(…)");
 }

@@ -82,9 +82,10 @@ class Controls {
     byId("reset").hidden = !range && !chosenThreads.length && !state.axis;
     byId("matched").textContent = isFound ? `${formatShare(this.weightOfMatches(figures, isFound), figures.all)} matches` : "";
     byId("empty").hidden = figures.all > 0;
-    const names = chosenThreads.slice(0, 3).map(({ name }) => name).join(", ") + (chosenThreads.length > 3 ? ` and ${chosenThreads.length - 3} more` : "");
+    const labels = [...new Set(chosenThreads.map(({ name }) => name))];
+    const names = labels.slice(0, 3).join(", ") + (labels.length > 3 ? ` and ${labels.length - 3} more` : "");
     byId("chosen-threads").textContent = names;
-    byId("scope").textContent = [names, range && `in ${state.time}`].filter(Boolean).join(" ");
+    byId("scope").textContent = [names, range && `range ${state.time}`].filter(Boolean).join(" · ");
   }
 
   /**

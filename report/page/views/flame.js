@@ -22,7 +22,7 @@ class Flame {
     this.scrollOnce = remember(() => this.scrollTo(this.rows[this.zoomDepth][0], !this.zoomDepth));
     this.scroller.addEventListener("scroll", () => this.paint());
     this.scroller.addEventListener("keydown", (event) => this.press(event));
-    this.scroller.addEventListener("focus", () => this.showCursor());
+    for (const type of ["focus", "blur"]) this.scroller.addEventListener(type, () => this.showCursor());
     this.canvas.addEventListener("click", (event) => this.open(this.placeAt(event)));
     this.canvas.addEventListener("pointermove", (event) => {
       const place = this.placeAt(event);
@@ -131,7 +131,7 @@ class Flame {
     let text = box.parent ? profile.label(box.index) : `all (${profile.format(box.total)})`;
     if (box.folded) text = `▸ ${box.folded.length} frames: ${this.namesIn(box, 2)}`;
     if (fits(text)) return text;
-    text = text.replace(/^(?:(?:[\w<…>]+::)+(?=[\w<…>]+::)|(?:[a-z]\w*\.)+(?=[A-Z][\w$]*\.))/, "");
+    text = text.replace(/^(?:(?:[\w<…>]+::)+(?=[\w<…>]+::)|(?:[a-z]\w*\.)+(?=[A-Z][\w$]*\.)|(?:\w+\.)+(?=[\w`<…>/]+:\.?\w))/, "");
     if (fits(text)) return text;
     const end = overload ? `… #${overload}` : "…";
     let [fitting, tooLong] = [0, text.length];

@@ -87,18 +87,20 @@ class Source {
   }
 
   /**
-   * @param {{architecture: string, instructions: object[]}} code
+   * @param {{architecture: string, host: string, instructions: object[]}} code
    * @param {number} whole
    */
-  rowsOfCode({ architecture, instructions }, whole) {
+  rowsOfCode({ architecture, host, instructions }, whole) {
+    const isOwn = host === this.profile.functions[this.chosen].name;
     let lastPlace = "";
-    return [Source.heading(architecture), ...instructions.map((instruction) => {
-      const { address, text, file, line, inlined, jump_target: target, is_jump_target: isTarget } = instruction;
+    return [Source.heading(isOwn ? architecture : `${architecture}, inlined into ${shortName(host)}`), ...instructions.map((instruction) => {
+      const { address, text, file, line, inlined, callee, jump_target: target, is_jump_target: isTarget } = instruction;
       const place = [line ? `${file?.split("/").at(-1)}:${line}` : "", inlined.length ? `inlined ${inlined.map((name) => shortName(name)).join(" › ")}` : ""].join(" ").trim();
-      const cell = element("td", "code", element("span", target ? "jump" : "", text), element("span", "place", place === lastPlace ? "" : place));
+      const cell = element("td", "code", element("span", target ? "jump" : "", callee ? `${text}  → ${shortName(callee)}` : text), element("span", "place", place === lastPlace ? "" : place));
       const row = Source.row(instruction, whole, line ? `${file}:${line}` : "", element("td", "number hint", `${isTarget ? "▸ " : ""}${address}`), cell);
       Object.assign(row.dataset, { address, target: target ?? "" });
       row.classList.toggle("inlined", inlined.length > 0);
+      row.classList.toggle("after-gap", Boolean(instruction.is_after_gap));
       cell.title = lastPlace = place;
       return row;
     })];
