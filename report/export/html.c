@@ -5,6 +5,7 @@
 #include "report/analysis/quality.h"
 #include "report/export/exports.h"
 #include "report/export/html_annotations.h"
+#include "report/export/html_stacks.h"
 #include "report/model/managed.h"
 #include "report/runtime/ranking.h"
 #include "report/text/format.h"
@@ -16,15 +17,6 @@
 // page.html with its styles and scripts, as CMake put it together.
 extern const char page[];
 __asm__(".pushsection .rodata\npage:\n.incbin \"" SONDE_PAGE_FILE "\"\n.byte 0\n.popsection");
-
-// Five bits to a character, lowest first. All but the last of a number are from the upper half of the alphabet.
-static void put_packed(FILE *out, uint64_t number)
-{
-	static const char alphabet[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-	for (; number >= 32; number >>= 5)
-		putc_unlocked(alphabet[32 + (number & 31)], out);
-	putc_unlocked(alphabet[number], out);
-}
 
 static json_t *json_of_summary(const struct profile *profile)
 {
@@ -42,12 +34,10 @@ static json_t *json_of_summary(const struct profile *profile)
 	array_each (pause, &profile->runtime->pause_series)
 		json_array_append_new(pauses, json_pack("[o, o, i]", json_count(pause->time), json_count(pause->length),
 		                                        pause->generation));
-	json_t *summary =
-	    json_pack("{s:s, s:s, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "title", title, "event",
-	              weighs_time(profile, 0) ? "" : profile->events.items[0], "isWall", profile->mode == MODE_WALL,
-	              "duration", json_count(profile->duration), "quality", quality, "threads", threads, "pauses",
-	              pauses, "nodeCount", json_count(profile->nodes.count), "rowCount",
-	              json_count(profile->rows.count), "sampleCount", json_count(profile->samples.count));
+	json_t *summary = json_pack("{s:s, s:s, s:b, s:o, s:o, s:o, s:o}", "title", title, "event",
+	                            weighs_time(profile, 0) ? "" : profile->events.items[0], "isWall",
+	                            profile->mode == MODE_WALL, "duration", json_count(profile->duration),
+	                            "quality", quality, "threads", threads, "pauses", pauses);
 	quality_free(&lines);
 	free(title);
 	return summary;
@@ -77,29 +67,6 @@ static void put_functions(const struct profile *profile, const uint8_t *roles, s
 		stream_close(json, ']');
 	}
 	stream_close(json, ']');
-}
-
-// The frames that end a stack off the CPU. Returns each wait's, from 1; that of wait 0 is for the runnable
-// state. The caller frees the result.
-static uint32_t *put_state_frames(const struct profile *profile, struct json_stream *json)
-{
-	struct map known = {0};
-	uint32_t count = 0;
-	uint32_t *frames = must_calloc(profile->waits.count + 1, sizeof *frames);
-	stream_open(json, "stateFrames", '[');
-	for (size_t i = 0; i < profile->waits.count; i++) {
-		char *name = must_strdup(i ? format_wait(&profile->waits.items[i]).text : MARKER_RUNNABLE);
-		struct text_key key = map_key_of_text(name, 0);
-		frames[i] = (uint32_t)map_get(&known, key.key, key.subkey);
-		if (!frames[i]) {
-			map_put(&known, key.key, key.subkey, frames[i] = ++count);
-			stream_text(json, name);
-		}
-		free(name);
-	}
-	stream_close(json, ']');
-	map_free(&known);
-	return frames;
 }
 
 // Of the levels in each short stretch, only the highest and the last.
@@ -164,31 +131,6 @@ static void put_counters(const struct profile *profile, struct json_stream *json
 	array_free(&series);
 }
 
-static void put_numbers(const struct profile *profile, const uint32_t *state_frames, FILE *out)
-{
-	for (size_t i = 1; i < profile->nodes.count; i++) {
-		put_packed(out, i - profile->nodes.items[i].caller);
-		put_packed(out, (uint64_t)profile->nodes.items[i].function << 1 | profile->nodes.items[i].is_inlined);
-	}
-	array_each (row, &profile->rows) {
-		put_packed(out, row->node);
-		put_packed(out, (uint64_t)row->thread << 2 | row->state);
-		if (row->state != STATE_RUNNING)
-			put_packed(out, row->state == STATE_RUNNABLE ? state_frames[0]
-			                : row->wait                  ? state_frames[row->wait]
-			                                             : 0);
-	}
-	// Times are in microseconds since the thread's sample before. A weight of 0 repeats the one before.
-	struct sample last = {0};
-	array_each (sample, &profile->samples) {
-		put_packed(out, sample->row);
-		put_packed(out,
-		           sample->time / MICROSECOND - (sample->thread == last.thread ? last.time / MICROSECOND : 0));
-		put_packed(out, sample->weight == last.weight ? 0 : sample->weight);
-		last = *sample;
-	}
-}
-
 int export_html(const struct export *export)
 {
 	const char *place = strstr(page, PLACE_OF_PROFILE);
@@ -200,14 +142,10 @@ int export_html(const struct export *export)
 		stream_members(&json, json_of_causes(export->profile));
 	stream_members(&json, json_pack("{s:b}", "isMostlyManaged", profile_is_mostly_managed(export->profile)));
 	put_functions(export->profile, export->roles, &json);
-	uint32_t *state_frames = put_state_frames(export->profile, &json);
 	stream_members(
 	    &json, json_pack("{s:o}", "annotations", json_of_hottest_annotations(export->profile, export->roles)));
 	put_counters(export->profile, &json);
-	stream_open(&json, "numbers", '"');
-	put_numbers(export->profile, state_frames, export->out);
-	free(state_frames);
-	stream_close(&json, '"');
+	stream_packed_stacks(&json, export->profile);
 	stream_close(&json, '}');
 	fputs(place + strlen(PLACE_OF_PROFILE), export->out);
 	return 0;

@@ -24,7 +24,7 @@ const STATES = [
 /** @typedef {{name: string, slept: boolean, first: number, end: number, running: number}} Thread `first` and `end` are samples. */
 
 /**
- * Gives a function that returns the next of the numbers that export/html.c packed.
+ * Gives a function that returns the next of the numbers that export/html_stacks.c packed.
  * @param {string} text
  */
 function unpacker(text) {
@@ -52,9 +52,9 @@ class Profile {
     /** @type {Thread[]} */
     this.threads = data.threads.map(([name, slept]) => ({ name, slept, first: 0, end: 0, running: 0 }));
     this.readFunctions();
-    this.readNodes(next, data.nodeCount);
-    this.readRows(next, data.rowCount);
-    this.readSamples(next, data.sampleCount);
+    this.readNodes(next, next());
+    this.readRows(next, next());
+    this.readSamples(next, next());
     const sampled = this.threads.filter((thread) => thread.end);
     // If all of them slept, as in a program that hangs, then that is the profile.
     this.sleeperCount = sampled.every((thread) => thread.slept) ? 0 : sampled.filter((thread) => thread.slept).length;
@@ -101,8 +101,8 @@ class Profile {
     this.rowThread = new Uint32Array(count);
     this.rowState = new Uint8Array(count);
     this.rowStateFrame = new Uint32Array(count); // a function, or 0
-    for (let row = 0; row < count; row++) {
-      this.tree.rowNode[row] = next();
+    for (let row = 0, node = 0; row < count; row++) {
+      this.tree.rowNode[row] = node += next();
       const packed = next();
       this.rowThread[row] = packed >>> 2;
       this.rowState[row] = packed & 3;

@@ -1,4 +1,4 @@
-/* global SHORTEST_AXIS, byId, fitCanvas, formatInstant, formatRange, hideTooltip, parseRange, themeColour */
+/* global SHORTEST_AXIS, byId, fitCanvas, formatInstant, formatRange, hideTooltip, parseRange, remember, themeColour */
 /* exported Axis */
 
 const AXIS_HEIGHT = 22;
@@ -16,6 +16,7 @@ class Axis {
     this.duration = profile.duration;
     this.store = store;
     this.canvas = byId("axis");
+    this.fillOnce = remember((state, text) => this.fillField(this.range, text));
     this.listenForDrags(byId("timeline"));
     byId("timeline").addEventListener("wheel", (event) => this.turnWheel(event), { passive: false });
     for (const end of ["from", "to"]) byId(end).addEventListener("keydown", (event) => this.moveEnd(end, event));
@@ -35,7 +36,8 @@ class Axis {
     this.step = this.span / this.width; // ns in a pixel
     this.range = { from: Math.min(range?.from ?? 0, this.duration), to: Math.min(range?.to ?? Infinity, this.duration) };
     this.drawTicks();
-    this.drawRange(this.range, range ? state.time : "");
+    this.drawRange(this.range, Boolean(range));
+    this.fillOnce(state, range ? state.time : "");
     byId("zoom-to-range").hidden = !range;
     byId("earlier").ariaDisabled = !axis.from;
     byId("later").ariaDisabled = axis.to === this.duration;
@@ -57,17 +59,23 @@ class Axis {
 
   /**
    * @param {Range} range
-   * @param {string} text is empty if there is none
+   * @param {boolean} isChosen
    */
-  drawRange(range, text) {
+  drawRange(range, isChosen) {
     const [left, right] = [range.from, range.to].map((time) => Math.min(Math.max(this.xOf(time), 0), this.width));
     for (const [name, pixels] of Object.entries({ plot: this.width, from: left, to: right })) byId("timeline").style.setProperty(`--${name}`, `${pixels}px`);
-    byId("shade").hidden = !text;
-    byId("range").value = text;
-    byId("range").ariaInvalid = false;
-    byId("range-hint").textContent = text ? `${this.format(range.to - range.from)} long` : "or drag";
+    byId("shade").hidden = !isChosen;
     for (const end of ["from", "to"])
       Object.assign(byId(end), { ariaValueMax: this.duration / 1e9, ariaValueNow: range[end] / 1e9, ariaValueText: this.format(range[end]) });
+  }
+
+  /**
+   * @param {Range} range
+   * @param {string} text is empty if there is none
+   */
+  fillField(range, text) {
+    Object.assign(byId("range"), { value: text, ariaInvalid: false });
+    byId("range-hint").textContent = text ? `${this.format(range.to - range.from)} long` : "or drag";
   }
 
   /** @param {number} time */
@@ -108,7 +116,9 @@ class Axis {
     timeline.addEventListener("pointermove", (event) => {
       if (!drag || !event.isPrimary) return;
       drag.hasMoved ||= Math.abs(event.clientX - drag.x) >= SHORTEST_DRAG;
-      if (drag.hasMoved) this.drawRange(rangeOf(event), this.textOf(rangeOf(event)));
+      if (!drag.hasMoved) return;
+      this.drawRange(rangeOf(event), true);
+      this.fillField(rangeOf(event), this.textOf(rangeOf(event)));
     });
     timeline.addEventListener("pointerup", (event) => {
       if (!drag || !event.isPrimary) return;

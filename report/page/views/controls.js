@@ -18,6 +18,10 @@ class Controls {
     });
     this.weightOfMatches = remember((figures, isFound) => figures.weightWith(isFound));
     this.listOnce = remember((callees, hide) => this.listShaping(callees, hide));
+    // Not on a mere resize, as when a phone shows its keyboard: that would wipe what is being typed.
+    this.fillOnce = remember(({ search, root }) => {
+      for (const [id, value] of Object.entries({ search, root, hide: "" })) if (byId(id).value !== value) byId(id).value = value;
+    });
     this.listen();
   }
 
@@ -69,11 +73,9 @@ class Controls {
   draw({ state, range, chosenThreads, hasSleepers, canFoldNative, isManaged, figures, isFound }) {
     const pressed = { "top-down": !state.inverted, inverted: state.inverted, managed: isManaged, native: !isManaged };
     const checked = { sleepers: hasSleepers, "fold-trunk": !state.trunk, "no-inline": state.noInline, "fold-recursion": state.foldRecursion };
-    const values = { search: state.search, root: state.root, hide: "" };
     for (const id in pressed) byId(id).ariaPressed = pressed[id];
     for (const id in checked) byId(id).checked = checked[id];
-    // Setting even the same value would end an input method's composition.
-    for (const id in values) if (byId(id).value !== values[id]) byId(id).value = values[id];
+    this.fillOnce(state);
     this.stateBoxes.forEach((box, i) => Object.assign(box, { checked: !state.without.includes(STATES[i].name) }));
     this.listOnce(state.callees, state.hide);
     byId("frames").hidden = !canFoldNative;

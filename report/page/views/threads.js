@@ -23,6 +23,7 @@ class Threads {
     });
     this.names.replace(this.tracks.map(({ thread }) => this.nameOf(thread)));
     this.rescaleOnce = remember(() => this.rescale());
+    this.paintOnce = remember(() => this.paint());
     this.markOnce = remember((hasThread, chosen) => this.mark(hasThread, chosen));
     this.scroller.addEventListener("scroll", () => this.paint());
     this.canvas.addEventListener("pointermove", (event) => {
@@ -45,7 +46,7 @@ class Threads {
     this.hasThread = hasThread;
     this.rescaleOnce(axis, this.axis.width);
     this.markOnce(hasThread, chosenThreads);
-    this.paint();
+    this.paintOnce(axis, this.axis.width, hasThread, devicePixelRatio, themeColour("line"));
   }
 
   /**
