@@ -113,7 +113,7 @@ class Pprof(Recorded):
 
     def test_disassembly(self):
         """The time of `outer` is at its two calls."""
-        busy = re.findall(r"(?m)^ +\S+ +[\d.]+m?s +[0-9a-f]+: (\w+)", self.pprof("-disasm", "^outer$"))
+        busy = re.findall(r"(?m)^ +\S+ +[\d.]+m?s +[0-9a-f]+: (\w+)", self.pprof("-disasm", "outer"))
         self.assertEqual([word.lower() for word in busy if word.lower() in ("call", "bl")], ["call" if "call" in str(busy).lower() else "bl"] * 2)
 
     @only_in_matrix
