@@ -47,7 +47,12 @@ class Page:
 
     def frame_at(self, share, depth):
         box = self.browser.box("#flame")
-        self.browser.hover(box["x"] + share * (box["width"] - 15), box["y"] + FRAME_HEIGHT * depth + 9)
+        return self.tooltip_at(box["x"] + share * (box["width"] - 15), box["y"] + FRAME_HEIGHT * depth + 9)
+
+    def tooltip_at(self, x, y):
+        # A scroll that is still to be reported would hide it.
+        self.browser.next_frame()
+        self.browser.hover(x, y)
         return self.tooltip()
 
     def tooltip(self):
@@ -276,10 +281,11 @@ class Page:
     def test_deep_graph_is_never_blank(self):
         self.execute(BUILD / "tests/make_deep_log", "deep", 300)
         self.show("deep", address="#trunk=1")
-        self.frame_at(0.1, 3)
+        self.assertEqual(self.frame_at(0.1, 3)[0], "recurse")
         box = self.browser.box("#flame")
         self.browser.wheel(box["x"] + 50, box["y"] + 50, 600)
         wait_until(lambda: self.browser.evaluate("document.querySelector('#flame').scrollTop") > 100)
+        wait_until(lambda: not self.tooltip())
         self.browser.click("#fold-recursion")
         self.assertEqual([self.frame_at(0.5, depth)[0] for depth in (0, 1)], ["all", "recurse"])
         self.assertGreater(self.colour_at(0.5, 1)[3], 0)
@@ -307,11 +313,10 @@ class Page:
         shown = names()
         self.assertEqual(shown[0], "GC pauses")
         self.tab_to("#lanes .plot")
-        self.browser.press("End")
+        self.browser.press("End", "Home")
         self.assertRegex(self.text("#lane-value"), r"^M..or pause of [\d.]+ .s at [\d.]+ s$")
         pause = self.browser.box("#lanes .cursor")
-        self.browser.hover(pause["x"], pause["y"] + 20)
-        self.assertRegex(self.tooltip()[0], "^M..or pause of")
+        self.assertRegex(self.tooltip_at(pause["x"] + 1, pause["y"] + 20)[0], "^M..or pause of")
         self.browser.press("Tab", "Enter")
         self.assertEqual(names(), shown[:1] + shown[2:])
         self.browser.press("Tab", "Enter")
