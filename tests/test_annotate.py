@@ -277,7 +277,7 @@ class GivenCode(KnownLog, Annotating):
         log = self.log_with(62, "4883c001 75fa" + "90" * 40)
         text = self.sonde("annotate", log, "given").stdout
         self.assertRegex(text, r"Hottest lines\n +75.0% +given.c:3\n +25.0% +given.c:4\n")
-        self.assertRegex(text, r"75.0% +> 401000 +add .*\n +given.c:4\n +inlined inner +given.c:1\n +25.0% +401004 ↑ jne 0x401000\n(.* nop\n){4} +... 36 instructions\n")
+        self.assertRegex(text, r"75.0% +> 401000 +add .*\n +given.c:4\n +inlined inner\n +25.0% +401004 ↑ jne 0x401000 +# given.c:1\n(.* nop\n){4} +... 36 instructions\n")
         self.assertNotIn("\x1b", text)
         self.assertEqual(self.sonde("annotate", "--all", log, "given").stdout.count(" nop\n"), 40)
         coloured = self.on_terminal(SONDE, "annotate", log, "given", width=60)

@@ -38,12 +38,13 @@ struct origin {
 struct instruction {
 	uint64_t address;
 	char *text;
+	const char *label; // the name of what it branches to outside its code, or NULL
 	const struct origin *origin;
 	struct own_weight weight;
 	uint64_t target;    // of a jump
-	const char *callee; // for a call through a pointer, the function that took most of its time, or NULL
+	const char *callee; // for a call whose text does not tell, the function that took most of its time, or NULL
 	uint8_t size;
-	bool is_jump, is_jump_target, is_indirect_call;
+	bool is_jump, is_jump_target;
 };
 
 struct annotated_code {

@@ -90,7 +90,7 @@ static struct decoded of_aarch64(const uint8_t *bytes, size_t size, uint64_t add
 	const struct llvm *llvm = load_llvm();
 	char text[128];
 	struct decoded decoded = {4, .branch = far_branch_at(EM_AARCH64, bytes, size, address),
-	                          .is_indirect_call = (word & 0xfeff0000) == 0xd63f0000};
+	                          .is_call = word >> 26 == 0x25 || (word & 0xfeff0000) == 0xd63f0000};
 	if (code.overrun)
 		return (struct decoded){0};
 	if (!llvm->context || !llvm->spell(llvm->context, bytes, 4, address, text, sizeof text)) {
@@ -165,18 +165,17 @@ static struct decoded of_x86(bool is_64_bit, const uint8_t *bytes, size_t size, 
 	respell_condition(&decoded, "j");
 	respell_condition(&decoded, "set");
 	respell_condition(&decoded, "cmov");
-	bool is_call = instruction.meta.category == ZYDIS_CATEGORY_CALL;
-	if (!is_call && instruction.meta.category != ZYDIS_CATEGORY_COND_BR &&
+	decoded.is_call = instruction.meta.category == ZYDIS_CATEGORY_CALL;
+	if (!decoded.is_call && instruction.meta.category != ZYDIS_CATEGORY_COND_BR &&
 	    instruction.meta.category != ZYDIS_CATEGORY_UNCOND_BR)
 		return decoded;
 	bool is_direct = operands[0].type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
-	decoded.is_indirect_call = is_call && !is_direct;
 	const char *space = strrchr(decoded.text, ' ');
 	if (!is_direct && space && space[1] != '*')
 		replace_bytes(&decoded, (size_t)(space - decoded.text), 1, " *");
 	if (instruction.operand_count_visible &&
 	    ZYAN_SUCCESS(ZydisCalcAbsoluteAddress(&instruction, operands, address, &decoded.branch.target)))
-		decoded.branch.kind = !is_direct ? BRANCH_THROUGH_SLOT : is_call ? BRANCH_CALL : BRANCH_JUMP;
+		decoded.branch.kind = !is_direct ? BRANCH_THROUGH_SLOT : decoded.is_call ? BRANCH_CALL : BRANCH_JUMP;
 	return decoded;
 }
 

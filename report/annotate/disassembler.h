@@ -7,7 +7,7 @@ struct decoded {
 	uint8_t size; // at least 1
 	char text[256];
 	struct branch branch;
-	bool is_indirect_call;
+	bool is_call;
 };
 
 // `machine` is as ELF numbers it. NULL if there is no disassembler for it.

@@ -35,14 +35,16 @@ static json_t *json_of_file(const struct annotated_file *file)
 static json_t *json_of_instruction(const struct instruction *instruction)
 {
 	const struct origin *origin = instruction->origin;
-	json_t *inlined = json_array();
+	json_t *inlined = json_array(), *text = instruction->label
+	                                            ? json_sprintf("%s <%s>", instruction->text, instruction->label)
+	                                            : json_string(instruction->text);
 	array_each (name, &origin->inlined)
 		json_array_append_new(inlined, json_string(*name));
-	json_t *object = json_pack("{so ss ss? so so so sb}", "address", json_of_address(instruction->address),
-	                           "text", instruction->text, "file", origin->own.path, "line",
-	                           json_of_line(origin->own), "inlined", inlined, "jump_target",
-	                           instruction->is_jump ? json_of_address(instruction->target) : json_null(),
-	                           "is_jump_target", instruction->is_jump_target);
+	json_t *object =
+	    json_pack("{so so ss? so so so sb}", "address", json_of_address(instruction->address), "text", text,
+	              "file", origin->own.path, "line", json_of_line(origin->own), "inlined", inlined,
+	              "jump_target", instruction->is_jump ? json_of_address(instruction->target) : json_null(),
+	              "is_jump_target", instruction->is_jump_target);
 	if (origin->inlined.count)
 		json_object_update_new(object, json_pack("{ss? so}", "inlined_file", origin->innermost.path,
 		                                         "inlined_line", json_of_line(origin->innermost)));

@@ -89,7 +89,7 @@ static void weigh(struct lister *lister, struct instruction *instruction, uint64
 		const struct spot *spot = lister->sampled.items[lister->next_sampled].spot;
 		add_weight(&instruction->weight.self, spot->weight.self);
 		add_weight(&instruction->weight.total, spot->weight.total);
-		if (spot->callee && instruction->is_indirect_call)
+		if (spot->callee)
 			instruction->callee = profile->functions.items[spot->callee].name;
 		const struct origin *origin = origin_of_frame(lister, spot->frame);
 		instruction->origin = origin ? origin : instruction->origin;
@@ -99,7 +99,8 @@ static void weigh(struct lister *lister, struct instruction *instruction, uint64
 static size_t size_of_texts(const struct instruction *instruction)
 {
 	const struct origin *origin = instruction->origin;
-	const char *texts[] = {instruction->text, instruction->callee, origin->own.path, origin->innermost.path};
+	const char *texts[] = {instruction->text, instruction->label, instruction->callee, origin->own.path,
+	                       origin->innermost.path};
 	size_t size = sizeof *instruction;
 	for (size_t i = 0; i < COUNT_OF(texts); i++)
 		size += texts[i] ? strlen(texts[i]) : 0;
@@ -112,16 +113,14 @@ static void list_instructions(struct lister *lister, struct annotated_code *list
 {
 	const struct profile_code *code = lister->code;
 	struct map targets = {0};
+	bool is_generated = code->start != code->address;
 	for (size_t at = 0; at < code->bytes.count && *room;) {
 		struct decoded decoded =
 		    disassemble(code->machine, code->bytes.items + at, code->bytes.count - at, code->address + at);
 		follow_map(lister, at);
-		struct instruction instruction = {code->address + at,
-		                                  .origin = lister->mapped,
-		                                  .target = decoded.branch.target,
-		                                  .size = decoded.size,
-		                                  .is_jump = decoded.branch.kind == BRANCH_JUMP,
-		                                  .is_indirect_call = decoded.is_indirect_call};
+		struct instruction instruction = {code->address + at, .origin = lister->mapped,
+		                                  .target = decoded.branch.target, .size = decoded.size,
+		                                  .is_jump = decoded.branch.kind == BRANCH_JUMP};
 		weigh(lister, &instruction, at += decoded.size);
 		if (instruction.is_jump)
 			map_put(&targets, instruction.target, 0, 1);
@@ -131,9 +130,12 @@ static void list_instructions(struct lister *lister, struct annotated_code *list
 		    decoded.branch.kind ? map_get_pointer(&lister->labels, instruction.target, 0) : NULL;
 		if (decoded.branch.kind == BRANCH_CALL && instruction.target == code->address)
 			label = lister->annotation->profile->functions.items[listed->host].name;
-		instruction.callee = label ? NULL : instruction.callee;
-		instruction.text = label ? must_format("%s <%s>", decoded.text, printable(lister->annotation, label))
-		                         : must_strdup(decoded.text);
+		// A JIT's call may have led to a trampoline when its bytes were kept.
+		bool is_named =
+		    label && instruction.callee && (!is_generated || strcmp(label, instruction.callee) == 0);
+		instruction.callee = decoded.is_call && !is_named ? instruction.callee : NULL;
+		instruction.label = label ? printable(lister->annotation, label) : NULL;
+		instruction.text = must_strdup(decoded.text);
 		*room = saturating_sub(*room, size_of_texts(&instruction));
 		array_push(&listed->instructions, instruction);
 	}

@@ -67,11 +67,12 @@ static void print_summary(const struct printer *printer)
 	const struct annotation *annotation = printer->annotation;
 	const struct profile *profile = annotation->profile;
 	print_function(printer->out, printer->terminal, &profile->functions.items[annotation->function], false, 0);
-	char *text = must_format("Self %s (%s of the profile), total %s (%s). Shares below are of that total.",
-	                         format_weight(profile, 0, annotation->weight.self).text,
-	                         format_share(annotation->weight.self, annotation->all).text,
-	                         format_weight(profile, 0, annotation->weight.total).text,
-	                         format_share(annotation->weight.total, annotation->all).text);
+	char *text =
+	    must_format("Self %s (%s of the profile), total %s (%s). Shares below are of that total.",
+	                annotation->weight.self ? format_weight(profile, 0, annotation->weight.self).text : "0",
+	                format_share(annotation->weight.self, annotation->all).text,
+	                format_weight(profile, 0, annotation->weight.total).text,
+	                format_share(annotation->weight.total, annotation->all).text);
 	print_wrapped(printer->out, printer->terminal, text, 0);
 	free(text);
 	array_each (note, &annotation->notes)
@@ -196,79 +197,99 @@ static bool is_same_line(struct file_line a, struct file_line b)
 	return a.number == b.number && (!a.number || strcmp(a.path, b.path) == 0);
 }
 
-static bool has_same_inlined(const struct origin *a, const struct origin *b)
+static const char *inlined_name(const struct origin *origin, bool is_innermost)
 {
-	bool is_same = a->inlined.count == b->inlined.count && is_same_line(a->innermost, b->innermost);
-	for (size_t i = 0; is_same && i < a->inlined.count; i++)
-		is_same = strcmp(a->inlined.items[i], b->inlined.items[i]) == 0;
-	return is_same;
+	return origin && origin->inlined.count ? origin->inlined.items[is_innermost ? origin->inlined.count - 1 : 0]
+	                                       : "";
 }
 
-// Of a long chain, the first and the last say most.
-static char *describe_inlined(const struct origin *origin, int columns)
+// To what is left of the line. The caller frees it.
+static char *fitted_name(const struct printer *printer, const char *name, int used)
 {
-	size_t count = origin->inlined.count;
-	char *first = shorten_name(origin->inlined.items[0], count > 1 ? columns / 2 : columns),
-	     *last = shorten_name(origin->inlined.items[count - 1], columns / 2);
-	char *names = count == 1   ? must_strdup(first)
-	              : count == 2 ? must_format("%s > %s", first, last)
-	                           : must_format("%s > %zu more > %s", first, count - 2, last);
-	char *text = origin->innermost.path
-	                 ? must_format("  inlined %s  %s:%u", names, text_file_name(origin->innermost.path),
-	                               origin->innermost.number)
-	                 : must_format("  inlined %s", names);
-	free(first);
-	free(last);
-	free(names);
-	return text;
+	enum { WIDTH_OF_FILE = 160, NARROWEST = 16 };
+	int room = (printer->terminal->width ? printer->terminal->width : WIDTH_OF_FILE) - used;
+	return shorten_name(name, room > NARROWEST ? room : NARROWEST);
 }
 
-// `before` is NULL after a gap.
+// The function's own line, and the call there that was inlined. `before` is NULL after a gap.
 static void print_origin(const struct printer *printer, const struct origin *origin,
                          const struct origin *before)
 {
-	enum { INDENT = SHARE_COLUMNS + 2, COLUMNS_BESIDE_NAMES = 55, USUAL_WIDTH = 140 };
+	const char *call = inlined_name(origin, false);
+	bool is_new_call = strcmp(call, inlined_name(before, false)) != 0;
 	bool is_new_line =
-	    !before || !is_same_line(origin->own, before->own) || (before->inlined.count && !origin->inlined.count);
-	if (is_new_line && (origin->own.path || before)) {
+	    before ? !is_same_line(origin->own, before->own) || (is_new_call && !*call) : origin->own.number;
+	if (is_new_line) {
 		const char *text = origin->own.path ? text_of_line(printer->annotation, origin->own) : NULL;
-		fprintf(printer->out, "%*s", INDENT, "");
+		int used = fprintf(printer->out, "%*s", SHARE_COLUMNS + 2, "");
 		finish_line(printer, STYLE_FAINT,
 		            origin->own.path ? must_format("%s:%u%s%s", text_file_name(origin->own.path),
 		                                           origin->own.number, text ? "  " : "", unindented(text))
 		                             : must_strdup("(no line)"),
-		            INDENT);
+		            used);
 	}
-	if (origin->inlined.count && (is_new_line || !has_same_inlined(origin, before))) {
-		int width = printer->terminal->width ? printer->terminal->width : USUAL_WIDTH;
-		fprintf(printer->out, "%*s", INDENT, "");
-		finish_line(printer, STYLE_MANAGED,
-		            describe_inlined(origin, width > 80 ? width - COLUMNS_BESIDE_NAMES : 32), INDENT);
+	if (*call && (is_new_line || is_new_call)) {
+		int used = fprintf(printer->out, "%*s  inlined ", SHARE_COLUMNS + 2, "");
+		finish_line(printer, STYLE_MANAGED, fitted_name(printer, call, used), used);
 	}
 }
 
-static void print_instruction(const struct printer *printer, const struct annotated_code *code,
-                              const struct instruction *instruction)
+// Takes the text over, and gives it with a name added.
+static char *with_name(const struct printer *printer, char *text, const char *before, const char *name,
+                       const char *after)
 {
+	char *fitted = fitted_name(printer, name,
+	                           SHARE_COLUMNS + text_columns(text) + text_columns(before) + text_columns(after));
+	char *longer = must_format("%s%s%s%s", text, before, fitted, after);
+	free(fitted);
+	free(text);
+	return longer;
+}
+
+// The same with where inlined code came from, if that has changed.
+static char *with_innermost(const struct printer *printer, char *text, const struct origin *origin,
+                            const struct origin *before, int column)
+{
+	const char *name = inlined_name(origin, true);
+	if (!*name || !origin->innermost.path ||
+	    (before && is_same_line(origin->innermost, before->innermost) &&
+	     strcmp(name, inlined_name(before, true)) == 0))
+		return text;
+	int gap = column - text_columns(text);
+	char *longer = must_format("%s%*s  # %s:%u", text, gap > 0 ? gap : 0, "",
+	                           text_file_name(origin->innermost.path), origin->innermost.number);
+	free(text);
+	return origin->inlined.count > 1 ? with_name(printer, longer, " ", name, "") : longer;
+}
+
+static void print_instruction(const struct printer *printer, const struct annotated_code *code,
+                              const struct instruction *instruction, const struct origin *before)
+{
+	enum { USUAL_COLUMNS = 32 };
 	const struct instruction *last = &code->instructions.items[code->instructions.count - 1];
 	bool stays =
 	    instruction->is_jump && instruction->target >= code->address && instruction->target <= last->address;
 	const char *arrow = !stays ? " " : instruction->target <= instruction->address ? "↑" : "↓";
-	enum text_style style = print_shares(printer, instruction->weight);
-	finish_line(printer, style,
-	            must_format("   %c %*" PRIx64 " %s %s%s%s", instruction->is_jump_target ? '>' : ' ',
-	                        snprintf(NULL, 0, "%" PRIx64, last->address), instruction->address, arrow,
-	                        instruction->text, instruction->callee ? "  # mostly " : "",
-	                        instruction->callee ? instruction->callee : ""),
-	            SHARE_COLUMNS);
+	int digits = snprintf(NULL, 0, "%" PRIx64, last->address);
+	char *text = must_format("   %c %*" PRIx64 " %s %s", instruction->is_jump_target ? '>' : ' ', digits,
+	                         instruction->address, arrow, instruction->text);
+	if (instruction->label)
+		text = with_name(printer, text, " <", instruction->label, ">");
+	text = instruction->callee
+	           ? with_name(printer, text, "  # mostly ", instruction->callee, "")
+	           : with_innermost(printer, text, instruction->origin, before, digits + USUAL_COLUMNS);
+	print_origin(printer, instruction->origin, before);
+	finish_line(printer, print_shares(printer, instruction->weight), text, SHARE_COLUMNS);
 }
 
-static char *describe_code(const struct annotation *annotation, const struct annotated_code *code)
+static char *describe_code(const struct printer *printer, const struct annotated_code *code)
 {
+	const struct annotation *annotation = printer->annotation;
 	const struct function *host = &annotation->profile->functions.items[code->host];
 	struct short_text share = format_share(code->weight.total, annotation->weight.total);
 	if (code->host != annotation->function)
-		return must_format("Instructions, %s, %s, inlined into %s", code->architecture, share.text, host->name);
+		return with_name(printer, must_format("Instructions, %s, %s", code->architecture, share.text),
+		                 ", inlined into ", host->name, "");
 	return annotation->codes.count == 1
 	           ? must_format("Instructions, %s", code->architecture)
 	           : must_format("Instructions, %s, %s, in the %s at 0x%" PRIx64, code->architecture, share.text,
@@ -283,14 +304,13 @@ static bool print_code(const struct printer *printer, const struct annotated_cod
 	array_each (instruction, &code->instructions)
 		array_push(&rows, {instruction->weight});
 	choose_rows(printer, &rows, code->weight.total);
-	print_table_heading(printer, describe_code(printer->annotation, code));
+	print_table_heading(printer, describe_code(printer, code));
 	for (size_t i = 0; (i = skip_cold_rows(printer, &rows, i, "instructions")) < rows.count; i++, shown++) {
 		const struct instruction *instruction = &code->instructions.items[i];
 		bool follows_shown = i && rows.items[i - 1].is_shown;
 		if (follows_shown && instruction[-1].address + instruction[-1].size != instruction->address)
 			fprintf(printer->out, "%*s  ...\n", SHARE_COLUMNS, "");
-		print_origin(printer, instruction->origin, follows_shown ? instruction[-1].origin : NULL);
-		print_instruction(printer, code, instruction);
+		print_instruction(printer, code, instruction, follows_shown ? instruction[-1].origin : NULL);
 	}
 	array_free(&rows);
 	return shown < code->instructions.count;

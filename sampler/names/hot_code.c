@@ -9,17 +9,23 @@
 #include "unwind/symbols/symbols.h"
 
 enum {
-	// A piece needs a sample for each so many of its own bytes, and for each so many that the log has already.
+	// A piece needs one sample, one more for each so many of its own bytes, and some for those that the log
+	// has.
 	OWN_BYTES_PER_SAMPLE = 4 << 10,
-	LOGGED_BYTES_PER_SAMPLE = 32 << 10,
+	// That rises quickly at first, to pass over the many functions with a sample or two.
+	FIRST_BYTES_PER_SAMPLE = 4 << 10,
+	FIRST_SAMPLES = 4,
+	LATER_BYTES_PER_SAMPLE = 32 << 10,
 	MOST_LOGGED = 8 << 20,
 	MOST_TARGETS = 4096,
 };
 
 static bool is_due(const struct hot_code *hot, const struct code_piece *piece)
 {
+	uint64_t for_others = min_u64(hot->logged_size / FIRST_BYTES_PER_SAMPLE,
+	                              FIRST_SAMPLES + hot->logged_size / LATER_BYTES_PER_SAMPLE);
 	return !piece->is_done && hot->logged_size < MOST_LOGGED &&
-	       piece->samples > piece->size / OWN_BYTES_PER_SAMPLE + hot->logged_size / LOGGED_BYTES_PER_SAMPLE;
+	       piece->samples > piece->size / OWN_BYTES_PER_SAMPLE + for_others;
 }
 
 bool hot_code_add_frame(struct hot_code *hot, uint32_t frame, const struct code *code, uint64_t start,
