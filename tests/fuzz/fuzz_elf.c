@@ -9,6 +9,7 @@
 #include "unwind/elf/unpacked_copy.h"
 #include "unwind/flow/flow.h"
 #include "unwind/i386/row.h"
+#include "unwind/symbols/symbols.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -25,6 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct code *code = code_from_image(image_from_file("fuzzed", file, &identity));
 	image_fingerprint(code->image);
 	image_build_id(code->image);
+	free(symbols_label_slot(code->image, FIRST));
 	for (uint64_t offset = FIRST + fingerprint_add(FINGERPRINT_START, data, size) % STEP; offset < LAST;
 	     offset += STEP) {
 		struct registers registers = {.known = ALL_REGISTERS};
