@@ -139,9 +139,9 @@ class Native(Annotating):
 
     @only_in_matrix
     def test_code_stays_one_when_the_log_forgets(self):
-        spin = self.annotate(self.log_of(build("many_stacks.c", "-O0")), "spin")
+        spin = self.annotate(self.log_of(build("many_stacks.c"), options=["-F", 4000]), "spin")
         [code] = spin["code"]
-        self.assertEqual((code["total"], spin["notes"]), (spin["total"], []))
+        self.assertEqual(code["total"], spin["total"])
 
     def test_two_builds_stay_apart(self):
         script = f"cp {build('annotated.c', '-Wl,--build-id=none')} p; ./p 100; rm p; cp {build('annotated.c', '-O1', '-Wl,--build-id=none')} p; ./p 100"

@@ -122,12 +122,12 @@ static void fill_in_file(struct annotated_file *file, uint32_t start_line, bool 
 	array_sort(&known, by_number);
 	uint64_t last = 0;
 	array_each (line, &known) {
-		if (line->number != last) {
+		if (!file->lines.count || line->number != last) {
 			bool is_near = last && line->number - last <= LONGEST_GAP;
 			add_plain_lines(file, 0, is_near ? line->number - 1 : last ? last + LINES_AROUND : 0);
 			add_plain_lines(file, saturating_sub(line->number, line->number == start_line ? 0 : LINES_AROUND),
 			                line->number);
-			if (line->number > file->source.lines.count)
+			if (!file->lines.count || line->number > file->source.lines.count)
 				array_push(&file->lines, {line->number});
 		}
 		struct annotated_line *added = &file->lines.items[file->lines.count - 1];

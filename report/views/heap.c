@@ -66,8 +66,8 @@ static json_t *json_of_growing(const struct profile *profile)
 {
 	growths_t growing = find_growing_stacks(profile);
 	json_t *list = json_array();
-	for (const struct growth *growth = growing.items;
-	     growth < growing.items + min_u64(growing.count, MOST_IN_JSON); growth++) {
+	for (size_t i = 0; i < min_u64(growing.count, MOST_IN_JSON); i++) {
+		const struct growth *growth = &growing.items[i];
 		json_t *stack = json_array();
 		for (uint32_t node = growth->node; node && json_array_size(stack) < MOST_FRAMES;
 		     node = profile->nodes.items[node].caller)

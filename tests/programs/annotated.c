@@ -50,7 +50,7 @@ __attribute__((noinline)) unsigned recurse(unsigned depth, unsigned rounds)
 
 int main(int count, char **values)
 {
-	for (int left = count > 1 ? atoi(values[1]) : 1; left > 0; left--) {
+	for (long left = count > 1 ? strtol(values[1], NULL, 10) : 1; left > 0; left--) {
 		result = work(result, 20011);
 		recurse(5, 40009);
 	}
