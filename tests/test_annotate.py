@@ -137,6 +137,12 @@ class Native(Annotating):
         self.assertEqual(len(merged["code"]), 1)
         self.assert_work(merged)
 
+    @only_in_matrix
+    def test_code_stays_one_when_the_log_forgets(self):
+        spin = self.annotate(self.log_of(build("many_stacks.c"), options=["-F", 4000]), "spin")
+        [code] = spin["code"]
+        self.assertEqual(code["total"], spin["total"])
+
     def test_two_builds_stay_apart(self):
         script = f"cp {build('annotated.c', '-Wl,--build-id=none')} p; ./p 100; rm p; cp {build('annotated.c', '-O1', '-Wl,--build-id=none')} p; ./p 100"
         work = self.annotate(self.log_of("sh", "-c", script, options=variants([], ["-r", 2])), "work")
@@ -277,7 +283,7 @@ class GivenCode(KnownLog, Annotating):
         log = self.log_with(62, "4883c001 75fa" + "90" * 40)
         text = self.sonde("annotate", log, "given").stdout
         self.assertRegex(text, r"Hottest lines\n +75.0% +given.c:3\n +25.0% +given.c:4\n")
-        self.assertRegex(text, r"75.0% +> 401000 +add .*\n +given.c:4\n +inlined inner +given.c:1\n +25.0% +401004 ↑ jne 0x401000\n(.* nop\n){4} +... 36 instructions\n")
+        self.assertRegex(text, r"75.0% +> 401000 +add .*\n +given.c:4\n +inlined inner\n +25.0% +401004 ↑ jne 0x401000 +# given.c:1\n(.* nop\n){4} +... 36 instructions\n")
         self.assertNotIn("\x1b", text)
         self.assertEqual(self.sonde("annotate", "--all", log, "given").stdout.count(" nop\n"), 40)
         coloured = self.on_terminal(SONDE, "annotate", log, "given", width=60)
