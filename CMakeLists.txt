@@ -116,7 +116,7 @@ sonde_part(trace_settings USES sonde_base SOURCES sampler/options/trace_settings
 sonde_part(sampler USES sonde_writer sonde_unwind sonde_pmu sonde_program_kind sonde_trace_settings m SOURCES sampler)
 sonde_passes_events(sonde_sampler)
 target_include_directories(sonde_sampler SYSTEM PRIVATE ${UNWIND_INCLUDE_DIR})
-sonde_part(report USES sonde_writer sonde_pprof_messages PkgConfig::expat PkgConfig::jansson m SOURCES report)
+sonde_part(report USES sonde_writer sonde_unwind sonde_pprof_messages PkgConfig::expat PkgConfig::jansson m SOURCES report)
 
 sonde_sources(sources cli/mprof_report.c)
 add_executable(sonde-mprof-report ${sources})

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/system/clock.h"
+
 bool input_open(struct input *input, const char *path, struct error *error)
 {
 	struct stat status;
@@ -14,8 +16,11 @@ bool input_open(struct input *input, const char *path, struct error *error)
 		            errno == ENOENT ? "name a log, or make one with 'sonde record -- COMMAND'"
 		                            : "check its path and permissions");
 	if (fstat(descriptor, &status) == 0 && !S_ISDIR(status.st_mode) &&
-	    (input->file = gzdopen(descriptor, "rb")))
+	    (input->file = gzdopen(descriptor, "rb"))) {
+		input->modified = S_ISREG(status.st_mode) ? timespec_to_ns(status.st_mtim) : 0;
+		input->size = S_ISREG(status.st_mode) ? (uint64_t)status.st_size : 0;
 		return true;
+	}
 	close(descriptor);
 	return fail(error, "it is a directory; name a log in it");
 }
@@ -44,4 +49,19 @@ struct cursor input_peek(struct input *input, size_t size)
 		buffer->count += (size_t)got;
 	}
 	return cursor_over(buffer->items + input->at, min_u64(size, buffer->count - input->at));
+}
+
+struct cursor input_peek_all(struct input *input, size_t most)
+{
+	struct cursor all = input_peek(input, input->size > most ? 0 : most + 1);
+	if (input->size > most || all.left > most)
+		cursor_fail(&all);
+	return all;
+}
+
+bool input_is_damaged(struct input *input)
+{
+	int status = Z_OK;
+	gzerror(input->file, &status);
+	return status != Z_OK;
 }

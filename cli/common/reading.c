@@ -88,6 +88,7 @@ bool reading_take_filter(int option, struct log_request *request)
 	case OPTION_THREAD: request->selection.thread = optarg; return true;
 	case OPTION_PROCESS: request->selection.process = optarg; return true;
 	case OPTION_EVENT:
+		request->reading.event = optarg;
 		request->reading.runtime.weight = weight_named(optarg);
 		request->selection.event = request->reading.runtime.weight ? NULL : optarg;
 		return true;
@@ -196,6 +197,7 @@ struct profile *reading_open(struct logs logs, struct log_request *request)
 	char loss[256];
 	struct reading reading = request->reading;
 	reading.keeps_samples |= request->causes != CAUSES_NONE;
+	reading.accepts_imports = true;
 	reading.peaks_by_process = request->selection.process;
 	if (logs.count > 1 && weight_is_moment(reading.runtime.weight)) {
 		say("--event %s is of one moment; give only the log that has it", weight_names[reading.runtime.weight]);

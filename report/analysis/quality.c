@@ -202,10 +202,15 @@ static void describe_nameless(struct summary *summary, uint64_t sampled)
 	     i++) {
 		const char *module = modules.items[i].module;
 		add_line(summary, "Names", "%s is in ", format_share(modules.items[i].weight, sampled).text);
-		if (!*module)
+		if (!*module && profile->is_imported)
+			append(summary, "code that has no name; if it is a JIT's, have that write a perf map");
+		else if (!*module)
 			append(summary, "code that no runtime named; %s",
 			       has_note_on_names(profile) ? "a note below says why"
 			                                  : "have its JIT write a perf map or a jitdump");
+		else if (profile->is_imported)
+			append(summary, "%s, for which no symbols of the recorded build were found",
+			       text_file_name(module));
 		else
 			append(summary, "functions of %s without symbols; %s, and record again", text_file_name(module),
 			       text_starts_with(module, "/usr/") || text_starts_with(module, "/lib") || *module == '['
@@ -325,6 +330,27 @@ static void describe_runtime_events(struct summary *summary)
 	describe_event_stacks(summary, ", of managed frames", "maxframes=", " or in the runtime itself");
 }
 
+// Another profiler's file does not say how much there was to sample.
+static void describe_import(struct summary *summary)
+{
+	const struct profile *profile = summary->profile;
+	const uint64_t *totals = profile->totals, *time = profile->sampled;
+	uint64_t all = time[STATE_RUNNING] + time[STATE_RUNNABLE] + time[STATE_BLOCKED];
+	add_line(summary, "Source", "%s%s", profile->log_count ? "the first is " : "", profile->engine);
+	add_line(summary, "Total", "%s", all ? format_weight(profile, 0, all).text : "0");
+	if (!weight_is_bytes(profile->weight))
+		append(summary, " %s%s", weighs_time(profile, 0) ? "of " : "", profile_measure(profile));
+	if (totals[TOTAL_INTERRUPTS] && strcmp(profile_measure(profile), "samples") != 0)
+		append(summary, " in %s sample%s", format_count(totals[TOTAL_INTERRUPTS]).text,
+		       plural(totals[TOTAL_INTERRUPTS]));
+	describe_stacks(summary);
+	if (totals[TOTAL_DROPPED_BUFFER_FULL])
+		add_line(summary, "Missing",
+		         "%s record%s lost as a buffer was full; give 'perf record' a larger -m or a lower -F",
+		         format_count(totals[TOTAL_DROPPED_BUFFER_FULL]).text,
+		         totals[TOTAL_DROPPED_BUFFER_FULL] == 1 ? " was" : "s were");
+}
+
 static bool lacks_sampling(const struct profile *profile)
 {
 	return profile->engine && strcmp(profile->engine, ENGINE_WITHOUT_SAMPLING) == 0;
@@ -339,6 +365,9 @@ char *profile_title(const struct profile *profile)
 	if (parts > 1)
 		snprintf(of_parts, sizeof of_parts, "%s %s, ", format_count(parts).text,
 		         profile->log_count ? "logs" : "runs");
+	if (profile->is_imported && !profile->duration)
+		return must_format("Imported profile%s%s", profile->command ? " of " : "",
+		                   profile->command ? profile->command : "");
 	return must_format("%s profile of %s (%s%s)",
 	                   profile->weight               ? weighed[profile->weight]
 	                   : !profile->engine            ? "Mono's"
@@ -354,7 +383,9 @@ static void describe_all(struct summary *summary)
 {
 	const struct profile *profile = summary->profile;
 	const uint64_t *time = profile->sampled;
-	if (profile_weighs_heap(profile)) {
+	if (profile->is_imported) {
+		describe_import(summary);
+	} else if (profile_weighs_heap(profile)) {
 		heap_add_summary(&summary->lines, profile);
 		if (profile->rows.count)
 			describe_event_stacks(summary, "", "--max-frames", "");

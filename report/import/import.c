@@ -1,11 +1,39 @@
-// Opens a log and picks the importer for its dialect.
+// Opens a file and picks the importer for its content.
 #include "report/import/import.h"
 
+#include "report/import/foreign/foreign.h"
+#include "report/import/perf/perf.h"
 #include "report/runtime/runtime.h"
 #include "writer/mlpd/format.h"
 #include "writer/sonde/format.h"
 
 #define MARKER_NO_STACK "[no stack]"
+
+static bool begins_with(struct cursor start, const char *magic)
+{
+	return start.left >= strlen(magic) && memcmp(start.at, magic, strlen(magic)) == 0;
+}
+
+static bool import_foreign(struct input *input, struct builder *builder, struct error *error)
+{
+	struct profile *profile = builder->profile;
+	struct cursor start = input_peek(input, 64 * KIB);
+	profile->is_imported = profile->is_finished = profile->lacks_times = true;
+	if (begins_with(start, "2ELIFREP"))
+		return fail(error, "it is the perf.data of a big-endian machine; fold what 'perf script' prints of it");
+	__auto_type import = begins_with(start, PERF_FILE_MAGIC) ? import_perf
+	                     : looks_like_pprof(start)           ? import_pprof
+	                     : looks_like_text(start)            ? import_folded
+	                                                         : NULL;
+	if (!import)
+		return fail(error,
+		            "it is not a .sonde or .mlpd log, perf.data, pprof, or text in UTF-8 or marked UTF-16; "
+		            "make a log with 'sonde record -- COMMAND'");
+	if (!import(input, builder, error))
+		return false;
+	return !profile->lacks_times || (!builder->reading.from && !builder->reading.to) ||
+	       fail(error, "its samples have no times; leave out --time");
+}
 
 static bool import_any(struct input *input, struct builder *builder, struct error *error)
 {
@@ -14,11 +42,10 @@ static bool import_any(struct input *input, struct builder *builder, struct erro
 		return fail(error, "it is empty; record it again");
 	if (memcmp(start.at, SONDE_FILE_MAGIC, start.left) == 0)
 		return import_sonde(input, builder, error);
-	if (start.left == SONDE_FILE_MAGIC_SIZE && memcmp(start.at, "PERFILE2", start.left) == 0)
-		return fail(error,
-		            "it is perf's; read it with 'perf report', or record again with 'sonde record -- COMMAND'");
 	if (cursor_fixed(&start, 4) == MLPD_FILE_MAGIC)
 		return import_mlpd(input, builder, error);
+	if (builder->reading.accepts_imports)
+		return import_foreign(input, builder, error);
 	return fail(error, "it is not a .sonde or .mlpd log; make one with 'sonde record -- COMMAND'");
 }
 
@@ -76,9 +103,10 @@ struct profile *profile_read(const char *path, const struct reading *reading, st
 		    "it would take over 4 GB of memory; read a part of it with --time, or record with --max-frames");
 	input_close(&input);
 	runtime_finish(builder.profile->runtime);
-	if (reading->runtime.weight && !profile_weighs_heap(builder.profile))
+	bool weighs_events = reading->runtime.weight && !builder.profile->is_imported;
+	if (weighs_events && !profile_weighs_heap(builder.profile))
 		define_event_stacks(builder.profile->runtime, &builder);
-	if (reading->runtime.weight)
+	if (weighs_events)
 		weigh_by_event(builder.profile, reading->runtime.weight);
 	if (reading->most_frames)
 		builder.profile->max_frames = min_u64(builder.profile->max_frames - 1, reading->most_frames - 1) + 1;

@@ -15,6 +15,11 @@ bool profiles_are_alike(const struct profile *a, const struct profile *b, struct
 	bool are_alike = a->mode == b->mode && a->events.count == b->events.count;
 	for (size_t i = 0; i < a->events.count && are_alike; i++)
 		are_alike = strcmp(a->events.items[i], b->events.items[i]) == 0;
+	if (!are_alike && (a->is_imported || b->is_imported))
+		return fail(error,
+		            "one profile has %s and another %s; choose the same with --event, or export both as folded "
+		            "stacks at the same rate",
+		            profile_measure(a), profile_measure(b));
 	return are_alike || fail(error, "one log samples %s and another %s%s; give logs that were recorded alike",
 	                         profile_measure(a), profile_measure(b),
 	                         strcmp(profile_measure(a), profile_measure(b)) == 0 ? " with other events" : "");
@@ -137,6 +142,8 @@ static void add_summary(struct profile *all, const struct profile *one)
 	all->log_count++;
 	all->period = min_u64(all->period, one->period);
 	all->max_frames = max_u64(all->max_frames, one->max_frames);
+	all->is_imported |= one->is_imported;
+	all->lacks_times |= one->lacks_times;
 	all->is_finished &= one->is_finished;
 	all->loss.is_cut |= one->loss.is_cut;
 	all->loss.damaged_chunks += one->loss.damaged_chunks;
@@ -193,6 +200,7 @@ static struct profile *empty_like(const struct profile *first)
 	empty->mode = first->mode;
 	empty->weight = first->weight;
 	empty->separates_inlined = first->separates_inlined;
+	empty->event_is_time = first->event_is_time;
 	empty->period = first->period;
 	empty->start_date = first->start_date;
 	empty->is_finished = true;

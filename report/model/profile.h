@@ -126,6 +126,10 @@ struct profile {
 	uint64_t totals[TOTAL_COUNT];
 	ARRAY(const char *) notes;
 
+	bool is_imported;   // from perf.data, pprof or folded stacks, which the engine then describes
+	bool lacks_times;   // all its samples are at time 0
+	bool event_is_time; // events[0] is in ns, whatever its name
+
 	bool is_finished; // its writer got to the end
 	struct log_loss loss;
 	uint64_t log_count; // 0 unless it was merged from several
@@ -158,6 +162,8 @@ struct profile {
 struct reading {
 	uint64_t from, to;    // only what lies between these times is read; `to` is 0 for the end
 	uint64_t most_frames; // a lower limit than the log's, or 0
+	const char *event;    // as the user named it, or NULL; only an import looks at it
+	bool accepts_imports;
 	bool keeps_samples, separates_inlined;
 	bool separates_stacks;   // no row has more than one
 	bool has_all_heap_types; // as its other counts; the weights then only say that a row has some
@@ -165,7 +171,7 @@ struct reading {
 	struct runtime_request runtime;
 };
 
-// Reads either dialect, with or without gzip. The path "-" is stdin.
+// Reads either dialect, or an import, with or without gzip. The path "-" is stdin.
 struct profile *profile_read(const char *path, const struct reading *reading, struct error *error);
 void profile_free(struct profile *profile);
 

@@ -237,7 +237,8 @@ bool profile_select(struct profile *profile, const struct selection *selection, 
 	    [WEIGHT_THROWS] = "they are logged by mono --profile=sonde:exception",
 	    [WEIGHT_LIVE] = "record with --heap",
 	    [WEIGHT_PEAK] = "record with --heap"};
-	if (profile->weight && !profile->sampled[STATE_RUNNING] && !profile_weighs_heap(profile))
+	if (profile->weight && !profile->is_imported && !profile->sampled[STATE_RUNNING] &&
+	    !profile_weighs_heap(profile))
 		return fail(error, "the log has no '%s' events to show; %s", weight_names[profile->weight],
 		            remedies[profile->weight]);
 	if (profile->mode != MODE_WALL && !(selection->states & 1 << STATE_RUNNING))
@@ -246,7 +247,7 @@ bool profile_select(struct profile *profile, const struct selection *selection, 
 	bool *threads = choose_threads(profile, selection, error);
 	bool *nodes = threads ? choose_nodes(profile, selection, error) : NULL;
 	bool works = nodes && (!selection->region || choose_regions(profile, selection->region, error)) &&
-	             (!selection->event || choose_event(profile, selection->event, error));
+	             (!selection->event || profile->is_imported || choose_event(profile, selection->event, error));
 	if (works)
 		keep_rows(profile, threads, nodes, selection->states);
 	if (works && !selection->shapes_later)

@@ -54,7 +54,7 @@ bool event_counts_time(const char *event)
 bool weighs_time(const struct profile *profile, size_t event)
 {
 	return profile->mode != MODE_EVENT || profile->weight == WEIGHT_LOCK_WAITS ||
-	       event_counts_time(profile->events.items[event]);
+	       (profile->event_is_time && !event) || event_counts_time(profile->events.items[event]);
 }
 
 struct short_text format_weight(const struct profile *profile, size_t event, uint64_t weight)

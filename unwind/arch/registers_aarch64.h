@@ -12,6 +12,12 @@ enum {
 	WORD = 8,
 };
 
+// From perf's numbering. One that the unwinder does not use gives REGISTER_COUNT.
+static inline unsigned register_of_perf(unsigned number)
+{
+	return number < REGISTER_COUNT ? number : REGISTER_COUNT;
+}
+
 // Takes off the code of pointer authentication. The instruction does nothing on a CPU without that.
 static inline uint64_t plain_address(uint64_t return_address)
 {

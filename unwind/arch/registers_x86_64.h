@@ -27,6 +27,17 @@ enum {
 	WORD = 8,
 };
 
+// From perf's numbering. One that the unwinder does not use gives REGISTER_COUNT.
+static inline unsigned register_of_perf(unsigned number)
+{
+	enum { PERF_R8 = 16, PERF_R15 = 23 };
+	static const uint8_t first[] = {REGISTER_RAX, REGISTER_RBX, REGISTER_RCX, REGISTER_RDX, REGISTER_RSI,
+	                                REGISTER_RDI, REGISTER_FP,  REGISTER_SP,  REGISTER_PC};
+	return number < COUNT_OF(first)                  ? first[number]
+	       : number >= PERF_R8 && number <= PERF_R15 ? number - PERF_R8 + REGISTER_R8
+	                                                 : REGISTER_COUNT;
+}
+
 static inline uint64_t plain_address(uint64_t return_address)
 {
 	return return_address;
