@@ -28,8 +28,8 @@ if(cmocka_FOUND)
   target_link_options(test_other_cpus PRIVATE LINKER:--wrap=core_kinds_in,--wrap=cpus_listed_in,--wrap=event_group_open,--wrap=ioctl)
 endif()
 
-foreach(name 32_bit agent_reach api attach_runtimes cases causes command_line cpu diff events exports goroutines heap hostile jit_files
-             jvm_waits libraries managed_view mono mono_aot mono_coverage mono_events mono_waits mprof_report oracle pmu python reach
+foreach(name 32_bit agent_reach api attach_runtimes cases causes command_line cpu diff events exports goroutines heap hostile import
+             jit_files jvm_waits libraries managed_view mono mono_aot mono_coverage mono_events mono_waits mprof_report oracle pmu python reach
              report ring ruby runtimes scripts services stack_command stacks stat supervision symbols top tree undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
@@ -40,8 +40,8 @@ endforeach()
 
 # These judge by the wall clock, the rate of samples or the kernel's tick, and need the machine to themselves.
 set_tests_properties(causes cpu pmu stat supervision top wall PROPERTIES RUN_SERIAL ON)
-# One writes perf maps to /tmp, and the other checks that none appear there.
-set_tests_properties(jit_files runtimes PROPERTIES RESOURCE_LOCK perf_maps)
+# Two write perf maps to /tmp, and the last checks that none appear there.
+set_tests_properties(import jit_files runtimes PROPERTIES RESOURCE_LOCK perf_maps)
 # The longest of the others start first.
 set_tests_properties(api cases mono_events reach ring runtimes tree undisturbed PROPERTIES COST 60)
 # For scripts/test --quick, with the unit tests.
@@ -67,7 +67,7 @@ add_executable(compare_flow oracle/compare_flow.c)
 target_link_libraries(compare_flow PRIVATE sonde_unwind)
 
 # Without SONDE_FUZZ they are only compiled, which keeps them in step with the code.
-foreach(name channel core dotnet elf frames jit log options unwind)
+foreach(name channel core dotnet elf frames import jit log options unwind)
   if(SONDE_FUZZ)
     add_executable(fuzz_${name} fuzz/fuzz_${name}.c)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

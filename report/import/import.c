@@ -21,6 +21,9 @@ static bool import_foreign(struct input *input, struct builder *builder, struct 
 	profile->is_imported = profile->is_finished = profile->lacks_times = true;
 	if (begins_with(start, "2ELIFREP"))
 		return fail(error, "it is the perf.data of a big-endian machine; fold what 'perf script' prints of it");
+	static const uint64_t of_gperftools[] = {0, 3, 0};
+	if (start.left >= sizeof of_gperftools && memcmp(start.at, of_gperftools, sizeof of_gperftools) == 0)
+		return fail(error, "it is in gperftools' own format; convert it with 'pprof -proto PROGRAM FILE'");
 	__auto_type import = begins_with(start, PERF_FILE_MAGIC) ? import_perf
 	                     : looks_like_pprof(start)           ? import_pprof
 	                     : looks_like_text(start)            ? import_folded
@@ -31,6 +34,8 @@ static bool import_foreign(struct input *input, struct builder *builder, struct 
 		            "make a log with 'sonde record -- COMMAND'");
 	if (!import(input, builder, error))
 		return false;
+	if (profile->lacks_times && builder->reading.keeps_samples)
+		profile_add_note(profile, "its samples have no times, so a timeline has them all at its start");
 	return !profile->lacks_times || (!builder->reading.from && !builder->reading.to) ||
 	       fail(error, "its samples have no times; leave out --time");
 }

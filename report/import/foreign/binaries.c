@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/system/files.h"
+#include "base/system/source_stamp.h"
 #include "base/text.h"
 #include "report/import/foreign/definitions.h"
 #include "unwind/flow/flow.h"
@@ -66,6 +67,19 @@ struct code *binary_missing(const char *path)
 	return code_from_image(image_of(path, -1));
 }
 
+// A source file counts as the one that was compiled if it is no newer than the binary. A copy in perf's cache does
+// not say when it was built.
+static uint32_t define_source(struct builder *builder, const char *path, const struct image *image)
+{
+	size_t known = builder->profile->modules.count;
+	uint32_t module = define_module(builder, path, "");
+	struct stat source, binary;
+	if (module >= known && stat(path, &source) == 0 && stat(image->path, &binary) == 0 &&
+	    binary.st_ino == image->identity.inode && timespec_to_ns(source.st_mtim) <= image->identity.modified)
+		builder->profile->modules.items[module].source_stamp = source_stamp_of(&source);
+	return module;
+}
+
 uint32_t define_frame_in_code(struct builder *builder, uint32_t module, struct code *code, uint64_t offset)
 {
 	struct code_name name = code_name(code, offset);
@@ -85,7 +99,7 @@ uint32_t define_frame_in_code(struct builder *builder, uint32_t module, struct c
 		if (i < answer.places.count)
 			array_push(&places, {define_function(builder, place->function, module, FUNCTION_NATIVE)});
 		places.items[places.count - 1].line =
-		    (struct source_line){define_module(builder, place->file, ""), place->line};
+		    (struct source_line){define_source(builder, place->file, code->image), place->line};
 	}
 	uint32_t frame = define_frame(builder, module, offset, places.items, places.count);
 	array_free(&places);

@@ -80,8 +80,10 @@ static char *next_line(struct reader *reader)
 		bytes_byte(&reader->line, 0);
 		char *line = (char *)reader->line.items;
 		// Files that were joined have a mark each.
-		line = trim(line + (text_starts_with(line, UTF8_MARK) ? strlen(UTF8_MARK) : 0));
-		if (length > LONGEST_LINE || (length && !*at) || (*line && *line != '#' && *line != END_OF_DOS_FILE))
+		line += text_starts_with(line, UTF8_MARK) ? strlen(UTF8_MARK) : 0;
+		// Blanks at the start stay, since py-spy writes an empty stack as a space and a count.
+		char first = *trim(line);
+		if (length > LONGEST_LINE || (length && !*at) || (first && first != '#' && first != END_OF_DOS_FILE))
 			return line;
 	}
 	return NULL;
@@ -100,7 +102,7 @@ static bool take_count(char *line, double *count)
 {
 	char *word = last_word(line), *end;
 	*count = strtod(word, &end);
-	if (word == line || *end || word[strspn(word, "0123456789.eE+-")])
+	if (word == line || end == word || *end || word[strspn(word, "0123456789.eE+-")])
 		return false;
 	*word = 0;
 	trim(line);

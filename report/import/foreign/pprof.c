@@ -105,6 +105,8 @@ static bool index_tables(struct reader *reader, struct cursor file)
 		} else if (field.number == SAMPLE_TYPE) {
 			array_push(&reader->types, read_integers(reader, field.bytes));
 		} else if (field.number >= MAPPING && field.number <= FUNCTION) {
+			// Mappings and functions are read again at each use, and have only a few numbers.
+			reader->is_damaged |= field.number != LOCATION && field.bytes.left > KIB;
 			array_push(&reader->entries, {field.bytes});
 			map_put(&reader->by_id, read_integers(reader, field.bytes).of[ID], field.number,
 			        reader->entries.count);

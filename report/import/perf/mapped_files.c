@@ -50,9 +50,10 @@ static bool is_unchanged(const struct perf_state *state, const struct perf_mappi
 		return mapping->start > UINT32_MAX && perf_kernel_is_running(state);
 	// Not every file system has generations.
 	ioctl(image->descriptor, FS_IOC_GETVERSION, &generation);
+	// Its ctime says nothing, since perf changes that whenever it links a file into its cache.
 	return fstat(image->descriptor, &status) == 0 &&
 	       is_same_inode(mapping, status.st_ino, (uint64_t)generation) &&
-	       timespec_to_ns(status.st_ctim) <= state->written;
+	       timespec_to_ns(status.st_mtim) <= state->written;
 }
 
 static struct code *find_binary(struct perf_state *state, const struct perf_mapping *mapping,

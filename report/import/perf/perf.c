@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "report/import/perf/state.h"
 
-enum { MOST_RANGES = 10000000, MOST_FILES = 100000, MOST_PROCESSES = 1 << 22 };
+enum { MOST_RANGES = 20000000, MOST_FILES = 100000, MOST_PROCESSES = 1 << 22 };
 
 static bool is_software(const struct perf_event *event, uint64_t config)
 {
@@ -216,7 +216,7 @@ bool import_perf(struct input *input, struct builder *builder, struct error *err
 	bool works =
 	    event &&
 	    (!is_too_large(&state) ||
-	     fail(error, "it has over 100,000 mapped files or 10 million mappings; record fewer processes"));
+	     fail(error, "it has over 100,000 mapped files or 20 million mappings; record fewer processes"));
 	perf_free_processes(&state);
 	perf_free_binaries(&state);
 	kernel_symbols_free(&state.kernel.symbols);

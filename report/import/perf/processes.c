@@ -35,10 +35,9 @@ uint32_t perf_thread(struct perf_state *state, const struct perf_process *proces
 	return thread;
 }
 
-static void start_afresh(struct perf_state *state, struct perf_process *process, const char *name)
+static void start_afresh(struct perf_process *process, const char *name)
 {
 	space_clear(&process->space);
-	state->range_count -= process->range_count;
 	*process = (struct perf_process){process->pid, name, process->space};
 }
 
@@ -102,7 +101,7 @@ static void take_name(struct perf_state *state, struct perf_record record)
 	const char *name = profile_text(state->builder->profile, cursor_string(&record.fields));
 	map_put_pointer(&state->thread_names, tid, 0, (void *)name);
 	if (record.misc & PERF_RECORD_MISC_COMM_EXEC)
-		start_afresh(state, process, name);
+		start_afresh(process, name);
 	else if (tid == process->pid)
 		process->name = name;
 }
@@ -117,7 +116,7 @@ static void take_fork(struct perf_state *state, struct perf_record record)
 	// perf makes up a fork with this flag for a process that was there before, and then lists its mappings.
 	if (child == parent || record.misc & PERF_RECORD_MISC_FORK_EXEC)
 		return;
-	start_afresh(state, child, name);
+	start_afresh(child, name);
 	space_copy(&child->space, &parent->space);
 	child->has_anonymous_code = parent->has_anonymous_code;
 	state->range_count += child->range_count = parent->range_count;
@@ -138,8 +137,12 @@ struct jit_target {
 static void take_jit_event(void *context, const struct jit_event *event)
 {
 	const struct jit_target *target = context;
-	struct code *code = code_from_generated(&event->code);
 	uint64_t start = event->code.start;
+	const struct code_range *known = space_find(&target->process->space, start);
+	// The map may be that of an earlier process with this pid, so it does not get to rename a file's code.
+	if (known && known->code->image)
+		return;
+	struct code *code = code_from_generated(&event->code);
 	add_range(target->state, target->process,
 	          &(struct code_range){start, start + event->code.size, start, code});
 	code_release(code);
