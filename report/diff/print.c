@@ -37,10 +37,16 @@ static struct short_text format_mean(const struct diff_view *view, const struct 
 	return format_weight(view->profile, 0, (uint64_t)item->mean[side]);
 }
 
+static bool counts_amounts(const struct profile *profile)
+{
+	return profile_weighs_heap(profile) || (profile->is_imported && !weighs_time(profile, 0));
+}
+
 static const char *measure_of(const struct diff_view *view)
 {
 	return weight_is_bytes(view->profile->weight)    ? "bytes"
 	       : view->profile->weight == WEIGHT_OBJECTS ? "objects"
+	       : counts_amounts(view->profile)           ? "counts"
 	                                                 : "time";
 }
 
@@ -48,7 +54,7 @@ static const char *verdict_of(const struct diff_view *view, const struct compare
 {
 	static const char *const words[] = {"too few", "", "faster", "slower"}, *const of_heap[] = {"too few", "",
 	                                                                                            "less", "more"};
-	return item->fails ? "FAILS" : (profile_weighs_heap(view->profile) ? of_heap : words)[item->change.verdict];
+	return item->fails ? "FAILS" : (counts_amounts(view->profile) ? of_heap : words)[item->change.verdict];
 }
 
 const char *diff_why_unknown(const struct diff *diff)

@@ -1,6 +1,6 @@
 // family SECONDS LIBRARY LIBRARY: spends a fifth of that CPU time each in a thread, a forked child, a program
-// that the child executes, and two libraries that are loaded at one address in turn. With -DWORK=NAME, it is such
-// a library.
+// that the child executes, and two libraries that are loaded at one address in turn. With -DWORK=NAME, it is
+// such a library.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sys/mman.h>

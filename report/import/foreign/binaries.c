@@ -67,8 +67,8 @@ struct code *binary_missing(const char *path)
 	return code_from_image(image_of(path, -1));
 }
 
-// A source file counts as the one that was compiled if it is no newer than the binary. A copy in perf's cache does
-// not say when it was built.
+// A source file counts as the one that was compiled if it is no newer than the binary. A copy in perf's cache
+// does not say when it was built.
 static uint32_t define_source(struct builder *builder, const char *path, const struct image *image)
 {
 	size_t known = builder->profile->modules.count;

@@ -367,7 +367,9 @@ static bool add_sample(struct reader *reader, struct cursor bytes, struct labels
 	while (reader->stack.count)
 		row.node = builder_stack_with(builder, row.node, reader->stack.items[--reader->stack.count]);
 	take_state(builder, *labels, &row);
-	add_weight(&builder->profile->totals[TOTAL_INTERRUPTS], values[reader->samples_type]);
+	// For bytes and other counts, sonde's own export has the weight again as its samples.
+	if (builder->profile->period > 1)
+		add_weight(&builder->profile->totals[TOTAL_INTERRUPTS], values[reader->samples_type]);
 	builder_add(builder, &row, 0);
 	return true;
 }
