@@ -4,6 +4,7 @@
 
 #include "base/containers/map.h"
 #include "base/error.h"
+#include "report/model/code.h"
 #include "report/model/heap.h"
 #include "report/runtime/request.h"
 #include "writer/input.h"
@@ -37,6 +38,7 @@ struct profile_frame {
 	uint64_t address; // as the log has it, or 0; see docs/log-format.md
 	struct source_line line;
 	uint32_t inlined_into; // an earlier frame, or 0
+	uint32_t code;         // the piece of machine code that it lies in, or 0
 };
 
 // Nodes tell calls apart by function, and stacks by address. Stack 0 is empty. A stack comes after its caller.
@@ -141,6 +143,7 @@ struct profile {
 	ARRAY(struct function) functions;
 	ARRAY(struct node) nodes;
 	ARRAY(struct profile_frame) frames;
+	ARRAY(struct profile_code) codes; // code 0 is none
 	ARRAY(struct stack) stacks;
 	ARRAY(struct log_wait) waits; // wait 0 is none
 	ARRAY(struct profile_process) processes;

@@ -11,11 +11,11 @@
 #include "base/text.h"
 #include "unwind/elf/debug_file.h"
 #include "unwind/elf/unpacked_copy.h"
+#include "unwind/lines/function_map.h"
+#include "unwind/lines/places.h"
 #include "unwind/symbols/demangle.h"
 #include "unwind/symbols/dwarf_package.h"
 #include "unwind/symbols/symbols.h"
-
-enum { DEEPEST_NESTING = 256, MOST_RANGES_OF_ONE = 1 << 16 };
 
 struct scope {
 	uint64_t start, end;
@@ -303,13 +303,6 @@ static Dwarf_Die declaration_of(Dwarf_Die die)
 	return die;
 }
 
-static uint32_t number_of(Dwarf_Die *die, unsigned name)
-{
-	Dwarf_Attribute attribute;
-	Dwarf_Word number;
-	return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) ? 0 : (uint32_t)number;
-}
-
 // By where it is written. GCC says that of a lambda's function, but not always of its type.
 static char *name_of_unnamed(Dwarf_Die *type, Dwarf_Die *member)
 {
@@ -318,8 +311,8 @@ static char *name_of_unnamed(Dwarf_Die *type, Dwarf_Die *member)
 	const char *member_name = dwarf_diename(member), *file = dwarf_decl_file(placed);
 	return must_format("{%s at %s:%u:%u}",
 	                   member_name && text_starts_with(member_name, "operator()") ? "lambda" : "unnamed",
-	                   file ? text_file_name(file) : "?", number_of(placed, DW_AT_decl_line),
-	                   number_of(placed, DW_AT_decl_column));
+	                   file ? text_file_name(file) : "?", die_number(placed, DW_AT_decl_line),
+	                   die_number(placed, DW_AT_decl_column));
 }
 
 // GCC gives no linkage name to a lambda, or to what is in an anonymous namespace.
@@ -358,7 +351,7 @@ static char *name_of(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *die)
 	// Finding the scopes takes a walk through the unit.
 	int language = dwarf_srclang(unit);
 	if ((language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
-	     language == DW_LANG_C11) &&
+	     language == DW_LANG_C11 || language == DW_LANG_Go) &&
 	    dwarf_diename(&declaration))
 		return must_strdup(dwarf_diename(&declaration));
 	if (!map_get(&info->names, (uintptr_t)declaration.addr, 0))
@@ -366,19 +359,11 @@ static char *name_of(struct debug_info *info, Dwarf_Die *unit, Dwarf_Die *die)
 	return must_strdup(map_get_pointer(&info->names, (uintptr_t)declaration.addr, 0));
 }
 
-static char *path_of(Dwarf_Die *unit, const char *file)
-{
-	Dwarf_Attribute attribute;
-	const char *folder = dwarf_formstring(dwarf_attr(unit, DW_AT_comp_dir, &attribute));
-	return file && *file != '/' && folder && *folder == '/' ? must_format("%s/%s", folder, file)
-	                                                        : must_strdup(file ? file : "");
-}
-
 static void find_places(struct debug_info *info, Dwarf_Die *unit, uint64_t address, source_places_t *places)
 {
 	ARRAY(Dwarf_Die) calls = {0};
 	const struct unit_functions *functions = functions_of(info, unit);
-	const struct scope *function = scope_at(&functions->scopes, address);
+	struct scope *function = scope_at(&functions->scopes, address);
 	Dwarf_Die die = function ? function->die : *unit;
 	for (int depth = 0; function && depth < DEEPEST_NESTING && enter_scope(&die, address - functions->base);
 	     depth++)
@@ -392,31 +377,41 @@ static void find_places(struct debug_info *info, Dwarf_Die *unit, uint64_t addre
 	dwarf_getsrcfiles(unit, &files, NULL);
 	while (calls.count) {
 		Dwarf_Die *call = &calls.items[--calls.count];
-		array_push(places, {name_of(info, unit, call), path_of(unit, file), (uint32_t)line});
-		file = dwarf_filesrc(files, number_of(call, DW_AT_call_file), NULL, NULL);
-		line = (int)number_of(call, DW_AT_call_line);
+		array_push(places, place_in_unit(unit, call, name_of(info, unit, call), file, line));
+		file = dwarf_filesrc(files, die_number(call, DW_AT_call_file), NULL, NULL);
+		line = (int)die_number(call, DW_AT_call_line);
 	}
 	if (file || places->count)
-		array_push(places, {must_strdup(""), path_of(unit, file), (uint32_t)line});
+		array_push(places, place_in_unit(unit, function ? &function->die : NULL, must_strdup(""), file, line));
 	array_free(&calls);
+}
+
+static bool is_readable(struct debug_info *info)
+{
+	if (!file_is_still(info->descriptor, &info->identity))
+		return false;
+	if (!info->is_loaded)
+		load(info);
+	return info->module != NULL;
+}
+
+static const struct symbol *symbol_at(struct debug_info *info, uint64_t address)
+{
+	if (!info->has_symbols)
+		info->symbols = symbols_of_module(info->module);
+	info->has_symbols = true;
+	return symbols_around(&info->symbols, address);
 }
 
 struct debug_answer debug_info_find(struct debug_info *info, uint64_t address, bool wants_symbol)
 {
 	struct debug_answer answer = {0};
-	if (!file_is_still(info->descriptor, &info->identity))
+	if (!is_readable(info))
 		return answer;
-	if (!info->is_loaded)
-		load(info);
 	struct scope *unit = scope_at(&info->units, address - info->bias);
 	if (unit)
 		find_places(info, &unit->die, address - info->bias, &answer.places);
-	if (!wants_symbol || !info->module)
-		return answer;
-	if (!info->has_symbols)
-		info->symbols = symbols_of_module(info->module);
-	info->has_symbols = true;
-	const struct symbol *symbol = symbols_around(&info->symbols, address);
+	const struct symbol *symbol = wants_symbol ? symbol_at(info, address) : NULL;
 	struct scope *closure = unit && symbol && is_rust_closure(symbol->name)
 	                            ? scope_at(&functions_of(info, &unit->die)->scopes, address - info->bias)
 	                            : NULL;
@@ -425,12 +420,40 @@ struct debug_answer debug_info_find(struct debug_info *info, uint64_t address, b
 	return answer;
 }
 
+char *debug_info_label(struct debug_info *info, uint64_t address)
+{
+	const struct symbol *symbol = is_readable(info) ? symbol_at(info, address) : NULL;
+	return symbol && !symbol->limit ? symbol_label(symbol, address) : NULL;
+}
+
+static char *name_of_call(void *info, Dwarf_Die *unit, Dwarf_Die *call)
+{
+	return name_of(info, unit, call);
+}
+
+struct debug_answer debug_info_map(struct debug_info *info, uint64_t start, size_t size)
+{
+	struct scope *unit = is_readable(info) ? scope_at(&info->units, start - info->bias) : NULL;
+	if (!unit)
+		return (struct debug_answer){0};
+	start -= info->bias;
+	const struct unit_functions *functions = functions_of(info, &unit->die);
+	struct scope *function = scope_at(&functions->scopes, start);
+	struct mapped_function mapped = {
+	    &unit->die, function ? &function->die : NULL, start, size, functions->base, name_of_call, info};
+	struct debug_answer answer = {0};
+	answer.source_map = function_map_build(&mapped, &answer.places);
+	return answer;
+}
+
 void debug_answer_free(struct debug_answer *answer)
 {
 	array_each (place, &answer->places) {
 		free((char *)place->function);
 		free((char *)place->file);
+		free((char *)place->start_file);
 	}
 	array_free(&answer->places);
+	array_free(&answer->source_map);
 	free(answer->symbol);
 }
