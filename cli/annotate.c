@@ -57,6 +57,7 @@ int command_annotate(int count, char **values)
 		say("name a function last, as in 'sonde annotate [FILE] main'; 'sonde report' lists them");
 		return EXIT_ERROR;
 	}
+	request.reading.code_of = name;
 	struct profile *profile = reading_open(reading_logs(&arguments), &request);
 	if (!profile)
 		return EXIT_ERROR;

@@ -88,6 +88,8 @@ class Perf(Imports):
                     self.assertGreater(profile.share("_start", "main", "call_library", "second_library"), 0.1)
         self.assertEqual(self.weights("perf.data", "--thread", "helper")["in_thread"], self.weights("perf.data")["in_thread"])
         self.assert_same_by_gzip_and_stdin("perf.data")
+        annotation = json.loads(self.sonde("annotate", "perf.data", "in_child", "--json").stdout)
+        self.assertEqual(sum(each["total"] for each in annotation["code"][0]["instructions"]), annotation["total"])
 
     def test_compressed_pipe_with_two_events(self):
         with open(self.folder / "perf.data", "wb") as out:

@@ -39,6 +39,9 @@ static void explain_missing_code(struct annotation *annotation, const struct spo
 		add_note(annotation, "this is a marker, and has no code");
 	else if (function->kind == FUNCTION_KERNEL)
 		add_note(annotation, "no instructions: sonde does not keep the kernel's code");
+	else if (profile->is_imported)
+		add_note(annotation,
+		         "no instructions: an imported profile has none, and no binary of that build was found");
 	else if (!has_any_code)
 		add_note(annotation, "no instructions: this log has no machine code; a new .sonde log of 'sonde "
 		                     "record' has that of hot functions");

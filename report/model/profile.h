@@ -169,6 +169,7 @@ struct reading {
 	uint64_t from, to;    // only what lies between these times is read; `to` is 0 for the end
 	uint64_t most_frames; // a lower limit than the log's, or 0
 	const char *event;    // as the user named it, or NULL; only an import looks at it
+	const char *code_of;  // a pattern for the functions whose machine code an import reads, or NULL
 	bool accepts_imports;
 	bool keeps_samples, separates_inlined;
 	bool separates_stacks;   // no row has more than one

@@ -13,6 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	nowhere = nowhere ? nowhere : fopen("/dev/null", "we");
 	const char *event = events[size % COUNT_OF(events)];
 	struct reading reading = {.event = event,
+	                          .code_of = size % 2 ? "spin" : NULL,
 	                          .accepts_imports = true,
 	                          .keeps_samples = true,
 	                          .runtime.weight = event ? weight_named(event) : WEIGHT_SAMPLES};

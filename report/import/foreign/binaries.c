@@ -3,10 +3,7 @@
 #include <unistd.h>
 
 #include "base/system/files.h"
-#include "base/system/source_stamp.h"
 #include "base/text.h"
-#include "report/import/foreign/definitions.h"
-#include "unwind/flow/flow.h"
 
 bool build_ids_match(const char *recorded, const char *actual)
 {
@@ -65,45 +62,4 @@ struct code *binary_at(const char *path)
 struct code *binary_missing(const char *path)
 {
 	return code_from_image(image_of(path, -1));
-}
-
-// A source file counts as the one that was compiled if it is no newer than the binary. A copy in perf's cache
-// does not say when it was built.
-static uint32_t define_source(struct builder *builder, const char *path, const struct image *image)
-{
-	size_t known = builder->profile->modules.count;
-	uint32_t module = define_module(builder, path, "");
-	struct stat source, binary;
-	if (module >= known && stat(path, &source) == 0 && stat(image->path, &binary) == 0 &&
-	    binary.st_ino == image->identity.inode && timespec_to_ns(source.st_mtim) <= image->identity.modified)
-		builder->profile->modules.items[module].source_stamp = source_stamp_of(&source);
-	return module;
-}
-
-uint32_t define_frame_in_code(struct builder *builder, uint32_t module, struct code *code, uint64_t offset)
-{
-	struct code_name name = code_name(code, offset);
-	enum function_kind kind = name.is_managed ? FUNCTION_MANAGED
-	                          : name.is_stub  ? FUNCTION_STUB
-	                                          : FUNCTION_NATIVE;
-	struct debug_info *info = code_debug_info(code, true);
-	struct debug_answer answer =
-	    info ? debug_info_find(info, offset, name.lacks_symbol) : (struct debug_answer){0};
-	bool has_symbol =
-	    answer.symbol && (!answer.sizeless_start ||
-	                      flow_end_of_function(code->image, answer.sizeless_start, offset + 1) > offset);
-	ARRAY(struct raw_place) places = {0};
-	array_push(&places, {define_function(builder, has_symbol ? answer.symbol : name.text, module, kind)});
-	for (size_t i = answer.places.count; i > 0; i--) {
-		const struct source_place *place = &answer.places.items[i - 1];
-		if (i < answer.places.count)
-			array_push(&places, {define_function(builder, place->function, module, FUNCTION_NATIVE)});
-		places.items[places.count - 1].line =
-		    (struct source_line){define_source(builder, place->file, code->image), place->line};
-	}
-	uint32_t frame = define_frame(builder, module, offset, places.items, places.count);
-	array_free(&places);
-	debug_answer_free(&answer);
-	free(name.text);
-	return frame;
 }

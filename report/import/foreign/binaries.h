@@ -1,10 +1,7 @@
-// Finds on this machine the binaries that another profiler's file speaks of, and names addresses in them.
+// Finds on this machine the binaries that another profiler's file speaks of.
 #pragma once
 
-#include "report/model/builder.h"
 #include "unwind/code.h"
-
-enum { LONGEST_BUILD_ID_TEXT = 128 };
 
 // The file at that path or in perf's cache that has the build id, or NULL.
 struct code *binary_with_build_id(const char *path, const char *build_id);
@@ -16,6 +13,3 @@ struct code *binary_missing(const char *path);
 int open_in_perf_cache(const char *build_id, const char *name);
 // `recorded` may be padded with zeros, as older versions of perf do.
 bool build_ids_match(const char *recorded, const char *actual);
-
-// With its name, inlined functions and lines.
-uint32_t define_frame_in_code(struct builder *builder, uint32_t module, struct code *code, uint64_t offset);

@@ -33,6 +33,15 @@ uint32_t define_function(struct builder *builder, const char *name, uint32_t mod
 	return index;
 }
 
+void define_function_start(struct builder *builder, uint32_t function, uint32_t file, uint32_t line)
+{
+	struct raw_function *raw = &builder->functions.items[function];
+	if (line && !raw->start_line) {
+		raw->file = file;
+		raw->start_line = line;
+	}
+}
+
 uint32_t define_frame(struct builder *builder, uint32_t module, uint64_t address,
                       const struct raw_place *places, size_t count)
 {

@@ -12,6 +12,8 @@ enum { DEEPEST_STACK = 100000, DEEPEST_INLINING = 1000 };
 uint32_t define_module(struct builder *builder, const char *path, const char *build_id);
 // The name of a marker makes it one, in no module.
 uint32_t define_function(struct builder *builder, const char *name, uint32_t module, enum function_kind kind);
+// The first start that a function is given stays.
+void define_function_start(struct builder *builder, uint32_t function, uint32_t file, uint32_t line);
 // There is at least one place, and the outermost comes first.
 uint32_t define_frame(struct builder *builder, uint32_t module, uint64_t address,
                       const struct raw_place *places, size_t count);

@@ -7,6 +7,7 @@
 #include "report/import/foreign/definitions.h"
 #include "report/import/foreign/foreign.h"
 #include "report/import/foreign/protobuf.h"
+#include "report/import/foreign/symbolize.h"
 #include "unwind/symbols/demangle.h"
 
 #define LARGEST_FILE (1024 * MIB)
@@ -35,7 +36,7 @@ enum { LABEL_KEY = 1, LABEL_TEXT, LABEL_NUMBER };
 enum { MAPPING_START = 2, MAPPING_OFFSET = 4, MAPPING_FILE, MAPPING_BUILD_ID };
 enum { LOCATION_MAPPING = 2, LOCATION_ADDRESS, LOCATION_LINE };
 enum { LINE_FUNCTION = 1, LINE_NUMBER };
-enum { FUNCTION_NAME = 2, FUNCTION_SYSTEM_NAME, FUNCTION_FILE };
+enum { FUNCTION_NAME = 2, FUNCTION_SYSTEM_NAME, FUNCTION_FILE, FUNCTION_START_LINE };
 
 // A mapping, a location or a function.
 struct entry {
@@ -230,8 +231,10 @@ static const struct entry *use_mapping(struct reader *reader, uint64_t id, uint6
 	if (!entry->defined && (entry->defined = define_module(reader->builder, path, build_id)) && *build_id)
 		entry->binary = binary_with_build_id(path, build_id);
 	uint64_t start = mapping.of[MAPPING_OFFSET];
-	if (entry->binary)
+	if (entry->binary) {
 		image_address_of_offset(entry->binary->image, start, &start);
+		describe_module(reader->builder, entry->defined, entry->binary->image);
+	}
 	if (*address)
 		*address += start - mapping.of[MAPPING_START];
 	return entry;
@@ -255,6 +258,9 @@ static void add_place(struct reader *reader, uint32_t module, struct integers li
 	array_push(&reader->places, {define_function(builder, plain ? plain : name, module, kind),
 	                             {define_module(builder, string(reader, function.of[FUNCTION_FILE]), ""),
 	                              (uint32_t)line.of[LINE_NUMBER]}});
+	const struct raw_place *place = &reader->places.items[reader->places.count - 1];
+	define_function_start(builder, place->function, place->line.file,
+	                      (uint32_t)function.of[FUNCTION_START_LINE]);
 	free(plain);
 }
 
@@ -269,8 +275,13 @@ static uint32_t define_location(struct reader *reader, struct cursor bytes)
 		if (field.number == LOCATION_LINE)
 			add_place(reader, mapping->defined, read_integers(reader, field.bytes));
 	reverse_items(reader->places.items, reader->places.count);
-	if (reader->places.count)
-		return define_frame(builder, mapping->defined, address, reader->places.items, reader->places.count);
+	if (reader->places.count) {
+		uint32_t frame =
+		    define_frame(builder, mapping->defined, address, reader->places.items, reader->places.count);
+		if (mapping->binary && address)
+			add_code_of_frame(builder, frame, mapping->binary);
+		return frame;
+	}
 	if (mapping->binary)
 		return define_frame_in_code(builder, mapping->defined, mapping->binary, address);
 	const char *path = builder->profile->modules.items[mapping->defined].path;

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "report/import/foreign/binaries.h"
 #include "report/import/foreign/definitions.h"
+#include "report/import/foreign/symbolize.h"
 #include "report/import/perf/state.h"
 
 struct inode {
@@ -83,6 +84,7 @@ static struct code *find_binary(struct perf_state *state, const struct perf_mapp
 	code = code ? code : binary_missing(mapping->path);
 	uint32_t module =
 	    define_module(state->builder, mapping->path, build_id ? build_id : image_build_id(code->image));
+	describe_module(state->builder, module, code->image);
 	map_put(&state->modules, code->serial, 0, module);
 	if (doubt)
 		map_put_pointer(&state->doubts, code->serial, 0, (void *)doubt);

@@ -1,8 +1,8 @@
 // From a sample's call chain, or its registers and copy of the stack, to a stack in the builder.
 #include <sys/utsname.h>
 
-#include "report/import/foreign/binaries.h"
 #include "report/import/foreign/definitions.h"
+#include "report/import/foreign/symbolize.h"
 #include "report/import/perf/state.h"
 #include "unwind/i386/walk.h"
 #include "unwind/skid.h"
