@@ -26,6 +26,7 @@ static const char usage[] =
     "\n"
     "Compares the own time of each function and region, with confidence intervals\n"
     "from the spread between runs. Record each side with -r, or give several logs.\n"
+    "Either side may also be perf.data, pprof or folded stacks.\n"
     "\n"
     "      --fail-above PERCENT\n"
     "                        exit with 1 if one, or the total, grew significantly by\n"
