@@ -56,6 +56,11 @@ bool agent_start(struct channel *channel, const struct agent_settings *settings)
 	return true;
 }
 
+void agent_wake_collector_by(void (*wake)(void))
+{
+	agent->wake_collector = wake;
+}
+
 bool agent_is_running(void)
 {
 	return agent && agent->channel && !agent->stopped && !agent->channel->closed;

@@ -26,6 +26,8 @@ void agent_sigio_guard(int signal, siginfo_t *info, void *context);
 
 // Call once in each process, and again in a forked child, which starts with no agent.
 bool agent_start(struct channel *channel, const struct agent_settings *settings);
+// For a collector in another process. The function has to be safe in a signal handler.
+void agent_wake_collector_by(void (*wake)(void));
 // After agent_stop, for a host whose channel is private memory: empties that, and reports and samples all
 // again.
 bool agent_restart(const struct agent_settings *settings);

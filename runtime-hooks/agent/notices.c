@@ -52,6 +52,7 @@ static void post(enum message_type type, int tid, const union notice *notice, co
 		for (size_t i = 0; i < count; length += parts[i++].iov_len)
 			raw_copy(message->text + length, parts[i].iov_base, parts[i].iov_len);
 		channel_commit(&message->header);
+		wake_sleeping_collector();
 	}
 	agent->posting--;
 	raw_restore_signals(mask);

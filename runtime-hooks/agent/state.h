@@ -61,6 +61,7 @@ struct agent {
 	uint32_t generation; // differs for each profile, also from those of a parent
 	uint64_t tick, page_size, largest_copy;
 	int (*read_clock)(clockid_t, struct timespec *); // the vDSO's own, or NULL
+	void (*wake_collector)(void);                    // or NULL
 	_Atomic bool stopped, avoids_perf;
 	_Atomic bool adopting, is_changing_clocks;
 	_Atomic uint32_t beginning;  // threads that are taking or giving up their slot
@@ -74,6 +75,13 @@ struct agent {
 };
 
 extern struct agent *agent;
+
+static inline void wake_sleeping_collector(void)
+{
+	if (agent->channel->collector_sleeps && atomic_exchange(&agent->channel->collector_sleeps, false) &&
+	    agent->wake_collector)
+		agent->wake_collector();
+}
 
 static inline struct thread_slot *find_slot(int tid)
 {

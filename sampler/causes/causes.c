@@ -220,6 +220,23 @@ static void forget_waker_of_others(const struct thread *thread, struct wait_caus
 		cause->waker = (struct wait_party){0};
 }
 
+void causes_begin_round(struct causes *causes)
+{
+	causes->last_lock.process = NULL;
+}
+
+// Many threads may wait for one lock.
+static struct wait_party holder_of(struct causes *causes, struct thread *thread, struct wait_cause *cause)
+{
+	__auto_type last = &causes->last_lock;
+	if (cause->wait.object != OBJECT_MUTEX || strcmp(cause->wait.call, "futex") != 0)
+		return cause->find_holder(thread, cause);
+	if (last->process != thread->process || last->address != cause->call.arguments[0])
+		*last =
+		    (__typeof__(*last)){thread->process, cause->call.arguments[0], cause->find_holder(thread, cause)};
+	return last->holder;
+}
+
 bool causes_follow(struct causes *causes, struct thread *thread, struct wait_cause *cause,
                    struct wait_party *earlier)
 {
@@ -229,7 +246,7 @@ bool causes_follow(struct causes *causes, struct thread *thread, struct wait_cau
 		children_note(causes, thread, cause);
 	if (cause->is_incomplete)
 		describe(causes, thread, cause);
-	struct wait_party holder = cause->find_holder ? cause->find_holder(thread, cause) : *other;
+	struct wait_party holder = cause->find_holder ? holder_of(causes, thread, cause) : *other;
 	struct wait_party waker = wakers_take(causes, thread, cause);
 	cause->is_released = holder.relation != RELATION_HOLDER &&
 	                     (earlier->relation == RELATION_HOLDER || waker.relation || cause->waker.relation);

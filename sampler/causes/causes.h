@@ -21,3 +21,5 @@ void causes_take_waker(struct causes *causes, struct thread *thread, struct wait
 void causes_end(struct causes *causes, struct thread *thread, struct wait_cause *cause, bool is_cut_short);
 // Its id in the log.
 uint32_t causes_log(const struct causes *causes, const struct wait_cause *cause);
+// What was read of a lock before now is out of date.
+void causes_begin_round(struct causes *causes);

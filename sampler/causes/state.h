@@ -26,6 +26,11 @@ struct socket_facts {
 };
 
 struct causes {
+	struct {
+		const struct process *process;
+		uint64_t address;
+		struct wait_party holder;
+	} last_lock; // whose holder was read in this round of polls
 	struct collector *collector;
 	int64_t search_time_left;
 	uint64_t search_time_earned_at, search_began;

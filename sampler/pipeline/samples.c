@@ -75,6 +75,7 @@ static void hold(struct thread *thread, const struct observation *observation, u
 	array_push(&thread->process->held, held);
 	thread->process->collector->held_size += size;
 	thread->held_count++;
+	thread->process->needs_prompt_drains = true;
 }
 
 static uint64_t unknown_address(const struct walk *walk)

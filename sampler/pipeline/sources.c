@@ -29,9 +29,34 @@ void sources_drain(struct collector *collector)
 			jit_apply_until(*process, start);
 }
 
+// Only the C API pauses, which the other processes have to learn.
+static bool can_wait_for_drain(const struct process *process)
+{
+	return process->channel && !process->needs_prompt_drains && !process->script.interpreter &&
+	       !process_find_module(process, "libsonde.so");
+}
+
+// Waking up is most of the collector's cost. So while agents send nothing but samples, it sleeps ever longer,
+// and has them wake it.
+static uint64_t time_until_drain(struct collector *collector, uint64_t now)
+{
+	enum { PART_OF_CALM = 8 };
+	const uint64_t longest = 100 * MILLISECOND;
+	uint64_t time = min_u64(saturating_sub(now, collector->last_notice) / PART_OF_CALM, longest);
+	if (time <= DRAIN_INTERVAL || !collector->processes.count || collector->setup.in_process ||
+	    collector->setup.is_watched || collector->options.heap_interval || collector->unsampled.expected.count)
+		return DRAIN_INTERVAL;
+	array_each (process, &collector->processes)
+		if (!can_wait_for_drain(*process))
+			return DRAIN_INTERVAL;
+	array_each (process, &collector->processes)
+		(*process)->channel->collector_sleeps = true;
+	return time;
+}
+
 uint64_t sources_poll(struct collector *collector)
 {
-	uint64_t due = clock_now() + DRAIN_INTERVAL;
+	uint64_t due = clock_now() + time_until_drain(collector, clock_now());
 	array_each (source, &collector->sources)
 		if ((*source)->operations->poll)
 			due = min_u64(due, (*source)->operations->poll(*source, clock_now()));

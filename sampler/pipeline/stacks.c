@@ -164,6 +164,7 @@ static uint32_t add_frame(struct process *process, const struct frame *frame)
 		return id;
 	}
 	struct image *image = region->code->image;
+	process->needs_prompt_drains |= !image && !process->reports_code;
 	uint32_t module = image ? log_module(log, image->path, image_build_id(image))
 	                        : log_module(log, GENERATED_CODE_MODULE, "");
 	uint64_t offset = frame->address - region->bias;

@@ -72,10 +72,11 @@ struct process {
 	    sampled_until; // without an agent; one that the collector heard of late has samples of that time too
 	bool is_adopted;   // it was running before it `began`
 	bool has_other_pids, is_kernel_thread;
-	bool reports_code;       // through its agent
-	bool has_unread_notices; // its channel could not be read to the end
-	bool is_executing;       // exec has begun, so its threads and code may be gone
-	struct channel *channel; // NULL without an agent
+	bool reports_code;        // through its agent
+	bool needs_prompt_drains; // it has code that can be named only soon after a sample
+	bool has_unread_notices;  // its channel could not be read to the end
+	bool is_executing;        // exec has begun, so its threads and code may be gone
+	struct channel *channel;  // NULL without an agent
 	struct space space;
 	struct rule_cache rules;
 	struct fallback *fallback; // NULL in a recording
@@ -136,6 +137,7 @@ struct collector {
 	int failure;
 	uint64_t totals[TOTAL_COUNT], totals_of_earlier_logs[TOTAL_COUNT];
 	uint64_t start, logged_since_flush, last_flush, last_review, samples;
+	uint64_t last_notice;
 	uint64_t flush_due;           // a source sets this to have a flush by then
 	uint64_t events_logged_until; // the runtime's, for a collector in the program
 	struct pauses pauses;

@@ -23,6 +23,7 @@ enum {
 	// Samples leave the rest to notices, which must not be dropped.
 	CHANNEL_SHARE_OF_SAMPLES = CHANNEL_SIZE / 4 * 3,
 	CHANNEL_SHARE_OF_HEAP = CHANNEL_SIZE / 2,
+	CHANNEL_WORTH_WAKING_FOR = 1 << 20,
 	CHANNEL_CELL = 256,
 	MESSAGE_READY = 1,
 	THREAD_NAME_SIZE = 16,
@@ -60,6 +61,7 @@ struct channel {
 	_Atomic uint64_t pause_asked_at; // when the program last paused or resumed
 	_Atomic bool is_welcome;         // the collector has set the pause clock
 	_Atomic bool wants_wakers;
+	_Atomic bool collector_sleeps; // for long, so a notice or a filling buffer has to wake it
 	_Atomic bool has_script_recipe;
 	_Atomic bool has_refused_regions;
 	_Atomic uint32_t last_region;

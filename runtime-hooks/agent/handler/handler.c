@@ -165,6 +165,10 @@ static void take_sample(struct thread_slot *slot, const ucontext_t *context, uin
 		to += sample->parts[i].size = copy_part(slot, to, &parts[i]);
 	}
 	channel_commit(&sample->header);
+	uint64_t ends = channel->ends;
+	if (channel_head(ends) - channel_tail(ends) > CHANNEL_WORTH_WAKING_FOR ||
+	    (agent->settings.max_samples && channel->samples_waiting > agent->settings.max_samples / 4))
+		wake_sleeping_collector();
 }
 
 static void sample_event(struct thread_slot *slot, const ucontext_t *context)

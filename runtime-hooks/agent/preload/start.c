@@ -43,6 +43,7 @@ static bool start_agent(struct channel *channel)
 	                                  .heap_interval = preload.link[LINK_HEAP_INTERVAL]};
 	if (!channel || !agent_start(channel, &settings))
 		return false;
+	agent_wake_collector_by(link_wake);
 	if (preload.link[LINK_AVOIDS_PERF])
 		agent_avoid_perf();
 	return true;

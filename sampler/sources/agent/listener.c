@@ -183,7 +183,11 @@ static void receive_all(void *context)
 			connection = accept4(listener->sockets[1], NULL, NULL, SOCK_CLOEXEC);
 		if (connection < 0)
 			break;
-		if (receive(listener, connection) || !is_from_within(connection))
+		// A brief process can send its packet and be gone between the first two of these.
+		bool is_done = receive(listener, connection), is_stranger = !is_done && !is_from_within(connection);
+		if (is_stranger)
+			receive(listener, connection);
+		if (is_done || is_stranger)
 			close(connection);
 		else
 			wait_for_packet(listener, connection);

@@ -316,6 +316,7 @@ static void take_notice(struct channel_reader *reader, const struct notice_messa
 	struct collector *collector = process->collector;
 	const union notice *notice = &message->notice;
 	uint32_t type = message->header.type;
+	collector->last_notice = reader->drained_at;
 	bool unloads = type == NOTICE_MODULE_UNLOADED || type == NOTICE_CODE_UNLOADED || type == NOTICE_CODE_MOVED;
 	if (unloads || type == NOTICE_THREAD_ENDED)
 		sources_call(collector, on.drain_before_removal, message->header.time, unloads);

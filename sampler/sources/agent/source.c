@@ -64,6 +64,8 @@ static void drain_process(struct source *source, struct process *process, bool i
 	struct channel *channel = process->channel;
 	if (!reader)
 		return;
+	if (channel->collector_sleeps)
+		channel->collector_sleeps = false;
 	channel->drained_at = reader->drained_at = clock_now();
 	struct drained drained = channel_drain(channel, is_gone, take_message, reader);
 	agents->fullest = max_u64(agents->fullest, drained.bytes);

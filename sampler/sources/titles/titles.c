@@ -145,14 +145,16 @@ static void take_reading(struct process *process, struct process_titles *titles,
 
 static uint64_t read_titles(struct source *source, uint64_t now)
 {
+	uint64_t due = UINT64_MAX;
 	array_each (process, &source->collector->processes) {
 		struct process_titles *titles = (*process)->of_source[source->slot];
+		due = titles->has_changed ? now + DRAIN_INTERVAL : due;
 		if (now < titles->next_reading || now > titles->last_sample + IDLE_AFTER || (*process)->is_executing)
 			continue;
 		titles->next_reading = now + DRAIN_INTERVAL / 2;
 		take_reading(*process, titles, now);
 	}
-	return UINT64_MAX;
+	return due;
 }
 
 static void before_flush(struct source *source, UNUSED uint64_t now, UNUSED bool forgets_ids)

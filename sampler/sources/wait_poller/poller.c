@@ -5,8 +5,7 @@
 #include "base/random.h"
 #include "sampler/sources/wait_poller/thread_waits.h"
 
-#define LONGEST_INTERVAL (250 * MILLISECOND)
-#define LONGEST_INTERVAL_WHILE_RUNNING (10 * MILLISECOND)
+#define LONGEST_INTERVAL_WHILE_RUNNING (50 * MILLISECOND)
 #define MOST_SLACK (12 * MILLISECOND)
 #define BUDGET_WINDOW (50 * MILLISECOND)
 
@@ -39,6 +38,7 @@ static void finish(struct source *source, UNUSED uint64_t now)
 {
 	struct poller *poller = (struct poller *)source;
 	causes_free(poller->causes);
+	map_free(&poller->other_time);
 	array_free(&poller->next_polls);
 	array_free(&poller->stacks[0]);
 	array_free(&poller->stacks[1]);
@@ -92,8 +92,10 @@ static void thread_sampled(struct source *source, struct thread *thread, const s
 	waits->last_region = sample->region;
 	if (!waits->first_sample && sample->time > waits->last_poll)
 		waits->first_sample = sample->time;
-	if (waits->is_waiting && waits->first_sample)
+	if (waits->is_waiting && waits->first_sample) {
 		((struct poller *)source)->next_polls.items[waits->index].due = 0;
+		waits->is_idle = false;
+	}
 }
 
 static void thread_ended(struct source *source, struct thread *thread, uint64_t time, uint64_t cpu_time)
@@ -123,6 +125,11 @@ static void drain_process(struct source *source, struct process *process, bool i
 		if (waits->is_waiting)
 			causes_take_waker(poller->causes, waits->thread, &waits->cause);
 	}
+}
+
+static void process_ended(struct source *source, struct process *process)
+{
+	map_remove(&((struct poller *)source)->other_time, process->id, 0);
 }
 
 static void sampling_changed(struct source *source, uint64_t time)
@@ -173,17 +180,22 @@ static uint64_t poll_threads(struct source *source, uint64_t now)
 	uint64_t tick = poller->period * 3 / 4 + random_below(&poller->random, poller->period / 2),
 	         next = UINT64_MAX;
 	keep_to_budget(poller, now);
+	causes_begin_round(poller->causes);
 	array_each (next_poll, &poller->next_polls) {
 		struct thread_waits *waits = next_poll->waits;
 		// Polls that are nearly due come along, to save a wake-up.
+		if (next_poll->due <= now + next_poll->slack && waits->is_idle && waits->is_waiting)
+			idle_threads_poll(poller, waits->thread->process, now);
 		if (next_poll->due <= now + next_poll->slack) {
 			bool is_there = !waits->thread->process->is_executing && waits_poll(poller, waits);
 			uint64_t interval = is_there ? interval_for(poller, waits, tick) : 10 * tick;
+			waits->is_idle = waits->is_waiting && interval >= LONGEST_INTERVAL;
 			next_poll->due = now + interval;
 			next_poll->slack = min_u64(interval / 2, MOST_SLACK);
 		}
-		next = min_u64(next, next_poll->due);
 	}
+	array_each (next_poll, &poller->next_polls)
+		next = min_u64(next, next_poll->due);
 	return next;
 }
 
@@ -191,8 +203,10 @@ static void log_ending(struct source *source, bool is_last)
 {
 	if (is_last)
 		return;
-	array_each (next_poll, &((struct poller *)source)->next_polls)
+	array_each (next_poll, &((struct poller *)source)->next_polls) {
 		next_poll->due = 0;
+		next_poll->waits->is_idle = false;
+	}
 	poll_threads(source, clock_now());
 }
 
@@ -220,7 +234,8 @@ const struct source_operations wait_poller_source = {sizeof(struct poller),
                                                      drain_process,
                                                      .poll = poll_threads,
                                                      .finish = finish,
-                                                     .on = {.thread_began = thread_began,
+                                                     .on = {.process_ended = process_ended,
+                                                            .thread_began = thread_began,
                                                             .thread_sampled = thread_sampled,
                                                             .thread_ended = thread_ended,
                                                             .sampling_changed = sampling_changed,

@@ -294,6 +294,16 @@ static void set_base(struct thread_waits *waits, const struct schedule *schedule
 	waits->has_base = true;
 }
 
+bool waits_go_on(struct thread_waits *waits, uint64_t now)
+{
+	if (!waits->is_waiting ||
+	    (waits->cause.has_changed && waits->cause.has_changed(waits->thread, &waits->cause)))
+		return false;
+	found_still_waiting(waits, now);
+	deadlock_search(waits);
+	return true;
+}
+
 bool waits_poll(struct poller *poller, struct thread_waits *waits)
 {
 	struct schedule schedule;
@@ -305,12 +315,9 @@ bool waits_poll(struct poller *poller, struct thread_waits *waits)
 	uint64_t now = clock_now();
 	if (!waits->has_base)
 		set_base(waits, &schedule, now);
-	if (waits->is_waiting && schedule.slices == waits->last.slices && schedule.running == waits->last.running &&
-	    !(waits->cause.has_changed && waits->cause.has_changed(waits->thread, &waits->cause))) {
-		found_still_waiting(waits, now);
-		deadlock_search(waits);
+	if (schedule.slices == waits->last.slices && schedule.running == waits->last.running &&
+	    waits_go_on(waits, now))
 		return true;
-	}
 	poller->effort += EFFORT_OF_POLL;
 	bool is_blocked = task_read_blocked(&waits->files, &poller->descriptors_left, &call);
 	call.is_i386 = RUNS_I386 && is_blocked && i386_is_call(waits->files.tid, &call);

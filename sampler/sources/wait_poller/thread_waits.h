@@ -4,6 +4,8 @@
 #include "sampler/causes/causes.h"
 #include "sampler/pipeline/state.h"
 
+#define LONGEST_INTERVAL (250 * MILLISECOND)
+
 struct next_poll {
 	uint64_t due, slack;
 	struct thread_waits *waits;
@@ -17,7 +19,8 @@ struct poller {
 	uint64_t stretch;              // in percent: how much the budget lengthens every interval
 	uint64_t window_start, effort; // spent since then
 	uint64_t thread_time_of_ended;
-	int descriptors_left; // that may be kept open
+	int descriptors_left;  // that may be kept open
+	struct map other_time; // by process; see idle_threads.c
 	bytes_t stacks[2];
 	struct causes *causes;
 };
@@ -40,6 +43,7 @@ struct thread_waits {
 	uint64_t first_sample; // since the last poll, or 0
 
 	bool is_waiting, is_announced, is_retrying;
+	bool is_idle;           // it has been in its wait for so long that it is polled least often
 	bool is_stuck_for_good; // in a cycle of waits that none of its threads can give up
 	struct log_sample wait; // its `wait` is as it was last logged
 	struct wait_cause cause;
@@ -49,12 +53,17 @@ struct thread_waits {
 
 // Returns false if the thread is gone.
 bool waits_poll(struct poller *poller, struct thread_waits *waits);
+// For a thread that is known not to have run since its last poll. Fails if its wait has changed all the same.
+bool waits_go_on(struct thread_waits *waits, uint64_t now);
 // Tells the log of the open wait, if that has news.
 void waits_announce(struct thread_waits *waits);
 // Logs the open wait as far as it has come. The next poll finds the thread anew.
 void waits_cut_short(struct thread_waits *waits);
 // `cpu_time` is 0 if unknown.
 void waits_end(const struct poller *poller, struct thread_waits *waits, uint64_t time, uint64_t cpu_time);
+
+// idle_threads.c. Polls all of a process's idle threads at once. Any that has changed is due afterwards.
+void idle_threads_poll(struct poller *poller, struct process *process, uint64_t now);
 
 // deadlocks.c. Marks the threads of a cycle of waits that leads back to this one.
 void deadlock_search(struct thread_waits *waits);
