@@ -36,6 +36,7 @@ _Static_assert(COUNT_OF(all_runtime_readers) <= MOST_RUNTIME_READERS, "each read
 #define FLUSH_INTERVAL (500 * MILLISECOND)
 #define NAMING_TIMEOUT (300 * MILLISECOND)
 #define LONGEST_WAIT_TO_FLUSH (10 * SECOND)
+#define BRIEF_RECORDING (200 * MILLISECOND)
 #define SNAPSHOT_KEPT_FOR (10 * SECOND)
 
 static uint32_t measure_clock_cost(void)
@@ -80,6 +81,8 @@ struct collector *collector_create(const struct collector_setup *setup)
 	collector->info = info;
 	collector->log = log_open(setup->output, setup->dialect, &info);
 	collector->names = names_create(collector->log, setup->in_process);
+	if (setup->may_be_brief)
+		names_put_off_costly_files(collector->names, collector->start + BRIEF_RECORDING);
 	sources_start(collector, all_sources, COUNT_OF(all_sources));
 	return collector;
 }
@@ -211,6 +214,9 @@ static void wait_for_names(struct collector *collector, uint64_t end, const uint
 {
 	uint64_t start = clock_now();
 	bool is_flushed = log_needs_names_first(collector->log);
+	if (names_skip_costly_files(collector->names))
+		log_note(collector->log,
+		         "system libraries have no lines or inlined functions, since the recording took under 0.2 s");
 	for (const char *path; (path = names_wait(collector->names, clock_now() + NAMING_TIMEOUT));
 	     is_flushed = true) {
 		if (!is_flushed)

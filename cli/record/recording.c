@@ -74,20 +74,21 @@ struct collector *recording_collector(struct recording *recording, const struct 
 	    recording->rotation.interval || recording->is_for_top ? -1 : reopen_as_handle(output);
 	recording->option_text =
 	    must_format("sonde:sample%s=%" PRIu64, options->mode == MODE_WALL ? "-real" : "", options->frequency);
-	struct collector *collector = collector_create(
-	    &(struct collector_setup){.options = options,
-	                              .output = output,
-	                              .dialect = log_dialect_of(recording->log_name, DIALECT_SONDE),
-	                              .pid = pid,
-	                              .command = command,
-	                              .engine = engine->description,
-	                              .option_text = recording->option_text,
-	                              .ring = engine->ring,
-	                              .why_no_ring = engine->why_no_ring,
-	                              .scope = recording->scope,
-	                              .keeps_waiting = keeps_waiting,
-	                              .is_watched = recording->is_for_top,
-	                              .rotates = recording->rotation.interval});
+	struct collector *collector = collector_create(&(struct collector_setup){
+	    .options = options,
+	    .output = output,
+	    .dialect = log_dialect_of(recording->log_name, DIALECT_SONDE),
+	    .pid = pid,
+	    .command = command,
+	    .engine = engine->description,
+	    .option_text = recording->option_text,
+	    .ring = engine->ring,
+	    .why_no_ring = engine->why_no_ring,
+	    .scope = recording->scope,
+	    .keeps_waiting = keeps_waiting,
+	    .is_watched = recording->is_for_top,
+	    .rotates = recording->rotation.interval,
+	    .may_be_brief = !recording->rotation.interval && !recording->is_for_top && recording->runs == 1});
 	collector_set_paused(collector, recording->starts_paused);
 	return collector;
 }
