@@ -1,9 +1,10 @@
-// scale threads|modules|methods|duration COUNT: a program with that many of them, which does some work in each.
-// It prints its peak of memory in KB.
+// scale threads|processes|stacks|modules|methods|duration COUNT: a program with that many of them, which does
+// some work in each. It prints its peak of memory in KB.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <sonde.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/alloc.h"
@@ -36,6 +37,41 @@ static void run_threads(unsigned count)
 	for (unsigned i = 0; i < count; i++)
 		pthread_join(threads[i], NULL);
 	free(threads);
+}
+
+static void run_processes(unsigned count)
+{
+	for (unsigned i = 0; i < count; i++) {
+		if (!fork()) {
+			work(2 * MILLISECOND);
+			_exit(0);
+		}
+		wait(NULL);
+	}
+}
+
+// Each bit of the path chooses between the two.
+static void go_right(unsigned path);
+
+// NOLINTNEXTLINE(misc-no-recursion)
+__attribute__((noinline)) static void go_left(unsigned path)
+{
+	path == 1 ? work(100 * MICROSECOND) : path % 2 ? go_left(path / 2) : go_right(path / 2);
+	__asm__ volatile("nop");
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+__attribute__((noinline)) static void go_right(unsigned path)
+{
+	path == 1 ? work(100 * MICROSECOND) : path % 2 ? go_left(path / 2) : go_right(path / 2);
+	__asm__ volatile("");
+}
+
+static void run_stacks(unsigned count)
+{
+	enum { DEPTH = 24 };
+	for (unsigned i = 0; i < count; i++)
+		go_left((unsigned)hash_bits(i, DEPTH) | 1 << DEPTH);
 }
 
 // They are copies of one library, whose function calls its argument.
@@ -72,12 +108,13 @@ static void run_for(unsigned tenths_of_second)
 
 int main(int count, char **arguments)
 {
-	if (count != 3)
-		return 2;
-	char kind = arguments[1][0];
-	(kind == 't'                            ? run_threads
-	 : kind == 'd'                          ? run_for
-	 : strcmp(arguments[1], "modules") == 0 ? run_modules
-	                                        : run_methods)((unsigned)strtoul(arguments[2], NULL, 10));
+	static const struct {
+		const char *name;
+		void (*run)(unsigned count);
+	} kinds[] = {{"threads", run_threads}, {"processes", run_processes}, {"stacks", run_stacks},
+	             {"modules", run_modules}, {"methods", run_methods},     {"duration", run_for}};
+	for (size_t i = 0; i < COUNT_OF(kinds) && count == 3; i++)
+		if (strcmp(arguments[1], kinds[i].name) == 0)
+			kinds[i].run((unsigned)strtoul(arguments[2], NULL, 10));
 	printf("peak %zu\n", (size_t)process_status_number(getpid(), "VmHWM:"));
 }
