@@ -32,7 +32,8 @@ struct names {
 	struct log *log;
 	bool in_process;
 	struct kernel_symbols kernel;
-	questions_t unnamed;
+	questions_t unnamed, put_off;
+	uint64_t puts_off_until;
 	struct source_files sources;
 	struct hot_code hot;
 	uint64_t era; // counts the times that the log has forgotten
@@ -230,6 +231,18 @@ static void name_by_symbol(struct names *names, struct question *question)
 	log_name_frame(names->log, question->frame, question->function);
 }
 
+static void ask(struct names *names, struct question *question)
+{
+	if (!has_reader(names)) {
+		answer(question);
+		log_answer(names, question);
+		return;
+	}
+	pthread_mutex_lock(&names->lock);
+	array_push(&names->asked, *question);
+	pthread_mutex_unlock(&names->lock);
+}
+
 static void take_up(struct names *names, struct question question)
 {
 	struct code *code = question.code;
@@ -247,14 +260,34 @@ static void take_up(struct names *names, struct question question)
 	question.debug_info = code ? code_debug_info(code, !names->in_process) : NULL;
 	if (!question.debug_info) {
 		drop(&question);
-	} else if (!has_reader(names)) {
-		answer(&question);
-		log_answer(names, &question);
+	} else if (names->puts_off_until && debug_info_is_costly(question.debug_info)) {
+		array_push(&names->put_off, question);
 	} else {
-		pthread_mutex_lock(&names->lock);
-		array_push(&names->asked, question);
-		pthread_mutex_unlock(&names->lock);
+		ask(names, &question);
 	}
+}
+
+void names_put_off_costly_files(struct names *names, uint64_t until)
+{
+	names->puts_off_until = until;
+}
+
+static void ask_put_off(struct names *names)
+{
+	names->puts_off_until = 0;
+	array_each (question, &names->put_off)
+		ask(names, question);
+	array_free(&names->put_off);
+}
+
+bool names_skip_costly_files(struct names *names)
+{
+	names_work(names, UINT64_MAX);
+	bool skips = names->put_off.count;
+	array_each (question, &names->put_off)
+		debug_info_keep_to_symbols(question->debug_info);
+	ask_put_off(names);
+	return skips;
 }
 
 bool names_count_sample(struct names *names, uint32_t frame)
@@ -291,6 +324,8 @@ static void free_reader_from_fifo(const struct names *names)
 
 bool names_work(struct names *names, uint64_t deadline)
 {
+	if (names->puts_off_until && clock_now() >= names->puts_off_until)
+		ask_put_off(names);
 	while (names->unnamed.count && clock_now() < deadline)
 		if (names->unnamed.items[names->unnamed.count - 1].code || kernel_symbols_read(&names->kernel))
 			take_up(names, names->unnamed.items[--names->unnamed.count]);
