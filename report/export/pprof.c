@@ -96,8 +96,8 @@ static uint64_t function(struct encoder *encoder, uint32_t index, uint32_t file)
 	const struct function *own = &encoder->profile->functions.items[index];
 	uint64_t name = string(encoder, own->name);
 	put_item(encoder, functions,
-	         MESSAGE(Function, function, .id = id, .name = name, .system_name = name,
-	                 .file = string(encoder, path ? path : ""), .start_line = own->start_line));
+	         MESSAGE(Function, function, .id = id, .name = name, .file = string(encoder, path ? path : ""),
+	                 .start_line = own->start_line));
 	return id;
 }
 
