@@ -16,8 +16,8 @@ enum { OPTION_FORMAT = 256, OPTION_THREADS, OPTION_BY, OPTION_BLAME, OPTION_MANA
 static const char usage[] =
     "Usage: sonde export [FILE]... [--format FORMAT] [-o OUT] [OPTIONS]\n"
     "\n"
-    "FILE is a .sonde or .mlpd log, or - for stdin. The default is the newer of\n" DEFAULT_LOG
-    " and " MONO_DEFAULT_LOG ".\n"
+    "FILE is a .sonde or .mlpd log, perf.data, pprof or folded stacks, or - for\n"
+    "stdin. The default is the newer of " DEFAULT_LOG " and " MONO_DEFAULT_LOG ".\n"
     "Several are merged. Without --format, the ending of OUT tells.\n"
     "\n"
     "      --format html        .html             a flame graph, timeline and table\n"

@@ -72,17 +72,20 @@ int export_mlpd(const struct export *export)
 	uint64_t totals[TOTAL_COUNT];
 	memcpy(totals, profile->totals, sizeof totals);
 	totals[TOTAL_PMU_WANTED] = totals[TOTAL_PMU_GRANTED] = 0;
-	struct log_info info = {.mode = profile->mode,
-	                        .period = weight_of_row(profile, profile->mode == MODE_EVENT ? 0 : MOST_HITS),
-	                        .max_frames = profile->max_frames,
-	                        .start = START,
-	                        .start_date = profile->start_date,
-	                        .pid = profile->processes.items[profile->processes.count > 1].pid,
-	                        .command = profile->command ? profile->command : "",
-	                        .engine = profile->engine ? profile->engine : "Mono's",
-	                        .options = "sonde:sample",
-	                        .event_count = profile->events.count > 0,
-	                        .events = {profile->events.count ? profile->events.items[0] : NULL}};
+	// A profile without times has only one sample for each stack, which are too few to round to.
+	uint64_t hits_of_events = profile->lacks_times ? 100000 : 0;
+	struct log_info info = {
+	    .mode = profile->mode,
+	    .period = weight_of_row(profile, profile->mode == MODE_EVENT ? hits_of_events : MOST_HITS),
+	    .max_frames = profile->max_frames,
+	    .start = START,
+	    .start_date = profile->start_date,
+	    .pid = profile->processes.items[profile->processes.count > 1].pid,
+	    .command = profile->command ? profile->command : "",
+	    .engine = profile->engine ? profile->engine : "Mono's",
+	    .options = "sonde:sample",
+	    .event_count = profile->events.count > 0,
+	    .events = {profile->events.count ? profile->events.items[0] : NULL}};
 	struct log *log = log_open(output, DIALECT_MLPD, &info);
 	array_each (note, &profile->notes)
 		log_note(log, *note);

@@ -34,3 +34,7 @@ bool names_work(struct names *names, uint64_t deadline);
 const char *names_wait(struct names *names, uint64_t deadline);
 // The log is about to forget its frames, so answers that are still to come are of no use.
 void names_forget(struct names *names);
+// Unpacking libc's debug file costs more than a brief program does. So such files wait until this time, and if
+// the recording ends before, the second function takes only their symbols. It says whether there were any.
+void names_put_off_costly_files(struct names *names, uint64_t until);
+bool names_skip_costly_files(struct names *names);

@@ -27,6 +27,7 @@ struct collector_setup {
 	bool starts_late; // the CPU time that the process has used so far is not the profile's
 	bool is_watched;  // the log is read live, so it is flushed even with no news
 	bool rotates;
+	bool may_be_brief; // and then costs less, for fewer lines; see names.h
 	struct ring *ring; // for the programs that can have no agent, or NULL; the caller frees it afterwards
 	const char *why_no_ring;
 	// Called now and then while the end of the log waits for a file's debug information, if it is not NULL.

@@ -36,6 +36,7 @@ struct debug_info {
 	uint64_t first_address;
 	Dwfl_Callbacks callbacks;
 	bool has_own_dwarf, may_download, is_loaded, has_symbols;
+	bool knows_cost, is_costly, keeps_to_symbols;
 	Dwfl *session;
 	Dwfl_Module *module;
 	Dwarf_Addr bias;
@@ -70,6 +71,28 @@ struct debug_info *debug_info_open(struct image *image, bool may_download)
 	return info;
 }
 
+bool debug_info_is_costly(struct debug_info *info)
+{
+	enum { LARGE_FILE = 1 << 19 };
+	if (info->knows_cost || info->has_own_dwarf)
+		return info->is_costly;
+	struct stat status;
+	Elf *elf = elf_begin(info->descriptor, ELF_C_READ, NULL);
+	bool is_of_system = text_starts_with(info->path, "/usr/lib") || text_starts_with(info->path, "/lib");
+	int file = elf && is_of_system ? debug_file_open(elf, info->path, info->root) : -1;
+	info->knows_cost = true;
+	info->is_costly = file >= 0 && fstat(file, &status) == 0 && status.st_size > LARGE_FILE;
+	if (file >= 0)
+		close(file);
+	elf_end(elf);
+	return info->is_costly;
+}
+
+void debug_info_keep_to_symbols(struct debug_info *info)
+{
+	info->keeps_to_symbols = true;
+}
+
 void debug_info_free(struct debug_info *info)
 {
 	if (!info)
@@ -98,7 +121,9 @@ void debug_info_free(struct debug_info *info)
 static void prefer_unpacked_debug_file(struct debug_info *info, Elf **elf, char **file_name)
 {
 	char link[48], path[PATH_MAX] = "";
-	int descriptor = *elf && !info->has_own_dwarf ? debug_file_open(*elf, info->path, info->root) : -1;
+	int descriptor = *elf && !info->has_own_dwarf && !info->keeps_to_symbols
+	                     ? debug_file_open(*elf, info->path, info->root)
+	                     : -1;
 	if (descriptor < 0)
 		return;
 	info->unpacked = unpacked_copy_of(descriptor);
@@ -227,6 +252,8 @@ static void load(struct debug_info *info)
 		return;
 	dwfl_module_info(info->module, &context, NULL, NULL, NULL, NULL, NULL, NULL);
 	*context = info;
+	if (info->keeps_to_symbols)
+		return;
 	Dwarf *dwarf = dwfl_module_getdwarf(info->module, &info->bias);
 	find_shared_file_in_root(info, dwarf);
 	Dwarf_Die unit;
