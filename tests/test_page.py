@@ -278,6 +278,12 @@ class Page:
         self.assertIn("has changed since", self.text("#lines"))
         self.assertNotIn("sink", self.text("#lines"))
 
+    def test_profile_without_times_has_no_range(self):
+        (self.folder / "a.folded").write_text("main;first 3\nmain;second 1\n")
+        self.show("a.folded", address="#time=1-2")
+        self.assertEqual(self.totals(), {"first": "3", "second": "1", "main": "4"})
+        self.assertEqual([self.browser.box(each)["width"] for each in ("#range", "#axis")], [0, 0])
+
     def test_deep_graph_is_never_blank(self):
         self.execute(BUILD / "tests/make_deep_log", "deep", 300)
         self.show("deep", address="#trunk=1")

@@ -34,10 +34,11 @@ static json_t *json_of_summary(const struct profile *profile)
 	array_each (pause, &profile->runtime->pause_series)
 		json_array_append_new(pauses, json_pack("[o, o, i]", json_count(pause->time), json_count(pause->length),
 		                                        pause->generation));
-	json_t *summary = json_pack("{s:s, s:s, s:b, s:o, s:o, s:o, s:o}", "title", title, "event",
-	                            weighs_time(profile, 0) ? "" : profile->events.items[0], "isWall",
-	                            profile->mode == MODE_WALL, "duration", json_count(profile->duration),
-	                            "quality", quality, "threads", threads, "pauses", pauses);
+	json_t *summary =
+	    json_pack("{s:s, s:s, s:b, s:b, s:o, s:o, s:o, s:o}", "title", title, "event",
+	              weighs_time(profile, 0) ? "" : profile->events.items[0], "isWall", profile->mode == MODE_WALL,
+	              "lacksTimes", profile->lacks_times, "duration", json_count(profile->duration), "quality",
+	              quality, "threads", threads, "pauses", pauses);
 	quality_free(&lines);
 	free(title);
 	return summary;

@@ -67,7 +67,7 @@ function sceneMaker(profile) {
     return end - from >= SHORTEST_AXIS ? { from, to: end } : { from: 0, to: profile.duration };
   });
   return (state) => {
-    const range = parseRange(state.time);
+    const range = profile.data.lacksTimes ? null : parseRange(state.time);
     const chosenThreads = profile.threads.filter(({ name }) => state.thread.includes(name));
     // As in the report, a root asks for its stacks in any thread.
     const hasSleepers = state.sleepers || Boolean(state.root || state.callees) || !profile.sleeperCount;

@@ -32,6 +32,7 @@ class Controls {
       const className = label === "Missing" || label === "Warning" ? "warning" : "";
       byId("quality").append(element("dt", className, label), element("dd", className, text));
     }
+    document.body.classList.toggle("lacks-times", data.lacksTimes);
     byId("classes").append(...CLASSES.map((name) => element("span", "", swatch(name), name)));
     byId("sleepers-label").hidden = !sleeperCount;
     byId("sleepers-label").lastElementChild.textContent = `${sleeperCount} that slept throughout`;
@@ -57,7 +58,7 @@ class Controls {
     reshape("change", "root", ({ value }) => ({ root: value.trim(), callees: "" }));
     reshape("change", "hide", ({ value }) => ({ hide: [...new Set([...store.state.hide, value.trim()])].filter(Boolean) }));
     // These two vanish when they are used.
-    byId("reset").addEventListener("click", () => byId("from").focus({ preventScroll: true }));
+    byId("reset").addEventListener("click", () => byId("thread-names").querySelector("[tabindex='0']")?.focus({ preventScroll: true }));
     byId("unzoom").addEventListener("click", () => byId("flame").focus({ preventScroll: true }));
     addEventListener("keydown", (event) => {
       if (event.target.matches("input:not([type=checkbox]), select") || event.ctrlKey || event.metaKey) return;
