@@ -111,6 +111,8 @@ sonde_loadable(sonde_preload sonde-agent)
 # The same with the heap hooks. Its name ends in the other's, by which an agent knows it in LD_PRELOAD.
 sonde_loadable(sonde_heap sonde-agent runtime-hooks/heap)
 set_target_properties(sonde_heap PROPERTIES PREFIX heap-lib)
+# A sanitizer's malloc finds its caller by frame pointers, and its suppressions name that caller.
+target_compile_options(sonde_heap PRIVATE -fno-omit-frame-pointer -momit-leaf-frame-pointer)
 sonde_part(agent USES sonde_handler ${CMAKE_DL_LIBS} Threads::Threads SOURCES runtime-hooks/agent)
 sonde_part(program_kind SOURCES sampler/protocol/program_kind.c)
 sonde_part(trace_settings USES sonde_base SOURCES sampler/options/trace_settings.c)

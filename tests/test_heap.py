@@ -56,6 +56,23 @@ class Allocators(Heap):
                 for flags in variants([], [("-Wl,-z,now", "-fno-plt"), ("-no-pie", "-fno-pie")]):
                     self.check_forms(build("heap.cc", "-Wl,--no-as-needed", library, *flags))
 
+    def test_allocator_that_a_script_preloads(self):
+        library = next(filter(None, LIBRARIES.values()), None) or self.skipTest("no other allocator is installed")
+        self.check_forms("env", f"LD_PRELOAD={library}", build("heap.cc"))
+        profile = self.record_heap("sh", "-c", f'LD_PRELOAD="{library}:$LD_PRELOAD" exec "$@"', "sh", build("heap.cc"), "forms")
+        self.assertRegex(profile.report, "Missing .*comes before sonde's hooks")
+
+    def test_mappings_keep_dlerror_and_count_through_libcs_handle(self):
+        profile = self.record_heap(build("heap_loader.c", "-ldl"), options=EVERY)
+        self.assertIn("libmissing.so", profile.stdout)
+        live = self.sums(profile, "live")
+        self.assertEqual([live[name] // PAGE for name in ("unmapped_by_handle", "mapped_by_handle")], [0, 1000])
+
+    @only_in_matrix
+    def test_suppression_of_a_sanitizer_still_matches(self):
+        (self.folder / "known").write_text("leak:at_last\n")
+        self.record_heap(build("heap.cc", "-fsanitize=address"), "hold", 20, env={"LSAN_OPTIONS": f"suppressions={self.folder}/known"})
+
     def test_shares_of_tiny_and_huge_blocks(self):
         truth = {"tiny": 300 * MB, "small": 600 * MB, "near_interval": 900 * MB, "huge": 1200 * MB}
         for library in variants([None], filter(None, LIBRARIES.values())):
@@ -184,7 +201,8 @@ class Outputs(Heap):
 
     @needs("chromium")
     def test_page_plots_live_bytes(self):
-        self.sonde("export", self.record_heap("hold", 30).log, "--event", "peak", "-o", "page.html")
+        # One time in eight, libstdc++'s 72 KB would be a sample that stands for 0.56 MB.
+        self.sonde("export", self.record_heap("hold", 30, options=EVERY).log, "--event", "peak", "-o", "page.html")
         with contextlib.closing(Browser(self.folder)) as browser:
             browser.open((self.folder / "page.html").as_uri())
             self.assertEqual(round(browser.evaluate("Math.max(...lanes.lanes[0].values.map(([, bytes]) => bytes))") / MB), 30)

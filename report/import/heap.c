@@ -59,11 +59,11 @@ static struct process_heap *process_at(struct heap_importer *importer, uint32_t 
 	struct process_heap *process = &importer->processes.items[index];
 	if (!process->has_begun) {
 		uint64_t key = builder->reading.peaks_by_process ? index : builder->profile->processes.items[index].run;
-		*process = (struct process_heap){
-		    .group = array_intern_index(&importer->groups, &importer->groups_by_key, key, 0, {0}),
-		    .has_begun = true,
-		    .start = max_u64(importer->time, builder->reading.from),
-		    .step = MILLISECOND};
+		uint32_t group = array_intern_index(&importer->groups, &importer->groups_by_key, key, 0, {0});
+		*process = (struct process_heap){.group = group,
+		                                 .has_begun = true,
+		                                 .start = max_u64(importer->time, builder->reading.from),
+		                                 .step = MILLISECOND};
 	}
 	return process;
 }

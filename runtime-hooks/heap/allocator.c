@@ -4,6 +4,7 @@
 // later may bring its own. So the slots that lead to the allocator's are pointed at hooks.
 #include "runtime-hooks/agent/preload/slots.h"
 #include "runtime-hooks/heap/heap.h"
+#include "writer/vocabulary.h"
 
 // None has more than four arguments, and all are integers. The size is in terms of those and of the result.
 #define NEW_AND_DELETE(ALLOCATES, FREES, suffix) \
@@ -137,11 +138,25 @@ static int take_program(struct dl_phdr_info *module, UNUSED size_t size, void *s
 	return 1;
 }
 
+// The collector tells of a program that has a malloc of its own.
+static int note_malloc_in_front(struct dl_phdr_info *module, UNUSED size_t size, UNUSED void *unused)
+{
+	struct dynamic_section section = dynamic_section_of(module);
+	const void *found = dynamic_section_find(&section, "malloc");
+	if (found && *module->dlpi_name && !range_has(own_code, found))
+		agent_notify_note(
+		    HEAP_NOTE_PREFIX
+		    "an allocator comes before sonde's hooks in LD_PRELOAD, so its blocks cannot be seen, "
+		    "only what it takes from libc; add it at the end of that list");
+	return found != NULL;
+}
+
 void allocator_begin(void)
 {
 	if (own_code.size)
 		return;
 	own_code = module_around(hooks);
+	dl_iterate_phdr(note_malloc_in_front, NULL);
 	struct address_range found = module_around(malloc_behind_hooks());
 	if (!found.size || range_has(found, next_named("gnu_get_libc_version")))
 		return;

@@ -82,6 +82,28 @@ void *allocator_prefer_hook(const char *name, void *found);
 struct address_range module_around(const void *address);
 
 // malloc.c
+// All are looked up at once, in this order. A later dlsym would clear the program's dlerror, and would wait for
+// a thread that is in dlopen.
+#define HEAP_FUNCTIONS(X) \
+	X(void, free, void *) \
+	X(void *, malloc, size_t) \
+	X(void *, calloc, size_t, size_t) \
+	X(void *, realloc, void *, size_t) \
+	X(int, posix_memalign, void **, size_t, size_t) \
+	X(void *, aligned_alloc, size_t, size_t) \
+	X(void *, memalign, size_t, size_t) \
+	X(void *, valloc, size_t) \
+	X(void *, pvalloc, size_t) \
+	X(void *, mmap, void *, size_t, int, int, int, off_t) \
+	X(int, munmap, void *, size_t) \
+	X(void *, mremap, void *, size_t, size_t, int, ...)
+
+extern struct functions_behind {
+#define AS_FIELD(type, name, ...) type (*name)(__VA_ARGS__);
+	HEAP_FUNCTIONS(AS_FIELD)
+} behind __attribute__((visibility("hidden")));
+
+// Fills that in. Gives NULL for a call that dlsym makes meanwhile.
 void *malloc_behind_hooks(void);
 void *malloc_prefer_hook(const char *name, void *found);
 

@@ -3,24 +3,9 @@
 
 #include "runtime-hooks/heap/heap.h"
 
-// They are looked up in this order.
-#define MALLOC_FUNCTIONS(X) \
-	X(void, free, void *) \
-	X(void *, malloc, size_t) \
-	X(void *, calloc, size_t, size_t) \
-	X(void *, realloc, void *, size_t) \
-	X(int, posix_memalign, void **, size_t, size_t) \
-	X(void *, aligned_alloc, size_t, size_t) \
-	X(void *, memalign, size_t, size_t) \
-	X(void *, valloc, size_t) \
-	X(void *, pvalloc, size_t)
-
 static void free_early(void *block);
 
-static struct {
-#define AS_FIELD(type, name, ...) type (*name)(__VA_ARGS__);
-	MALLOC_FUNCTIONS(AS_FIELD)
-} behind = {free_early};
+struct functions_behind behind = {free_early};
 
 static _Atomic bool is_looked_up;
 
@@ -55,7 +40,7 @@ __attribute__((noinline)) static bool look_up(void)
 	is_looking = true;
 	int saved_errno = errno;
 #define LOOK_UP(type, name, ...) behind.name = next_named(#name);
-	MALLOC_FUNCTIONS(LOOK_UP)
+	HEAP_FUNCTIONS(LOOK_UP)
 	errno = saved_errno;
 	is_looking = false;
 	is_looked_up = true;
@@ -151,13 +136,13 @@ WRAPPER(void *, pvalloc, size_t size)
 }
 
 #define DECLARE_OWN(type, name, ...) __attribute__((visibility("hidden"))) extern char own_##name[];
-MALLOC_FUNCTIONS(DECLARE_OWN)
+HEAP_FUNCTIONS(DECLARE_OWN)
 
 void *malloc_prefer_hook(const char *name, void *found)
 {
 #define PREFER_HOOK(type, function, ...) \
 	if (found == (void *)behind.function && strcmp(name, #function) == 0) \
 		return own_##function;
-	MALLOC_FUNCTIONS(PREFER_HOOK)
-	return found;
+	HEAP_FUNCTIONS(PREFER_HOOK)
+	return found == (void *)behind.mmap && strcmp(name, "mmap64") == 0 ? own_mmap : found;
 }

@@ -11,14 +11,8 @@ void mappings_ignore_module(const void *address)
 	runtime_with_own_samples = module_around(address);
 }
 
-// An allocator may map memory while dlsym is finding its malloc, and dlsym would then allocate again.
-#define BEHIND(name) \
-	({ \
-		static __typeof__(wrapper_##name) *_Atomic function; \
-		if (!function && malloc_behind_hooks()) \
-			function = next_named(#name); \
-		function; \
-	})
+// An allocator may map memory while dlsym is finding its malloc. That is left to the raw system call.
+#define BEHIND(name) (malloc_behind_hooks() ? behind.name : NULL)
 
 static long with_errno(long result)
 {
@@ -58,10 +52,10 @@ static void *after_mapping(void *address, struct heap_range asked, int protectio
 WRAPPER(void *, mmap, void *start, size_t size, int protection, int flags, int file, off_t offset)
 {
 	struct heap_range asked = before_call(start, size, CALLER);
-	__auto_type behind = BEHIND(mmap);
+	__auto_type function = BEHIND(mmap);
 	return after_mapping(
-	    behind ? behind(start, size, protection, flags, file, offset)
-	           : (void *)with_errno(raw_syscall(SYS_mmap, start, size, protection, flags, file, offset)),
+	    function ? function(start, size, protection, flags, file, offset)
+	             : (void *)with_errno(raw_syscall(SYS_mmap, start, size, protection, flags, file, offset)),
 	    asked, protection, flags);
 }
 
@@ -70,8 +64,8 @@ __asm__(".globl mmap64; .set mmap64, mmap");
 WRAPPER(int, munmap, void *start, size_t size)
 {
 	struct heap_range asked = before_call(start, size, CALLER);
-	__auto_type behind = BEHIND(munmap);
-	int result = behind ? behind(start, size) : (int)with_errno(raw_syscall(SYS_munmap, start, size));
+	__auto_type function = BEHIND(munmap);
+	int result = function ? function(start, size) : (int)with_errno(raw_syscall(SYS_munmap, start, size));
 	if (!result && asked.order)
 		events_post(&(struct heap_event){HEAP_UNMAPPED, asked});
 	return result;
@@ -81,9 +75,10 @@ WRAPPER(void *, mremap, void *start, size_t old_size, size_t size, int flags, vo
 {
 	enum { KEEPS_OLD = 4 }; // MREMAP_DONTUNMAP
 	struct heap_range old = before_call(start, flags & KEEPS_OLD ? 0 : old_size, CALLER);
-	__auto_type behind = BEHIND(mremap);
-	void *address = behind ? behind(start, old_size, size, flags, wanted)
-	                       : (void *)with_errno(raw_syscall(SYS_mremap, start, old_size, size, flags, wanted));
+	__auto_type function = BEHIND(mremap);
+	void *address = function
+	                    ? function(start, old_size, size, flags, wanted)
+	                    : (void *)with_errno(raw_syscall(SYS_mremap, start, old_size, size, flags, wanted));
 	if (address != MAP_FAILED && old.order)
 		post_acquired(&(struct heap_event){HEAP_REMAPPED, {(uintptr_t)address, size}, old});
 	return address;

@@ -149,10 +149,11 @@ enum program_kind environment_effect(enum program_kind kind, char *const *enviro
 		return kind;
 	if (link && parse_number(find_field(link, LINK_SOCKET), NULL, 16) != preload.link[LINK_SOCKET])
 		return PROGRAM_OF_OTHER_RECORDING;
-	// A program that has removed only one of them may know that preloading does harm. One of unknown kind might
-	// have no agent to hide them again. LD_PRELOAD splits at spaces.
-	bool can_put_back =
-	    (!link || !preload.link[LINK_HAS_RING]) && kind != PROGRAM_UNKNOWN && !strchr(preload.path, ' ');
+	// A program that has removed only one of them may know that preloading does harm, so it is left to the ring
+	// engine, unless only the agent can record it. One of unknown kind might have no agent to hide them again.
+	// LD_PRELOAD splits at spaces.
+	bool needs_agent = !preload.link[LINK_HAS_RING] || preload.link[LINK_HEAP_INTERVAL];
+	bool can_put_back = (!link || needs_agent) && kind != PROGRAM_UNKNOWN && !strchr(preload.path, ' ');
 	return has_variables(environment) || can_put_back ? kind : PROGRAM_WITHOUT_VARIABLES;
 }
 

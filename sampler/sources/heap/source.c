@@ -122,9 +122,10 @@ static void process_ended(struct source *source, struct process *process)
 {
 	struct heap *heap = heap_of(source, process);
 	unseen_check_hooks(heap);
+	struct log_heap last = {.time = process->is_executing ? 0 : clock_now(),
+	                        .status = process->is_executing ? HEAP_EXECUTED : HEAP_ENDED};
 	if (heap->hooks != HEAP_HOOKS_ABSENT)
-		sites_log(heap, process->is_executing ? (struct log_heap){.status = HEAP_EXECUTED}
-		                                      : (struct log_heap){.time = clock_now(), .status = HEAP_ENDED});
+		sites_log(heap, last);
 	map_free_with_values(&heap->blocks);
 	mappings_free(heap);
 	sites_free(heap);

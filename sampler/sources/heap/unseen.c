@@ -82,7 +82,8 @@ void unseen_check_hooks(const struct heap *heap)
 		                 "the heap of %s ends early, where it entered a sandbox or the collector stalled",
 		                 process->name));
 	else if (state != HEAP_HOOKS_ON)
-		note(process, must_format(HEAP_NOTE_PREFIX "the heap of %s was not recorded, since the hooks load only "
-		                                           "into programs that are linked dynamically with glibc",
+		note(process, must_format(HEAP_NOTE_PREFIX
+		                          "the heap of %s was not recorded, since it ran without sonde's hooks, which "
+		                          "need the agent and a program that is linked dynamically with glibc",
 		                          process->name));
 }
