@@ -185,7 +185,9 @@ class Time(Heap):
 
 class Outputs(Heap):
     def test_diff_gates_on_bytes(self):
-        none, some, more = (self.record_heap("hold", size, options=["-r", "3"]).log for size in (0, 20, 26))
+        some, more = (self.record_heap("hold", size, options=["-r", "3"]).log for size in (20, 26))
+        # A C++ program would have a sample in libstdc++ now and then.
+        none = self.record_heap("/bin/true", options=["-r", "3"]).log
         for before, after, status in ((some, some, 0), (some, more, 1), (more, some, 0), (none, some, 1), (none, none, 0)):
             for event in ("alloc", "live", "peak") if after == more else ("live",):
                 result = self.sonde("diff", before, after, "--event", event, "--fail-above", 10, status=status)

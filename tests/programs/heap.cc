@@ -13,6 +13,12 @@
 #include <initializer_list>
 #include <new>
 
+#ifndef __cpp_sized_deallocation
+// NOLINTNEXTLINE(misc-new-delete-overloads,cert-dcl54-cpp): libstdc++ has it, but declares it only for gcc
+void operator delete(void *block, size_t size) noexcept;
+#endif
+
+// NOLINTBEGIN(clang-analyzer-unix.Malloc): the leaks are what the tests look for
 #define SITE extern "C" __attribute__((noinline, noclone))
 
 namespace
@@ -277,3 +283,4 @@ int main(int count, char **arguments)
 	if (is("hold") && number)
 		at_last(static_cast<size_t>(number) * MB);
 }
+// NOLINTEND(clang-analyzer-unix.Malloc)
