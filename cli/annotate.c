@@ -7,16 +7,16 @@
 
 enum { OPTION_JSON = 256, OPTION_ALL };
 
-static const char usage[] =
-    "Usage: sonde annotate [FILE]... FUNCTION [OPTIONS]\n"
-    "\n"
-    "Shows a function's source lines and instructions, each with its share.\n"
-    "FUNCTION is a name as 'sonde report' shows it, or a part of one.\n"
-    "FILE is a log, or - for stdin. The default is the newer of\n" DEFAULT_LOG " and " MONO_DEFAULT_LOG ".\n"
-    "Several are merged.\n"
-    "\n"
-    "      --all             show the cold stretches too\n"
-    "      --json            all of it as JSON\n" FILTER_HELP;
+static const char usage[] = "Usage: sonde annotate [FILE]... FUNCTION [OPTIONS]\n"
+                            "\n"
+                            "Shows a function's source lines and instructions, each with its share.\n"
+                            "FUNCTION is a name as 'sonde report' shows it, or a part of one.\n"
+                            "FILE is a .sonde or .mlpd log, perf.data, pprof or folded stacks, or - for\n"
+                            "stdin. The default is the newer of " DEFAULT_LOG " and " MONO_DEFAULT_LOG ".\n"
+                            "Several are merged.\n"
+                            "\n"
+                            "      --all             show the cold stretches too\n"
+                            "      --json            all of it as JSON\n" FILTER_HELP;
 
 static int show(const struct profile *profile, const char *name, bool wants_json, bool wants_all)
 {

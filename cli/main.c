@@ -28,7 +28,10 @@ static void print_usage(FILE *out)
 	fputs("sonde, a sampling profiler\n\n"
 	      "  sonde record -- COMMAND && sonde report          find CPU hotspots\n"
 	      "  sonde record --wall -- COMMAND && sonde report --waits\n"
-	      "                                                   find why it waits\n\n"
+	      "                                                   find why it waits\n"
+	      "  sonde stack -p PID                               find where it is stuck\n"
+	      "  sonde record --heap -- COMMAND && sonde report --event live\n"
+	      "                                                   find why it grows\n\n"
 	      "Commands:\n",
 	      out);
 	for (size_t i = 0; i < COUNT_OF(commands); i++)

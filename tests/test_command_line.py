@@ -154,7 +154,9 @@ class Ordinary(Test):
 
 class Completion(Test):
     CASES = {"di": "diff", "record --rot": "--rotate", "export --format fo": "folded", "top --engine r": "ring", "stat -e page-f": "page-faults",
-             "record -- sha256s": "sha256sum", "stack --js": "--json", "report --wai": "--waits", "export --bla": "--blame"}
+             "record -- sha256s": "sha256sum", "stack --js": "--json", "report --wai": "--waits", "export --bla": "--blame",
+             "ann": "annotate", "record --heap-i": "--heap-interval", "report --event pe": "peak", "report --sections hea": "heapshot",
+             "diff --fold": "--fold-recursion", "diff a --v": "--vs", "top --nat": "--native", "top --wal": "--wall"}
 
     def complete(self, shell, setup):
         """Types each case and a tab at a real prompt."""
