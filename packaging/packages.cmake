@@ -1,7 +1,11 @@
 # The manual, completion, and what `cpack` makes: a .deb and a tarball.
 set(packaging ${CMAKE_CURRENT_LIST_DIR})
-install(FILES README.md LICENSE DESTINATION share/doc/sonde)
+install(FILES README.md CHANGELOG.md LICENSE DESTINATION share/doc/sonde)
 install(FILES LICENSE DESTINATION share/doc/sonde RENAME copyright)
+# These are linked in, so no package of their own brings their licences.
+foreach(package libmd-dev libiberty-dev libxxhash-dev)
+  install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/sonde/licences RENAME ${package} OPTIONAL)
+endforeach()
 install(DIRECTORY docs examples DESTINATION share/doc/sonde USE_SOURCE_PERMISSIONS)
 install(FILES ${packaging}/sonde.bash DESTINATION share/bash-completion/completions RENAME sonde)
 install(FILES ${packaging}/_sonde DESTINATION share/zsh/vendor-completions)
