@@ -8,16 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/containers/array.h"
 #include "base/error.h"
 #include "base/system/clock.h"
 #include "base/system/files.h"
+#include "base/system/seccomp.h"
 #include "pmu/event_group.h"
 
 static const struct {
@@ -51,28 +50,16 @@ static int try_clock(enum clock_source source)
 	return 0;
 }
 
-// A seccomp filter may answer by killing the caller, so a child asks first.
-static bool kills_a_child(void)
+static void try_perf_event(void)
 {
-	// No exit signal, so that the program's SIGCHLD handling never sees this child.
-	pid_t child = (pid_t)syscall(SYS_clone, 0, 0, 0, 0, 0);
-	if (child == 0) {
-		prctl(PR_SET_DUMPABLE, 0);
-		signal(SIGSYS, SIG_DFL);
-		try_clock(CLOCK_PERF_USER_SIGIO);
-		_exit(0);
-	}
-	int status = 1;
-	while (child > 0 && waitpid(child, &status, __WALL) < 0 && errno == EINTR)
-		;
-	return status != 0;
+	try_clock(CLOCK_PERF_USER_SIGIO);
 }
 
 bool probe_is_fatal(void)
 {
 	static enum { UNTRIED, HARMLESS, FATAL } answer;
 	if (answer == UNTRIED)
-		answer = prctl(PR_GET_SECCOMP) > 0 && kills_a_child() ? FATAL : HARMLESS;
+		answer = seccomp_kills_for(try_perf_event) ? FATAL : HARMLESS;
 	return answer == FATAL;
 }
 

@@ -3,7 +3,7 @@
 import os
 import re
 
-from support import CASES, IS_MATRIX, IS_ROOT, TESTS, Test, build, build_case, main, needs_mono, variants
+from support import CASES, IS_MATRIX, IS_ROOT, SONDE, TESTS, Profile, Test, build, build_case, main, needs_mono, variants
 
 RUNS = int(os.environ.get("SONDE_CASE_RUNS", 1))
 
@@ -41,6 +41,10 @@ class Cases(CaseTest):
     def test_coroutines_with_process_vm_readv_refused(self):
         source = TESTS / "cases/small_stacks.c"
         self.check(self.record(build("deny.c"), "errno", "process_vm_readv", *build_case(source)), source)
+        result = self.execute(build("deny.c"), "kill", "process_vm_readv", SONDE, "record", "--heap", "--", *build_case(source))
+        profile = Profile(self, "profile.sonde")
+        profile.stdout = result.stdout
+        self.check(profile, source)
 
 
 def add_case(source):

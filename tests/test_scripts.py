@@ -120,7 +120,9 @@ class Language:
     def test_with_process_vm_readv_refused(self):
         for interpreter in self.interpreters[:1]:
             profile = self.record(build("deny.c"), "errno", "process_vm_readv", *interpreter, self.program, "shares", 0.25)
-            self.assertGreater(profile.count(f"{self.prefix}::heavy", f"{self.prefix}::spin"), 20, profile.report)
+            self.execute(build("deny.c"), "kill", "process_vm_readv", SONDE, "record", "-o", "killing.sonde", "--", *interpreter, self.program, "shares", 0.25)
+            for each in (profile, Profile(self, "killing.sonde")):
+                self.assertGreater(each.count(f"{self.prefix}::heavy", f"{self.prefix}::spin"), 20, each.report)
 
     def test_blocked(self):
         for interpreter in self.interpreters:

@@ -73,11 +73,20 @@ static inline void *raw_map(void *fixed_address, size_t size, int protection)
 	return address < 0 ? NULL : (void *)address;
 }
 
+// Set where a seccomp filter would kill for process_vm_readv or process_vm_writev. Each library has its own.
+__attribute__((weak, visibility("hidden"))) bool raw_avoids_vm_calls = false;
+
+static inline long raw_vm_call(long call, long tid, const struct iovec *local, size_t count,
+                               const struct iovec *remote)
+{
+	return raw_avoids_vm_calls ? -EPERM : raw_syscall(call, tid, local, count, remote, 1, 0);
+}
+
 // Copies from this process's memory and cannot fault. Returns how much could be read.
 static inline size_t raw_read_own(long tid, void *to, uintptr_t from, size_t size)
 {
 	struct iovec local = {to, size}, remote = {(void *)from, size};
-	long copied = raw_syscall(SYS_process_vm_readv, tid, &local, 1, &remote, 1, 0);
+	long copied = raw_vm_call(SYS_process_vm_readv, tid, &local, 1, &remote);
 	// Docker 20.10's policy refuses that call.
 	if (copied == -EPERM || copied == -ENOSYS) {
 		long memory = raw_syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDONLY | O_CLOEXEC);
@@ -96,7 +105,7 @@ static inline size_t raw_gather_own(long tid, void *to, const struct iovec *piec
 	for (size_t i = 0; i < count; i++)
 		whole.iov_len += pieces[i].iov_len;
 	// The kernel pins each page of the remote side, which is slow, so that side is the one buffer.
-	long copied = count ? raw_syscall(SYS_process_vm_writev, tid, pieces, count, &whole, 1, 0) : 0;
+	long copied = count ? raw_vm_call(SYS_process_vm_writev, tid, pieces, count, &whole) : 0;
 	if (copied != -EPERM && copied != -ENOSYS)
 		return copied < 0 ? 0 : (size_t)copied;
 	size_t size = 0;

@@ -43,7 +43,8 @@ struct diff {
 	struct change drift;
 	size_t drift_functions;       // that it was taken from; 0 if there are too few
 	size_t comparisons, failures; // the total can be one of the failures
-	bool is_total_in_doubt;       // it grew by more than the threshold, which may be the machine's doing
+	bool is_of_heap;
+	bool is_total_in_doubt; // it grew by more than the threshold, which may be the machine's doing
 };
 
 // runs.c. Each run of the profile becomes one of that side's.

@@ -74,6 +74,8 @@ const char *diff_why_unknown(const struct diff *diff)
 	       : diff->comparisons
 	           ? "too few samples to tell a change from noise, for runs that differ so much; raise -r, and "
 	             "check that none was cut short"
+	       : diff->is_of_heap
+	           ? "too few samples to tell a change from noise; raise -r, or lower --heap-interval"
 	           : "too few samples to tell a change from noise; make the runs longer, or raise -r or -F";
 }
 

@@ -85,6 +85,7 @@ void diff_add(struct diff *diff, enum side side, const struct profile *profile)
 	struct map runs = {0};
 	// No machine's drift changes bytes, and a run without any is a result too.
 	if (profile_weighs_heap(profile)) {
+		diff->is_of_heap = true;
 		diff->is_absolute = !diff->is_relative;
 		array_each (process, &profile->processes)
 			if (process->pid && !map_get(&runs, process->run, 0))

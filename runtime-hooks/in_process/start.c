@@ -5,6 +5,7 @@
 
 #include "base/cpu/raw_syscall.h"
 #include "base/system/proc.h"
+#include "base/system/seccomp.h"
 #include "base/text.h"
 #include "runtime-hooks/in_process/own_profile.h"
 #include "sampler/sources/runtime_events/tracing.h"
@@ -75,6 +76,7 @@ void profile_choose_clock(void)
 	// Nothing here can keep the program from taking SIGTRAP for itself, as crash reporters do.
 	enum clock_source best = profile.options.sample ? CLOCK_PERF_USER_SIGIO : CLOCK_TIMERS;
 	profile.clock = probe_clock(best, best);
+	raw_avoids_vm_calls = seccomp_kills_for_vm_calls();
 	char *events = profile.options.mode == MODE_EVENT ? sampling_describe(&profile.options.events) : NULL;
 	free((char *)profile.setup.engine);
 	profile.setup.engine = profile.options.sample

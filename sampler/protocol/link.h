@@ -30,6 +30,7 @@ enum link_field {
 	LINK_IS_HIDDEN,   // set by an agent that has put the variables back; the next one takes them out again
 	LINK_IS_STALLED,  // set by an agent while the collector reads nothing
 	LINK_HAS_RING,
+	LINK_AVOIDS_VM_CALLS, // a seccomp filter around the collector makes process_vm_readv fatal
 	LINK_PERIOD,
 	LINK_SWITCH_COST,
 	LINK_MAX_FRAMES,

@@ -9,6 +9,7 @@
 
 #include "base/system/files.h"
 #include "base/system/proc.h"
+#include "base/system/seccomp.h"
 #include "base/text.h"
 
 char *target_path(int pid, const char *path)
@@ -45,10 +46,17 @@ static int open_mapped(int pid, const struct mapping *mapping)
 	return descriptor;
 }
 
+static ssize_t gather(int tid, void *bytes, size_t size, const struct iovec *pieces, size_t count)
+{
+	if (!seccomp_kills_for_vm_calls())
+		return process_vm_readv(tid, &(struct iovec){bytes, size}, 1, pieces, count, 0);
+	errno = EPERM;
+	return -1;
+}
+
 static size_t read_memory(int tid, uint64_t address, void *bytes, size_t size)
 {
-	ssize_t copied =
-	    process_vm_readv(tid, &(struct iovec){bytes, size}, 1, &(struct iovec){(void *)address, size}, 1, 0);
+	ssize_t copied = gather(tid, bytes, size, &(struct iovec){(void *)address, size}, 1);
 	if (copied < 0 && (errno == EPERM || errno == ENOSYS)) {
 		// Some container policies refuse that call but leave the file.
 		char path[64];
@@ -133,8 +141,7 @@ bool target_read_pieces(int tid, const uint64_t *addresses, size_t count, size_t
 	for (size_t i = 0; i < min_u64(count, COUNT_OF(pieces)); i++)
 		pieces[i] = (struct iovec){(void *)addresses[i], size};
 	if (count <= COUNT_OF(pieces) && !target_is_core(tid) &&
-	    process_vm_readv(tid, &(struct iovec){bytes, count * size}, 1, pieces, count, 0) ==
-	        (ssize_t)(count * size))
+	    gather(tid, bytes, count * size, pieces, count) == (ssize_t)(count * size))
 		return true;
 	while (done < count &&
 	       target_read_memory(tid, addresses[done], (uint8_t *)bytes + done * size, size) == size)

@@ -15,6 +15,7 @@ bool link_read_environment(void)
 		    parse_number(at, &at, 16);
 		at = *at == ',' ? at + 1 : NULL;
 	}
+	raw_avoids_vm_calls = preload.link[LINK_AVOIDS_VM_CALLS];
 	const struct event_group *events = &preload.events.group;
 	return at && preload.link[LINK_CLOCK] < CLOCK_SOURCE_COUNT && preload.link[LINK_PERIOD] &&
 	       events->count <= MOST_GROUPED_EVENTS && events->kinds.count <= MOST_CORE_KINDS;

@@ -43,9 +43,8 @@ WRAPPER(long, ptrace, int request, long pid, long address, long data)
 __attribute__((noinline)) static void see_clone3(const uint64_t *arguments)
 {
 	uint64_t flags = 0;
-	struct iovec to = {&flags, sizeof flags}, from = {(void *)arguments, sizeof flags};
 	if (!preload.is_sandboxed &&
-	    raw_syscall(SYS_process_vm_readv, raw_syscall(SYS_gettid), &to, 1, &from, 1, 0) > 0)
+	    raw_read_own(raw_syscall(SYS_gettid), &flags, (uintptr_t)arguments, sizeof flags))
 		handover_before_clone(flags);
 }
 

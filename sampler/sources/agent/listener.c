@@ -16,6 +16,7 @@
 #include "base/containers/map.h"
 #include "base/system/clock.h"
 #include "base/system/proc.h"
+#include "base/system/seccomp.h"
 #include "sampler/protocol/link.h"
 
 // An agent sends as soon as it has connected, so it is silent only while it is stopped or waits for a CPU.
@@ -78,6 +79,7 @@ char *listener_variable(const struct listener *listener, const struct agent_sett
 	const uint64_t fields[LINK_FIELDS] = {
 	    [LINK_CLOCK] = settings->clock,
 	    [LINK_HAS_RING] = settings->has_ring,
+	    [LINK_AVOIDS_VM_CALLS] = seccomp_kills_for_vm_calls(),
 	    [LINK_PERIOD] = settings->period,
 	    [LINK_SWITCH_COST] = settings->switch_cost,
 	    [LINK_MAX_FRAMES] = settings->max_frames,
