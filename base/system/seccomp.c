@@ -4,10 +4,9 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include "base/cpu/raw_syscall.h"
 
 bool seccomp_kills_for(void (*make_calls)(void))
 {
@@ -29,8 +28,8 @@ bool seccomp_kills_for(void (*make_calls)(void))
 
 static void make_vm_calls(void)
 {
-	raw_syscall(SYS_process_vm_readv, getpid(), NULL, 0, NULL, 0, 0);
-	raw_syscall(SYS_process_vm_writev, getpid(), NULL, 0, NULL, 0, 0);
+	process_vm_readv(getpid(), NULL, 0, NULL, 0, 0);
+	process_vm_writev(getpid(), NULL, 0, NULL, 0, 0);
 }
 
 bool seccomp_kills_for_vm_calls(void)
