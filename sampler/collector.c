@@ -248,7 +248,8 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 		threads_refresh(process, now);
 		process_end(process, false, now, NULL);
 	}
-	if (cpu_of_ended)
+	// What was missed may belong to any of the logs, so the last one cannot be given all of it.
+	if (cpu_of_ended && !collector->totals_of_earlier_logs[TOTAL_CPU_USED])
 		totals[TOTAL_CPU_USED] = max_u64(totals[TOTAL_CPU_USED], cpu_of_ended + cpu_of_living);
 	processes_drop_snapshots(collector, UINT64_MAX);
 	unsampled_review(collector, now, true);

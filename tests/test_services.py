@@ -64,6 +64,11 @@ class Rotation(Test):
             self.sonde("export", *logs, "--format", form, "-o", f"all.{form}")
         self.assert_near(Profile(self, self.folder / "all.mlpd").count("keep_busy"), 1500, 100)
 
+    def test_cpu_time_that_went_unseen_is_not_given_to_the_last_log(self):
+        self.execute(build("deny.c"), "errno", "perf_event_open", SONDE, "record", "--rotate", 0.2, "--",
+                     "sh", "-c", '"$0" 0.4; sleep 0.6', build("busy.c", "-static"))
+        self.assertLess(self.json(self.logs()[-1])["quality"]["cpu_time_used"], 1e8)
+
     def test_a_wait_is_shared_out_among_the_logs(self):
         self.sonde("record", "--wall", "--rotate", "0.3s", "--", "sleep", 1.4)
         for log in self.logs()[1:-1]:
