@@ -12,7 +12,7 @@ enum { SIZE = 32, ROUNDS = 2000, PAIRS_IN_ROUND = 1000 };
 static void *allocate(void)
 {
 	void *block = malloc(SIZE);
-	__asm__ volatile("" : "+r"(block) : : "memory");
+	__asm__ volatile("" : : "r"(block) : "memory");
 	return block;
 }
 

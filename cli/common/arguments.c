@@ -76,11 +76,13 @@ bool arguments_bytes(const char *option, uint64_t most, uint64_t *bytes)
 	    {"", "B", ""}, {"K", "KB", "KiB"}, {"M", "MB", "MiB"}, {"G", "GB", "GiB"}};
 	char *unit;
 	double number = strtod(optarg, &unit);
-	for (size_t power = 0; power < COUNT_OF(units); power++, number *= 1024)
+	for (size_t power = 0; power < COUNT_OF(units); power++) {
 		for (size_t i = 0; i < COUNT_OF(*units); i++)
 			if (strcasecmp(unit + (*unit == ' '), units[power][i]) == 0 && number >= 1 &&
 			    number <= (double)most)
 				return (*bytes = (uint64_t)number);
+		number *= 1024;
+	}
 	return complain("'%s' is no value for %s; give a number of bytes from 1 to %" PRIu64
 	                "M, such as 4096 or 64K",
 	                optarg, option, most / MIB);

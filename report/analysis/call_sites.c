@@ -17,7 +17,7 @@ static void count_site(struct gathering *all, const struct stack_weight *part, c
 	uint32_t index =
 	    array_intern_index(&all->table.entries, &all->index, (uint64_t)call->function << 32 | callee,
 	                       (uint64_t)line.file << 32 | line.number, {call->function, line, .callee = callee});
-	if (index == all->counted.count)
+	while (index >= all->counted.count)
 		array_push(&all->counted, NULL);
 	struct entry *entry = &all->table.entries.items[index];
 	entry->self[0] += is_self ? part->weight : 0;
