@@ -152,9 +152,9 @@ static void list_locations(struct encoder *encoder, const struct row *row, uint3
 		uint32_t uncached = 0, *id = end - first == 1 && calls[first].frame
 		                                 ? &encoder->frame_locations[calls[first].frame]
 		                                 : &uncached;
+		const struct source_line no_line = {0};
 		if (!*id)
-			*id = location(encoder, calls + first, end - first,
-			               first || calls->frame ? (struct source_line){0} : row->line);
+			*id = location(encoder, calls + first, end - first, first || calls->frame ? no_line : row->line);
 		array_push(&encoder->stack, *id);
 	}
 }

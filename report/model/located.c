@@ -77,7 +77,8 @@ static bool replace_node(const struct profile *profile, const uint32_t *shown, u
 {
 	bool has_changed = profile->nodes.items[shown[*node]].function != profile->nodes.items[*node].function;
 	*node = shown[*node];
-	*line = has_changed ? (struct source_line){0} : *line;
+	if (has_changed)
+		*line = (struct source_line){0};
 	return has_changed;
 }
 

@@ -17,7 +17,7 @@ bool script_read_word(struct script_memory *memory, uint64_t address, uint64_t *
 
 static uint64_t word_at(struct script_memory *memory, uint64_t base, int32_t offset)
 {
-	uint64_t word;
+	uint64_t word = 0;
 	return base && (memory->read_field ?: script_read_word)(memory, base + (uint64_t)offset, &word) ? word : 0;
 }
 

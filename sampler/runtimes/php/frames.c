@@ -42,7 +42,9 @@ static uint32_t saved_line(const struct php *php, const struct php_function *fun
 	uint64_t sp = seen->registers.value[REGISTER_SP], word, below = 0;
 	uint32_t line = 0;
 	for (uint64_t at = sp; at - sp < FARTHEST && stack_read(&seen->memory, at, &word); at += sizeof word) {
-		line = (below == frame ? line_at(php, function, word) : 0) ?: line;
+		uint32_t saved = below == frame ? line_at(php, function, word) : 0;
+		if (saved)
+			line = saved;
 		below = word;
 	}
 	return line;
