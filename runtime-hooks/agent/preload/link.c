@@ -1,5 +1,6 @@
 // The agent's end of sampler/protocol/link.h.
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -56,6 +57,21 @@ static long connect_to_collector(void)
 	return connection < 0 ? connect_by(true) : connection;
 }
 
+// The collector closes its end once it has acted on the packet.
+static void wait_for_hang_up(long connection)
+{
+	struct timespec left = ns_to_timespec(SECOND);
+	while (raw_syscall(SYS_ppoll, &(struct pollfd){.fd = (int)connection}, 1, &left, NULL, 0) == -EINTR)
+		;
+}
+
+static bool has_file_socket(void)
+{
+	struct sockaddr_un address;
+	link_address(preload.link[LINK_SOCKET], true, &address);
+	return raw_syscall(SYS_faccessat, AT_FDCWD, address.sun_path, F_OK) == 0;
+}
+
 // Closes the connection.
 static bool send_packet(long connection, struct link_packet *packet, const int *descriptors, size_t count)
 {
@@ -72,6 +88,9 @@ static bool send_packet(long connection, struct link_packet *packet, const int *
 	                         .msg_control = &control,
 	                         .msg_controllen = count ? (socklen_t)CMSG_SPACE(count * sizeof(int)) : 0};
 	bool sent = raw_syscall(SYS_sendmsg, connection, &message, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+	// The next program needs the socket in /tmp at once, and a request in the channel can be answered first.
+	if (sent && packet->kind == LINK_LEAVES_NETWORK && !preload.link[LINK_IS_STALLED] && !has_file_socket())
+		wait_for_hang_up(connection);
 	raw_syscall(SYS_close, connection);
 	return sent;
 }
