@@ -296,6 +296,25 @@ static void has_alternate_stacks(void)
 	checkpoint();
 }
 
+static void burn_in_handler(int signal)
+{
+	count_signal(signal);
+	burn(0.12);
+}
+
+// At 4000 Hz, more overflows queue up meanwhile than an event is allowed.
+static void stays_long_on_a_small_alternate_stack(void)
+{
+	static char memory[64 << 10];
+	handle_all(burn_in_handler, SA_ONSTACK);
+	CHECK(sigaltstack(&(stack_t){.ss_sp = memory, .ss_size = smallest_signal_stack() + 2048}, NULL) == 0);
+	checkpoint();
+	for (int round = 0; round < 2; round++) {
+		raise(SIGUSR1);
+		checkpoint();
+	}
+}
+
 // From those that cannot hold a sample to those that just can.
 static void has_barely_enough_alternate_stack(void)
 {
@@ -500,6 +519,7 @@ int main(int count, char **arguments)
 	    SCENARIO(jumps_out_of_handlers),
 	    SCENARIO(runs_own_profiler),
 	    SCENARIO(has_alternate_stacks),
+	    SCENARIO(stays_long_on_a_small_alternate_stack),
 	    SCENARIO(has_barely_enough_alternate_stack),
 	    SCENARIO(survives_stack_overflow),
 	    SCENARIO(dies_of_its_own_signals),

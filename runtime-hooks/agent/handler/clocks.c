@@ -248,12 +248,14 @@ static uint64_t event_weight(struct thread_slot *slot, const siginfo_t *info, co
 	                                                                                                   : span;
 }
 
-// The event has used up its overflows, because it could not be replaced or its signals were lost.
-static bool has_stalled(const struct thread_slot *slot)
+// The event has used up its overflows, as when they queued up behind a blocked signal. The last one says so,
+// unless its signal was lost.
+static bool has_stalled(const struct thread_slot *slot, const siginfo_t *info)
 {
 	enum { PERIODS = 16, FEWEST_TICKS = 8 };
 	return slot->has_event &&
-	       slot->user_ticks_since_overflow > FEWEST_TICKS + PERIODS * slot->event_period / agent->tick;
+	       ((info->si_signo != SIGTRAP && info->si_code == POLL_HUP) ||
+	        slot->user_ticks_since_overflow > FEWEST_TICKS + PERIODS * slot->event_period / agent->tick);
 }
 
 // What perf's clock has cost since the last review, in percent of the most that it may.
@@ -299,7 +301,7 @@ uint64_t clocks_weight(struct thread_slot *slot, const siginfo_t *info, const uc
 {
 	uint64_t weight =
 	    info->si_code == SI_TIMER ? ticks_weight(slot, context) : event_weight(slot, info, context);
-	if (has_stalled(slot) && !open_event(slot, agent->settings.period))
+	if (has_stalled(slot, info) && !open_event(slot, agent->settings.period))
 		fall_back_to_tick(slot);
 	if (agent->settings.switch_cost && !agent->avoids_perf && (slot->has_event || slot->is_spared) &&
 	    ++slot->signals >= (slot->is_spared ? SIGNALS_UNTIL_RETURN : SIGNALS_UNTIL_REVIEW))
