@@ -8,15 +8,15 @@
 
 extern const struct source_operations runtime_events_source, agent_source, io_workers_source, perf_ring_source,
     wakeups_source, wait_poller_source, awaits_source, counters_source, titles_source, scripts_source,
-    gil_source, heap_source;
+    gil_source, heap_source, thread_rings_source;
 
 // Each operation is called on them in this order.
 static const struct source_operations *const all_sources[] = {
     &runtime_events_source, // notes the quick table's invalidations before the agent's notices are read
     &agent_source,
     &io_workers_source, // reads a worker's time before the perf ring reports its end
-    &perf_ring_source,      &wakeups_source, &wait_poller_source, &awaits_source, &counters_source,
-    &titles_source,         &scripts_source, &gil_source,         &heap_source,
+    &perf_ring_source,      &thread_rings_source, &wakeups_source, &wait_poller_source, &awaits_source,
+    &counters_source,       &titles_source,       &scripts_source, &gil_source,         &heap_source,
 };
 _Static_assert(COUNT_OF(all_sources) <= MOST_SOURCES, "each source has a slot");
 

@@ -16,6 +16,14 @@ static bool is_welcome(void)
 	return true;
 }
 
+// Call once the channel shows the region or the pause, which keeps the thread from taking a ring again.
+static void leave_ring(void)
+{
+	struct thread_slot *slot = own_slot();
+	if (slot && slot->ring.is_used)
+		clocks_leave_ring(slot);
+}
+
 void agent_set_paused(bool is_paused)
 {
 	if (!is_welcome())
@@ -23,6 +31,7 @@ void agent_set_paused(bool is_paused)
 	uint64_t now = agent_now();
 	pause_clock_set(&agent->channel->pause_clock, is_paused, now);
 	atomic_store_explicit(&agent->channel->pause_asked_at, now, memory_order_release);
+	leave_ring();
 }
 
 static uint32_t add_region(uint32_t outer, const char *name, size_t length)
@@ -72,6 +81,7 @@ struct open_region agent_begin_region(const char *name)
 	uint32_t index = current ? find_region(*current % MOST_REGIONS, name) : 0;
 	if (!index)
 		return (struct open_region){0};
+	leave_ring();
 	atomic_store_explicit(current, index, memory_order_relaxed);
 	return (struct open_region){agent->generation, index,
 	                            pause_clock_read(&agent->channel->pause_clock, agent_now())};

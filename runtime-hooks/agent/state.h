@@ -17,6 +17,16 @@ struct ticked_time {
 	uint64_t user, kernel;
 };
 
+// A thread's side of its struct thread_ring.
+struct ring_use {
+	bool has_asked, is_used;
+	uint32_t copy_size;
+	uint32_t misfits; // earlier rings that it left for its stack
+	// Since it was last decided whether to ask: the largest stack, the samples, and the time of the first.
+	uint32_t deepest;
+	uint64_t watched, watched_since;
+};
+
 // Once `armed` is set, only the thread itself touches its slot.
 struct thread_slot {
 	_Atomic int tid; // 0 for a free slot
@@ -39,6 +49,7 @@ struct thread_slot {
 	uint64_t overflows, next_redraw;
 	uint64_t period_draws; // for evenly_below
 	uint64_t user_ticks_since_overflow;
+	struct ring_use ring; // while it is used, there is no event
 
 	uint64_t signals;
 	struct {
@@ -125,6 +136,8 @@ void clocks_disarm(struct thread_slot *slot);
 bool clocks_sent(const siginfo_t *info, struct thread_slot **slot);
 // How much CPU time this interrupt stands for, which may be none.
 uint64_t clocks_weight(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context);
+// Has signals sample the calling thread from now on. For outside the handler.
+void clocks_leave_ring(struct thread_slot *slot);
 
 // What a signal carries to say whose it is.
 uint64_t clocks_cookie(const struct thread_slot *slot);
@@ -150,6 +163,15 @@ static inline uint64_t cpu_time_of(const struct thread_slot *slot)
 bool ticks_start(struct thread_slot *slot);
 void ticks_stop(struct thread_slot *slot);
 uint64_t ticks_weight(struct thread_slot *slot, const ucontext_t *context);
+
+// thread_ring.c
+// For each overflow. Says whether a ring samples the thread from now on.
+bool thread_ring_take(struct thread_slot *slot, const ucontext_t *context);
+// For each tick meanwhile.
+void thread_ring_spend(struct thread_slot *slot, int64_t cpu_time);
+bool thread_ring_serves(struct thread_slot *slot, const ucontext_t *context);
+// Also withdraws a request.
+void thread_ring_leave(struct thread_slot *slot);
 
 // events.c
 bool events_arm(struct thread_slot *slot);

@@ -73,10 +73,11 @@ void pauses_welcome(struct process *process)
 	process->channel->is_welcome = true;
 }
 
-bool pauses_cover(const struct process *process, uint64_t time)
+bool pauses_cover(const struct process *process, const struct observation *sample)
 {
 	const struct pauses *pauses = &process->collector->pauses;
-	if (process->channel && time >= process->welcomed)
+	uint64_t time = sample->time;
+	if (process->channel && !sample->ignores_pauses && time >= process->welcomed)
 		return false;
 	bool was_paused = pauses->is_paused;
 	for (size_t back = 1; back <= min_u64(pauses->change_count, COUNT_OF(pauses->changes)) &&

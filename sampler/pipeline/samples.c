@@ -135,7 +135,7 @@ void samples_take(struct thread *thread, const struct observation *observation)
 		         "some samples are the program's own, with the stacks and weights that it gave them");
 	thread->last_active = max_u64(thread->last_active, observation->time);
 	process->sampled_since_seen += cpu_time;
-	if (!is_own && pauses_cover(process, observation->time)) {
+	if (!is_own && pauses_cover(process, observation)) {
 		collector->totals[TOTAL_CPU_PAUSED] += cpu_time;
 		return;
 	}

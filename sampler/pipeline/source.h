@@ -6,7 +6,7 @@
 #include "sampler/protocol/counter_reading.h"
 #include "writer/log.h"
 
-enum { MOST_SOURCES = 12 };
+enum { MOST_SOURCES = 13 };
 
 struct observation;
 struct process;
@@ -42,6 +42,8 @@ struct source_hooks {
 	void (*thread_ended)(struct source *source, struct thread *thread, uint64_t time, uint64_t cpu_time);
 	// The recording was paused or resumed, or has another mode or period.
 	void (*sampling_changed)(struct source *source, uint64_t time);
+	// An agent's messages from before that time have been heeded, and none from after it.
+	void (*channel_read_until)(struct source *source, struct process *process, uint64_t time);
 	void (*follow)(struct source *source, struct follow_request *request);
 
 	// What a runtime reports. Before a thread ends or code is unloaded, the events up to then have to be

@@ -108,6 +108,7 @@ struct observation {
 	bool is_io_worker;             // a thread of the kernel's, which has no registers or stack
 	bool stack_goes_on;            // beyond the kernel's copy
 	bool copy_is_short;            // the kernel met the stack's end, or a page that is not in memory
+	bool ignores_pauses;           // no handler has checked, although the process has an agent
 	uint64_t exact_pc;             // 0 if unknown
 	const uint64_t *kernel_frames; // innermost first
 	size_t kernel_frame_count;
@@ -188,8 +189,8 @@ void processes_drop_snapshots(struct collector *collector, uint64_t before);
 // Applies the pauses that the programs have asked for.
 void pauses_follow(struct collector *collector);
 void pauses_welcome(struct process *process);
-// Whether a sample of that time has to be left out.
-bool pauses_cover(const struct process *process, uint64_t time);
+// Whether a sample has to be left out.
+bool pauses_cover(const struct process *process, const struct observation *sample);
 
 // regions.c. An id is the log's, or 0.
 uint32_t regions_id(struct process *process, uint32_t index);

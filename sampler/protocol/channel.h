@@ -13,6 +13,7 @@
 #include "sampler/protocol/heap_event.h"
 #include "sampler/protocol/pause_clock.h"
 #include "sampler/protocol/script_capture.h"
+#include "sampler/protocol/thread_ring.h"
 #include "sampler/protocol/wakers.h"
 #include "unwind/arch/machine.h"
 #include "unwind/elf/file_identity.h"
@@ -70,7 +71,8 @@ struct channel {
 	struct {
 		_Alignas(64) _Atomic uint32_t region;
 		_Atomic uint64_t script_state; // the interpreter's state of the thread, as last found by either side
-	} threads[MOST_THREADS];           // by the agent's slots
+		struct thread_ring ring;
+	} threads[MOST_THREADS]; // by the agent's slots
 	struct wakers wakers;
 
 	_Alignas(4096) uint8_t buffer[CHANNEL_SIZE];

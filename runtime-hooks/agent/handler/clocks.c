@@ -103,6 +103,7 @@ enum thread_clock clocks_arm(struct thread_slot *slot)
 	slot->signals = SIGNALS_UNTIL_REVIEW;
 	slot->overflows = slot->reviewed.time = 0;
 	slot->is_spared = slot->was_spared = false;
+	slot->ring = (struct ring_use){0};
 	slot->next_redraw = FEWEST_UNTIL_REDRAW;
 	slot->period_draws = random_next(&slot->random);
 	// A random first period gives a brief thread its fair chance of a sample.
@@ -118,6 +119,7 @@ void clocks_disarm(struct thread_slot *slot)
 	if (!atomic_exchange(&slot->armed, false))
 		return;
 	ticks_stop(slot);
+	thread_ring_leave(slot);
 	(agent->settings.events.count ? events_disarm : close_event)(slot);
 }
 
@@ -152,6 +154,7 @@ bool clocks_sent(const siginfo_t *info, struct thread_slot **slot)
 static void fall_back_to_tick(struct thread_slot *slot)
 {
 	close_event(slot);
+	thread_ring_leave(slot);
 	if (ticks_start(slot))
 		agent->channel->threads_moved_to_tick++;
 }
@@ -284,8 +287,9 @@ static void reconsider_clock(struct thread_slot *slot)
 {
 	uint64_t cost = review_cost(slot);
 	slot->signals = 0;
-	if (slot->has_event && cost >= 100 && ticks_start(slot)) {
+	if (!slot->is_spared && cost >= 100 && ticks_start(slot)) {
 		close_event(slot);
+		thread_ring_leave(slot);
 		agent->channel->has_spared_threads = true;
 		agent->channel->threads_moved_to_tick += !slot->was_spared;
 		slot->is_spared = slot->was_spared = true;
@@ -297,13 +301,35 @@ static void reconsider_clock(struct thread_slot *slot)
 	}
 }
 
+static void return_to_signals(struct thread_slot *slot)
+{
+	thread_ring_leave(slot);
+	slot->in_first_period = true;
+	restart_event(slot, random_phase(slot));
+}
+
+void clocks_leave_ring(struct thread_slot *slot)
+{
+	uint64_t mask = raw_block_signals();
+	slot->in_handler = true;
+	if (slot->armed && !agent->stopped && slot->ring.is_used)
+		return_to_signals(slot);
+	slot->in_handler = false;
+	raw_restore_signals(mask);
+}
+
 uint64_t clocks_weight(struct thread_slot *slot, const siginfo_t *info, const ucontext_t *context)
 {
 	uint64_t weight =
 	    info->si_code == SI_TIMER ? ticks_weight(slot, context) : event_weight(slot, info, context);
 	if (has_stalled(slot, info) && !open_event(slot, agent->settings.period))
 		fall_back_to_tick(slot);
-	if (agent->settings.switch_cost && !agent->avoids_perf && (slot->has_event || slot->is_spared) &&
+	if (slot->ring.is_used && !thread_ring_serves(slot, context))
+		return_to_signals(slot);
+	else if (slot->has_event && info->si_code != SI_TIMER && thread_ring_take(slot, context))
+		close_event(slot);
+	if (agent->settings.switch_cost && !agent->avoids_perf &&
+	    (slot->has_event || slot->ring.is_used || slot->is_spared) &&
 	    ++slot->signals >= (slot->is_spared ? SIGNALS_UNTIL_RETURN : SIGNALS_UNTIL_REVIEW))
 		reconsider_clock(slot);
 	return weight;

@@ -98,16 +98,22 @@ uint64_t ticks_weight(struct thread_slot *slot, const ucontext_t *context)
 	int64_t used = take_cpu_time(slot, exact);
 	slot->last_tick = now;
 	slot->user_ticks_since_overflow += user > 0;
+	if (slot->ring.is_used)
+		thread_ring_spend(slot, used);
 	// More user time than this can only have piled up while the signal was blocked.
 	if (user > 3 * agent->tick)
 		return 0;
 	// A kernel that accounts exactly, and not by ticks, gives both kinds of time at once.
 	if (slot->has_event)
 		ticked = context_leaves_kernel(context) || (!user && !is_near_overflow(slot, exact)) ? kernel : 0;
-	slot->ticked_remainder += settle(slot, ticked, used);
+	uint64_t settled = settle(slot, ticked, used);
+	// What a ring has sampled is not known here, so user time takes its part of the account with it.
+	if (slot->ring.is_used && user)
+		settled = context_leaves_kernel(context) ? min_u64(settled, kernel) : 0;
+	slot->ticked_remainder += settled;
 	uint64_t weight = slot->ticked_remainder - slot->ticked_remainder % agent->settings.period;
 	slot->ticked_remainder -= weight;
-	if (!slot->has_event && !pause_clock_is_paused(&agent->channel->pause_clock))
+	if (!slot->has_event && !slot->ring.is_used && !pause_clock_is_paused(&agent->channel->pause_clock))
 		agent->channel->time_on_tick += weight;
 	return weight;
 }

@@ -373,6 +373,7 @@ static bool check_header(struct channel_reader *reader, struct message *header)
 	if (header->time > reader->drained_at)
 		header->time = min_u64(header->time, clock_now());
 	header->time = max_u64(header->time, saturating_sub(process->began, SECOND));
+	sources_call(process->collector, on.channel_read_until, process, header->time);
 	// What was lost may have been the unloading of some code. No name is better than a wrong one.
 	if ((int32_t)(header->notices_lost - reader->lost_before_message) > 0) {
 		reader->lost_before_message = header->notices_lost;

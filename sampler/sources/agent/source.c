@@ -68,6 +68,8 @@ static void drain_process(struct source *source, struct process *process, bool i
 		channel->collector_sleeps = false;
 	channel->drained_at = reader->drained_at = clock_now();
 	struct drained drained = channel_drain(channel, is_gone, take_message, reader);
+	if (!drained.is_held_up)
+		sources_call(process->collector, on.channel_read_until, process, reader->drained_at);
 	agents->fullest = max_u64(agents->fullest, drained.bytes);
 	process->has_unread_notices = drained.is_held_up;
 	process->collector->totals[TOTAL_DROPPED_UNFINISHED] += drained.unfinished;
