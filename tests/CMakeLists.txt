@@ -30,7 +30,8 @@ endif()
 
 foreach(name 32_bit agent_reach annotate api attach_runtimes cases causes command_line cpu diff events exports goroutines heap hostile import jit_files
              jvm_waits libraries managed_view mono mono_aot mono_coverage mono_events mono_waits mprof_report oracle page pmu python reach
-             report ring ruby runtimes scripts services shaping stack_command stacks stat supervision symbols top tree undisturbed wall)
+             report ring ruby runtimes scripts services shaping stack_command stacks stat supervision symbols thread_rings top tree
+             undisturbed wall)
   if(Python3_FOUND)
     sonde_test(${name} end_to_end ${Python3_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/test_${name}.py)
   else()

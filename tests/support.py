@@ -118,6 +118,12 @@ def build(name, *flags, compiler=None):
     return program
 
 
+@functools.lru_cache(maxsize=None)
+def library_flags():
+    return subprocess.check_output(["pkg-config", "--cflags", "--libs", "sonde"], text=True,
+                                   env={**os.environ, "PKG_CONFIG_PATH": str(PREFIX / "lib/pkgconfig")}).split()
+
+
 CASES = sorted((TESTS / "cases").glob("[!.]*.c*"))
 
 

@@ -1,21 +1,13 @@
 """sonde.h, in a program by itself and under `sonde record`; and the examples."""
 
-import functools
 import json
 import os
 import re
-import subprocess
 
-from support import PREFIX, SONDE, TESTS, Profile, Test, build, main, needs, needs_perf, printed_numbers
+from support import PREFIX, SONDE, TESTS, Profile, Test, build, library_flags, main, needs, needs_perf, printed_numbers
 
 EXAMPLES = TESTS.parent / "examples"
 WITH_SONDE = {"PATH": f"{SONDE.parent}:{os.environ['PATH']}"}
-
-
-@functools.lru_cache(maxsize=None)
-def library_flags():
-    return subprocess.check_output(["pkg-config", "--cflags", "--libs", "sonde"], text=True,
-                                   env={**os.environ, "PKG_CONFIG_PATH": str(PREFIX / "lib/pkgconfig")}).split()
 
 
 def api(*flags):
