@@ -125,6 +125,50 @@ class Process(StackTest):
         self.assertEqual(threads_in(snapshot, "main")[0]["wait"]["other"]["tid"], lefty["tid"])
         self.assertEqual(self.sonde("stack", "-p", pid).stdout.splitlines()[2], "Deadlock: 2 threads wait for each other")
 
+    def hang_tree(self, scenario, *blocked):
+        """Gives its pids, each before its children's, once so many threads of each sleep."""
+        def tree(pid):
+            return [pid, *(each for child in pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split() for each in tree(int(child)))]
+
+        pids = tree(self.ready(build("deadlocks.c"), scenario).pid)
+        for pid, count in zip(pids, blocked, strict=True):
+            self.settle(pid, count)
+        return pids
+
+    def test_deadlock_between_processes(self):
+        for scenario, blocked, kinds, caller in (("child_with_full_pipe", [1, 1], ["child", "pipe"], "main"),
+                                                 ("file_lock_of_grandparent", [1, 1, 1], ["child", "child", "file_lock"], "lock_file"),
+                                                 ("shared_mutexes", [1, 2], ["mutex", "mutex"], "take_both_shared")):
+            with self.subTest(scenario):
+                pids = self.hang_tree(scenario, *blocked)
+                files = [file for pid in pids for file in pathlib.Path(f"/proc/{pid}/task").glob("*/schedstat")]
+                before = [file.read_text() for file in files]
+                snapshot = self.stack("-p", pids[0])
+                self.assertEqual([file.read_text() for file in files], before)
+                self.assertEqual([thread["tid"] for thread in snapshot["threads"]], pids[:1])
+                threads = {thread["tid"]: thread for thread in snapshot["threads"] + snapshot["outside_threads"]}
+                (cycle,) = snapshot["deadlocks"]
+                self.assertCountEqual([(threads[tid]["pid"], threads[tid]["wait"]["kind"]) for tid in cycle], zip(pids, kinds))
+                self.assertEqual([threads[tid]["wait"]["other"]["tid"] for tid in cycle], cycle[1:] + cycle[:1])
+                self.assert_calls(next(thread for thread in threads.values() if thread["pid"] == pids[-1]), caller)
+        self.assertRegex(self.sonde("stack", "-p", pids[1]).stdout, rf"(?s)^Process {pids[1]}, 2 threads.*Deadlock: 2 threads.*held by deadlocks \(pid {pids[0]}\)")
+
+    def test_pipe_with_a_second_reader_is_no_deadlock(self):
+        parent, _, writer = self.hang_tree("full_pipe_with_second_reader", 1, 1, 1)
+        text = self.sonde("stack", "-p", parent).stdout
+        self.assertNotIn("Deadlock", text)
+        self.assertIn(f"Waited for, in other processes\n\ndeadlocks (pid {writer}): blocked in write", text)
+
+    def test_mutex_that_another_thread_unlocks_is_no_deadlock(self):
+        pid = self.hang("gate_that_keeps_opening", 1, source="deadlocks.c")
+        for _ in range(3):
+            self.assertEqual(self.stack("-p", pid)["deadlocks"], [])
+
+    def test_signals_do_not_hide_a_deadlock(self):
+        pid = self.hang("deadlock_with_signals", 2, source="deadlocks.c")
+        # One may catch the thread in its handler.
+        self.assertTrue(any(self.stack("-p", pid)["deadlocks"] for _ in range(5)))
+
     def test_contention_is_no_deadlock(self):
         process = self.start(build("deadlocks.c"), "heavy_contention")
         while process.poll() is None:

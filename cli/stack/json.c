@@ -38,9 +38,12 @@ static json_t *json_of_party(const struct listing *listing, const struct wait_pa
 	const struct listed_thread *thread = listing_find(listing, party);
 	if (!party->relation)
 		return json_null();
+	const char *name = *party->name || party->pid == listing->pid
+	                       ? party->name
+	                       : listing_process_name(listing->profile, party->pid);
 	return json_pack("{s:s?, s:o, s:o, s:s?}", "relation", relations[party->relation], "pid",
 	                 json_count(party->pid), "tid", count_or_null(party->tid), "name",
-	                 or_null(thread ? thread->name : party->name));
+	                 or_null(thread ? thread->name : name));
 }
 
 static json_t *json_of_wait(const struct listing *listing, const struct log_wait *wait)
@@ -69,11 +72,12 @@ static json_t *json_of_thread(const struct listing *listing, const struct listed
 		return json_pack("{s:s, s:s, s:b, s:s, s:o}", "name", thread->name, "reason",
 		                 *thread->wait->call ? thread->wait->call : "await", "idle", thread->is_idle, "stack",
 		                 ends[end], "frames", list);
-	return json_pack(
-	    "{s:o, s:s?, s:s, s:o, s:b, s:s, s:s?, s:o}", "tid", json_count(thread->tid), "name",
-	    or_null(thread->name), "state", thread->is_stopped ? "stopped" : state_names[thread->state], "wait",
-	    json_of_wait(listing, thread->wait), "has_run_since", thread->has_run_since, "stack",
-	    thread->why_no_stack ? "none" : ends[end], "why_no_stack", thread->why_no_stack, "frames", list);
+	return json_pack("{s:o, s:o, s:s?, s:s, s:o, s:b, s:s, s:s?, s:o}", "tid", json_count(thread->tid), "pid",
+	                 json_count(thread->pid), "name", or_null(thread->name), "state",
+	                 thread->is_stopped ? "stopped" : state_names[thread->state], "wait",
+	                 json_of_wait(listing, thread->wait), "has_run_since", thread->has_run_since, "stack",
+	                 thread->why_no_stack ? "none" : ends[end], "why_no_stack", thread->why_no_stack, "frames",
+	                 list);
 }
 
 static json_t *json_of_crash(const struct listing *listing)
@@ -91,9 +95,13 @@ static json_t *json_of_crash(const struct listing *listing)
 void print_listing_as_json(const struct listing *listing, FILE *out)
 {
 	const struct profile *profile = listing->profile;
-	json_t *threads = json_array(), *tasks = json_array(), *deadlocks = json_array(), *notes = json_array();
+	json_t *threads = json_array(), *outside = json_array(), *tasks = json_array(), *deadlocks = json_array(),
+	       *notes = json_array();
 	array_each (thread, &listing->threads)
-		json_array_append_new(is_task_tid(thread->tid) ? tasks : threads, json_of_thread(listing, thread));
+		json_array_append_new(is_task_tid(thread->tid) ? tasks
+		                      : thread->is_outside     ? outside
+		                                               : threads,
+		                      json_of_thread(listing, thread));
 	array_each (stuck, &profile->deadlocked) {
 		if (stuck->deadlock > json_array_size(deadlocks))
 			json_array_append_new(deadlocks, json_array());
@@ -103,9 +111,9 @@ void print_listing_as_json(const struct listing *listing, FILE *out)
 	array_each (note, &profile->notes)
 		json_array_append_new(notes, json_string(*note));
 	print_json(out,
-	           json_pack("{s:o, s:s, s:s, s:s?, s:o, s:o, s:o, s:o, s:o}", "pid", json_count(listing->pid),
+	           json_pack("{s:o, s:s, s:s, s:s?, s:o, s:o, s:o, s:o, s:o, s:o}", "pid", json_count(listing->pid),
 	                     "name", listing->name, "command", profile->command, "core", listing->core_path,
 	                     "crash", json_of_crash(listing), "deadlocks", deadlocks, "notes", notes, "threads",
-	                     threads, "tasks", tasks),
+	                     threads, "outside_threads", outside, "tasks", tasks),
 	           JSON_INDENT(1));
 }

@@ -11,24 +11,40 @@ static struct listed_thread *find_thread(const struct listing *listing, uint32_t
 
 const struct listed_thread *listing_find(const struct listing *listing, const struct wait_party *party)
 {
-	return party->relation && party->pid == listing->pid ? find_thread(listing, party->tid) : NULL;
+	const struct listed_thread *thread = party->relation ? find_thread(listing, party->tid) : NULL;
+	return thread && thread->pid == party->pid ? thread : NULL;
 }
 
-static void add_threads(struct listing *listing)
+const char *listing_process_name(const struct profile *profile, uint32_t pid)
+{
+	const char *name = "";
+	array_each (process, &profile->processes)
+		name = process->pid == pid && process->name ? process->name : name;
+	return name;
+}
+
+static void add_threads(struct listing *listing, const struct snapshot *snapshot)
 {
 	const struct profile *profile = listing->profile;
 	array_each (part, &profile->stack_weights) {
 		const struct row *row = &profile->rows.items[part->row];
 		const struct profile_thread *thread = &profile->threads.items[row->thread];
 		uint32_t tid = (uint32_t)thread->tid;
+		uint32_t pid =
+		    listing->core_path ? listing->pid : (uint32_t)profile->processes.items[thread->process].pid;
+		if (map_get(&snapshot->left_out, pid, 0))
+			continue;
 		array_intern(&listing->threads, &listing->positions, tid, 0,
-		             {tid, thread->name, row->state,
+		             {tid, thread->name, row->state, pid,
 		              .has_crashed = listing->signal && listing->signal->tid == tid,
 		              .wait = row->state == STATE_BLOCKED ? &profile->waits.items[row->wait] : NULL,
 		              .stack = part->stack});
 	}
-	array_each (thread, &listing->threads)
+	array_each (thread, &listing->threads) {
 		listing->task_count += is_task_tid(thread->tid);
+		thread->is_outside = thread->pid != listing->pid;
+		listing->outside_count += thread->is_outside;
+	}
 }
 
 static void mark_holders(struct listing *listing)
@@ -76,7 +92,7 @@ static uint64_t hash_of_stack(const struct listing *listing, const struct listed
 
 static struct text_key key_of_group(const struct listing *listing, const struct listed_thread *thread)
 {
-	bool is_apart = thread->has_crashed || thread->deadlock || thread->lock_waiters;
+	bool is_apart = thread->has_crashed || thread->deadlock || thread->lock_waiters || thread->is_outside;
 	uint64_t parts[] = {is_apart ? thread->tid : 0,
 	                    thread->state,
 	                    thread->is_stopped,
@@ -125,10 +141,11 @@ static void mark_runtimes_tasks(struct listing *listing)
 // What is most likely to explain a hang comes first, and a pool of idle threads last.
 static uint64_t rank_of(const struct listed_thread *thread)
 {
-	enum { CRASHED, DEADLOCKED, HOLDER, WANTS_LOCK, RUNNING, OTHER, TASK, IDLE_TASK };
+	enum { CRASHED, DEADLOCKED, HOLDER, WANTS_LOCK, RUNNING, OTHER, OUTSIDE, TASK, IDLE_TASK };
 	uint64_t rank = is_task_tid(thread->tid)                     ? (thread->is_idle ? IDLE_TASK : TASK)
 	                : thread->has_crashed                        ? CRASHED
 	                : thread->deadlock                           ? DEADLOCKED
+	                : thread->is_outside                         ? OUTSIDE
 	                : thread->lock_waiters                       ? HOLDER
 	                : !thread->wait                              ? RUNNING
 	                : wait_objects[thread->wait->object].is_lock ? WANTS_LOCK
@@ -165,7 +182,7 @@ static void explain_incomplete_stacks(const struct listing *listing)
 
 void listing_fill(struct listing *listing, const struct snapshot *snapshot)
 {
-	add_threads(listing);
+	add_threads(listing, snapshot);
 	array_each (remark, &snapshot->remarks) {
 		struct listed_thread *thread = find_thread(listing, remark->tid);
 		if (thread) {

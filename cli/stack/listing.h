@@ -10,7 +10,9 @@ struct listed_thread {
 	uint32_t tid;
 	const char *name; // "" if unknown
 	enum thread_state state;
+	uint32_t pid;
 	bool is_stopped, has_run_since, has_crashed;
+	bool is_outside;             // of another process
 	bool is_idle;                // a task of the runtime's own
 	const struct log_wait *wait; // NULL unless it is blocked
 	uint32_t stack;
@@ -31,6 +33,7 @@ struct listing {
 	const char *core_path;            // NULL for a living process
 	const struct core_signal *signal; // NULL unless the process died of one
 	ARRAY(struct listed_thread) threads;
+	size_t outside_count; // the threads of other processes, which are listed because they are waited for
 	size_t task_count;    // the last of those are no threads, but tasks such as goroutines
 	struct map positions; // by tid, from 1
 };
@@ -38,6 +41,8 @@ struct listing {
 // The caller has set the members before `threads`.
 void listing_fill(struct listing *listing, const struct snapshot *snapshot);
 void listing_free(struct listing *listing);
+// "" if unknown.
+const char *listing_process_name(const struct profile *profile, uint32_t pid);
 // NULL unless the party is one of the listed threads.
 const struct listed_thread *listing_find(const struct listing *listing, const struct wait_party *party);
 

@@ -21,7 +21,8 @@ static const char usage[] = "Usage: sonde stack -p PID [OPTIONS]\n"
                             "\n"
                             "Shows every thread's stack, what it waits on and who holds that: of a running\n"
                             "process, which is neither stopped nor signalled, or from a core file. A crash or\n"
-                            "a deadlock comes first. Threads with the same stack and wait are shown once.\n"
+                            "a deadlock comes first. Waits are followed into other processes. Threads with\n"
+                            "the same stack and wait are shown once.\n"
                             "\n"
                             "  -p, --pid PID   the running process\n"
                             "      --json      print each thread as JSON\n";
@@ -131,12 +132,12 @@ static struct profile *take(struct snapshot *snapshot, int pid, struct core *cor
 static int show(const struct request *request, const struct core *core, const struct snapshot *snapshot,
                 struct profile *profile)
 {
-	struct listing listing = {profile, core ? core->pid : (uint32_t)request->pid,
-	                          profile->processes.items[profile->processes.count - 1].name,
+	uint32_t pid = core ? core->pid : (uint32_t)request->pid;
+	struct listing listing = {profile, pid, listing_process_name(profile, pid),
 	                          profile_text(profile, request->core_path),
 	                          core && core->signal.number ? &core->signal : NULL};
 	listing_fill(&listing, snapshot);
-	bool has_threads = listing.threads.count;
+	bool has_threads = listing.threads.count > listing.outside_count;
 	if (has_threads)
 		(request->wants_json ? print_listing_as_json : print_listing)(&listing, stdout);
 	else

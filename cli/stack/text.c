@@ -33,6 +33,11 @@ static const char *name_thread(const struct printer *printer, const struct liste
 {
 	if (is_task_tid(thread->tid))
 		return thread->name;
+	if (thread->is_outside)
+		return thread->tid == thread->pid
+		           ? profile_format(printer->profile, "%s (pid %u)", thread->name, thread->pid)
+		           : profile_format(printer->profile, "%s (tid %u of pid %u)", thread->name, thread->tid,
+		                            thread->pid);
 	return *thread->name ? profile_format(printer->profile, "%s (tid %u)", thread->name, thread->tid)
 	                     : profile_format(printer->profile, "thread %u", thread->tid);
 }
@@ -42,9 +47,9 @@ static const char *name_party(const struct printer *printer, const struct wait_p
 	const struct listed_thread *thread = listing_find(printer->listing, party);
 	if (thread)
 		return name_thread(printer, thread);
+	const char *name = *party->name ? party->name : listing_process_name(printer->profile, party->pid);
 	if (party->pid != printer->listing->pid)
-		return profile_format(printer->profile, "%s (pid %u)", *party->name ? party->name : "a process",
-		                      party->pid);
+		return profile_format(printer->profile, "%s (pid %u)", *name ? name : "a process", party->pid);
 	return party->tid ? profile_format(printer->profile, "thread %u, which is no longer there", party->tid)
 	                  : "this process";
 }
@@ -243,7 +248,7 @@ void print_listing(const struct listing *listing, FILE *out)
 	struct profile *profile = listing->profile;
 	const struct printer printer = {listing, profile, out, terminal_of(STDOUT_FILENO)};
 	const struct listed_thread *first = listing->threads.items, *end = first + listing->threads.count;
-	size_t thread_count = listing->threads.count - listing->task_count;
+	size_t thread_count = listing->threads.count - listing->task_count - listing->outside_count;
 	print_fitted(out, &printer.terminal,
 	             profile_format(profile, "%s %u, %s thread%s: %s",
 	                            listing->core_path ? "Core of process" : "Process", listing->pid,
@@ -264,11 +269,13 @@ void print_listing(const struct listing *listing, FILE *out)
 		bool is_alone = thread->deadlock && listing_find(listing, &thread->wait->other) == thread;
 		if (thread->deadlock && thread->deadlock != announced && (!thread->has_crashed || is_alone))
 			announce_deadlock(&printer, announced = thread->deadlock);
-		else if (thread == first + thread_count)
+		else if (thread == end - listing->task_count)
 			fprintf(out, "\nOn no thread: %s task%s\n", format_count(listing->task_count).text,
 			        plural(listing->task_count));
 		else if (thread->is_idle && before && !before->is_idle)
 			fputs("\nIdle: the runtime's own\n", out);
+		else if (thread->is_outside && !thread->deadlock && before && (before->deadlock || !before->is_outside))
+			fputs("\nWaited for, in other processes\n", out);
 		else if (!thread->deadlock && before && (before->deadlock || before->has_crashed))
 			fputs("\nThe other threads\n", out);
 		print_group(&printer, thread);

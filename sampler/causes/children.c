@@ -29,7 +29,7 @@ void children_note(struct causes *causes, struct thread *thread, struct wait_cau
 {
 	uint32_t known = cause->last_process_id;
 	cause->last_process_id = causes->collector->last_process_id;
-	if (known == cause->last_process_id)
+	if (known == cause->last_process_id || causes->collector->setup.is_snapshot)
 		return;
 	array_each (item, &causes->collector->processes) {
 		struct process *process = *item;
@@ -55,10 +55,22 @@ int children_find_ended(const struct wait_cause *cause)
 	return found[REAPED] ? found[REAPED] : found[ZOMBIE];
 }
 
+// A snapshot's collector does not have them.
+static void list_from_kernel(const struct process *process, struct wait_cause *cause)
+{
+	struct map children = {0};
+	map_each (entry, &process->threads)
+		list_children(process->pid, ((const struct thread *)entry->value)->task, &children);
+	map_each (child, &children)
+		if (!is_listed(cause, (int)child->key) && life_of((int)child->key) == ALIVE)
+			array_push(&cause->children, (int)child->key);
+	map_free(&children);
+}
+
 static uint32_t own_pid_of(const struct collector *collector, int pid)
 {
 	struct process *process = collector_find_process(collector, pid);
-	return process ? process_own_pid(process) : 0;
+	return process ? process_own_pid(process) : (uint32_t)own_thread_id(pid, pid);
 }
 
 // `pid` is as the program knows it, or 0 for any child.
@@ -69,7 +81,9 @@ static void describe_child(struct causes *causes, struct thread *thread, struct 
 	bool has_our_pids = process_own_pid(thread->process) == (uint32_t)thread->process->pid;
 	int child = has_our_pids ? pid : 0;
 	cause->is_for_any_child = !pid;
-	if (!child)
+	if (!child && collector->setup.is_snapshot)
+		list_from_kernel(thread->process, cause);
+	else if (!child)
 		children_note(causes, thread, cause);
 	array_each (each, &cause->children)
 		if (pid ? own_pid_of(collector, *each) == (uint32_t)pid : cause->children.count == 1)

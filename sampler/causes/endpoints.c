@@ -47,8 +47,10 @@ static bool find_other_ends(struct causes *causes, struct endpoint *endpoint, co
 	struct openers found, others = {0};
 	if (!openers_find(causes, link, false, own, &found))
 		return false;
-	// A FIFO's openers need not be related.
-	if (((!found.count && !found.is_partial) || *link == '/') &&
+	// A FIFO's openers need not be related. A snapshot lacks a process's relatives, and one more reader among
+	// those means that a write is not stuck.
+	bool may_be_anywhere = *link == '/' || (own.writes && causes->collector->setup.is_snapshot);
+	if (((!found.count && !found.is_partial) || may_be_anywhere) &&
 	    !openers_find(causes, link, true, own, &others))
 		return false;
 	for (size_t i = 0; i < others.count && found.count < MOST_OPENERS; i++)

@@ -4,6 +4,8 @@
 #include <linux/futex.h>
 #include <stdio.h>
 
+#include "base/system/maps.h"
+#include "base/system/proc.h"
 #include "base/text.h"
 #include "sampler/causes/state.h"
 #include "unwind/symbols/data_symbols.h"
@@ -115,6 +117,35 @@ static void name_object(struct causes *causes, const struct process *process, st
 	snprintf(cause->name, sizeof cause->name, "%s", name);
 }
 
+// The inode of the shared mapping that has this address or this inode, or 0.
+static uint64_t find_shared_mapping(int tid, uint64_t address, uint64_t inode)
+{
+	struct maps maps;
+	struct mapping mapping;
+	uint64_t found = 0;
+	for (maps_open(&maps, tid); !found && maps_next(&maps, &mapping);)
+		if (mapping.access[3] == 's' &&
+		    (mapping.inode == inode || (address >= mapping.start && address < mapping.end)))
+			found = mapping.inode;
+	maps_close(&maps);
+	return found;
+}
+
+// The id may be that of a thread that has ended, or is in another namespace. So whoever has it now has to have
+// the lock's memory too.
+static struct wait_party holder_outside(const struct thread *waiter, const struct wait_cause *cause,
+                                        uint32_t tid)
+{
+	uint64_t inode = find_shared_mapping(waiter->task, cause->address, 0);
+	int pid =
+	    inode && find_shared_mapping((int)tid, 0, inode) ? (int)process_status_number((int)tid, "\nTgid:") : 0;
+	if (!pid)
+		return (struct wait_party){0};
+	struct wait_party party = party_of_process(RELATION_HOLDER, waiter->process->collector, pid);
+	party.tid = tid;
+	return party;
+}
+
 // A lock in shared memory may be held in another process. Its holder may also have ended.
 static struct wait_party holder_with_id(struct thread *waiter, const struct wait_cause *cause, uint32_t tid)
 {
@@ -125,6 +156,8 @@ static struct wait_party holder_with_id(struct thread *waiter, const struct wait
 		array_each (process, &waiter->process->collector->processes)
 			holder =
 			    holder || (*process)->has_other_pids ? holder : map_get_pointer(&(*process)->threads, tid, 0);
+	if (tid && !holder && is_shared && has_our_pids && waiter->process->collector->setup.is_snapshot)
+		return holder_outside(waiter, cause, tid);
 	if (tid && !holder && !is_shared && has_our_pids)
 		return (struct wait_party){RELATION_HOLDER, (uint32_t)waiter->process->pid, tid};
 	return party_of_thread(RELATION_HOLDER, holder);

@@ -17,12 +17,19 @@ enum { PART_FOR_SEARCHES = 40 };
 #define LIST_OF_RECORDING_KEPT_FOR MILLISECOND
 #define LIST_OF_OTHERS_KEPT_FOR SECOND
 
+// A snapshot cannot try again later.
+static uint64_t patience(const struct causes *causes)
+{
+	return causes->collector->setup.is_snapshot ? 10 : 1;
+}
+
 bool search_may_begin(struct causes *causes)
 {
 	uint64_t now = clock_now();
 	causes->search_time_left += (int64_t)((now - causes->search_time_earned_at) / PART_FOR_SEARCHES);
-	if (causes->search_time_left > (int64_t)ALLOWANCE || !causes->search_time_earned_at)
-		causes->search_time_left = ALLOWANCE;
+	int64_t allowance = (int64_t)(ALLOWANCE * patience(causes));
+	if (causes->search_time_left > allowance || !causes->search_time_earned_at)
+		causes->search_time_left = allowance;
 	causes->search_time_earned_at = now;
 	if (causes->search_time_left > 0)
 		causes->search_began = clock_read(CLOCK_THREAD_CPUTIME_ID);
@@ -74,7 +81,7 @@ void open_files_free(struct open_files *files)
 
 static void list_all(struct causes *causes, struct open_files *files, bool of_others)
 {
-	uint64_t deadline = clock_now() + LONGEST_SEARCH;
+	uint64_t deadline = clock_now() + LONGEST_SEARCH * patience(causes);
 	open_files_free(files);
 	files->is_partial = false;
 	struct map all = {0};
@@ -89,6 +96,15 @@ static void list_all(struct causes *causes, struct open_files *files, bool of_ot
 	map_free(&all);
 	search_end(causes);
 	files->time = clock_now();
+	files->last_process_id = causes->collector->last_process_id;
+}
+
+// A snapshot is of one moment, but takes in processes as it goes.
+static bool is_outdated(const struct causes *causes, const struct open_files *files, bool of_others)
+{
+	if (causes->collector->setup.is_snapshot)
+		return of_others ? !files->time : files->last_process_id != causes->collector->last_process_id;
+	return clock_now() - files->time > (of_others ? LIST_OF_OTHERS_KEPT_FOR : LIST_OF_RECORDING_KEPT_FOR);
 }
 
 // The link's own mode says how it was opened.
@@ -108,7 +124,7 @@ bool openers_find(struct causes *causes, const char *link, bool of_others, struc
                   struct openers *found)
 {
 	struct open_files *files = of_others ? &causes->of_others : &causes->of_recording;
-	if (clock_now() - files->time > (of_others ? LIST_OF_OTHERS_KEPT_FOR : LIST_OF_RECORDING_KEPT_FOR)) {
+	if (is_outdated(causes, files, of_others)) {
 		if (!search_may_begin(causes))
 			return false;
 		list_all(causes, files, of_others);

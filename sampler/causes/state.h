@@ -16,6 +16,7 @@ struct open_files {
 	ARRAY(struct open_file) list;
 	struct map latest; // from a descriptor's link in /proc to a position in the list
 	uint64_t time;
+	uint32_t last_process_id; // of the collector, at that time
 	bool is_partial;
 };
 

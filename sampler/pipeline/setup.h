@@ -27,6 +27,7 @@ struct collector_setup {
 	bool starts_late; // the CPU time that the process has used so far is not the profile's
 	bool is_watched;  // the log is read live, so it is flushed even with no news
 	bool rotates;
+	bool is_snapshot;  // it has only some processes of a tree, and one chance to find a wait's other side
 	bool may_be_brief; // and then costs less, for fewer lines; see names.h
 	struct ring *ring; // for the programs that can have no agent, or NULL; the caller frees it afterwards
 	const char *why_no_ring;

@@ -78,6 +78,6 @@ void snapshot_of_core(struct snapshot *snapshot, struct core *core)
 	if (*core->damage.text)
 		log_note(collector->log, core->damage.text);
 	snapshot_note_missing_files(process, explain_missing_file, core);
-	snapshot_end(snapshot, process);
+	snapshot_end(snapshot, collector);
 	core_serve(NULL);
 }

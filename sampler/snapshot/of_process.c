@@ -5,10 +5,12 @@
 // arrive just as it enters a system call, which then fails or comes back short.
 #include <errno.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/system/files.h"
 #include "base/system/proc.h"
 #include "pmu/events/event.h"
+#include "pmu/privileges.h"
 #include "sampler/snapshot/steps.h"
 #include "sampler/sources/awaits/single_listing.h"
 #include "sampler/sources/perf_ring/perf_ring.h"
@@ -21,6 +23,8 @@
 // A thread that has run for this long without a sample is in the kernel.
 #define MOST_CPU_WITHOUT_SAMPLE (10 * MILLISECOND)
 
+enum { MOST_PROCESSES = 256 };
+
 struct running_thread {
 	struct thread *thread;
 	struct single_sample sample;
@@ -32,6 +36,9 @@ struct running_thread {
 struct visit {
 	struct snapshot *snapshot;
 	struct process *process;
+	struct map programs;               // by pid; see program_of
+	struct map read_threads;           // by tid
+	ARRAY(struct thread *) unfollowed; // they have been read, but what they wait for has not
 	ARRAY(struct running_thread) running;
 	struct event clock;
 	int refusal; // of perf_event
@@ -151,6 +158,7 @@ static void wait_for_running(struct visit *visit)
 		for (size_t i = visit->running.count; i > 0; i--) {
 			if (try_thread(visit, &visit->running.items[i - 1])) {
 				single_sample_close(&visit->running.items[i - 1].sample);
+				array_push(&visit->unfollowed, visit->running.items[i - 1].thread);
 				array_remove(&visit->running, i - 1);
 				visit->last_progress = clock_now();
 			}
@@ -166,8 +174,8 @@ static void log_blocked(struct snapshot *snapshot, struct thread *thread)
 	struct wait_cause cause;
 	struct task_status status;
 	struct thread_remark remark = {thread->logged.tid};
-	remark.has_run_since =
-	    thread->wait->wait.other.relation == RELATION_HOLDER && single_poll_is_outdated(thread);
+	remark.has_run_since = !thread->wait->wait.cycle && thread->wait->wait.other.relation == RELATION_HOLDER &&
+	                       single_poll_is_outdated(thread);
 	uint32_t stack = single_poll_end(thread, &cause);
 	snapshot_log(thread, STATE_BLOCKED, stack, &cause);
 	remark.is_stopped =
@@ -189,32 +197,99 @@ static uint64_t program_of(int pid)
 	           : 0;
 }
 
+static struct process *add_process(struct visit *visit, struct collector *collector, int pid)
+{
+	map_put(&visit->programs, (uint64_t)pid, 0, program_of(pid));
+	collector_adopt_process(collector, pid);
+	struct process *process = collector_find_process(collector, pid);
+	snapshot_prepare(process);
+	read_jit_files(process);
+	return process;
+}
+
+static void read_thread(struct visit *visit, struct thread *thread)
+{
+	map_put(&visit->read_threads, thread->logged.tid, 0, 1);
+	if (single_poll(thread))
+		array_push(&visit->unfollowed, thread);
+	else
+		array_push(&visit->running, {thread});
+	// Debug information takes longest, so its thread gets to work at once.
+	names_work(thread->process->collector->names, UINT64_MAX);
+}
+
+// Where only a process is known to be waited for, any of several threads could end the wait. A shell that runs
+// sonde waits for that.
+static bool may_follow(struct collector *collector, const struct wait_party *other)
+{
+	int pid = (int)other->pid;
+	if (pid == getpid() || collector->processes.count >= MOST_PROCESSES ||
+	    (!other->tid && count_threads(pid) != 1))
+		return false;
+	const char *obstacle = blocked_stacks_obstacle(living_thread(pid));
+	if (obstacle) {
+		char *note = must_format("the waits are not followed into process %d: %s", pid, obstacle);
+		log_note(collector->log, note);
+		free(note);
+	}
+	return !obstacle && process_has_memory(living_thread(pid));
+}
+
+// Reads the thread of another process that this one cannot go on without.
+static void follow(struct visit *visit, struct thread *thread)
+{
+	struct collector *collector = thread->process->collector;
+	const struct wait_party *other =
+	    thread->wait && thread->wait->needs_other ? &thread->wait->wait.other : NULL;
+	if (!other || !other->relation)
+		return;
+	if (!collector_find_process(collector, (int)other->pid)) {
+		if (!may_follow(collector, other))
+			return;
+		add_process(visit, collector, (int)other->pid);
+	}
+	single_poll_find_other_thread(thread);
+	struct thread *next = thread_of_party(collector, other);
+	if (next && !map_get(&visit->read_threads, next->logged.tid, 0))
+		read_thread(visit, next);
+}
+
+static void end_process(struct visit *visit, struct process *process)
+{
+	uint64_t program = program_of(process->pid);
+	bool has_changed = program && program != map_get(&visit->programs, (uint64_t)process->pid, 0);
+	if (process == visit->process)
+		visit->snapshot->has_changed_program = has_changed;
+	else if (has_changed)
+		map_put(&visit->snapshot->left_out, (uint64_t)process->pid, 0, 1);
+	map_each (entry, &process->threads)
+		if (((struct thread *)entry->value)->wait)
+			log_blocked(visit->snapshot, (struct thread *)entry->value);
+	if (process == visit->process)
+		awaits_log_once(process);
+	snapshot_note_missing_files(process, explain_missing_file, NULL);
+}
+
 void snapshot_of_process(struct snapshot *snapshot, int pid)
 {
 	char command[1024];
-	uint64_t program = program_of(pid);
 	read_command_line(pid, command, sizeof command);
 	struct collector *collector = snapshot_begin(snapshot, command);
-	collector_adopt_process(collector, pid);
-	struct process *process = collector_find_process(collector, pid);
-	struct visit visit = {snapshot, process};
-	snapshot_prepare(process);
-	read_jit_files(process);
-	map_each (entry, &process->threads) {
-		if (!single_poll((struct thread *)entry->value))
-			array_push(&visit.running, {(struct thread *)entry->value});
-		// Debug information takes longest, so its thread gets to work at once.
-		names_work(collector->names, UINT64_MAX);
+	struct visit visit = {snapshot};
+	visit.process = add_process(&visit, collector, pid);
+	map_each (entry, &visit.process->threads)
+		read_thread(&visit, (struct thread *)entry->value);
+	while (visit.running.count || visit.unfollowed.count) {
+		if (visit.running.count)
+			wait_for_running(&visit);
+		while (visit.unfollowed.count)
+			follow(&visit, visit.unfollowed.items[--visit.unfollowed.count]);
 	}
-	if (visit.running.count)
-		wait_for_running(&visit);
-	single_polls_compare(process);
-	uint64_t program_now = program_of(pid);
-	snapshot->has_changed_program = program_now && program_now != program;
-	map_each (entry, &process->threads)
-		if (((struct thread *)entry->value)->wait)
-			log_blocked(snapshot, (struct thread *)entry->value);
-	awaits_log_once(process);
-	snapshot_note_missing_files(process, explain_missing_file, NULL);
-	snapshot_end(snapshot, process);
+	single_polls_watch(collector);
+	array_each (process, &collector->processes)
+		end_process(&visit, *process);
+	array_free(&visit.unfollowed);
+	map_free(&visit.read_threads);
+	map_free(&visit.programs);
+	snapshot_end(snapshot, collector);
 }

@@ -1,7 +1,9 @@
-// Every thread of one process at one moment, as a log with one sample for each.
+// Every thread of one process at one moment, as a log with one sample for each. So too the threads of other
+// processes that those cannot go on without.
 #pragma once
 
 #include "base/containers/array.h"
+#include "base/containers/map.h"
 #include "sampler/target/core/core.h"
 #include "writer/output/output.h"
 
@@ -20,6 +22,7 @@ struct snapshot {
 
 	ARRAY(struct thread_remark) remarks;
 	bool has_changed_program; // by an exec, so the names cannot be trusted
+	struct map left_out;      // the pids of other processes that have done so
 	int failure;              // the errno with which writing the log has failed, or 0
 };
 

@@ -20,6 +20,7 @@ struct collector *snapshot_begin(const struct snapshot *snapshot, const char *co
 	                                                  .dialect = DIALECT_SONDE,
 	                                                  .command = command,
 	                                                  .engine = "snapshot",
+	                                                  .is_snapshot = true,
 	                                                  .option_text = "",
 	                                                  .keeps_waiting = snapshot->keeps_waiting});
 }
@@ -76,11 +77,13 @@ void snapshot_note_missing_files(struct process *process,
 	                  &(struct file_review){process->collector->log, explain, context});
 }
 
-void snapshot_end(struct snapshot *snapshot, struct process *process)
+void snapshot_end(struct snapshot *snapshot, struct collector *collector)
 {
-	fallback_free(process->fallback);
-	process->fallback = NULL;
-	snapshot->failure = collector_finish(process->collector, 0).failure;
+	array_each (process, &collector->processes) {
+		fallback_free((*process)->fallback);
+		(*process)->fallback = NULL;
+	}
+	snapshot->failure = collector_finish(collector, 0).failure;
 }
 
 void snapshot_free(struct snapshot *snapshot)
@@ -88,4 +91,5 @@ void snapshot_free(struct snapshot *snapshot)
 	array_each (remark, &snapshot->remarks)
 		free(remark->why_no_stack);
 	array_free(&snapshot->remarks);
+	map_free(&snapshot->left_out);
 }

@@ -13,4 +13,4 @@ void snapshot_log(struct thread *thread, enum thread_state state, uint32_t stack
 // Notes each file that a walk has needed and lacked. `explain` gives the cause and the remedy.
 void snapshot_note_missing_files(struct process *process,
                                  const char *(*explain)(void *context, uint64_t address), void *context);
-void snapshot_end(struct snapshot *snapshot, struct process *process);
+void snapshot_end(struct snapshot *snapshot, struct collector *collector);

@@ -1,6 +1,10 @@
 // Each scenario prints a line and then hangs, but for those that only look as if they did.
+#include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdbool.h>
+#include <sys/file.h>
+#include <sys/time.h>
 
 #include "scenarios.h"
 
@@ -89,6 +93,83 @@ static void child_with_full_pipe(void)
 	status_of(child);
 }
 
+// The parent keeps the end that it never reads, but another child has that too.
+static void full_pipe_with_second_reader(void)
+{
+	static char output[1 << 20];
+	int ends[2];
+	CHECK(pipe(ends) == 0);
+	if (!fork()) {
+		close(ends[1]);
+		pause();
+	}
+	pid_t child = fork();
+	close(ends[child != 0]);
+	if (!child)
+		_exit(write(ends[1], output, sizeof output) < 0);
+	say_ready();
+	status_of(child);
+}
+
+NOINLINE static void lock_file(const char *path)
+{
+	CHECK(flock(open(path, O_CREAT | O_RDWR, 0600), LOCK_EX) == 0);
+}
+
+// A process waits for its only child, which waits for its own, which wants the first one's lock.
+static void file_lock_of_grandparent(void)
+{
+	lock_file("the.lock");
+	if (!fork() && !fork()) {
+		say_ready();
+		lock_file("the.lock");
+	}
+	wait(NULL);
+}
+
+static struct {
+	pthread_mutex_t forks[2];
+	_Atomic int held;
+} * shared;
+
+NOINLINE static void *take_both_shared(void *first)
+{
+	pthread_mutex_lock(&shared->forks[first != NULL]);
+	if (++shared->held == 2)
+		say_ready();
+	while (shared->held < 2)
+		sched_yield();
+	pthread_mutex_lock(&shared->forks[first == NULL]);
+	return NULL;
+}
+
+static void shared_mutexes(void)
+{
+	pthread_t thread;
+	pthread_mutexattr_t attributes;
+	shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pthread_mutexattr_init(&attributes);
+	pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+	for (int i = 0; i < 2; i++)
+		pthread_mutex_init(&shared->forks[i], &attributes);
+	if (fork())
+		take_both_shared(NULL);
+	pthread_create(&thread, NULL, take_both_shared, shared);
+	pause();
+}
+
+static void ignore(int signal)
+{
+	(void)signal;
+}
+
+static void deadlock_with_signals(void)
+{
+	signal(SIGALRM, ignore);
+	setitimer(ITIMER_REAL, &(struct itimerval){{0, 100000}, {0, 100000}}, NULL);
+	join_with_mutex();
+}
+
 static void *unlock_later(void *unused)
 {
 	nap(0.3);
@@ -121,6 +202,17 @@ static void mutex_as_gate(void)
 		pthread_mutex_unlock(&left_fork);
 	}
 	nap(0.05);
+}
+
+static void gate_that_keeps_opening(void)
+{
+	pthread_t thread;
+	pthread_create(&thread, NULL, pass_gate, NULL);
+	say_ready();
+	for (int i = 0; i < 1200; i++) {
+		nap(0.05);
+		pthread_mutex_unlock(&left_fork);
+	}
 }
 
 static void holder_that_ended(void)
@@ -179,10 +271,20 @@ static void heavy_contention(void)
 
 int main(int count, char **arguments)
 {
-	static const struct scenario scenarios[] = {SCENARIO(two_mutexes),        SCENARIO(join_with_mutex),
-	                                            SCENARIO(own_mutex),          SCENARIO(child_with_full_pipe),
-	                                            SCENARIO(mutex_as_semaphore), SCENARIO(mutex_as_gate),
-	                                            SCENARIO(holder_that_ended),  SCENARIO(cycle_with_timeout),
-	                                            SCENARIO(heavy_contention),   {0}};
+	static const struct scenario scenarios[] = {SCENARIO(two_mutexes),
+	                                            SCENARIO(join_with_mutex),
+	                                            SCENARIO(own_mutex),
+	                                            SCENARIO(child_with_full_pipe),
+	                                            SCENARIO(mutex_as_semaphore),
+	                                            SCENARIO(mutex_as_gate),
+	                                            SCENARIO(holder_that_ended),
+	                                            SCENARIO(cycle_with_timeout),
+	                                            SCENARIO(heavy_contention),
+	                                            SCENARIO(full_pipe_with_second_reader),
+	                                            SCENARIO(file_lock_of_grandparent),
+	                                            SCENARIO(shared_mutexes),
+	                                            SCENARIO(deadlock_with_signals),
+	                                            SCENARIO(gate_that_keeps_opening),
+	                                            {0}};
 	return run_scenario(scenarios, count > 1 ? arguments[1] : NULL);
 }

@@ -1,8 +1,6 @@
 // The waits of a cycle were seen at different times. They make a deadlock only if all of them hold at once.
 #include "sampler/sources/wait_poller/thread_waits.h"
 
-enum { LONGEST_CYCLE = 256 };
-
 static struct thread_waits *awaited_by(const struct thread_waits *waits)
 {
 	const struct source *source = &waits->poller->source;
@@ -32,26 +30,37 @@ bool waits_is_still_blocked(struct thread_waits *waits)
 	       schedule.slices == waits->last.slices;
 }
 
+bool cycle_find(struct thread_waits *waits, struct cycle *cycle)
+{
+	struct thread_waits *next = waits;
+	cycle->length = 0;
+	if (waits->cause.wait.cycle || !waits->cause.needs_other)
+		return false;
+	do {
+		cycle->waits[cycle->length++] = next;
+		next = awaited_by(next);
+	} while (next && next != waits && cycle->length < LONGEST_CYCLE);
+	return next == waits;
+}
+
+bool cycle_has_same_holders(const struct cycle *cycle)
+{
+	for (size_t i = 0; i < cycle->length; i++)
+		if (!has_same_holder(cycle->waits[i]))
+			return false;
+	return true;
+}
+
 void deadlock_search(struct thread_waits *waits)
 {
-	struct thread_waits *cycle[LONGEST_CYCLE], *next = waits;
-	size_t length = 0;
-	if (waits->cause.wait.cycle || !waits->cause.needs_other)
-		return;
-	do {
-		cycle[length++] = next;
-		next = awaited_by(next);
-	} while (next && next != waits && length < LONGEST_CYCLE);
-	bool holds = next == waits;
-	for (size_t i = 0; i < length; i++)
-		holds = holds && has_same_holder(cycle[i]);
-	for (size_t i = 0; i < length; i++)
-		holds = holds && waits_is_still_blocked(cycle[i]);
-	bool is_for_good = true;
-	for (size_t i = 0; i < length; i++)
-		is_for_good = is_for_good && cycle[i]->cause.cannot_give_up;
-	for (size_t i = 0; i < length && holds; i++) {
-		cycle[i]->cause.wait.cycle = CYCLE_STAYED;
-		cycle[i]->is_stuck_for_good = is_for_good;
+	struct cycle cycle;
+	bool holds = cycle_find(waits, &cycle) && cycle_has_same_holders(&cycle), is_for_good = true;
+	for (size_t i = 0; i < cycle.length && holds; i++) {
+		holds = waits_is_still_blocked(cycle.waits[i]);
+		is_for_good = is_for_good && cycle.waits[i]->cause.cannot_give_up;
+	}
+	for (size_t i = 0; i < cycle.length && holds; i++) {
+		cycle.waits[i]->cause.wait.cycle = CYCLE_STAYED;
+		cycle.waits[i]->is_stuck_for_good = is_for_good;
 	}
 }

@@ -36,6 +36,20 @@ bool single_poll(struct thread *thread)
 	return thread->wait;
 }
 
+void single_poll_find_other_thread(struct thread *thread)
+{
+	struct collector *collector = thread->process->collector;
+	struct thread_waits *waits = thread->of_source[poller_of(collector)->source.slot];
+	struct wait_party *other = &waits->cause.wait.other;
+	if (!other->tid)
+		other->tid = party_of_process(other->relation, collector, (int)other->pid).tid;
+}
+
+void single_polls_watch(struct collector *collector)
+{
+	deadlocks_watch(poller_of(collector));
+}
+
 void single_polls_compare(struct process *process)
 {
 	size_t slot = poller_of(process->collector)->source.slot;

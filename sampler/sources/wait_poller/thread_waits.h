@@ -65,7 +65,22 @@ void waits_end(const struct poller *poller, struct thread_waits *waits, uint64_t
 // idle_threads.c. Polls all of a process's idle threads at once. Any that has changed is due afterwards.
 void idle_threads_poll(struct poller *poller, struct process *process, uint64_t now);
 
-// deadlocks.c. Marks the threads of a cycle of waits that leads back to this one.
+// deadlocks.c
+enum { LONGEST_CYCLE = 256 };
+
+// Each waits for the next, and the last for the first.
+struct cycle {
+	struct thread_waits *waits[LONGEST_CYCLE];
+	size_t length;
+};
+
+// The one that leads back to this thread, by the waits as they were last seen, unless it is marked already.
+bool cycle_find(struct thread_waits *waits, struct cycle *cycle);
+bool cycle_has_same_holders(const struct cycle *cycle);
+// Marks the threads of that cycle, if it holds now.
 void deadlock_search(struct thread_waits *waits);
 // Whether it has not been woken since the last poll.
 bool waits_is_still_blocked(struct thread_waits *waits);
+
+// second_look.c. Marks the threads of each cycle that lasts. If there is one, that takes half a second.
+void deadlocks_watch(struct poller *poller);
