@@ -52,6 +52,7 @@ static const struct format {
 
 struct request {
 	struct log_request log;
+	uint64_t names_of_first; // the shaping's, as the first log was read
 	ARRAY(const char *) paths;
 	size_t before_count;
 	const char *format, *output;
@@ -89,6 +90,8 @@ static bool read_side(struct request *request, struct diff *diff, enum side side
 	bool works = true;
 	for (size_t i = 0; i < count && works; i++) {
 		struct profile *profile = reading_open((struct logs){paths + i, 1}, &request->log);
+		if (side == BEFORE && !i)
+			request->names_of_first = request->log.selection.shaping.names;
 		if (profile)
 			diff_add(diff, side, profile);
 		works = profile && (merger_add(&merger, profile, 0, &error) || complain("%s", error.text));
@@ -97,6 +100,31 @@ static bool read_side(struct request *request, struct diff *diff, enum side side
 	diff->labels[side] = count > 1 ? must_format("%s and %zu more", *paths, count - 1) : must_strdup(*paths);
 	return works &&
 	       (diff->runs[side] || complain("'%s' has no samples to compare; record a longer run", *paths));
+}
+
+static void free_sides(struct diff *diff, struct profile **profiles)
+{
+	for (int side = 0; side < SIDES; side++) {
+		if (profiles[side])
+			profile_free(profiles[side]);
+		profiles[side] = NULL;
+		free((char *)diff->labels[side]);
+	}
+	diff_free(diff);
+}
+
+static bool read_sides(struct request *request, struct diff *diff, struct profile **profiles)
+{
+	const struct diff empty = *diff;
+	while (read_side(request, diff, BEFORE, &profiles[BEFORE]) &&
+	       read_side(request, diff, AFTER, &profiles[AFTER])) {
+		if (request->names_of_first == request->log.selection.shaping.names)
+			return true;
+		// A later log has shown a pattern to be a function's name. All have to be shaped alike.
+		free_sides(diff, profiles);
+		*diff = empty;
+	}
+	return false;
 }
 
 static int judge_and_write(const struct request *request, const struct format *format, struct diff *diff,
@@ -137,18 +165,12 @@ static int run(struct request *request)
 	}
 	struct diff diff = {request->is_absolute, request->is_relative, request->percent / 100};
 	struct profile *profiles[SIDES] = {0};
-	for (enum side side = BEFORE; side < SIDES && works; side++)
-		works = read_side(request, &diff, side, &profiles[side]);
+	works = works && read_sides(request, &diff, profiles);
 	works =
 	    works && (profiles_are_alike(profiles[BEFORE], profiles[AFTER], &error) || complain("%s", error.text));
 	int status =
 	    works ? judge_and_write(request, format ? format : formats, &diff, profiles[AFTER]) : EXIT_ERROR;
-	for (int side = 0; side < SIDES; side++) {
-		if (profiles[side])
-			profile_free(profiles[side]);
-		free((char *)diff.labels[side]);
-	}
-	diff_free(&diff);
+	free_sides(&diff, profiles);
 	return status;
 }
 

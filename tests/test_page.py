@@ -225,6 +225,13 @@ class Page:
         self.browser.click("#native")
         self.assertEqual(self.totals()["lib_draw"], "1.00 s")
 
+    def test_name_comes_before_part(self):
+        (self.folder / "stacks.folded").write_text("main;abc;b;c 1\nmain;abc;c 2\nmain;b(int);c 4\n")
+        for address, names in (("#root=b", {"b", "c"}), ("#root=bc", {"abc", "b", "c"}), ("#hide=b", {"main", "abc", "c"})):
+            self.browser.open("about:blank")
+            self.show("stacks.folded", address=address)
+            self.assertEqual({name.split("(")[0] for name in self.totals()}, names)
+
     def test_real_program_shaped_folded_and_annotated(self):
         self.sonde("record", "-o", "real.sonde", "-F", 3000, "--", build("call_sites.cc"), 150)
         self.show("real.sonde")

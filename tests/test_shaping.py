@@ -70,6 +70,28 @@ class Shaping(Recorded):
         self.assertLessEqual(widest(COLUMNS="70"), 70)
 
 
+class WholeNames(Test):
+    def setUp(self):
+        super().setUp()
+        (self.folder / "with.folded").write_text("main;abc;b;c 1\nmain;abc;c 2\nmain;b(int);c 4\n")
+        (self.folder / "without.folded").write_text("main;abc;c 3\nmain;c 4\n")
+
+    def folded(self, *options):
+        return set(self.sonde("export", "with.folded", "--format", "folded", *options).stdout.splitlines())
+
+    def test_name_comes_before_part(self):
+        self.assertEqual(self.folded("--root", "b"), {"b;c 1", "b(int);c 4"})
+        self.assertEqual(self.folded("--root", "b*"), {"abc;b;c 1", "abc;c 2", "b(int);c 4"})
+        self.assertEqual(self.folded("--root", "bc"), {"abc;b;c 1", "abc;c 2"})
+        self.assertEqual(self.folded("--hide", "b"), {"main;abc;c 3", "main;c 4"})
+
+    def test_diff_shapes_both_sides_alike(self):
+        for logs in (["with.folded", "without.folded"], ["without.folded", "with.folded"]):
+            self.assertIn("no function matches", self.sonde("diff", *logs, "--root", "b", status=2).stderr)
+            functions = json.loads(self.sonde("diff", *logs, "--hide", "b", "--hide", "c", "--all", "--json").stdout)["functions"]
+            self.assertEqual([each["before"] == each["after"] > 0 for each in functions if each["name"] == "abc"], [True])
+
+
 class CallSites(Recorded):
     def check(self, *options):
         lines = {each["line"]: each["total"] for each in self.json("--lines", *options)["lines"] if each["name"] == "outer"}

@@ -160,13 +160,10 @@ uint32_t reading_find_function(const struct profile *profile, const char *typed)
 	struct table table = table_of_functions(profile, &(struct filter){0}, BY_TOTAL);
 	int best = 0;
 	uint32_t found = 0;
-	size_t equals = 0, length = strlen(typed);
+	size_t equals = 0;
 	array_each (entry, &table.entries) {
 		const char *name = profile->functions.items[entry->index].name;
-		bool begins = strncmp(name, typed, length) == 0;
-		int rank = begins && !name[length]                 ? 3
-		           : begins && strchr("( <", name[length]) ? 2
-		                                                   : name_matches(name, typed);
+		int rank = strcmp(name, typed) == 0 ? 3 : name_is(name, typed) ? 2 : name_matches(name, typed);
 		equals = rank > best ? 1 : equals + (rank == best);
 		found = rank > best ? entry->index : found;
 		best = rank > best ? rank : best;
@@ -212,8 +209,10 @@ struct profile *reading_open(struct logs logs, struct log_request *request)
 		profile_free(profile);
 		return NULL;
 	}
+	if (profile)
+		shaping_find_names(shaping, profile);
 	for (size_t i = 0; profile && i < shaping->hidden_count; i++)
-		if (!profile_can_hide(profile, shaping->hidden[i]))
+		if (!shaping_can_hide(shaping, profile, i))
 			say("warning: no function or module matches '%s', so that hides nothing", shaping->hidden[i]);
 	bool works = profile && find_causes(profile, request, &error) &&
 	             profile_select(profile, &request->selection, &error);

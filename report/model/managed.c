@@ -7,22 +7,22 @@
 // These stand for a managed function that has no name, whose time is not its caller's.
 #define NAMELESS_FRAMES "Interpreter,Builtins_InterpreterEntryTrampoline,Builtin:InterpreterEntryTrampoline"
 
-static enum frame_role role_of(const struct function *function, const char *kept_pattern)
+static enum frame_role role_of(const struct function *function, struct kept_native kept)
 {
 	if (function->kind == FUNCTION_MARKER)
 		return strcmp(function->name, MARKER_WAITING_FOR) == 0 ? ROLE_OTHER_STACK : ROLE_KEPT;
 	if (text_is_in_list(function->name, NAMELESS_FRAMES, ','))
 		return ROLE_KEPT;
-	return function->kind == FUNCTION_MANAGED                           ? ROLE_MANAGED
-	       : kept_pattern && name_matches(function->name, kept_pattern) ? ROLE_KEPT
-	                                                                    : ROLE_FOLDED;
+	return function->kind == FUNCTION_MANAGED                                               ? ROLE_MANAGED
+	       : kept.pattern && name_is_or_matches(function->name, kept.pattern, kept.is_name) ? ROLE_KEPT
+	                                                                                        : ROLE_FOLDED;
 }
 
 uint8_t *profile_frame_roles(const struct profile *profile, struct kept_native kept)
 {
 	uint8_t *roles = must_calloc(profile->functions.count, 1);
 	for (size_t i = 1; i < profile->functions.count; i++) {
-		enum frame_role role = role_of(&profile->functions.items[i], kept.pattern);
+		enum frame_role role = role_of(&profile->functions.items[i], kept);
 		roles[i] = (uint8_t)(role == ROLE_FOLDED && i == kept.function ? ROLE_KEPT : role);
 	}
 	return roles;

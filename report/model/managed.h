@@ -8,6 +8,7 @@
 struct kept_native {
 	uint32_t function;
 	const char *pattern; // or NULL
+	bool is_name;        // the pattern is one; see name_is
 };
 
 // The page folds by these too, in report/page/model/shaping.js.

@@ -225,7 +225,8 @@ static void keep_rows(struct profile *profile, const bool *threads, const bool *
 struct kept_native selection_kept_native(const struct selection *selection)
 {
 	return (struct kept_native){selection->shaping.root_function,
-	                            selection->match ? selection->match : selection->shaping.root};
+	                            selection->match ? selection->match : selection->shaping.root,
+	                            !selection->match && shaping_root_is_name(&selection->shaping)};
 }
 
 bool profile_select(struct profile *profile, const struct selection *selection, struct error *error)

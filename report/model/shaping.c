@@ -6,22 +6,39 @@
 
 enum { LONGEST_CYCLE = 8 };
 
+void shaping_find_names(struct shaping *shaping, const struct profile *profile)
+{
+	for (size_t i = 0; i <= MOST_HIDDEN; i++) {
+		const char *typed = i < MOST_HIDDEN ? shaping->hidden[i] : shaping->root;
+		for (size_t j = 1; typed && j < profile->functions.count; j++)
+			shaping->names |= (uint64_t)name_is(profile->functions.items[j].name, typed) << i;
+	}
+}
+
+bool shaping_root_is_name(const struct shaping *shaping)
+{
+	return shaping->names >> MOST_HIDDEN & 1;
+}
+
 bool shaping_is_root(const struct shaping *shaping, const struct profile *profile, uint32_t function)
 {
-	return shaping->root ? name_matches(profile->functions.items[function].name, shaping->root)
+	return shaping->root ? name_is_or_matches(profile->functions.items[function].name, shaping->root,
+	                                          shaping_root_is_name(shaping))
 	                     : function == shaping->root_function;
 }
 
-static bool hides(const char *pattern, const struct function *function)
+static bool hides(const struct shaping *shaping, size_t index, const struct function *function)
 {
-	return name_matches(function->name, pattern) ||
-	       (*function->module && name_matches(text_file_name(function->module), pattern));
+	const char *typed = shaping->hidden[index];
+	bool is_name = shaping->names >> index & 1;
+	return name_is_or_matches(function->name, typed, is_name) ||
+	       (*function->module && name_is_or_matches(text_file_name(function->module), typed, is_name));
 }
 
-bool profile_can_hide(const struct profile *profile, const char *pattern)
+bool shaping_can_hide(const struct shaping *shaping, const struct profile *profile, size_t index)
 {
 	array_each (function, &profile->functions)
-		if (hides(pattern, function))
+		if (hides(shaping, index, function))
 			return true;
 	return false;
 }
@@ -53,7 +70,7 @@ void profile_shape(struct profile *profile, const struct shaping *shaping)
 	for (uint32_t i = 1; i < profile->functions.count; i++) {
 		roles[i].is_root = !has_root || shaping_is_root(shaping, profile, i);
 		for (size_t j = 0; j < shaping->hidden_count; j++)
-			roles[i].is_hidden |= hides(shaping->hidden[j], &profile->functions.items[i]);
+			roles[i].is_hidden |= hides(shaping, j, &profile->functions.items[i]);
 	}
 	struct map index = {0};
 	size_t count = profile->nodes.count;

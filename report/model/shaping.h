@@ -14,10 +14,15 @@ struct shaping {
 	const char *hidden[MOST_HIDDEN]; // patterns for functions and modules
 	size_t hidden_count;
 	bool folds_recursion;
+	// Bit i is for hidden[i], and the next after those for the root: it is a function's name, and no pattern.
+	uint64_t names;
 };
 
+// Adds to `names`, so that what is a name in one of several profiles can be so in all.
+void shaping_find_names(struct shaping *shaping, const struct profile *profile);
+bool shaping_root_is_name(const struct shaping *shaping);
 bool shaping_is_root(const struct shaping *shaping, const struct profile *profile, uint32_t function);
-// Whether any function matches it.
-bool profile_can_hide(const struct profile *profile, const char *pattern);
+// Whether any function matches hidden[index].
+bool shaping_can_hide(const struct shaping *shaping, const struct profile *profile, size_t index);
 // Every stack has to have the root, if there is one. The nodes that were there stay.
 void profile_shape(struct profile *profile, const struct shaping *shaping);

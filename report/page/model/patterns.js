@@ -1,4 +1,4 @@
-/* exported findFunctions, nameMatches */
+/* exported findFunctions, matcherFor */
 
 /**
  * As in report/model/patterns.c. A regular expression could take exponential time.
@@ -21,6 +21,27 @@ function nameMatches(name, pattern) {
     }
   }
   return true;
+}
+
+/**
+ * As in report/model/patterns.c: the whole name, or all of it before its parameters or its file.
+ * @param {string} name
+ * @param {string} typed
+ */
+function nameIs(name, typed) {
+  const rest = name.slice(typed.length);
+  return name.startsWith(typed) && (/^($|[( <])/.test(rest) || (/^:(?!:)/.test(rest) && typed.includes("::")));
+}
+
+/**
+ * What is some function's name stands for that alone. Anything else is a pattern.
+ * @param {Profile} profile
+ * @param {string} typed
+ * @returns {(name: string) => boolean}
+ */
+function matcherFor({ functions }, typed) {
+  const matches = functions.some(({ name }) => nameIs(name, typed)) ? nameIs : nameMatches;
+  return (name) => matches(name, typed);
 }
 
 /**

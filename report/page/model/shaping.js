@@ -1,4 +1,4 @@
-/* global CallTree, NO_NODE, nameMatches */
+/* global CallTree, NO_NODE, matcherFor */
 /* exported hasMixedStack, shapeTree */
 
 /** As in enum frame_role. */
@@ -32,7 +32,8 @@ function withoutRepeat({ caller, functionOf }, from, index) {
  */
 function removeFrames(profile, { noInline, hide, foldRecursion }, isRoot) {
   const { count, caller, functionOf, isInlined, rowNode } = profile.tree;
-  const isHidden = Uint8Array.from(profile.functions, ({ name, module }) => hide.some((each) => nameMatches(name, each) || (module && nameMatches(module, each))));
+  const matchers = hide.map((each) => matcherFor(profile, each));
+  const isHidden = Uint8Array.from(profile.functions, ({ name, module }) => matchers.some((matches) => matches(name) || (module && matches(module))));
   const tree = new CallTree(count + 1 + rowNode.length);
   const hidden = tree.add(0, profile.hiddenFunction, 0);
   const moved = new Int32Array(count);
@@ -92,7 +93,8 @@ function hasMixedStack({ functions, tree: { count, caller, functionOf, rowNode }
 function shapeTree(profile, shaping) {
   const { functions, rowStateFrame } = profile;
   const { root, callees } = shaping;
-  const isRoot = root || callees ? Uint8Array.from(functions, ({ name, key }) => (callees ? key === callees : nameMatches(name, root))) : null;
+  const matchesRoot = root && matcherFor(profile, root);
+  const isRoot = root || callees ? Uint8Array.from(functions, ({ name, key }) => (callees ? key === callees : matchesRoot(name))) : null;
   const roleOf = ({ role = ROLE.kept }, index) => (role === ROLE.folded && isRoot?.[index] ? ROLE.kept : role);
   const shaped = removeFrames(profile, shaping, isRoot);
   const tree = shaping.isManaged ? foldNative(shaped, Uint8Array.from(functions, roleOf)) : shaped;
