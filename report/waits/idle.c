@@ -86,7 +86,8 @@ static bool is_idle(const struct own_code *code, const struct facts *facts, cons
 	    is_on_futex && wait->object != OBJECT_BARRIER &&
 	    (wait->object == OBJECT_SEMAPHORE ? from_outside > from_inside : from_outside >= from_inside);
 	bool is_in_spare_pool = may_be_queue && own_code_rank(code, row->node) != RANK_MANAGED &&
-	                        map_get(&facts->site_times, site, thread->process) / 2 > profile->duration;
+	                        map_get(&facts->site_times, site, thread->process) / 2 > profile->duration &&
+	                        !wait_is_for_room(code, row->node, row->wait);
 	// A program's main thread may poll or sleep in the middle of its work. A server's helpers wait for signals.
 	bool is_main_thread = !thread->tid || (thread->tid == profile->processes.items[thread->process].pid &&
 	                                       !(wait->objects & WAIT_ON_SIGNAL));

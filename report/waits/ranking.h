@@ -35,3 +35,6 @@ void wait_entry_free(struct wait_entry *entry);
 enum wait_class *classify_waits(const struct own_code *code);
 // Equal for the waits of one kind at one place in the program, whatever their objects.
 uint64_t wait_site(const struct own_code *code, uint32_t node, uint32_t index);
+
+// producers.c. Whether the names of a wait's object and callers say that it is for room in a queue.
+bool wait_is_for_room(const struct own_code *code, uint32_t node, uint32_t index);
