@@ -166,6 +166,11 @@ class Languages(CauseTest):
         self.assertEqual((pool["who"], pool["idle"]), ("8 threads named pool-*", True))
         self.assertGreater(pool["time"], waits[0]["time"])
 
+    def test_producers_at_a_full_queue_are_not_idle(self):
+        log = self.record(build("queues.c"), "slow_middle", options=WALL).log
+        self.assertEqual([(wait["kind"], wait["idle"]) for caller in ("queue_push", "next_job") for wait in [max(self.waits(log, caller), key=lambda each: each["time"])]],
+                         [("condition_variable", False), ("condition_variable", True)])
+
     def test_threads_that_take_turns_are_not_idle(self):
         script = """if True:
             import threading, time

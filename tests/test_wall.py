@@ -80,6 +80,10 @@ class Shares(Test):
         for name in ("first_sleep", "second_sleep"):
             self.assert_near(profile.count(name), seconds[name] * 1000, 250, name)
 
+    def test_brief_wait_after_a_long_one_among_many_threads(self):
+        profile = self.record(build("queues.c"), "large_pool", options=WALL)
+        self.assert_near(profile.count("brief_wait") / 1000 / printed_numbers(profile.stdout)["brief_wait"], 1, 0.35)
+
     def test_kinds_of_wait(self):
         for suffix in (".sonde", ".mlpd"):
             (self.folder / "fifo").unlink(missing_ok=True)

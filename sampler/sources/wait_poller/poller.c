@@ -38,7 +38,7 @@ static void finish(struct source *source, UNUSED uint64_t now)
 {
 	struct poller *poller = (struct poller *)source;
 	causes_free(poller->causes);
-	map_free(&poller->other_time);
+	map_free_with_values(&poller->idle_threads);
 	array_free(&poller->next_polls);
 	array_free(&poller->stacks[0]);
 	array_free(&poller->stacks[1]);
@@ -63,7 +63,7 @@ static struct thread_waits *add_thread(struct poller *poller, struct thread *thr
 	waits->index = poller->next_polls.count;
 	waits->files = (struct task_files){thread->process->pid, thread->task, -1, -1};
 	waits->changed = thread->logged.begin;
-	array_push(&poller->next_polls, {0, 0, waits});
+	array_push(&poller->next_polls, {0, 0, waits, thread->process});
 	return waits;
 }
 
@@ -129,7 +129,7 @@ static void drain_process(struct source *source, struct process *process, bool i
 
 static void process_ended(struct source *source, struct process *process)
 {
-	map_remove(&((struct poller *)source)->other_time, process->id, 0);
+	idle_threads_forget((struct poller *)source, process);
 }
 
 static void sampling_changed(struct source *source, uint64_t time)
@@ -181,6 +181,8 @@ static uint64_t poll_threads(struct source *source, uint64_t now)
 	         next = UINT64_MAX;
 	keep_to_budget(poller, now);
 	causes_begin_round(poller->causes);
+	array_each (process, &source->collector->processes)
+		next = min_u64(next, idle_threads_watch(poller, *process, now));
 	array_each (next_poll, &poller->next_polls) {
 		struct thread_waits *waits = next_poll->waits;
 		// Polls that are nearly due come along, to save a wake-up.
@@ -191,6 +193,8 @@ static uint64_t poll_threads(struct source *source, uint64_t now)
 			uint64_t interval = is_there ? interval_for(poller, waits, tick) : 10 * tick;
 			waits->is_idle = waits->is_waiting && interval >= LONGEST_INTERVAL;
 			next_poll->due = now + interval;
+			next_poll->running = waits->last.running;
+			next_poll->wait_interval = waits->is_waiting ? interval : 0;
 			next_poll->slack = min_u64(interval / 2, MOST_SLACK);
 		}
 	}

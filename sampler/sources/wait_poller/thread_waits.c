@@ -304,6 +304,16 @@ bool waits_go_on(struct thread_waits *waits, uint64_t now)
 	return true;
 }
 
+void waits_extend(struct thread_waits *waits, uint64_t until)
+{
+	if (!waits->is_waiting || waits->first_sample || until <= waits->last_poll)
+		return;
+	int64_t gap = (int64_t)(until - waits->last_poll);
+	waits->last_poll = until;
+	waits->wait_length += gap;
+	waits->since_sure += waits->cause.is_released ? gap : 0;
+}
+
 bool waits_poll(struct poller *poller, struct thread_waits *waits)
 {
 	struct schedule schedule;
@@ -318,6 +328,8 @@ bool waits_poll(struct poller *poller, struct thread_waits *waits)
 	if (schedule.slices == waits->last.slices && schedule.running == waits->last.running &&
 	    waits_go_on(waits, now))
 		return true;
+	if (waits->is_waiting && schedule.running != waits->last.running)
+		waits_extend(waits, idle_threads_quiet_until(poller, waits));
 	poller->effort += EFFORT_OF_POLL;
 	bool is_blocked = task_read_blocked(&waits->files, &poller->descriptors_left, &call);
 	call.is_i386 = RUNS_I386 && is_blocked && i386_is_call(waits->files.tid, &call);

@@ -9,6 +9,10 @@
 struct next_poll {
 	uint64_t due, slack;
 	struct thread_waits *waits;
+	// Copies, since going through each thread's own record would miss the cache.
+	const struct process *process;
+	uint64_t running;       // at the last poll
+	uint64_t wait_interval; // from that poll to the next, or 0 if it found no wait
 };
 
 struct poller {
@@ -19,8 +23,8 @@ struct poller {
 	uint64_t stretch;              // in percent: how much the budget lengthens every interval
 	uint64_t window_start, effort; // spent since then
 	uint64_t thread_time_of_ended;
-	int descriptors_left;  // that may be kept open
-	struct map other_time; // by process; see idle_threads.c
+	int descriptors_left;    // that may be kept open
+	struct map idle_threads; // by process; see idle_threads.c
 	bytes_t stacks[2];
 	struct causes *causes;
 };
@@ -55,6 +59,8 @@ struct thread_waits {
 bool waits_poll(struct poller *poller, struct thread_waits *waits);
 // For a thread that is known not to have run since its last poll. Fails if its wait has changed all the same.
 bool waits_go_on(struct thread_waits *waits, uint64_t now);
+// For a thread that has run since its last poll, but is known not to have until then.
+void waits_extend(struct thread_waits *waits, uint64_t until);
 // Tells the log of the open wait, if that has news.
 void waits_announce(struct thread_waits *waits);
 // Logs the open wait as far as it has come. The next poll finds the thread anew.
@@ -64,6 +70,11 @@ void waits_end(const struct poller *poller, struct thread_waits *waits, uint64_t
 
 // idle_threads.c. Polls all of a process's idle threads at once. Any that has changed is due afterwards.
 void idle_threads_poll(struct poller *poller, struct process *process, uint64_t now);
+// Makes a thread due that has woken between two distant polls. Returns when it should be called again.
+uint64_t idle_threads_watch(struct poller *poller, struct process *process, uint64_t now);
+// Until when that has shown a waiting thread not to have run, or 0.
+uint64_t idle_threads_quiet_until(const struct poller *poller, const struct thread_waits *waits);
+void idle_threads_forget(struct poller *poller, const struct process *process);
 
 // deadlocks.c
 enum { LONGEST_CYCLE = 256 };
