@@ -245,6 +245,22 @@ class Runtimes(Annotating):
         self.assert_hot_line(annotation, line_of("the hot line", PROGRAMS / "HotPath.java"))
         self.assert_hot_loop(annotation, "i?mul|madd")
 
+    @needs("java", "javac")
+    def test_java_source_under_a_source_root(self):
+        source = self.folder / "shop/core/src/main/java/com/shop/HotPath.java"
+        source.parent.mkdir(parents=True)
+        source.write_text("package com.shop; " + (PROGRAMS / "HotPath.java").read_text())
+        self.execute("javac", "-d", "classes", source)
+        log = self.log_of("java", "-cp", "classes", "com.shop.HotPath", 0.4)
+
+        def hot_line():
+            [file] = self.annotate(log, "HotPath.leaf")["files"]
+            return file["path"], file["state"], any("the hot line" in (line["text"] or "") for line in file["lines"])
+
+        self.assertEqual(hot_line(), (str(source.relative_to(self.folder)), "same", True))
+        source.write_text("\n" + source.read_text())
+        self.assertEqual(hot_line()[1:], ("changed", False))
+
     @only_in_matrix
     @needs("node")
     def test_node(self):

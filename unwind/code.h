@@ -34,6 +34,7 @@ struct code {
 	struct code_source source;
 	uint8_t *source_map;
 	size_t source_map_size;
+	bool has_sought_sources; // the files in that map
 	struct unwind_row *rows;
 	size_t row_count;
 };

@@ -8,6 +8,7 @@
 
 enum { MOST_RUNTIME_READERS = 12 };
 
+struct code;
 struct observation;
 struct process;
 
@@ -31,4 +32,7 @@ struct runtime_reader {
 	const struct interpreter *interpreter;
 	// For a state that is not NULL. Gives NULL while the interpreter's lock is free.
 	struct thread *(*find_gil_holder)(void *state, struct process *process);
+	// Called once for generated code with a source map, before any frame of it is named. It may complete the
+	// paths in that map.
+	void (*find_sources)(void **state, struct process *process, struct code *code);
 };

@@ -147,6 +147,15 @@ static uint32_t add_script_frame(const struct process *process, uint64_t place)
 	return id;
 }
 
+static void find_sources(struct process *process, struct code *code)
+{
+	const struct runtime_reader *const *readers = process->collector->runtime_readers;
+	for (size_t i = 0; readers[i]; i++)
+		if (readers[i]->find_sources)
+			readers[i]->find_sources(&process->of_runtime[i], process, code);
+	code->has_sought_sources = true;
+}
+
 static uint32_t log_image(struct log *log, struct image *image)
 {
 	uint32_t module = log_module(log, image->path, image_build_id(image));
@@ -181,6 +190,8 @@ static uint32_t add_frame(struct process *process, const struct frame *frame)
 	uint32_t module = image ? log_image(log, image) : log_module(log, GENERATED_CODE_MODULE, "");
 	uint64_t offset = frame->address - region->bias;
 	uint32_t id = log_add_frame(log, frame->place, module, offset);
+	if (region->code->source_map && !region->code->has_sought_sources)
+		find_sources(process, region->code);
 	names_ask(collector->names, id, module, region->code, offset, process->loaded_by);
 	return id;
 }

@@ -1,5 +1,6 @@
 // Recognises HotSpot in a process, and passes the pipeline's questions on.
 #include "sampler/runtimes/jvm/code/blobs.h"
+#include "sampler/runtimes/jvm/source_roots.h"
 #include "sampler/runtimes/jvm/waits/waits.h"
 
 #define FIRST_PAUSE (10 * MILLISECOND)
@@ -11,6 +12,7 @@ extern const struct runtime_reader jvm_reader;
 struct search {
 	struct jvm *jvm;
 	uint64_t next_try, pause;
+	struct source_roots roots;
 };
 
 static struct jvm *start(struct process *process, const struct code_range *library)
@@ -109,9 +111,17 @@ static bool name_thread(void **state, struct thread *thread)
 	return jvm && jvm_name_thread(jvm, thread);
 }
 
+static void find_sources(void **state, struct process *process, struct code *code)
+{
+	struct search *search = *state = *state ? *state : must_new(struct search);
+	if (search->jvm || process_find_module(process, "libjvm.so"))
+		source_roots_apply(&search->roots, code);
+}
+
 static void release(void *state)
 {
 	struct jvm *jvm = ((struct search *)state)->jvm;
+	source_roots_free(&((struct search *)state)->roots);
 	free(state);
 	if (!jvm)
 		return;
@@ -126,4 +136,4 @@ static void release(void *state)
 }
 
 const struct runtime_reader jvm_reader = {explain_wait, release, .review_walk = review_walk,
-                                          .name_thread = name_thread};
+                                          .name_thread = name_thread, .find_sources = find_sources};
