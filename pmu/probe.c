@@ -50,19 +50,6 @@ static int try_clock(enum clock_source source)
 	return 0;
 }
 
-static void try_perf_event(void)
-{
-	try_clock(CLOCK_PERF_USER_SIGIO);
-}
-
-bool probe_is_fatal(void)
-{
-	static enum { UNTRIED, HARMLESS, FATAL } answer;
-	if (answer == UNTRIED)
-		answer = seccomp_kills_for(try_perf_event) ? FATAL : HARMLESS;
-	return answer == FATAL;
-}
-
 int probe_paranoid_level(void)
 {
 	char level[16];
@@ -114,7 +101,7 @@ struct clock_choice probe_clock(enum clock_source best, enum clock_source usual)
 		         HEADERS_HAVE_SIGTRAP ? "the kernel is older than 6.12"
 		                              : "sonde was built with headers older than Linux 5.13");
 	}
-	if (choice.source != CLOCK_TIMERS && probe_is_fatal()) {
+	if (choice.source != CLOCK_TIMERS && seccomp_kills_for_perf_event()) {
 		choice.source = CLOCK_TIMERS;
 		snprintf(why, sizeof why, "a seccomp filter forbids perf_event_open");
 	}

@@ -12,6 +12,4 @@ struct clock_choice {
 // Starts from `usual`, or from the one that SONDE_CLOCK in the environment names, but from none above `best`.
 struct clock_choice probe_clock(enum clock_source best, enum clock_source usual);
 
-// Whether a seccomp filter would kill this process for calling perf_event_open.
-bool probe_is_fatal(void);
 int probe_paranoid_level(void);

@@ -2,6 +2,7 @@
 
 import os
 import pathlib
+import re
 import shutil
 import unittest
 
@@ -123,6 +124,11 @@ class Builds(Test):
     def test_sonde_under_a_filter_that_kills(self):
         self.execute(build("deny.c"), "kill", "perf_event_open", SONDE, "record", "--", build("busy.c"), 0.2)
         self.assertIn("a seccomp filter forbids perf_event_open", Profile(self, "profile.sonde").report)
+
+    @needs("strace")
+    def test_one_child_tries_a_filter_that_kills_for_nothing(self):
+        self.execute("strace", "-o", "calls", "-f", "-e", "trace=clone", build("deny.c"), "errno", "clock_getres", SONDE, "record", "--wall", "--", "sleep", 0.1)
+        self.assertEqual(len(re.findall(r"clone\(child_stack=NULL, flags=0\b", (self.folder / "calls").read_text())), 1)
 
 
 class Surroundings(Test):

@@ -165,15 +165,20 @@ bool read_task_status(int pid, int tid, struct task_status *status)
 	return true;
 }
 
-uint64_t count_context_switches(int pid, int tid)
+uint64_t context_switches_in(const char *status)
 {
 	static const char key[] = "voluntary_ctxt_switches:";
-	char status[8192];
 	uint64_t switches = 0;
-	read_small_file(status, sizeof status, "/proc/%d/task/%d/status", pid, tid);
 	for (const char *line = status; (line = strstr(line, key)); line++)
 		switches += strtoull(line + strlen(key), NULL, 10);
 	return switches;
+}
+
+uint64_t count_context_switches(int pid, int tid)
+{
+	char status[8192];
+	read_small_file(status, sizeof status, "/proc/%d/task/%d/status", pid, tid);
+	return context_switches_in(status);
 }
 
 // The folder has a link for each thread, and two of its own.

@@ -45,5 +45,7 @@ struct task_status {
 
 bool read_task_status(int pid, int tid, struct task_status *status);
 uint64_t count_context_switches(int pid, int tid);
+// The same from the text of its status file.
+uint64_t context_switches_in(const char *status);
 // Gives 0 if the process is gone.
 size_t count_threads(int pid);

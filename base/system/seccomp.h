@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-// Makes the calls in a child, if there is a filter.
-bool seccomp_kills_for(void (*make_calls)(void));
-// For process_vm_readv or process_vm_writev. Only the first call tries.
+// If there is a filter, the first of these tries the calls in a child.
+// For process_vm_readv or process_vm_writev.
 bool seccomp_kills_for_vm_calls(void);
+bool seccomp_kills_for_perf_event(void);

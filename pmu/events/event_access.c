@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/system/seccomp.h"
 #include "pmu/core_kinds.h"
 #include "pmu/events/event.h"
 #include "pmu/events/generic_events.h"
@@ -68,7 +69,7 @@ static bool is_denial(int failure)
 int event_try(struct event *event, enum event_use use)
 {
 	struct event_code *code = &event->code;
-	if (probe_is_fatal())
+	if (seccomp_kills_for_perf_event())
 		return EPERM;
 	int failure = find_kinds(event, use);
 	if (is_denial(failure) && !event->has_levels && !event_needs_kernel(code)) {

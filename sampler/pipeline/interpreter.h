@@ -36,7 +36,7 @@ struct interpreter {
 	bool (*name_frames)(void *state, struct thread *thread, const struct captured_frame *captured, size_t count,
 	                    const struct registers *registers, script_frames_t *frames);
 	// Whether a native frame runs script frames, which then take its place. `size` is that of its frame, or 0.
-	bool (*is_evaluator)(void *state, const struct process *process, const struct frame *frame, uint64_t size);
+	bool (*is_evaluator)(void *state, struct process *process, const struct frame *frame, uint64_t size);
 	const char *evaluator; // the symbol of that function, if the code of a JIT runs on or just above its frame
 	struct fallback *jit_fallback; // see struct walk; may be NULL
 	// May be NULL. Before a splice, it removes the native frames that are not to be shown with these.
@@ -55,6 +55,12 @@ struct interpreter {
 // gives 0, which is shown as unknown.
 uint32_t script_function(struct collector *collector, const char *prefix, const char *name, const char *file,
                          uint32_t line);
+
+enum native_kind { NATIVE_OTHER = 1, NATIVE_EVALUATOR, NATIVE_UNNAMED };
+
+// By its symbol, which is remembered. `evaluators` are the starts of those symbols, and end with NULL.
+enum native_kind script_kind_of_frame(struct process *process, const struct frame *frame,
+                                      const char *const *evaluators);
 
 // Whether to read a function again, since another may have taken its address: the more often, the younger it
 // is.

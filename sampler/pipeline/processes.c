@@ -51,6 +51,7 @@ void process_end(struct process *process, bool is_gone, uint64_t time, struct pr
 	space_clear(&process->space);
 	rule_cache_free(&process->rules);
 	map_free(&process->script.chains);
+	map_free(&process->script.frame_kinds);
 	if (process->channel && !collector->setup.in_process)
 		munmap(process->channel, sizeof *process->channel);
 	sources_call(collector, on.process_ended, process);

@@ -1,4 +1,4 @@
-#include "base/system/proc.h"
+#include "base/text.h"
 #include "sampler/pipeline/state.h"
 #include "unwind/symbols/symbols.h"
 
@@ -7,7 +7,7 @@
 #define LATEST_KEPT_FOR SECOND
 #define MOST_DELAY (100 * MILLISECOND)
 #define MOST_DELAY_WITH_AGENT (10 * MILLISECOND)
-enum { MOST_FUNCTIONS = 1 << 20, MOST_USES = 32 };
+enum { MOST_FUNCTIONS = 1 << 20, MOST_USES = 32, MOST_DESCRIPTORS = 64 };
 
 static uint32_t intern_function(struct scripts *scripts, const char *name, const char *file)
 {
@@ -28,6 +28,20 @@ uint32_t script_function(struct collector *collector, const char *prefix, const 
 	uint32_t id = intern_function(&collector->scripts, whole, file);
 	free(whole);
 	return id;
+}
+
+enum native_kind script_kind_of_frame(struct process *process, const struct frame *frame,
+                                      const char *const *evaluators)
+{
+	enum native_kind kind = (enum native_kind)map_get(&process->script.frame_kinds, frame->place, 0);
+	if (kind)
+		return kind;
+	const char *name = process_symbol_of_frame(process, frame);
+	while (*evaluators && !text_starts_with(name, *evaluators))
+		evaluators++;
+	kind = *evaluators ? NATIVE_EVALUATOR : *name ? NATIVE_OTHER : NATIVE_UNNAMED;
+	map_put(&process->script.frame_kinds, frame->place, 0, kind);
+	return kind;
 }
 
 static uint64_t middle_of_function(const struct code_range *module, const char *name)
@@ -97,8 +111,12 @@ static bool was_running(struct thread *thread, const struct schedule *now, bool 
 {
 	struct script_thread *script = &thread->script;
 	const struct schedule *before = &script->schedule;
-	struct task_status status;
-	int64_t lead = (int64_t)(now->slices - count_context_switches(thread->process->pid, thread->task));
+	uint64_t switches;
+	bool is_ready;
+	if (!task_read_switches(&script->files, &script->status_file,
+	                        &thread->process->collector->scripts.descriptors_left, &switches, &is_ready))
+		return false;
+	int64_t lead = (int64_t)(now->slices - switches);
 	bool has_run_on = now->slices == before->slices && now->running > before->running && lead == script->lead;
 	script->lead = lead;
 	if (lead < script->lead_off_cpu)
@@ -107,17 +125,41 @@ static bool was_running(struct thread *thread, const struct schedule *now, bool 
 		script->lead_off_cpu = lead - 1;
 	return lead > script->lead_off_cpu ||
 	       (is_on_time && now->running - before->running > (clock_now() - script->scheduled_at) / 4 * 3 &&
-	        read_task_status(thread->process->pid, thread->task, &status) && status.state == 'R');
+	        is_ready);
+}
+
+static void close_files(struct thread *thread)
+{
+	struct scripts *scripts = &thread->process->collector->scripts;
+	if (!thread->script.files.tid)
+		return;
+	task_close(&thread->script.files, &scripts->descriptors_left);
+	task_close_file(&thread->script.status_file, &scripts->descriptors_left);
+}
+
+// They are read once a period, so they stay open.
+static void prepare_files(struct thread *thread)
+{
+	struct scripts *scripts = &thread->process->collector->scripts;
+	if (thread->script.files.tid == thread->task)
+		return;
+	if (!scripts->has_kept_files)
+		scripts->descriptors_left = MOST_DESCRIPTORS;
+	scripts->has_kept_files = true;
+	close_files(thread);
+	thread->script.files = (struct task_files){thread->process->pid, thread->task, -1, -1};
+	thread->script.status_file = -1;
 }
 
 void scripts_read_running(struct thread *thread, bool is_on_time)
 {
 	struct script_thread *script = &thread->script;
 	struct script_stack *scratch = &thread->process->collector->scripts.stack;
-	struct task_files files = {thread->process->pid, thread->task, -1, -1};
 	struct schedule schedule = {0};
 	uint64_t state = scripts_find_state(thread);
-	if (!state || !task_read_schedule(&files, &(int){0}, &schedule) ||
+	prepare_files(thread);
+	if (!state ||
+	    !task_read_schedule(&script->files, &thread->process->collector->scripts.descriptors_left, &schedule) ||
 	    (script->lead == script->lead_off_cpu && !memcmp(&schedule, &script->schedule, sizeof schedule)))
 		return;
 	enum capture_end end = scripts_capture_running(thread, state);
@@ -185,10 +227,11 @@ const struct script_stack *scripts_of_thread(struct thread *thread, bool is_runn
 	return &scripts->stack;
 }
 
-void script_thread_free(struct script_thread *thread)
+void script_thread_free(struct thread *thread)
 {
-	array_free(&thread->latest.frames);
-	array_free(&thread->root);
+	close_files(thread);
+	array_free(&thread->script.latest.frames);
+	array_free(&thread->script.root);
 }
 
 void scripts_free(struct scripts *scripts)

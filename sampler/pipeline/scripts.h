@@ -20,7 +20,8 @@ struct script_process {
 	struct script_recipe recipe;
 	uint64_t in_evaluator; // an address, or 0
 	uint64_t modules_searched, searched_at, began;
-	struct map chains; // hashes of the call chains that running threads are known to have had
+	struct map frame_kinds; // by place; see script_kind_of_frame
+	struct map chains;      // hashes of the call chains that running threads are known to have had
 };
 
 struct script_thread {
@@ -29,6 +30,8 @@ struct script_thread {
 	uint64_t latest_at, sampled_at; // the second is of a sample that needed it
 	uint64_t latest_uses, outermost_frame;
 	struct captured_frame innermost; // of `latest`
+	struct task_files files;         // its tid is 0 until the thread is first read
+	int status_file;
 	struct schedule schedule;
 	uint64_t scheduled_at;
 	int64_t lead, lead_off_cpu; // of its arrivals on a CPU over its departures
@@ -48,6 +51,8 @@ struct scripts {
 	ARRAY(struct frame) spliced;
 	ARRAY(size_t) evaluators;
 	uint8_t *pages;
+	bool has_kept_files;
+	int descriptors_left; // that threads may keep open
 };
 
 // scripts.c
@@ -59,7 +64,7 @@ const struct script_stack *scripts_of_thread(struct thread *thread, bool is_runn
 // Reads a thread that has no agent, for the samples to come, if it is running. `is_on_time` says that a
 // timer has only just woken the collector.
 void scripts_read_running(struct thread *thread, bool is_on_time);
-void script_thread_free(struct script_thread *thread);
+void script_thread_free(struct thread *thread);
 void scripts_free(struct scripts *scripts);
 
 // script_memory.c. Each captures into `captured[0]`.

@@ -12,7 +12,7 @@ struct splicer {
 	struct scripts *scripts;
 	const struct script_stack *stack;
 	const struct walk *walk;
-	const struct process *process;
+	struct process *process;
 	size_t entries;
 };
 
@@ -23,7 +23,7 @@ static uint64_t frame_size(const struct walk *walk, size_t index)
 }
 
 // Lists, innermost first, the native frames that hold an anchor or that the interpreter knows for its own.
-static void find_evaluators(const struct splicer *splicer, const struct process *process)
+static void find_evaluators(const struct splicer *splicer, struct process *process)
 {
 	const struct script_process *script = &process->script;
 	const struct walk *walk = splicer->walk;

@@ -87,7 +87,7 @@ static void release(struct thread *thread, uint64_t time, uint64_t cpu_time)
 	log_thread_end(collector->log, &thread->logged, time);
 	array_free(&thread->path);
 	deep_stack_free(&thread->deep);
-	script_thread_free(&thread->script);
+	script_thread_free(thread);
 	free((char *)thread->logged.name);
 	free(thread);
 }

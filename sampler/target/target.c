@@ -46,6 +46,7 @@ static int open_mapped(int pid, const struct mapping *mapping)
 	return descriptor;
 }
 
+// Not raw_vm_call: a sanitizer, and the test that damages what is read, have to see this call in libc.
 static ssize_t gather(int tid, void *bytes, size_t size, const struct iovec *pieces, size_t count)
 {
 	if (!seccomp_kills_for_vm_calls())

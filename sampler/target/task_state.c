@@ -74,6 +74,17 @@ bool task_read_schedule(struct task_files *files, int *descriptors_left, struct 
 	return true;
 }
 
+bool task_read_switches(const struct task_files *files, int *kept, int *descriptors_left, uint64_t *switches,
+                        bool *is_ready)
+{
+	char status[8192];
+	if (read_file(files, "status", kept, descriptors_left, status, sizeof status))
+		return false;
+	*switches = context_switches_in(status);
+	*is_ready = strstr(status, "\nState:\tR");
+	return true;
+}
+
 // Its state letter, or 'X' if it is on its way out.
 static char state_of(const struct task_files *files)
 {
@@ -112,7 +123,7 @@ bool task_read_blocked(struct task_files *files, int *descriptors_left, struct s
 	return call->sp != 0;
 }
 
-static void close_kept(int *kept, int *descriptors_left)
+void task_close_file(int *kept, int *descriptors_left)
 {
 	if (*kept >= 0) {
 		close(*kept);
@@ -123,6 +134,6 @@ static void close_kept(int *kept, int *descriptors_left)
 
 void task_close(struct task_files *files, int *descriptors_left)
 {
-	close_kept(&files->schedstat, descriptors_left);
-	close_kept(&files->syscall, descriptors_left);
+	task_close_file(&files->schedstat, descriptors_left);
+	task_close_file(&files->syscall, descriptors_left);
 }

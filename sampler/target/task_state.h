@@ -28,5 +28,9 @@ bool task_has_schedstat(void);
 bool task_read_schedule(struct task_files *files, int *descriptors_left, struct schedule *schedule);
 // False if the thread is running, is waiting for a CPU, or is gone.
 bool task_read_blocked(struct task_files *files, int *descriptors_left, struct system_call *call);
+// How often it has left a CPU, and whether it wants one. `kept` is for the file, as those of `files` are.
+bool task_read_switches(const struct task_files *files, int *kept, int *descriptors_left, uint64_t *switches,
+                        bool *is_ready);
 bool task_is_exiting(const struct task_files *files);
+void task_close_file(int *kept, int *descriptors_left);
 void task_close(struct task_files *files, int *descriptors_left);

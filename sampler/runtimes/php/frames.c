@@ -2,7 +2,6 @@
 //
 // A frame's instruction is stored only before a call or a possible error. Until then the engine has it in a
 // register, and the JIT has it nowhere.
-#include "base/text.h"
 #include "sampler/runtimes/php/php.h"
 
 #if defined(__x86_64__)
@@ -95,26 +94,18 @@ static bool name_frames(void *state, struct thread *thread, const struct capture
 	return !unknown || named;
 }
 
-static bool is_evaluator(void *state, const struct process *process, const struct frame *frame,
-                         UNUSED uint64_t size)
+static bool is_evaluator(void *state, struct process *process, const struct frame *frame, UNUSED uint64_t size)
 {
-	enum { OTHER = 1, EVALUATOR };
-	struct php *php = state;
-	if (frame->place >> 32 != php->serial)
-		return false;
-	uint64_t kind = map_get(&php->frame_kinds, frame->place, 0);
-	if (!kind) {
-		kind = text_starts_with(process_symbol_of_frame(process, frame), "execute_ex") ? EVALUATOR : OTHER;
-		map_put(&php->frame_kinds, frame->place, 0, kind);
-	}
-	return kind == EVALUATOR;
+	static const char *const evaluators[] = {"execute_ex", NULL};
+	const struct php *php = state;
+	return frame->place >> 32 == php->serial &&
+	       script_kind_of_frame(process, frame, evaluators) == NATIVE_EVALUATOR;
 }
 
 static void release(void *state)
 {
 	struct php *php = state;
 	php_free_functions(php);
-	map_free(&php->frame_kinds);
 	map_free(&php->sampled_lines);
 	free(php);
 }

@@ -28,7 +28,6 @@ struct php {
 	struct map functions;         // struct php_function, by identity and address
 	struct php_function internal; // the latest
 	uint64_t now;                 // as of the frames being named
-	struct map frame_kinds;       // by place
 	struct map sampled_lines;     // the latest of each function, by its id
 };
 

@@ -2,7 +2,6 @@
 //
 // Up to 3.10, each has a native frame of its own. From 3.11, calls between Python functions share one: in 3.11
 // the outermost is marked, and from 3.12 a frame without code lies below it, on the native stack.
-#include "base/text.h"
 #include "sampler/runtimes/python/python.h"
 
 #define YOUNG_THREAD (250 * MILLISECOND)
@@ -79,32 +78,24 @@ static bool name_frames(void *state, struct thread *thread, const struct capture
 }
 
 // In a stripped file, the evaluator's cold part has no name, but it has the same frame.
-static bool is_evaluator(void *state, const struct process *process, const struct frame *frame, uint64_t size)
+static bool is_evaluator(void *state, struct process *process, const struct frame *frame, uint64_t size)
 {
-	enum { OTHER = 1, EVALUATOR, UNNAMED, LEAST_TELLING_SIZE = 128 };
+	enum { LEAST_TELLING_SIZE = 128 };
+	static const char *const evaluators[] = {"_PyEval_EvalFrameDefault", "_TAIL_CALL_", NULL};
 	struct python *python = state;
 	if (frame->place >> 32 != python->serial)
 		return false;
-	uint64_t kind = map_get(&python->frame_kinds, frame->place, 0);
-	if (!kind) {
-		const char *name = process_symbol_of_frame(process, frame);
-		kind = text_starts_with(name, "_PyEval_EvalFrameDefault") || text_starts_with(name, "_TAIL_CALL_")
-		           ? EVALUATOR
-		       : *name ? OTHER
-		               : UNNAMED;
-		map_put(&python->frame_kinds, frame->place, 0, kind);
-	}
-	if (kind == EVALUATOR && size >= LEAST_TELLING_SIZE)
+	enum native_kind kind = script_kind_of_frame(process, frame, evaluators);
+	if (kind == NATIVE_EVALUATOR && size >= LEAST_TELLING_SIZE)
 		python->evaluator_size = size;
-	return kind == EVALUATOR ||
-	       (kind == UNNAMED && size && size == python->evaluator_size && python->layout.minor < 12);
+	return kind == NATIVE_EVALUATOR ||
+	       (kind == NATIVE_UNNAMED && size && size == python->evaluator_size && python->layout.minor < 12);
 }
 
 static void release(void *state)
 {
 	struct python *python = state;
 	python_free_codes(python);
-	map_free(&python->frame_kinds);
 	map_free(&python->object_kinds);
 	map_free(&python->key_positions);
 	python_view_free(&python->view);

@@ -66,7 +66,6 @@ struct python {
 	uint64_t evaluator_size;                // of its native frame, once one has been seen
 	uint64_t now;                           // as of the frames being named
 	struct map codes;                       // struct python_code, by address
-	struct map frame_kinds;                 // by place
 	struct map object_kinds;                // by type
 	struct map key_positions;               // by a dict's keys and a name
 	struct python_view view;

@@ -13,8 +13,7 @@ static uint64_t function_of(struct ruby *ruby, const struct process *process, co
 	return start;
 }
 
-bool ruby_is_evaluator(void *state, const struct process *process, const struct frame *frame,
-                       UNUSED uint64_t size)
+bool ruby_is_evaluator(void *state, struct process *process, const struct frame *frame, UNUSED uint64_t size)
 {
 	struct ruby *ruby = state;
 	return ruby->exec && function_of(ruby, process, frame) == ruby->exec;

@@ -34,7 +34,7 @@ bool ruby_detect(void **state, struct process *process, const struct code_range 
 bool ruby_is_in(struct image *image);
 
 // evaluator.c. These are operations of struct interpreter.
-bool ruby_is_evaluator(void *state, const struct process *process, const struct frame *frame, uint64_t size);
+bool ruby_is_evaluator(void *state, struct process *process, const struct frame *frame, uint64_t size);
 void ruby_trim_walk(void *state, const struct process *process, const script_frames_t *frames,
                     struct walk *walk);
 bool ruby_is_at_instruction(void *state, const struct process *process, const struct observation *seen,
