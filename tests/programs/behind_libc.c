@@ -135,6 +135,34 @@ static void frees_its_alternate_stack(void)
 }
 #endif
 
+static _Atomic int may_be_cancelled;
+
+static void *wait_until_cancelled(void *unused)
+{
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); // NOLINT(cert-pos47-c): the case at hand
+	may_be_cancelled = 1;
+	pause();
+	return unused;
+}
+
+static void cancels_a_thread_past_the_wrapper(void)
+{
+	int (*cancel)(pthread_t) = NULL;
+#ifdef __GLIBC__
+	cancel = dlvsym(dlopen("libc.so.6", RTLD_NOW | RTLD_NOLOAD), "pthread_cancel", "GLIBC_2.34");
+#endif
+	pthread_t thread;
+	void *result = NULL;
+	// glibc loads this at the first cancellation, and any new library would bring the samples back.
+	dlopen("libgcc_s.so.1", RTLD_NOW);
+	CHECK(pthread_create(&thread, NULL, wait_until_cancelled, NULL) == 0);
+	while (!may_be_cancelled)
+		nap(0.001);
+	CHECK((cancel ? cancel : pthread_cancel)(thread) == 0 && pthread_join(thread, &result) == 0 &&
+	      result == PTHREAD_CANCELED);
+	checkpoint();
+}
+
 static void *cancel_self(void *unused)
 {
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, NULL); // NOLINT(cert-pos47-c): the case at hand
@@ -283,6 +311,7 @@ int main(int count, char **arguments)
 	    SCENARIO(frees_its_alternate_stack),
 #endif
 	    SCENARIO(has_a_thread_that_cancels_itself),
+	    SCENARIO(cancels_a_thread_past_the_wrapper),
 	    SCENARIO(forbids_sigaltstack_after_using_it),
 	    SCENARIO(jumps_within_a_handler),
 	    SCENARIO(executes_from_a_handler_on_a_small_stack),

@@ -82,6 +82,9 @@ THREAD_DESTRUCTOR static void at_thread_exit(void *value)
 	this_thread.moves_handlers = false;
 	if (!this_thread.exit_rounds && !preload.is_sandboxed && installed().ss_sp != this_thread.ours)
 		install_ours(installed());
+	// It may have been cancelled by a call that passed no wrapper.
+	if (!this_thread.exit_rounds)
+		actions_reclaim();
 	// The agent stops sampling the thread in the same round, just before this.
 	if (++this_thread.exit_rounds < PTHREAD_DESTRUCTOR_ITERATIONS - 1) {
 		pthread_setspecific(exit_key, value);
