@@ -120,7 +120,8 @@ NOINLINE static void lock_file(const char *path)
 static void file_lock_of_grandparent(void)
 {
 	lock_file("the.lock");
-	if (!fork() && !fork()) {
+	bool is_child = !fork();
+	if (is_child && !fork()) {
 		say_ready();
 		lock_file("the.lock");
 	}

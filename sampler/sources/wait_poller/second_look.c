@@ -14,7 +14,7 @@ enum finding { HOLDS, IN_DOUBT, BROKEN };
 // itself, as at a gate that another opens.
 static enum finding look_at_thread(struct thread_waits *waits, bool is_alone, uint64_t *slices)
 {
-	struct schedule schedule;
+	struct schedule schedule = {0};
 	struct system_call call;
 	const struct wait_cause *cause = &waits->cause;
 	if (!task_read_schedule(&waits->files, &(int){0}, &schedule) || task_is_exiting(&waits->files))
