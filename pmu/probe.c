@@ -61,8 +61,9 @@ int probe_paranoid_level(void)
 // free on bare metal, but a hypervisor may take many microseconds over it.
 static uint64_t measure_switch_cost(void)
 {
-	// It costs nothing while another timer is due sooner, so this one is brief, and the median counts.
-	enum { TRIES = 15, PERIOD = 100 * MICROSECOND };
+	// It costs nothing while another timer is due sooner. So this one is brief, the tries are spread over
+	// several of its periods, and the median counts.
+	enum { TRIES = 15, PERIOD = 100 * MICROSECOND, SPACING = PERIOD / 3 };
 	uint64_t costs[TRIES];
 	int event = task_clock_open(CLOCK_PERF_USER_SIGIO, gettid(), PERIOD, SIGURG, 0);
 	if (event < 0)
@@ -73,6 +74,8 @@ static uint64_t measure_switch_cost(void)
 		ioctl(event, PERF_EVENT_IOC_ENABLE, 0);
 		ioctl(event, PERF_EVENT_IOC_DISABLE, 0);
 		costs[i] = clock_now() - start;
+		while (clock_now() - start < SPACING)
+			;
 	}
 	close(event);
 	qsort(costs, TRIES, sizeof *costs, compare_keys);

@@ -50,7 +50,8 @@ class ThreadRings(Test):
 
     def test_first_region_has_all_its_samples(self):
         profile = self.check("has_regions", work=200)
-        self.assertEqual(Profile(self, profile.log, "--region", "inside").count("work"), profile.count("work"))
+        by_region = Profile(self, profile.log, "--by", "region")
+        self.assertEqual(by_region.count("[region inside]", "work"), by_region.count("work"))
 
     def test_pauses(self):
         self.assertEqual(self.check("pauses", work=200).count("left_out"), 0)

@@ -32,6 +32,7 @@ static bool has_cheap_timers(void)
 		ioctl(event, PERF_EVENT_IOC_ENABLE, 0);
 		ioctl(event, PERF_EVENT_IOC_DISABLE, 0);
 		cheap += wall_seconds() - start < 4e-6;
+		spin(100000);
 	}
 	close(event);
 	return cheap > 25;

@@ -48,7 +48,7 @@ static void watch(struct thread_slot *slot, uint32_t depth)
 		return;
 	bool is_busy = agent_now() - use->watched_since < wanted * agent->settings.period * PART_OF_CPU;
 	uint32_t size = use->misfits ? 2 * use->copy_size : THREAD_RING_LEAST_COPY;
-	while (size < THREAD_RING_MOST_COPY && !fits(use->deepest, size / 2))
+	while (size < THREAD_RING_MOST_COPY && use->deepest > size / 2)
 		size *= 2;
 	size = (uint32_t)min_u64(size, THREAD_RING_MOST_COPY);
 	if (is_busy && fits(use->deepest, size) && ring_of(slot)->state == THREAD_RING_NONE) {
@@ -89,7 +89,8 @@ bool thread_ring_serves(struct thread_slot *slot, const ucontext_t *context)
 	ring->signal_frame = (uintptr_t)context;
 	bool is_fit = ring->state == THREAD_RING_USED && fits(depth_of(slot, context), slot->ring.copy_size);
 	slot->ring.misfits += !is_fit;
-	return is_fit && ring->time_left > 0 && !needs_handler();
+	// The buffer has to last until the next tick.
+	return is_fit && ring->time_left > (int64_t)(agent->tick * 3 / 2) && !needs_handler();
 }
 
 void thread_ring_leave(struct thread_slot *slot)

@@ -75,6 +75,11 @@ void periods_remove(struct periods *periods, struct clock_family *family)
 	free(family);
 }
 
+uint64_t periods_present(const struct clock_family *family)
+{
+	return family->clocks.items[0].period;
+}
+
 void periods_free(struct periods *periods)
 {
 	map_free(&periods->clocks);

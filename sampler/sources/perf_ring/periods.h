@@ -29,6 +29,8 @@ uint64_t periods_draw(struct periods *periods);
 // Each of the events has that period.
 struct clock_family *periods_add(struct periods *periods, const int *events, size_t count, uint64_t period);
 void periods_remove(struct periods *periods, struct clock_family *family);
+// Of its first event.
+uint64_t periods_present(const struct clock_family *family);
 void periods_free(struct periods *periods);
 
 // How much CPU time a sample stands for.

@@ -10,11 +10,9 @@
 #include "sampler/sources/perf_ring/perf_ring.h"
 
 enum {
-	SAMPLES_IN_BUFFER = 128,
+	SAMPLES_IN_BUFFER = 64,
 	// The period is drawn anew at each reading.
-	PERIODS_BETWEEN_READINGS = 32,
-	// This leaves room for the shortest periods that are drawn, and for the ticks until the agent acts.
-	PERIODS_UNTIL_FULL = 56,
+	SAMPLES_BETWEEN_READINGS = SAMPLES_IN_BUFFER / 2,
 	REST_OF_RECORD = 512,
 	MOST_RINGS = 32,
 	HANDLER_FRAMES_SIZE = 4096,
@@ -32,6 +30,7 @@ struct open_ring {
 	struct perf_event_mmap_page *control;
 	size_t size;                // without the page of control
 	struct ring_record *oldest; // taken from the buffer, but not yet handed on
+	uint64_t last_sample;
 };
 
 struct thread_rings {
@@ -40,7 +39,7 @@ struct thread_rings {
 	struct periods periods;
 	ARRAY(struct open_ring) rings;
 	size_t room; // the bytes that more buffers may take
-	uint64_t last_sample, next_redraw;
+	uint64_t next_redraw;
 };
 
 static int open_event(const struct thread_rings *self, int tid, size_t copy_size, uint64_t period)
@@ -71,17 +70,17 @@ static uint64_t bytes_waiting(const struct open_ring *ring)
 	return __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE) - ring->control->data_tail;
 }
 
-static void renew_time_left(const struct thread_rings *self, const struct open_ring *ring)
+static void renew_time_left(const struct open_ring *ring)
 {
-	uint64_t waiting = bytes_waiting(ring) * SAMPLES_IN_BUFFER / ring->size;
-	ring->shared->time_left = (int64_t)(saturating_sub(PERIODS_UNTIL_FULL, waiting) * self->periods.asked);
+	uint64_t room = (ring->size - bytes_waiting(ring)) * SAMPLES_IN_BUFFER / ring->size;
+	ring->shared->time_left = (int64_t)(room * periods_present(ring->clock));
 }
 
 static bool open_ring(struct thread_rings *self, struct thread *thread, struct thread_ring *shared)
 {
 	struct process *process = thread->process;
 	size_t copy_size = shared->copy_size;
-	struct open_ring ring = {thread, shared, .size = copy_size * SAMPLES_IN_BUFFER};
+	struct open_ring ring = {thread, shared, .size = copy_size * SAMPLES_IN_BUFFER, .last_sample = clock_now()};
 	// The size and the thread are the word of the program, which may have fewer rights than sonde has.
 	if (copy_size < THREAD_RING_LEAST_COPY || copy_size > THREAD_RING_MOST_COPY || ring.size > self->room ||
 	    self->rings.count == MOST_RINGS || process->script.interpreter ||
@@ -98,10 +97,9 @@ static bool open_ring(struct thread_rings *self, struct thread *thread, struct t
 	}
 	ring.clock = periods_add(&self->periods, &ring.event, 1, period);
 	shared->since = shared->until = 0;
-	renew_time_left(self, &ring);
+	renew_time_left(&ring);
 	array_push(&self->rings, ring);
 	self->room -= ring.size;
-	self->last_sample = clock_now();
 	return true;
 }
 
@@ -167,7 +165,7 @@ static void take_sample(struct thread_rings *self, struct open_ring *ring, const
 	struct thread *thread = ring->thread;
 	uint64_t sp = record->sample.registers.value[REGISTER_SP], depth = thread->stack_top - sp;
 	uint64_t weight = periods_weigh(&self->periods, record);
-	self->last_sample = record->time;
+	ring->last_sample = record->time;
 	if (!is_in_use_at(ring->shared, record->time))
 		return;
 	if (depth > record->sample.stack_size) {
@@ -203,24 +201,31 @@ static void take_samples_until(struct source *source, struct process *process, u
 	}
 }
 
+static bool is_done(struct thread_rings *self, struct open_ring *ring)
+{
+	return ring->shared->state == THREAD_RING_LEFT &&
+	       (!oldest_sample(self, ring) || ring->oldest->time >= ring->shared->until);
+}
+
 static uint64_t poll_rings(struct source *source, uint64_t now)
 {
 	struct thread_rings *self = (struct thread_rings *)source;
-	for (size_t i = self->rings.count; i > 0; i--) {
-		struct open_ring *ring = &self->rings.items[i - 1];
-		uint64_t until = ring->shared->state == THREAD_RING_LEFT ? ring->shared->until : 0;
-		if (until && (!oldest_sample(self, ring) || ring->oldest->time >= until))
-			close_ring(self, ring);
-		else
-			renew_time_left(self, ring);
-	}
-	uint64_t interval = PERIODS_BETWEEN_READINGS * self->periods.asked;
+	for (size_t i = self->rings.count; i > 0; i--)
+		if (is_done(self, &self->rings.items[i - 1]))
+			close_ring(self, &self->rings.items[i - 1]);
 	// Each change of period interrupts the thread, however often the collector is awake.
 	if (now >= self->next_redraw) {
 		periods_retune(&self->periods);
-		self->next_redraw = now + interval / 2;
+		self->next_redraw = now + SAMPLES_BETWEEN_READINGS / 2 * self->periods.asked;
 	}
-	return self->rings.count && now < self->last_sample + 2 * interval ? now + interval : UINT64_MAX;
+	uint64_t due = UINT64_MAX;
+	array_each (ring, &self->rings) {
+		uint64_t interval = SAMPLES_BETWEEN_READINGS * periods_present(ring->clock);
+		renew_time_left(ring);
+		if (now < ring->last_sample + 2 * interval)
+			due = min_u64(due, now + interval);
+	}
+	return due;
 }
 
 static void thread_ended(struct source *source, struct thread *thread, UNUSED uint64_t time,
