@@ -249,7 +249,7 @@ struct collector_result collector_finish(struct collector *collector, uint64_t c
 		process_end(process, false, now, NULL);
 	}
 	// What was missed may belong to any of the logs, so the last one cannot be given all of it.
-	if (cpu_of_ended && !collector->totals_of_earlier_logs[TOTAL_CPU_USED])
+	if (cpu_of_ended && collector->info.start == collector->start)
 		totals[TOTAL_CPU_USED] = max_u64(totals[TOTAL_CPU_USED], cpu_of_ended + cpu_of_living);
 	processes_drop_snapshots(collector, UINT64_MAX);
 	unsampled_review(collector, now, true);
