@@ -17,6 +17,13 @@ class Shares(Test):
         seconds = printed_numbers(profile.stdout)
         self.assert_near(profile.count("first_part") / 1000, seconds["first_part"], 0.2 * seconds["first_part"], profile.report)
 
+    def test_work_in_step_with_the_tick(self):
+        """A neighbour that preempts it all the time would move it to the tick."""
+        self.need_perf_as(ordinary=True)
+        profile = self.record(build("brief_and_periodic.c"), "wall", ordinary=True)
+        seconds = printed_numbers(profile.stdout)
+        self.assert_near(profile.share("first_part"), seconds["first_part"] / sum(seconds.values()), 0.05, profile.report)
+
     def test_brief_threads_on_the_tick_with_every_cpu_busy(self):
         for _ in os.sched_getaffinity(0):
             self.start(build("busy.c"), 20)

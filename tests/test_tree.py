@@ -63,7 +63,6 @@ class Fairness(Test):
     @needs_perf
     def test_work_with_the_period_of_the_sampler(self):
         self.check_parts("cpu", 0.05)
-        self.check_parts("wall", 0.05, ordinary=True)
 
     @needs_perf
     def test_loop_that_times_itself(self):
