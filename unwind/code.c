@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "unwind/cfi/cfi.h"
+#include "unwind/cfi/eh_frame.h"
 #include "unwind/flow/flow.h"
 #include "unwind/no_cfi.h"
 #include "unwind/runtime.h"
@@ -259,6 +260,20 @@ int64_t code_sp_to_fp(struct code *code, uint64_t offset, bool is_return_address
 		map_put(&code->shapes, offset, is_return_address, biased);
 	}
 	return (int64_t)biased - BIAS;
+}
+
+bool code_name_key(struct code *code, uint64_t offset, struct name_key *key)
+{
+	// The FDE of a signal's trampoline covers little else.
+	enum { LONGER_THAN_TRAMPOLINE = 2 * LONGEST_SIGNAL_RETURN };
+	struct image *image = code->image;
+	if (!image || image->is_i386 || runtime_of_address(image, offset)->name)
+		return false;
+	const struct symbol *symbol = symbols_find(image, offset);
+	uint64_t end;
+	*key = (struct name_key){symbol ? symbol->start : 0, symbol != NULL};
+	return symbol || (eh_frame_function(image, offset, &key->start, &end) == EH_FOUND &&
+	                  end - key->start > LONGER_THAN_TRAMPOLINE && offset + 1 < end);
 }
 
 struct code_name code_name(struct code *code, uint64_t offset)

@@ -69,3 +69,12 @@ struct code_name {
 struct code_name code_name(struct code *code, uint64_t offset);
 // NULL for generated code, and for a file that cannot be read. It lives as long as the code.
 struct debug_info *code_debug_info(struct code *code, bool may_download);
+
+struct name_key {
+	uint64_t start;
+	bool has_symbol;
+};
+
+// Offsets in one code that have the same key get the same name, and the key costs far less. Gives false for an
+// offset that has none.
+bool code_name_key(struct code *code, uint64_t offset, struct name_key *key);

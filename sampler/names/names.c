@@ -28,6 +28,12 @@ struct question {
 
 typedef ARRAY(struct question) questions_t;
 
+struct named_function {
+	uint64_t start;
+	uint32_t size, id;
+	bool wants_symbol;
+};
+
 struct names {
 	struct log *log;
 	bool in_process;
@@ -36,6 +42,8 @@ struct names {
 	uint64_t puts_off_until;
 	struct source_files sources;
 	struct hot_code hot;
+	ARRAY(struct named_function) functions;
+	struct map function_index;
 	uint64_t era; // counts the times that the log has forgotten
 	bool has_reader;
 	pthread_t reader;
@@ -210,6 +218,30 @@ static void log_answer(struct names *names, struct question *question)
 	drop(question);
 }
 
+static struct named_function look_up_function(struct names *names, const struct question *question)
+{
+	struct code_name name = code_name(question->code, question->offset);
+	enum function_kind kind = name.is_managed ? FUNCTION_MANAGED
+	                          : name.is_stub  ? FUNCTION_STUB
+	                                          : FUNCTION_NATIVE;
+	struct named_function named = {name.start, name.size,
+	                               log_function(names->log, question->module, kind, name.text, name.size),
+	                               name.lacks_symbol || is_rust_closure(name.text)};
+	free(name.text);
+	return named;
+}
+
+// A function has many frames, and demangling is slow.
+static struct named_function function_of(struct names *names, const struct question *question)
+{
+	struct name_key key;
+	if (question->era != names->era || !code_name_key(question->code, question->offset, &key))
+		return look_up_function(names, question);
+	return *array_intern(&names->functions, &names->function_index, key.start,
+	                     (uint64_t)question->code->serial << 1 | key.has_symbol,
+	                     look_up_function(names, question));
+}
+
 static void name_by_symbol(struct names *names, struct question *question)
 {
 	struct code *code = question->code;
@@ -218,15 +250,11 @@ static void name_by_symbol(struct names *names, struct question *question)
 		question->function =
 		    log_function(names->log, question->module, FUNCTION_KERNEL, name ? name : KERNEL_MODULE, 0);
 	} else {
-		struct code_name name = code_name(code, question->offset);
-		enum function_kind kind = name.is_managed ? FUNCTION_MANAGED
-		                          : name.is_stub  ? FUNCTION_STUB
-		                                          : FUNCTION_NATIVE;
-		question->function = log_function(names->log, question->module, kind, name.text, name.size);
-		question->wants_symbol = name.lacks_symbol || is_rust_closure(name.text);
-		if (code->image && hot_code_add_frame(&names->hot, question->frame, code, name.start, name.size))
+		struct named_function named = function_of(names, question);
+		question->function = named.id;
+		question->wants_symbol = named.wants_symbol;
+		if (code->image && hot_code_add_frame(&names->hot, question->frame, code, named.start, named.size))
 			names_keep_code(names, question->frame, &(struct code_site){code});
-		free(name.text);
 	}
 	log_name_frame(names->log, question->frame, question->function);
 }
@@ -258,7 +286,7 @@ static void take_up(struct names *names, struct question question)
 		array_free(&places);
 	}
 	question.debug_info = code ? code_debug_info(code, !names->in_process) : NULL;
-	if (!question.debug_info) {
+	if (!question.debug_info || debug_info_is_bare(question.debug_info)) {
 		drop(&question);
 	} else if (names->puts_off_until && debug_info_is_costly(question.debug_info)) {
 		array_push(&names->put_off, question);
@@ -363,6 +391,8 @@ const char *names_wait(struct names *names, uint64_t deadline)
 void names_forget(struct names *names)
 {
 	names->era++;
+	array_free(&names->functions);
+	map_free(&names->function_index);
 	source_files_forget(&names->sources);
 	hot_code_forget(&names->hot);
 }
@@ -376,8 +406,7 @@ static void drop_all(questions_t *questions)
 
 void names_free(struct names *names)
 {
-	source_files_forget(&names->sources);
-	hot_code_forget(&names->hot);
+	names_forget(names);
 	pthread_mutex_lock(&names->lock);
 	bool is_stuck = names->reading != NULL;
 	names->is_over = true;

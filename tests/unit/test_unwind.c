@@ -1,6 +1,13 @@
+#include <fcntl.h>
+#include <link.h>
+
+#include "base/random.h"
 #include "tests/unit/unit.h"
+#include "unwind/cfi/cfi.h"
+#include "unwind/cfi/eh_frame.h"
 #include "unwind/runtime.h"
 #include "unwind/symbols/demangle.h"
+#include "unwind/symbols/symbol_order.h"
 
 static void place(struct space *space, uint64_t start, const char *name, int32_t frame_size)
 {
@@ -134,5 +141,67 @@ TEST(each_runtime_knows_its_own_names)
 	}
 }
 
-RUN_TESTS(T(a_reused_address_gets_its_new_rule), T(every_frame_keeps_its_stack_pointer), T(demangling),
+struct row_counts {
+	size_t found, unusual;
+};
+
+static void compare_rows(struct image *image, const GElf_Phdr *segment, struct row_counts *counts)
+{
+	const uint64_t step = segment->p_filesz / 20000 | 1;
+	for (uint64_t at = segment->p_vaddr; at < segment->p_vaddr + segment->p_filesz; at += step) {
+		struct rule own = cfi_rule(image, at, false), wanted = cfi_rule_by_libdw(image, at);
+		assert_int_equal(own.kind, wanted.kind);
+		assert_int_equal(own.cfa_offset, wanted.cfa_offset);
+		assert_int_equal(own.fp_offset, wanted.fp_offset);
+		assert_int_equal(own.return_offset, wanted.return_offset);
+		enum eh_answer answer = eh_frame_row(image, at, &(struct plain_row){0});
+		counts->found += answer == EH_FOUND;
+		counts->unusual += answer == EH_UNUSUAL;
+	}
+}
+
+static int compare_module(struct dl_phdr_info *module, UNUSED size_t size, void *counts)
+{
+	const char *path = *module->dlpi_name ? module->dlpi_name : "/proc/self/exe";
+	struct stat status;
+	if (stat(path, &status))
+		return 0;
+	struct file_identity identity = file_identity_of(&status);
+	struct image *image = image_from_file(path, open(path, O_RDONLY | O_CLOEXEC), &identity);
+	assert_non_null(image_elf(image));
+	array_each (segment, &image->segments)
+		if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X))
+			compare_rows(image, segment, counts);
+	image_free(image);
+	return 0;
+}
+
+TEST(rows_read_in_place_are_those_of_libdw)
+{
+	struct row_counts counts = {0};
+	dl_iterate_phdr(compare_module, &counts);
+	assert_true(counts.found > 10000 && counts.unusual < counts.found / 4);
+}
+
+TEST(symbols_are_sorted_by_address_and_then_rank)
+{
+	static struct symbol symbols[5000];
+	uint64_t seed = 1, sum = 0;
+	// The shifts give addresses of every size, and long runs of aliases at the smallest.
+	for (size_t i = 0; i < COUNT_OF(symbols); i++) {
+		uint64_t start = random_next(&seed) >> i % 64;
+		symbols[i] = (struct symbol){start, .name = "f", .rank = (uint8_t)random_next(&seed)};
+		sum += start ^ symbols[i].rank;
+	}
+	symbols_sort(symbols, COUNT_OF(symbols));
+	for (const struct symbol *symbol = symbols; symbol < symbols + COUNT_OF(symbols); symbol++) {
+		assert_true(symbol == symbols || symbol[-1].start < symbol->start ||
+		            (symbol[-1].start == symbol->start && symbol[-1].rank >= symbol->rank));
+		sum -= symbol->start ^ symbol->rank;
+	}
+	assert_int_equal(sum, 0);
+}
+
+RUN_TESTS(T(rows_read_in_place_are_those_of_libdw), T(symbols_are_sorted_by_address_and_then_rank),
+          T(a_reused_address_gets_its_new_rule), T(every_frame_keeps_its_stack_pointer), T(demangling),
           T(a_v8_function_has_one_name_in_every_tier), T(each_runtime_knows_its_own_names))

@@ -2,11 +2,11 @@
 
 #include <dwarf.h>
 
-#include "base/containers/cursor.h"
 #include "base/containers/map.h"
+#include "unwind/cfi/eh_frame.h"
 #include "unwind/cfi/separate_frames.h"
 
-enum { MOST_CACHED_ROWS = 2048, LARGEST_SEARCH_TABLE = 256 << 20 };
+enum { MOST_CACHED_ROWS = 2048 };
 
 struct row {
 	bool is_signal_frame, is_root;
@@ -18,8 +18,7 @@ struct row {
 struct cfi {
 	Dwarf_CFI *eh_frame, *debug_frame;
 	Dwarf *dwarf;
-	bool tried_debug_frame, tried_search_table;
-	ARRAY(uint64_t) function_starts;
+	bool tried_debug_frame;
 	struct map rows;
 };
 
@@ -33,7 +32,6 @@ static void clear(void *table)
 {
 	struct cfi *cfi = table;
 	map_free_with_values(&cfi->rows);
-	array_free(&cfi->function_starts);
 	dwarf_cfi_end(cfi->eh_frame);
 	dwarf_end(cfi->dwarf);
 }
@@ -76,24 +74,26 @@ static bool fill_row(Dwarf_Frame *frame, struct row *row)
 	return true;
 }
 
-static bool decode_row(struct image *image, uint64_t address, bool uses_debug_frame, struct row *row)
+// Gives NULL if there is none. The caller frees it.
+static Dwarf_Frame *find_frame(struct image *image, uint64_t address, bool uses_eh_frame, bool uses_debug_frame)
 {
 	Dwarf_Frame *frame;
-	if (dwarf_cfi_addrframe(cfi_of(image)->eh_frame, address, &frame) &&
-	    (!uses_debug_frame || dwarf_cfi_addrframe(debug_frame_of(image), address, &frame)))
-		return false;
-	bool filled = fill_row(frame, row);
+	if (uses_eh_frame && dwarf_cfi_addrframe(cfi_of(image)->eh_frame, address, &frame) == 0)
+		return frame;
+	return uses_debug_frame && dwarf_cfi_addrframe(debug_frame_of(image), address, &frame) == 0 ? frame : NULL;
+}
+
+// Frees the frame, which may be NULL.
+static bool decode_row(Dwarf_Frame *frame, struct row *row)
+{
+	bool filled = frame && fill_row(frame, row);
 	free(frame);
 	return filled;
 }
 
 Dwarf_Frame *cfi_frame(struct image *image, uint64_t address)
 {
-	Dwarf_Frame *frame;
-	return dwarf_cfi_addrframe(cfi_of(image)->eh_frame, address, &frame) &&
-	               dwarf_cfi_addrframe(debug_frame_of(image), address, &frame)
-	           ? NULL
-	           : frame;
+	return find_frame(image, address, true, true);
 }
 
 // Whether the register is saved at a constant offset from the CFA.
@@ -112,30 +112,52 @@ static bool is_cfa(struct expression saved)
 	                        saved.operations[1].atom == DW_OP_stack_value);
 }
 
-struct rule cfi_rule(struct image *image, uint64_t address, bool uses_debug_frame)
-{
-	struct row row;
-	if (!decode_row(image, address, uses_debug_frame, &row))
-		return (struct rule){.kind = RULE_NONE};
-	if (row.is_root)
-		return (struct rule){.kind = RULE_ROOT, .from_cfi = true};
+static const struct rule complex_rule = {.kind = RULE_COMPLEX, .from_cfi = true};
 
-	const Dwarf_Op *cfa = row.cfa.operations;
-	int64_t cfa_offset = (int64_t)cfa->number2, pc_offset = 0, fp_offset = 0;
-	bool simple_cfa = row.cfa.count == 1 && cfa->atom == DW_OP_bregx && cfa_offset == (int32_t)cfa_offset &&
-	                  (cfa->number == REGISTER_SP || cfa->number == REGISTER_FP);
-	bool simple_pc = is_in_slot(row.registers[REGISTER_RETURN], &pc_offset)
-	                     ? pc_offset == (HAS_LINK_REGISTER ? (int32_t)pc_offset : -WORD)
-	                     : HAS_LINK_REGISTER && !row.registers[REGISTER_RETURN].count;
-	bool simple_fp = !row.registers[REGISTER_FP].count ||
-	                 (is_in_slot(row.registers[REGISTER_FP], &fp_offset) && fp_offset == (int32_t)fp_offset);
-	if (row.is_signal_frame || !simple_cfa || !simple_pc || !simple_fp || !is_cfa(row.registers[REGISTER_SP]))
-		return (struct rule){.kind = RULE_COMPLEX, .from_cfi = true};
+static struct rule rule_of_plain_row(const struct plain_row *row)
+{
+	int64_t cfa_offset = row->cfa_offset, pc_offset = row->return_offset;
+	if (row->is_root)
+		return (struct rule){.kind = RULE_ROOT, .from_cfi = true};
+	if ((row->cfa_register != REGISTER_SP && row->cfa_register != REGISTER_FP) ||
+	    cfa_offset != (int32_t)cfa_offset || row->fp_offset != (int32_t)row->fp_offset ||
+	    pc_offset != (HAS_LINK_REGISTER ? (int32_t)pc_offset : -WORD))
+		return complex_rule;
 	// The CFI of glibc's lazy binder on aarch64 leaves out what the PLT has pushed.
 	if (pc_offset > 0)
 		return (struct rule){(int32_t)(cfa_offset + pc_offset + WORD), 0, -WORD, RULE_FROM_SP};
-	return (struct rule){(int32_t)cfa_offset, (int32_t)fp_offset, (int32_t)pc_offset,
-	                     cfa->number == REGISTER_SP ? RULE_FROM_SP : RULE_FROM_FP, true};
+	return (struct rule){(int32_t)cfa_offset, (int32_t)row->fp_offset, (int32_t)pc_offset,
+	                     row->cfa_register == REGISTER_SP ? RULE_FROM_SP : RULE_FROM_FP, true};
+}
+
+static struct rule rule_of_frame(Dwarf_Frame *frame)
+{
+	struct row row;
+	if (!decode_row(frame, &row))
+		return (struct rule){.kind = RULE_NONE};
+	const Dwarf_Op *cfa = row.cfa.operations;
+	struct expression pc = row.registers[REGISTER_RETURN], fp = row.registers[REGISTER_FP];
+	struct plain_row plain = {cfa->number, (int64_t)cfa->number2, .is_root = row.is_root};
+	bool is_plain = !row.is_signal_frame && row.cfa.count == 1 && cfa->atom == DW_OP_bregx &&
+	                (!pc.count || is_in_slot(pc, &plain.return_offset)) &&
+	                (!fp.count || is_in_slot(fp, &plain.fp_offset)) && is_cfa(row.registers[REGISTER_SP]);
+	return is_plain || row.is_root ? rule_of_plain_row(&plain) : complex_rule;
+}
+
+struct rule cfi_rule_by_libdw(struct image *image, uint64_t address)
+{
+	return rule_of_frame(find_frame(image, address, true, false));
+}
+
+struct rule cfi_rule(struct image *image, uint64_t address, bool uses_debug_frame)
+{
+	struct plain_row row;
+	// libdw takes its sections now, since the file may have changed by the first unusual row.
+	enum eh_answer answer = cfi_of(image)->eh_frame ? eh_frame_row(image, address, &row) : EH_UNUSUAL;
+	if (answer == EH_FOUND)
+		return rule_of_plain_row(&row);
+	// For an address that no FDE covers, libdw may read and keep them all.
+	return rule_of_frame(find_frame(image, address, answer == EH_UNUSUAL, uses_debug_frame));
 }
 
 static const struct row *cached_row(struct image *image, uint64_t address)
@@ -147,7 +169,7 @@ static const struct row *cached_row(struct image *image, uint64_t address)
 	if (rows->count == MOST_CACHED_ROWS)
 		map_free_with_values(rows);
 	row = must_new(struct row);
-	if (!decode_row(image, address, true, row)) {
+	if (!decode_row(cfi_frame(image, address), row)) {
 		free(row);
 		return NULL;
 	}
@@ -192,50 +214,23 @@ enum evaluation cfi_step(struct image *image, uint64_t address, const struct sta
 	return EVALUATED;
 }
 
-// libdw searches this table but does not say what it found. Every linker writes it in one encoding.
-static void load_search_table(struct image *image, struct cfi *cfi, const GElf_Phdr *segment)
-{
-	static const uint8_t usual_header[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
-	                                       DW_EH_PE_datarel | DW_EH_PE_sdata4};
-	size_t size = min_u64(min_u64(segment->p_filesz, image->identity.size), LARGEST_SEARCH_TABLE);
-	uint8_t *bytes = must_calloc(size, 1);
-	struct cursor table = cursor_over(bytes, image_read(image, segment->p_vaddr, bytes, size));
-	if (table.left > sizeof usual_header && memcmp(bytes, usual_header, sizeof usual_header) == 0) {
-		cursor_take(&table, sizeof usual_header + 4);
-		for (uint64_t count = cursor_fixed(&table, 4); count && table.left >= 8; count--)
-			array_push(&cfi->function_starts, segment->p_vaddr + (uint64_t)(int32_t)cursor_fixed(&table, 8));
-	}
-	free(bytes);
-}
-
-// How many FDEs begin at or before the address.
-static size_t functions_up_to(struct image *image, uint64_t address)
-{
-	struct cfi *cfi = cfi_of(image);
-	if (!cfi->tried_search_table) {
-		cfi->tried_search_table = true;
-		array_each (segment, &image->segments)
-			if (segment->p_type == PT_GNU_EH_FRAME && !cfi->function_starts.count)
-				load_search_table(image, cfi, segment);
-	}
-	return array_count_up_to(&cfi->function_starts, address);
-}
-
 uint64_t cfi_next_function(struct image *image, uint64_t start)
 {
-	size_t next = functions_up_to(image, start);
-	const struct cfi *cfi = cfi_of(image);
-	return next < cfi->function_starts.count ? cfi->function_starts.items[next] : start;
+	return max_u64(eh_frame_start_after(image, start), start);
 }
 
 bool cfi_function_start(struct image *image, uint64_t address, uint64_t *start)
 {
-	size_t low = functions_up_to(image, address);
-	struct cfi *cfi = cfi_of(image);
-	Dwarf_Frame *frame;
-	if (!low || dwarf_cfi_addrframe(cfi->eh_frame, address, &frame))
+	uint64_t end;
+	enum eh_answer answer = eh_frame_function(image, address, start, &end);
+	if (answer != EH_UNUSUAL)
+		return answer == EH_FOUND;
+	// libdw searches the same table, but does not say what it found.
+	uint64_t nearest = eh_frame_start_up_to(image, address);
+	Dwarf_Frame *frame = nearest ? find_frame(image, address, true, false) : NULL;
+	if (!frame)
 		return false;
 	free(frame);
-	*start = cfi->function_starts.items[low - 1];
+	*start = nearest;
 	return true;
 }

@@ -1,4 +1,4 @@
-// An image's call frame information, from .eh_frame or else .debug_frame, decoded by libdw.
+// An image's call frame information, from .eh_frame or else .debug_frame.
 #pragma once
 
 #include "unwind/arch/rule.h"
@@ -7,6 +7,8 @@
 
 // Decodes the row afresh: the caller caches the result.
 struct rule cfi_rule(struct image *image, uint64_t address, bool uses_debug_frame);
+// From .eh_frame without the shortcut of eh_frame.h, which a test compares with this.
+struct rule cfi_rule_by_libdw(struct image *image, uint64_t address);
 
 // Turns a frame's registers into its caller's by the whole row. They are left alone on failure.
 // After a signal frame, the caller's PC is where it was interrupted and not a return address.

@@ -6,6 +6,7 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -120,4 +121,35 @@ int debug_file_open_shared(const char *name, const void *build_id, size_t size, 
 	struct wanted wanted = {build_id, (ssize_t)size};
 	char *paths[] = {path_by_build_id(&wanted), size ? must_strdup(name) : NULL};
 	return open_first_match(root, paths, COUNT_OF(paths), &wanted);
+}
+
+// Frees the path.
+static void note_candidate(enum debug_candidates *found, char *path)
+{
+	struct stat status;
+	if (stat(path, &status) == 0 && *found != CANDIDATES_SPECIAL)
+		*found = S_ISREG(status.st_mode) ? CANDIDATES_REGULAR : CANDIDATES_SPECIAL;
+	free(path);
+}
+
+static void note_candidates_in(enum debug_candidates *found, char *folder, const char *name, const char *linked)
+{
+	note_candidate(found, must_format("%s%s", folder, linked));
+	note_candidate(found, must_format("%s%s", folder, name));
+	free(folder);
+}
+
+enum debug_candidates debug_file_candidates(const char *path, const char *link)
+{
+	enum debug_candidates found = CANDIDATES_NONE;
+	const char *name = text_file_name(path);
+	int folder = (int)(name - path);
+	char *linked = link ? must_strdup(link) : must_format("%s.debug", name);
+	note_candidate(&found, must_format("%.*s%s", *linked == '/' ? 0 : folder, path, linked));
+	note_candidates_in(&found, must_format("%.*s.debug/", folder, path), name, linked);
+	// In the system's folder, it leaves out ever more of the start of the path.
+	for (const char *rest = strchr(path, '/'); rest; rest = strchr(rest + 1, '/'))
+		note_candidates_in(&found, must_format(DEBUG_FOLDER "%.*s", (int)(name - rest), rest), name, linked);
+	free(linked);
+	return found;
 }

@@ -12,3 +12,7 @@ int debug_file_open_shared(const char *name, const void *build_id, size_t size, 
 
 // A regular file by the path that sonde knows, within `root`. Gives -1 on failure.
 int open_file_in_root(int root, const char *path);
+
+// What lies at the paths that libdwfl tries by name, for the file at `path` with that debug link, or NULL.
+enum debug_candidates { CANDIDATES_NONE, CANDIDATES_REGULAR, CANDIDATES_SPECIAL };
+enum debug_candidates debug_file_candidates(const char *path, const char *link);

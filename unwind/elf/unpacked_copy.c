@@ -118,9 +118,10 @@ struct unpacked_copy unpacked_copy_of(int descriptor)
 	    size ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
 	if (bytes != MAP_FAILED) {
 		copy = (struct unpacked_copy){bytes, size};
-		// A fault for each small page costs half as much as the unpacking.
+		// A fault for each small page costs half as much as the unpacking. But a huge page at the end would be
+		// mostly waste.
 		if (size > HUGE_PAGE)
-			madvise(bytes, size, MADV_HUGEPAGE);
+			madvise(bytes, layout.size / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
 		if (!fill(bytes, &layout, descriptor, &header))
 			unpacked_copy_free(&copy);
 	}

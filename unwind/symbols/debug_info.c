@@ -37,6 +37,8 @@ struct debug_info {
 	Dwfl_Callbacks callbacks;
 	bool has_own_dwarf, may_download, is_loaded, has_symbols;
 	bool knows_cost, is_costly, keeps_to_symbols;
+	bool has_other_symbols; // than those that the image reads for itself
+	_Atomic bool is_bare;
 	Dwfl *session;
 	Dwfl_Module *module;
 	Dwarf_Addr bias;
@@ -65,6 +67,9 @@ struct debug_info *debug_info_open(struct image *image, bool may_download)
 	                            .shared_file = -1,
 	                            .root = image->root < 0 ? -1 : fcntl(image->root, F_DUPFD_CLOEXEC, 0)};
 	info->has_own_dwarf = image_section(image, ".debug_info", &(GElf_Shdr){0});
+	// libdwfl also finds the dynamic symbols of a file that has no section headers.
+	info->has_other_symbols = image_section(image, ".gnu_debugdata", &(GElf_Shdr){0}) ||
+	                          !image_section(image, ".text", &(GElf_Shdr){0});
 	array_each (segment, &image->segments)
 		if (segment->p_type == PT_LOAD && info->first_address == UINT64_MAX)
 			info->first_address = segment->p_vaddr & -segment->p_align;
@@ -91,6 +96,11 @@ bool debug_info_is_costly(struct debug_info *info)
 void debug_info_keep_to_symbols(struct debug_info *info)
 {
 	info->keeps_to_symbols = true;
+}
+
+bool debug_info_is_bare(const struct debug_info *info)
+{
+	return info->is_bare;
 }
 
 void debug_info_free(struct debug_info *info)
@@ -126,6 +136,7 @@ static void prefer_unpacked_debug_file(struct debug_info *info, Elf **elf, char 
 	                     : -1;
 	if (descriptor < 0)
 		return;
+	info->has_other_symbols = true;
 	info->unpacked = unpacked_copy_of(descriptor);
 	Elf *unpacked = info->unpacked.bytes ? elf_memory(info->unpacked.bytes, info->unpacked.size) : NULL;
 	if (unpacked) {
@@ -162,29 +173,11 @@ static bool has_same_build_id(Dwfl_Module *module, int descriptor)
 	return is_same;
 }
 
-// libdwfl would open a device there, and read it without end.
-static bool may_lead_to_special_file(const char *file_name, const char *link)
-{
-	const char *name = text_file_name(file_name);
-	int folder = (int)(name - file_name);
-	char *linked = link ? must_strdup(link) : must_format("%s.debug", name);
-	char *paths[] = {must_format("%.*s%s", *linked == '/' ? 0 : folder, file_name, linked),
-	                 must_format("%.*s.debug/%s", folder, file_name, linked),
-	                 must_format("%.*s.debug/%s", folder, file_name, name)};
-	bool may = false;
-	for (size_t i = 0; i < COUNT_OF(paths); free(paths[i++])) {
-		struct stat status;
-		may |= stat(paths[i], &status) == 0 && !S_ISREG(status.st_mode);
-	}
-	free(linked);
-	return may;
-}
-
 // libdwfl checks what it finds on disk, but not what a server sends.
 static int find_debug_file(Dwfl_Module *module, void **context, const char *name, Dwarf_Addr base,
                            const char *file_name, const char *link, GElf_Word checksum, char **found)
 {
-	const struct debug_info *info = *context;
+	struct debug_info *info = *context;
 	const char *servers = getenv("DEBUGINFOD_URLS");
 	Dwarf_Addr bias;
 	// Once it has the DWARF, it is asking for the file that dwz shares among several, which has an id of its
@@ -193,14 +186,20 @@ static int find_debug_file(Dwfl_Module *module, void **context, const char *name
 	Elf *elf = info->root >= 0 && bias == (Dwarf_Addr)-1 ? elf_begin(info->descriptor, ELF_C_READ, NULL) : NULL;
 	int in_root = elf ? debug_file_open(elf, info->path, info->root) : -1;
 	elf_end(elf);
+	info->has_other_symbols |= in_root >= 0;
 	if (in_root >= 0)
 		return in_root;
-	bool searches =
-	    (info->may_download || !servers || !*servers) && !may_lead_to_special_file(info->path, link);
+	// A search that fails loads the debuginfod client even without servers, and with it 8 MB of curl and TLS.
+	// At a device, it would read without end.
+	enum debug_candidates candidates = debug_file_candidates(info->path, link);
+	bool is_hopeful = candidates == CANDIDATES_REGULAR || bias != (Dwarf_Addr)-1;
+	bool searches = (servers && *servers ? info->may_download : is_hopeful) && candidates != CANDIDATES_SPECIAL;
 	int descriptor = (searches ? dwfl_standard_find_debuginfo : dwfl_build_id_find_debuginfo)(
 	    module, context, name, base, file_name, link, checksum, found);
-	if (descriptor < 0 || bias != (Dwarf_Addr)-1 || has_same_build_id(module, descriptor))
+	if (descriptor < 0 || bias != (Dwarf_Addr)-1 || has_same_build_id(module, descriptor)) {
+		info->has_other_symbols |= descriptor >= 0;
 		return descriptor;
+	}
 	close(descriptor);
 	free(*found);
 	*found = NULL;
@@ -255,6 +254,7 @@ static void load(struct debug_info *info)
 	if (info->keeps_to_symbols)
 		return;
 	Dwarf *dwarf = dwfl_module_getdwarf(info->module, &info->bias);
+	info->is_bare = !dwarf && !info->has_other_symbols;
 	find_shared_file_in_root(info, dwarf);
 	Dwarf_Die unit;
 	for (Dwarf_CU *each = NULL; dwarf && dwarf_get_units(dwarf, each, &each, NULL, NULL, &unit, NULL) == 0;)
@@ -415,11 +415,11 @@ static void find_places(struct debug_info *info, Dwarf_Die *unit, uint64_t addre
 
 static bool is_readable(struct debug_info *info)
 {
-	if (!file_is_still(info->descriptor, &info->identity))
+	if (info->is_bare || !file_is_still(info->descriptor, &info->identity))
 		return false;
 	if (!info->is_loaded)
 		load(info);
-	return info->module != NULL;
+	return info->module && !info->is_bare;
 }
 
 static const struct symbol *symbol_at(struct debug_info *info, uint64_t address)

@@ -27,6 +27,8 @@ struct debug_answer debug_info_map(struct debug_info *info, uint64_t start, size
 // NULL if there is none.
 char *debug_info_label(struct debug_info *info, uint64_t address);
 void debug_answer_free(struct debug_answer *answer);
+// Whether a lookup has shown that there is nothing beyond the image's own symbols. Any thread may ask.
+bool debug_info_is_bare(const struct debug_info *info);
 // Whether it is a system library's large debug file, which takes tens of milliseconds to unpack. The first call
 // has to come before any lookup, and so does the second function.
 bool debug_info_is_costly(struct debug_info *info);

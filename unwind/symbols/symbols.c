@@ -9,6 +9,7 @@
 #include "unwind/flow/flow.h"
 #include "unwind/symbols/demangle.h"
 #include "unwind/symbols/i386_stubs.h"
+#include "unwind/symbols/symbol_order.h"
 
 enum { LARGEST_PLT = 16 << 20 };
 
@@ -30,12 +31,16 @@ static uint64_t end_of_code(Elf *elf, const GElf_Sym *symbol)
 	           : 0;
 }
 
-static void add_symbol(symbols_t *symbols, Elf *elf, const GElf_Sym *symbol, const char *name)
+static bool may_be_code(const GElf_Sym *symbol)
 {
 	unsigned type = GELF_ST_TYPE(symbol->st_info);
-	bool is_label = type == STT_NOTYPE;
-	if (!name || !*name || symbol->st_shndx == SHN_UNDEF ||
-	    (type != STT_FUNC && type != STT_GNU_IFUNC && !is_label))
+	return symbol->st_shndx != SHN_UNDEF && (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_NOTYPE);
+}
+
+static void add_symbol(symbols_t *symbols, Elf *elf, const GElf_Sym *symbol, const char *name)
+{
+	bool is_label = GELF_ST_TYPE(symbol->st_info) == STT_NOTYPE;
+	if (!name || !*name)
 		return;
 	uint64_t limit = is_label || !symbol->st_size ? end_of_code(elf, symbol) : 0;
 	// NASM spells a function's inner labels with a dot, and Arm marks code and data by names with a dollar
@@ -49,24 +54,33 @@ static void add_table(symbols_t *symbols, Elf *elf, Elf_Scn *section, const GElf
 {
 	Elf_Data *data = elf_getdata(section, NULL);
 	GElf_Sym symbol;
+	// Growing step by step would touch twice the memory. The room that is left over stays untouched.
+	array_reserve(symbols, symbols->count + (data ? data->d_size / sizeof(Elf32_Sym) : 0));
 	for (int i = 0; gelf_getsym(data, i, &symbol); i++)
-		add_symbol(symbols, elf, &symbol, elf_strptr(elf, header->sh_link, symbol.st_name));
+		if (may_be_code(&symbol))
+			add_symbol(symbols, elf, &symbol, elf_strptr(elf, header->sh_link, symbol.st_name));
 }
 
-static void add_imports(struct map *name_of_slot, Elf *elf, Elf_Scn *section, const GElf_Shdr *header)
+// A large program has megabytes of relocations, which libelf would keep. Those of i386 are of another type.
+static void add_imports(struct map *name_of_slot, struct image *image, const GElf_Shdr *header)
 {
 	GElf_Shdr table_header;
-	Elf_Scn *table = elf_getscn(elf, header->sh_link);
-	if (!gelf_getshdr(table, &table_header) || !(header->sh_flags & SHF_ALLOC))
+	Elf_Scn *table = elf_getscn(image->elf, header->sh_link);
+	if (!gelf_getshdr(table, &table_header) || !(header->sh_flags & SHF_ALLOC) || image->is_i386)
 		return;
-	Elf_Data *relocations = elf_getdata(section, NULL), *imports = elf_getdata(table, NULL);
-	GElf_Rela relocation;
+	Elf_Data *imports = elf_getdata(table, NULL);
+	Elf64_Rela batch[1024];
 	GElf_Sym symbol;
-	for (int i = 0; gelf_getrela(relocations, i, &relocation); i++) {
-		int index = (int)GELF_R_SYM(relocation.r_info);
-		if (index > 0 && gelf_getsym(imports, index, &symbol))
-			map_put_pointer(name_of_slot, relocation.r_offset, 0,
-			                elf_strptr(elf, table_header.sh_link, symbol.st_name));
+	for (uint64_t done = 0, count = 1; count; done += count * sizeof *batch) {
+		count =
+		    image_read(image, header->sh_addr + done, batch, min_u64(sizeof batch, header->sh_size - done)) /
+		    sizeof *batch;
+		for (const Elf64_Rela *relocation = batch; relocation < batch + count; relocation++) {
+			int index = (int)GELF_R_SYM(relocation->r_info);
+			if (index > 0 && gelf_getsym(imports, index, &symbol))
+				map_put_pointer(name_of_slot, relocation->r_offset, 0,
+				                elf_strptr(image->elf, table_header.sh_link, symbol.st_name));
+		}
 	}
 }
 
@@ -87,20 +101,9 @@ static void add_plt(symbols_t *symbols, struct image *image, const char *name, c
 	free(code);
 }
 
-static int by_start_then_rank(const void *left, const void *right)
-{
-	const struct symbol *a = left, *b = right;
-	if (a->start != b->start)
-		return compare_u64(a->start, b->start);
-	if (a->rank != b->rank)
-		return b->rank - a->rank;
-	int by_length = compare_u64(strlen(a->name), strlen(b->name));
-	return by_length ? by_length : strcmp(a->name, b->name);
-}
-
 static void keep_best_aliases(symbols_t *symbols)
 {
-	array_sort(symbols, by_start_then_rank);
+	symbols_sort(symbols->items, symbols->count);
 	size_t kept = 0;
 	array_each (symbol, symbols) {
 		const struct symbol *last = kept ? &symbols->items[kept - 1] : NULL;
@@ -122,13 +125,15 @@ static uint64_t limit_of(const symbols_t *symbols, const struct symbol *symbol)
 symbols_t symbols_of_module(Dwfl_Module *module)
 {
 	symbols_t symbols = {0};
-	for (int i = dwfl_module_getsymtab(module) - 1; i > 0; i--) {
+	int count = dwfl_module_getsymtab(module);
+	array_reserve(&symbols, count > 0 ? (size_t)count : 0);
+	for (int i = count - 1; i > 0; i--) {
 		GElf_Sym symbol;
 		GElf_Addr address;
 		Elf *elf = NULL;
 		const char *name = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, &elf, NULL);
 		symbol.st_value = name ? address : 0;
-		if (name)
+		if (name && may_be_code(&symbol))
 			add_symbol(&symbols, elf, &symbol, name);
 	}
 	keep_best_aliases(&symbols);
@@ -156,7 +161,7 @@ static void load(struct image *image, void *symbols)
 		if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
 			add_table(symbols, elf, section, &header);
 		else if (header.sh_type == SHT_RELA)
-			add_imports(&name_of_slot, elf, section, &header);
+			add_imports(&name_of_slot, image, &header);
 	}
 	if (image->is_i386) {
 		keep_best_aliases(symbols);
@@ -220,7 +225,7 @@ static void load_slots(struct image *image, void *table)
 	Elf_Scn *section = image_section(image, ".rela.dyn", &header);
 	if (!section || !image_section(image, ".got", &got))
 		return;
-	add_imports(&slots->imports, image->elf, section, &header);
+	add_imports(&slots->imports, image, &header);
 	Elf_Data *relocations = elf_getdata(section, NULL);
 	for (int i = 0; gelf_getrela(relocations, i, &relocation); i++)
 		if (relocation.r_offset - got.sh_addr < got.sh_size && relocation.r_addend &&

@@ -2,14 +2,18 @@
 #include "base/text.h"
 #include "unwind/runtime.h"
 
+#define AOT_SYMBOL "mono_aot_file_info"
+
 static void detect_aot(struct image *image, void *is_aot)
 {
 	GElf_Shdr header;
 	GElf_Sym symbol;
+	if (!image_may_export(image, AOT_SYMBOL))
+		return;
 	Elf_Data *exports = elf_getdata(image_section(image, ".dynsym", &header), NULL);
 	for (int i = 0; exports && gelf_getsym(exports, i, &symbol); i++) {
 		const char *name = elf_strptr(image->elf, header.sh_link, symbol.st_name);
-		*(bool *)is_aot |= name && symbol.st_shndx != SHN_UNDEF && strcmp(name, "mono_aot_file_info") == 0;
+		*(bool *)is_aot |= name && symbol.st_shndx != SHN_UNDEF && strcmp(name, AOT_SYMBOL) == 0;
 	}
 }
 

@@ -3,20 +3,28 @@
 #include "unwind/runtime.h"
 #include "unwind/symbols/symbols.h"
 
-// Builtins were generated when V8 was built, and have no CFI.
-static bool is_builtin(struct image *image, uint64_t address)
+static void find_first_builtin(struct image *image, void *start)
 {
-	const struct symbol *symbol = symbols_find(image, address);
-	return symbol && text_starts_with(symbol->name, "Builtins_");
+	array_each (symbol, symbols_of_image(image)) {
+		if (text_starts_with(symbol->name, "Builtins_")) {
+			*(uint64_t *)start = symbol->start;
+			return;
+		}
+	}
 }
 
 // V8 maps its builtins again near its generated code, or copies them there if they are not in a file.
 static uint64_t first_builtin(struct image *image)
 {
-	array_each (symbol, symbols_of_image(image))
-		if (text_starts_with(symbol->name, "Builtins_"))
-			return symbol->start;
-	return 0;
+	static const struct image_table_type type = {sizeof(uint64_t), find_first_builtin};
+	return *(uint64_t *)image_table(image, &type);
+}
+
+// Builtins were generated when V8 was built, and have no CFI.
+static bool is_builtin(struct image *image, uint64_t address)
+{
+	const struct symbol *symbol = first_builtin(image) ? symbols_find(image, address) : NULL;
+	return symbol && text_starts_with(symbol->name, "Builtins_");
 }
 
 static const char *after_any(const char *text, const char *const *prefixes)
