@@ -122,7 +122,7 @@ uint64_t image_fingerprint(struct image *image)
 	return image->fingerprint;
 }
 
-size_t image_read(struct image *image, uint64_t address, void *bytes, size_t size)
+static size_t read_segment(struct image *image, uint64_t address, void *bytes, size_t size)
 {
 	if (!image_elf(image))
 		return 0;
@@ -139,6 +139,27 @@ size_t image_read(struct image *image, uint64_t address, void *bytes, size_t siz
 		return got < 0 ? 0 : (size_t)got;
 	}
 	return 0;
+}
+
+static bool window_holds(const struct image_window *window, uint64_t address, size_t size)
+{
+	return address - window->start < window->size && size <= window->size - (address - window->start);
+}
+
+// Code is decoded a few bytes at a time, and each read would cost two system calls.
+size_t image_read(struct image *image, uint64_t address, void *bytes, size_t size)
+{
+	struct image_window *window = &image->window;
+	if (size > sizeof window->bytes / 2)
+		return read_segment(image, address, bytes, size);
+	if (!window_holds(window, address, size)) {
+		window->start = address - address % (sizeof window->bytes / 2);
+		window->size = read_segment(image, window->start, window->bytes, sizeof window->bytes);
+	}
+	if (!window_holds(window, address, size))
+		return read_segment(image, address, bytes, size);
+	memcpy(bytes, window->bytes + (address - window->start), size);
+	return size;
 }
 
 bool image_address_of_offset(struct image *image, uint64_t offset, uint64_t *address)

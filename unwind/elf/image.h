@@ -22,6 +22,12 @@ struct image_table {
 	void *data;
 };
 
+// The bytes around the last small read.
+struct image_window {
+	uint64_t start, size;
+	uint8_t bytes[1024];
+};
+
 struct image {
 	char *path;
 	struct file_identity identity;
@@ -37,6 +43,7 @@ struct image {
 	uint64_t entry, fingerprint;
 	ARRAY(GElf_Phdr) segments;
 	ARRAY(struct image_table) tables;
+	struct image_window window;
 };
 
 // Takes over the descriptor, which may be -1.

@@ -14,7 +14,7 @@ enum {
 	NEAREST_START = 768,
 	FARTHEST_START = 16 * NEAREST_START,
 	CALL_ALIGNMENT = 16,
-	WINDOW = 4096,
+	WINDOW = 512,
 };
 
 struct reader {
