@@ -25,6 +25,8 @@ void collector_search(struct collector *collector);
 void collector_discard_fork(struct collector *collector, uint64_t fork_token);
 // Lists the program as not sampled, unless an agent turns up in that process.
 void collector_expect_process(struct collector *collector, int pid, const char *program);
+// Whether news of processes that begin and end can wait for the next drain.
+bool collector_can_put_off_news(struct collector *collector);
 void collector_end_process(struct collector *collector, int pid);
 // Takes over a descriptor of a file that some process has loaded.
 void collector_add_file(struct collector *collector, int descriptor);

@@ -29,11 +29,15 @@ void sources_drain(struct collector *collector)
 			jit_apply_until(*process, start);
 }
 
-// Only the C API pauses, which the other processes have to learn.
+// An interpreter needs its recipe. Only the C API pauses, which the other processes have to learn.
+static bool depends_on_collector(const struct process *process)
+{
+	return process->script.interpreter || process_find_module(process, "libsonde.so");
+}
+
 static bool can_wait_for_drain(const struct process *process)
 {
-	return process->channel && !process->needs_prompt_drains && !process->script.interpreter &&
-	       !process_find_module(process, "libsonde.so");
+	return process->channel && !process->needs_prompt_drains && !depends_on_collector(process);
 }
 
 // Waking up is most of the collector's cost. So while agents send nothing but samples, it sleeps ever longer,
@@ -52,6 +56,20 @@ static uint64_t time_until_drain(struct collector *collector, uint64_t now)
 	array_each (process, &collector->processes)
 		(*process)->channel->collector_sleeps = true;
 	return time;
+}
+
+// A request that an agent waits for can be put off only once in this time.
+#define PROMPT_FOR (5 * SECOND)
+
+bool collector_can_put_off_news(struct collector *collector)
+{
+	uint64_t now = clock_now();
+	if (collector->options.mode != MODE_CPU || collector->options.heap_interval)
+		return false;
+	array_each (process, &collector->processes)
+		if (depends_on_collector(*process))
+			collector->last_urgent = now;
+	return now - collector->last_urgent > PROMPT_FOR;
 }
 
 uint64_t sources_poll(struct collector *collector)

@@ -139,6 +139,7 @@ struct collector {
 	uint64_t totals[TOTAL_COUNT], totals_of_earlier_logs[TOTAL_COUNT];
 	uint64_t start, logged_since_flush, last_flush, last_review, samples;
 	uint64_t last_notice;
+	uint64_t last_urgent;         // when a process last needed the collector at once
 	uint64_t flush_due;           // a source sets this to have a flush by then
 	uint64_t events_logged_until; // the runtime's, for a collector in the program
 	struct pauses pauses;

@@ -22,6 +22,10 @@
 // An agent sends as soon as it has connected, so it is silent only while it is stopped or waits for a CPU.
 enum { MOST_SILENT_CONNECTIONS = 256, MOST_ACCEPTED_AT_ONCE = 8192, EVENTS_AT_ONCE = 64 };
 
+// Hellos that come this close together, this many times in a row, make a crowd.
+#define CROWD_GAP SECOND
+enum { SMALLEST_CROWD = 16, FEW_SILENT_CONNECTIONS = 8 };
+
 struct hello {
 	struct link_packet packet;
 	int pid, memory;
@@ -30,7 +34,7 @@ struct hello {
 struct listener {
 	int sockets[2], events; // the abstract one, and the one in /tmp or -1
 	bool is_quiet;          // at the end of the last wait
-	uint64_t opened;
+	uint64_t opened, last_hello, crowd, longest_delay;
 	uint64_t random[2]; // the socket's number, and the secret
 	struct collector *collector;
 	ARRAY(int) connections; // oldest first, so that a parent's hello comes before its child's
@@ -62,10 +66,17 @@ static bool open_socket(struct listener *listener, bool is_file)
 	return true;
 }
 
+// Descriptors in transit count against the sender's limit on open files, and more CPUs send more of them.
+static uint64_t find_longest_delay(void)
+{
+	return 40 * MILLISECOND / max_u64((uint64_t)sysconf(_SC_NPROCESSORS_ONLN), 4);
+}
+
 struct listener *listener_open(struct error *error)
 {
 	struct listener *listener = must_new(struct listener);
-	*listener = (struct listener){{-1, -1}, epoll_create1(EPOLL_CLOEXEC), .opened = clock_now()};
+	*listener = (struct listener){
+	    {-1, -1}, epoll_create1(EPOLL_CLOEXEC), .opened = clock_now(), .longest_delay = find_longest_delay()};
 	if (listener->events >= 0 && getrandom(listener->random, sizeof listener->random, 0) > 0 &&
 	    open_socket(listener, false))
 		return listener;
@@ -113,6 +124,8 @@ static void take_packet(struct listener *listener, int connection, struct link_p
 	if (is_ours && packet->kind == LINK_HELLO) {
 		packet->time = min_u64(max_u64(packet->time, listener->opened), clock_now());
 		packet->name[sizeof packet->name - 1] = packet->failure[sizeof packet->failure - 1] = 0;
+		listener->crowd = packet->time < listener->last_hello + CROWD_GAP ? listener->crowd + 1 : 0;
+		listener->last_hello = packet->time;
 		array_push(&listener->hellos, {*packet, peer.pid, count ? descriptors[taken++] : -1});
 	}
 	if (is_ours && packet->kind == LINK_LEAVES_NETWORK && listener->sockets[1] < 0)
@@ -185,8 +198,11 @@ static void receive_all(void *context)
 			connection = accept4(listener->sockets[1], NULL, NULL, SOCK_CLOEXEC);
 		if (connection < 0)
 			break;
-		// A brief process can send its packet and be gone between the first two of these.
-		bool is_done = receive(listener, connection), is_stranger = !is_done && !is_from_within(connection);
+		// A brief process can send its packet and be gone between the first two of these. Asking who is silent
+		// is slow, and a few strangers crowd no one out.
+		bool is_done = receive(listener, connection);
+		bool is_stranger =
+		    !is_done && listener->connections.count >= FEW_SILENT_CONNECTIONS && !is_from_within(connection);
 		if (is_stranger)
 			receive(listener, connection);
 		if (is_done || is_stranger)
@@ -251,14 +267,22 @@ static void greet_all(struct listener *listener)
 	listener->hellos.count = 0;
 }
 
+// Each process of a build would wake the collector three or four times, with cold caches.
+static bool gathers_news(struct listener *listener, uint64_t now)
+{
+	return listener->crowd >= SMALLEST_CROWD && now < listener->last_hello + CROWD_GAP &&
+	       collector_can_put_off_news(listener->collector);
+}
+
 unsigned listener_wait(struct listener *listener, uint64_t deadline, const int others[2])
 {
-	struct timespec timeout =
-	    ns_to_timespec(listener->hellos.count ? 0 : saturating_sub(deadline, clock_now()));
+	uint64_t now = clock_now(), time = listener->hellos.count ? 0 : saturating_sub(deadline, now);
+	bool gathers = gathers_news(listener, now);
+	struct timespec timeout = ns_to_timespec(gathers ? min_u64(time, listener->longest_delay) : time);
 	struct pollfd descriptors[] = {
-	    {others[0], POLLIN, 0}, {others[1], POLLIN, 0}, {listener->events, POLLIN, 0}};
+	    {others[0], POLLIN, 0}, {others[1], POLLIN, 0}, {gathers ? -1 : listener->events, POLLIN, 0}};
 	ppoll(descriptors, COUNT_OF(descriptors), &timeout, NULL);
-	listener->is_quiet = !descriptors[2].revents;
+	listener->is_quiet = !gathers && !descriptors[2].revents;
 	return (descriptors[0].revents != 0) | (unsigned)(descriptors[1].revents != 0) << 1;
 }
 

@@ -295,6 +295,7 @@ static void answer_request(struct process *process, const struct notice_message 
 	bool is_own = !thread || own_thread_id(process->pid, thread->task);
 	if (request.id && is_own)
 		sources_call(process->collector, on.follow, &request);
+	process->collector->last_urgent = clock_now();
 	process->channel->last_answer = message->notice.request.number;
 	syscall(SYS_futex, &process->channel->last_answer, FUTEX_WAKE, INT_MAX);
 }
