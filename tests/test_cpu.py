@@ -9,6 +9,55 @@ import resource
 from support import IS_X86, TESTS, Test, build, main, needs, needs_perf, printed_numbers, variants
 
 
+class StartUp(Test):
+    MARKER = "[program start-up]"
+
+    @staticmethod
+    def slow(microseconds, *flags):
+        return build("slow_to_load.c", f"-DLOAD_MICROSECONDS={microseconds}", f"-I{TESTS.parent}", "-Wl,-z,now", *flags)
+
+    @staticmethod
+    def readings(profile):
+        """Of each program's CPU clock, in ms, as the loader began and ended its slow part."""
+        return [[int(word) / 1e6 for word in line.split()] for line in profile.stdout.splitlines()]
+
+    def test_is_counted_once_whoever_sees_it(self):
+        """The ring engine takes a program whose agent is 0.1 s late, and samples the rest of its loading."""
+        for name, setting in self.each_setting():
+            for suffix in (".sonde", ".mlpd"):
+                with self.subTest(name, suffix=suffix):
+                    profile = self.record(self.slow(300000), suffix=suffix, **setting)
+                    self.assertGreater(profile.count(self.MARKER), 0, profile.report)
+                    self.assert_near(profile.total, self.readings(profile)[0][1], 30, profile.report)
+
+    def test_leaves_out_the_program_before_exec(self):
+        profile = self.record(self.slow(0), "exec", 1, self.slow(20000), options=["--engine", "agent"])
+        (_, first), (began, ended) = self.readings(profile)
+        self.assertGreater(began, 100)
+        self.assert_near(profile.count(self.MARKER), first + ended - began, 10, profile.report)
+
+    def test_of_brief_programs_adds_up_though_each_is_less_than_a_period(self):
+        for way in ("spawn", "fork"):
+            with self.subTest(way):
+                profile = self.record(self.slow(0), way, 200, self.slow(4000), options=["--engine", "agent", "-F", 100])
+                periods = sum(ended for _, ended in self.readings(profile)) / 10
+                # Rounding has a standard deviation of 7 periods at most. A fork's time is not start-up.
+                self.assert_near(profile.count(self.MARKER), 0.95 * periods, 30 + 0.1 * periods, profile.report)
+
+    def test_is_not_the_work_of_a_program_that_had_no_agent(self):
+        for way in ("exec", "fork"):
+            for name, setting in self.each_setting():
+                with self.subTest(name, way=way):
+                    profile = self.record("env", self.slow(0, "-static"), way, 1, self.slow(0), **setting)
+                    self.assertLess(profile.count(self.MARKER), 30, profile.report)
+
+    def test_is_left_out_of_pauses_and_of_wall_clock_time(self):
+        for option in ("--paused", "--wall"):
+            with self.subTest(option):
+                profile = self.record(self.slow(20000), options=[option])
+                self.assertEqual(profile.count(self.MARKER), 0)
+
+
 class Shares(Test):
     def test_tick_gives_no_more_than_was_used_and_shows_its_margins(self):
         profile = self.record(build("brief_and_periodic.c"), "on_the_tick", without_perf=True)

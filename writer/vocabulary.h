@@ -24,6 +24,7 @@ enum function_kind {
 #define MARKER_INCOMPLETE "[incomplete]"
 #define MARKER_UNKNOWN "[unknown]"
 #define MARKER_IO_WORKER "[io_uring worker]"
+#define MARKER_START_UP "[program start-up]"
 #define MARKER_DAMAGED "[damaged]"
 // Starts the description of a wait, such as "[blocked in read: socket]".
 #define MARKER_BLOCKED_PREFIX "[blocked"
@@ -35,7 +36,7 @@ bool is_marker_name(const char *name);
 // Running totals, from which a profile states its own quality.
 enum log_total {
 	TOTAL_CPU_USED,     // ns, by the kernel's accounts
-	TOTAL_CPU_START_UP, // ns of that before an agent was loaded
+	TOTAL_CPU_START_UP, // ns of that before sampling could begin, and in no sample
 	TOTAL_INTERRUPTS,   // samples that the agents delivered
 	TOTAL_DROPPED_BY_LIMIT,
 	TOTAL_DROPPED_BUFFER_FULL,

@@ -303,7 +303,7 @@ static void describe_event_stacks(struct summary *summary, const char *whole, co
 	array_each (row, &profile->rows) {
 		const struct function *root = &profile->functions.items[roots[row->node]];
 		all += row->weight;
-		if (root->kind == FUNCTION_MARKER)
+		if (root->kind == FUNCTION_MARKER && strcmp(root->name, MARKER_START_UP) != 0)
 			*(strcmp(root->name, MARKER_TRUNCATED) == 0 ? &truncated : &lacking) += row->weight;
 	}
 	free(roots);

@@ -192,8 +192,10 @@ void collector_add_process(struct collector *collector, const struct process_sta
 		add_ended_process(process, before);
 		return;
 	}
-	if (before) {
+	if (before)
 		sources_call(collector, drain_process, before, true);
+	start_up_note_beginning(process, before, start->cpu_time);
+	if (before) {
 		process->cpu_before_exec = before->cpu_before_exec;
 		process->cpu_seen = before->cpu_seen;
 		process->sampled_since_seen = before->sampled_since_seen;
@@ -238,6 +240,7 @@ void collector_adopt_process(struct collector *collector, int pid)
 	map_free(&threads);
 	process->began = process->cpu_counted_from = clock_now();
 	process->is_adopted = true;
+	start_up_note_adoption(process);
 	process->loaded_by = date_after_start(process->pid);
 	uint64_t used = clock_read(process->cpu_clock);
 	// If sonde saw it start, then what it has used since is part of the profile, though it gave no samples.

@@ -11,6 +11,7 @@ struct process_start {
 	uint64_t time, fork_token;
 	struct channel *channel; // the collector unmaps it, unless it runs in that process; NULL without an agent
 	bool has_other_pids;     // it is in a pid namespace of its own
+	uint64_t cpu_time;       // of its thread as its agent started after exec, or 0
 };
 
 // A process that is already known under this pid has replaced its program.

@@ -112,7 +112,8 @@ static void walk_or_hold(struct thread *thread, const struct observation *observ
 		samples_retry(process, 0);
 		walk = samples_walk(thread, observation);
 	}
-	const struct script_stack *script = scripts_of_sample(thread, observation);
+	const struct script_stack *script =
+	    observation->is_start_up ? NULL : scripts_of_sample(thread, observation);
 	bool has_script = script && script->frames.count;
 	// A collector in the program holds no samples: hooks report code to it at once, and SIGKILL would lose
 	// them.

@@ -9,7 +9,7 @@
 #define MAPS_READ_AT_MOST_EVERY (100 * MILLISECOND)
 
 // The places of real frames start at 1 << 32. That of a kernel frame is its address, which has the top bit set.
-enum { PLACE_UNKNOWN, PLACE_TRUNCATED, PLACE_INCOMPLETE, PLACE_IO_WORKER };
+enum { PLACE_UNKNOWN, PLACE_TRUNCATED, PLACE_INCOMPLETE, PLACE_IO_WORKER, PLACE_START_UP };
 
 // Returns true if the stack has to be walked again.
 static bool review_by_runtimes(struct process *process, const struct observation *seen, struct walk *walk)
@@ -90,8 +90,9 @@ struct walk stacks_walk(struct process *process, const struct observation *seen)
 {
 	if (seen->listed_frame_count)
 		return walk_list(process, seen->listed_frames, seen->listed_frame_count);
-	if (seen->is_io_worker) {
-		*array_reserve(&process->collector->frames, 1) = (struct frame){0, PLACE_IO_WORKER};
+	if (seen->is_io_worker || seen->is_start_up) {
+		*array_reserve(&process->collector->frames, 1) =
+		    (struct frame){0, seen->is_start_up ? PLACE_START_UP : PLACE_IO_WORKER};
 		return (struct walk){process->collector->frames.items, .count = 1, .end = WALK_WHOLE};
 	}
 	// A kernel thread has no user stack to lack, nor has a process that has let go of its memory.
@@ -160,8 +161,8 @@ static uint32_t log_image(struct log *log, struct image *image)
 
 static uint32_t add_frame(struct process *process, const struct frame *frame)
 {
-	static const char *const markers[] = {MARKER_UNKNOWN, MARKER_TRUNCATED, MARKER_INCOMPLETE,
-	                                      MARKER_IO_WORKER};
+	static const char *const markers[] = {MARKER_UNKNOWN, MARKER_TRUNCATED, MARKER_INCOMPLETE, MARKER_IO_WORKER,
+	                                      MARKER_START_UP};
 	struct collector *collector = process->collector;
 	struct log *log = collector->log;
 	if ((int64_t)frame->place < 0)

@@ -59,6 +59,14 @@ struct pauses {
 	bool is_paused;
 };
 
+// Readings of the CPU clock of a process's first thread. See start_up.c.
+struct start_up {
+	bool is_known; // the time between the next two is start-up that nothing has sampled
+	uint64_t from, until;
+	uint64_t agent_began; // 0 unless it has an agent since exec
+	bool follows_ring;
+};
+
 struct process {
 	struct collector *collector;
 	size_t index; // among the collector's
@@ -90,6 +98,7 @@ struct process {
 	uint64_t maps_read;
 	clockid_t cpu_clock;
 	uint64_t cpu_seen, cpu_before_exec, sampled_since_seen;
+	struct start_up start_up;
 	uint64_t cpu_counted_from; // if it was adopted
 	uint64_t welcomed, pause_asked_at, time_paused;
 	uint64_t agent_start, agent_end; // the code of the preloaded library
@@ -106,6 +115,7 @@ struct observation {
 	struct stack_memory memory;
 	bool starts_at_call;           // the PC is a return address
 	bool is_io_worker;             // a thread of the kernel's, which has no registers or stack
+	bool is_start_up;              // exec and the dynamic loader, of which only the time is known
 	bool stack_goes_on;            // beyond the kernel's copy
 	bool copy_is_short;            // the kernel met the stack's end, or a page that is not in memory
 	uint64_t exact_pc;             // 0 if unknown
@@ -254,6 +264,14 @@ void samples_log(struct collector *collector, const struct log_sample *sample);
 void samples_retry(struct process *process, uint64_t give_up_before);
 // Logs all of its held samples, before it is freed.
 void samples_release(struct thread *thread);
+
+// start_up.c
+// `before` had the pid until now, or is NULL. `cpu_time` is as in struct process_start.
+void start_up_note_beginning(struct process *process, const struct process *before, uint64_t cpu_time);
+// For one that the ring engine takes, perhaps while it is still being loaded.
+void start_up_note_adoption(struct process *process);
+// For the first thread that an agent announces.
+void start_up_log(struct thread *thread);
 
 // stacks.c
 struct walk stacks_walk(struct process *process, const struct observation *seen);

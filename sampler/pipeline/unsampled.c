@@ -24,6 +24,7 @@ struct expected_process *unsampled_expect(struct collector *collector, int pid, 
                                           const char *program, const char *cause)
 {
 	__auto_type expected = &collector->unsampled.expected;
+	collector->unsampled.may_hide_processes |= cause && !collector->setup.ring;
 	if (expected->count == MOST_EXPECTED)
 		return NULL;
 	array_push(expected, {pid, time, clock_now() + (cause ? WAIT_FOR_EXEC : WAIT_FOR_AGENT),

@@ -26,6 +26,7 @@ struct unsampled {
 	struct map outside;       // the pids that have left the cgroup
 	struct map notes;         // of programs that the ring engine took, by their text
 	uint64_t last_search, count;
+	bool may_hide_processes; // a program has run that nothing samples, and whose children no one tells of
 };
 
 // `cause` is NULL if an agent should turn up. Gives NULL if too many are expected.

@@ -82,6 +82,7 @@ struct link_packet {
 	uint64_t secret;
 	uint64_t time;
 	uint64_t fork_token; // of the parent's NOTICE_FORKING, or 0 after exec
+	uint64_t cpu_time;   // of the thread as the agent started after exec, or 0
 	uint32_t kind;
 	uint32_t pid; // as the process itself sees it
 	char name[THREAD_NAME_SIZE];

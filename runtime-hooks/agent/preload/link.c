@@ -144,13 +144,14 @@ static const char *create_channel(int *memory, struct channel **channel)
 	return NULL;
 }
 
-struct channel *link_open_channel(uint64_t fork_token, const char *refusal)
+struct channel *link_open_channel(uint64_t fork_token, uint64_t cpu_time, const char *refusal)
 {
 	long connection = connect_to_collector();
 	if (connection < 0)
 		return NULL;
 	struct link_packet hello = {.time = raw_clock_read(CLOCK_MONOTONIC),
 	                            .fork_token = fork_token,
+	                            .cpu_time = cpu_time,
 	                            .kind = LINK_HELLO,
 	                            .pid = (uint32_t)preload.pid};
 	raw_syscall(SYS_prctl, PR_GET_NAME, hello.name);

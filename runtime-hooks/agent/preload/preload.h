@@ -154,7 +154,7 @@ void deep_binding_redirect(void *code);
 // link.c
 bool link_read_environment(void);
 // Gives NULL, after telling the collector why if it can. `refusal` is a reason known beforehand, or NULL.
-struct channel *link_open_channel(uint64_t fork_token, const char *refusal);
+struct channel *link_open_channel(uint64_t fork_token, uint64_t cpu_time, const char *refusal);
 void link_send_files(const int *descriptors, size_t count);
 void link_wake(void);
 void link_leave_network(void);

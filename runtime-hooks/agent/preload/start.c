@@ -115,7 +115,7 @@ static void in_forked_child(void)
 		return;
 	preload.pid = (int)raw_syscall(SYS_getpid);
 	agent_forget_parent();
-	if (fork_token && start_agent(link_open_channel(fork_token, NULL)))
+	if (fork_token && start_agent(link_open_channel(fork_token, 0, NULL)))
 		begin_first_thread(agent_thread_stack());
 }
 
@@ -149,6 +149,8 @@ static const char *find_refusal(void)
 
 static void start(void)
 {
+	// What follows is the agent's start-up, and not the program's.
+	uint64_t cpu_time = raw_clock_read(CLOCK_THREAD_CPUTIME_ID);
 	Dl_info self;
 	next();
 	if (!link_read_environment() || !dladdr(&preload, &self))
@@ -160,7 +162,7 @@ static void start(void)
 	if (libc_is_musl() && preload.link[LINK_HAS_RING])
 		return;
 	watch_forks();
-	if (!start_agent(link_open_channel(0, find_refusal())))
+	if (!start_agent(link_open_channel(0, cpu_time, find_refusal())))
 		return;
 	if (!preload.link[LINK_IS_STALLED])
 		agent_assume_collector_runs();

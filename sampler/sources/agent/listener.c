@@ -245,7 +245,8 @@ static void greet(struct listener *listener, const struct hello *hello)
 	}
 	collector_add_process(listener->collector,
 	                      &(struct process_start){hello->pid, packet->name, packet->time, packet->fork_token,
-	                                              channel, packet->pid != (uint32_t)hello->pid});
+	                                              channel, packet->pid != (uint32_t)hello->pid,
+	                                              packet->cpu_time});
 	if (map_get(&listener->pidfds, (uint64_t)hello->pid, 0))
 		return;
 	// Where this fails, the collector finds out a little later for itself.

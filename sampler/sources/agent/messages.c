@@ -145,7 +145,8 @@ static void begin_thread(struct process *process, const struct notice_message *m
 {
 	uint64_t *totals = process->collector->totals;
 	const union notice *notice = &message->notice;
-	bool is_first = !process->threads.count;
+	// A sample can get ahead of its thread's notice.
+	bool is_first = !process->threads.count || process->start_up.agent_began;
 	struct thread *thread = thread_get(process, message->header.tid, message->header.time);
 	if (notice->thread.handle)
 		thread_set_handle(thread, notice->thread.handle);
@@ -159,6 +160,8 @@ static void begin_thread(struct process *process, const struct notice_message *m
 	thread->began_on_tick = notice->thread.clock == THREAD_ON_TICK;
 	totals[TOTAL_THREADS_ON_TICK] += thread->began_on_tick;
 	totals[TOTAL_THREADS_UNSAMPLED] += !thread->has_clock && process->collector->options.sample;
+	if (is_first)
+		start_up_log(thread);
 	if (!process->collector->setup.starts_late)
 		totals[TOTAL_CPU_START_UP] +=
 		    saturating_sub(notice->thread.cpu_time, is_first ? process->cpu_before_exec : 0);
