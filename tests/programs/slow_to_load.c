@@ -2,6 +2,7 @@
 // works, or starts a program. Prints its CPU time at the start and the end of that.
 #include <inttypes.h>
 #include <spawn.h>
+#include <string.h>
 #include <sys/wait.h>
 
 #include "base/cpu/raw_syscall.h"
