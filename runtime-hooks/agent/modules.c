@@ -113,6 +113,26 @@ static bool is_due_to_be_sent(const struct file_identity *file)
 	return true;
 }
 
+// Asking by the descriptor spares a second walk along the path.
+static struct file_identity add_file(struct scan *scan, const char *path)
+{
+	struct stat status = {0};
+	long descriptor =
+	    scan->observer ? raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
+	                   : -1;
+	if (descriptor < 0) {
+		raw_syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0);
+		return file_identity_of(&status);
+	}
+	raw_syscall(SYS_newfstatat, descriptor, "", &status, AT_EMPTY_PATH);
+	struct file_identity file = file_identity_of(&status);
+	if (S_ISREG(status.st_mode) && is_due_to_be_sent(&file))
+		scan->descriptors[scan->descriptor_count++] = (int)descriptor;
+	else
+		raw_syscall(SYS_close, descriptor);
+	return file;
+}
+
 static int post_if_new(struct dl_phdr_info *info, UNUSED size_t size, void *context)
 {
 	struct scan *scan = context;
@@ -125,15 +145,7 @@ static int post_if_new(struct dl_phdr_info *info, UNUSED size_t size, void *cont
 	// musl names the program as exec was told, which may be a script.
 	bool is_program = !*info->dlpi_name || (uintptr_t)info->dlpi_phdr == getauxval(AT_PHDR);
 	const char *path = is_vdso ? VDSO_NAME : is_program ? "/proc/self/exe" : info->dlpi_name;
-	struct stat status = {0};
-	bool has_file =
-	    !is_vdso && raw_syscall(SYS_newfstatat, AT_FDCWD, path, &status, 0) == 0 && S_ISREG(status.st_mode);
-	struct file_identity file = file_identity_of(&status);
-	if (has_file && scan->observer && is_due_to_be_sent(&file)) {
-		long descriptor = raw_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-		if (descriptor >= 0)
-			scan->descriptors[scan->descriptor_count++] = (int)descriptor;
-	}
+	struct file_identity file = is_vdso ? (struct file_identity){0} : add_file(scan, path);
 	if (scan->observer)
 		scan->observer->note_module(path, (const void *)module.start);
 	scan->paths[scan->count] = path;
