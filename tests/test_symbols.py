@@ -90,6 +90,16 @@ class Elsewhere(Symbols):
             shutil.copy(build("inlined.cc", "-O1", *flags), self.folder / "kept.debug")
             self.assert_nameless(self.record(program))
 
+    def test_by_its_name_without_a_link(self):
+        program = self.split()
+        os.rename(self.folder / "kept.debug", f"{program}.debug")
+        self.assert_inlined(self.record(program))
+
+    def test_without_servers_their_client_is_not_loaded(self):
+        profile = self.record("sh", "-c", f"{self.split()}; cat /proc/$PPID/maps")
+        self.assertIn("libdw", profile.stdout)
+        self.assertNotIn("libdebuginfod", profile.stdout)
+
     def test_by_build_id(self):
         libc = re.search(r"/\S*libc\.so\.6", self.execute("ldd", SONDE).stdout)[0]
         build_id = re.search(r"Build ID: (\w+)", self.execute("readelf", "-n", libc).stdout)[1]

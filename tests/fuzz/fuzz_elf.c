@@ -38,6 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		         &registers, &was_signal_frame);
 		if (RUNS_I386 && code->image->is_i386)
 			i386_row_at(code, offset, offset % 2);
+		code_name_key(code, offset, &(struct name_key){0});
 		free(code_name(code, offset).text);
 	}
 	code_release(code);
