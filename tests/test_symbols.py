@@ -96,7 +96,7 @@ class Elsewhere(Symbols):
         self.assert_inlined(self.record(program))
 
     def test_without_servers_their_client_is_not_loaded(self):
-        profile = self.record("sh", "-c", f"{self.split()}; cat /proc/$PPID/maps")
+        profile = self.record("sh", "-c", f"{self.split()}; sleep 0.5; cat /proc/$PPID/maps")
         self.assertIn("libdw", profile.stdout)
         self.assertNotIn("libdebuginfod", profile.stdout)
 
