@@ -145,7 +145,9 @@ static int post_if_new(struct dl_phdr_info *info, UNUSED size_t size, void *cont
 	// musl names the program as exec was told, which may be a script.
 	bool is_program = !*info->dlpi_name || (uintptr_t)info->dlpi_phdr == getauxval(AT_PHDR);
 	const char *path = is_vdso ? VDSO_NAME : is_program ? "/proc/self/exe" : info->dlpi_name;
-	struct file_identity file = is_vdso ? (struct file_identity){0} : add_file(scan, path);
+	struct file_identity file = {0};
+	if (!is_vdso)
+		file = add_file(scan, path);
 	if (scan->observer)
 		scan->observer->note_module(path, (const void *)module.start);
 	scan->paths[scan->count] = path;

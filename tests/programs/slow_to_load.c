@@ -8,6 +8,10 @@
 #include "base/cpu/raw_syscall.h"
 #include "work.h"
 
+#ifndef LOAD_MICROSECONDS
+#define LOAD_MICROSECONDS 0
+#endif
+
 static uint64_t loading_began, loading_ended;
 
 static void do_nothing(void)
