@@ -72,7 +72,9 @@ class Shaping(Recorded):
 
 class CallSites(Recorded):
     def check(self, *options):
-        lines = {each["line"]: each["total"] for each in self.json("--lines", *options)["lines"] if each["name"] == "outer"}
+        # A line has a row for each function that it calls, and one for its own time.
+        rows = [each for each in self.json("--lines", *options)["lines"] if each["name"] == "outer"]
+        lines = {line: sum(each["total"] for each in rows if each["line"] == line) for line in (QUARTER, REST)}
         self.assert_near(lines[QUARTER] / (lines[QUARTER] + lines[REST]), 0.25, 0.08, options)
 
     def test_each_view(self):
