@@ -11,6 +11,7 @@ struct process_start {
 	uint64_t time, fork_token;
 	struct channel *channel; // the collector unmaps it, unless it runs in that process; NULL without an agent
 	bool has_other_pids;     // it is in a pid namespace of its own
+	uint64_t cpu_time;       // of its thread as its agent started after exec, or 0
 };
 
 // A process that is already known under this pid has replaced its program.
@@ -25,6 +26,8 @@ void collector_search(struct collector *collector);
 void collector_discard_fork(struct collector *collector, uint64_t fork_token);
 // Lists the program as not sampled, unless an agent turns up in that process.
 void collector_expect_process(struct collector *collector, int pid, const char *program);
+// Whether news of processes that begin and end can wait for the next drain.
+bool collector_can_put_off_news(struct collector *collector);
 void collector_end_process(struct collector *collector, int pid);
 // Takes over a descriptor of a file that some process has loaded.
 void collector_add_file(struct collector *collector, int descriptor);
