@@ -68,7 +68,7 @@ static bool log_record(struct running_thread *running, const struct ring_record 
 	struct observation seen = {
 	    .time = record->time,
 	    .registers = *registers,
-	    .memory = {{{registers->value[REGISTER_SP], record->sample.stack_size, ring_record_stack(record)}}},
+	    .memory = {{{registers->value[REGISTER_SP], record->sample.stack_size, record->sample.stack}}},
 	    // The first is the PC.
 	    .chain = {registers->value[REGISTER_FP], record->data + record->sample.kernel_frames + 1,
 	              saturating_sub(record->sample.user_frames, 1)},

@@ -12,6 +12,10 @@ enum {
 	REDRAWS_PER_DOUBLING = 256,
 	// On a CPU's clock, the progress that a change loses may be another thread's than the next sample's.
 	FEWEST_FOR_A_CPU = 64,
+	// Sparing redraws get rarer sooner.
+	FEWEST_IF_SPARING = 24,
+	SPARING_REDRAWS_PER_DOUBLING = 64,
+	MOST_FOR_SPARING = 256,
 	// Each change interrupts its thread, so they may take only this fraction of the collector's time.
 	TIME_PER_RETUNING = 100,
 	SAMPLES_OF_HOT_HEIR = 48,
@@ -165,6 +169,14 @@ static bool review_halvings(struct periods *periods, struct clock_family *family
 	return family->halvings != before;
 }
 
+static uint64_t samples_until_redraw(const struct periods *periods, uint64_t so_far)
+{
+	uint64_t fewest = periods->is_of_cpus ? FEWEST_FOR_A_CPU : FEWEST_UNTIL_REDRAW;
+	if (periods->redraws_sparingly)
+		fewest = max_u64(min_u64(so_far / SPARING_REDRAWS_PER_DOUBLING, MOST_FOR_SPARING), FEWEST_IF_SPARING);
+	return max_u64(so_far / REDRAWS_PER_DOUBLING, fewest);
+}
+
 static void redraw(struct periods *periods, struct clock *clock)
 {
 	uint64_t period = draw_around(periods, periods->asked >> clock->family->halvings);
@@ -174,8 +186,7 @@ static void redraw(struct periods *periods, struct clock *clock)
 	clock->period_before = clock->period;
 	clock->period = period;
 	clock->changed_at = clock_now();
-	clock->redraw_at = clock->samples + max_u64(clock->samples / REDRAWS_PER_DOUBLING,
-	                                            periods->is_of_cpus ? FEWEST_FOR_A_CPU : FEWEST_UNTIL_REDRAW);
+	clock->redraw_at = clock->samples + samples_until_redraw(periods, clock->samples);
 }
 
 void periods_retune(struct periods *periods)

@@ -21,6 +21,7 @@ struct periods {
 	struct map inherited; // the samples so far, by the id of an inherited event
 	ARRAY(struct clock_family *) busy;
 	bool is_of_cpus;
+	bool redraws_sparingly; // where that would be most of the collector's cost
 	bool has_seen_brief_threads;
 	bool wants_renewal; // of all events, so that each thread has its own
 };

@@ -119,7 +119,10 @@ static struct ring_record *decode_sample(struct ring_position position, unsigned
 		record.sample.stack_size = chain_length = 0;
 	}
 
-	struct ring_record *whole = with_room(&record, chain_length * WORD + record.sample.stack_size);
+	size_t offset = stack.at & (stack.size - 1);
+	bool is_copied = !stack.stays || offset + record.sample.stack_size > stack.size;
+	struct ring_record *whole =
+	    with_room(&record, chain_length * WORD + (is_copied ? record.sample.stack_size : 0));
 	size_t count = 0, *of_context = &whole->sample.kernel_frames;
 	for (; chain_length; chain_length--) {
 		uint64_t address = next_word(&chain);
@@ -130,7 +133,9 @@ static struct ring_record *decode_sample(struct ring_position position, unsigned
 			of_context = &whole->sample.user_frames;
 		}
 	}
-	copy_out(stack, whole->data + count, whole->sample.stack_size);
+	whole->sample.stack = is_copied ? (const uint8_t *)(whole->data + count) : stack.buffer + offset;
+	if (is_copied)
+		copy_out(stack, whole->data + count, whole->sample.stack_size);
 	return whole;
 }
 

@@ -16,6 +16,7 @@ struct ring_record {
 			uint64_t counts[MOST_GROUPED_EVENTS];
 			struct registers registers; // of user code; none is known if there is none
 			size_t kernel_frames, user_frames, stack_size;
+			const uint8_t *stack;
 			bool stack_goes_on; // beyond the copy
 			bool has_only_pc;   // see ring_precise_pc_is_early
 		} sample;
@@ -26,20 +27,17 @@ struct ring_record {
 		bool is_exec; // of a new name
 		uint64_t lost;
 	};
-	// A sample's kernel frames and those by frame pointers, innermost first, and then its stack; or a path; or
-	// a name.
+	// A sample's kernel frames and those by frame pointers, innermost first, and then its stack if that was
+	// copied; or a path; or a name.
 	uint64_t data[];
 };
-
-static inline const uint8_t *ring_record_stack(const struct ring_record *record)
-{
-	return (const uint8_t *)(record->data + record->sample.kernel_frames + record->sample.user_frames);
-}
 
 // Where a record lies. It may wrap around the end of the buffer, whose size is a power of two.
 struct ring_position {
 	const uint8_t *buffer;
 	uint64_t size, at;
+	bool stays; // the record is not overwritten while its decoded form is in use, so its stack need not be
+	            // copied
 };
 
 // The attributes with which an event has to be opened for decoding.

@@ -91,7 +91,7 @@ static void take_sample(struct ring_source *self, struct process *process, const
 	    .time = record->time,
 	    .counts = {periods ? periods_weigh(periods, record) : record->sample.period},
 	    .registers = *registers,
-	    .memory = {{{registers->value[REGISTER_SP], record->sample.stack_size, ring_record_stack(record)}}},
+	    .memory = {{{registers->value[REGISTER_SP], record->sample.stack_size, record->sample.stack}}},
 	    .stack_goes_on = record->sample.stack_goes_on,
 	    .copy_is_short = !record->sample.stack_goes_on && !record->sample.has_only_pc,
 	    .kernel_frames = record->data,

@@ -10,9 +10,10 @@
 #include "sampler/sources/perf_ring/perf_ring.h"
 
 enum {
-	SAMPLES_IN_BUFFER = 64,
-	// The period is drawn anew at each reading.
-	SAMPLES_BETWEEN_READINGS = SAMPLES_IN_BUFFER / 2,
+	FEWEST_IN_BUFFER = 64,
+	// A young buffer is read more often than its size calls for, since its period changes only then.
+	FEWEST_UNTIL_READING = FEWEST_IN_BUFFER / 2,
+	READINGS_PER_DOUBLING = 64,
 	REST_OF_RECORD = 512,
 	MOST_RINGS = 32,
 	HANDLER_FRAMES_SIZE = 4096,
@@ -20,6 +21,7 @@ enum {
 
 // At higher rates a buffer could fill between two ticks.
 #define SHORTEST_PERIOD MILLISECOND
+#define LARGEST_BUFFER (4 * MIB)
 #define ALL_BUFFERS (64 * MIB)
 
 struct open_ring {
@@ -28,9 +30,9 @@ struct open_ring {
 	int event;
 	struct clock_family *clock;
 	struct perf_event_mmap_page *control;
-	size_t size;                // without the page of control
-	struct ring_record *oldest; // taken from the buffer, but not yet handed on
-	uint64_t last_sample;
+	size_t size, copy_size;     // of the buffer without its page of control, and of a sample in it
+	struct ring_record *oldest; // at the buffer's tail, or NULL if that has not been decoded
+	uint64_t samples, last_sample;
 };
 
 struct thread_rings {
@@ -39,7 +41,6 @@ struct thread_rings {
 	struct periods periods;
 	ARRAY(struct open_ring) rings;
 	size_t room; // the bytes that more buffers may take
-	uint64_t next_redraw;
 };
 
 static int open_event(const struct thread_rings *self, int tid, size_t copy_size, uint64_t period)
@@ -62,7 +63,7 @@ static int open_event(const struct thread_rings *self, int tid, size_t copy_size
 static struct ring_position tail_of(const struct open_ring *ring)
 {
 	return (struct ring_position){(uint8_t *)ring->control + getpagesize(), ring->size,
-	                              ring->control->data_tail};
+	                              ring->control->data_tail, .stays = true};
 }
 
 static uint64_t bytes_waiting(const struct open_ring *ring)
@@ -72,7 +73,7 @@ static uint64_t bytes_waiting(const struct open_ring *ring)
 
 static void renew_time_left(const struct open_ring *ring)
 {
-	uint64_t room = (ring->size - bytes_waiting(ring)) * SAMPLES_IN_BUFFER / ring->size;
+	uint64_t room = (ring->size - bytes_waiting(ring)) / ring->copy_size;
 	ring->shared->time_left = (int64_t)(room * periods_present(ring->clock));
 }
 
@@ -80,12 +81,16 @@ static bool open_ring(struct thread_rings *self, struct thread *thread, struct t
 {
 	struct process *process = thread->process;
 	size_t copy_size = shared->copy_size;
-	struct open_ring ring = {thread, shared, .size = copy_size * SAMPLES_IN_BUFFER, .last_sample = clock_now()};
+	struct open_ring ring = {thread, shared, .size = copy_size * FEWEST_IN_BUFFER, copy_size,
+	                         .last_sample = clock_now()};
 	// The size and the thread are the word of the program, which may have fewer rights than sonde has.
 	if (copy_size < THREAD_RING_LEAST_COPY || copy_size > THREAD_RING_MOST_COPY || ring.size > self->room ||
 	    self->rings.count == MOST_RINGS || process->script.interpreter ||
 	    !own_thread_id(process->pid, thread->task))
 		return false;
+	// A larger one spares the collector some waking.
+	if (2 * ring.size <= min_u64(self->room / 2, LARGEST_BUFFER))
+		ring.size *= 2;
 	uint64_t period = periods_draw(&self->periods);
 	if ((ring.event = open_event(self, thread->task, copy_size, period)) < 0)
 		return false;
@@ -136,20 +141,22 @@ static void answer_request(struct source *source, struct thread *thread, UNUSED 
 		close_ring(self, ring_of(self, thread));
 }
 
+static void release_record(struct perf_event_mmap_page *control, struct ring_position tail)
+{
+	__atomic_store_n(&control->data_tail, tail.at + ring_record_header(tail).size, __ATOMIC_RELEASE);
+}
+
 // NULL if none is waiting.
 static struct ring_record *oldest_sample(struct thread_rings *self, struct open_ring *ring)
 {
 	while (!ring->oldest && bytes_waiting(ring)) {
-		struct ring_position tail = tail_of(ring);
-		struct ring_record *record = ring_record_decode(tail, &self->group);
-		__atomic_store_n(&ring->control->data_tail, tail.at + ring_record_header(tail).size, __ATOMIC_RELEASE);
-		if (record && record->type == PERF_RECORD_SAMPLE) {
-			ring->oldest = record;
-			continue;
-		}
+		struct ring_record *record = ring_record_decode(tail_of(ring), &self->group);
+		if (record && record->type == PERF_RECORD_SAMPLE)
+			return ring->oldest = record;
 		if (record && record->type == PERF_RECORD_LOST && !ring->shared->until)
 			self->source.collector->totals[TOTAL_DROPPED_BUFFER_FULL] += record->lost;
 		free(record);
+		release_record(ring->control, tail_of(ring));
 	}
 	return ring->oldest;
 }
@@ -165,6 +172,7 @@ static void take_sample(struct thread_rings *self, struct open_ring *ring, const
 	struct thread *thread = ring->thread;
 	uint64_t sp = record->sample.registers.value[REGISTER_SP], depth = thread->stack_top - sp;
 	uint64_t weight = periods_weigh(&self->periods, record);
+	ring->samples++;
 	ring->last_sample = record->time;
 	if (!is_in_use_at(ring->shared, record->time))
 		return;
@@ -178,7 +186,7 @@ static void take_sample(struct thread_rings *self, struct open_ring *ring, const
 	                 .time = record->time,
 	                 .counts = {weight},
 	                 .registers = record->sample.registers,
-	                 .memory = {{{sp, min_u64(depth, record->sample.stack_size), ring_record_stack(record)}}},
+	                 .memory = {{{sp, min_u64(depth, record->sample.stack_size), record->sample.stack}}},
 	                 .ignores_pauses = true,
 	             });
 }
@@ -194,10 +202,12 @@ static void take_samples_until(struct source *source, struct process *process, u
 				first = ring;
 		if (!first)
 			return;
-		struct ring_record *record = first->oldest;
+		// Taking a sample can open a ring, which moves the others.
+		struct open_ring taken = *first;
 		first->oldest = NULL;
-		take_sample(self, first, record);
-		free(record);
+		take_sample(self, first, taken.oldest);
+		free(taken.oldest);
+		release_record(taken.control, tail_of(&taken));
 	}
 }
 
@@ -207,20 +217,22 @@ static bool is_done(struct thread_rings *self, struct open_ring *ring)
 	       (!oldest_sample(self, ring) || ring->oldest->time >= ring->shared->until);
 }
 
+static uint64_t time_until_reading(const struct open_ring *ring)
+{
+	uint64_t samples = max_u64(ring->samples / READINGS_PER_DOUBLING, FEWEST_UNTIL_READING);
+	return min_u64(samples, ring->size / ring->copy_size / 2) * periods_present(ring->clock);
+}
+
 static uint64_t poll_rings(struct source *source, uint64_t now)
 {
 	struct thread_rings *self = (struct thread_rings *)source;
 	for (size_t i = self->rings.count; i > 0; i--)
 		if (is_done(self, &self->rings.items[i - 1]))
 			close_ring(self, &self->rings.items[i - 1]);
-	// Each change of period interrupts the thread, however often the collector is awake.
-	if (now >= self->next_redraw) {
-		periods_retune(&self->periods);
-		self->next_redraw = now + SAMPLES_BETWEEN_READINGS / 2 * self->periods.asked;
-	}
+	periods_retune(&self->periods);
 	uint64_t due = UINT64_MAX;
 	array_each (ring, &self->rings) {
-		uint64_t interval = SAMPLES_BETWEEN_READINGS * periods_present(ring->clock);
+		uint64_t interval = time_until_reading(ring);
 		renew_time_left(ring);
 		if (now < ring->last_sample + 2 * interval)
 			due = min_u64(due, now + interval);
@@ -250,11 +262,11 @@ static bool start(struct source *source)
 	const struct options *options = &source->collector->options;
 	uint64_t period = options_period(options);
 	self->group = ring_clock(period, false);
-	self->periods = (struct periods){period, clock_now() * GOLDEN_STEP};
+	self->periods = (struct periods){period, clock_now() * GOLDEN_STEP, .redraws_sparingly = true};
 	self->room = room_for_buffers();
 	// Without remove_on_exec, an exec behind the agent's back would have its samples named by the old program.
 	return HEADERS_HAVE_SIGTRAP && source->collector->setup.ring && options->mode != MODE_EVENT &&
-	       period >= SHORTEST_PERIOD && (!options->max_samples || options->max_samples >= SAMPLES_IN_BUFFER);
+	       period >= SHORTEST_PERIOD && (!options->max_samples || options->max_samples >= FEWEST_IN_BUFFER);
 }
 
 static void finish(struct source *source, UNUSED uint64_t now)
