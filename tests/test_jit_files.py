@@ -38,6 +38,11 @@ class JitFiles(Test):
         self.map_of(printed_numbers(profile.stdout)["pid"])
         self.assertGreater(profile.share("main", "toy_caller", "toy_first"), 0.93, profile.report)
 
+    def test_long_wait_gets_its_stack_once_its_code_is_named(self):
+        profile = self.record(build("toy_jit.c"), "late-wait", 1.5, options=["--wall"])
+        self.map_of(printed_numbers(profile.stdout)["pid"])
+        self.assertGreater(profile.count("main", "toy_caller", "long_wait", "blocked"), 750, profile.report)
+
     def attach(self, target, pid):
         log = self.fresh_log()
         recorder = self.start(SONDE, "record", "-o", log, "-p", pid)

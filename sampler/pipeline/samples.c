@@ -95,7 +95,7 @@ static void hold(struct thread *thread, const struct observation *observation, u
 	thread->process->needs_prompt_drains = true;
 }
 
-static uint64_t unknown_address(const struct walk *walk)
+uint64_t samples_unknown_address(const struct walk *walk)
 {
 	return walk->end == WALK_NO_RULE && walk->count && !walk->frames[walk->count - 1].place
 	           ? walk->frames[walk->count - 1].address
@@ -108,7 +108,7 @@ static void walk_or_hold(struct thread *thread, const struct observation *observ
 	struct walk walk = samples_walk(thread, observation);
 	if (observation->copy_is_short && walk.end == WALK_PAST_COPY && !walk.other_stack_size)
 		deep_stack_map_gaps(thread, observation);
-	if (unknown_address(&walk) && jit_find_files(process)) {
+	if (samples_unknown_address(&walk) && jit_find_files(process)) {
 		samples_retry(process, 0);
 		walk = samples_walk(thread, observation);
 	}
@@ -117,9 +117,9 @@ static void walk_or_hold(struct thread *thread, const struct observation *observ
 	bool has_script = script && script->frames.count;
 	// A collector in the program holds no samples: hooks report code to it at once, and SIGKILL would lose
 	// them.
-	if (unknown_address(&walk) && !has_script && !process->collector->setup.in_process &&
+	if (samples_unknown_address(&walk) && !has_script && !process->collector->setup.in_process &&
 	    observation->time > process->jit.complete_until)
-		hold(thread, observation, unknown_address(&walk));
+		hold(thread, observation, samples_unknown_address(&walk));
 	else
 		log_walk(thread, observation, script, &walk);
 }
@@ -160,7 +160,7 @@ static bool retry(struct held_sample *held, bool is_last)
 	if (!is_last && !space_find(&process->space, held->unknown))
 		return false;
 	struct walk walk = samples_walk(held->thread, &held->observation);
-	held->unknown = unknown_address(&walk);
+	held->unknown = samples_unknown_address(&walk);
 	if (held->unknown && !is_last)
 		return false;
 	log_walk(held->thread, &held->observation, NULL, &walk);

@@ -260,6 +260,8 @@ void samples_take_allocation(struct thread *thread, const struct observation *ob
 // For a source that learns a sample's weight only later: samples_walk, then stacks_intern, then samples_log. A
 // walk lasts until the next.
 struct walk samples_walk(struct thread *thread, const struct observation *observation);
+// Where a walk has ended in code that no one has reported yet, or 0.
+uint64_t samples_unknown_address(const struct walk *walk);
 void samples_log(struct collector *collector, const struct log_sample *sample);
 // Logs the held samples whose code is known by now, and those from before that time as they are.
 void samples_retry(struct process *process, uint64_t give_up_before);

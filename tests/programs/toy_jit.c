@@ -1,8 +1,10 @@
 // toy_jit map|dump|late-map|late-dump SECONDS [FILE]: a JIT without frame pointers. It runs toy_first for three
 // times as long as toy_second, by turns and at the same address, both under toy_caller. It writes junk too. The
 // late ones name their code only at exit, and the late map has no turns. It says "ready", and waits for a byte
-// or the end of stdin.
+// or the end of stdin. With late-wait it only sleeps under toy_caller, which it names after a tenth of that
+// time.
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -82,6 +84,23 @@ NOINLINE static void run(uint8_t *code, const char *name, unsigned line, double 
 		((void (*)(void *))code)(code + 64);
 }
 
+static double length_of_wait;
+
+static void *name_during_wait(void *unused)
+{
+	nap(length_of_wait / 10);
+	fflush(out);
+	return unused;
+}
+
+NOINLINE static void long_wait(void)
+{
+	pthread_t namer;
+	CHECK(pthread_create(&namer, NULL, name_during_wait, NULL) == 0);
+	nap(length_of_wait);
+	pthread_join(namer, NULL);
+}
+
 int main(int count, char **arguments)
 {
 	// push rbx; call rdi; pop rbx; ret
@@ -96,6 +115,11 @@ int main(int count, char **arguments)
 	CHECK(printf("ready\npid %d\n", getpid()) > 0 && fflush(stdout) == 0 &&
 	      read(STDIN_FILENO, &(char){0}, 1) >= 0);
 	double seconds = strtod(arguments[2], NULL);
+	if (strstr(arguments[1], "wait")) {
+		length_of_wait = seconds;
+		((void (*)(void (*)(void)))code)(long_wait);
+		return fclose(out);
+	}
 	bool has_turns = is_dump || !is_late;
 	for (int turn = 0; turn < (has_turns ? 3 : 1); turn++) {
 		run(code, "toy_first", 3, seconds / 4);

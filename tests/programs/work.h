@@ -47,11 +47,16 @@ INLINE void spin(int rounds)
 #define BURN_ROUNDS 200000
 #endif
 
-// Spends this much of the thread's CPU time in the calling function.
+// Spends this much of the thread's CPU time in the calling function. A hypervisor can stop a CPU for tens of
+// milliseconds and still let that clock run. Nothing can sample such a gap, so it does not count.
 INLINE void burn(double seconds)
 {
-	for (double end = cpu_seconds() + seconds; cpu_seconds() < end;)
+	for (double last = cpu_seconds(); seconds > 0;) {
 		spin(BURN_ROUNDS);
+		double now = cpu_seconds();
+		seconds -= now - last < 0.005 ? now - last : 0;
+		last = now;
+	}
 }
 
 static inline void nap(double seconds)

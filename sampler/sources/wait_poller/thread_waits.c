@@ -168,6 +168,7 @@ static void found_blocked(struct thread_waits *waits, const struct schedule *sch
 	causes_begin(waits->poller->causes, blocked, &waits->cause);
 	waits->thread->wait = &waits->cause;
 	waits->is_waiting = true;
+	waits->unknown_code = samples_unknown_address(blocked->walk);
 	waits->wait_length = time;
 	waits->wait = (struct log_sample){
 	    &waits->thread->logged,         stack, STATE_BLOCKED, 0, now - (uint64_t)(time > 0 ? time : 0),
@@ -294,9 +295,18 @@ static void set_base(struct thread_waits *waits, const struct schedule *schedule
 	waits->has_base = true;
 }
 
+static bool has_code_been_reported(const struct thread_waits *waits)
+{
+	struct process *process = waits->thread->process;
+	if (!waits->unknown_code)
+		return false;
+	jit_find_files(process);
+	return space_find(&process->space, waits->unknown_code);
+}
+
 bool waits_go_on(struct thread_waits *waits, uint64_t now)
 {
-	if (!waits->is_waiting ||
+	if (!waits->is_waiting || has_code_been_reported(waits) ||
 	    (waits->cause.has_changed && waits->cause.has_changed(waits->thread, &waits->cause)))
 		return false;
 	found_still_waiting(waits, now);

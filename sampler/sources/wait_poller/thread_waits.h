@@ -44,6 +44,7 @@ struct thread_waits {
 	uint64_t unobserved_time; // in which a wait could have passed unseen, since the last one that was seen
 
 	uint32_t last_stack, last_region, region_of_wait;
+	uint64_t unknown_code; // in which the wait's stack ends; once that is reported, the wait is read anew
 	uint64_t first_sample; // since the last poll, or 0
 
 	bool is_waiting, is_announced, is_retrying;
