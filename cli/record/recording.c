@@ -86,6 +86,7 @@ struct collector *recording_collector(struct recording *recording, const struct 
 	    .why_no_ring = engine->why_no_ring,
 	    .scope = recording->scope,
 	    .keeps_waiting = keeps_waiting,
+	    .heartbeat = recording->progress ? &recording->progress->heartbeat : NULL,
 	    .is_watched = recording->is_for_top,
 	    .rotates = recording->rotation.interval,
 	    .may_be_brief = !recording->rotation.interval && !recording->is_for_top && recording->runs == 1});

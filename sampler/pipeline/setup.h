@@ -33,6 +33,7 @@ struct collector_setup {
 	const char *why_no_ring;
 	// Called now and then while the end of the log waits for a file's debug information, if it is not NULL.
 	bool (*keeps_waiting)(const char *path, uint64_t waited);
+	_Atomic uint64_t *heartbeat; // gets the time now and then during a long backlog, if it is not NULL
 	void (*read_runtime_counters)(struct counter_sink *sink); // may be NULL
 	unsigned port;
 	struct scope scope; // it must outlive the collector

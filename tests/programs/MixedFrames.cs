@@ -25,12 +25,18 @@ static class MixedFrames
 		return time[0] + time[1] * 1e-9;
 	}
 
+	// For 0.2 s of CPU time, leaving out the hypervisor's stalls as burn does in work.h.
 	[MethodImpl(Kept)]
 	public static void Repeat(Action action)
 	{
-		for (double end = CpuSeconds() + 0.2; CpuSeconds() < end;)
+		for (double left = 0.2, quickest = 1, last = CpuSeconds(); left > 0;) {
 			for (int i = 0; i < 20; i++)
 				action();
+			double now = CpuSeconds();
+			quickest = Math.Min(quickest, now - last);
+			left -= Math.Min(now - last, 2 * quickest + 0.005);
+			last = now;
+		}
 	}
 
 	[MethodImpl(Kept)] public static void Spin() { for (int i = 0; i < 5000; i++) noise += i; }

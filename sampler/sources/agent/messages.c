@@ -387,9 +387,19 @@ static bool check_header(struct channel_reader *reader, struct message *header)
 }
 
 // The program can change a message while it is being read, so all but a sample's stack is copied first.
+// On an overloaded machine a full channel can take seconds, which must not pass for a stall.
+static void keep_heartbeat(struct channel_reader *reader)
+{
+	enum { MESSAGES_PER_BEAT = 256 };
+	_Atomic uint64_t *heartbeat = reader->process->collector->setup.heartbeat;
+	if (++reader->messages % MESSAGES_PER_BEAT == 0 && heartbeat)
+		*heartbeat = clock_now();
+}
+
 void take_message(void *context, const struct message *message, size_t size)
 {
 	struct channel_reader *reader = context;
+	keep_heartbeat(reader);
 	uint32_t type = message->type;
 	bool is_sample = type == MESSAGE_SAMPLE || type == MESSAGE_HEAP_SAMPLE;
 	if (is_sample && size >= sizeof(struct sample_message)) {

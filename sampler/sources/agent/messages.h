@@ -8,7 +8,7 @@
 struct channel_reader {
 	struct process *process;
 	bytes_t *notice; // a private copy of the one being read
-	uint64_t drained_at, periods_claimed;
+	uint64_t drained_at, periods_claimed, messages;
 	uint32_t lost_before_message;
 	ARRAY(char *) notes; // for later logs
 	// The channel's counts, as far as they are in the totals.
