@@ -20,7 +20,7 @@ struct process_heap {
 	ARRAY(uint32_t) sites;
 	uint32_t group;
 	bool has_begun, has_ended, has_exited;
-	uint64_t live, resident;
+	uint64_t live, live_at_last_record, resident;
 	uint64_t start, step; // of its points
 	uint32_t point_count;
 };
@@ -161,9 +161,12 @@ static void take_resident(struct heap_importer *importer, uint32_t index, const 
 	                                       : process->resident;
 	importer->level.resident += resident - process->resident;
 	process->resident = resident;
+	// A block is reported as freed before its pages go.
+	uint64_t live = max_u64(process->live, process->live_at_last_record);
+	process->live_at_last_record = process->live;
 	if (record->resident > largest->all && resident && importer->time >= importer->builder->reading.from)
-		*largest = (__typeof__(*largest)){index, importer->time, resident, min_u64(record->anonymous, resident),
-		                                  process->live};
+		*largest =
+		    (__typeof__(*largest)){index, importer->time, resident, min_u64(record->anonymous, resident), live};
 }
 
 // What an exec wipes out is no leak.

@@ -28,7 +28,8 @@ struct heap {
 	size_t sweep_at; // a count of sites
 	uint64_t live, logged_peak;
 	uint64_t time, logged_at, resident_read_at, resident;
-	uint32_t hooks; // an enum heap_hooks_state
+	struct log_heap unlogged_reading; // if it has a time
+	uint32_t hooks;                   // an enum heap_hooks_state
 	bool has_checked_program;
 };
 

@@ -48,11 +48,23 @@ static void free_block(struct heap *heap, const struct heap_range *range)
 	free(block);
 }
 
+// A reading of RSS is logged once the events before it have been read.
+static void log_reading(struct heap *heap)
+{
+	struct log_heap reading = heap->unlogged_reading;
+	if (reading.time && (heap->changed.count || (reading.resident && reading.resident != heap->resident)))
+		sites_log(heap, reading);
+	heap->resident = reading.time ? reading.resident : heap->resident;
+	heap->unlogged_reading.time = 0;
+}
+
 static void take_heap_event(struct source *source, struct process *process, uint64_t time,
                             const struct heap_sample *told, struct thread *thread, struct observation *seen)
 {
 	struct heap *heap = heap_of(source, process);
 	const struct heap_event *event = &told->event;
+	if (time > heap->unlogged_reading.time)
+		log_reading(heap);
 	if (heap->changed.count && time > heap->logged_at + step_at(source->collector, time))
 		sites_log(heap, (struct log_heap){0});
 	heap->time = max_u64(heap->time, time);
@@ -99,16 +111,14 @@ static void drain_process(struct source *source, struct process *process, bool i
 	if (!process->channel)
 		return;
 	heap->hooks = process->channel->heap_hooks;
+	log_reading(heap);
 	if (is_gone || record.time < heap->resident_read_at +
 	                                 max_u64(step_at(source->collector, record.time), DRAIN_INTERVAL / 2))
 		return;
 	heap->resident_read_at = record.time;
 	if (heap->hooks == HEAP_HOOKS_ON)
 		read_resident(process, &record);
-	record.time = process->channel->drained_at;
-	if (heap->changed.count || (record.resident && record.resident != heap->resident))
-		sites_log(heap, record);
-	heap->resident = record.resident;
+	heap->unlogged_reading = record;
 }
 
 static void process_began(struct source *source, struct process *process,
