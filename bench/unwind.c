@@ -10,7 +10,7 @@
 
 enum { MOST_FRAMES = 128, BATCHES = 41 };
 
-extern char *__libc_stack_end; // NOLINT(bugprone-reserved-identifier)
+extern char *__libc_stack_end; // NOLINT(clang-diagnostic-reserved-identifier)
 
 static struct space space;
 static struct registers registers = {.known = ALL_REGISTERS};

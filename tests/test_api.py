@@ -4,7 +4,7 @@ import json
 import os
 import re
 
-from support import PREFIX, SONDE, TESTS, Profile, Test, build, library_flags, main, needs, needs_perf, printed_numbers
+from support import PREFIX, SONDE, TESTS, Profile, Test, build, library_flags, main, needs, needs_perf, only_in_matrix, printed_numbers
 
 EXAMPLES = TESTS.parent / "examples"
 WITH_SONDE = {"PATH": f"{SONDE.parent}:{os.environ['PATH']}"}
@@ -182,6 +182,7 @@ class Examples(ApiTest):
             self.assertEqual(profile.whole_share(), 1)
             self.assertIn("program:1", self.sonde("report", profile.log, "--lines").stdout)
 
+    @only_in_matrix
     def test_google_benchmark(self):
         if self.execute("pkg-config", "--exists", "benchmark", status=None).returncode:
             self.skipTest("libbenchmark-dev is not installed")

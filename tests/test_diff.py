@@ -8,7 +8,7 @@ import signal
 import subprocess
 import xml.etree.ElementTree as tree
 
-from support import BUILD, SONDE, Test, build, main, wait_until
+from support import BUILD, SONDE, Test, build, main, variants, wait_until
 
 FIVE = {name: 200 for name in ("a", "b", "c", "d", "e")}
 
@@ -44,7 +44,7 @@ class DiffTest(Test):
 
 class Statistics(DiffTest):
     def test_intervals_hold_together_however_many_there_are(self):
-        for samples in (FIVE, {f"f{i}": 2000 // (i + 4) for i in range(100)}):
+        for samples in variants([{f"f{i}": 2000 // (i + 4) for i in range(100)}], [FIVE]):
             diffs = list(self.trials(100, samples, samples, drift=1.3))
             self.assertLessEqual(sum(any(function["verdict"] in ("slower", "faster") for function in diff["functions"]) for diff in diffs), 8)
             self.assertLessEqual(sum(bool(diff["regressions"]) for diff in diffs), 4)

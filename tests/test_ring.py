@@ -87,13 +87,13 @@ class Attach(Attaching):
 
     def test_static_program_200_frames_deep(self):
         for frame_size in (100, 1000):
-            for ordinary in (False, True):
+            for ordinary in variants([frame_size == 1000], [frame_size != 1000]):
                 profile = self.profile_of("deep", 200, frame_size, seconds=2, ordinary=ordinary)
                 self.assertGreater(profile.count("_start", "main", *["descend"] * 200, "early_thread"), 0.98 * profile.total, profile.report)
 
     def test_frames_with_pages_that_were_never_touched(self):
         for frames, frame_size in ((1, 40000), (5, 10000), (20, 20000)):
-            for ordinary in (False, True):
+            for ordinary in variants([True], [False]):
                 profile = self.profile_of("deep", frames, frame_size, flags=("-static", "-fno-stack-clash-protection"), ordinary=ordinary)
                 self.assertGreater(profile.share("_start", "main", *["descend"] * frames, "early_thread"), 0.7, profile.report)
 

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import unittest
 
-from support import BUILD, IS_X86, PREFIX, TESTS, Profile, Test, build, main, needs, needs_mono, needs_perf
+from support import BUILD, IS_X86, PREFIX, TESTS, Profile, Test, build, main, needs, needs_mono, needs_perf, only_in_matrix
 
 PROGRAMS = TESTS / "programs"
 
@@ -80,6 +80,7 @@ class Node(Runtime, Test):
         self.execute("node", "--snapshot-blob", "blob", "--build-snapshot", "empty.js")
         self.assertIn("snapshots", self.record("node", "--snapshot-blob", "blob", "empty.js").report)
 
+    @only_in_matrix
     def test_single_executable(self):
         postject, fuse = BUILD / "node/node_modules/.bin/postject", "NODE_SEA_FUSE_fce680ab2cc467b6e072b8b5df1996b2"
         node = pathlib.Path(shutil.which("node"))

@@ -10,7 +10,7 @@ import threading
 import time
 import urllib.parse
 
-from support import BUILD, SONDE, TESTS, Profile, Test, build, main, needs, needs_perf
+from support import BUILD, SONDE, TESTS, Profile, Test, build, main, needs, needs_perf, only_in_matrix
 
 
 class Control(Test):
@@ -257,6 +257,7 @@ class Push(Test):
         self.assertGreater(len(self.server.requests), 2)
         self.assertEqual({request["status"] for request in self.server.requests}, {200})
 
+    @only_in_matrix
     def test_a_silent_server_holds_nothing_up(self):
         result = self.push(self.serve([None]), "--rotate", 0.1, "--keep", 1000, "--", build("busy.c"), 4)
         self.assertIn("the oldest are dropped", result.stderr)

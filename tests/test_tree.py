@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 
-from support import SONDE, Profile, Test, build, main, needs, needs_perf, needs_root, printed_numbers, wait_until
+from support import SONDE, Profile, Test, build, main, needs, needs_perf, needs_root, only_in_matrix, printed_numbers, wait_until
 
 RING = ["--engine", "ring"]
 
@@ -65,6 +65,7 @@ class Fairness(Test):
         self.check_parts("cpu", 0.05)
 
     @needs_perf
+    @only_in_matrix
     def test_loop_that_times_itself(self):
         self.check_parts("self_timed", 0.05)
         # The child of a shell has inherited its events.

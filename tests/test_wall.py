@@ -42,7 +42,7 @@ class Undisturbed(Test):
 
 class Shares(Test):
     def test_waits_mixed_with_computation(self):
-        for flag in variants(["-O0", "-O2"], ["-fno-omit-frame-pointer"]):
+        for flag in variants(["-O2"], ["-O0", "-fno-omit-frame-pointer"]):
             settings = list(self.each_setting())
             for name, setting in settings if flag == "-O2" else variants(settings[:1], settings[1:]):
                 with self.subTest(name, flag=flag):

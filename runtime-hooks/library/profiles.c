@@ -56,7 +56,7 @@ __attribute__((constructor)) static void join(void)
 	pthread_atfork(NULL, NULL, in_forked_child);
 }
 
-// NOLINTBEGIN(bugprone-reserved-identifier): every library calls this as it is loaded
+// NOLINTBEGIN(clang-diagnostic-reserved-identifier): every library calls this as it is loaded
 EXPORT void __gmon_start__(void);
 void __gmon_start__(void)
 {
@@ -64,7 +64,7 @@ void __gmon_start__(void)
 	if (running)
 		running->modules_changed();
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(clang-diagnostic-reserved-identifier)
 
 static int stop(bool is_exiting)
 {

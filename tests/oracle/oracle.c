@@ -23,7 +23,7 @@ struct sample {
 	uint8_t stack[LARGEST_STACK];
 };
 
-extern char *__libc_stack_end; // NOLINT(bugprone-reserved-identifier)
+extern char *__libc_stack_end; // NOLINT(clang-diagnostic-reserved-identifier)
 
 static struct sample *samples;
 static size_t sample_count;

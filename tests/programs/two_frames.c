@@ -5,7 +5,7 @@
 
 #include "rounds.h"
 
-extern char _init[], etext[]; // NOLINT(bugprone-reserved-identifier)
+extern char _init[], etext[]; // NOLINT(clang-diagnostic-reserved-identifier)
 
 // As a program does to run from huge pages.
 static void move_text(void)

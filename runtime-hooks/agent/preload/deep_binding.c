@@ -3,7 +3,7 @@
 #include "runtime-hooks/agent/preload/preload.h"
 #include "runtime-hooks/agent/preload/slots.h"
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's name for this library's own header
+// NOLINTNEXTLINE(clang-diagnostic-reserved-identifier): the linker's name for this library's own header
 extern const Elf64_Ehdr __ehdr_start __attribute__((visibility("hidden")));
 
 // The modules that the program started with come first in the loader's list, and stay.

@@ -15,7 +15,7 @@ static __typeof__(sonde_error) *last_error;
 const struct notifier *notifier;
 const struct tracer *tracer;
 
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): every library calls this as it is
+// NOLINTBEGIN(clang-diagnostic-reserved-identifier): every library calls this as it is
 // loaded
 EXPORT void __gmon_start__(void);
 void __gmon_start__(void)
@@ -23,7 +23,7 @@ void __gmon_start__(void)
 	if (notifier)
 		notifier->modules_changed();
 }
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTEND(clang-diagnostic-reserved-identifier)
 
 static bool load_library(void)
 {
