@@ -99,7 +99,7 @@
 
 struct next_functions {
 #define AS_FIELD(type, name, ...) type (*name)(__VA_ARGS__);
-	NEXT_FUNCTIONS(AS_FIELD)
+	NEXT_FUNCTIONS(AS_FIELD) // NOLINT(clang-diagnostic-reserved-identifier): some of libc's names are
 #undef AS_FIELD
 	int (*pthread_cond_signal)(void *), (*pthread_cond_broadcast)(void *);
 };

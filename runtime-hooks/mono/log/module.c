@@ -15,8 +15,7 @@ static __typeof__(sonde_error) *last_error;
 const struct notifier *notifier;
 const struct tracer *tracer;
 
-// NOLINTBEGIN(clang-diagnostic-reserved-identifier): every library calls this as it is
-// loaded
+// NOLINTBEGIN(clang-diagnostic-reserved-identifier): every library calls this as it is loaded
 EXPORT void __gmon_start__(void);
 void __gmon_start__(void)
 {
