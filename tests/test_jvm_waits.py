@@ -1,4 +1,4 @@
-"""HotSpot, read from outside: what its threads wait on and for whom, and its stacks where it has no hook."""
+"""HotSpot, read from outside: what its threads wait on and for whom, and its stacks without frame pointers."""
 
 import json
 import re
@@ -151,6 +151,29 @@ class Frames(Java):
                         whole += count
                 self.assertGreater(whole, least_whole * (whole + profile.count("[incomplete]")))
                 self.assertGreater(profile.count(*(f"JavaCalls.{name}" for name in path[:-1])), 0.1 * whole)
+
+    def check_transitions(self, flags, *words):
+        for options in ([], ["--no-runtime-hooks"]):
+            with self.subTest(flags=flags, options=options):
+                profile = self.record(*self.java("JavaTransitions", 0.6, *words, flags=["-XX:-Inline", *flags]), options=options)
+                self.assertNotIn("PreserveFramePointer", profile.stderr)
+                whole = 0
+                for frames, count in profile.stacks:
+                    steps = re.findall(r"JavaTransitions.step(\d)", ";".join(frames))
+                    if steps and "start_thread" in frames:
+                        whole += count * ("012345".startswith("".join(steps)))
+                self.assertGreater(whole, 0.85 * sum(count for frames, count in profile.stacks if ".step" in ";".join(frames)), profile.stacks)
+                self.assertGreater(profile.count("step0", "step5"), 0.2 * whole)
+
+    def test_between_compiled_and_interpreted_code(self):
+        mixed = ["-XX:CompileCommand=quiet", *(f"-XX:CompileCommand=exclude,JavaTransitions::step{number}" for number in (2, 4))]
+        for flags in variants([mixed], [[], ["-XX:TieredStopAtLevel=1"]]):
+            self.check_transitions(flags)
+
+    def test_virtual_thread_that_has_yielded(self):
+        if java_version() < 21:
+            self.skipTest("virtual threads need JDK 21")
+        self.check_transitions([], "virtual")
 
     def test_loops_of_inlined_methods(self):
         quiet = ["-Xbatch", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,JavaLoops::round", "-XX:CompileCommand=inline,JavaLoops::in*"]

@@ -179,7 +179,7 @@ struct rule code_rule_by_style(struct code *code, enum frame_style style, uint64
 	return rule.kind == RULE_NONE ? frame_record_rule : rule;
 }
 
-static struct rule rule_by_rows(const struct code *code, uint64_t offset)
+struct rule code_rule_by_rows(const struct code *code, uint64_t offset)
 {
 	const struct unwind_row *row = code->rows + code->row_count;
 	while (row > code->rows && row[-1].offset > offset)
@@ -218,7 +218,7 @@ static struct rule find_rule(struct code *code, uint64_t offset, bool is_return_
 	uint64_t address = offset - is_return_address;
 	uint8_t bytes[2 * sizeof(uint32_t)];
 	if (code->rows)
-		return rule_by_rows(code, address);
+		return code_rule_by_rows(code, address);
 	if (image && HAS_LINK_REGISTER && is_signal_return(bytes, image_read(image, offset, bytes, sizeof bytes)))
 		return (struct rule){.kind = RULE_SIGNAL};
 	if (image && is_return_address && runtime_starts_fiber(code, offset))

@@ -48,7 +48,8 @@ void code_release(struct code *code);
 // A return address is one past its call, which may be the end of the function, so its rule is that of the byte
 // before.
 struct rule code_rule(struct code *code, uint64_t offset, bool is_return_address);
-// Two ways to a rule without CFI. Neither is cached.
+// Three ways to a rule without CFI. None is cached.
+struct rule code_rule_by_rows(const struct code *code, uint64_t offset);
 struct rule code_rule_by_decoding(struct code *code, uint64_t offset, bool is_return_address);
 struct rule code_rule_by_style(struct code *code, enum frame_style style, uint64_t offset,
                                bool is_return_address);

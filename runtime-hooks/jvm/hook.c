@@ -6,6 +6,7 @@
 #include "runtime-hooks/jvm/allocations.h"
 #include "runtime-hooks/jvm/methods.h"
 #include "sampler/protocol/notifier.h"
+#include "unwind/arch/machine.h"
 
 static const struct notifier *notifier;
 static bool ids_are_pointers;
@@ -43,7 +44,7 @@ static void JNICALL on_method_compiled(jvmtiEnv *jvmti, jmethodID method, jint s
 	                                               .bytes = start,
 	                                               .size = (size_t)size,
 	                                               .name = methods_place(&methods, jvmti, method, 0).function,
-	                                               .style = FRAMES_FP_AT_CALLS,
+	                                               .style = FRAMES_OF_HOTSPOT,
 	                                               .source_map = source.items,
 	                                               .source_map_size = source.count});
 	array_free(&source);
@@ -55,16 +56,21 @@ static void JNICALL on_method_unloaded(UNUSED jvmtiEnv *jvmti, UNUSED jmethodID 
 	notifier->code_unloaded(start, 1);
 }
 
+static enum frame_style style_of_stub(const char *name)
+{
+	if (strcmp(name, "Interpreter") == 0)
+		return FRAMES_OF_HOTSPOT_INTERPRETER;
+	return !HAS_LINK_REGISTER && strstr(name, "I2C/C2I") ? FRAMES_OF_HOTSPOT_ADAPTER : FRAMES_OF_HOTSPOT;
+}
+
 static void JNICALL on_stub(UNUSED jvmtiEnv *jvmti, const char *name, const void *start, jint size)
 {
-	bool is_interpreter = strcmp(name, "Interpreter") == 0;
-	notifier->code_loaded(
-	    &(struct generated_code){.start = (uintptr_t)start,
-	                             .bytes = start,
-	                             .size = (size_t)size,
-	                             .name = name,
-	                             .is_stub = true,
-	                             .style = is_interpreter ? FRAMES_OF_HOTSPOT_INTERPRETER : FRAMES_FP_AT_CALLS});
+	notifier->code_loaded(&(struct generated_code){.start = (uintptr_t)start,
+	                                               .bytes = start,
+	                                               .size = (size_t)size,
+	                                               .name = name,
+	                                               .is_stub = true,
+	                                               .style = style_of_stub(name)});
 }
 
 // An interpreter's frame holds HotSpot's own record of its method, to which a jmethodID points.

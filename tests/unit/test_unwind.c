@@ -56,8 +56,9 @@ static void place_styled(struct space *space, uint64_t start, size_t size, enum 
 TEST(every_frame_keeps_its_stack_pointer)
 {
 	enum { STACK = 0x8000, SMALL = 0x1000, LARGE = 0x2000, INTERPRETER = 0x3000, METHOD = 0x4000 };
-	// The frames of SMALL and LARGE, and then the interpreter's with its method and its frame record.
-	uint64_t words[] = {0, LARGE + 4, 0, 0, 0, INTERPRETER + 4, 0, METHOD, 0, 0, 0, 0x5004};
+	// The frames of SMALL and LARGE, and then the interpreter's with its method, its caller's SP and its
+	// record.
+	uint64_t words[] = {0, LARGE + 4, 0, 0, 0, INTERPRETER + 4, 0, METHOD, 0, STACK + 96, 0, 0x5004};
 	struct stack_memory memory = {{{STACK, sizeof words, (const uint8_t *)words}}};
 	struct registers registers = {0};
 	struct space space = {0};

@@ -10,6 +10,8 @@ enum frame_style {
 	FRAMES_FP_AT_CALLS,            // it has a frame pointer whenever it calls
 	FRAMES_FP_ALWAYS,              // other code sets its frame up
 	FRAMES_OF_HOTSPOT_INTERPRETER, // as FRAMES_FP_ALWAYS, and the frame holds its method's address
+	FRAMES_OF_HOTSPOT,             // its compiled methods and stubs
+	FRAMES_OF_HOTSPOT_ADAPTER,     // between compiled code and the interpreter, on x86-64
 	FRAMES_OF_RUNTIME,             // the rule of the code's `runtime` applies
 	FRAME_STYLE_COUNT
 };

@@ -9,6 +9,8 @@
 	X(jvm_unwinder) \
 	X(jvm_interpreter_unwinder) \
 	X(jvm_stub_unwinder) \
+	X(jvm_compiled_unwinder) \
+	X(jvm_adapter_unwinder) \
 	X(greenlet_unwinder)
 
 #define DECLARE(name) extern const struct runtime_unwinder name;

@@ -2,8 +2,8 @@
 // in the register. Code that is interrupted before it has set its own would then skip the frames in between.
 #include "unwind/runtimes/jvm/jvm.h"
 
-// The interpreter's words below FP, and the register that holds the caller's SP on entry.
-enum { CALLERS_SP = 1, SP_AT_CALL = 2, METHOD = 3, REGISTER_CALLERS_SP = 13 };
+// The interpreter's words below FP.
+enum { CALLERS_SP = 1, SP_AT_CALL = 2, METHOD = 3 };
 enum { FARTHEST_CALLERS_SP = 1 << 20 };
 
 static uint64_t word_below(const struct walker *walker, uint64_t fp, uint64_t words)
@@ -33,15 +33,20 @@ static bool step_out_of_interpreter(struct walker *walker)
 	struct frame_registers at = frame_registers_of(&walker->registers);
 	struct walk *walk = walker->walk;
 	walk->end = WALK_NO_RULE;
+	bool has_interpreted_caller =
+	    read_sp_at_call(walker, at.fp) == walker->registers.value[REGISTER_CALLERS_SP];
+	if (!has_interpreted_caller && jvm_step_to_compiled_caller(walker))
+		return true;
 	if ((!walker->is_return_address && !is_own_frame(walker, at.fp, at.sp)) || !walker_step_by_fp(walker))
 		return false;
-	// The callee's locals lie between its frame record and a compiled caller's frame.
-	uint64_t callers_sp = word_below(walker, at.fp, CALLERS_SP);
-	if (callers_sp - walker->registers.value[REGISTER_SP] > FARTHEST_CALLERS_SP) {
+	// The callee's locals lie between its frame record and a compiled caller's frame. The call of a method
+	// handle drops an argument of an interpreted caller's.
+	uint64_t callers_sp = word_below(walker, at.fp, CALLERS_SP), sp = walker->registers.value[REGISTER_SP];
+	if (callers_sp + WORD - sp > FARTHEST_CALLERS_SP) {
 		walk->end = WALK_NO_RULE;
 		return false;
 	}
-	register_set(&walker->registers, REGISTER_SP, callers_sp);
+	register_set(&walker->registers, REGISTER_SP, max_u64(callers_sp, sp));
 	walk->frames[walk->count - 1].address = word_below(walker, at.fp, METHOD);
 	return true;
 }
@@ -92,6 +97,9 @@ static bool step_out_of_stub(struct walker *walker)
 {
 	struct frame_registers at = frame_registers_of(&walker->registers), caller;
 	enum walk_end *end = &walker->walk->end;
+	const struct code_range *range = walker->is_return_address ? space_find(walker->space, at.pc - 1) : NULL;
+	if (range && jvm_enters_continuations(range->code, at.pc - range->bias))
+		return jvm_step_to_carrier(walker);
 	*end = WALK_LACKS_REGISTER;
 	if (!register_is_known(&walker->registers, REGISTER_FP))
 		return false;

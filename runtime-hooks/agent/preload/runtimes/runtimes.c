@@ -172,9 +172,10 @@ static char *jvm_options(char *own)
 		agent_notify_note("Java methods have no names: this sonde was built without the JDK's headers");
 		return own;
 	}
+	const char *frames = HAS_LINK_REGISTER ? "-XX:+PreserveFramePointer " : "";
 	const char *quote = strpbrk(self.dli_fname, " '") ? "\"" : "";
-	int length = snprintf(options, sizeof options, "-XX:+PreserveFramePointer %s-agentpath:%s%s%s%s", quote,
-	                      self.dli_fname, quote, own ? " " : "", own ? own : "");
+	int length = snprintf(options, sizeof options, "%s%s-agentpath:%s%s%s%s", frames, quote, self.dli_fname,
+	                      quote, own ? " " : "", own ? own : "");
 	return (size_t)length < sizeof options ? options : own;
 }
 

@@ -4,7 +4,6 @@
 #include "sampler/runtimes/jvm/vm/jvm.h"
 
 typedef ARRAY(uint64_t) offsets_t;
-typedef ARRAY(struct unwind_row) unwind_rows_t;
 
 struct blob {
 	uint64_t block;       // its place in a code heap
@@ -46,6 +45,3 @@ typedef ARRAY(struct loop_part) loop_parts_t;
 
 // loops_x86_64.c. The innermost loops that poll for a safepoint at one of these offsets, which are in order.
 loop_parts_t jvm_find_loops(const bytes_t *code, const offsets_t *points);
-
-// frame_rows_x86_64.c. For code whose frame has a fixed size from the offset `complete` on.
-unwind_rows_t jvm_frame_rows(const bytes_t *code, uint64_t frame_size, uint64_t complete);

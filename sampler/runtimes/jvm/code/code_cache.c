@@ -211,8 +211,15 @@ static struct blob *add_with_rows(struct jvm *jvm, const struct jvm_record *head
 
 static bool has_no_frames(const char *name)
 {
-	return text_is_in_list(
-	    name, "vtable chunks,InlineCacheBuffer,I2C/C2I adapters,MethodHandles adapters,flush_icache_stub", ',');
+	return text_is_in_list(name, "vtable chunks,InlineCacheBuffer,MethodHandles adapters,flush_icache_stub",
+	                       ',');
+}
+
+static const struct runtime_unwinder *unwinder_of_stub(const struct blob *blob, const char *name)
+{
+	if (blob->is_interpreter)
+		return &jvm_interpreter_unwinder;
+	return strcmp(name, "I2C/C2I adapters") == 0 ? &jvm_adapter_unwinder : &jvm_stub_unwinder;
 }
 
 struct blob *jvm_load_blob(struct jvm *jvm, uint64_t address)
@@ -236,8 +243,7 @@ struct blob *jvm_load_blob(struct jvm *jvm, uint64_t address)
 	                &(struct generated_code){.name = name,
 	                                         .is_stub = true,
 	                                         .style = FRAMES_OF_RUNTIME,
-	                                         .runtime = blob.is_interpreter ? &jvm_interpreter_unwinder
-	                                                                        : &jvm_stub_unwinder});
+	                                         .runtime = unwinder_of_stub(&blob, name)});
 }
 
 struct blob *jvm_blob_of_place(const struct jvm *jvm, uint64_t place)

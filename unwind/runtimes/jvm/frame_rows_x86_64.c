@@ -1,6 +1,6 @@
 // Compiled code has no frame pointer, but its frame has one size from the prologue to each epilogue. The
 // caller's RBP is saved next to the return address.
-#include "sampler/runtimes/jvm/code/blobs.h"
+#include "unwind/runtimes/jvm/jvm.h"
 
 enum { LONGEST_PROLOGUE = 160, POP_RBP = 0x5d };
 
