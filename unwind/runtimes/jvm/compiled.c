@@ -18,11 +18,13 @@ static struct prologue find_prologue(const struct code *code, size_t limit)
 	static const struct {
 		const char *start;
 		size_t operand_size;
-	} forms[] = {{"\x55\x48\x83\xec", 1},
-	             {"\x55\x48\x81\xec", 4}, // push rbp; sub rsp, N
-	             {"\x48\x89\x6c\x24", 1},
-	             {"\x48\x89\xac\x24", 4}, // mov [rsp + N], rbp
-	             {"\x48\x89\x2c\x24", 0}};
+	} forms[] = {
+	    {"\x55\x48\x83\xec", 1}, // push rbp; sub rsp, N
+	    {"\x55\x48\x81\xec", 4}, // the same, with a wide N
+	    {"\x48\x89\x6c\x24", 1}, // mov [rsp + N], rbp
+	    {"\x48\x89\xac\x24", 4}, // the same, with a wide N
+	    {"\x48\x89\x2c\x24", 0}, // mov [rsp], rbp
+	};
 	enum { START_SIZE = 4, LONGEST = START_SIZE + 4 };
 	for (size_t at = 0; at < limit && at + LONGEST <= code->known_size; at++) {
 		if (memcmp(code->bytes + at, makes_frame_record, START_SIZE) == 0)
