@@ -1,7 +1,9 @@
 // Churn goes up and down, and a cache levels off. A leak keeps reaching new highs, and hardly ever falls.
 #include "report/analysis/growth.h"
 
-enum { FEWEST_POINTS = 16, FEWEST_HIGHS = 4 };
+#include <math.h>
+
+enum { FEWEST_POINTS = 16, FEWEST_HIGHS = 4, FEWEST_STANDARD_ERRORS = 5 };
 
 struct sum {
 	struct growth growth;
@@ -10,8 +12,18 @@ struct sum {
 	double points[MOST_HEAP_POINTS];
 };
 
+// Where it often falls, blocks are being replaced. The two points are then separate samples, and differ by
+// chance.
+static double error_of_rise(const struct sum *sum, uint32_t first, uint32_t last, uint64_t interval)
+{
+	uint32_t falls = 0;
+	for (uint32_t i = first; i < last; i++)
+		falls += sum->points[i + 1] < sum->points[i];
+	return falls > (last - first) / 8 ? sqrt((double)interval * (sum->points[first] + sum->points[last])) : 0;
+}
+
 // The first eighth is the start-up. What follows the last high may be the program's cleaning up.
-static bool keeps_growing(struct sum *sum)
+static bool keeps_growing(struct sum *sum, uint64_t interval)
 {
 	uint32_t first = sum->count / 8, last = first, highs = 0;
 	double fall = 0, fall_before_last = 0;
@@ -30,7 +42,8 @@ static bool keeps_growing(struct sum *sum)
 	sum->growth.time = (last - first) * sum->step;
 	// A slow leak has few samples, and so may go without one for a while.
 	bool lasts = rest < 0.25 || (rest < 0.5 && rest * highs < FEWEST_HIGHS);
-	return highs >= FEWEST_HIGHS && lasts && rise > 2 * fall_before_last;
+	return highs >= FEWEST_HIGHS && lasts && rise > 2 * fall_before_last &&
+	       rise > FEWEST_STANDARD_ERRORS * error_of_rise(sum, first, last, interval);
 }
 
 static int largest_first(const void *left, const void *right)
@@ -58,7 +71,7 @@ growths_t find_growing_stacks(const struct profile *profile)
 	}
 	// Any brief process grows for as long as it lives.
 	array_each (sum, &sums)
-		if (sum->count * sum->step >= longest / 4 && keeps_growing(sum))
+		if (sum->count * sum->step >= longest / 4 && keeps_growing(sum, profile->heap.interval))
 			array_push(&growing, sum->growth);
 	array_sort(&growing, largest_first);
 	array_free(&sums);
