@@ -30,7 +30,7 @@ static class MixedFrames
 	public static void Repeat(Action action)
 	{
 		for (double left = 0.2, quickest = 1, last = CpuSeconds(); left > 0;) {
-			for (int i = 0; i < 20; i++)
+			for (int i = 0; i < 5; i++)
 				action();
 			double now = CpuSeconds();
 			quickest = Math.Min(quickest, now - last);
