@@ -158,7 +158,7 @@ static void log_began(struct source *source)
 	array_each (process, &source->collector->processes) {
 		struct heap *heap = heap_of(source, *process);
 		heap->has_checked_program = false;
-		heap->resident = 0;
+		heap->resident = heap->unlogged_reading.time = 0;
 		sites_define_again(heap);
 		if (heap->changed.count)
 			sites_log(heap, (struct log_heap){.time = source->collector->info.start});
