@@ -18,6 +18,13 @@ struct walker {
 	size_t count_before_guess; // of the frames that do not rest on a guess about code without CFI, or 0
 };
 
+// 0 if the copy of the stack lacks it.
+static inline uint64_t walker_word(const struct walker *walker, uint64_t address)
+{
+	uint64_t word;
+	return stack_read(walker->memory, address, &word) ? word : 0;
+}
+
 // Steps out of the last frame by its frame record. Returns false if the walk has ended.
 bool walker_step_by_fp(struct walker *walker);
 

@@ -386,7 +386,6 @@ static bool check_header(struct channel_reader *reader, struct message *header)
 	return process->threads.count < 2 * (size_t)MOST_THREADS || map_get(&process->threads, header->tid, 0);
 }
 
-// The program can change a message while it is being read, so all but a sample's stack is copied first.
 // On an overloaded machine a full channel can take seconds, which must not pass for a stall.
 static void keep_heartbeat(struct channel_reader *reader)
 {
@@ -396,6 +395,7 @@ static void keep_heartbeat(struct channel_reader *reader)
 		*heartbeat = clock_now();
 }
 
+// The program can change a message while it is being read, so all but a sample's stack is copied first.
 void take_message(void *context, const struct message *message, size_t size)
 {
 	struct channel_reader *reader = context;

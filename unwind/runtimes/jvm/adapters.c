@@ -2,7 +2,7 @@
 // interpreter make room for arguments and locals, while the return address is in RAX or on top of the stack.
 #include "unwind/runtimes/jvm/jvm.h"
 
-enum { REGISTER_SPARE = 0, LARGEST_LOCALS = 1 << 19 };
+enum { REGISTER_RETURN_ADDRESS = 0 /* RAX */, LARGEST_LOCALS = 1 << 19 };
 
 const struct code *jvm_caller_at(const struct walker *walker, uint64_t word)
 {
@@ -17,12 +17,6 @@ static bool returns_to_method(const struct walker *walker, uint64_t word)
 {
 	const struct code *caller = jvm_caller_at(walker, word);
 	return caller && !caller->is_stub;
-}
-
-static uint64_t word_at(const struct walker *walker, uint64_t address)
-{
-	uint64_t word;
-	return stack_read(walker->memory, address, &word) ? word : 0;
 }
 
 static bool step_to(struct walker *walker, struct frame_registers caller)
@@ -40,12 +34,12 @@ bool jvm_step_to_compiled_caller(struct walker *walker)
 	    caller.sp - at.sp > LARGEST_LOCALS)
 		return false;
 	if (at.fp - at.sp < caller.sp - at.sp) {
-		caller.pc = word_at(walker, at.fp + WORD);
-		caller.fp = word_at(walker, at.fp);
+		caller.pc = walker_word(walker, at.fp + WORD);
+		caller.fp = walker_word(walker, at.fp);
 	} else {
 		// While RAX has it, the top of the stack may be left from an earlier call.
-		caller.pc = registers->value[REGISTER_SPARE];
-		caller.pc = returns_to_method(walker, caller.pc) ? caller.pc : word_at(walker, at.sp);
+		caller.pc = registers->value[REGISTER_RETURN_ADDRESS];
+		caller.pc = returns_to_method(walker, caller.pc) ? caller.pc : walker_word(walker, at.sp);
 	}
 	return returns_to_method(walker, caller.pc) && step_to(walker, caller);
 }
@@ -68,14 +62,14 @@ static bool step_out_of_adapter(struct walker *walker)
 	code_fetch_bytes(code);
 	if (offset + sizeof(int32_t) > code->known_size)
 		return false;
-	// Up to JDK 18 that begins with `pop rax; mov r13, rsp`, and then with `lea r13, [rsp + 8]`.
+	// The way to the interpreter sets R13 by `pop rax; mov r13, rsp`, or in newer JDKs by `lea r13, [rsp + 8]`.
 	if (has_before(code, offset + 3, SIZE_MAX, "\x58\x4c\x8b\xec") ||
 	    has_before(code, offset, SIZE_MAX, "\x4c\x8d\x6c\x24\x08"))
 		return jvm_step_to_compiled_caller(walker);
 	// Around `and rsp, -16`, the way from the interpreter has yet to push its return address again.
 	if (has_before(code, offset + 4, 8, "\x48\x83\xe4\xf0"))
 		return false;
-	caller.pc = word_at(walker, at.sp);
+	caller.pc = walker_word(walker, at.sp);
 	caller.sp += WORD;
 	return jvm_caller_at(walker, caller.pc) && step_to(walker, caller);
 }

@@ -8,8 +8,7 @@ enum { FARTHEST_CALLERS_SP = 1 << 20 };
 
 static uint64_t word_below(const struct walker *walker, uint64_t fp, uint64_t words)
 {
-	uint64_t word;
-	return stack_read(walker->memory, fp - words * WORD, &word) ? word : 0;
+	return walker_word(walker, fp - words * WORD);
 }
 
 // From JDK 22 on, it counts words from FP.
